@@ -1,0 +1,182 @@
+/* The C API of anywarp: token ids in, token ids out.
+ *
+ * Every function may be called from any thread. One that can fail returns an aw_status, and aw_last_error() then
+ * gives the cause and the remedy. The library never prints and never exits.
+ *
+ * Structs begin with their own size and only ever grow at the end, so a program keeps working with later releases.
+ * Fill them with their init macro, then change the fields you care about.
+ */
+#ifndef ANYWARP_ANYWARP_H
+#define ANYWARP_ANYWARP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define AW_API __attribute__((visibility("default")))
+
+typedef enum aw_status {
+  AW_OK = 0,
+  AW_INVALID_ARGUMENT = 1, /* an option, a setting or a prompt is out of range */
+  AW_BAD_MODEL = 2,        /* a model's files are missing, damaged or contradict each other */
+  AW_UNSUPPORTED = 3,      /* the model is sound, but uses something that anywarp does not run */
+  AW_OUT_OF_MEMORY = 4,
+  AW_DEVICE_ERROR = 5,  /* a device, its driver or its compiler is absent or failed */
+  AW_NUMERIC_ERROR = 6, /* the logits were not finite */
+  AW_CANCELLED = 7,     /* a progress callback asked to stop, or the model was closed */
+  AW_INTERNAL_ERROR = 8
+} aw_status;
+
+AW_API const char* aw_version(void);
+
+/* The message of this thread's last failed call. Valid until its next failed call. */
+AW_API const char* aw_last_error(void);
+
+/* Frees a string that a function returned through a `char**`. */
+AW_API void aw_string_free(char* string);
+
+typedef enum aw_log_level { AW_LOG_DEBUG = 0, AW_LOG_INFO = 1, AW_LOG_WARNING = 2 } aw_log_level;
+
+/* Called from any of the library's threads, one call at a time. It must not call the library. */
+typedef void (*aw_log_callback)(aw_log_level level, const char* message, void* user_data);
+
+/* Sends messages of `least` and above to `callback`. NULL, the default, drops them all. */
+AW_API void aw_set_log_callback(aw_log_callback callback, aw_log_level least, void* user_data);
+
+/* What this machine can run on, as JSON:
+ *   {"devices": [{"id": "nvidia:0", "kind": "cpu" or "gpu", "name", "architecture", "memory_bytes",
+ *                 "threads" (CPU), "warp_size" (GPU), "problem" (only if it cannot be used)}],
+ *    "absent": [{"vendor", "reason"}], "simulators": ["sim:sm_90", ...]}
+ */
+AW_API aw_status aw_devices_json(char** json);
+
+/* ---- Models ---- */
+
+typedef struct aw_model aw_model;
+
+/* Reports bytes of weights loaded, on the thread that called aw_model_open. Return nonzero to give up. */
+typedef int (*aw_progress_callback)(uint64_t done, uint64_t total, void* user_data);
+
+typedef struct aw_model_options {
+  size_t struct_size;
+  const char* device;           /* "auto" (or NULL), "cpu", "gpu[:N]", "nvidia[:N]", "sim:ARCH" */
+  const char* dtype;            /* "auto" (or NULL: the checkpoint's own), "float32", "float16", "bfloat16" */
+  int32_t threads;              /* 0: the least of cores, affinity and container quota */
+  int32_t max_model_len;        /* prompt plus answer; 0: the model's limit, or what fits in memory if that is less */
+  int32_t max_num_seqs;         /* requests that run at once; 0: 16 */
+  float gpu_memory_utilization; /* the share of the card to stay within; 0: 0.9 */
+  int32_t random_weights;       /* nonzero: read only the config, which may then be a lone file of any name */
+  aw_progress_callback progress;
+  void* progress_data;
+} aw_model_options;
+
+#define AW_MODEL_OPTIONS_INIT \
+  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL }
+
+/* `path` is a Hugging Face folder, or a file in one. `options` may be NULL. */
+AW_API aw_status aw_model_open(const char* path, const aw_model_options* options, aw_model** model);
+
+/* Unfinished requests fail with AW_CANCELLED; their handles stay valid until freed. No other call on `model` itself
+ * may be under way. */
+AW_API void aw_model_close(aw_model* model);
+
+/* What was loaded and where, as JSON:
+ *   {"architecture", "folder", "device", "device_name", "device_reason", "dtype", "vocab_size", "max_model_len",
+ *    "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens", "scratch_bytes",
+ *    "kernels_compiled", "kernels_cached", "load_s"}
+ */
+AW_API aw_status aw_model_info_json(const aw_model* model, char** json);
+
+AW_API int32_t aw_model_vocab_size(const aw_model* model);
+
+/* Writes float32 logits, [count, vocab_size]. The first `prompt_count` tokens run as a prompt and the rest one at a
+ * time through the cache, as in generation. */
+AW_API aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count,
+                                 float* logits);
+
+/* ---- Generation ---- */
+
+typedef struct aw_sampling {
+  size_t struct_size;
+  int32_t max_tokens;       /* 0: until an end token, or the end of the context */
+  float temperature;        /* 0: greedy */
+  int32_t top_k;            /* 0 or -1: off */
+  float top_p;              /* in (0, 1]; 1: off */
+  float min_p;              /* in [0, 1]; 0: off */
+  float repetition_penalty; /* above 0; 1: off. Counts the prompt and the answer */
+  float presence_penalty;   /* in [-2, 2]. Counts the answer only */
+  float frequency_penalty;  /* in [-2, 2]. Counts the answer only */
+  int32_t has_seed;         /* 0: a fresh seed for each request */
+  int32_t ignore_eos;       /* nonzero: the model's end tokens do not stop the answer; stop_token_ids still do */
+  uint64_t seed;
+  const int32_t* stop_token_ids;
+  size_t stop_token_count;
+} aw_sampling;
+
+/* Greedy, with no limit. */
+#define AW_SAMPLING_INIT \
+  { sizeof(aw_sampling), 0, 0.0f, 0, 1.0f, 0.0f, 1.0f, 0.0f, 0.0f, 0, 0, 0, NULL, 0 }
+
+/* Overwrites an initialised `sampling` with the settings of the model's generation_config.json. */
+AW_API aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling);
+
+typedef struct aw_request aw_request;
+
+typedef enum aw_finish {
+  AW_FINISH_NONE = 0,   /* more tokens will come */
+  AW_FINISH_STOP = 1,   /* the last token is an end token */
+  AW_FINISH_LENGTH = 2, /* max_tokens, or the end of the context */
+  AW_FINISH_CANCELLED = 3
+} aw_finish;
+
+/* Queues a prompt and returns at once; requests in flight are batched. NULL `sampling` means the model's defaults. */
+AW_API aw_status aw_request_submit(aw_model* model, const int32_t* prompt, size_t count, const aw_sampling* sampling,
+                                   aw_request** request);
+
+/* Waits up to `timeout_ms` (negative: without limit) for news, then takes up to `capacity` new tokens. `finish` stays
+ * AW_FINISH_NONE until the last token is taken. A failed request gives its tokens first and then its error. */
+AW_API aw_status aw_request_read(aw_request* request, int32_t timeout_ms, int32_t* tokens, size_t capacity,
+                                 size_t* count, aw_finish* finish);
+
+/* How many of the prompt's tokens were found in the cache. Known once the first token has come. */
+AW_API size_t aw_request_cached_tokens(const aw_request* request);
+
+/* Stops the request within a step. */
+AW_API void aw_request_cancel(aw_request* request);
+
+/* Cancels the request if it still runs, and frees the handle. */
+AW_API void aw_request_free(aw_request* request);
+
+/* ---- Measuring ---- */
+
+typedef struct aw_bench_options {
+  size_t struct_size;
+  int32_t prompt_tokens; /* 0 skips prefill */
+  int32_t decode_steps;  /* 0 skips decode */
+  int32_t batch;         /* sequences that decode together; at most max_num_seqs */
+  int32_t depth;         /* tokens that each holds before decode is timed */
+  int32_t repetitions;   /* the median is reported, after one more run as a warm-up */
+  const aw_sampling* sampling; /* NULL: the model's defaults. Limits and end tokens are ignored */
+  aw_progress_callback progress; /* runs done of all; also called a few times a second, so that it can give up */
+  void* progress_data;
+} aw_bench_options;
+
+#define AW_BENCH_OPTIONS_INIT \
+  { sizeof(aw_bench_options), 512, 128, 1, 0, 3, NULL, NULL, NULL }
+
+/* Times requests of random tokens. The context must hold prompt_tokens + 1, and max(depth, 1) + decode_steps + 1.
+ * A part that was skipped is null:
+ *   {"prefill_tokens_per_s", "decode_tokens_per_s", "bytes_per_token", "read_bytes_per_s", "load_s", "device",
+ *    "device_name", "dtype", "prompt_tokens", "decode_steps", "batch", "depth", "weight_bytes", "cache_bytes",
+ *    "peak_host_bytes", "device_bytes_in_use" (null on the CPU)}
+ */
+AW_API aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
