@@ -1,0 +1,30 @@
+// What this process may use of the machine, container limits included.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/system.h"
+
+namespace anywarp {
+
+struct ThreadCount {
+  int threads = 1;
+  std::string reason;  // such as "the container's CPU quota"
+};
+
+// `root` stands for "/", so that tests can supply their own /proc and /sys.
+
+// The least of physical cores within the affinity mask and the container's quota.
+ThreadCount default_threads(const fs::path& root = "/");
+
+struct MemoryInfo {
+  int64_t total = 0;
+  int64_t available = 0;  // reclaimable file pages count as available
+};
+MemoryInfo host_memory(const fs::path& root = "/");
+
+int64_t peak_resident_bytes();
+std::string processor_name();
+
+}  // namespace anywarp

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+namespace anywarp {
+
+// Each includes the ones before it.
+enum class Isa { kPortable, kAvx2, kAvx512, kAvx512Bf16 };
+
+std::string_view name_of(Isa isa);
+
+// The best that both the processor and the operating system support.
+Isa supported_isa();
+
+// supported_isa(), or the lower one that ANYWARP_CPU_ISA names. An unknown or unsupported name is an error.
+Isa chosen_isa();
+
+}  // namespace anywarp

@@ -1,0 +1,102 @@
+// The CPU's fast paths. Activations are float32; weights and the cache are float32, float16 or bfloat16.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/dtype.h"
+#include "device/cpu/isa.h"
+#include "device/cpu/thread_pool.h"
+#include "kernels/shared/batch.h"
+
+namespace anywarp::cpu {
+
+// Where a call runs. `scratch` is 64-byte aligned and as large as the kernel's scratch function asked for.
+struct Runner {
+  Isa isa;
+  ThreadPool& pool;
+  std::byte* scratch = nullptr;
+};
+
+// ---- Weights, repacked at load into panels of rows that stream through the vector units ----
+
+// A logical [rows, cols] matrix. A gated one is [gate; up], each half of rows / 2, and its product is silu(gate) * up.
+struct PackedMatrix {
+  void* data = nullptr;  // 64-byte aligned, packed_bytes() long, zeroed before packing
+  DType dtype = DType::kFloat32;
+  int64_t rows = 0;
+  int64_t cols = 0;
+  bool gated = false;
+};
+
+int64_t packed_bytes(const PackedMatrix& matrix);
+
+// Stores rows [first, first + count) from row-major `source` of the matrix's type. Threads may pack disjoint rows.
+void pack_rows(const PackedMatrix& matrix, int64_t first, int64_t count, const void* source);
+
+// out: [cols]. How a tied embedding is looked up without a second copy.
+void unpack_row(const PackedMatrix& matrix, int64_t row, float* out);
+
+// ---- Products: out (+)= gate(norm(x) W^T + bias) ----
+
+struct Linear {
+  float* out = nullptr;      // [tokens, rows], or [tokens, rows / 2] if gated
+  const float* x = nullptr;  // [tokens, cols]
+  int64_t tokens = 0;
+  PackedMatrix weight;
+  const float* bias = nullptr;  // [rows], optional
+  const float* gain = nullptr;  // [cols], optional: x is RMS-normalised first
+  float eps = 0;
+  bool accumulate = false;
+};
+
+// Depends on sizes alone, and never shrinks as tokens grow.
+int64_t scratch_bytes(const Linear& linear, int threads);
+void run(const Runner& runner, const Linear& linear);
+
+// ---- Attention over the paged cache, with head norms, rotation and the cache write ----
+
+struct Attention {
+  float* out = nullptr;           // [tokens, heads * head_dim]
+  const float* qkv = nullptr;     // [tokens, (heads + 2 * kv_heads) * head_dim]: queries, keys, values
+  const float* angles = nullptr;  // [tokens, head_dim]: cosines, then sines; element i pairs with i + head_dim / 2
+  const float* q_gain = nullptr;  // [head_dim], optional, with k_gain: each head is RMS-normalised before rotation
+  const float* k_gain = nullptr;
+  float eps = 0;
+  float scale = 1;  // of the scores
+  int heads = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+  // [pages][kv_heads][keys, values][kPageTokens * round_up(head_dim, kHeadAlignment)], 64-byte aligned. The order
+  // within the last axis is the kernels' own. A slot that a sequence has not written may hold anything, NaN too.
+  void* cache = nullptr;
+  DType cache_dtype = DType::kFloat32;
+  int64_t tokens = 0;
+  std::span<const SequenceSpan> sequences;  // their tokens tile [0, tokens) in order
+  const int32_t* page_table = nullptr;
+};
+
+// Depends on the head sizes and `tokens` alone (no pointer or span is read), and never shrinks as tokens grow.
+int64_t scratch_bytes(const Attention& attention, int threads);
+void run(const Runner& runner, const Attention& attention);
+
+// ---- Single rows, on the calling thread. `out` may be an input ----
+
+void widen(Isa isa, float* out, const void* in, DType dtype, int64_t count);
+void narrow(Isa isa, void* out, DType dtype, const float* in, int64_t count);
+void add(Isa isa, float* out, const float* a, const float* b, int64_t count);
+void swiglu(Isa isa, float* out, const float* gate, const float* up, int64_t count);
+void rms_norm(Isa isa, float* out, const float* x, const float* gain, int64_t count, float eps);
+void rotate(Isa isa, float* out, const float* x, const float* angles, int head_dim);
+
+struct Peak {
+  int64_t index = 0;   // of the first largest value; NaNs are passed over
+  bool finite = true;  // no NaN and no infinity in the row
+};
+Peak argmax(Isa isa, const float* x, int64_t count);
+
+// Reads `bytes` (64-byte aligned, a multiple of 64) as fast as the pool can, to measure the memory's bandwidth.
+void read_memory(const Runner& runner, const void* data, int64_t bytes);
+
+}  // namespace anywarp::cpu

@@ -1,0 +1,20 @@
+// A flat batch and the paged cache, as the host and every kernel see them. Written in the GPU dialect: no includes.
+#pragma once
+
+namespace anywarp {
+
+constexpr int kPageTokens = 32;
+
+// The cache stores heads padded with zeros to whole matrix tiles.
+constexpr int kHeadAlignment = 16;
+constexpr int kMaxHeadDim = 256;
+
+// One sequence's part of a batch. Each token sees the cached positions and the batch's up to its own.
+struct SequenceSpan {
+  int first_token;  // in the batch
+  int token_count;
+  int cached;      // positions already in the cache, so also the position of the first token
+  int first_page;  // position p lies in page page_table[first_page + p / kPageTokens]
+};
+
+}  // namespace anywarp
