@@ -10,6 +10,9 @@
 
 namespace anywarp {
 
+// No config claims a longer context than this, so sums of positions fit an int.
+constexpr int kMaxPositions = 1 << 30;
+
 struct RotaryConfig {
   std::vector<float> inverse_frequencies;  // [head_dim / 2], radians per position, scaling applied
   float magnitude = 1;                     // multiplies both cosine and sine (YaRN's attention factor)

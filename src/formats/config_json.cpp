@@ -1,0 +1,149 @@
+#include "formats/config_json.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "formats/json.h"
+#include "formats/rotary.h"
+#include "kernels/shared/batch.h"
+
+namespace anywarp {
+namespace {
+
+constexpr int64_t kMaxConfigBytes = 4 << 20;
+
+// Far above any real model, and low enough that a fused width fits an int and the bytes of all weights an int64_t.
+constexpr int kMaxVocabulary = 1 << 24;
+constexpr int kMaxWidth = 1 << 20;
+constexpr int kMaxCount = 1 << 12;  // of layers, and of heads
+
+// What a family's class in transformers assumes for absent keys. Zero means "follows from the other sizes".
+struct Family {
+  std::string_view model_type;
+  int vocab_size;
+  int intermediate_size;
+  int num_kv_heads;
+  int head_dim;
+  int max_positions;
+  std::optional<int32_t> eos_token_id;
+  bool reads_sliding_window;
+};
+
+constexpr Family kFamilies[] = {
+    {"llama", 32000, 11008, 0, 0, 2048, 2, false},
+    {"qwen2", 151936, 22016, 32, 0, 32768, std::nullopt, true},
+    {"qwen3", 151936, 22016, 32, 128, 32768, std::nullopt, true},
+};
+
+const Family& find_family(const Json& type, std::span<const std::string> model_types) {
+  if (std::find(model_types.begin(), model_types.end(), type.string()) != model_types.end())
+    for (const Family& family : kFamilies)
+      if (family.model_type == type.string()) return family;
+  throw type.unsupported(format("The supported model types are {}.", join(model_types)));
+}
+
+int size_or(const Json& size, int fallback, int most) { return static_cast<int>(size.integer_or(fallback, 1, most)); }
+
+void read_sizes(const Json& config, const Family& family, ModelConfig& model) {
+  model.vocab_size = size_or(config["vocab_size"], family.vocab_size, kMaxVocabulary);
+  model.hidden_size = size_or(config["hidden_size"], 4096, kMaxWidth);
+  model.intermediate_size = size_or(config["intermediate_size"], family.intermediate_size, kMaxWidth);
+  model.num_layers = size_or(config["num_hidden_layers"], 32, kMaxCount);
+  model.num_heads = size_or(config["num_attention_heads"], 32, kMaxCount);
+  model.max_positions = size_or(config["max_position_embeddings"], family.max_positions, kMaxPositions);
+
+  const Json kv_heads = config["num_key_value_heads"];
+  const bool as_family = !kv_heads.stated() && family.num_kv_heads != 0;
+  model.num_kv_heads = size_or(kv_heads, as_family ? family.num_kv_heads : model.num_heads, kMaxCount);
+  if (model.num_heads % model.num_kv_heads != 0)
+    throw kv_heads.invalid(format("a divisor of num_attention_heads ({})", model.num_heads));
+
+  const Json head_dim = config["head_dim"];
+  model.head_dim =
+      size_or(head_dim, family.head_dim != 0 ? family.head_dim : model.hidden_size / model.num_heads, kMaxWidth);
+  if (model.head_dim == 0 || model.head_dim % 2 != 0 || model.head_dim > kMaxHeadDim)
+    throw head_dim.unsupported(
+        format("That makes heads of size {}; even sizes from 2 to {} are supported.", model.head_dim, kMaxHeadDim));
+}
+
+void refuse_other_maths(const Json& config) {
+  if (const Json quantization = config["quantization_config"])
+    throw(quantization["quant_method"] ? quantization["quant_method"] : quantization)
+        .unsupported("Quantised checkpoints are not supported. Use the model's bfloat16 or float16 version.");
+  if (const Json activation = config["hidden_act"])
+    if (activation.string() != "silu" && activation.string() != "swish")
+      throw activation.unsupported("The only supported activation is silu.");
+  if (const Json causal = config["is_causal"]; !causal.boolean_or(true))
+    throw causal.unsupported("Only causal attention is supported.");
+  if (const Json overrides = config["per_layer_config"]; !overrides.keys().empty())
+    throw overrides.unsupported("Settings that differ between layers are not supported.");
+}
+
+// A window that no layer uses, or that spans the longest context, changes nothing.
+void refuse_sliding_window(const Json& config, const Family& family, const ModelConfig& model) {
+  const Json used = config["use_sliding_window"];
+  const Json window = config["sliding_window"];
+  const bool enabled = family.reads_sliding_window && used.boolean_or(false) && (window || !window.stated());
+  if (enabled && window.integer_or(4096, 1, kMaxPositions) >= model.max_positions) return;
+  if (const Json layer_types = config["layer_types"]) {
+    for (const Json& type : layer_types.items())
+      if (type.string() != "full_attention") throw type.unsupported("Only full_attention layers are supported.");
+  } else if (enabled && config["max_window_layers"].integer_or(28, 0, kMaxWidth) < model.num_layers) {
+    throw used.unsupported("Sliding-window attention is not supported. Use a model with full attention.");
+  }
+}
+
+// `ids` is an id, a list of them, or null. One outside the vocabulary can never be produced, so it is dropped.
+void add_end_tokens(const Json& ids, ModelConfig& model) {
+  if (!ids) return;
+  for (const Json& item : ids.is_list() ? ids.items() : std::vector{ids}) {
+    const auto id = static_cast<int32_t>(item.integer(-1, std::numeric_limits<int32_t>::max()));
+    std::vector<int32_t>& known = model.eos_token_ids;
+    if (id >= 0 && id < model.vocab_size && std::find(known.begin(), known.end(), id) == known.end())
+      known.push_back(id);
+  }
+}
+
+GenerationDefaults read_generation(const Json& settings) {
+  const bool samples = settings["do_sample"].boolean_or(false);
+  const int64_t top_k = settings["top_k"].integer_or(samples ? 50 : 0, -1, std::numeric_limits<int>::max());
+  return {
+      .temperature = samples ? static_cast<float>(settings["temperature"].number_or(1, 0, 1e6)) : 0,
+      .top_k = static_cast<int>(std::max<int64_t>(top_k, 0)),
+      .top_p = static_cast<float>(settings["top_p"].number_or(1, 0, 1)),
+      .min_p = static_cast<float>(settings["min_p"].number_or(0, 0, 1)),
+      .repetition_penalty = static_cast<float>(settings["repetition_penalty"].number_or(1, 1e-6, 1e6)),
+  };
+}
+
+}  // namespace
+
+ModelConfig read_config_json(const fs::path& file, std::span<const std::string> model_types) {
+  const Json config = Json::load(file, kMaxConfigBytes);
+  const Family& family = find_family(config["model_type"], model_types);
+  refuse_other_maths(config);
+
+  ModelConfig model;
+  model.model_type = family.model_type;
+  read_sizes(config, family, model);
+  read_rotary(config, model);
+  refuse_sliding_window(config, family, model);
+  model.rms_norm_eps = static_cast<float>(config["rms_norm_eps"].number_or(1e-6, 0, 1));
+  model.attention_bias = config["attention_bias"].boolean_or(false);
+  model.mlp_bias = config["mlp_bias"].boolean_or(false);
+  model.tie_word_embeddings = config["tie_word_embeddings"].boolean_or(false);
+  if (const Json dtype = config[config["dtype"] ? "dtype" : "torch_dtype"])
+    model.dtype = parse_float_dtype(dtype.string());
+
+  if (!config["eos_token_id"].stated() && family.eos_token_id) model.eos_token_ids.push_back(*family.eos_token_id);
+  add_end_tokens(config["eos_token_id"], model);
+  const fs::path generation_file = file.parent_path() / "generation_config.json";
+  if (std::error_code ignored; fs::exists(fs::symlink_status(generation_file, ignored))) {
+    const Json settings = Json::load(generation_file, kMaxConfigBytes);
+    add_end_tokens(settings["eos_token_id"], model);
+    model.generation = read_generation(settings);
+  }
+  return model;
+}
+
+}  // namespace anywarp

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/json.h"
+#include "formats/model_config.h"
+
+namespace anywarp {
+
+// Reads the rotary settings of a config.json, in either layout. `model` must have its head_dim and max_positions;
+// this sets its `rotary`, and raises max_positions to what the scaling reaches.
+void read_rotary(const Json& config, ModelConfig& model);
+
+}  // namespace anywarp

@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <map>
+
+#include "core/error.h"
+#include "formats/checkpoint.h"
+#include "formats/config_json.h"
+#include "formats/model_folder.h"
+#include "formats/safetensors.h"
+
+namespace anywarp {
+namespace {
+
+// Buffers that older versions of transformers saved, and that follow from the config.
+bool is_derived(std::string_view name) {
+  return name.ends_with("rotary_emb.inv_freq") || name.ends_with("rotary_emb.cos_cached") ||
+         name.ends_with("rotary_emb.sin_cached") || name.ends_with(".position_ids");
+}
+
+class SafetensorsCheckpoint final : public Checkpoint {
+ public:
+  SafetensorsCheckpoint(const fs::path& path, std::span<const std::string> model_types)
+      : folder_(find_model_folder(path)), config_(read_config_json(folder_ / "config.json", model_types)) {
+    for (const fs::path& file : find_weight_files(folder_, path)) add(files_.emplace_back(file));
+  }
+
+  const ModelConfig& config() const override { return config_; }
+  const fs::path& folder() const override { return folder_; }
+  bool has(const std::string& name) const override { return tensors_.contains(name); }
+
+  DType dtype() const override {
+    std::map<DType, int64_t> elements{{DType::kFloat32, 0}};
+    for (const auto& [name, tensor] : tensors_) elements[tensor.dtype] += tensor.elements;
+    const auto fewer = [](const auto& a, const auto& b) { return a.second < b.second; };
+    return std::max_element(elements.begin(), elements.end(), fewer)->first;
+  }
+
+  StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override {
+    if (!has(name))
+      throw Error(Status::kBadModel, "The weights in {} lack tensor {}. {}", folder_.string(), name, kMismatchRemedy);
+    Tensor& tensor = tensors_.at(name);
+    if (tensor.shape != shape)
+      throw Error(Status::kBadModel, "Tensor {} in {} has shape [{}], but config.json calls for [{}]. {}", name,
+                  tensor.file->name(), join(tensor.shape), join(shape), kMismatchRemedy);
+    tensor.expected = true;
+    return {name, tensor.dtype, shape};
+  }
+
+  void check_all_used() const override {
+    std::vector<std::string> unused;
+    for (const auto& [name, tensor] : tensors_)
+      if (!tensor.expected) unused.push_back(name);
+    if (unused.empty()) return;
+    throw Error(Status::kBadModel, "The weights in {} hold tensor {}{}, for which this {} model has no place. {}",
+                folder_.string(), unused[0], unused.size() > 1 ? format(" and {} more", unused.size() - 1) : "",
+                config_.model_type, kMismatchRemedy);
+  }
+
+  void read(const StoredTensor& stored, int64_t first, int64_t count, void* out, DType dtype) const override {
+    const auto found = tensors_.find(stored.name);
+    require(found != tensors_.end() && first >= 0 && count >= 0 && count <= found->second.elements - first,
+            "Tensor {} has no {} elements from {} on.", stored.name, count, first);
+    const Tensor& tensor = found->second;
+    const int64_t width = size_of(tensor.dtype);
+    if (dtype == tensor.dtype) return tensor.file->read(tensor.offset + first * width, count * width, out);
+
+    for (int64_t done = 0; done < count; done += kPieceElements) {
+      const int64_t piece = std::min(kPieceElements, count - done);
+      float raw[kPieceElements];
+      tensor.file->read(tensor.offset + (first + done) * width, piece * width, raw);
+      void* const to = static_cast<std::byte*>(out) + done * size_of(dtype);
+      convert(to, dtype, raw, tensor.dtype, piece);
+      if (dtype != DType::kFloat32) refuse_overflow(stored.name, to, dtype, raw, tensor.dtype, piece);
+    }
+  }
+
+ private:
+  static constexpr int64_t kPieceElements = 8192;
+  static constexpr std::string_view kMismatchRemedy = "Check that config.json and the weights belong to one model.";
+
+  struct Tensor {
+    const InputFile* file;
+    DType dtype;
+    std::vector<int64_t> shape;
+    int64_t offset;
+    int64_t elements;
+    bool expected = false;
+  };
+
+  void add(const InputFile& file) {
+    for (const SafetensorsEntry& entry : read_safetensors_header(file)) {
+      if (is_derived(entry.name)) continue;
+      if (!entry.dtype)
+        throw Error(Status::kUnsupported,
+                    "Tensor {} in {} has type {}; the supported types are F32, F16 and BF16. Use the model's bfloat16 "
+                    "or float16 version.",
+                    entry.name, file.name(), entry.type);
+      const Tensor tensor{&file, *entry.dtype, entry.shape, entry.offset, entry.bytes / size_of(*entry.dtype)};
+      if (const auto [known, fresh] = tensors_.emplace(entry.name, tensor); !fresh)
+        throw Error(Status::kBadModel, "Tensor {} is in both {} and {}. Download the model again into an empty folder.",
+                    entry.name, known->second.file->name(), file.name());
+    }
+  }
+
+  // Throws if narrowing to 16 bits made a finite value infinite.
+  static void refuse_overflow(const std::string& name, const void* narrowed, DType dtype, const void* source,
+                              DType source_dtype, int64_t count) {
+    const uint16_t infinity = dtype == DType::kFloat16 ? 0x7c00 : 0x7f80;
+    const auto* bits = static_cast<const uint16_t*>(narrowed);
+    for (int64_t i = 0; i < count; ++i) {
+      if ((bits[i] & 0x7fff) != infinity || !std::isfinite(load_float(source, source_dtype, i))) continue;
+      throw Error(Status::kNumeric, "Tensor {} holds {}, which is too large for {}. Use --dtype {}.", name,
+                  load_float(source, source_dtype, i), dtype, source_dtype);
+    }
+  }
+
+  fs::path folder_;
+  ModelConfig config_;
+  std::deque<InputFile> files_;
+  std::map<std::string, Tensor> tensors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& path, std::span<const std::string> model_types) {
+  return std::make_unique<SafetensorsCheckpoint>(path, model_types);
+}
+
+}  // namespace anywarp
