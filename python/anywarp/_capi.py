@@ -1,0 +1,188 @@
+"""include/anywarp/anywarp.h in ctypes, and the search for the library."""
+
+import atexit
+import ctypes
+import functools
+import importlib.util
+import json
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_float, c_int, c_int32, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+from .errors import BY_STATUS, InternalError, InvalidArgumentError
+
+LogCallback = CFUNCTYPE(None, c_int, c_char_p, c_void_p)
+ProgressCallback = CFUNCTYPE(c_int, c_uint64, c_uint64, c_void_p)
+
+
+class _Sized(ctypes.Structure):
+    def __init__(self, **fields: object) -> None:
+        super().__init__(struct_size=ctypes.sizeof(self), **fields)
+
+
+class ModelOptions(_Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("device", c_char_p),
+        ("dtype", c_char_p),
+        ("threads", c_int32),
+        ("max_model_len", c_int32),
+        ("max_num_seqs", c_int32),
+        ("gpu_memory_utilization", c_float),
+        ("random_weights", c_int32),
+        ("progress", ProgressCallback),
+        ("progress_data", c_void_p),
+    )
+
+
+class Sampling(_Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("max_tokens", c_int32),
+        ("temperature", c_float),
+        ("top_k", c_int32),
+        ("top_p", c_float),
+        ("min_p", c_float),
+        ("repetition_penalty", c_float),
+        ("presence_penalty", c_float),
+        ("frequency_penalty", c_float),
+        ("has_seed", c_int32),
+        ("ignore_eos", c_int32),
+        ("seed", c_uint64),
+        ("stop_token_ids", POINTER(c_int32)),
+        ("stop_token_count", c_size_t),
+    )
+
+
+class BenchOptions(_Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("prompt_tokens", c_int32),
+        ("decode_steps", c_int32),
+        ("batch", c_int32),
+        ("depth", c_int32),
+        ("repetitions", c_int32),
+        ("sampling", POINTER(Sampling)),
+        ("progress", ProgressCallback),
+        ("progress_data", c_void_p),
+    )
+
+
+_STATUS = c_int  # a function that returns one raises instead
+_OUT = POINTER(c_void_p)
+_TOKENS = POINTER(c_int32)
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "aw_version": (c_char_p,),
+    "aw_last_error": (c_char_p,),
+    "aw_string_free": (None, c_void_p),
+    "aw_set_log_callback": (None, LogCallback, c_int, c_void_p),
+    "aw_devices_json": (_STATUS, _OUT),
+    "aw_model_open": (_STATUS, c_char_p, POINTER(ModelOptions), _OUT),
+    "aw_model_close": (None, c_void_p),
+    "aw_model_info_json": (_STATUS, c_void_p, _OUT),
+    "aw_model_logits": (_STATUS, c_void_p, _TOKENS, c_size_t, c_size_t, c_void_p),
+    "aw_model_default_sampling": (_STATUS, c_void_p, POINTER(Sampling)),
+    "aw_model_bench_json": (_STATUS, c_void_p, POINTER(BenchOptions), _OUT),
+    "aw_request_submit": (_STATUS, c_void_p, _TOKENS, c_size_t, POINTER(Sampling), _OUT),
+    "aw_request_read": (_STATUS, c_void_p, c_int32, _TOKENS, c_size_t, POINTER(c_size_t), POINTER(c_int)),
+    "aw_request_cached_tokens": (c_size_t, c_void_p),
+    "aw_request_cancel": (None, c_void_p),
+    "aw_request_free": (None, c_void_p),
+}
+
+
+def library_path() -> Path:
+    if chosen := os.environ.get("ANYWARP_LIBRARY"):
+        return Path(chosen).absolute()
+    # An editable install spreads the package over two folders; `make` leaves the library in the checkout's build/.
+    folders = [Path(folder, "lib") for folder in sys.modules["anywarp"].__path__]
+    checkout = Path(__file__).parent.parent.parent
+    if (checkout / "CMakeLists.txt").exists():
+        folders.append(checkout / "build")
+    candidates = [folder / "libanywarp.so" for folder in folders]
+    return next(filter(Path.exists, candidates), candidates[0])
+
+
+def _offer_nvidia_wheels() -> None:
+    """NVRTC and cuBLAS may be installed anywhere on sys.path, which the library cannot know."""
+    spec = importlib.util.find_spec("nvidia")
+    roots = (spec.submodule_search_locations if spec else None) or []
+    wheels = [str(folder) for root in roots for folder in sorted(Path(root).glob("*/lib"))]
+    if wheels:
+        given = os.environ.get("ANYWARP_LIBRARY_PATH", "").split(":")
+        os.environ["ANYWARP_LIBRARY_PATH"] = ":".join(dict.fromkeys(filter(None, given + wheels)))
+
+
+def _check(status: int, *_: object) -> int:
+    if status:
+        raise BY_STATUS.get(status, InternalError)(library().aw_last_error().decode(errors="replace"))
+    return status
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    _offer_nvidia_wheels()
+    try:
+        loaded = ctypes.CDLL(str(library_path()))
+        for name, (result, *arguments) in _PROTOTYPES.items():
+            function = getattr(loaded, name)
+            function.restype, function.argtypes = result, arguments
+            if result is _STATUS:
+                function.errcheck = _check
+    except (OSError, AttributeError) as error:
+        raise InternalError(
+            f"Cannot load anywarp's library: {error}. Reinstall anywarp, run `make` in its checkout, "
+            "or set ANYWARP_LIBRARY to a libanywarp.so of this version."
+        ) from None
+    atexit.register(loaded.aw_set_log_callback, LogCallback(), 0, None)
+    return loaded
+
+
+def call_for_json(function: Callable[..., int], *arguments: object) -> dict[str, Any]:
+    text = c_void_p()
+    function(*arguments, text)
+    try:
+        return dict(json.loads(ctypes.string_at(text).decode(errors="surrogateescape")))
+    finally:
+        library().aw_string_free(text)
+
+
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING}  # in the order of aw_log_level
+_logger = logging.getLogger("anywarp")
+_this_thread = threading.local()
+
+
+def _log(level: int, message: bytes, _: object) -> None:
+    _this_thread.logging = True
+    try:
+        _logger.log(list(_LEVELS.values())[level], "%s", message.decode(errors="replace"))
+    finally:
+        _this_thread.logging = False
+
+
+_log_callback = LogCallback(_log)
+
+
+def connect_log() -> None:
+    """Sends the library's messages to the logger "anywarp", at the level that it or ANYWARP_LOG now asks for."""
+    if name := os.environ.get("ANYWARP_LOG", "").lower():
+        if name not in _LEVELS:
+            raise InvalidArgumentError(f"ANYWARP_LOG is {name!r}. Set it to debug, info or warning.")
+        _logger.setLevel(_LEVELS[name])
+        if not _logger.hasHandlers():
+            _logger.addHandler(logging.StreamHandler())
+    least = sum(not _logger.isEnabledFor(level) for level in (logging.DEBUG, logging.INFO))
+    library().aw_set_log_callback(_log_callback, least, None)
+
+
+def finalize(release: Callable[..., object], *arguments: object) -> None:
+    """For finalizers: the garbage collector may run one inside the log callback, which must not call the library."""
+    if getattr(_this_thread, "logging", False):
+        threading.Thread(target=release, args=arguments).start()
+    else:
+        release(*arguments)

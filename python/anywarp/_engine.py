@@ -1,0 +1,198 @@
+"""The library's handles as Python objects: token ids in, token ids out, from any thread."""
+
+import contextlib
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
+from ctypes import c_int, c_int32, c_size_t, c_void_p
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from . import _capi, settings
+from ._capi import library
+from .errors import CancelledError, InvalidArgumentError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+T = TypeVar("T")
+Progress = Callable[[int, int], object]  # done, total
+FinishReason = Literal["stop", "length", "cancelled"]
+
+_FINISH_REASONS: tuple[FinishReason | None, ...] = (None, "stop", "length", "cancelled")
+_POLL_MS = 100  # Python sees Ctrl-C only between calls into C
+
+
+def _array(tokens: Sequence[int]) -> "ctypes.Array[c_int32]":
+    return (c_int32 * len(tokens))(*tokens)
+
+
+def _name(option: str, value: object) -> bytes:
+    if not isinstance(value, str) or not value.isprintable():
+        raise InvalidArgumentError(f"{option} must be a name such as 'auto', not {value!r}.")
+    return value.encode()
+
+
+def _interruptibly(work: Callable[[Any], T], progress: Progress | None) -> T:
+    """Runs `work(callback)` on another thread, because ctypes would swallow a Ctrl-C that lands in the callback."""
+    latest: tuple[int, int] | None = None
+    give_up = False
+
+    def note(done: int, total: int, _: object) -> bool:
+        nonlocal latest
+        latest = (done, total)
+        return give_up
+
+    with futures.ThreadPoolExecutor(1) as worker:
+        try:
+            outcome = worker.submit(work, _capi.ProgressCallback(note))
+            while True:
+                finished = futures.wait([outcome], _POLL_MS / 1000).done
+                if progress and latest:
+                    progress(*latest)
+                if finished:
+                    return outcome.result()
+        finally:
+            give_up = True
+
+
+class _ModelHandle:
+    """An aw_model, which may be closed only while no call is using it."""
+
+    def __init__(self) -> None:
+        self.pointer = c_void_p()
+        self._process = os.getpid()
+        self._idle = threading.Condition()
+        self._calls = 0
+        self._closing = False
+
+    @contextlib.contextmanager
+    def use(self) -> Iterator[c_void_p]:
+        if os.getpid() != self._process:
+            raise InvalidArgumentError("A model's threads do not survive fork(). Open the model in the child process.")
+        with self._idle:
+            if self._closing:
+                raise CancelledError("The model is closed.")
+            self._calls += 1
+        try:
+            yield self.pointer
+        finally:
+            with self._idle:
+                self._calls -= 1
+                self._idle.notify_all()
+
+    def close(self) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._idle:
+            self._closing = True
+            self._idle.wait_for(lambda: self._calls == 0)
+            pointer, self.pointer = self.pointer, c_void_p()
+            if pointer:
+                library().aw_model_close(pointer)
+
+
+class Request:
+    """A prompt in flight. Dropping the last reference cancels it."""
+
+    def __init__(self, model: "Model", pointer: c_void_p) -> None:
+        self._model = model  # keeps it open
+        self._pointer = pointer
+        self._tokens = (c_int32 * 256)()
+        # Not at exit, when a daemon thread may still be reading.
+        weakref.finalize(self, _capi.finalize, library().aw_request_free, pointer).atexit = False
+
+    def read(self) -> tuple[list[int], FinishReason | None]:
+        """Waits for new tokens, or for the end."""
+        count, finish = c_size_t(), c_int()
+        while not count and not finish:
+            library().aw_request_read(self._pointer, _POLL_MS, self._tokens, len(self._tokens), count, finish)
+        return self._tokens[: count.value], _FINISH_REASONS[finish.value]
+
+    def cancel(self) -> None:
+        library().aw_request_cancel(self._pointer)
+
+    @property
+    def cached_tokens(self) -> int:
+        return int(library().aw_request_cached_tokens(self._pointer))
+
+
+def model_options(
+    device: str,
+    dtype: str,
+    threads: int | None,
+    max_model_len: int | None,
+    max_num_seqs: int | None,
+    gpu_memory_utilization: float | None,
+) -> _capi.ModelOptions:
+    options = _capi.ModelOptions(device=_name("device", device), dtype=_name("dtype", dtype))
+    for name, count in (("threads", threads), ("max_model_len", max_model_len), ("max_num_seqs", max_num_seqs)):
+        if count is not None:
+            setattr(options, name, settings.integer(name, count, 1))
+    if gpu_memory_utilization is not None:
+        options.gpu_memory_utilization = settings.positive("gpu_memory_utilization", gpu_memory_utilization, 1)
+    return options
+
+
+class Model:
+    def __init__(self, path: Path, options: _capi.ModelOptions, progress: Progress | None = None) -> None:
+        _capi.connect_log()
+        self._handle = _ModelHandle()
+        weakref.finalize(self, _capi.finalize, self._handle.close)
+
+        def load(callback: Any) -> dict[str, Any]:
+            options.progress = callback
+            with self._handle.use() as pointer:
+                library().aw_model_open(os.fsencode(path), options, pointer)
+                return _capi.call_for_json(library().aw_model_info_json, pointer)
+
+        try:
+            self.info = _interruptibly(load, progress)
+        except BaseException:
+            self.close()
+            raise
+        self.vocab_size: int = self.info["vocab_size"]
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def submit(self, prompt: Sequence[int], sampling: Mapping[str, Any]) -> Request:
+        """`prompt` and `sampling` have passed the checks of settings.py."""
+        request = c_void_p()
+        with self._handle.use() as model:
+            library().aw_request_submit(model, _array(prompt), len(prompt), self._sampling(sampling), request)
+        return Request(self, request)
+
+    def logits(self, tokens: Sequence[int], prompt_count: int) -> "NDArray[np.float32]":
+        import numpy as np
+
+        logits = np.empty((len(tokens), self.vocab_size), np.float32)
+        with self._handle.use() as model:
+            library().aw_model_logits(model, _array(tokens), len(tokens), prompt_count, logits.ctypes.data)
+        return logits
+
+    def bench(self, sampling: Mapping[str, Any], progress: Progress | None, **sizes: int) -> dict[str, Any]:
+        """`sizes` are the counts of aw_bench_options."""
+
+        def measure(callback: Any) -> dict[str, Any]:
+            options = _capi.BenchOptions(sampling=ctypes.pointer(self._sampling(sampling)), progress=callback, **sizes)
+            with self._handle.use() as model:
+                return _capi.call_for_json(library().aw_model_bench_json, model, options)
+
+        return _interruptibly(measure, progress)
+
+    def _sampling(self, given: Mapping[str, Any]) -> _capi.Sampling:
+        sampling = _capi.Sampling(top_p=1, repetition_penalty=1)
+        with self._handle.use() as model:
+            library().aw_model_default_sampling(model, sampling)
+        for name, value in given.items():
+            if name == "stop_token_ids":
+                sampling.stop_token_ids, sampling.stop_token_count = _array(value), len(value)
+            else:
+                setattr(sampling, name, value)
+        sampling.has_seed = "seed" in given
+        return sampling

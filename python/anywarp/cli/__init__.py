@@ -1,0 +1,51 @@
+"""The command line. Results go to stdout, and everything else to stderr."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import system
+from ..errors import Error
+from . import console
+from .bench import bench
+from .devices import devices
+from .flags import with_flag_groups
+from .talk import chat, run
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (run, chat, bench, devices):
+    app.command()(with_flag_groups(command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"anywarp {system.version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Run language models on the CPU and on any CUDA-like GPU."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that cannot show every character
+    console.show_log()
+    try:
+        app(prog_name="anywarp")
+    except (Error, OSError) as error:
+        console.error(error)
+        sys.exit(1)

@@ -1,0 +1,63 @@
+"""`anywarp bench`."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from typer import BadParameter, Option
+
+from .._engine import Model, model_options
+from ..hub import resolve
+from . import console
+from .flags import EngineFlags, JsonFlag, ModelArgument, SamplingFlags, count_option
+
+
+def bench(
+    model: ModelArgument,
+    *,
+    prompt: Annotated[int, count_option("--prompt-tokens", "-p", least=0, help="Tokens to prefill; 0 skips it.")] = 512,
+    steps: Annotated[int, count_option("--decode-steps", "-n", least=0, help="Steps to decode; 0 skips it.")] = 128,
+    batch: Annotated[int, count_option(least=1, help="Sequences that decode together.")] = 1,
+    depth: Annotated[int, count_option(least=0, help="Tokens that each holds before decode is timed.")] = 0,
+    repetitions: Annotated[int, count_option("--repetitions", "-r", least=1, help="Runs to take the median of.")] = 3,
+    random_weights: Annotated[bool, Option("--random-weights", help="Read only the config, or a lone one.")] = False,
+    as_json: JsonFlag = False,
+    sampling: SamplingFlags,
+    engine: EngineFlags,
+) -> None:
+    """Measure prefill and decode on random tokens."""
+    if not prompt and not steps:
+        raise BadParameter("-p 0 and -n 0 leave nothing to measure.")
+    context = max(prompt, max(depth, 1) + steps) + 1
+    for flag, given, needed in (
+        ("--max-model-len", engine.max_model_len, context),
+        ("--max-num-seqs", engine.max_num_seqs, batch),
+    ):
+        if given is not None and given < needed:
+            raise BadParameter(f"this run needs {flag} {needed} or more.")
+    options = model_options(**engine.keywords(max_model_len=context, max_num_seqs=batch))
+    options.random_weights = random_weights
+    path = resolve(model, engine.hub.value, config_only=random_weights)
+    with console.progress_bar("Loading") as progress:
+        loaded = Model(path, options, progress)
+    console.describe(loaded.info)
+    with contextlib.closing(loaded), console.progress_bar("Measuring") as progress:
+        sizes = {"prompt_tokens": prompt, "decode_steps": steps, "batch": batch, "depth": depth}
+        result = loaded.bench(sampling.settings, progress, repetitions=repetitions, **sizes)
+    print(json.dumps(result) if as_json else _summary(result), flush=True)
+
+
+def _summary(result: Mapping[str, Any]) -> str:
+    lines = []
+    if prefill := result["prefill_tokens_per_s"]:
+        lines.append(f"prefill   {prefill:11,.1f} tokens/s  ({result['prompt_tokens']} tokens)")
+    if decode := result["decode_tokens_per_s"]:
+        shape = f"{result['decode_steps']} steps, batch {result['batch']}, depth {result['depth']}"
+        lines.append(f"decode    {decode:11,.1f} tokens/s  ({shape})")
+    if bandwidth := result["read_bytes_per_s"]:
+        line = f"bandwidth {bandwidth / 1e9:11,.1f} GB/s"
+        if decode and result["batch"] == 1:
+            line += f"      (decode uses {decode * result['bytes_per_token'] / bandwidth:.0%})"
+        lines.append(line)
+    return "\n".join(lines)

@@ -1,0 +1,59 @@
+"""Messages and progress on stderr. Nothing that is printed is read as markup."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from .._engine import Progress
+
+_stderr = Console(stderr=True, soft_wrap=True)
+
+
+def note(message: str, end: str = "\n") -> None:
+    _stderr.print(Text(message, "dim"), end=end)
+
+
+def error(problem: object) -> None:
+    _stderr.print(Text.assemble(("error: ", "bold red"), str(problem)))
+
+
+class _LogHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else "dim"
+        _stderr.print(Text.assemble((f"{record.levelname.lower()}: ", style), record.getMessage()))
+
+
+def show_log() -> None:
+    logging.getLogger("anywarp").addHandler(_LogHandler())
+
+
+def size(count: float) -> str:
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
+
+
+def describe(info: Mapping[str, Any]) -> None:
+    note(f"Device: {info['device']} ({info['device_name']}): {info['device_reason']}")
+    note(
+        f"Model: {info['architecture']}, {size(info['weight_bytes'])} in {info['dtype']}, "
+        f"context of {info['max_model_len']} tokens, loaded in {info['load_s']:.1f} s"
+    )
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Progress | None]:
+    """Drawn on a terminal only, and erased afterwards."""
+    if not _stderr.is_terminal:
+        yield None
+        return
+    from rich import progress
+
+    columns = (label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
+    with progress.Progress(
+        *columns, console=_stderr, transient=True, redirect_stdout=False, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

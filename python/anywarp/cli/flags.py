@@ -1,0 +1,117 @@
+"""Flags that several commands share, each declared once, as a field of a group."""
+
+import dataclasses
+import enum
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from .._engine import model_options
+from ..errors import InvalidArgumentError
+from ..settings import INT32_MAX, check_sampling
+
+ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model's folder, or a hub name (org/name).")]
+JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+class Dtype(enum.Enum):
+    auto = "auto"
+    float32 = "float32"
+    float16 = "float16"
+    bfloat16 = "bfloat16"
+
+
+class Hub(enum.Enum):
+    huggingface = "huggingface"
+    modelscope = "modelscope"
+
+
+def count_option(*names: str, least: int, help: str) -> Any:
+    def check(value: int | None) -> int | None:
+        if value is not None and not least <= value <= INT32_MAX // 4:  # so that sums of a few fit in C too
+            raise BadParameter(f"it must be from {least} to {INT32_MAX // 4}.")
+        return value
+
+    return Option(*names, callback=check, metavar="N", help=help)
+
+
+@dataclass
+class EngineFlags:
+    device: Annotated[str, Option(help="auto, cpu, gpu[:N], nvidia[:N] or sim:ARCH.")] = "auto"
+    dtype: Annotated[Dtype, Option(help="The type of the weights; auto keeps the checkpoint's.")] = Dtype.auto
+    threads: Annotated[int | None, Option(help="CPU threads. Default: the cores that we may use.")] = None
+    max_model_len: Annotated[int | None, Option(help="Tokens of context: prompt plus answer.")] = None
+    max_num_seqs: Annotated[int | None, Option(help="Requests that can run at once.")] = None
+    gpu_memory_utilization: Annotated[float | None, Option(help="The share of the card to use. Default: 0.9.")] = None
+    hub: Annotated[Hub, Option(help="Where a hub name is downloaded from.")] = Hub.huggingface
+
+    def __post_init__(self) -> None:
+        model_options(**self.keywords())
+
+    def keywords(self, **defaults: int) -> dict[str, Any]:
+        """For `model_options` and `LLM`. `defaults` stand in for flags that were not given."""
+        given = {name: value for name, value in vars(self).items() if name != "hub"} | {"dtype": self.dtype.value}
+        return given | {name: value for name, value in defaults.items() if given[name] is None}
+
+
+@dataclass
+class SamplingFlags:
+    temperature: Annotated[float | None, Option(help="0 is greedy. Sampling defaults are the model's own.")] = None
+    top_k: Annotated[int | None, Option(help="Keep this many of the likeliest tokens; 0 keeps all.")] = None
+    top_p: Annotated[float | None, Option(help="Keep the likeliest tokens up to this total probability.")] = None
+    min_p: Annotated[float | None, Option(help="Drop tokens below this share of the best one's probability.")] = None
+    repetition_penalty: Annotated[float | None, Option(help="Above 1, discourages tokens already seen.")] = None
+    presence_penalty: Annotated[float | None, Option(help="Subtracted once from tokens in the answer.")] = None
+    frequency_penalty: Annotated[float | None, Option(help="Subtracted for each use in the answer.")] = None
+    seed: Annotated[int | None, Option(help="Makes sampling repeatable.")] = None
+
+    def __post_init__(self) -> None:
+        self.settings = check_sampling(dataclasses.asdict(self))
+
+
+@dataclass
+class AnswerFlags:
+    max_tokens: Annotated[int | None, Option(help="The longest answer, in tokens.")] = None
+    stop: Annotated[list[str] | None, Option(help="End the answer before this text. May be repeated.")] = None
+    system: Annotated[str | None, Option(help="A system message.")] = None
+    chat_template_kwargs: Annotated[
+        str | None, Option(metavar="JSON", help='Variables for the chat template: {"enable_thinking": false}.')
+    ] = None
+
+    def __post_init__(self) -> None:
+        self.settings = check_sampling({"max_tokens": self.max_tokens, "stop": self.stop})
+        self.opening = [] if self.system is None else [{"role": "system", "content": self.system}]
+        try:
+            self.variables: dict[str, Any] = {**json.loads(self.chat_template_kwargs or "{}")}
+        except (ValueError, TypeError):
+            raise InvalidArgumentError("--chat-template-kwargs must be a JSON object.") from None
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of each dataclass parameter as flags. A value that a group refuses is a usage error."""
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += inspect.signature(groups[name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def gather(**values: Any) -> None:
+        try:
+            for name, group in groups.items():
+                values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
+        except InvalidArgumentError as error:
+            raise BadParameter(str(error)) from None
+        command(**values)
+
+    gather.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return gather

@@ -1,0 +1,134 @@
+"""`anywarp run` and `anywarp chat`."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from .._files import folder_of
+from ..errors import InvalidArgumentError, NumericError
+from ..hub import resolve
+from ..llm import LLM
+from ..stream import Stream
+from ..text.tokenizer import Tokenizer
+from . import console
+from .flags import AnswerFlags, EngineFlags, ModelArgument, SamplingFlags
+
+_HELP = 'Ctrl-C stops an answer, """ opens and closes several lines, /clear starts again, /exit or Ctrl-D leaves.'
+
+
+def run(
+    model: ModelArgument,
+    *,
+    prompt: Annotated[str | None, Option("--prompt", "-p", help="The question. Default: standard input.")] = None,
+    raw: Annotated[bool, Option("--raw", help="Continue the text as it is, without the chat template.")] = False,
+    answer: AnswerFlags,
+    sampling: SamplingFlags,
+    engine: EngineFlags,
+) -> None:
+    """Answer one prompt."""
+    if raw and (answer.opening or answer.variables):
+        raise BadParameter("--raw skips the chat template, which --system and --chat-template-kwargs are for.")
+    if prompt is None and not sys.stdin.isatty():
+        prompt = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+    if not prompt:
+        raise BadParameter("give a prompt with -p TEXT or on standard input.")
+    messages = [*answer.opening, {"role": "user", "content": prompt}]
+    settings = answer.settings | sampling.settings
+    with _load(model, engine, lambda t: t.encode(prompt) if raw else t.encode_chat(messages, answer.variables)) as llm:
+        variables = None if raw else answer.variables
+        _print_answer(llm.stream(prompt if raw else messages, chat_template_kwargs=variables, **settings), llm)
+
+
+def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, engine: EngineFlags) -> None:
+    """Hold a conversation."""
+    history = list(answer.opening)
+    settings = answer.settings | sampling.settings
+    trial = [*history, {"role": "user", "content": "Hello"}]
+    with _load(model, engine, lambda tokenizer: tokenizer.encode_chat(trial, answer.variables)) as llm:
+        if sys.stdin.isatty():
+            console.note(_HELP)
+        while (text := _read_turn()).strip() != "/exit":
+            if text.strip() == "/clear":
+                history = list(answer.opening)
+                console.note("Starting again.")
+            elif text.strip():
+                asked = [*history, {"role": "user", "content": text}]
+                try:
+                    with contextlib.suppress(KeyboardInterrupt):
+                        stream = llm.stream(asked, chat_template_kwargs=answer.variables, **settings)
+                        try:
+                            _print_answer(stream, llm)
+                        except KeyboardInterrupt:
+                            console.note("Stopped.")
+                        history = [*asked, {"role": "assistant", "content": stream.reply.text}]
+                except (InvalidArgumentError, NumericError) as error:
+                    if not sys.stdin.isatty():
+                        raise
+                    console.error(f"{error} That message was left out; /clear starts again.")
+
+
+def _load(model: str, engine: EngineFlags, try_tokenizer: Callable[[Tokenizer], object]) -> LLM:
+    path = resolve(model, engine.hub.value)
+    tokenizer = None
+    if (folder_of(path) / "config.json").exists():  # otherwise the engine has the better explanation
+        tokenizer = Tokenizer(path)
+        try_tokenizer(tokenizer)
+    with console.progress_bar("Loading") as progress:
+        llm = LLM(path, tokenizer=tokenizer, progress=progress, **engine.keywords(max_num_seqs=1))
+    console.describe(llm.info)
+    return llm
+
+
+def _print_answer(stream: Stream, llm: LLM) -> None:
+    start = time.perf_counter()
+    arrivals = []  # (seconds, tokens)
+    with stream:
+        try:
+            for piece in stream:
+                arrivals.append((time.perf_counter() - start, len(piece.token_ids)))
+                print(piece.text, end="", flush=True)
+        finally:
+            print(flush=True)
+    reply = stream.reply
+    prompt, answer = len(reply.prompt_token_ids), len(reply.token_ids)
+    (first_s, first_tokens), (last_s, _) = arrivals[0], arrivals[-1]
+    cached = f" ({reply.cached_tokens} cached)" if reply.cached_tokens else ""
+    rate = f" at {(answer - first_tokens) / (last_s - first_s):.1f} tokens/s" if answer > first_tokens else ""
+    console.note(f"Prompt: {prompt} tokens{cached} in {first_s:.2f} s. Answer: {answer} tokens{rate}.")
+    if reply.finish_reason == "length":
+        context_is_full = prompt + answer >= llm.info["max_model_len"]
+        console.note(f"The answer was cut short by {'--max-model-len' if context_is_full else '--max-tokens'}.")
+
+
+def _read_turn() -> str:
+    try:
+        text = _read_line(">>> ")
+        if not text.startswith('"""'):
+            return text
+        text = text.removeprefix('"""')
+        while not text.endswith('"""'):
+            text += "\n" + _read_line("... ")
+        return text.removesuffix('"""').strip("\n")
+    except KeyboardInterrupt:
+        console.note("\n/exit or Ctrl-D leaves.")
+        return ""
+    except EOFError:
+        if sys.stdin.isatty():
+            console.note("")
+        return "/exit"
+
+
+def _read_line(marker: str) -> str:
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        with contextlib.suppress(ImportError):
+            import readline  # noqa: F401 (gives input() editing and history)
+        return input(marker)
+    if sys.stdin.isatty():
+        console.note(marker, end="")
+    if line := sys.stdin.buffer.readline():
+        return line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+    raise EOFError

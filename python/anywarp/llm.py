@@ -1,0 +1,144 @@
+"""The class that most programs need."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+from . import settings
+from ._engine import Model, Progress, model_options
+from .errors import InvalidArgumentError
+from .hub import resolve
+from .settings import Sampling
+from .stream import Reply, Stream
+from .text.incremental import Detokenizer
+from .text.tokenizer import Messages, Tokenizer
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+    from typing_extensions import Unpack
+
+Prompt = str | Sequence[int]
+
+
+def _first(items: object) -> object:
+    is_list = isinstance(items, Sequence) and not isinstance(items, str)
+    return items[0] if is_list and items else None  # type: ignore[index]
+
+
+class LLM:
+    """A model on a device. Any number of threads may use it at once, and their requests are batched.
+
+    `model` is a folder, a file in one, or a hub name. The keywords mirror the command line's flags, and None leaves
+    the choice to the engine. `tokenizer` replaces the model's own. `progress(done, total)` follows the load, in bytes.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        device: str = "auto",
+        dtype: str = "auto",
+        *,
+        threads: int | None = None,
+        max_model_len: int | None = None,
+        max_num_seqs: int | None = None,
+        gpu_memory_utilization: float | None = None,
+        hub: str = "huggingface",
+        tokenizer: Tokenizer | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        options = model_options(device, dtype, threads, max_model_len, max_num_seqs, gpu_memory_utilization)
+        self._path = resolve(model, hub)
+        self._tokenizer = tokenizer or Tokenizer.find(self._path)
+        self._model = Model(self._path, options, progress)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What was loaded, on which device and why: the keys of aw_model_info_json."""
+        return dict(self._model.info)
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._tokenizer or Tokenizer(self._path)  # which explains what is missing
+
+    def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
+        """The ids that `generate(text)` would run."""
+        return self.tokenizer.encode(text, add_special_tokens=add_special_tokens)
+
+    def detokenize(self, ids: Sequence[int], *, skip_special_tokens: bool = False) -> str:
+        ids = settings.token_ids("ids", ids, self._model.vocab_size)
+        return self.tokenizer.decode(ids, skip_special_tokens=skip_special_tokens)
+
+    @overload
+    def generate(self, prompt: Prompt, **sampling: "Unpack[Sampling]") -> Reply: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def generate(self, prompt: Sequence[Prompt], **sampling: "Unpack[Sampling]") -> list[Reply]: ...
+
+    def generate(self, prompt: Any, **sampling: "Unpack[Sampling]") -> Reply | list[Reply]:
+        """Continues a text or a list of token ids. A list of prompts runs as a batch and gives a list."""
+        first = _first(prompt)
+        if isinstance(first, Mapping):
+            raise InvalidArgumentError("generate() takes text or token ids. Give messages to chat().")
+        if not hasattr(first, "__len__"):
+            return self._continue(prompt, sampling).wait()
+        with contextlib.ExitStack() as cancel_on_failure:
+            streams = [cancel_on_failure.enter_context(self._continue(each, sampling)) for each in prompt]
+            return [stream.wait() for stream in streams]
+
+    def chat(
+        self,
+        messages: Messages,
+        *,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        **sampling: "Unpack[Sampling]",
+    ) -> Reply:
+        """Answers `[{"role": ..., "content": ...}, ...]` through the model's chat template."""
+        return self._answer(messages, chat_template_kwargs, sampling).wait()
+
+    def stream(
+        self,
+        prompt: Prompt | Messages,
+        *,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        **sampling: "Unpack[Sampling]",
+    ) -> Stream:
+        """Starts as `generate` or `chat` would, and returns at once."""
+        if chat_template_kwargs is not None or isinstance(_first(prompt), Mapping):
+            return self._answer(prompt, chat_template_kwargs, sampling)
+        return self._continue(prompt, sampling)
+
+    def logits(self, ids: Sequence[int], prompt_count: int | None = None) -> "NDArray[np.float32]":
+        """[tokens, vocabulary]. The tokens after the first `prompt_count` go one at a time through the cache."""
+        ids = settings.token_ids("ids", ids, self._model.vocab_size)
+        if prompt_count is None:
+            return self._model.logits(ids, len(ids))
+        return self._model.logits(ids, settings.integer("prompt_count", prompt_count, 0, len(ids)))
+
+    def close(self) -> None:
+        """Frees the model. Unfinished requests, in any thread, raise CancelledError."""
+        self._model.close()
+
+    def __enter__(self) -> "LLM":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _answer(self, messages: Any, variables: Mapping[str, Any] | None, sampling: Sampling) -> Stream:
+        return self._submit(self.tokenizer.encode_chat(messages, variables), sampling, continues_text=False)
+
+    def _continue(self, prompt: Any, sampling: Sampling) -> Stream:
+        return self._submit(self.tokenize(prompt) if isinstance(prompt, str) else prompt, sampling, continues_text=True)
+
+    def _submit(self, prompt: Any, sampling: Sampling, *, continues_text: bool) -> Stream:
+        ids = settings.token_ids("the prompt", prompt, self._model.vocab_size)
+        checked = settings.check_sampling(sampling)
+        stop = checked.pop("stop", [])
+        tokenizer = self.tokenizer if stop else self._tokenizer
+        end = tokenizer.eos_token_id if tokenizer and not checked.get("ignore_eos") else None
+        if end is not None and end < self._model.vocab_size:
+            checked["stop_token_ids"] = [*checked.get("stop_token_ids", []), end]
+        detokenizer = Detokenizer(tokenizer, continues_text) if tokenizer else None
+        return Stream(self._model.submit(ids, checked), ids, detokenizer, stop)

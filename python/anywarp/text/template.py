@@ -1,0 +1,147 @@
+"""Chat templates, rendered in a sandbox to the same bytes as transformers gives."""
+
+import contextlib
+import datetime
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jinja2
+import jinja2.ext
+import jinja2.nodes
+import jinja2.parser
+import jinja2.sandbox
+
+from .._files import read_json, read_text
+from ..errors import BadModelError, InvalidArgumentError
+
+Message = dict[str, Any]
+
+
+class _GenerationTag(jinja2.ext.Extension):
+    """{% generation %} marks the assistant's words for training. To us it is only a scope."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: jinja2.parser.Parser) -> jinja2.nodes.Node:
+        line = next(parser.stream).lineno
+        return jinja2.nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
+
+
+def _to_json(
+    value: object, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
+) -> str:
+    """Jinja's own filter sorts keys and escapes HTML. Templates expect neither."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+_JINJA = jinja2.sandbox.ImmutableSandboxedEnvironment(
+    trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols]
+)
+_JINJA.filters["tojson"] = _to_json
+_JINJA.globals.update(
+    raise_exception=_raise_exception, strftime_now=lambda form: datetime.datetime.now().strftime(form)
+)
+
+
+def _find_sources(folder: Path, config: Mapping[str, Any]) -> dict[str, str]:
+    """Templates by name. Files of their own win over the entry in tokenizer_config.json."""
+    files = {path.stem: path for path in folder.glob("additional_chat_templates/*.jinja")}
+    if (folder / "chat_template.jinja").exists():
+        files["default"] = folder / "chat_template.jinja"
+    if files:
+        return {name: read_text(path) for name, path in files.items()}
+    entry = config.get("chat_template") or read_json(folder / "chat_template.json").get("chat_template") or {}
+    if isinstance(entry, str):
+        return {"default": entry}
+    if isinstance(entry, list) and all(isinstance(item, dict) for item in entry):
+        entry = {item.get("name"): item.get("template") for item in entry}
+    if not isinstance(entry, dict) or not all(isinstance(source, str) for source in entry.values()):
+        raise BadModelError(f"The chat_template entry in {folder} is neither a template nor a list of named ones.")
+    return entry
+
+
+def _parse_arguments(call: Any) -> Any:
+    """OpenAI's clients give a tool call's arguments as JSON text, which a template would quote a second time."""
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        return {**call, "function": {**call["function"], "arguments": json.loads(call["function"]["arguments"])}}
+    return call
+
+
+def _normalise(given: Any) -> Message:
+    if not isinstance(given, Mapping) or not isinstance(given.get("role"), str):
+        raise InvalidArgumentError("Each message must be a dict with a role, as in {'role': 'user', 'content': 'Hi'}.")
+    message = dict(given)
+    if isinstance(calls := message.get("tool_calls"), list) and calls:
+        message["tool_calls"] = [_parse_arguments(call) for call in calls]
+        message["content"] = message.get("content") or ""
+    content = message.get("content")
+    if isinstance(content, list | tuple):
+        if not all(
+            isinstance(p, Mapping) and p.get("type") == "text" and isinstance(p.get("text"), str) for p in content
+        ):
+            raise InvalidArgumentError("The model takes only text: each part must be {'type': 'text', 'text': ...}.")
+    elif not isinstance(content, str):
+        raise InvalidArgumentError(f"The {message['role']} message needs a content: a string, or a list of text parts.")
+    return message
+
+
+def _replace_parts(messages: list[Message], replace: Callable[[Any], object]) -> list[Message]:
+    return [m if isinstance(m["content"], str) else m | {"content": replace(m["content"])} for m in messages]
+
+
+def _reads_parts(render: Callable[[list[Message]], str], messages: list[Message]) -> bool:
+    """Most templates expect strings. Given a list of parts they fail, leave it out, or print it as data."""
+    mark = "\ue000part\ue000"
+    marked = _replace_parts(messages, lambda _: [{"type": "text", "text": mark}] * 2)
+    try:
+        text = render(marked)
+    except InvalidArgumentError:
+        return False
+    expected = 2 * sum(not isinstance(message["content"], str) for message in messages)
+    return text.count(mark) == expected and not re.search(f'"text": ?"{mark}', text)
+
+
+class ChatTemplate:
+    def __init__(self, folder: Path, config: Mapping[str, Any], special_tokens: Mapping[str, str]) -> None:
+        self._defaults = {**special_tokens, "tools": None, "documents": None, "add_generation_prompt": True}
+        sources = _find_sources(folder, config)
+        if "default" not in sources:
+            raise BadModelError(
+                f"{folder} has no default chat template; it may be a base model. Give it plain text with `run --raw` "
+                "or generate(), use its Instruct version, or add a chat_template.jinja."
+            )
+        try:
+            self._templates = {
+                name: _JINJA.from_string(sources[name]) for name in sources.keys() & {"default", "tool_use"}
+            }
+        except jinja2.TemplateSyntaxError as error:
+            raise BadModelError(
+                f"The chat template in {folder} is faulty at line {error.lineno}: {error.message}"
+            ) from None
+
+    def render(self, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any] | None = None) -> str:
+        """The prompt for the assistant's next turn. `variables` reach the template: tools, enable_thinking, ..."""
+        if isinstance(messages, str) or not isinstance(messages, Sequence) or not messages:
+            raise InvalidArgumentError("A chat is a list of messages, as in [{'role': 'user', 'content': 'Hi'}].")
+        if not isinstance(variables, Mapping | None):
+            raise InvalidArgumentError("chat_template_kwargs must be a dict, as in {'enable_thinking': False}.")
+        context = {**self._defaults, **(variables or {})}
+        with_tools = context["tools"] is not None and "tool_use" in self._templates
+        template = self._templates["tool_use" if with_tools else "default"]
+
+        def run(conversation: list[Message]) -> str:
+            try:
+                return template.render(context, messages=conversation)
+            except Exception as error:  # a template can fail in any way that a Python expression can
+                raise InvalidArgumentError(f"The model's chat template failed on these messages: {error}") from None
+
+        conversation = [_normalise(message) for message in messages]
+        joined = _replace_parts(conversation, lambda parts: "\n".join(part["text"] for part in parts))
+        return run(conversation if joined == conversation or _reads_parts(run, conversation) else joined)
