@@ -1,0 +1,50 @@
+# Adds the CPU's kernels to anywarp_core. Only simd/build.cpp is compiled for more than the baseline, once for each
+# instruction set; device/cpu/isa.cpp checks the same features before any of it runs.
+get_filename_component(anywarp_root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
+
+file(GLOB cpu_kernel_sources CONFIGURE_DEPENDS "${anywarp_root}/src/kernels/cpu/*.cpp")
+target_sources(anywarp_core PRIVATE ${cpu_kernel_sources})
+
+# Builds simd/build.cpp over the vector layer `header` into `library`, where it defines k<name>Primitives.
+function(anywarp_add_simd_build library name header intrinsics)
+  string(TOLOWER "simd_${name}" build)
+  add_library(anywarp_${build} OBJECT "${anywarp_root}/src/kernels/cpu/simd/build.cpp")
+  target_include_directories(anywarp_${build} PRIVATE "${anywarp_root}/src")
+  target_compile_features(anywarp_${build} PRIVATE cxx_std_20)
+  target_compile_definitions(anywarp_${build} PRIVATE
+    ANYWARP_SIMD_BUILD=${build}
+    ANYWARP_SIMD_TABLE=k${name}Primitives
+    ANYWARP_SIMD_HEADER="kernels/cpu/simd/${header}"
+    ANYWARP_SIMD_INTRINSICS="${intrinsics}")
+  # Optimised in every configuration: unoptimised vector code is too slow even for tests.
+  target_compile_options(anywarp_${build} PRIVATE -O2 -fno-strict-aliasing ${ARGN})
+  set_target_properties(anywarp_${build} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_sources(${library} PRIVATE $<TARGET_OBJECTS:anywarp_${build}>)
+endfunction()
+
+anywarp_add_simd_build(anywarp_core Portable portable.h "" -ffp-contract=fast)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  anywarp_add_simd_build(anywarp_core Avx2 avx2.h immintrin.h ${avx2_flags})
+  anywarp_add_simd_build(anywarp_core Avx512 avx512.h immintrin.h ${avx512_flags})
+  anywarp_add_simd_build(anywarp_core Avx512Bf16 avx512.h immintrin.h ${avx512_flags} -mavx512bf16
+    -DANYWARP_SIMD_BFLOAT16_DOT)
+endif()
+
+# The same source over SIMDe, so that any machine tests every instruction set.
+if(ANYWARP_BUILD_TESTS)
+  find_path(SIMDE_INCLUDE_DIR simde/x86/avx2.h)
+  if(NOT SIMDE_INCLUDE_DIR)
+    message(FATAL_ERROR "The tests need SIMDe. Install libsimde-dev, or set SIMDE_INCLUDE_DIR.")
+  endif()
+  add_library(anywarp_cpu_emulated STATIC)
+  set_target_properties(anywarp_cpu_emulated PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_libraries(anywarp_cpu_emulated PRIVATE anywarp_core)
+  set(emulation "${anywarp_root}/tests/cpp/kernels/emulated_intrinsics.h"
+    -O1 -g0 -Wno-psabi -DANYWARP_SIMD_ROLLED "-idirafter${SIMDE_INCLUDE_DIR}")
+  anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx2 avx2.h ${emulation})
+  anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx512 avx512.h ${emulation})
+  anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx512Bf16 avx512.h ${emulation} -DANYWARP_SIMD_BFLOAT16_DOT)
+endif()

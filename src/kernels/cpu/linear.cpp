@@ -1,0 +1,187 @@
+// x is first cut into tiles. A task then takes a run of strips and a block of tiles through the columns, one block of
+// weights at a time, and prefetches the next block while it multiplies this one. Decoding is the case of one tile,
+// where the blocks follow each other in memory and the weights stream through once.
+#include <algorithm>
+
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/packed_matrix.h"
+#include "kernels/cpu/primitives.h"
+#include "kernels/cpu/scratch.h"
+
+namespace anywarp::cpu {
+namespace {
+
+// A task's sums and one block of its activations stay in the second cache, and a block of weights in the first.
+constexpr int64_t kBlockTokens = 22 * kMaxTileTokens;
+constexpr int64_t kGroupStrips = 4;          // share each block of activations
+constexpr int64_t kBlockOperandBytes = 512;  // of one token
+constexpr int64_t kStreamCols = 64;
+
+// From this many tokens on, it pays to decode a block of weights once rather than in every tile.
+constexpr int64_t kManyTokens = 4 * kMaxTileTokens;
+
+constexpr int64_t kStreamTasksPerThread = 16;
+constexpr int64_t kBlockedTasksPerThread = 4;
+
+struct alignas(kLineBytes) ThreadScratch {
+  float sums[kGroupStrips][kBlockTokens * kStripRows];
+  float decoded[kStripPanels][kBlockOperandBytes / sizeof(float) * kPanelRows];
+};
+
+struct Scratch {
+  Scratch(const Linear& linear, int threads, ScratchCutter cutter)
+      : of_thread(cutter.take<ThreadScratch>(threads)),
+        tiles(
+            cutter.take<std::byte>(linear.tokens * MatrixLayout(linear.weight).padded_cols * size_of(DType::kFloat32))),
+        bytes(cutter.used()) {}
+
+  ThreadScratch* of_thread;
+  std::byte* tiles;
+  int64_t bytes;
+};
+
+struct Range {
+  int64_t begin;
+  int64_t end;
+};
+
+// One of `parts` nearly equal parts of [0, count).
+Range part_of(int64_t count, int64_t parts, int64_t part) { return {count * part / parts, count * (part + 1) / parts}; }
+
+class Product {
+ public:
+  Product(const Runner& runner, const Linear& linear)
+      : linear_(linear),
+        layout_(linear.weight),
+        primitives_(primitives_of(runner.isa)),
+        stored_(of_type(primitives_, linear.weight.dtype)),
+        scratch_(linear, runner.pool.size(), ScratchCutter(runner.scratch)),
+        tiles_(ceil_div(linear.tokens, primitives_.tile_tokens)),
+        streams_(linear.tokens <= kMaxTileTokens),
+        block_cols_(streams_ ? kStreamCols : kBlockOperandBytes / size_of(stored_.operand)),
+        col_bytes_(panel_bytes(linear.weight.dtype, 1)) {}
+
+  void run(ThreadPool& pool) const {
+    pool.run(tiles_, [&](int64_t tile, int /*thread*/) { store_tile(tile); });
+
+    // Tokens are cut finer than the cache needs only where there are too few strips to go round.
+    const int64_t wanted = pool.size() * (streams_ ? kStreamTasksPerThread : kBlockedTasksPerThread);
+    const int64_t row_parts = std::min(layout_.strips, wanted);
+    const int64_t token_parts = std::max(ceil_div(linear_.tokens, kBlockTokens),
+                                         std::min(ceil_div(wanted, row_parts), linear_.tokens / kManyTokens));
+    pool.run(token_parts * row_parts, [&](int64_t task, int thread) {
+      run_task(part_of(layout_.strips, row_parts, task % row_parts), part_of(tiles_, token_parts, task / row_parts),
+               scratch_.of_thread[thread]);
+    });
+  }
+
+ private:
+  int64_t first_token(int64_t tile) const { return tile * primitives_.tile_tokens; }
+
+  int tokens_in(int64_t tile) const {
+    return static_cast<int>(std::min<int64_t>(primitives_.tile_tokens, linear_.tokens - first_token(tile)));
+  }
+
+  std::byte* tile_at(int64_t tile, int64_t col) const {
+    return scratch_.tiles +
+           (first_token(tile) * layout_.padded_cols + tokens_in(tile) * col) * size_of(stored_.operand);
+  }
+
+  const std::byte* weights_at(int64_t strip, int64_t col) const {
+    return static_cast<const std::byte*>(linear_.weight.data) + strip * kStripPanels * layout_.panel_stride +
+           col * col_bytes_;
+  }
+
+  void store_tile(int64_t tile) const {
+    const int64_t cols = linear_.weight.cols;
+    for (int64_t token = 0; token < tokens_in(tile); ++token) {
+      const float* x = linear_.x + (first_token(tile) + token) * cols;
+      const float scale = linear_.gain != nullptr ? primitives_.inverse_rms(x, cols, linear_.eps) : 1;
+      stored_.store_operand(tile_at(tile, 0) + token * kLineBytes, tokens_in(tile), x, scale, linear_.gain, cols);
+    }
+  }
+
+  void run_task(Range strips, Range tiles, ThreadScratch& scratch) const {
+    const int64_t group = streams_ ? 1 : kGroupStrips;
+    for (int64_t first = strips.begin; first < strips.end; first += group) {
+      const int64_t end = std::min(first + group, strips.end);
+      for (int64_t col = 0; col < layout_.padded_cols; col += block_cols_) {
+        for (int64_t strip = first; strip < end; ++strip) {
+          const std::byte* next = strip + 1 < end                           ? weights_at(strip + 1, col)
+                                  : col + block_cols_ < layout_.padded_cols ? weights_at(first, col + block_cols_)
+                                  : end < strips.end                        ? weights_at(end, 0)
+                                                                            : weights_at(strip, col);
+          multiply_block(scratch.sums[strip - first], tiles, weights_at(strip, col), col, next, scratch);
+        }
+      }
+      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile)
+        for (int64_t strip = first; strip < end; ++strip)
+          store_output(scratch.sums[strip - first] + first_token(tile - tiles.begin) * kStripRows, tile, strip);
+    }
+  }
+
+  void multiply_block(float* sums, Range tiles, const std::byte* block, int64_t col, const std::byte* next,
+                      ThreadScratch& scratch) const {
+    const int64_t tile_count = tiles.end - tiles.begin;
+    const TypePrimitives* type = &stored_;
+    TileProduct product{.sums = sums,
+                        .accumulate = col > 0,
+                        .x = nullptr,
+                        .strip = block,
+                        .panel_stride = layout_.panel_stride,
+                        .cols = std::min(block_cols_, layout_.padded_cols - col),
+                        .ahead = {next, next + layout_.panel_stride},
+                        .ahead_step = ceil_div(2 * col_bytes_, tile_count)};
+    if (linear_.tokens >= kManyTokens && stored_.operand != linear_.weight.dtype) {
+      for (int panel = 0; panel < kStripPanels; ++panel)
+        stored_.decode_panel(scratch.decoded[panel], block + panel * layout_.panel_stride, product.cols);
+      type = &of_type(primitives_, DType::kFloat32);
+      product.strip = reinterpret_cast<const std::byte*>(scratch.decoded);
+      product.panel_stride = sizeof scratch.decoded[0];
+    }
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+      product.x = tile_at(tile, col);
+      type->multiply[tokens_in(tile) - 1](product);
+      product.sums += int64_t{tokens_in(tile)} * kStripRows;
+      for (const std::byte*& ahead : product.ahead) ahead += product.cols / 2 * product.ahead_step;
+    }
+  }
+
+  void store_output(const float* sums, int64_t tile, int64_t strip) const {
+    const bool gated = linear_.weight.gated;
+    const int64_t panel_sums = int64_t{tokens_in(tile)} * kPanelRows;
+    const int64_t end = std::min((strip + 1) * layout_.strip_outputs, layout_.outputs);
+    for (int64_t row = strip * layout_.strip_outputs; row < end; row += kPanelRows, sums += panel_sums) {
+      const float* bias = linear_.bias != nullptr ? linear_.bias + row : nullptr;
+      primitives_.store_output({.out = linear_.out + first_token(tile) * layout_.outputs + row,
+                                .out_stride = layout_.outputs,
+                                .tokens = tokens_in(tile),
+                                .width = static_cast<int>(std::min<int64_t>(kPanelRows, end - row)),
+                                .accumulate = linear_.accumulate,
+                                .sums = sums,
+                                .bias = bias,
+                                .up = gated ? sums + panel_sums : nullptr,
+                                .up_bias = gated && bias != nullptr ? bias + layout_.outputs : nullptr});
+    }
+  }
+
+  const Linear& linear_;
+  MatrixLayout layout_;
+  const Primitives& primitives_;
+  const TypePrimitives& stored_;
+  Scratch scratch_;
+  int64_t tiles_;
+  bool streams_;
+  int64_t block_cols_;
+  int64_t col_bytes_;  // of a panel
+};
+
+}  // namespace
+
+int64_t scratch_bytes(const Linear& linear, int threads) { return Scratch(linear, threads, ScratchCutter()).bytes; }
+
+void run(const Runner& runner, const Linear& linear) {
+  if (linear.tokens > 0 && linear.weight.rows > 0) Product(runner, linear).run(runner.pool);
+}
+
+}  // namespace anywarp::cpu

@@ -1,0 +1,89 @@
+// The inner loops, compiled once per instruction set from simd/. Blocking and threading are ordinary code above them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/dtype.h"
+#include "device/cpu/isa.h"
+#include "kernels/cpu/panel.h"
+
+namespace anywarp::cpu {
+
+// sums (+)= x strip^T, for one tile of tokens. Each sum takes its terms in column order, whatever the tile's size.
+struct TileProduct {
+  float* sums;  // [kStripPanels][tokens][kPanelRows]
+  bool accumulate;
+  const std::byte* x;  // a tile of the weight type's operand type
+  const std::byte* strip;
+  int64_t panel_stride;  // bytes
+  int64_t cols;          // even
+  // Weights that are needed next. For each pair of columns, the product prefetches here and moves on by `ahead_step`.
+  const std::byte* ahead[kStripPanels];
+  int64_t ahead_step;
+};
+
+// out (+)= sums + bias, or silu(sums + bias) * (up + up_bias), for one panel and one tile of tokens.
+struct TileOutput {
+  float* out;
+  int64_t out_stride;  // floats from token to token
+  int tokens;
+  int width;  // at most kPanelRows
+  bool accumulate;
+  const float* sums;
+  const float* bias;  // optional
+  const float* up;    // optional
+  const float* up_bias;
+};
+
+// What online softmax keeps for one query. Scores are in powers of two.
+struct SoftmaxState {
+  float peak;   // the largest score so far
+  float total;  // of 2^(score - peak)
+};
+
+// One query's step of online softmax. The pointers are to its first line in tiles of `tokens` queries.
+struct SoftmaxStep {
+  SoftmaxState* state;
+  float* scores;       // spoilt
+  std::byte* weights;  // receives 2^(score - peak) in the operand type, and zero for a key that is not visible
+  float* sums;         // the weighted values so far, rescaled to the new peak
+  int tokens;
+  int keys;  // a multiple of kStripRows
+  int visible;
+  int sum_lines;
+};
+
+// What depends on a stored type.
+struct TypePrimitives {
+  DType operand;  // the type that activations take to be multiplied by it: float32, or bfloat16 for vdpbf16ps
+  void (*multiply[kMaxTileTokens])(const TileProduct& product);  // [tokens - 1]
+  void (*decode_panel)(float* out, const std::byte* panel, int64_t cols);
+  // Writes one token of a tile: x * scale * gain (optional), padded with zeros to kColumnAlignment.
+  void (*store_operand)(std::byte* first_line, int tokens, const float* x, float scale, const float* gain,
+                        int64_t cols);
+  void (*softmax)(const SoftmaxStep& step);
+  void (*widen)(float* out, const void* in, int64_t count);
+  void (*narrow)(void* out, const float* in, int64_t count);
+};
+
+struct Primitives {
+  int tile_tokens;          // the most whose sums fit in registers; divides kMaxTileTokens
+  TypePrimitives types[3];  // by DType
+  void (*store_output)(const TileOutput& output);
+  void (*add)(float* out, const float* a, const float* b, int64_t count);
+  void (*swiglu)(float* out, const float* gate, const float* up, int64_t count);
+  float (*inverse_rms)(const float* x, int64_t count, float eps);
+  void (*scale)(float* out, const float* x, float scale, const float* gain, int64_t count);
+  void (*rotate)(float* out, const float* x, const float* angles, int head_dim);
+  int64_t (*argmax)(const float* x, int64_t count, bool* finite);
+  uint32_t (*read)(const std::byte* data, int64_t bytes);  // returns a checksum, so that the reads are made
+};
+
+const Primitives& primitives_of(Isa isa);
+const TypePrimitives& of_type(const Primitives& primitives, DType dtype);
+
+// For tests, which emulate an instruction set that the machine lacks. Returns what was in use. Not thread-safe.
+const Primitives* replace_primitives(Isa isa, const Primitives* primitives);
+
+}  // namespace anywarp::cpu

@@ -1,0 +1,49 @@
+#include <algorithm>
+
+#include "core/math.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/primitives.h"
+
+namespace anywarp::cpu {
+
+void widen(Isa isa, float* out, const void* in, DType dtype, int64_t count) {
+  of_type(primitives_of(isa), dtype).widen(out, in, count);
+}
+
+void narrow(Isa isa, void* out, DType dtype, const float* in, int64_t count) {
+  of_type(primitives_of(isa), dtype).narrow(out, in, count);
+}
+
+void add(Isa isa, float* out, const float* a, const float* b, int64_t count) {
+  primitives_of(isa).add(out, a, b, count);
+}
+
+void swiglu(Isa isa, float* out, const float* gate, const float* up, int64_t count) {
+  primitives_of(isa).swiglu(out, gate, up, count);
+}
+
+void rms_norm(Isa isa, float* out, const float* x, const float* gain, int64_t count, float eps) {
+  const Primitives& primitives = primitives_of(isa);
+  primitives.scale(out, x, primitives.inverse_rms(x, count, eps), gain, count);
+}
+
+void rotate(Isa isa, float* out, const float* x, const float* angles, int head_dim) {
+  primitives_of(isa).rotate(out, x, angles, head_dim);
+}
+
+Peak argmax(Isa isa, const float* x, int64_t count) {
+  Peak peak;
+  peak.index = primitives_of(isa).argmax(x, count, &peak.finite);
+  return peak;
+}
+
+void read_memory(const Runner& runner, const void* data, int64_t bytes) {
+  constexpr int64_t kTaskBytes = 2 << 20;
+  const Primitives& primitives = primitives_of(runner.isa);
+  runner.pool.run(ceil_div(bytes, kTaskBytes), [&](int64_t task, int /*thread*/) {
+    const int64_t offset = task * kTaskBytes;
+    primitives.read(static_cast<const std::byte*>(data) + offset, std::min(kTaskBytes, bytes - offset));
+  });
+}
+
+}  // namespace anywarp::cpu

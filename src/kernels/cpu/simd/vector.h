@@ -1,0 +1,91 @@
+// The vector layer. An instruction set's header gives the types, whose operators are the compiler's, and the few
+// operations that have no operator; max(a, b) is b if either is NaN. The rest is built from those here.
+//
+// Everything under simd/ lives in a namespace of its build, and calls no inline function or template from outside it,
+// the standard library's included: the linker keeps one copy of such a function, perhaps one that an old CPU cannot
+// run.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include ANYWARP_SIMD_HEADER
+
+// Sums stay in registers only if their loops are unrolled. Under emulation or sanitizers that only slows the compiler.
+#if defined(ANYWARP_SIMD_ROLLED) || defined(__SANITIZE_ADDRESS__)
+#define ANYWARP_UNROLL _Pragma("GCC unroll 1")
+#else
+#define ANYWARP_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace anywarp::cpu::ANYWARP_SIMD_BUILD {
+
+constexpr float kInfinity = __builtin_inff();
+constexpr float kLog2E = 1.44269504F;
+
+constexpr int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// The first `count` lanes, at any alignment. The others load as zero.
+template <class Vector = Floats>
+inline Vector load(const void* from, int64_t count = kLanes) {
+  Vector vector{};
+  std::memcpy(&vector, from, count * sizeof vector[0]);
+  return vector;
+}
+
+template <class Vector>
+inline void store(void* to, Vector vector, int64_t count = kLanes) {
+  std::memcpy(to, &vector, count * sizeof vector[0]);
+}
+
+// Calls body(index, lanes) over [0, count). Only the last call can have fewer than kLanes.
+template <class Body>
+[[gnu::flatten]] inline void for_each_vector(int64_t count, const Body& body) {
+  int64_t index = 0;
+  for (; index + kLanes <= count; index += kLanes) body(index, kLanes);
+  if (index < count) body(index, (count - index) % kLanes);
+}
+
+inline Floats broadcast(float value) { return value - Floats{}; }
+
+template <class Combine>
+inline float reduce(Floats x, const Combine& combine) {
+  ANYWARP_UNROLL
+  for (int half = kLanes / 2; half > 0; half /= 2) {
+    Floats partner = x;
+    ANYWARP_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) partner[lane] = x[lane ^ half];
+    x = combine(x, partner);
+  }
+  return x[0];
+}
+
+inline float sum_of(Floats x) {
+  return reduce(x, [](Floats a, Floats b) { return a + b; });
+}
+
+inline float max_of(Floats x) {
+  return reduce(x, [](Floats a, Floats b) { return max(a, b); });
+}
+
+// 2^x for x <= 0, within 2e-7 of it. Zero from -127 down, and NaN for NaN.
+inline Floats exp2(Floats x) {
+  constexpr float kRounder = 0x1.8p23F + 127;  // adding it leaves round(x) + 127 in the low bits
+  x = max(broadcast(-127), x);
+  const Floats rounded = x + kRounder;
+  const Floats fraction = x - (rounded - kRounder);
+  Floats power = broadcast(1.3264727e-3F);
+  power = multiply_add(power, fraction, broadcast(9.6715129e-3F));
+  power = multiply_add(power, fraction, broadcast(5.5507337e-2F));
+  power = multiply_add(power, fraction, broadcast(2.4022242e-1F));
+  power = multiply_add(power, fraction, broadcast(6.9314698e-1F));
+  power = multiply_add(power, fraction, broadcast(1));
+  return power * Floats(Words(rounded) << 23);
+}
+
+inline Floats silu(Floats x) {
+  const Floats small = exp2(Floats(Words(x * kLog2E) | 0x80000000));  // e^-|x|
+  return (x < 0 ? x * small : x) / (1 + small);
+}
+
+}  // namespace anywarp::cpu::ANYWARP_SIMD_BUILD
