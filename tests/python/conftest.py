@@ -1,15 +1,32 @@
+import dataclasses
 import functools
+import shutil
 
 import pytest
 
 from support import trained
 from support.random_models import RANDOM_MODELS
+from support.texts import TOY_VOCAB, write_tokenizer
 
 
 @pytest.fixture(scope="session")
 def random_model(tmp_path_factory):
     """Gives the folder of one of RANDOM_MODELS by name. Tests share it, so they must not change it."""
     return functools.cache(lambda name: RANDOM_MODELS[name].write(tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="session")
+def toy_model(tmp_path_factory):
+    """Random weights behind a byte-level tokenizer: its answers are full of broken characters."""
+    extra = {"max_position_embeddings": 32768}
+    model = dataclasses.replace(RANDOM_MODELS["llama"], vocab=TOY_VOCAB, extra=extra)
+    return write_tokenizer(model.write(tmp_path_factory.mktemp("toy")))
+
+
+@pytest.fixture
+def toy_copy(toy_model, tmp_path):
+    """One that a test may change, under an awkward name."""
+    return shutil.copytree(toy_model, tmp_path / "模型 [red] é")
 
 
 @pytest.fixture(scope="session")

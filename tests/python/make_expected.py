@@ -4,6 +4,7 @@ Needs PyTorch and transformers 5, which the tests do not:  python tests/python/m
 """
 
 import dataclasses
+import functools
 import json
 import tempfile
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 import transformers
 
-from support import trained
+from support import texts, trained
 from support.random_models import RANDOM_MODELS
 
 HALVES = ("float16", "bfloat16")
@@ -32,6 +33,11 @@ SLICE_TEXT = (
 
 def load(folder, dtype="float32"):
     return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
+
+
+def load_tokenizer(folder):
+    # AutoTokenizer would rebuild it from its class's defaults, and lose SmolLM2's rule for digits.
+    return transformers.PreTrainedTokenizerFast.from_pretrained(folder)
 
 
 def logits_of(model, tokens):
@@ -108,8 +114,7 @@ def write_logits(source, scratch):
         if model.magnify:
             assert min(peaks(folder, model.tokens())) > 2 * 65504
 
-    # AutoTokenizer would rebuild the tokenizer from the class's defaults; this one follows tokenizer.json.
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(source)
+    tokenizer = load_tokenizer(source)
 
     def chat_ids(text):
         return tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True).input_ids
@@ -127,7 +132,25 @@ def write_logits(source, scratch):
     save("trained", {"slice_text_ids": text_ids, "answers": answers})
 
 
+def write_texts(source, scratch):
+    folders = {
+        "trained": source,
+        "byte-level": texts.write_tokenizer(scratch / "byte-level", "byte-level", chat_template=texts.RICH_TEMPLATE),
+        "sentencepiece": texts.write_tokenizer(scratch / "sentencepiece", "sentencepiece"),
+    }
+    results = {}
+    for kind, folder in folders.items():
+        tokenizer = load_tokenizer(folder)
+        results[f"{kind} ids"] = [tokenizer(text).input_ids for text in texts.CORPUS]
+        results[f"{kind} decoded"] = [tokenizer.decode(ids) for ids in results[f"{kind} ids"]]
+        for name, (messages, variables) in texts.CHATS.items():
+            apply = functools.partial(tokenizer.apply_chat_template, messages, add_generation_prompt=True, **variables)
+            results[f"{kind} {name}"] = {"text": apply(tokenize=False), "ids": apply().input_ids}
+    save("texts", results)
+
+
 if __name__ == "__main__":
     transformers.logging.disable_progress_bar()
     with torch.no_grad(), tempfile.TemporaryDirectory() as scratch:
         write_logits(trained.download(), Path(scratch))
+        write_texts(trained.download(), Path(scratch))

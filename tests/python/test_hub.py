@@ -1,0 +1,135 @@
+"""Hub names, against a local server. huggingface_hub reads its variables once, so each case is a new process."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from anywarp import BadModelError, UnsupportedError
+from anywarp.hub import resolve
+from support.commands import anywarp_cli
+from support.hub_server import NAME, HubServer
+
+SHARD = "model-00002-of-00002.safetensors"
+UNNEEDED = ["README.md", "pytorch_model.bin", "consolidated.safetensors", "onnx/config.json", "original/a.safetensors"]
+both_hubs = pytest.mark.parametrize("hub", ["huggingface", "modelscope"])
+
+
+@pytest.fixture
+def server(toy_model, tmp_path, monkeypatch):
+    hub = HubServer({file.name: file.read_bytes() for file in toy_model.iterdir()} | dict.fromkeys(UNNEEDED, b"spare"))
+    for name in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_TOKEN", "MODELSCOPE_API_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    variables = {"HF_ENDPOINT": hub.url, "MODELSCOPE_ENDPOINT": hub.url, "no_proxy": "127.0.0.1"}
+    variables |= {name: tmp_path / name for name in ("HF_HOME", "HF_HUB_CACHE", "MODELSCOPE_CACHE")}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(tmp_path)
+    yield hub
+    hub.stop()
+
+
+def run(model, hub="huggingface", **options):
+    flags = ["--device=cpu", "--temperature=0", "--max-tokens=12", f"--hub={hub}"]
+    return anywarp_cli("run", model, "-p", "Hi", *flags, **options)
+
+
+@both_hubs
+def test_downloads_what_is_needed_once_then_works_offline(server, toy_model, hub):
+    expected = run(toy_model).stdout
+    assert not server.requests
+    assert run(NAME, hub).stdout == expected
+    assert run(NAME, hub).stdout == expected
+    assert sorted(name for name, _ in server.downloads) == sorted(file.name for file in toy_model.iterdir())
+    server.hanging = True
+    assert run(NAME, hub).stdout == expected
+    server.stop()
+    assert run(NAME, hub).stdout == expected
+
+
+@both_hubs
+def test_a_new_revision_fetches_only_what_changed(server, hub):
+    before = run(NAME, hub).stdout
+    server.files["tokenizer_config.json"] = server.files["tokenizer_config.json"].replace(b"assistant:", b"assistant?")
+    server.downloads.clear()
+    after = run(NAME, hub).stdout
+    assert after != before
+    assert server.downloads == [("tokenizer_config.json", 0)]
+    server.stop()
+    assert run(NAME, hub).stdout == after
+
+
+@both_hubs
+@pytest.mark.parametrize("fault", ["refuses", "hangs"])
+def test_an_unreachable_hub_fails_within_ten_seconds(server, monkeypatch, hub, fault):
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1000")
+    server.hanging = True
+    if fault == "refuses":
+        server.stop()
+    start = time.monotonic()
+    message = run(NAME, hub, status=1).stderr
+    assert time.monotonic() - start < 10
+    assert "HF_ENDPOINT" in message
+    assert ("--hub modelscope" if hub == "huggingface" else "--hub huggingface") in message
+
+
+@both_hubs
+def test_unknown_name(server, hub):
+    assert "Check the name" in run("toy-org/absent", hub, status=1).stderr
+
+
+@both_hubs
+def test_an_incomplete_cache_is_not_a_model(server, tmp_path, hub):
+    run(NAME, hub)
+    next(tmp_path.rglob(SHARD)).unlink()
+    server.stop()
+    assert "Cannot download" in run(NAME, hub, status=1).stderr
+
+
+@both_hubs
+def test_random_weights_download_only_the_config(server, hub):
+    result = anywarp_cli("bench", NAME, "--random-weights", "-p4", "-n0", "--device=cpu", "--json", "--hub", hub)
+    assert json.loads(result.stdout)["prefill_tokens_per_s"] > 0
+    assert server.downloads == [("config.json", 0)]
+
+
+def test_modelscope_resumes_and_verifies(server):
+    server.faults[SHARD] = lambda data: data[::-1]
+    assert "damaged" in run(NAME, "modelscope", status=1).stderr
+    server.faults[SHARD] = lambda data: data[:1000]
+    assert "resume" in run(NAME, "modelscope", status=1).stderr
+    server.faults.clear()
+    assert (resolve(NAME, "modelscope") / SHARD).read_bytes() == server.files[SHARD]
+    assert [start for name, start in server.downloads if name == SHARD] == [0, 0, 1000]
+
+
+def test_a_repository_without_safetensors(server):
+    server.files = {name: data for name, data in server.files.items() if "safetensors" not in name}
+    with pytest.raises(UnsupportedError, match="safetensors"):
+        resolve(NAME, "modelscope")
+    assert not server.downloads
+
+
+def test_an_existing_path_wins(server, toy_model):
+    shutil.copytree(toy_model, NAME)
+    assert resolve(NAME, "modelscope") == Path(NAME)
+    assert not server.requests
+
+
+def test_cache_folders_are_followed(server, toy_model, tmp_path):
+    assert run(NAME).stdout == run(tmp_path / "HF_HUB_CACHE/models--toy-org--Toy-0.1B").stdout
+    assert resolve(NAME, "modelscope") == resolve(tmp_path / "MODELSCOPE_CACHE/models/toy-org--Toy-0.1B")
+    older = shutil.copytree(toy_model, tmp_path / "MODELSCOPE_CACHE/hub/models/toy-org/Toy-0___1B")
+    assert resolve(NAME, "modelscope") == resolve(older.with_name("Toy-0.1B")) == older
+
+
+def test_mistyped_paths(server, tmp_path):
+    (tmp_path / "models/qwen").mkdir(parents=True)
+    for model in ("./models/qwn", Path("models/qwn"), f"{tmp_path}/models/qwn", "models/qwn/"):
+        with pytest.raises(BadModelError, match=r"no file or folder .*Did you mean .*models/qwen\?"):
+            resolve(model, "modelscope")
+    assert not server.requests
+    with pytest.raises(BadModelError, match=r"Did you mean models/qwen\? It was also tried as a hub name"):
+        resolve("models/qwn", "modelscope")
