@@ -1,0 +1,48 @@
+# make run        set up, build, download a small chat model and print its answer
+#                 MODEL=folder or org/name   PROMPT=text   HUB=modelscope   ARGS='--device cpu'
+# make test       the covering set of tests
+# make test-full  every combination
+# make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
+# make setup      only the system packages and .venv, with the linters
+
+MODEL =
+PROMPT = In two sentences, why is the sky blue?
+HUB = huggingface
+export MODEL PROMPT HUB
+
+CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
+PYTEST = .venv/bin/python -m pytest
+
+.PHONY: run build setup build-tests test test-full test-gpu clean
+
+run: build
+	@model=$${MODEL:-$$(.venv/bin/python scripts/setup_model.py "$$HUB")} && \
+	.venv/bin/anywarp run "$$model" --hub "$$HUB" -p "$$PROMPT" --max-tokens 512 \
+	  --chat-template-kwargs '{"enable_thinking": false}' $(ARGS)
+
+build:
+	@scripts/setup.sh run >&2
+	@test -f build/build.ninja || $(CONFIGURE) >&2
+	@cmake --build build >&2
+
+setup:
+	@scripts/setup.sh dev
+
+build-tests: setup
+	$(CONFIGURE) -DANYWARP_BUILD_TESTS=ON
+	cmake --build build
+
+test test-full test-gpu: export ANYWARP_CACHE_DIR = $(CURDIR)/build/kernel-cache
+test test-full test-gpu: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
+test-full: export ANYWARP_TEST_FULL = 1
+test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
+test-gpu: PYTEST += tests/python/test_parity.py tests/python/test_trained.py
+
+# The C++ tests compile every kernel with the NVRTC in .venv, which needs no card.
+test test-full test-gpu: build-tests
+	ANYWARP_LIBRARY_PATH="$$ANYWARP_LIBRARY_PATH$$(printf ':%s' "$$PWD"/.venv/lib/python*/site-packages/nvidia/*/lib)" \
+	  ctest --test-dir build --output-on-failure --no-tests=error
+	$(PYTEST)
+
+clean:
+	rm -rf build dist .venv
