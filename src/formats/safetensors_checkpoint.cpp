@@ -8,6 +8,7 @@
 #include "formats/config_json.h"
 #include "formats/model_folder.h"
 #include "formats/safetensors.h"
+#include "kernels/cpu/kernels.h"
 
 namespace anywarp {
 namespace {
@@ -16,6 +17,15 @@ namespace {
 bool is_derived(std::string_view name) {
   return name.ends_with("rotary_emb.inv_freq") || name.ends_with("rotary_emb.cos_cached") ||
          name.ends_with("rotary_emb.sin_cached") || name.ends_with(".position_ids");
+}
+
+// Throws if narrowing to 16 bits made a finite value infinite.
+void refuse_overflow(const StoredTensor& tensor, std::span<const float> values, const uint16_t* narrowed, DType dtype) {
+  const uint16_t infinity = dtype == DType::kFloat16 ? 0x7c00 : 0x7f80;
+  for (size_t i = 0; i < values.size(); ++i)
+    if ((narrowed[i] & 0x7fff) == infinity && std::isfinite(values[i]))
+      throw Error(Status::kNumeric, "Tensor {} holds {}, which is too large for {}. Use --dtype {}.", tensor.name,
+                  values[i], dtype, tensor.dtype);
 }
 
 class SafetensorsCheckpoint final : public Checkpoint {
@@ -67,11 +77,13 @@ class SafetensorsCheckpoint final : public Checkpoint {
 
     for (int64_t done = 0; done < count; done += kPieceElements) {
       const int64_t piece = std::min(kPieceElements, count - done);
-      float raw[kPieceElements];
-      tensor.file->read(tensor.offset + (first + done) * width, piece * width, raw);
+      float values[kPieceElements];
+      tensor.file->read(tensor.offset + (first + done) * width, piece * width, values);
+      cpu::widen(isa_, values, values, tensor.dtype, piece);
       void* const to = static_cast<std::byte*>(out) + done * size_of(dtype);
-      convert(to, dtype, raw, tensor.dtype, piece);
-      if (dtype != DType::kFloat32) refuse_overflow(stored.name, to, dtype, raw, tensor.dtype, piece);
+      cpu::narrow(isa_, to, dtype, values, piece);
+      if (dtype != DType::kFloat32)
+        refuse_overflow(stored, {values, values + piece}, static_cast<const uint16_t*>(to), dtype);
     }
   }
 
@@ -103,18 +115,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
     }
   }
 
-  // Throws if narrowing to 16 bits made a finite value infinite.
-  static void refuse_overflow(const std::string& name, const void* narrowed, DType dtype, const void* source,
-                              DType source_dtype, int64_t count) {
-    const uint16_t infinity = dtype == DType::kFloat16 ? 0x7c00 : 0x7f80;
-    const auto* bits = static_cast<const uint16_t*>(narrowed);
-    for (int64_t i = 0; i < count; ++i) {
-      if ((bits[i] & 0x7fff) != infinity || !std::isfinite(load_float(source, source_dtype, i))) continue;
-      throw Error(Status::kNumeric, "Tensor {} holds {}, which is too large for {}. Use --dtype {}.", name,
-                  load_float(source, source_dtype, i), dtype, source_dtype);
-    }
-  }
-
+  Isa isa_ = chosen_isa();
   fs::path folder_;
   ModelConfig config_;
   std::deque<InputFile> files_;

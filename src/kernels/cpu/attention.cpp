@@ -244,7 +244,8 @@ class Attender {
                 .strip = cache.keys(first_page + page),
                 .panel_stride = cache.key_panel_bytes(),
                 .cols = attention_.head_dim,
-                .ahead = {values, values + cache.key_panel_bytes()},
+                .ahead = values,
+                .ahead_stride = cache.key_panel_bytes(),
                 .ahead_step = ahead_step});
     }
     for (int i = 0; i < tile.count; ++i) {
@@ -268,7 +269,8 @@ class Attender {
                   .strip = cache.values(first_page + page) + offset,
                   .panel_stride = stride,
                   .cols = round_up(std::min(kPageTokens, keys - page * kPageTokens), 2),
-                  .ahead = {next_keys + offset, next_keys + offset + stride},
+                  .ahead = next_keys + offset,
+                  .ahead_stride = stride,
                   .ahead_step = ahead_step});
       }
     }

@@ -1,6 +1,5 @@
-// x is first cut into tiles. A task then takes a run of strips and a block of tiles through the columns, one block of
-// weights at a time, and prefetches the next block while it multiplies this one. Decoding is the case of one tile,
-// where the blocks follow each other in memory and the weights stream through once.
+// x is first cut into tiles. With few tokens, each task then streams a run of strips once, in the order of memory. With
+// many, it takes its strips and a block of tiles through the columns, one cache-sized block of weights at a time.
 #include <algorithm>
 
 #include "kernels/cpu/kernels.h"
@@ -15,10 +14,12 @@ namespace {
 constexpr int64_t kBlockTokens = 22 * kMaxTileTokens;
 constexpr int64_t kGroupStrips = 4;          // share each block of activations
 constexpr int64_t kBlockOperandBytes = 512;  // of one token
-constexpr int64_t kStreamCols = 64;
 
 // From this many tokens on, it pays to decode a block of weights once rather than in every tile.
 constexpr int64_t kManyTokens = 4 * kMaxTileTokens;
+
+// With up to this many bytes of activations for each byte of a weight, a core multiplies faster than it reads.
+constexpr int64_t kLightOperandBytes = 6;
 
 constexpr int64_t kStreamTasksPerThread = 16;
 constexpr int64_t kBlockedTasksPerThread = 4;
@@ -57,21 +58,22 @@ class Product {
         stored_(of_type(primitives_, linear.weight.dtype)),
         scratch_(linear, runner.pool.size(), ScratchCutter(runner.scratch)),
         tiles_(ceil_div(linear.tokens, primitives_.tile_tokens)),
-        streams_(linear.tokens <= kMaxTileTokens),
-        block_cols_(streams_ ? kStreamCols : kBlockOperandBytes / size_of(stored_.operand)),
+
         col_bytes_(panel_bytes(linear.weight.dtype, 1)) {}
 
   void run(ThreadPool& pool) const {
     pool.run(tiles_, [&](int64_t tile, int /*thread*/) { store_tile(tile); });
 
     // Tokens are cut finer than the cache needs only where there are too few strips to go round.
-    const int64_t wanted = pool.size() * (streams_ ? kStreamTasksPerThread : kBlockedTasksPerThread);
+    const bool streams = linear_.tokens <= kMaxTileTokens;
+    const int64_t wanted = pool.size() * (streams ? kStreamTasksPerThread : kBlockedTasksPerThread);
     const int64_t row_parts = std::min(layout_.strips, wanted);
     const int64_t token_parts = std::max(ceil_div(linear_.tokens, kBlockTokens),
                                          std::min(ceil_div(wanted, row_parts), linear_.tokens / kManyTokens));
     pool.run(token_parts * row_parts, [&](int64_t task, int thread) {
-      run_task(part_of(layout_.strips, row_parts, task % row_parts), part_of(tiles_, token_parts, task / row_parts),
-               scratch_.of_thread[thread]);
+      const Range strips = part_of(layout_.strips, row_parts, task % row_parts);
+      if (streams) return stream(strips, scratch_.of_thread[thread]);
+      multiply_in_blocks(strips, part_of(tiles_, token_parts, task / row_parts), scratch_.of_thread[thread]);
     });
   }
 
@@ -88,8 +90,7 @@ class Product {
   }
 
   const std::byte* weights_at(int64_t strip, int64_t col) const {
-    return static_cast<const std::byte*>(linear_.weight.data) + strip * kStripPanels * layout_.panel_stride +
-           col * col_bytes_;
+    return static_cast<const std::byte*>(linear_.weight.data) + strip * layout_.strip_stride + col * col_bytes_;
   }
 
   void store_tile(int64_t tile) const {
@@ -101,27 +102,39 @@ class Product {
     }
   }
 
-  void run_task(Range strips, Range tiles, ThreadScratch& scratch) const {
-    const int64_t group = streams_ ? 1 : kGroupStrips;
-    for (int64_t first = strips.begin; first < strips.end; first += group) {
-      const int64_t end = std::min(first + group, strips.end);
-      for (int64_t col = 0; col < layout_.padded_cols; col += block_cols_) {
-        for (int64_t strip = first; strip < end; ++strip) {
-          const std::byte* next = strip + 1 < end                           ? weights_at(strip + 1, col)
-                                  : col + block_cols_ < layout_.padded_cols ? weights_at(first, col + block_cols_)
-                                  : end < strips.end                        ? weights_at(end, 0)
-                                                                            : weights_at(strip, col);
-          multiply_block(scratch.sums[strip - first], tiles, weights_at(strip, col), col, next, scratch);
-        }
-      }
-      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile)
-        for (int64_t strip = first; strip < end; ++strip)
-          store_output(scratch.sums[strip - first] + first_token(tile - tiles.begin) * kStripRows, tile, strip);
+  // Two tiles take turns on short blocks, so that the second finds the weights in the first cache.
+  void stream(Range strips, ThreadScratch& scratch) const {
+    const int64_t block_cols = tiles_ == 1 ? layout_.padded_cols : kBlockOperandBytes / size_of(stored_.operand);
+    const bool outruns_memory =
+        linear_.tokens * size_of(stored_.operand) <= kLightOperandBytes * size_of(linear_.weight.dtype);
+    const int64_t lead = outruns_memory ? kNearPrefetchBytes : kFarPrefetchBytes;
+    for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
+      for (int64_t col = 0; col < layout_.padded_cols; col += block_cols)
+        multiply(scratch.sums[0], {0, tiles_}, strip, {col, col + block_cols}, weights_at(strip, col) + lead, scratch);
+      store_outputs(scratch.sums[0], {0, tiles_}, strip);
     }
   }
 
-  void multiply_block(float* sums, Range tiles, const std::byte* block, int64_t col, const std::byte* next,
-                      ThreadScratch& scratch) const {
+  void multiply_in_blocks(Range strips, Range tiles, ThreadScratch& scratch) const {
+    const int64_t block_cols = kBlockOperandBytes / size_of(stored_.operand);
+    for (int64_t first = strips.begin; first < strips.end; first += kGroupStrips) {
+      const int64_t end = std::min(first + kGroupStrips, strips.end);
+      for (int64_t col = 0; col < layout_.padded_cols; col += block_cols) {
+        const std::byte* next_cols =
+            col + block_cols < layout_.padded_cols ? weights_at(first, col + block_cols) : weights_at(end, 0);
+        for (int64_t strip = first; strip < end; ++strip)
+          multiply(scratch.sums[strip - first], tiles, strip, {col, col + block_cols},
+                   strip + 1 < end ? weights_at(strip + 1, col) : next_cols, scratch);
+      }
+      for (int64_t strip = first; strip < end; ++strip) store_outputs(scratch.sums[strip - first], tiles, strip);
+    }
+  }
+
+  // Adds one block of weights to the sums of `tiles`, which between them prefetch as many bytes from `next`.
+  void multiply(float* sums, Range tiles, int64_t strip, Range cols, const std::byte* next,
+                ThreadScratch& scratch) const {
+    const int64_t col = cols.begin;
+    const std::byte* block = weights_at(strip, col);
     const int64_t tile_count = tiles.end - tiles.begin;
     const TypePrimitives* type = &stored_;
     TileProduct product{.sums = sums,
@@ -129,8 +142,9 @@ class Product {
                         .x = nullptr,
                         .strip = block,
                         .panel_stride = layout_.panel_stride,
-                        .cols = std::min(block_cols_, layout_.padded_cols - col),
-                        .ahead = {next, next + layout_.panel_stride},
+                        .cols = std::min(cols.end, layout_.padded_cols) - col,
+                        .ahead = next,
+                        .ahead_stride = layout_.panel_stride,
                         .ahead_step = ceil_div(2 * col_bytes_, tile_count)};
     if (linear_.tokens >= kManyTokens && stored_.operand != linear_.weight.dtype) {
       for (int panel = 0; panel < kStripPanels; ++panel)
@@ -143,25 +157,22 @@ class Product {
       product.x = tile_at(tile, col);
       type->multiply[tokens_in(tile) - 1](product);
       product.sums += int64_t{tokens_in(tile)} * kStripRows;
-      for (const std::byte*& ahead : product.ahead) ahead += product.cols / 2 * product.ahead_step;
+      product.ahead += product.cols / 2 * product.ahead_step;
     }
   }
 
-  void store_output(const float* sums, int64_t tile, int64_t strip) const {
-    const bool gated = linear_.weight.gated;
-    const int64_t panel_sums = int64_t{tokens_in(tile)} * kPanelRows;
-    const int64_t end = std::min((strip + 1) * layout_.strip_outputs, layout_.outputs);
-    for (int64_t row = strip * layout_.strip_outputs; row < end; row += kPanelRows, sums += panel_sums) {
-      const float* bias = linear_.bias != nullptr ? linear_.bias + row : nullptr;
+  void store_outputs(const float* sums, Range tiles, int64_t strip) const {
+    const int64_t row = strip * layout_.strip_outputs;
+    const float* bias = linear_.bias != nullptr ? linear_.bias + row : nullptr;
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       primitives_.store_output({.out = linear_.out + first_token(tile) * layout_.outputs + row,
                                 .out_stride = layout_.outputs,
                                 .tokens = tokens_in(tile),
-                                .width = static_cast<int>(std::min<int64_t>(kPanelRows, end - row)),
+                                .width = static_cast<int>(std::min(layout_.strip_outputs, layout_.outputs - row)),
                                 .accumulate = linear_.accumulate,
-                                .sums = sums,
-                                .bias = bias,
-                                .up = gated ? sums + panel_sums : nullptr,
-                                .up_bias = gated && bias != nullptr ? bias + layout_.outputs : nullptr});
+                                .gated = linear_.weight.gated,
+                                .sums = sums + first_token(tile - tiles.begin) * kStripRows,
+                                .bias = bias});
     }
   }
 
@@ -171,8 +182,7 @@ class Product {
   const TypePrimitives& stored_;
   Scratch scratch_;
   int64_t tiles_;
-  bool streams_;
-  int64_t block_cols_;
+
   int64_t col_bytes_;  // of a panel
 };
 

@@ -14,18 +14,16 @@ struct RowPlace {
 RowPlace locate(const PackedMatrix& matrix, int64_t row) {
   const MatrixLayout layout(matrix);
   const int64_t output = row % layout.outputs;
-  const int64_t panel = matrix.gated ? output / kPanelRows * kStripPanels + row / layout.outputs : row / kPanelRows;
+  const int64_t panel = matrix.gated ? row / layout.outputs : row / kPanelRows % kStripPanels;
+  const int64_t offset = output / layout.strip_outputs * layout.strip_stride + panel * layout.panel_stride;
   const auto within = static_cast<int>(output % kPanelRows);
-  return {static_cast<std::byte*>(matrix.data) + panel * layout.panel_stride, within,
+  return {static_cast<std::byte*>(matrix.data) + offset, within,
           static_cast<int>(std::min<int64_t>(kPanelRows - within, layout.outputs - output))};
 }
 
 }  // namespace
 
-int64_t packed_bytes(const PackedMatrix& matrix) {
-  const MatrixLayout layout(matrix);
-  return layout.strips * kStripPanels * layout.panel_stride;
-}
+int64_t packed_bytes(const PackedMatrix& matrix) { return kStripPanels * MatrixLayout(matrix).panel_stride; }
 
 void pack_rows(const PackedMatrix& matrix, int64_t first, int64_t count, const void* source) {
   const int64_t row_bytes = matrix.cols * size_of(matrix.dtype);

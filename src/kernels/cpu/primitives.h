@@ -10,6 +10,11 @@
 
 namespace anywarp::cpu {
 
+// How far ahead to prefetch a stream from memory. A loop that outruns the memory does best to stay behind the
+// processor's own prefetcher, which it otherwise upsets (on Zen 4, by a quarter); a slower loop has to lead.
+constexpr int64_t kNearPrefetchBytes = 512;
+constexpr int64_t kFarPrefetchBytes = 8192;
+
 // sums (+)= x strip^T, for one tile of tokens. Each sum takes its terms in column order, whatever the tile's size.
 struct TileProduct {
   float* sums;  // [kStripPanels][tokens][kPanelRows]
@@ -19,21 +24,21 @@ struct TileProduct {
   int64_t panel_stride;  // bytes
   int64_t cols;          // even
   // Weights that are needed next. For each pair of columns, the product prefetches here and moves on by `ahead_step`.
-  const std::byte* ahead[kStripPanels];
+  const std::byte* ahead;
+  int64_t ahead_stride;
   int64_t ahead_step;
 };
 
-// out (+)= sums + bias, or silu(sums + bias) * (up + up_bias), for one panel and one tile of tokens.
+// out (+)= sums + bias, for one strip and one tile of tokens. If gated, that is silu(first panel) * second panel.
 struct TileOutput {
   float* out;
   int64_t out_stride;  // floats from token to token
   int tokens;
-  int width;  // at most kPanelRows
+  int width;
   bool accumulate;
+  bool gated;
   const float* sums;
-  const float* bias;  // optional
-  const float* up;    // optional
-  const float* up_bias;
+  const float* bias;  // optional; that of the second panel, if gated, lies `out_stride` further on
 };
 
 // What online softmax keeps for one query. Scores are in powers of two.

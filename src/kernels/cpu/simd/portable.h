@@ -1,6 +1,10 @@
 // 128-bit vectors in the compiler's own notation: SSE2 on x86-64, NEON on aarch64.
 #pragma once
 
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
 #include <cstdint>
 
 #include "core/dtype.h"
@@ -23,6 +27,10 @@ inline Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
 inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
 inline Words zero_extend(Halves halves) { return __builtin_convertvector(halves, Words); }
 
+#if defined(__aarch64__)
+inline Floats from_float16(Halves halves) { return vcvt_f32_f16(float16x4_t(halves)); }
+inline Halves to_float16(Floats x) { return Halves(vcvt_f16_f32(x)); }
+#else
 inline Floats from_float16(Halves halves) {
   constexpr uint32_t kRebias = (127 - 15) << 23;
   const Words bits = zero_extend(halves);
@@ -35,5 +43,6 @@ inline Floats from_float16(Halves halves) {
 inline Halves to_float16(Floats x) {
   return Halves{float_to_float16(x[0]), float_to_float16(x[1]), float_to_float16(x[2]), float_to_float16(x[3])};
 }
+#endif
 
 }  // namespace anywarp::cpu::ANYWARP_SIMD_BUILD

@@ -1,6 +1,7 @@
 // Operations on plain rows. kernels.h and primitives.h describe each.
 #pragma once
 
+#include "kernels/cpu/primitives.h"
 #include "kernels/cpu/simd/types.h"
 
 namespace anywarp::cpu::ANYWARP_SIMD_BUILD {
@@ -90,11 +91,10 @@ inline int64_t argmax(const float* x, int64_t count, bool* finite) {
 
 // Two prefetched streams, as in a product.
 inline uint32_t read(const std::byte* data, int64_t bytes) {
-  constexpr int64_t kAheadBytes = 2048;
   const int64_t half = bytes / kLineBytes / 2 * kLineBytes;
   Words checksum{};
   const auto read_line = [&](const std::byte* line) {
-    __builtin_prefetch(line + kAheadBytes, 0, 2);
+    prefetch(line + kNearPrefetchBytes);
     ANYWARP_UNROLL
     for (size_t i = 0; i < kLineBytes; i += sizeof(Words)) checksum ^= load<Words>(line + i);
   };

@@ -8,9 +8,9 @@ namespace anywarp::cpu::ANYWARP_SIMD_BUILD {
 
 // Where element `index` of a token lies, from that token's first line in a tile of `tokens`.
 template <class Element>
-inline Element* in_tile(void* first_line, uint64_t tokens, uint64_t index) {
+inline Element* in_tile(Element* first_line, uint64_t tokens, uint64_t index) {
   constexpr uint64_t kPerLine = kLineBytes / sizeof(Element);
-  return static_cast<Element*>(first_line) + index / kPerLine * tokens * kPerLine + index % kPerLine;
+  return first_line + index / kPerLine * tokens * kPerLine + index % kPerLine;
 }
 
 template <class Type>
@@ -25,7 +25,7 @@ void decode_panel(float* out, const std::byte* panel, int64_t cols) {
 template <class Operand>
 void store_operand(std::byte* first_line, int tokens, const float* x, float scale, const float* gain, int64_t cols) {
   const auto put = [&](int64_t col, Floats value) {
-    store(in_tile<typename Operand::Element>(first_line, tokens, col), Operand::narrow(value));
+    store(in_tile(reinterpret_cast<typename Operand::Element*>(first_line), tokens, col), Operand::narrow(value));
   };
   for_each_vector(cols, [&](int64_t col, int64_t lanes) {
     const Floats scaled = load(x + col, lanes) * scale;
@@ -38,11 +38,13 @@ void store_operand(std::byte* first_line, int tokens, const float* x, float scal
 inline void store_output(const TileOutput& output) {
   for_each_vector(output.width, [output](int64_t row, int64_t lanes) {
     const Floats bias = output.bias != nullptr ? load(output.bias + row, lanes) : Floats{};
-    const Floats up_bias = output.up_bias != nullptr ? load(output.up_bias + row, lanes) : Floats{};
+    const Floats up_bias =
+        output.bias != nullptr && output.gated ? load(output.bias + output.out_stride + row, lanes) : Floats{};
+    const float* sums = in_tile(output.sums, output.tokens, row);
     for (int64_t token = 0; token < output.tokens; ++token) {
       float* out = output.out + token * output.out_stride + row;
-      Floats value = load(output.sums + token * kPanelRows + row) + bias;
-      if (output.up != nullptr) value = silu(value) * (load(output.up + token * kPanelRows + row) + up_bias);
+      Floats value = load(sums + token * kPanelRows) + bias;
+      if (output.gated) value = silu(value) * (load(sums + (output.tokens + token) * kPanelRows) + up_bias);
       store(out, output.accumulate ? load(out, lanes) + value : value, lanes);
     }
   });
@@ -51,7 +53,7 @@ inline void store_output(const TileOutput& output) {
 template <class Operand>
 void softmax(const SoftmaxStep& given) {
   const SoftmaxStep step = given;  // a copy cannot be changed by the stores below
-  const auto score = [&](int key) { return in_tile<float>(step.scores, step.tokens, key); };
+  const auto score = [&](int key) { return in_tile(step.scores, step.tokens, key); };
   for (int key = step.visible; key < step.keys; ++key) *score(key) = -kInfinity;
 
   Floats peaks = broadcast(step.state->peak);
@@ -61,7 +63,7 @@ void softmax(const SoftmaxStep& given) {
   if (peak != step.state->peak) {
     const Floats decay = exp2(broadcast(step.state->peak - peak));
     for (int i = 0; i < step.sum_lines * kLineFloats; i += kLanes) {
-      auto* sums = in_tile<float>(step.sums, step.tokens, i);
+      auto* sums = in_tile(step.sums, step.tokens, i);
       store(sums, load(sums) * decay);
     }
     *step.state = {peak, step.state->total * decay[0]};
@@ -71,7 +73,8 @@ void softmax(const SoftmaxStep& given) {
   for (int key = 0; key < step.keys; key += kLanes) {
     const Floats weights = exp2(load(score(key)) - peak);
     totals += weights;
-    store(in_tile<typename Operand::Element>(step.weights, step.tokens, key), Operand::narrow(weights));
+    store(in_tile(reinterpret_cast<typename Operand::Element*>(step.weights), step.tokens, key),
+          Operand::narrow(weights));
   }
   step.state->total += sum_of(totals);
 }

@@ -40,11 +40,15 @@ inline void store(void* to, Vector vector, int64_t count = kLanes) {
 
 // Calls body(index, lanes) over [0, count). Only the last call can have fewer than kLanes.
 template <class Body>
-[[gnu::flatten]] inline void for_each_vector(int64_t count, const Body& body) {
+[[gnu::always_inline, gnu::flatten]] inline void for_each_vector(int64_t count, const Body& body) {
   int64_t index = 0;
   for (; index + kLanes <= count; index += kLanes) body(index, kLanes);
   if (index < count) body(index, (count - index) % kLanes);
 }
+
+// Into the second cache, which can wait for more lines at once than the first.
+// GCC drops a call to this as useless unless it is inlined first.
+[[gnu::always_inline]] inline void prefetch(const void* line) { __builtin_prefetch(line, 0, 2); }
 
 inline Floats broadcast(float value) { return value - Floats{}; }
 
