@@ -84,11 +84,12 @@ void refuse_sliding_window(const Json& config, const Family& family, const Model
   const Json used = config["use_sliding_window"];
   const Json window = config["sliding_window"];
   const bool enabled = family.reads_sliding_window && used.boolean_or(false) && (window || !window.stated());
-  if (enabled && window.integer_or(4096, 1, kMaxPositions) >= model.max_positions) return;
+  const bool spans_context = enabled && window.integer_or(4096, 1, kMaxPositions) >= model.max_positions;
   if (const Json layer_types = config["layer_types"]) {
     for (const Json& type : layer_types.items())
-      if (type.string() != "full_attention") throw type.unsupported("Only full_attention layers are supported.");
-  } else if (enabled && config["max_window_layers"].integer_or(28, 0, kMaxWidth) < model.num_layers) {
+      if (type.string() != "full_attention" && (type.string() != "sliding_attention" || !spans_context))
+        throw type.unsupported("Only full_attention layers are supported.");
+  } else if (enabled && !spans_context && config["max_window_layers"].integer_or(28, 0, kMaxWidth) < model.num_layers) {
     throw used.unsupported("Sliding-window attention is not supported. Use a model with full attention.");
   }
 }

@@ -22,7 +22,7 @@ Json find_parameters(const Json& config) {
   return first_of(of_layers, parameters);
 }
 
-// Each of the scalings below starts from the unscaled frequencies in model.rotary.
+// Each scale_ function below starts from the unscaled frequencies in model.rotary.
 struct Scaling {
   Json parameters;
   double theta;
@@ -109,7 +109,10 @@ void read_rotary(const Json& config, ModelConfig& model) {
   const Json share = first_of(parameters["partial_rotary_factor"], config["partial_rotary_factor"]);
   if (share.number_or(1, 0, 1) != 1) throw share.unsupported("Only models that rotate the whole head are supported.");
 
-  const double theta = first_of(parameters["rope_theta"], config["rope_theta"]).number_or(10000, 1.001, 1e30);
+  // An old-style block added to a new-style config replaces the scaling, but must not cost the model its theta.
+  const Json stated_theta =
+      first_of(parameters["rope_theta"], first_of(config["rope_theta"], config["rope_parameters"]["rope_theta"]));
+  const double theta = stated_theta.number_or(10000, 1.001, 1e30);
   model.rotary = {.inverse_frequencies = {}, .magnitude = 1, .description = format("theta {}", theta)};
   for (int pair = 0; pair < model.head_dim / 2; ++pair)
     model.rotary.inverse_frequencies.push_back(1 / positions_per_radian(theta, pair, model.head_dim));
