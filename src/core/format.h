@@ -12,6 +12,7 @@ namespace anywarp {
 
 // Prints as "4.5 GiB".
 struct Bytes {
+  explicit Bytes(uint64_t bytes) : count(bytes) {}
   uint64_t count;
 };
 std::ostream& operator<<(std::ostream& out, Bytes bytes);

@@ -1,0 +1,75 @@
+cmake_minimum_required(VERSION 3.20)
+project(anywarp VERSION 0.1.0 LANGUAGES C CXX)
+
+option(ANYWARP_BUILD_TESTS "Build the tests (needs GoogleTest and SIMDe)" OFF)
+option(ANYWARP_BUILD_BENCHMARKS "Build the kernel benchmarks (needs Google Benchmark)" OFF)
+option(ANYWARP_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(ANYWARP_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  # Vendor containers often have an old libstdc++.
+  set(static_runtime -static-libstdc++ -static-libgcc)
+endif()
+
+find_package(Threads REQUIRED)
+include(cmake/json.cmake)
+
+# GPU kernels are compiled at run time, for the card found, so the library carries them as text.
+file(GLOB_RECURSE kernel_texts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
+     src/kernels/gpu/*.h src/kernels/shared/*.h src/device/sim/builtins/*.h src/device/sim/abi.h)
+string(REPLACE ";" "," kernel_list "${kernel_texts}")
+list(TRANSFORM kernel_texts PREPEND src/)
+add_custom_command(
+  OUTPUT embedded_sources.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src -DFILES=${kernel_list} -DOUTPUT=embedded_sources.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_sources.cmake
+  DEPENDS ${kernel_texts} cmake/embed_sources.cmake
+  VERBATIM)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "^src/(kernels/cpu|compile_helper|capi)/")
+add_library(anywarp_core STATIC ${core_sources} ${PROJECT_BINARY_DIR}/embedded_sources.cpp)
+target_include_directories(anywarp_core PUBLIC src)
+target_link_libraries(anywarp_core PUBLIC nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+include(cmake/cpu_kernels.cmake)
+
+add_executable(anywarp-compile src/compile_helper/main.cpp)
+target_link_libraries(anywarp-compile PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(anywarp-compile PRIVATE ${static_runtime} LINKER:--exclude-libs,ALL)
+
+add_library(anywarp SHARED src/capi/anywarp.cpp src/capi/reports.cpp)
+add_library(anywarp::anywarp ALIAS anywarp)
+add_dependencies(anywarp anywarp-compile)
+target_include_directories(anywarp PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_definitions(anywarp PRIVATE AW_VERSION="${PROJECT_VERSION}")
+target_link_libraries(anywarp PRIVATE anywarp_core)
+target_link_options(anywarp PRIVATE ${static_runtime} "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+include(cmake/install.cmake)
+
+if(NOT SKBUILD)
+  add_subdirectory(examples/c)
+endif()
+if(ANYWARP_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+if(ANYWARP_BUILD_BENCHMARKS)
+  find_package(benchmark REQUIRED)
+  add_executable(bench_cpu_kernels bench/cpu_kernels.cpp)
+  target_link_libraries(bench_cpu_kernels PRIVATE anywarp_core benchmark::benchmark)
+endif()

@@ -1,0 +1,15 @@
+# The library looks for its compile helper in its own folder, so the two are always installed together.
+if(SKBUILD)
+  install(TARGETS anywarp anywarp-compile DESTINATION anywarp/lib)
+  return()
+endif()
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/anywarp)
+install(TARGETS anywarp EXPORT anywarp INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS anywarp-compile DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(DIRECTORY include/anywarp TYPE INCLUDE)
+install(EXPORT anywarp NAMESPACE anywarp:: FILE anywarp-config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(anywarp-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/anywarp-config-version.cmake DESTINATION ${package_folder})

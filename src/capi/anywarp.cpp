@@ -1,0 +1,194 @@
+#include "anywarp/anywarp.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "capi/reports.h"
+#include "core/log.h"
+
+struct aw_model {
+  anywarp::Engine engine;
+};
+
+struct aw_request {
+  std::shared_ptr<anywarp::Request> request;
+};
+
+namespace anywarp {
+namespace {
+
+static_assert(static_cast<int>(Status::kInternal) == AW_INTERNAL_ERROR);
+static_assert(static_cast<int>(Finish::kCancelled) == AW_FINISH_CANCELLED);
+static_assert(static_cast<int>(LogLevel::kWarning) == AW_LOG_WARNING);
+
+thread_local std::string last_error;
+
+template <class Call>
+aw_status guarded(const Call& call) noexcept {
+  try {
+    call();
+    return AW_OK;
+  } catch (...) {
+    const Error error = Error::current();
+    last_error = error.what();
+    return static_cast<aw_status>(error.status());
+  }
+}
+
+template <class T>
+T* given(T* pointer, std::string_view name) {
+  require(pointer != nullptr, "The argument `{}` is NULL.", name);
+  return pointer;
+}
+
+template <class T>
+std::span<T> given_array(T* data, size_t count, std::string_view name) {
+  return {count == 0 ? data : given(data, name), count};
+}
+
+// No struct has grown yet. When one does, its older sizes are accepted here, and the rest keeps its defaults.
+template <class Struct>
+const Struct& sized(const Struct* passed, std::string_view name) {
+  require(given(passed, name)->struct_size == sizeof(Struct),
+          "`{}` has struct_size {}, but this library knows {}. Start it from its INIT macro, or upgrade the library.",
+          name, passed->struct_size, sizeof(Struct));
+  return *passed;
+}
+
+void return_string(char** out, const std::string& text) {
+  *given(out, "json") = strdup(text.c_str());
+  if (*out == nullptr) throw std::bad_alloc();
+}
+
+Weights::Progress progress_from(aw_progress_callback callback, void* data) {
+  return [=](int64_t done, int64_t total) {
+    if (callback != nullptr && callback(done, total, data) != 0) throw Error(Status::kCancelled, "Stopped by the caller.");
+  };
+}
+
+LoadOptions load_options_from(const aw_model_options& options) {
+  return {.device = options.device ? options.device : "auto",
+          .dtype = options.dtype ? options.dtype : "auto",
+          .threads = options.threads,
+          .max_model_len = options.max_model_len,
+          .max_num_seqs = options.max_num_seqs,
+          .gpu_memory_utilization = options.gpu_memory_utilization,
+          .random_weights = options.random_weights != 0,
+          .progress = progress_from(options.progress, options.progress_data)};
+}
+
+Sampling sampling_from(const aw_sampling* passed, const Engine& engine) {
+  if (passed == nullptr) return engine.default_sampling();
+  const aw_sampling& sampling = sized(passed, "sampling");
+  const auto stops = given_array(sampling.stop_token_ids, sampling.stop_token_count, "stop_token_ids");
+  return {.max_tokens = sampling.max_tokens,
+          .temperature = sampling.temperature,
+          .top_k = sampling.top_k,
+          .top_p = sampling.top_p,
+          .min_p = sampling.min_p,
+          .repetition_penalty = sampling.repetition_penalty,
+          .presence_penalty = sampling.presence_penalty,
+          .frequency_penalty = sampling.frequency_penalty,
+          .seed = sampling.has_seed != 0 ? std::optional(sampling.seed) : std::nullopt,
+          .ignore_eos = sampling.ignore_eos != 0,
+          .stop_token_ids = {stops.begin(), stops.end()}};
+}
+
+}  // namespace
+}  // namespace anywarp
+
+using namespace anywarp;
+
+const char* aw_version() { return AW_VERSION; }
+const char* aw_last_error() { return last_error.c_str(); }
+void aw_string_free(char* string) { std::free(string); }
+
+void aw_set_log_callback(aw_log_callback callback, aw_log_level least, void* user_data) {
+  guarded([&] {
+    const LogSink sink = [=](LogLevel level, const std::string& message) {
+      callback(static_cast<aw_log_level>(level), message.c_str(), user_data);
+    };
+    set_log_sink(callback == nullptr ? nullptr : sink, static_cast<LogLevel>(least));
+  });
+}
+
+aw_status aw_devices_json(char** json) {
+  return guarded([&] { return_string(json, devices_json()); });
+}
+
+aw_status aw_model_open(const char* path, const aw_model_options* options, aw_model** model) {
+  return guarded([&] {
+    *given(model, "model") = nullptr;
+    *model = new aw_model{{given(path, "path"), options ? load_options_from(sized(options, "options")) : LoadOptions()}};
+  });
+}
+
+void aw_model_close(aw_model* model) { delete model; }
+
+aw_status aw_model_info_json(const aw_model* model, char** json) {
+  return guarded([&] { return_string(json, model_json(given(model, "model")->engine.model())); });
+}
+
+int32_t aw_model_vocab_size(const aw_model* model) { return model ? model->engine.model().config().vocab_size : 0; }
+
+aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count, float* logits) {
+  return guarded([&] {
+    given(model, "model")->engine.logits(given_array(tokens, count, "tokens"), prompt_count, given_array(logits, count, "logits").data());
+  });
+}
+
+aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling) {
+  return guarded([&] {
+    sized(sampling, "sampling");
+    const Sampling defaults = given(model, "model")->engine.default_sampling();
+    sampling->temperature = defaults.temperature;
+    sampling->top_k = defaults.top_k;
+    sampling->top_p = defaults.top_p;
+    sampling->min_p = defaults.min_p;
+    sampling->repetition_penalty = defaults.repetition_penalty;
+  });
+}
+
+aw_status aw_request_submit(aw_model* model, const int32_t* prompt, size_t count, const aw_sampling* sampling, aw_request** request) {
+  return guarded([&] {
+    *given(request, "request") = nullptr;
+    Engine& engine = given(model, "model")->engine;
+    *request = new aw_request{engine.submit({engine.make_job(given_array(prompt, count, "prompt"), sampling_from(sampling, engine))})[0]};
+  });
+}
+
+aw_status aw_request_read(aw_request* request, int32_t timeout_ms, int32_t* tokens, size_t capacity, size_t* count, aw_finish* finish) {
+  return guarded([&] {
+    *given(count, "count") = 0;
+    *given(finish, "finish") = AW_FINISH_NONE;
+    const Request::News news = given(request, "request")->request->read(given_array(tokens, capacity, "tokens"), timeout_ms);
+    *count = news.count;
+    *finish = static_cast<aw_finish>(news.finish);
+  });
+}
+
+size_t aw_request_cached_tokens(const aw_request* request) { return request ? request->request->cached_tokens() : 0; }
+
+void aw_request_cancel(aw_request* request) {
+  if (request != nullptr) request->request->cancel();
+}
+
+void aw_request_free(aw_request* request) {
+  aw_request_cancel(request);
+  delete request;
+}
+
+aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json) {
+  return guarded([&] {
+    Engine& engine = given(model, "model")->engine;
+    const aw_bench_options& asked = sized(options, "options");
+    const BenchOptions resolved{.prompt_tokens = asked.prompt_tokens,
+                                .decode_steps = asked.decode_steps,
+                                .batch = asked.batch,
+                                .depth = asked.depth,
+                                .repetitions = asked.repetitions,
+                                .sampling = sampling_from(asked.sampling, engine),
+                                .progress = progress_from(asked.progress, asked.progress_data)};
+    return_string(json, bench_json(engine.model(), resolved, bench(engine, resolved)));
+  });
+}

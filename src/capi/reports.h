@@ -1,0 +1,14 @@
+// The JSON that the C API returns. anywarp.h lists the keys.
+#pragma once
+
+#include <string>
+
+#include "engine/bench.h"
+
+namespace anywarp {
+
+std::string devices_json();
+std::string model_json(const LoadedModel& model);
+std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result);
+
+}  // namespace anywarp

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "device/cpu/host.h"
+
+namespace anywarp {
+
+// A point in a device's queue that the host can wait for.
+class Event {
+ public:
+  virtual ~Event() = default;
+  virtual void record() = 0;
+  virtual void wait() = 0;  // returns at once if never recorded
+};
+
+// Memory and one in-order queue of work. One thread uses it at a time.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  const std::string& id() const { return id_; }      // "cpu", "nvidia:0", "sim:gfx928"
+  const std::string& name() const { return name_; }  // the product's
+  virtual bool is_gpu() const = 0;
+  virtual MemoryInfo memory() = 0;
+
+  // At least 256-byte aligned, with any content. Releasing waits for queued work.
+  virtual void* allocate(int64_t bytes) = 0;
+  virtual void release(void* data, int64_t bytes) noexcept = 0;
+
+  // Host memory that queued copies read and write in the background; so it must be left alone until they are done.
+  virtual std::shared_ptr<std::byte> allocate_staging(int64_t bytes) = 0;
+
+  // Queued. Other host memory than staging may be reused after upload() returns, and read after synchronize().
+  virtual void upload(void* to, const void* from, int64_t bytes) = 0;
+  virtual void download(void* to, const void* from, int64_t bytes) = 0;
+  virtual void zero(void* data, int64_t bytes) = 0;
+  virtual void synchronize() = 0;
+  virtual std::unique_ptr<Event> make_event() = 0;
+
+  // Queues `work`, which must queue the very same ops whenever `key` is the same. A GPU replays them as a graph.
+  virtual void replay(uint64_t /*key*/, const std::function<void()>& work) { work(); }
+
+  // Calls `work` with ops that only note which kernels and how much scratch they need. Memory need not exist yet.
+  void rehearse(const std::function<void()>& work);
+  bool rehearsing() const { return rehearsing_; }
+
+  // Readies the kernels that rehearsals noted, while `meanwhile` runs on this thread.
+  virtual void prepare_kernels(const std::function<void()>& meanwhile) { meanwhile(); }
+
+ protected:
+  Device(std::string id, std::string name) : id_(std::move(id)), name_(std::move(name)) {}
+
+ private:
+  std::string id_;
+  std::string name_;
+  bool rehearsing_ = false;
+};
+
+}  // namespace anywarp

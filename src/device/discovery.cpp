@@ -1,0 +1,90 @@
+#include "device/discovery.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/error.h"
+#include "core/log.h"
+#include "device/cpu/cpu_device.h"
+#include "device/gpu/vendor_driver.h"
+#include "device/sim/simulator.h"
+#include "device/vendors/vendors.h"
+
+namespace anywarp {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+int resolve_threads(int threads) {
+  if (threads > 0) return threads;
+  const ThreadCount count = default_threads();
+  log(LogLevel::kInfo, "Using {} threads: {}.", count.threads, count.reason);
+  return count.threads;
+}
+
+OpenedDevice open_best(int threads) {
+  std::string reason = "no GPU was found";
+  for (const Card& card : take_inventory().cards) {
+    if (card.integrated) {
+      reason = format("{} is not a discrete GPU; --device {} picks it", card.name, card.id);
+      continue;
+    }
+    try {
+      return {open_card(card), "it is the first GPU that works"};
+    } catch (const Error& error) {
+      if (error.status() == Status::kInvalidArgument) throw;
+      log(LogLevel::kWarning, "Cannot use {} ({}). {}", card.id, card.name, error.what());
+      reason = format("{} cannot be used", card.id);
+    }
+  }
+  return {std::make_unique<CpuDevice>(resolve_threads(threads)), reason};
+}
+
+std::unique_ptr<Device> open_gpu(const std::string& name) {
+  const size_t colon = name.find(':');
+  const std::string kind = name.substr(0, colon);
+  const bool any_vendor = kind == "gpu" || kind == "cuda";
+  std::vector<std::string> kinds = {"gpu", "cuda"};
+  for (const Vendor* vendor : vendors()) kinds.emplace_back(vendor->name);
+  size_t index = 0;
+  bool valid = std::ranges::count(kinds, kind) > 0;
+  if (colon != std::string::npos) {
+    const char* end = name.data() + name.size();
+    const std::from_chars_result parsed = std::from_chars(name.data() + colon + 1, end, index);
+    valid = valid && parsed.ec == std::errc() && parsed.ptr == end;
+  }
+  require(valid, "There is no device called '{}'. Use auto, cpu, {}[:N] or sim:ARCH.", name, join(kinds, "[:N], "));
+
+  const Inventory inventory = take_inventory(any_vendor ? "" : kind);
+  if (index < inventory.cards.size()) return open_card(inventory.cards[index]);
+  std::string found;
+  for (const Card& card : inventory.cards) found += format(" Found {} ({}).", card.id, card.name);
+  for (const AbsentVendor& absent : inventory.absent) found += format(" {}: {}", absent.vendor, absent.reason);
+  throw Error(Status::kDevice, "The device {} is not available.{} --device cpu needs no GPU.", name, found);
+}
+
+}  // namespace
+
+Inventory take_inventory(const std::string& vendor) {
+  Inventory inventory;
+  for (const Vendor* candidate : vendors()) {
+    if (!vendor.empty() && vendor != candidate->name) continue;
+    try {
+      std::ranges::move(find_cards(*candidate), std::back_inserter(inventory.cards));
+    } catch (const Error& error) {
+      inventory.absent.push_back({candidate->name, error.what()});
+    }
+  }
+  return inventory;
+}
+
+OpenedDevice open_device(const std::string& name, int threads) {
+  require(threads >= 0 && threads <= kMaxThreads, "threads is {}. Use 1 to {}, or 0 for the default.", threads, kMaxThreads);
+  if (name == "auto") return open_best(threads);
+  const std::string reason = "it was asked for";
+  if (name == "cpu") return {std::make_unique<CpuDevice>(resolve_threads(threads)), reason};
+  if (name.starts_with("sim:")) return {sim::open_simulator(name.substr(4), resolve_threads(threads)), reason};
+  return {open_gpu(name), reason};
+}
+
+}  // namespace anywarp

@@ -1,0 +1,35 @@
+// From a device's name to a device.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "device/device.h"
+#include "device/gpu/vendor_api.h"
+
+namespace anywarp {
+
+struct AbsentVendor {
+  std::string vendor;
+  std::string reason;
+};
+
+struct Inventory {
+  std::vector<Card> cards;
+  std::vector<AbsentVendor> absent;
+};
+
+// Of one vendor, or of all if `vendor` is empty.
+Inventory take_inventory(const std::string& vendor = {});
+
+struct OpenedDevice {
+  std::unique_ptr<Device> device;
+  std::string reason;  // why this one
+};
+
+// `name` is "auto", "cpu", "gpu[:N]", "cuda[:N]", "<vendor>[:N]" or "sim:ARCH". Only "auto" ever falls back.
+// `threads` of 0 means the default.
+OpenedDevice open_device(const std::string& name, int threads = 0);
+
+}  // namespace anywarp

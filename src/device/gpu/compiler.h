@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "device/gpu/kernel.h"
+#include "device/gpu/kernel_cache.h"
+#include "device/gpu/process.h"
+
+namespace anywarp {
+
+// How one compiler turns source into a binary. It always runs in a child process, as compilers crash and hang.
+struct Toolchain {
+  fs::path compiler;  // a library or a program; its name and size tell one build from another
+  std::function<std::string(const Kernel&, const Target&)> source;
+  std::function<Command(const fs::path& source, const fs::path& binary)> command;
+};
+
+class Compiler {
+ public:
+  Compiler(Toolchain toolchain, Target target);
+
+  // A binary for each kernel: from the cache, else compiled, several at a time. Stops early if `abandon` is set.
+  std::vector<std::string> build(const std::vector<Kernel>& kernels, const std::atomic<bool>& abandon = false);
+
+  int compiled() const { return compiled_; }
+  int cached() const { return cached_; }
+
+ private:
+  std::string build(const Kernel& kernel, const std::string& source);
+  std::string compile(const Kernel& kernel, const std::string& source) const;
+
+  Toolchain toolchain_;
+  Target target_;
+  std::string identity_;  // all of a cache key but the source
+  KernelCache cache_;
+  std::atomic<int> compiled_ = 0;
+  std::atomic<int> cached_ = 0;
+};
+
+}  // namespace anywarp

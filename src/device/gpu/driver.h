@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "device/device.h"
+#include "device/gpu/kernel.h"
+
+namespace anywarp {
+
+// out (+)= x weight^T with float32 sums. All are row-major; x and weight have `stride` elements a row.
+struct BlasProduct {
+  void* out;  // [tokens, rows]
+  const void* x;
+  const void* weight;
+  DType out_dtype;  // float32, or `dtype`
+  DType dtype;
+  int tokens;
+  int rows;
+  int stride;
+  bool accumulate;
+};
+
+// A card and one queue on it: a vendor's library, or the simulator. The calls mean what Device's do.
+class Driver {
+ public:
+  // Queues a loaded kernel. `arguments` is its one struct.
+  using Launcher = std::function<void(Grid grid, const void* arguments, size_t bytes)>;
+  // Queues a recorded run of launches.
+  using Graph = std::function<void()>;
+
+  virtual ~Driver() = default;
+
+  virtual MemoryInfo memory() = 0;
+  virtual void* allocate(int64_t bytes) = 0;
+  virtual void release(void* data) noexcept = 0;
+  virtual std::shared_ptr<std::byte> allocate_staging(int64_t bytes) = 0;
+  virtual void upload(void* to, const void* from, int64_t bytes) = 0;
+  virtual void download(void* to, const void* from, int64_t bytes) = 0;
+  virtual void zero(void* data, int64_t bytes) = 0;
+  virtual void synchronize() = 0;
+  virtual std::unique_ptr<Event> make_event() = 0;
+
+  virtual Launcher load(const Kernel& kernel, const std::string& binary) = 0;
+
+  // Only if the target has the feature.
+  virtual Graph record(const std::function<void()>& work) = 0;
+  virtual void multiply(const BlasProduct& product) = 0;
+};
+
+}  // namespace anywarp

@@ -1,0 +1,62 @@
+#include "device/gpu/gpu_device.h"
+
+#include <future>
+#include <utility>
+
+#include "core/error.h"
+
+namespace anywarp {
+
+GpuDevice::GpuDevice(std::string id, std::string name, const Target& target, Toolchain toolchain,
+                     std::unique_ptr<Driver> driver)
+    : Device(std::move(id), std::move(name)),
+      target_(target),
+      compiler_(std::move(toolchain), target),
+      driver_(std::move(driver)) {}
+
+Driver& GpuDevice::driver() {
+  if (!driver_) throw Error(Status::kDevice, "{} is only a target to compile for. It cannot run anything.", id());
+  return *driver_;
+}
+
+void GpuDevice::launch(const Kernel& kernel, Grid grid, const void* arguments, size_t bytes) {
+  if (grid.x * grid.y * grid.z == 0) return;
+  std::string key = kernel.key();
+  auto found = loaded_.find(key);
+  if (rehearsing()) {
+    if (found == loaded_.end()) noted_.emplace(std::move(key), kernel);
+    return;
+  }
+  if (found == loaded_.end())
+    found = loaded_.emplace(std::move(key), driver().load(kernel, compiler_.build({kernel})[0])).first;
+  found->second(grid, arguments, bytes);
+}
+
+void GpuDevice::multiply(const BlasProduct& product) {
+  if (!rehearsing()) driver().multiply(product);
+}
+
+void GpuDevice::replay(uint64_t key, const std::function<void()>& work) {
+  if (!target_.features.graphs || rehearsing()) return work();
+  auto found = graphs_.find(key);
+  if (found == graphs_.end()) found = graphs_.emplace(key, driver().record(work)).first;
+  found->second();
+}
+
+void GpuDevice::prepare_kernels(const std::function<void()>& meanwhile) {
+  std::vector<Kernel> kernels;
+  for (const auto& [key, kernel] : std::exchange(noted_, {})) kernels.push_back(kernel);
+  std::atomic<bool> abandon = false;
+  auto building = std::async(std::launch::async, [&] { return compiler_.build(kernels, abandon); });
+  try {
+    meanwhile();
+  } catch (...) {
+    abandon = true;
+    throw;
+  }
+  const std::vector<std::string> binaries = building.get();
+  if (!driver_) return;
+  for (size_t i = 0; i < kernels.size(); ++i) loaded_.emplace(kernels[i].key(), driver_->load(kernels[i], binaries[i]));
+}
+
+}  // namespace anywarp

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <type_traits>
+#include <unordered_map>
+
+#include "device/gpu/compiler.h"
+#include "device/gpu/driver.h"
+
+namespace anywarp {
+
+// Any GPU: a target, a compiler for it, and a driver. With no driver it can only rehearse and compile.
+class GpuDevice final : public Device {
+ public:
+  GpuDevice(std::string id, std::string name, const Target& target, Toolchain toolchain, std::unique_ptr<Driver> driver);
+
+  const Target& target() const { return target_; }
+  const Compiler& compiler() const { return compiler_; }
+
+  // A kernel that no rehearsal noted is compiled now.
+  template <class Arguments>
+  void launch(const Kernel& kernel, Grid grid, const Arguments& arguments) {
+    static_assert(std::is_trivially_copyable_v<Arguments>);
+    launch(kernel, grid, &arguments, sizeof arguments);
+  }
+  void multiply(const BlasProduct& product);
+
+  bool is_gpu() const override { return true; }
+  MemoryInfo memory() override { return driver().memory(); }
+  void* allocate(int64_t bytes) override { return driver().allocate(bytes); }
+  void release(void* data, int64_t /*bytes*/) noexcept override { driver_->release(data); }
+  std::shared_ptr<std::byte> allocate_staging(int64_t bytes) override { return driver().allocate_staging(bytes); }
+  void upload(void* to, const void* from, int64_t bytes) override { driver().upload(to, from, bytes); }
+  void download(void* to, const void* from, int64_t bytes) override { driver().download(to, from, bytes); }
+  void zero(void* data, int64_t bytes) override { driver().zero(data, bytes); }
+  void synchronize() override { driver().synchronize(); }
+  std::unique_ptr<Event> make_event() override { return driver().make_event(); }
+  void replay(uint64_t key, const std::function<void()>& work) override;
+  void prepare_kernels(const std::function<void()>& meanwhile) override;
+
+ private:
+  Driver& driver();
+  void launch(const Kernel& kernel, Grid grid, const void* arguments, size_t bytes);
+
+  Target target_;
+  Compiler compiler_;
+  std::unique_ptr<Driver> driver_;
+  std::map<std::string, Kernel> noted_;
+  std::unordered_map<std::string, Driver::Launcher> loaded_;
+  std::unordered_map<uint64_t, Driver::Graph> graphs_;
+};
+
+}  // namespace anywarp

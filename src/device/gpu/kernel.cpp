@@ -1,0 +1,119 @@
+#include "device/gpu/kernel.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/error.h"
+
+namespace anywarp {
+namespace {
+
+std::string_view dialect_name(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32: return "float";
+    case DType::kFloat16: return "f16";
+    case DType::kBFloat16: return "bf16";
+    case DType::kInt32: return "int";
+  }
+  return {};
+}
+
+// Pastes embedded sources together, each once, with #line marks so that a compiler's messages point at the files.
+class Assembler {
+ public:
+  void add_text(std::string_view text, std::string_view path) {
+    text_ += format("#line 1 \"{}\"\n", path);
+    for (int number = 1; !text.empty(); ++number) {
+      const std::string_view line = text.substr(0, text.find('\n'));
+      text.remove_prefix(std::min(text.size(), line.size() + 1));
+      if (line.starts_with("#include \"")) {
+        add_file(quoted_part(line));
+        text_ += format("#line {} \"{}\"", number + 1, path);
+      } else if (line.starts_with("#pragma replaces")) {
+        added_.emplace(quoted_part(line));
+      } else if (line != "#pragma once") {
+        text_ += line;
+      }
+      text_ += '\n';
+    }
+  }
+
+  void add_file(std::string_view path) {
+    if (!added_.emplace(path).second) return;
+    const std::optional<std::string_view> text = embedded_source(path);
+    if (!text) throw Error(Status::kInternal, "The kernel source {} is not embedded in this build.", path);
+    add_text(*text, path);
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  static std::string_view quoted_part(std::string_view line) {
+    line.remove_prefix(line.find('"') + 1);
+    return line.substr(0, line.find('"'));
+  }
+
+  std::string text_;
+  std::set<std::string> added_;
+};
+
+}  // namespace
+
+Kernel::Kernel(std::string_view file, int threads, std::string_view entry)
+    : file_(file), entry_(entry.empty() ? file : entry), threads_(threads) {}
+
+Kernel& Kernel::constant(std::string_view name, int64_t value) {
+  constants_.append("constexpr int ").append(name).append(" = ").append(std::to_string(value)).append(";\n");
+  return *this;
+}
+
+Kernel& Kernel::flag(std::string_view name, bool value) {
+  constants_.append("constexpr bool ").append(name).append(value ? " = true;\n" : " = false;\n");
+  return *this;
+}
+
+Kernel& Kernel::type(std::string_view name, DType dtype) {
+  constants_.append("using ").append(name).append(" = ").append(dialect_name(dtype)).append(";\n");
+  return *this;
+}
+
+Kernel& Kernel::shared_memory(int64_t bytes) {
+  shared_bytes_ = static_cast<int>(bytes);
+  return constant("kSharedBytes", bytes);
+}
+
+Kernel& Kernel::blocks_per_core(int blocks) {
+  blocks_per_core_ = blocks;
+  return *this;
+}
+
+Kernel& Kernel::matrix_unit(bool used) {
+  matrix_unit_ = used;
+  return *this;
+}
+
+std::string Kernel::key() const {
+  return entry_ + ' ' + std::to_string(threads_) + ' ' + std::to_string(blocks_per_core_) +
+         (matrix_unit_ ? " matrix\n" : "\n") + constants_;
+}
+
+std::string Kernel::source(const Target& target, std::string_view preamble) const {
+  Assembler assembler;
+  assembler.add_text(format("#define AW_USE_MATRIX {}\n#define AW_USE_ASYNC_COPY {}\n#define AW_USE_EARLY_LAUNCH {}\n"
+                            "namespace anywarp {\nconstexpr int kWarpSize = {};\n}\n",
+                            int{matrix_unit_}, int{target.features.async_copy}, int{target.features.early_launch},
+                            target.warp_size),
+                     "settings");
+  assembler.add_text(preamble, "preamble");
+  assembler.add_file("kernels/gpu/dialect.h");
+  assembler.add_file(target.prelude);
+  assembler.add_file("kernels/gpu/warp.h");
+  assembler.add_text(
+      format("namespace anywarp {\nconstexpr int kThreads = {};\nconstexpr int kBlocksPerCore = {};\n{}}\n", threads_,
+             blocks_per_core_, constants_),
+      "constants");
+  assembler.add_file(format("kernels/gpu/{}.h", file_));
+  return assembler.text();
+}
+
+}  // namespace anywarp

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "device/gpu/target.h"
+
+namespace anywarp {
+
+struct Grid {
+  int64_t x = 1;
+  int64_t y = 1;
+  int64_t z = 1;
+};
+
+// One kernel with its compile-time constants. Only a model's sizes belong among them, never a count of tokens.
+class Kernel {
+ public:
+  // `file` names kernels/gpu/<file>.h, and the entry too unless one is given.
+  Kernel(std::string_view file, int threads, std::string_view entry = {});
+
+  Kernel& constant(std::string_view name, int64_t value);
+  Kernel& flag(std::string_view name, bool value);
+  Kernel& type(std::string_view name, DType dtype);
+  Kernel& shared_memory(int64_t bytes);
+  Kernel& blocks_per_core(int blocks);  // asks the compiler to leave registers for that many
+  Kernel& matrix_unit(bool used);
+
+  const std::string& entry() const { return entry_; }
+  int threads() const { return threads_; }
+  int shared_bytes() const { return shared_bytes_; }
+
+  // Equal for kernels with the same source and entry.
+  std::string key() const;
+
+  // The whole text, with no includes left: some compilers take neither headers nor -D options.
+  // A simulator's `preamble` comes first, and stands in for the sources named in it by "#pragma replaces".
+  std::string source(const Target& target, std::string_view preamble = {}) const;
+
+ private:
+  std::string file_;
+  std::string entry_;
+  std::string constants_;
+  int threads_;
+  int shared_bytes_ = 0;
+  int blocks_per_core_ = 1;
+  bool matrix_unit_ = false;
+};
+
+// A source file that the build embedded, by its path below src/.
+std::optional<std::string_view> embedded_source(std::string_view path);
+
+}  // namespace anywarp

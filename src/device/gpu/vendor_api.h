@@ -1,0 +1,124 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "device/gpu/libraries.h"
+
+namespace anywarp {
+
+class VendorApi;
+
+// A driver function. Calling it throws on failure.
+template <class... Arguments>
+class DriverCall {
+ public:
+  DriverCall(const VendorApi& api, const char* symbol);
+
+  explicit operator bool() const { return function_ != nullptr; }
+  void operator()(Arguments... arguments) const;
+
+  // For clean-up, which must go on whatever happens.
+  int unchecked(Arguments... arguments) const noexcept { return function_ ? function_(arguments...) : -1; }
+
+ private:
+  const VendorApi& api_;
+  const char* symbol_;
+  int (*function_)(Arguments...);
+};
+
+// The argument of a launch with attributes, laid out as CUlaunchConfig and CUlaunchAttribute are.
+struct LaunchAttribute {
+  int id = 0;
+  alignas(8) int value[16] = {};
+};
+struct LaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  void* stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+// A vendor's driver library, opened and initialised. Handles and device addresses are all pointers.
+class VendorApi {
+ public:
+  // One per vendor, for the life of the process. Throws if the driver is absent or does not start.
+  static const VendorApi& of(const Vendor& vendor);
+
+  [[noreturn]] void fail(const char* symbol, int status) const;
+
+  const Vendor& vendor;
+  const SharedLibrary library;
+  const DriverSymbols& names = vendor.symbols;
+
+  const DriverCall<unsigned> init{*this, names.init};
+  const DriverCall<int*> version{*this, names.version};
+  const DriverCall<int, const char**> error_string{*this, names.error_string};
+  const DriverCall<int*> device_count{*this, names.device_count};
+  const DriverCall<int*, int> device_get{*this, names.device_get};
+  const DriverCall<char*, int, int> device_name{*this, names.device_name};
+  const DriverCall<int*, int, int> device_attribute{*this, names.device_attribute};
+  const DriverCall<size_t*, int> device_memory{*this, names.device_memory};
+  const DriverCall<void**, int> context_retain{*this, names.context_retain};
+  const DriverCall<int> context_release{*this, names.context_release};
+  const DriverCall<void*> context_set{*this, names.context_set};
+  const DriverCall<size_t*, size_t*> memory_info{*this, names.memory_info};
+  const DriverCall<void**, size_t> allocate{*this, names.allocate};
+  const DriverCall<void*> release{*this, names.release};
+  const DriverCall<void**, size_t, unsigned> host_allocate{*this, names.host_allocate};
+  const DriverCall<void*> host_release{*this, names.host_release};
+  const DriverCall<void*, const void*, size_t, void*> upload{*this, names.upload};
+  const DriverCall<void*, const void*, size_t, void*> download{*this, names.download};
+  const DriverCall<void*, unsigned char, size_t, void*> fill{*this, names.fill};
+  const DriverCall<void**, unsigned> stream_create{*this, names.stream_create};
+  const DriverCall<void*> stream_synchronize{*this, names.stream_synchronize};
+  const DriverCall<void*> stream_destroy{*this, names.stream_destroy};
+  const DriverCall<void**, unsigned> event_create{*this, names.event_create};
+  const DriverCall<void*, void*> event_record{*this, names.event_record};
+  const DriverCall<void*> event_synchronize{*this, names.event_synchronize};
+  const DriverCall<void*> event_destroy{*this, names.event_destroy};
+  const DriverCall<void**, const void*> module_load{*this, names.module_load};
+  const DriverCall<void*> module_unload{*this, names.module_unload};
+  const DriverCall<void**, void*, const char*> module_function{*this, names.module_function};
+  const DriverCall<void*, int, int> function_set_attribute{*this, names.function_set_attribute};
+  const DriverCall<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, const void**, void**>
+      launch{*this, names.launch};
+  const DriverCall<const LaunchConfig*, void*, const void**, void**> launch_with_attributes{*this, names.launch_with_attributes};
+  const DriverCall<void*, int> capture_begin{*this, names.capture_begin};
+  const DriverCall<void*, void**> capture_end{*this, names.capture_end};
+  const DriverCall<void**, void*, unsigned long long> graph_instantiate{*this, names.graph_instantiate};
+  const DriverCall<void*, void*> graph_launch{*this, names.graph_launch};
+  const DriverCall<void*> graph_destroy{*this, names.graph_destroy};
+  const DriverCall<void*> graph_exec_destroy{*this, names.graph_exec_destroy};
+
+ private:
+  explicit VendorApi(const Vendor& described);
+};
+
+template <class... Arguments>
+DriverCall<Arguments...>::DriverCall(const VendorApi& api, const char* symbol)
+    : api_(api), symbol_(symbol), function_(reinterpret_cast<int (*)(Arguments...)>(api.library.find(symbol))) {}
+
+template <class... Arguments>
+void DriverCall<Arguments...>::operator()(Arguments... arguments) const {
+  if (const int status = unchecked(arguments...); status != 0) api_.fail(symbol_, status);
+}
+
+// A card as its driver describes it. Asking makes no context, and so takes none of the card's memory.
+struct Card {
+  const VendorApi* api;
+  int handle;
+  std::string id;
+  std::string name;
+  int64_t memory_bytes;
+  bool integrated;
+  CardFacts facts;
+  Target target;
+};
+
+// Throws, with the reason and the remedy, if the vendor has no working driver here.
+std::vector<Card> find_cards(const Vendor& vendor);
+
+}  // namespace anywarp

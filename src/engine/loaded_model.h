@@ -1,0 +1,42 @@
+#pragma once
+
+#include "device/discovery.h"
+#include "engine/runner.h"
+
+namespace anywarp {
+
+// As aw_model_options describes them.
+struct LoadOptions {
+  std::string device = "auto";
+  std::string dtype = "auto";
+  int threads = 0;
+  int max_model_len = 0;
+  int max_num_seqs = 0;
+  float gpu_memory_utilization = 0;
+  bool random_weights = false;
+  Weights::Progress progress = [](int64_t, int64_t) {};
+};
+
+// A model on its device, ready to run. Files, shapes, hardware and memory are all checked before a weight is read,
+// and kernels compile while the weights load.
+struct LoadedModel {
+  LoadedModel(const fs::path& path, const LoadOptions& options);
+
+  const ModelConfig& config() const { return checkpoint->config(); }
+  Device& device() const { return *opened.device; }
+  int64_t cache_bytes() const { return runner.page_bytes() * limits.pages; }
+
+  const Stopwatch clock;
+  const std::unique_ptr<Checkpoint> checkpoint;
+  const OpenedDevice opened;
+  Limits limits;
+  Weights weights;
+  const Decoder decoder;
+  Runner runner;
+  double load_seconds = 0;
+};
+
+// What one step may hold on a device of that kind.
+Limits step_limits(const ModelConfig& config, const LoadOptions& options, bool on_gpu);
+
+}  // namespace anywarp

@@ -1,0 +1,54 @@
+#include "engine/memory_plan.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/log.h"
+#include "core/math.h"
+#include "kernels/shared/batch.h"
+
+namespace anywarp {
+namespace {
+
+// For what no plan sees: loaded kernels, graphs, a BLAS's buffers, the caller's own needs.
+constexpr int64_t kReserveBytes = 256 << 20;
+
+// A context that shrinks below this is of no use, and the model counts as too large.
+constexpr int kLeastPositions = 512;
+
+}  // namespace
+
+MemoryPlan plan_memory(const MemoryRequest& request) {
+  const auto share = static_cast<int64_t>(static_cast<double>(request.memory.total) * request.utilization);
+  const bool share_binds = request.on_gpu && share < request.memory.available;
+  const int64_t usable = share_binds ? share : request.memory.available;
+  const int64_t spare = usable - kReserveBytes - request.weight_bytes - request.scratch_bytes;
+  const int64_t fitting = std::clamp<int64_t>(spare / request.page_bytes, 0, INT32_MAX / kPageTokens);
+  const std::string more = share_binds ? "raise --gpu-memory-utilization" : "free some memory";
+
+  const int64_t least_pages = ceil_div(std::min(request.positions, kLeastPositions), kPageTokens);
+  if (fitting < least_pages)
+    throw Error(Status::kOutOfMemory,
+                "The model needs {} for weights and {} to run, but {} has {} to use. Use {}a smaller model{}, or {}.",
+                Bytes(request.weight_bytes), Bytes(kReserveBytes + request.scratch_bytes + least_pages * request.page_bytes),
+                request.device, Bytes(usable), request.can_narrow ? "--dtype bfloat16 or " : "",
+                request.on_gpu ? " or --device cpu" : "", more);
+
+  MemoryPlan plan{.positions = request.positions};
+  if (const int64_t needed = ceil_div(request.positions, kPageTokens); needed > fitting) {
+    plan.positions = static_cast<int>(fitting * kPageTokens);
+    if (request.positions_fixed)
+      throw Error(Status::kOutOfMemory,
+                  "A context of {} tokens needs {} of cache, but {} has {} left beside the model. Set --max-model-len "
+                  "to {} or less, or {}.",
+                  request.positions, Bytes(needed * request.page_bytes), request.device, Bytes(spare), plan.positions, more);
+    log(LogLevel::kWarning, "The context is limited to {} of the model's {} tokens, as {} has memory for no more.",
+        plan.positions, request.positions, request.device);
+  }
+  // The host's memory serves other programs too, so extra sequences get only half of what is left.
+  const int64_t one = ceil_div(plan.positions, kPageTokens);
+  plan.pages = static_cast<int>(std::clamp(request.on_gpu ? fitting : fitting / 2, one, one * request.sequences));
+  return plan;
+}
+
+}  // namespace anywarp

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "device/cpu/host.h"
+
+namespace anywarp {
+
+struct MemoryRequest {
+  std::string device;
+  bool on_gpu = false;
+  MemoryInfo memory;
+  float utilization = 1;  // of a GPU
+  int64_t weight_bytes = 0;
+  int64_t scratch_bytes = 0;
+  int64_t page_bytes = 0;  // over all layers
+  int sequences = 1;
+  int positions = 0;             // of one sequence
+  bool positions_fixed = false;  // by the user; else they shrink to what fits
+  bool can_narrow = false;       // the weights are float32
+};
+
+struct MemoryPlan {
+  int positions = 0;
+  int pages = 0;
+};
+
+// Sizes the cache: what `sequences` of full length need, or what fits. Throws, saying what would fit, if not even one
+// sequence does.
+MemoryPlan plan_memory(const MemoryRequest& request);
+
+}  // namespace anywarp

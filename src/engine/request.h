@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/error.h"
+#include "kernels/shared/sampling.h"
+
+namespace anywarp {
+
+// The values of aw_finish.
+enum class Finish { kNone, kStop, kLength, kCancelled };
+
+// What a request asks for, checked and resolved.
+struct Job {
+  std::vector<int32_t> prompt;
+  SamplingRow sampling{.top_p = 1, .repetition_penalty = 1};
+  int max_tokens = 1;
+  std::vector<int32_t> stop_tokens;
+  bool reuse_prefix = true;
+  bool lockstep = false;  // decodes only while no prompt is left to run, so that a batch can be timed
+
+  // If set, nothing is generated. The logits of every token go to [prompt, vocabulary] here, and the tokens from
+  // `singly_from` on run one at a time.
+  float* logits = nullptr;
+  int singly_from = 0;
+};
+
+// The channel between the engine's thread and whoever submitted a job.
+class Request {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  struct News {
+    size_t count = 0;
+    Finish finish = Finish::kNone;
+  };
+
+  explicit Request(Job job) : job_(std::move(job)) {}
+
+  const Job& job() const { return job_; }
+
+  // ---- The submitter's side ----
+
+  // Waits for tokens or the end; negative `timeout_ms` is no limit. Throws the request's error after its last token.
+  News read(std::span<int32_t> tokens, int timeout_ms);
+  // True once it has ended. Throws its error.
+  bool wait(int timeout_ms);
+  void cancel() { cancelled_ = true; }
+  int cached_tokens() const { return cached_tokens_; }
+  Clock::time_point first_token_time() const { return first_token_time_; }  // both are valid after wait()
+  Clock::time_point end_time() const { return end_time_; }
+
+  // ---- The engine's side ----
+
+  bool cancelled() const { return cancelled_; }
+  void set_cached_tokens(int tokens) { cached_tokens_ = tokens; }
+  void deliver(std::optional<int32_t> token, Finish finish);
+  void fail(const Error& error);
+
+ private:
+  template <class Ready>
+  bool await(std::unique_lock<std::mutex>& lock, int timeout_ms, const Ready& ready);
+  bool ended() const { return finish_ != Finish::kNone || error_; }
+
+  const Job job_;
+  std::atomic<bool> cancelled_ = false;
+  std::atomic<int> cached_tokens_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<int32_t> tokens_;
+  size_t taken_ = 0;
+  Finish finish_ = Finish::kNone;
+  std::optional<Error> error_;
+  Clock::time_point first_token_time_;
+  Clock::time_point end_time_;
+};
+
+}  // namespace anywarp

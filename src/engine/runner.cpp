@@ -1,0 +1,107 @@
+#include "engine/runner.h"
+
+#include <algorithm>
+
+#include "core/math.h"
+
+namespace anywarp {
+
+Runner::Runner(Device& device, const Decoder& model, DType dtype, int vocab_size, const Limits& limits)
+    : device_(device),
+      model_(model),
+      dtype_(dtype),
+      workspace_(device),
+      batches_(device),
+      state_(std::make_shared<Storage>(device)),
+      sampler_{.history = Tensor::append_to(state_, DType::kInt32, {limits.sequences, vocab_size}),
+               .last_tokens = Tensor::append_to(state_, DType::kInt32, {limits.sequences})},
+      drawn_(Tensor::append_to(state_, DType::kInt32, {limits.logit_rows})) {
+  lay_out_cache(1);
+  device.rehearse([&] { rehearse(limits); });
+}
+
+void Runner::lay_out_cache(int pages) {
+  cache_ = std::make_shared<Storage>(device_);
+  caches_.clear();
+  for (const auto& layer : model_.layers()) caches_.push_back(Tensor::append_to(cache_, dtype_, {pages, layer->page_elements()}));
+}
+
+int64_t Runner::page_bytes() const {
+  int64_t elements = 0;
+  for (const auto& layer : model_.layers()) elements += layer->page_elements();
+  return elements * size_of(dtype_);
+}
+
+// The smallest and the largest step of each kind: between them they reach every kernel and the most scratch.
+void Runner::rehearse(const Limits& limits) {
+  const auto item = [](int tokens, int logit_rows) {
+    return ops::BatchItem{.tokens = std::vector<int32_t>(tokens),
+                          .pages = std::vector<int32_t>(ceil_div(tokens, kPageTokens)),
+                          .logit_rows = logit_rows,
+                          .sampling = {.temperature = 1, .top_k = 1, .top_p = 0.5F}};
+  };
+  const int rows = std::min(limits.logit_rows, limits.batch_tokens);
+  std::vector<std::vector<ops::BatchItem>> steps = {{item(1, 1)}};
+  for (const int tokens : {2, ops::kMaxReplayTokens + 1, limits.batch_tokens}) {
+    if (tokens < 2 || tokens > limits.batch_tokens) continue;
+    steps.push_back({item(tokens, std::min(rows, tokens))});
+    if (tokens > 2) steps.push_back({item(1, 1), item(tokens - 1, std::min(rows - 1, tokens - 2))});
+  }
+  for (const std::vector<ops::BatchItem>& items : steps) step(items, {});
+}
+
+void Runner::allocate(const Limits& limits) {
+  lay_out_cache(limits.pages);
+  cache_->allocate();
+  state_->allocate();
+  workspace_.allocate();
+  batches_.allocate(ops::BatchBuffer::bytes_for(limits.sequences, limits.batch_tokens, limits.logit_rows,
+                                                limits.sequences * ceil_div(limits.positions, kPageTokens)));
+  for (Result& result : results_) result = {device_.allocate_staging(drawn_.bytes()), device_.make_event()};
+}
+
+void Runner::restore_history(const Sequence& sequence) {
+  std::vector<uint32_t> history(sampler_.history.size(1));
+  const std::vector<int32_t>& prompt = sequence.job().prompt;
+  for (const int32_t token : prompt) history[token] = kInPrompt;
+  for (const int32_t token : std::span(sequence.tokens).subspan(prompt.size())) ++history[token];
+  sampler_.history.rows(sequence.slot, 1).upload(history.data());
+}
+
+void Runner::step(std::span<const ops::BatchItem> items, std::span<const std::shared_ptr<Sequence>> sequences) {
+  const ops::Batch batch = batches_.upload(items);
+  const Tensor drawn = drawn_.rows(0, batch.logit_rows.count());
+  const Workspace::Scope scope(workspace_);
+  Tensor logits;
+  const auto work = [&] {
+    logits = model_.forward(workspace_, batch, caches_, sampler_.last_tokens);
+    ops::sample(workspace_, drawn, logits, batch, sampler_);
+  };
+  const bool keeps_logits = std::ranges::any_of(sequences, [](const auto& sequence) { return sequence->job().logits != nullptr; });
+  if (!keeps_logits && batch.decoding == batch.tokens && drawn.count() == batch.tokens && batch.tokens <= ops::kMaxReplayTokens)
+    return device_.replay(uint64_t{ops::sampling_passes(batch.sampling)} << 32 | batch.tokens, work);
+
+  work();
+  int64_t row = 0;
+  for (size_t i = 0; i < sequences.size(); row += items[i++].logit_rows) {
+    if (float* out = sequences[i]->job().logits) logits.rows(row, items[i].logit_rows).download(out + items[i].cached * logits.size(1));
+  }
+}
+
+void Runner::enqueue(const StepPlan& plan) {
+  for (const std::shared_ptr<Sequence>& sequence : plan.admitted) {
+    if (has_penalties(sequence->job().sampling)) restore_history(*sequence);
+  }
+  step(plan.items, plan.sequences);
+  const Result& result = results_[enqueued_++ % results_.size()];
+  device_.download(result.tokens.get(), drawn_.data(), drawn_.bytes());
+  result.done->record();
+}
+
+std::span<const int32_t> Runner::collect() {
+  const Result& result = results_[collected_++ % results_.size()];
+  result.done->wait();
+  return {reinterpret_cast<const int32_t*>(result.tokens.get()), static_cast<size_t>(drawn_.count())};
+}
+
+}  // namespace anywarp

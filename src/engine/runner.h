@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+
+#include "engine/scheduler.h"
+#include "models/decoder.h"
+#include "ops/sample.h"
+
+namespace anywarp {
+
+// Runs the scheduler's plans on a device: the model, its cache, and the buffers of a step.
+class Runner {
+ public:
+  // Rehearses the steps that `limits` allow, to learn their kernels and their scratch. Takes no memory yet, and so
+  // does not look at limits.positions and limits.pages.
+  Runner(Device& device, const Decoder& model, DType dtype, int vocab_size, const Limits& limits);
+
+  int64_t page_bytes() const;
+  int64_t scratch_bytes() const { return workspace_.bytes() + state_->bytes(); }
+  void allocate(const Limits& limits);
+
+  // Steps that may be in flight. On a GPU the next is queued before the last is read, so the card never waits.
+  int depth() const { return device_.is_gpu() ? 2 : 1; }
+
+  void enqueue(const StepPlan& plan);
+
+  // Waits for the oldest step in flight, and returns a token for each of its logit rows, then any others.
+  std::span<const int32_t> collect();
+
+ private:
+  struct Result {
+    std::shared_ptr<std::byte> tokens;
+    std::unique_ptr<Event> done;
+  };
+
+  void lay_out_cache(int pages);
+  void rehearse(const Limits& limits);
+  void restore_history(const Sequence& sequence);
+  void step(std::span<const ops::BatchItem> items, std::span<const std::shared_ptr<Sequence>> sequences);
+
+  Device& device_;
+  const Decoder& model_;
+  DType dtype_;
+  Workspace workspace_;
+  ops::BatchBuffer batches_;
+  std::shared_ptr<Storage> state_;
+  ops::SamplerState sampler_;
+  Tensor drawn_;
+  std::shared_ptr<Storage> cache_;
+  std::vector<Tensor> caches_;
+  std::array<Result, 2> results_;
+  int64_t enqueued_ = 0;
+  int64_t collected_ = 0;
+};
+
+}  // namespace anywarp

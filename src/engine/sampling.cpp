@@ -1,0 +1,47 @@
+#include "engine/sampling.h"
+
+#include <cmath>
+#include <random>
+
+#include "core/error.h"
+
+namespace anywarp {
+
+Sampling Sampling::defaults_of(const GenerationDefaults& generation) {
+  return {.temperature = generation.temperature,
+          .top_k = generation.top_k,
+          .top_p = generation.top_p,
+          .min_p = generation.min_p,
+          .repetition_penalty = generation.repetition_penalty};
+}
+
+void Sampling::check(int vocab_size) const {
+  require(max_tokens >= 0, "max_tokens is {}. Use 1 or more.", max_tokens);
+  require(temperature >= 0 && std::isfinite(temperature), "temperature is {}. Use 0 (greedy) or more.", temperature);
+  require(top_k >= -1, "top_k is {}. Use 1 or more, or 0 for no limit.", top_k);
+  require(top_p > 0 && top_p <= 1, "top_p is {}. Use a value above 0 and at most 1.", top_p);
+  require(min_p >= 0 && min_p <= 1, "min_p is {}. Use a value from 0 to 1.", min_p);
+  require(repetition_penalty > 0 && std::isfinite(repetition_penalty),
+          "repetition_penalty is {}. Use a value above 0; 1 is no penalty.", repetition_penalty);
+  require(std::abs(presence_penalty) <= 2, "presence_penalty is {}. Use a value from -2 to 2.", presence_penalty);
+  require(std::abs(frequency_penalty) <= 2, "frequency_penalty is {}. Use a value from -2 to 2.", frequency_penalty);
+  for (const int32_t id : stop_token_ids)
+    require(id >= 0 && id < vocab_size, "The stop token id {} is outside the vocabulary. Use 0 to {}.", id, vocab_size - 1);
+}
+
+SamplingRow Sampling::to_row(int vocab_size) const {
+  constexpr float kGreedyBelow = 1e-6F;  // colder, and dividing by it could overflow
+  std::random_device entropy;
+  const uint64_t bits = seed ? *seed : uint64_t{entropy()} << 32 | entropy();
+  return {.temperature = temperature < kGreedyBelow ? 0 : temperature,
+          .top_k = top_k > 0 && top_k < vocab_size ? top_k : 0,
+          .top_p = top_p,
+          .min_p = min_p,
+          .repetition_penalty = repetition_penalty,
+          .presence_penalty = presence_penalty,
+          .frequency_penalty = frequency_penalty,
+          .seed_low = static_cast<unsigned>(bits),
+          .seed_high = static_cast<unsigned>(bits >> 32)};
+}
+
+}  // namespace anywarp

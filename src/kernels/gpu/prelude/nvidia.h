@@ -1,0 +1,60 @@
+// NVIDIA's spelling of the primitives. Lane maps are those of mma.m16n8k16 in the PTX manual.
+#pragma once
+
+#include "kernels/gpu/dialect.h"
+#include "kernels/gpu/prelude/nvidia_ptx.h"
+
+#define AW_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
+#define AW_NATIVE_EXP2
+#define AW_NATIVE_STREAMING_LOAD
+#define AW_NATIVE_OPERAND_LOADS
+#if __CUDA_ARCH__ >= 800
+#define AW_NATIVE_BF16
+#endif
+
+namespace anywarp::native {
+
+template <class T>
+AW_DEVICE T shuffle_xor(T value, int mask) {
+  return __shfl_xor_sync(0xffffffffu, value, mask);
+}
+
+#if AW_USE_MATRIX
+
+// A tile is two instructions side by side, each 8 columns wide.
+struct MatrixUnit {
+  using Operand = Words<4>;
+  static constexpr int kRows = 2;
+  static constexpr int kRun = 2;
+  static constexpr int kRowFirstMask = 1;
+  static constexpr int kRowEndMask = 4;
+  static AW_DEVICE constexpr int row_slot(int i) { return i / 2 % 2; }
+  static AW_DEVICE int row(int i) { return lane() / 4 + 8 * row_slot(i); }
+  static AW_DEVICE int col(int i) { return i / 4 * 8 + lane() % 4 * 2 + i % 2; }
+
+  template <class T>
+  static AW_DEVICE void multiply(T type, float (&c)[8], const Operand& a, const Operand& b) {
+    mma_m16n8k16(type, c, a, b.word[0], b.word[1]);
+    mma_m16n8k16(type, c + 4, a, b.word[2], b.word[3]);
+  }
+};
+
+// Each group of 8 lanes gives the row addresses of one 8 x 8 quarter of the tile.
+struct OperandLoads {
+  template <class T>
+  static AW_DEVICE Words<4> a(const T* tile, int pitch) {
+    return ldmatrix(tile + lane() % 16 * pitch + lane() / 16 * 8);
+  }
+  template <class T>
+  static AW_DEVICE Words<4> b(const T* tile, int pitch) {
+    return ldmatrix(tile + (lane() % 8 + lane() / 16 * 8) * pitch + lane() / 8 % 2 * 8);
+  }
+  template <class T>
+  static AW_DEVICE Words<4> b_chained(const T* tile, int pitch) {
+    return ldmatrix_transposed(tile + lane() % 16 * pitch + lane() / 16 * 8);
+  }
+};
+
+#endif
+
+}  // namespace anywarp::native

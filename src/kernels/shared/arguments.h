@@ -1,0 +1,93 @@
+// Every GPU kernel takes one of these structs, so the host and the kernel cannot disagree on its arguments.
+// Written in the GPU dialect.
+#pragma once
+
+#include "kernels/shared/batch.h"
+
+namespace anywarp {
+
+constexpr int kMaxRank = 6;
+
+struct CopyArguments {
+  void* out;
+  const void* in;
+  long long count;
+  long long shape[kMaxRank];  // only the kernel's kRank first axes are used
+  long long out_strides[kMaxRank];
+  long long in_strides[kMaxRank];
+};
+
+struct BinaryArguments {
+  void* out;
+  const void* a;
+  const void* b;
+  long long count;
+};
+
+struct ArgmaxArguments {
+  int* out;
+  const void* x;
+  int cols;
+};
+
+struct EmbeddingArguments {
+  void* out;
+  const void* table;
+  const int* ids;
+  const int* last_tokens;  // an id of -1 - slot stands for last_tokens[slot]
+};
+
+struct NormalizeArguments {
+  void* out;
+  const void* x;
+  const float* gain;
+  float* scales;  // [rows]: what each row of `out` must be multiplied by
+  float eps;
+};
+
+struct LinearArguments {
+  void* out;
+  const void* x;  // for linear_finish, the bare product
+  const void* weight;
+  const float* bias;
+  const float* gain;
+  const float* scales;
+  int tokens;
+  float eps;
+};
+
+struct AnglesArguments {
+  float* angles;
+  const int* positions;
+  const float* inverse_frequencies;
+  int tokens;
+  float magnitude;
+};
+
+struct RopeArguments {
+  void* out;
+  const void* x;
+  const float* angles;
+  long long pairs;
+  int heads;
+};
+
+struct AttentionArguments {
+  void* out;         // [tokens, heads, head_dim]
+  const float* qkv;  // [tokens, heads + 2 * kv_heads, head_dim]
+  const float* angles;
+  const float* q_gain;
+  const float* k_gain;
+  void* cache;    // [pages, kv_heads, 2, kPageTokens, padded head_dim]
+  void* queries;  // [tokens, heads, padded head_dim], rotated; prompts only
+  const SequenceSpan* sequences;
+  const int* page_table;
+  const int* cache_slots;  // [tokens]: page * kPageTokens + offset
+  float* partials;         // results of the splits; decode only
+  unsigned* counters;
+  int first_token;  // of the prompts
+  float eps;
+  float scale;
+};
+
+}  // namespace anywarp

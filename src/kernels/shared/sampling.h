@@ -1,0 +1,101 @@
+// The arithmetic of sampling, shared so that a seed draws the same token on every device. Written in the GPU dialect.
+//
+// A token is drawn as the largest of logit / temperature + Gumbel noise over the tokens that the filters keep. That
+// needs no sort and no running sum, and the noise depends on the seed, the position and the token alone.
+#pragma once
+
+#ifndef AW_DEVICE
+#include <cmath>
+#define AW_DEVICE inline
+#endif
+
+namespace anywarp {
+
+// The result for a row that holds a NaN or an infinity.
+constexpr int kNonFiniteToken = -1;
+
+// A slot's history holds, per token, how often the answer used it, and this bit if the prompt did.
+constexpr unsigned kInPrompt = 1U << 31;
+
+struct SamplingRow {
+  float temperature;  // 0: greedy
+  int top_k;          // 0: off
+  float top_p;
+  float min_p;
+  float repetition_penalty;
+  float presence_penalty;
+  float frequency_penalty;
+  unsigned seed_low;
+  unsigned seed_high;
+  int position;  // of the token being drawn
+  int slot;      // of the sequence's history and last token
+};
+
+AW_DEVICE bool has_penalties(const SamplingRow& row) {
+  return row.repetition_penalty != 1 || row.presence_penalty != 0 || row.frequency_penalty != 0;
+}
+
+AW_DEVICE float penalized(const SamplingRow& row, float logit, unsigned history) {
+  if (history == 0) return logit;
+  logit = logit > 0 ? logit / row.repetition_penalty : logit * row.repetition_penalty;
+  const unsigned uses = history & ~kInPrompt;
+  if (uses > 0) logit -= row.presence_penalty + row.frequency_penalty * static_cast<float>(uses);
+  return fminf(fmaxf(logit, -1e38F), 1e38F);  // an extreme penalty must not make it infinite
+}
+
+// Each output bit depends on every input bit.
+AW_DEVICE unsigned scramble(unsigned x) {
+  x = (x ^ x >> 16) * 0x7feb352dU;
+  x = (x ^ x >> 15) * 0x846ca68bU;
+  return x ^ x >> 16;
+}
+
+constexpr float kMaxGumbel = 23;  // -log(2^-33)
+
+AW_DEVICE float gumbel_noise(const SamplingRow& row, int token) {
+  const unsigned first = scramble(scramble(row.seed_low) + static_cast<unsigned>(row.position));
+  const unsigned second = scramble(first + row.seed_high + 0x9e3779b9U);
+  const unsigned bits = scramble(scramble(static_cast<unsigned>(token) ^ first) + second);
+  // The draws that win are those near 0, where a float is exact.
+  const float uniform = fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
+  return -logf(-log1pf(-uniform));
+}
+
+// ---- What the GPU's passes over a row hand to each other ----
+
+constexpr int kSampleThreads = 256;  // also the bins of a histogram, and the most slices of a row
+constexpr int kCutDigits = 4;        // bytes of a logit; top-k takes passes 0 to 3, top-p passes 4 to 7
+
+struct SliceSummary {
+  float peak;
+  int peak_token;  // kNonFiniteToken if the slice is not finite
+  float mass;      // sum of exp((logit - peak) / temperature)
+  float draw;
+  int draw_token;
+};
+
+// A search for the least logit that a filter keeps. Logits are compared as order-preserving integer keys.
+struct Cut {
+  unsigned floor;   // smaller keys are already out
+  unsigned prefix;  // the leading bytes found so far
+  unsigned need;    // tokens or mass still to take from the keys with that prefix
+};
+
+struct SampleWork {
+  SliceSummary slices[kSampleThreads];
+  Cut cuts[2 * kCutDigits];  // as each pass found it
+  unsigned histograms[2 * kCutDigits][kSampleThreads];
+};
+
+struct SampleArguments {
+  int* tokens;    // [rows]
+  float* logits;  // [rows, vocabulary]; penalties are applied in place
+  const SamplingRow* rows;
+  SampleWork* work;   // [rows]
+  unsigned* history;  // [slots, vocabulary]
+  int* last_tokens;   // [slots]
+  int pass;
+  int previous_pass;  // -1: none
+};
+
+}  // namespace anywarp

@@ -1,0 +1,68 @@
+#include "models/blocks.h"
+
+namespace anywarp {
+namespace {
+
+std::vector<Weights::Part> tensors_of(std::vector<Weights::Part> modules, std::string_view suffix) {
+  for (Weights::Part& module : modules) module.name += suffix;
+  return modules;
+}
+
+}  // namespace
+
+Tensor Projection::as(DType dtype) const {
+  Tensor out = workspace.take(dtype, {x.size(0), weight.outputs()});
+  ops::linear(workspace, out, x, weight, fusion);
+  return out;
+}
+
+void operator+=(const Tensor& residual, Projection projection) {
+  projection.fusion.accumulate = true;
+  ops::linear(projection.workspace, residual, projection.x, projection.weight, projection.fusion);
+}
+
+RmsNorm::RmsNorm(Weights& weights, const std::string& name, int64_t width, float eps)
+    : norm_{weights.vector({{name + ".weight", width}}), eps} {}
+
+Linear::Linear(Weights& weights, const std::vector<Weights::Part>& modules, int64_t cols, bool bias, bool gated)
+    : weight_(weights.matrix(tensors_of(modules, ".weight"), cols, gated)),
+      bias_(bias ? weights.vector(tensors_of(modules, ".bias")) : Tensor()) {}
+
+Projection Linear::operator()(const Step& step, const Input& input) const {
+  return {step.workspace, weight_, input.x, {.norm = input.norm, .bias = bias_}};
+}
+
+GatedMlp::GatedMlp(Weights& weights, const std::string& name, const ModelConfig& config, bool bias)
+    : gate_up_proj_(weights, {{name + ".gate_proj", config.intermediate_size}, {name + ".up_proj", config.intermediate_size}},
+                    config.hidden_size, bias, /*gated=*/true),
+      down_proj_(weights, {{name + ".down_proj", config.hidden_size}}, config.intermediate_size, bias) {}
+
+Projection GatedMlp::operator()(const Step& step, const Input& input) const {
+  const DType dtype = ops::activation_dtype(step.workspace.device(), down_proj_.weight().dtype());
+  return down_proj_(step, {gate_up_proj_(step, input).as(dtype)});
+}
+
+SelfAttention::SelfAttention(Weights& weights, const std::string& name, const ModelConfig& config, Options options)
+    : heads_{config.num_heads, config.num_kv_heads, config.head_dim},
+      qkv_proj_(weights,
+                {{name + ".q_proj", heads_.out_width()},
+                 {name + ".k_proj", int64_t{config.num_kv_heads} * config.head_dim},
+                 {name + ".v_proj", int64_t{config.num_kv_heads} * config.head_dim}},
+                config.hidden_size, options.qkv_bias),
+      o_proj_(weights, {{name + ".o_proj", config.hidden_size}}, heads_.out_width(), options.output_bias),
+      eps_(config.rms_norm_eps) {
+  if (options.head_norms) {
+    q_norm_ = weights.vector({{name + ".q_norm.weight", config.head_dim}});
+    k_norm_ = weights.vector({{name + ".k_norm.weight", config.head_dim}});
+  }
+}
+
+Projection SelfAttention::operator()(const Step& step, const Input& input, const Tensor& cache) const {
+  const Tensor attended = step.workspace.take(ops::attention_dtype(cache), {step.batch.tokens, heads_.out_width()});
+  const Workspace::Scope scope(step.workspace);
+  const Tensor qkv = qkv_proj_(step, input).as(DType::kFloat32);
+  ops::attention(step.workspace, attended, {qkv, step.angles, q_norm_, k_norm_, eps_}, heads_, cache, step.batch);
+  return o_proj_(step, {attended});
+}
+
+}  // namespace anywarp

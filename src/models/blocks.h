@@ -1,0 +1,95 @@
+// The parts that model families are composed of. Each takes its weights by the checkpoint's names.
+//
+// A norm and a projection do nothing when called: they return a note of the work, and whatever consumes the note runs
+// it fused. So `x += mlp(step, norm(x))` is two kernels.
+#pragma once
+
+#include "models/weights.h"
+#include "ops/attention.h"
+#include "ops/linear.h"
+
+namespace anywarp {
+
+// What all layers of one forward pass share.
+struct Step {
+  Workspace& workspace;
+  const ops::Batch& batch;
+  Tensor angles;
+};
+
+// Rows, to be normalised by whoever reads them if `norm` is set.
+struct Input {
+  Tensor x;
+  ops::Norm norm;
+};
+
+// A product that has yet to run.
+struct Projection {
+  Workspace& workspace;
+  const ops::Matrix& weight;
+  Tensor x;
+  ops::Fusion fusion;
+
+  Tensor as(DType dtype) const;
+};
+
+void operator+=(const Tensor& residual, Projection projection);
+
+class RmsNorm {
+ public:
+  RmsNorm(Weights& weights, const std::string& name, int64_t width, float eps);
+  Input operator()(const Tensor& x) const { return {x, norm_}; }
+
+ private:
+  ops::Norm norm_;
+};
+
+class Linear {
+ public:
+  // Several modules that read the same input become one product.
+  Linear(Weights& weights, const std::vector<Weights::Part>& modules, int64_t cols, bool bias, bool gated = false);
+  explicit Linear(ops::Matrix weight) : weight_(std::move(weight)) {}
+
+  const ops::Matrix& weight() const { return weight_; }
+  Projection operator()(const Step& step, const Input& input) const;
+
+ private:
+  ops::Matrix weight_;
+  Tensor bias_;
+};
+
+// down(silu(gate(x)) * up(x))
+class GatedMlp {
+ public:
+  GatedMlp(Weights& weights, const std::string& name, const ModelConfig& config, bool bias);
+  Projection operator()(const Step& step, const Input& input) const;
+
+ private:
+  Linear gate_up_proj_;
+  Linear down_proj_;
+};
+
+// Grouped-query attention with rotary positions.
+class SelfAttention {
+ public:
+  struct Options {
+    bool qkv_bias = false;
+    bool output_bias = false;
+    bool head_norms = false;
+  };
+
+  SelfAttention(Weights& weights, const std::string& name, const ModelConfig& config, Options options);
+
+  int64_t page_elements() const { return heads_.page_elements(); }
+  Projection operator()(const Step& step, const Input& input, const Tensor& cache) const;
+
+ private:
+  ops::AttentionHeads heads_;
+  Linear qkv_proj_;
+  Linear o_proj_;
+  Tensor q_norm_;
+  Tensor k_norm_;
+  float eps_;
+};
+
+}  // namespace anywarp

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+
+#include "models/layer.h"
+
+namespace anywarp {
+
+// A decoder-only language model: embedding, a family's layers, norm and output matrix.
+class Decoder {
+ public:
+  static std::vector<std::string> model_types();
+
+  Decoder(Weights& weights, const ModelConfig& config);
+
+  const std::vector<std::unique_ptr<Layer>>& layers() const { return layers_; }
+
+  // Of weights that a step only looks rows up in.
+  int64_t lookup_bytes() const { return tied_ ? 0 : embed_tokens_.tensor().bytes(); }
+
+  // Returns float32 [batch.logit_rows, vocabulary], in the workspace. `caches` has a tensor per layer.
+  Tensor forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches, const Tensor& last_tokens) const;
+
+ private:
+  bool tied_;
+  ops::Matrix embed_tokens_;
+  Tensor inverse_frequencies_;
+  float rotary_magnitude_;
+  std::vector<std::unique_ptr<Layer>> layers_;
+  RmsNorm norm_;
+  Linear lm_head_;
+};
+
+}  // namespace anywarp

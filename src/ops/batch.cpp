@@ -1,0 +1,69 @@
+#include "ops/batch.h"
+
+#include <cstring>
+
+#include "core/error.h"
+#include "core/math.h"
+
+namespace anywarp::ops {
+
+int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages) {
+  return sequences * int64_t{sizeof(SequenceSpan)} + logit_rows * int64_t{sizeof(SamplingRow)} +
+         (3 * tokens + logit_rows + pages) * size_of(DType::kInt32);
+}
+
+void BatchBuffer::allocate(int64_t bytes) {
+  storage_->append(bytes);
+  storage_->allocate();
+  for (auto& staging : staging_) staging = storage_->device().allocate_staging(bytes);
+}
+
+Batch BatchBuffer::upload(std::span<const BatchItem> items) {
+  Batch batch;
+  std::vector<int32_t> token_ids;
+  std::vector<int32_t> positions;
+  std::vector<int32_t> cache_slots;
+  std::vector<int32_t> logit_rows;
+  std::vector<int32_t> page_table;
+  for (const BatchItem& item : items) {
+    const auto count = static_cast<int>(item.tokens.size());
+    require(count > 0 && item.logit_rows <= count && std::ssize(item.pages) >= ceil_div(item.cached + count, kPageTokens),
+            "A sequence of {} + {} tokens cannot run on {} pages.", item.cached, count, item.pages.size());
+    if (count == 1 && batch.decoding == std::ssize(batch.spans)) ++batch.decoding;
+    batch.spans.push_back({batch.tokens, count, item.cached, static_cast<int>(page_table.size())});
+    batch.tokens += count;
+    token_ids.insert(token_ids.end(), item.tokens.begin(), item.tokens.end());
+    page_table.insert(page_table.end(), item.pages.begin(), item.pages.end());
+    for (int position = item.cached; position < item.cached + count; ++position) {
+      positions.push_back(position);
+      cache_slots.push_back(item.pages[position / kPageTokens] * kPageTokens + position % kPageTokens);
+    }
+    for (int row = batch.tokens - item.logit_rows; row < batch.tokens; ++row) logit_rows.push_back(row);
+    batch.sampling.insert(batch.sampling.end(), item.logit_rows, item.sampling);
+  }
+
+  Device& device = storage_->device();
+  current_ = 1 - current_;
+  int64_t used = 0;
+  const auto put = [&](const auto& values) {
+    const auto bytes = static_cast<int64_t>(std::span(values).size_bytes());
+    const Tensor part(storage_, used, DType::kInt32, {bytes / size_of(DType::kInt32)});
+    if (!device.rehearsing() && bytes > 0) {
+      if (used + bytes > storage_->bytes()) throw Error(Status::kInternal, "A batch is larger than was planned.");
+      std::memcpy(staging_[current_].get() + used, values.data(), bytes);
+    }
+    used += bytes;
+    return part;
+  };
+  batch.device_spans = put(batch.spans);
+  batch.token_ids = put(token_ids);
+  batch.positions = put(positions);
+  batch.cache_slots = put(cache_slots);
+  batch.logit_rows = put(logit_rows);
+  batch.device_sampling = put(batch.sampling);
+  batch.page_table = put(page_table);
+  if (!device.rehearsing()) device.upload(storage_->data(), staging_[current_].get(), used);
+  return batch;
+}
+
+}  // namespace anywarp::ops

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ops/reference.h"
+#include "tensor/tensor.h"
+
+namespace anywarp::ops {
+
+// out = in, for any strides and between any float types. The two must not overlap.
+void copy(const Tensor& out, const Tensor& in);
+
+}  // namespace anywarp::ops
+
+namespace anywarp::reference {
+
+// The elements of a view of `data` that starts at `first`.
+Floats copy(const Floats& data, int64_t first, const Shape& shape, const Shape& strides);
+
+}  // namespace anywarp::reference

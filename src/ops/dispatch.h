@@ -1,0 +1,40 @@
+// What the ops' own files share: checks, and the way to each kind of device.
+#pragma once
+
+#include <vector>
+
+#include "core/error.h"
+#include "core/math.h"
+#include "device/cpu/cpu_device.h"
+#include "device/gpu/gpu_device.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/shared/arguments.h"
+#include "tensor/workspace.h"
+
+namespace anywarp::ops {
+
+constexpr int kVectorBytes = 16;    // a GPU thread's widest access
+constexpr int kBlockThreads = 256;  // the most that every card takes
+
+// Null on the CPU.
+inline GpuDevice* gpu_of(Device& device) { return device.is_gpu() ? static_cast<GpuDevice*>(&device) : nullptr; }
+inline CpuDevice& cpu_of(Device& device) { return static_cast<CpuDevice&>(device); }
+
+// Checks that `tensor` is contiguous, of that shape, and on the device of `out`.
+void check_operand(std::string_view name, const Tensor& tensor, const Shape& shape, const Tensor& out);
+void check_dtype(std::string_view name, const Tensor& tensor, DType dtype);
+void check_float(std::string_view name, const Tensor& tensor, int rank);
+
+// The longest run of elements, a power of two up to `longest`, that divides `length` and suits every tensor's start.
+int run_length(int64_t length, int longest, std::initializer_list<const Tensor*> tensors);
+
+// The CPU's kernels work on float32. These give a float32 tensor to use in place of a narrower one.
+Tensor widened(Workspace& workspace, const Tensor& tensor);
+
+// Calls `fill` with a float32 stand-in for `out`, and stores what it wrote. `keep` first loads what `out` holds.
+void with_wide_output(Workspace& workspace, const Tensor& out, bool keep, const std::function<void(const Tensor&)>& fill);
+
+// Calls task(first, count) on the CPU's threads for pieces of [0, total), each item costing about `item_cost` elements.
+void for_pieces(Device& device, int64_t total, int64_t item_cost, const std::function<void(int64_t, int64_t)>& task);
+
+}  // namespace anywarp::ops

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "ops/batch.h"
+#include "ops/reference.h"
+#include "tensor/workspace.h"
+
+namespace anywarp::ops {
+
+// What sampling remembers of each running sequence, by slot. Both are int32, on the device.
+struct SamplerState {
+  Tensor history;      // [slots, vocabulary]: see kInPrompt. Kept only for rows with penalties
+  Tensor last_tokens;  // [slots]
+};
+
+// Draws a token for each row of logits: float32 [rows, vocabulary], with the settings in batch.sampling, and records
+// it in `state`. In order: penalties (in place), temperature, top-k, top-p, min-p. A filter keeps all that tie with
+// its last token. tokens: int32 [rows], kNonFiniteToken for a row that is not finite.
+void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch, const SamplerState& state);
+
+// The passes that some row needs, as bits. Batches with equal bits queue the same kernels.
+unsigned sampling_passes(std::span<const SamplingRow> rows);
+
+}  // namespace anywarp::ops
+
+namespace anywarp::reference {
+
+// `history` may be empty.
+int32_t sample(Floats logits, const SamplingRow& row, std::span<const uint32_t> history = {});
+
+}  // namespace anywarp::reference

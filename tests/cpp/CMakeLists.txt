@@ -1,0 +1,9 @@
+find_package(GTest REQUIRED)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(anywarp_tests ${test_sources} support/devices.cpp support/values.cpp)
+target_include_directories(anywarp_tests PRIVATE .)
+target_compile_options(anywarp_tests PRIVATE -O1)
+target_link_libraries(anywarp_tests PRIVATE anywarp anywarp_core anywarp_cpu_emulated GTest::gmock GTest::gtest_main)
+
+add_test(NAME anywarp_tests COMMAND anywarp_tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
