@@ -22,6 +22,7 @@ missing_packages() {
   has_header nlohmann/json_fwd.hpp || echo nlohmann-json3-dev
   if [ "$purpose" = dev ]; then
     has_header gtest/gtest_prod.h || echo libgtest-dev
+    has_header gmock/gmock.h || echo libgmock-dev
     has_header simde/simde-arch.h || echo libsimde-dev
   fi
 }

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -200,23 +201,41 @@ def test_the_end_of_the_context(toy_model):
             small.generate([[5], [5] * 41])
 
 
-def test_a_stream_that_is_closed_dropped_or_interrupted_makes_room(toy_model):
-    with LLM(toy_model, "cpu", max_num_seqs=1) as single:
-        with single.stream("a", **ENDLESS) as stream:
-            next(stream)
-        assert (list(stream), stream.reply.finish_reason) == ([], "cancelled")
-        tokens, finish_reason = [], None
-        while not finish_reason:
-            tokens, finish_reason = stream._request.read()
-        assert finish_reason == "cancelled", f"the engine ran on to {tokens}"
+@pytest.fixture
+def requests(llm, monkeypatch):
+    """The engine's side of each request that `llm` submits."""
+    submitted, submit = [], llm._model.submit
+    monkeypatch.setattr(llm._model, "submit", lambda *args: submitted.append(submit(*args)) or submitted[-1])
+    return submitted
 
-        next(single.stream("a", **ENDLESS))
-        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
-        with pytest.raises(KeyboardInterrupt):
-            single.generate(["a", "b"], **ENDLESS)
-        signal.signal(signal.SIGINT, previous)
-        assert single.generate("a", **GREEDY).finish_reason == "length"
+
+def ending_of(request):
+    while not (finish_reason := request.read()[1]):
+        pass
+    return finish_reason
+
+
+def test_closing_a_stream_cancels(llm, requests):
+    with llm.stream("a", **ENDLESS) as stream:
+        next(stream)
+    assert (list(stream), stream.reply.finish_reason) == ([], "cancelled")
+    assert ending_of(requests[0]) == "cancelled"
+
+
+def test_dropping_a_stream_frees_its_request_at_once(llm, requests):
+    for _ in llm.stream("a", **ENDLESS):
+        break
+    request = weakref.ref(requests.pop())
+    assert request() is None
+
+
+def test_ctrl_c_cancels_the_whole_batch(llm, requests):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        llm.generate(["a"] * 6, **ENDLESS)
+    signal.signal(signal.SIGINT, previous)
+    assert list(map(ending_of, requests)) == ["cancelled"] * 6
 
 
 def test_closing_under_other_threads(toy_model):

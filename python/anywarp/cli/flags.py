@@ -77,7 +77,9 @@ class SamplingFlags:
 @dataclass
 class AnswerFlags:
     max_tokens: Annotated[int | None, Option(help="The longest answer, in tokens.")] = None
-    stop: Annotated[list[str] | None, Option(help="End the answer before this text. May be repeated.")] = None
+    stop: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="End the answer before this text. May be repeated.")
+    ] = None
     system: Annotated[str | None, Option(help="A system message.")] = None
     chat_template_kwargs: Annotated[
         str | None, Option(metavar="JSON", help='Variables for the chat template: {"enable_thinking": false}.')
