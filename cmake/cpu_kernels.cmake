@@ -5,6 +5,14 @@ get_filename_component(anywarp_root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 file(GLOB cpu_kernel_sources CONFIGURE_DEPENDS "${anywarp_root}/src/kernels/cpu/*.cpp")
 target_sources(anywarp_core PRIVATE ${cpu_kernel_sources})
 
+# Optimised in every configuration, since unoptimised vector code is too slow even for tests. Builds that only check
+# the code trade its speed for the compiler's.
+set(simd_checking_flags -O1 -DANYWARP_SIMD_ROLLED)
+set(simd_flags -O2)
+if(ANYWARP_SANITIZE)
+  set(simd_flags ${simd_checking_flags})
+endif()
+
 # Builds simd/build.cpp over the vector layer `header` into `library`, where it defines k<name>Primitives.
 function(anywarp_add_simd_build library name header intrinsics)
   string(TOLOWER "simd_${name}" build)
@@ -16,8 +24,7 @@ function(anywarp_add_simd_build library name header intrinsics)
     ANYWARP_SIMD_TABLE=k${name}Primitives
     ANYWARP_SIMD_HEADER="kernels/cpu/simd/${header}"
     ANYWARP_SIMD_INTRINSICS="${intrinsics}")
-  # Optimised in every configuration: unoptimised vector code is too slow even for tests.
-  target_compile_options(anywarp_${build} PRIVATE -O2 -fno-strict-aliasing ${ARGN})
+  target_compile_options(anywarp_${build} PRIVATE ${simd_flags} -fno-strict-aliasing ${ARGN})
   set_target_properties(anywarp_${build} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_sources(${library} PRIVATE $<TARGET_OBJECTS:anywarp_${build}>)
@@ -43,7 +50,7 @@ if(ANYWARP_BUILD_TESTS)
   set_target_properties(anywarp_cpu_emulated PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(anywarp_cpu_emulated PRIVATE anywarp_core)
   set(emulation "${anywarp_root}/tests/cpp/kernels/emulated_intrinsics.h"
-    -O1 -g0 -Wno-psabi -DANYWARP_SIMD_ROLLED "-idirafter${SIMDE_INCLUDE_DIR}")
+    ${simd_checking_flags} -g0 -Wno-psabi "-idirafter${SIMDE_INCLUDE_DIR}")
   anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx2 avx2.h ${emulation})
   anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx512 avx512.h ${emulation})
   anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx512Bf16 avx512.h ${emulation} -DANYWARP_SIMD_BFLOAT16_DOT)

@@ -1,12 +1,11 @@
 // Three passes: write the new keys and values to the cache, attend, and merge the queries whose keys were split.
-// The queries of one key-value head are numbered token by token, and within a token by head, so that a tile of them
-// shares every key it reads: even one decoding token fills a tile with its group of heads.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <numbers>
 
+#include "kernels/cpu/attention_plan.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/paged_cache.h"
 #include "kernels/cpu/primitives.h"
@@ -15,28 +14,11 @@
 namespace anywarp::cpu {
 namespace {
 
-constexpr int kBlockQueries = 4 * kMaxTileTokens;
 constexpr int kBlockPages = 8;  // of keys, between steps of the softmax
 constexpr int kBlockKeys = kBlockPages * kPageTokens;
-constexpr int kLeastSplitKeys = 2 * kPageTokens;
-constexpr int kTasksPerThread = 2;
-constexpr int kUnsplit = -1;
 
-// A block of one sequence's queries against a range of its keys, for each key-value head.
-struct Task {
-  const SequenceSpan* sequence;
-  int first_query;
-  int queries;
-  int first_key;  // starts a page
-  int end_key;
-  int partial;  // where the result waits to be merged, or kUnsplit
-};
-
-// Tasks that share their queries. Their partial results are consecutive.
-struct Merge {
-  const Task* first;
-  int count;
-};
+using Task = AttentionPlan::Task;
+constexpr int kBlockQueries = AttentionPlan::kBlockQueries;
 
 struct alignas(kLineBytes) ThreadScratch {
   std::byte queries[kBlockQueries * kMaxHeadDim * sizeof(float)];
@@ -46,27 +28,17 @@ struct alignas(kLineBytes) ThreadScratch {
   SoftmaxState states[kBlockQueries];
 };
 
-// Of one key-value head. A block is split only if it has more keys than a share, which at most doubles the count.
-int64_t shares_of_keys(const Attention& attention, int threads) {
-  return threads == 1 ? 1 : ceil_div(int64_t{threads} * kTasksPerThread, attention.kv_heads);
-}
-
 struct Scratch {
-  Scratch(const Attention& attention, int threads, ScratchCutter cutter) {
-    const int64_t most_partials = 2 * shares_of_keys(attention, threads);
-    const int64_t most_blocks = attention.tokens * ceil_div(attention.heads / attention.kv_heads, kBlockQueries);
-    const int64_t partial_queries = most_partials * attention.kv_heads * kBlockQueries;
+  Scratch(const Attention& attention, int threads, ScratchCutter cutter) : plan(attention, threads, cutter) {
+    const int64_t partial_queries = plan.most_partials() * attention.kv_heads * kBlockQueries;
     of_thread = cutter.take<ThreadScratch>(threads);
-    tasks = cutter.take<Task>(most_blocks + most_partials);
-    merges = cutter.take<Merge>(most_partials);
     partial_states = cutter.take<SoftmaxState>(partial_queries);
     partial_outputs = cutter.take<float>(partial_queries * attention.head_dim);
     bytes = cutter.used();
   }
 
+  AttentionPlan plan;
   ThreadScratch* of_thread;
-  Task* tasks;
-  Merge* merges;
   SoftmaxState* partial_states;  // [partials][kv_heads][kBlockQueries]
   float* partial_outputs;        // the same, by [head_dim]
   int64_t bytes;
@@ -90,16 +62,17 @@ class Attender {
       write_cache(static_cast<int>(part * kPageTokens),
                   static_cast<int>(std::min((part + 1) * kPageTokens, attention_.tokens)));
     });
-    plan();
+    scratch_.plan.make();
     // Backwards, since a prompt's last queries see the most keys and the short tasks should come last.
-    pool_.run(task_count_ * kv_heads, [&](int64_t index, int thread) {
-      attend(scratch_.tasks[task_count_ - 1 - index / kv_heads], static_cast<int>(index % kv_heads),
+    const std::span<const Task> tasks = scratch_.plan.tasks();
+    pool_.run(std::ssize(tasks) * kv_heads, [&](int64_t index, int thread) {
+      attend(tasks[tasks.size() - 1 - index / kv_heads], static_cast<int>(index % kv_heads),
              scratch_.of_thread[thread]);
     });
-    pool_.run(merge_count_ * attention_.heads, [&](int64_t index, int /*thread*/) {
-      const Merge& parts = scratch_.merges[index / attention_.heads];
+    pool_.run(std::ssize(scratch_.plan.merges()) * attention_.heads, [&](int64_t index, int /*thread*/) {
+      const std::span<const Task> parts = scratch_.plan.merges()[index / attention_.heads];
       const auto head = static_cast<int>(index % attention_.heads);
-      for (int query = head % group_; query < parts.first->queries; query += group_) merge(parts, head / group_, query);
+      for (int query = head % group_; query < parts[0].queries; query += group_) merge(parts, head / group_, query);
     });
   }
 
@@ -114,9 +87,6 @@ class Attender {
   }
   int head_of(const Task& task, int kv_head, int query) const {
     return kv_head * group_ + (task.first_query + query) % group_;
-  }
-  int keys_seen(const Task& task, int query) const {
-    return task.sequence->cached + (task.first_query + query) / group_ + 1;
   }
   float* output(const Task& task, int kv_head, int query) const {
     return attention_.out +
@@ -151,38 +121,6 @@ class Attender {
         }
       }
     }
-  }
-
-  template <class Visit>
-  void for_each_block(const Visit& visit) const {
-    for (const SequenceSpan& sequence : attention_.sequences) {
-      const int queries = sequence.token_count * group_;
-      for (int first = 0; first < queries; first += kBlockQueries) {
-        Task block{&sequence, first, std::min(kBlockQueries, queries - first), 0, 0, kUnsplit};
-        block.end_key = keys_seen(block, block.queries - 1);
-        visit(block);
-      }
-    }
-  }
-
-  // Splits the keys of any block that would otherwise leave threads idle.
-  void plan() {
-    int64_t all_keys = 0;
-    for_each_block([&](const Task& block) { all_keys += block.end_key; });
-    const int64_t share =
-        std::max<int64_t>(ceil_div(all_keys, shares_of_keys(attention_, pool_.size())), kLeastSplitKeys);
-    int partials = 0;
-    for_each_block([&](const Task& block) {
-      const auto splits = static_cast<int>(ceil_div(block.end_key, share));
-      const int64_t pages = ceil_div(block.end_key, kPageTokens);
-      if (splits > 1) scratch_.merges[merge_count_++] = {scratch_.tasks + task_count_, splits};
-      for (int split = 0; split < splits; ++split) {
-        Task& task = scratch_.tasks[task_count_++] = block;
-        task.first_key = static_cast<int>(pages * split / splits * kPageTokens);
-        task.end_key = std::min(block.end_key, static_cast<int>(pages * (split + 1) / splits * kPageTokens));
-        if (splits > 1) task.partial = partials++;
-      }
-    });
   }
 
   // Queries [first, first + count) of a task, and their part of the thread's scratch.
@@ -227,7 +165,8 @@ class Attender {
   void attend_block(const Task& task, const CachedHead& cache, const Tile& tile, int first_key,
                     ThreadScratch& scratch) const {
     const int keys =
-        std::min({first_key + kBlockKeys, task.end_key, keys_seen(task, tile.first + tile.count - 1)}) - first_key;
+        std::min({first_key + kBlockKeys, task.end_key, scratch_.plan.keys_seen(task, tile.first + tile.count - 1)}) -
+        first_key;
     if (keys <= 0) return;
     const auto multiply = cached_.multiply[tile.count - 1];
     const int first_page = first_key / kPageTokens;
@@ -255,7 +194,7 @@ class Attender {
                        .sums = tile.sums + ptrdiff_t{i} * kLineFloats,
                        .tokens = tile.count,
                        .keys = pages * kPageTokens,
-                       .visible = std::clamp(keys_seen(task, tile.first + i) - first_key, 0, keys),
+                       .visible = std::clamp(scratch_.plan.keys_seen(task, tile.first + i) - first_key, 0, keys),
                        .sum_lines = cache.value_panels()});
     }
     for (int page = 0; page < pages; ++page) {
@@ -283,7 +222,7 @@ class Attender {
       float sums[kMaxHeadDim];
       for (int64_t line = 0; line * kLineFloats < dim; ++line)
         std::memcpy(sums + line * kLineFloats, tile.sums + (line * tile.count + i) * kLineFloats, kLineBytes);
-      if (task.partial == kUnsplit) {
+      if (task.partial == AttentionPlan::kUnsplit) {
         primitives_.scale(output(task, kv_head, query), sums, 1 / tile.states[i].total, nullptr, dim);
       } else {
         const int64_t index = partial_index(task, kv_head, query);
@@ -293,9 +232,8 @@ class Attender {
     }
   }
 
-  void merge(const Merge& parts, int kv_head, int query) const {
+  void merge(std::span<const Task> tasks, int kv_head, int query) const {
     const int dim = attention_.head_dim;
-    const std::span<const Task> tasks(parts.first, parts.count);
     float peak = std::numeric_limits<float>::lowest();
     for (const Task& task : tasks)
       peak = std::max(peak, scratch_.partial_states[partial_index(task, kv_head, query)].peak);
@@ -308,7 +246,7 @@ class Attender {
       total += weight * scratch_.partial_states[index].total;
       for (int i = 0; i < dim; ++i) sums[i] += weight * scratch_.partial_outputs[index * dim + i];
     }
-    primitives_.scale(output(*parts.first, kv_head, query), sums, 1 / total, nullptr, dim);
+    primitives_.scale(output(tasks[0], kv_head, query), sums, 1 / total, nullptr, dim);
   }
 
   const Attention& attention_;
@@ -319,8 +257,6 @@ class Attender {
   int group_;  // query heads for each key-value head
   int64_t padded_dim_;
   int64_t operand_bytes_;
-  int64_t task_count_ = 0;
-  int64_t merge_count_ = 0;
 };
 
 }  // namespace

@@ -53,6 +53,9 @@ struct Linear {
 
 // Depends on sizes alone, and never shrinks as tokens grow.
 int64_t scratch_bytes(const Linear& linear, int threads);
+
+// A token's result is the same, bit for bit, whatever the other tokens and the number of threads. With avx512_bf16,
+// activations are rounded to bfloat16 where they meet bfloat16 weights, keys or values.
 void run(const Runner& runner, const Linear& linear);
 
 // ---- Attention over the paged cache, with head norms, rotation and the cache write ----

@@ -12,7 +12,7 @@
 #include ANYWARP_SIMD_HEADER
 
 // Sums stay in registers only if their loops are unrolled. Under emulation or sanitizers that only slows the compiler.
-#if defined(ANYWARP_SIMD_ROLLED) || defined(__SANITIZE_ADDRESS__)
+#if defined(ANYWARP_SIMD_ROLLED)
 #define ANYWARP_UNROLL _Pragma("GCC unroll 1")
 #else
 #define ANYWARP_UNROLL _Pragma("GCC unroll 16")
