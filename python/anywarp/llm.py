@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from . import settings
@@ -49,9 +50,11 @@ class LLM:
         progress: Progress | None = None,
     ) -> None:
         options = model_options(device, dtype, threads, max_model_len, max_num_seqs, gpu_memory_utilization)
-        self._path = resolve(model, hub)
-        self._tokenizer = tokenizer or Tokenizer.find(self._path)
-        self._model = Model(self._path, options, progress)
+        path = resolve(model, hub)
+        tokenizer = tokenizer or Tokenizer.find(path)  # first, so that its faults show before the long load
+        self._model = Model(path, options, progress)
+        self._folder = Path(self._model.info["folder"])  # below `path`, if that only holds the model's folder
+        self._tokenizer = tokenizer or Tokenizer.find(self._folder)
 
     @property
     def info(self) -> dict[str, Any]:
@@ -60,7 +63,7 @@ class LLM:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self._tokenizer or Tokenizer(self._path)  # which explains what is missing
+        return self._tokenizer or Tokenizer(self._folder)  # which explains what is missing
 
     def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         """The ids that `generate(text)` would run."""

@@ -32,6 +32,10 @@ def test_run_puts_the_answer_on_stdout_and_the_rest_on_stderr(toy_copy, answer):
     assert "--max-tokens" in result.stderr
 
 
+def test_run_finds_the_only_model_below_a_folder(toy_copy, answer):
+    assert anywarp_cli("run", toy_copy.parent, "-p", "Hi", *GREEDY).stdout == answer([user("Hi")])
+
+
 def test_run_raw_system_and_stdin(toy_model, answer):
     assert anywarp_cli("run", toy_model, "--raw", "-p", "in the", *GREEDY).stdout == answer("in the")
     result = anywarp_cli("run", toy_model, "--system", "Be brief", *GREEDY, stdin="a\nb")

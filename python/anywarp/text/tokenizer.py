@@ -89,9 +89,8 @@ class Tokenizer:
         if not isinstance(text, str):
             raise InvalidArgumentError(f"The text must be a string, not {type(text).__name__}.")
         if broken := re.search("[\ud800-\udfff]", text):
-            raise InvalidArgumentError(
-                f"The text is not valid Unicode at character {broken.start()}. Give it as UTF-8."
-            )
+            near = text[max(0, broken.start() - 10) : broken.end() + 10]
+            raise InvalidArgumentError(f"The text is not valid Unicode near {near!r}. Give it as UTF-8.")
         ids: list[int] = self._backend.encode(text, add_special_tokens=add_special_tokens).ids
         if add_special_tokens and ids[:2] == [self.bos_token_id] * 2:
             logging.getLogger("anywarp").warning(
