@@ -1,6 +1,7 @@
 """A model's small files, however they were saved."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ def folder_of(model: Path) -> Path:
 
 
 def read_text(path: Path) -> str:
+    if path.is_symlink() and not path.exists():
+        raise BadModelError(f"{path} is a link to a missing file. Copy models out of a hub's cache with `cp -rL`.")
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -25,7 +28,7 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path) -> dict[str, Any]:
     """The file's object, which is empty if there is no such file."""
-    if not path.exists():
+    if not os.path.lexists(path):
         return {}
     try:
         content = json.loads(read_text(path))

@@ -137,3 +137,11 @@ def test_damaged_files(tmp_path, file, content, cause):
     with pytest.raises(BadModelError, match=cause) as raised:
         Tokenizer(tmp_path)
     assert file in str(raised.value)
+
+
+@pytest.mark.parametrize("file", ["tokenizer.json", "tokenizer_config.json"])
+def test_links_copied_out_of_a_cache(tmp_path, file):
+    (write_tokenizer(tmp_path) / file).unlink()
+    (tmp_path / file).symlink_to("../../blobs/0123")
+    with pytest.raises(BadModelError, match="cp -rL"):
+        Tokenizer(tmp_path)

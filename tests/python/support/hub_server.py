@@ -16,7 +16,8 @@ class _Handler(BaseHTTPRequestHandler):
         if hub.hanging:
             hub.stopping.wait()
         elif url.path == f"/api/models/{NAME}":
-            self._json({"id": NAME, "sha": hub.commit, "siblings": [{"rfilename": name} for name in hub.files]})
+            card = {"id": NAME, "private": False, "downloads": 0, "likes": 0, "tags": []}
+            self._json(card | {"sha": hub.commit, "siblings": [{"rfilename": name} for name in hub.files]})
         elif url.path.startswith(f"/{NAME}/resolve/"):
             self._file(url.path.split("/", 5)[5])
         elif url.path == f"/api/v1/models/{NAME}/repo/files":
