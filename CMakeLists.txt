@@ -8,6 +8,7 @@ option(ANYWARP_SANITIZE "Build with the address and undefined-behaviour sanitize
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")  # the hot loops are vectorised by hand
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -25,6 +26,18 @@ else()
   # Vendor containers often have an old libstdc++.
   set(static_runtime -static-libstdc++ -static-libgcc)
 endif()
+
+# The files of one folder compile as one unit. Most of the time goes into standard headers, so this is about three
+# times as fast, for the compiler and for clang-tidy alike.
+function(anywarp_compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    if(source MATCHES "([^/]+)/[^/]+\\.cpp$")
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+    endif()
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
 
 find_package(Threads REQUIRED)
 include(cmake/json.cmake)
@@ -46,6 +59,7 @@ list(FILTER core_sources EXCLUDE REGEX "^src/(kernels/cpu|compile_helper|capi)/"
 add_library(anywarp_core STATIC ${core_sources} ${PROJECT_BINARY_DIR}/embedded_sources.cpp)
 target_include_directories(anywarp_core PUBLIC src)
 target_link_libraries(anywarp_core PUBLIC nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+anywarp_compile_by_folder(anywarp_core)
 include(cmake/cpu_kernels.cmake)
 
 add_executable(anywarp-compile src/compile_helper/main.cpp)

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what is missing: system packages (Debian and Ubuntu), then .venv.
-# `setup.sh run` prepares to build and run; `setup.sh dev` adds what the tests and the linters need.
+# `setup.sh run` prepares to build and run; `dev` adds what the tests and Python's linters need, `lint` those of C++ too.
 set -eu
 cd "$(dirname "$0")/.."
 purpose=${1:-run}
@@ -20,7 +20,11 @@ missing_packages() {
   has_program ninja || echo ninja-build
   [ -x .venv/bin/pip ] || "$python" -c 'import ensurepip' 2>/dev/null || echo python3-venv
   has_header nlohmann/json_fwd.hpp || echo nlohmann-json3-dev
-  if [ "$purpose" = dev ]; then
+  if [ "$purpose" = lint ]; then
+    has_program clang-format || echo clang-format
+    has_program clang-tidy || echo clang-tidy
+  fi
+  if [ "$purpose" != run ]; then
     has_header gtest/gtest_prod.h || echo libgtest-dev
     has_header gmock/gmock.h || echo libgmock-dev
     has_header simde/simde-arch.h || echo libsimde-dev
@@ -61,7 +65,7 @@ install() {
 
 has_library() { PATH=$PATH:/sbin ldconfig -p 2>/dev/null | grep -q "$1"; }
 
-if [ "$purpose" = dev ]; then install dev; else install ""; fi
+if [ "$purpose" != run ]; then install dev; else install ""; fi
 if has_library 'libcuda\.so\.1' && has_program nvidia-smi && ! { has_library libnvrtc && has_library libcublas; }; then
   install nvidia
 fi

@@ -76,6 +76,10 @@ typedef struct aw_model_options {
 #define AW_MODEL_OPTIONS_INIT \
   { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL }
 
+/* Checks a model's files without loading it, and returns {"architecture", "folder"}. If `config_only` is nonzero,
+ * `path` may be a lone config, so that a model can be refused before its weights are downloaded. */
+AW_API aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** json);
+
 /* `path` is a Hugging Face folder, or a file in one. `options` may be NULL. */
 AW_API aw_status aw_model_open(const char* path, const aw_model_options* options, aw_model** model);
 
@@ -154,12 +158,12 @@ AW_API void aw_request_free(aw_request* request);
 
 typedef struct aw_bench_options {
   size_t struct_size;
-  int32_t prompt_tokens; /* 0 skips prefill */
-  int32_t decode_steps;  /* 0 skips decode */
-  int32_t batch;         /* sequences that decode together; at most max_num_seqs */
-  int32_t depth;         /* tokens that each holds before decode is timed */
-  int32_t repetitions;   /* the median is reported, after one more run as a warm-up */
-  const aw_sampling* sampling; /* NULL: the model's defaults. Limits and end tokens are ignored */
+  int32_t prompt_tokens;         /* 0 skips prefill */
+  int32_t decode_steps;          /* 0 skips decode */
+  int32_t batch;                 /* sequences that decode together; at most max_num_seqs */
+  int32_t depth;                 /* tokens that each holds before decode is timed */
+  int32_t repetitions;           /* the median is reported, after one more run as a warm-up */
+  const aw_sampling* sampling;   /* NULL: the model's defaults. Limits and end tokens are ignored */
   aw_progress_callback progress; /* runs done of all; also called a few times a second, so that it can give up */
   void* progress_data;
 } aw_bench_options;

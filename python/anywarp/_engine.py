@@ -121,6 +121,11 @@ class Request:
         return int(library().aw_request_cached_tokens(self._pointer))
 
 
+def check_model(path: Path, *, config_only: bool = False) -> Path:
+    """Refuses what the engine would, without loading it. Gives the model's folder, which may lie below `path`."""
+    return Path(_capi.call_for_json(library().aw_model_inspect_json, os.fsencode(path), config_only)["folder"])
+
+
 def model_options(
     device: str,
     dtype: str,

@@ -3,11 +3,10 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from . import settings
-from ._engine import Model, Progress, model_options
+from ._engine import Model, Progress, check_model, model_options
 from .errors import InvalidArgumentError
 from .hub import resolve
 from .settings import Sampling
@@ -51,10 +50,9 @@ class LLM:
     ) -> None:
         options = model_options(device, dtype, threads, max_model_len, max_num_seqs, gpu_memory_utilization)
         path = resolve(model, hub)
-        tokenizer = tokenizer or Tokenizer.find(path)  # first, so that its faults show before the long load
+        self._folder = check_model(path)
+        self._tokenizer = tokenizer or Tokenizer.find(self._folder)  # first, so that its faults show before the load
         self._model = Model(path, options, progress)
-        self._folder = Path(self._model.info["folder"])  # below `path`, if that only holds the model's folder
-        self._tokenizer = tokenizer or Tokenizer.find(self._folder)
 
     @property
     def info(self) -> dict[str, Any]:

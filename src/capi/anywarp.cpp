@@ -62,7 +62,8 @@ void return_string(char** out, const std::string& text) {
 
 Weights::Progress progress_from(aw_progress_callback callback, void* data) {
   return [=](int64_t done, int64_t total) {
-    if (callback != nullptr && callback(done, total, data) != 0) throw Error(Status::kCancelled, "Stopped by the caller.");
+    if (callback != nullptr && callback(done, total, data) != 0)
+      throw Error(Status::kCancelled, "Stopped by the caller.");
   };
 }
 
@@ -116,10 +117,16 @@ aw_status aw_devices_json(char** json) {
   return guarded([&] { return_string(json, devices_json()); });
 }
 
+aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** json) {
+  return guarded(
+      [&] { return_string(json, checkpoint_json(*find_checkpoint(given(path, "path"), config_only != 0))); });
+}
+
 aw_status aw_model_open(const char* path, const aw_model_options* options, aw_model** model) {
   return guarded([&] {
     *given(model, "model") = nullptr;
-    *model = new aw_model{{given(path, "path"), options ? load_options_from(sized(options, "options")) : LoadOptions()}};
+    *model =
+        new aw_model{{given(path, "path"), options ? load_options_from(sized(options, "options")) : LoadOptions()}};
   });
 }
 
@@ -133,7 +140,9 @@ int32_t aw_model_vocab_size(const aw_model* model) { return model ? model->engin
 
 aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count, float* logits) {
   return guarded([&] {
-    given(model, "model")->engine.logits(given_array(tokens, count, "tokens"), prompt_count, given_array(logits, count, "logits").data());
+    given(model, "model")
+        ->engine.logits(given_array(tokens, count, "tokens"), prompt_count,
+                        given_array(logits, count, "logits").data());
   });
 }
 
@@ -149,19 +158,23 @@ aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling
   });
 }
 
-aw_status aw_request_submit(aw_model* model, const int32_t* prompt, size_t count, const aw_sampling* sampling, aw_request** request) {
+aw_status aw_request_submit(aw_model* model, const int32_t* prompt, size_t count, const aw_sampling* sampling,
+                            aw_request** request) {
   return guarded([&] {
     *given(request, "request") = nullptr;
     Engine& engine = given(model, "model")->engine;
-    *request = new aw_request{engine.submit({engine.make_job(given_array(prompt, count, "prompt"), sampling_from(sampling, engine))})[0]};
+    *request = new aw_request{
+        engine.submit({engine.make_job(given_array(prompt, count, "prompt"), sampling_from(sampling, engine))})[0]};
   });
 }
 
-aw_status aw_request_read(aw_request* request, int32_t timeout_ms, int32_t* tokens, size_t capacity, size_t* count, aw_finish* finish) {
+aw_status aw_request_read(aw_request* request, int32_t timeout_ms, int32_t* tokens, size_t capacity, size_t* count,
+                          aw_finish* finish) {
   return guarded([&] {
     *given(count, "count") = 0;
     *given(finish, "finish") = AW_FINISH_NONE;
-    const Request::News news = given(request, "request")->request->read(given_array(tokens, capacity, "tokens"), timeout_ms);
+    const Request::News news =
+        given(request, "request")->request->read(given_array(tokens, capacity, "tokens"), timeout_ms);
     *count = news.count;
     *finish = static_cast<aw_finish>(news.finish);
   });

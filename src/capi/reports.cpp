@@ -46,9 +46,15 @@ std::string devices_json() {
                              {"threads", default_threads().threads}});
   const Inventory inventory = take_inventory();
   for (const Card& card : inventory.cards) json["devices"].push_back(card_json(card));
-  for (const AbsentVendor& absent : inventory.absent) json["absent"].push_back({{"vendor", absent.vendor}, {"reason", absent.reason}});
-  for (const sim::Profile& profile : sim::profiles()) json["simulators"].push_back("sim:" + profile.target.architecture);
+  for (const AbsentVendor& absent : inventory.absent)
+    json["absent"].push_back({{"vendor", absent.vendor}, {"reason", absent.reason}});
+  for (const sim::Profile& profile : sim::profiles())
+    json["simulators"].push_back("sim:" + profile.target.architecture);
   return dump(json);
+}
+
+std::string checkpoint_json(const Checkpoint& checkpoint) {
+  return dump({{"architecture", checkpoint.config().model_type}, {"folder", checkpoint.folder().string()}});
 }
 
 std::string model_json(const LoadedModel& model) {

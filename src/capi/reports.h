@@ -8,6 +8,7 @@
 namespace anywarp {
 
 std::string devices_json();
+std::string checkpoint_json(const Checkpoint& checkpoint);
 std::string model_json(const LoadedModel& model);
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result);
 

@@ -10,4 +10,4 @@ inline int tune(const std::string& name, int fallback) {
   const size_t at = text.find("," + name + "=");
   return at == std::string::npos ? fallback : std::atoi(text.c_str() + at + name.size() + 2);
 }
-}
+}  // namespace anywarp

@@ -79,7 +79,8 @@ Inventory take_inventory(const std::string& vendor) {
 }
 
 OpenedDevice open_device(const std::string& name, int threads) {
-  require(threads >= 0 && threads <= kMaxThreads, "threads is {}. Use 1 to {}, or 0 for the default.", threads, kMaxThreads);
+  require(threads >= 0 && threads <= kMaxThreads, "threads is {}. Use 1 to {}, or 0 for the default.", threads,
+          kMaxThreads);
   if (name == "auto") return open_best(threads);
   const std::string reason = "it was asked for";
   if (name == "cpu") return {std::make_unique<CpuDevice>(resolve_threads(threads)), reason};

@@ -93,15 +93,17 @@ void check(const BenchOptions& options, const Limits& limits) {
           "The prompt, the steps and the depth of a benchmark cannot be negative.");
   require(options.repetitions >= 1 && options.repetitions <= kMaxRepetitions, "repetitions is {}. Use 1 to {}.",
           options.repetitions, kMaxRepetitions);
-  require(options.batch >= 1 && options.batch <= limits.sequences, "The batch is {}. Use 1 to {}, or raise --max-num-seqs.",
-          options.batch, limits.sequences);
+  require(options.batch >= 1 && options.batch <= limits.sequences,
+          "The batch is {}. Use 1 to {}, or raise --max-num-seqs.", options.batch, limits.sequences);
   const int64_t decoded = options.decode_steps > 0 ? int64_t{std::max(options.depth, 1)} + options.decode_steps + 1 : 0;
   const int64_t needed = std::max(options.prompt_tokens + int64_t{1}, decoded);
-  require(needed <= limits.positions, "The benchmark needs a context of {} tokens, but it is {}. Raise --max-model-len, or ask for less.",
-          needed, limits.positions);
+  require(needed <= limits.positions,
+          "The benchmark needs a context of {} tokens, but it is {}. Raise --max-model-len, or ask for less.", needed,
+          limits.positions);
   if (options.batch * ceil_div(decoded, kPageTokens) > limits.pages)
-    throw Error(Status::kOutOfMemory, "{} sequences of {} tokens do not fit the cache of {} tokens. Lower --batch or --depth.",
-                options.batch, decoded, limits.pages * kPageTokens);
+    throw Error(Status::kOutOfMemory,
+                "{} sequences of {} tokens do not fit the cache of {} tokens. Lower --batch or --depth.", options.batch,
+                decoded, limits.pages * kPageTokens);
 }
 
 }  // namespace
@@ -119,7 +121,8 @@ BenchResult bench(Engine& engine, const BenchOptions& options) {
                            mean_positions * static_cast<double>(model.runner.page_bytes()) / kPageTokens;
   result.peak_host_bytes = peak_resident_bytes();
   engine.with_device([&](Device& device) {
-    if (const MemoryInfo memory = device.memory(); device.is_gpu()) result.device_bytes_in_use = memory.total - memory.available;
+    if (const MemoryInfo memory = device.memory(); device.is_gpu())
+      result.device_bytes_in_use = memory.total - memory.available;
     result.read_bytes_per_s = ops::measure_read_bandwidth(device);
   });
   return result;

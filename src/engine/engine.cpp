@@ -38,7 +38,8 @@ Job Engine::make_job(std::span<const int32_t> prompt, const Sampling& sampling) 
           .sampling = sampling.to_row(config.vocab_size),
           .max_tokens = sampling.max_tokens > 0 ? std::min(sampling.max_tokens, room) : room,
           .stop_tokens = sampling.stop_token_ids};
-  if (!sampling.ignore_eos) job.stop_tokens.insert(job.stop_tokens.end(), config.eos_token_ids.begin(), config.eos_token_ids.end());
+  if (!sampling.ignore_eos)
+    job.stop_tokens.insert(job.stop_tokens.end(), config.eos_token_ids.begin(), config.eos_token_ids.end());
   return job;
 }
 
@@ -55,8 +56,13 @@ std::vector<std::shared_ptr<Request>> Engine::submit(std::vector<Job> jobs) {
 
 void Engine::logits(std::span<const int32_t> tokens, size_t prompt_count, float* out) {
   check_tokens(tokens, 0);
-  require(prompt_count <= tokens.size(), "prompt_count is {}, but there are only {} tokens.", prompt_count, tokens.size());
-  submit({{.prompt = {tokens.begin(), tokens.end()}, .reuse_prefix = false, .logits = out, .singly_from = static_cast<int>(prompt_count)}})[0]->wait(-1);
+  require(prompt_count <= tokens.size(), "prompt_count is {}, but there are only {} tokens.", prompt_count,
+          tokens.size());
+  submit({{.prompt = {tokens.begin(), tokens.end()},
+           .reuse_prefix = false,
+           .logits = out,
+           .singly_from = static_cast<int>(prompt_count)}})[0]
+      ->wait(-1);
 }
 
 void Engine::with_device(const std::function<void(Device&)>& task) {

@@ -20,20 +20,26 @@ std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptio
           options.max_num_seqs, kMaxSequences);
   require(options.gpu_memory_utilization >= 0 && options.gpu_memory_utilization <= 1,
           "gpu_memory_utilization is {}. Use a share above 0 and at most 1.", options.gpu_memory_utilization);
-  auto checkpoint = (options.random_weights ? random_checkpoint : open_checkpoint)(path, Decoder::model_types());
+  auto checkpoint = find_checkpoint(path, options.random_weights);
   const int longest = checkpoint->config().max_positions;
   require(options.max_model_len >= 0 && options.max_model_len <= longest,
-          "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.", options.max_model_len, longest, longest);
+          "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.", options.max_model_len,
+          longest, longest);
   return checkpoint;
 }
 
 }  // namespace
 
+std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_weights) {
+  return (random_weights ? random_checkpoint : open_checkpoint)(path, Decoder::model_types());
+}
+
 Limits step_limits(const ModelConfig& config, const LoadOptions& options, bool on_gpu) {
   Limits limits{.sequences = options.max_num_seqs > 0 ? options.max_num_seqs : kDefaultSequences,
                 .positions = options.max_model_len > 0 ? options.max_model_len : config.max_positions};
   // A GPU needs long steps to fill its matrix units. The CPU does not, and a short step can be cancelled sooner.
-  const int64_t tokens = std::min<int64_t>(on_gpu ? tune("chunk", 4096) : 256, int64_t{limits.sequences} * limits.positions);
+  const int64_t tokens =
+      std::min<int64_t>(on_gpu ? tune("chunk", 4096) : 256, int64_t{limits.sequences} * limits.positions);
   limits.batch_tokens = std::max(static_cast<int>(tokens), limits.sequences);
   limits.logit_rows = std::min(std::max(limits.sequences, 128), limits.batch_tokens);
   return limits;
@@ -47,23 +53,23 @@ LoadedModel::LoadedModel(const fs::path& path, const LoadOptions& options)
       decoder(weights, config()),
       runner(device(), decoder, weights.dtype(), config().vocab_size, limits) {
   checkpoint->check_all_used();
-  const MemoryPlan plan =
-      plan_memory({.device = device().id(),
-                   .on_gpu = device().is_gpu(),
-                   .memory = device().memory(),
-                   .utilization = options.gpu_memory_utilization > 0 ? options.gpu_memory_utilization : kDefaultUtilization,
-                   .weight_bytes = weights.bytes(),
-                   .scratch_bytes = runner.scratch_bytes(),
-                   .page_bytes = runner.page_bytes(),
-                   .sequences = limits.sequences,
-                   .positions = limits.positions,
-                   .positions_fixed = options.max_model_len > 0,
-                   .can_narrow = weights.dtype() == DType::kFloat32});
+  const MemoryPlan plan = plan_memory(
+      {.device = device().id(),
+       .on_gpu = device().is_gpu(),
+       .memory = device().memory(),
+       .utilization = options.gpu_memory_utilization > 0 ? options.gpu_memory_utilization : kDefaultUtilization,
+       .weight_bytes = weights.bytes(),
+       .scratch_bytes = runner.scratch_bytes(),
+       .page_bytes = runner.page_bytes(),
+       .sequences = limits.sequences,
+       .positions = limits.positions,
+       .positions_fixed = options.max_model_len > 0,
+       .can_narrow = weights.dtype() == DType::kFloat32});
   limits.positions = plan.positions;
   limits.pages = plan.pages;
-  log(LogLevel::kInfo, "{} in {} on {}: weights {}, cache {} for {} tokens, scratch {}. Rotary: {}.", config().model_type,
-      weights.dtype(), device().id(), Bytes(weights.bytes()), Bytes(cache_bytes()), limits.pages * kPageTokens,
-      Bytes(runner.scratch_bytes()), config().rotary.description);
+  log(LogLevel::kInfo, "{} in {} on {}: weights {}, cache {} for {} tokens, scratch {}. Rotary: {}.",
+      config().model_type, weights.dtype(), device().id(), Bytes(weights.bytes()), Bytes(cache_bytes()),
+      limits.pages * kPageTokens, Bytes(runner.scratch_bytes()), config().rotary.description);
   device().prepare_kernels([&] {
     runner.allocate(limits);
     weights.load(options.progress);

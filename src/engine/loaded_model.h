@@ -36,6 +36,9 @@ struct LoadedModel {
   double load_seconds = 0;
 };
 
+// Of a family that we run.
+std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_weights);
+
 // What one step may hold on a device of that kind.
 Limits step_limits(const ModelConfig& config, const LoadOptions& options, bool on_gpu);
 

@@ -30,8 +30,9 @@ MemoryPlan plan_memory(const MemoryRequest& request) {
   if (fitting < least_pages)
     throw Error(Status::kOutOfMemory,
                 "The model needs {} for weights and {} to run, but {} has {} to use. Use {}a smaller model{}, or {}.",
-                Bytes(request.weight_bytes), Bytes(kReserveBytes + request.scratch_bytes + least_pages * request.page_bytes),
-                request.device, Bytes(usable), request.can_narrow ? "--dtype bfloat16 or " : "",
+                Bytes(request.weight_bytes),
+                Bytes(kReserveBytes + request.scratch_bytes + least_pages * request.page_bytes), request.device,
+                Bytes(usable), request.can_narrow ? "--dtype bfloat16 or " : "",
                 request.on_gpu ? " or --device cpu" : "", more);
 
   MemoryPlan plan{.positions = request.positions};
@@ -41,7 +42,8 @@ MemoryPlan plan_memory(const MemoryRequest& request) {
       throw Error(Status::kOutOfMemory,
                   "A context of {} tokens needs {} of cache, but {} has {} left beside the model. Set --max-model-len "
                   "to {} or less, or {}.",
-                  request.positions, Bytes(needed * request.page_bytes), request.device, Bytes(spare), plan.positions, more);
+                  request.positions, Bytes(needed * request.page_bytes), request.device, Bytes(spare), plan.positions,
+                  more);
     log(LogLevel::kWarning, "The context is limited to {} of the model's {} tokens, as {} has memory for no more.",
         plan.positions, request.positions, request.device);
   }

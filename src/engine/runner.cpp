@@ -23,7 +23,8 @@ Runner::Runner(Device& device, const Decoder& model, DType dtype, int vocab_size
 void Runner::lay_out_cache(int pages) {
   cache_ = std::make_shared<Storage>(device_);
   caches_.clear();
-  for (const auto& layer : model_.layers()) caches_.push_back(Tensor::append_to(cache_, dtype_, {pages, layer->page_elements()}));
+  for (const auto& layer : model_.layers())
+    caches_.push_back(Tensor::append_to(cache_, dtype_, {pages, layer->page_elements()}));
 }
 
 int64_t Runner::page_bytes() const {
@@ -77,14 +78,17 @@ void Runner::step(std::span<const ops::BatchItem> items, std::span<const std::sh
     logits = model_.forward(workspace_, batch, caches_, sampler_.last_tokens);
     ops::sample(workspace_, drawn, logits, batch, sampler_);
   };
-  const bool keeps_logits = std::ranges::any_of(sequences, [](const auto& sequence) { return sequence->job().logits != nullptr; });
-  if (!keeps_logits && batch.decoding == batch.tokens && drawn.count() == batch.tokens && batch.tokens <= ops::kMaxReplayTokens)
+  const bool keeps_logits =
+      std::ranges::any_of(sequences, [](const auto& sequence) { return sequence->job().logits != nullptr; });
+  if (!keeps_logits && batch.decoding == batch.tokens && drawn.count() == batch.tokens &&
+      batch.tokens <= ops::kMaxReplayTokens)
     return device_.replay(uint64_t{ops::sampling_passes(batch.sampling)} << 32 | batch.tokens, work);
 
   work();
   int64_t row = 0;
   for (size_t i = 0; i < sequences.size(); row += items[i++].logit_rows) {
-    if (float* out = sequences[i]->job().logits) logits.rows(row, items[i].logit_rows).download(out + items[i].cached * logits.size(1));
+    if (float* out = sequences[i]->job().logits)
+      logits.rows(row, items[i].logit_rows).download(out + items[i].cached * logits.size(1));
   }
 }
 

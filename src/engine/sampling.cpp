@@ -26,7 +26,8 @@ void Sampling::check(int vocab_size) const {
   require(std::abs(presence_penalty) <= 2, "presence_penalty is {}. Use a value from -2 to 2.", presence_penalty);
   require(std::abs(frequency_penalty) <= 2, "frequency_penalty is {}. Use a value from -2 to 2.", frequency_penalty);
   for (const int32_t id : stop_token_ids)
-    require(id >= 0 && id < vocab_size, "The stop token id {} is outside the vocabulary. Use 0 to {}.", id, vocab_size - 1);
+    require(id >= 0 && id < vocab_size, "The stop token id {} is outside the vocabulary. Use 0 to {}.", id,
+            vocab_size - 1);
 }
 
 SamplingRow Sampling::to_row(int vocab_size) const {

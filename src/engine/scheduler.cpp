@@ -79,13 +79,15 @@ void Scheduler::make_room() {
 
 void Scheduler::admit(StepPlan& plan) {
   int waiting_work = 0;
-  for (const std::shared_ptr<Sequence>& sequence : running_) waiting_work += in_prompt(*sequence) ? std::min(backlog(*sequence), limits_.batch_tokens) : 0;
+  for (const std::shared_ptr<Sequence>& sequence : running_)
+    waiting_work += in_prompt(*sequence) ? std::min(backlog(*sequence), limits_.batch_tokens) : 0;
   // Not before it can run: by then the pages of the prompts ahead of it may serve it too.
   while (!waiting_.empty() && !free_slots_.empty() && waiting_work < limits_.batch_tokens) {
     Sequence& sequence = *waiting_.front();
     if (sequence.steps_in_flight > 0) return;
     // The last token is always computed, for its logits.
-    if (sequence.job().reuse_prefix) pages_.adopt_prefix(sequence.table, std::span(sequence.tokens).first(sequence.tokens.size() - 1));
+    if (sequence.job().reuse_prefix)
+      pages_.adopt_prefix(sequence.table, std::span(sequence.tokens).first(sequence.tokens.size() - 1));
     sequence.queued = sequence.table.published * kPageTokens;
     if (!pages_.grow(sequence.table, sequence.length())) {
       pages_.release(sequence.table);
@@ -145,7 +147,8 @@ void Scheduler::complete(const StepPlan& plan, std::span<const int32_t> tokens) 
                               computed});
       continue;
     }
-    if (sequence.slot >= 0 && sequence.job().reuse_prefix) pages_.publish(sequence.table, std::span(sequence.tokens).first(computed));
+    if (sequence.slot >= 0 && sequence.job().reuse_prefix)
+      pages_.publish(sequence.table, std::span(sequence.tokens).first(computed));
     if (sequence.job().logits == nullptr) {
       if (!drawn.empty()) accept(sequence, drawn[0]);
     } else if (computed == sequence.tokens.size()) {

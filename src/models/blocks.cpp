@@ -33,7 +33,8 @@ Projection Linear::operator()(const Step& step, const Input& input) const {
 }
 
 GatedMlp::GatedMlp(Weights& weights, const std::string& name, const ModelConfig& config, bool bias)
-    : gate_up_proj_(weights, {{name + ".gate_proj", config.intermediate_size}, {name + ".up_proj", config.intermediate_size}},
+    : gate_up_proj_(weights,
+                    {{name + ".gate_proj", config.intermediate_size}, {name + ".up_proj", config.intermediate_size}},
                     config.hidden_size, bias, /*gated=*/true),
       down_proj_(weights, {{name + ".down_proj", config.hidden_size}}, config.intermediate_size, bias) {}
 

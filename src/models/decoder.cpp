@@ -14,7 +14,8 @@ std::vector<std::unique_ptr<Layer>> make_layers(Weights& weights, const ModelCon
   Family* const make_layer = families().at(config.model_type);
   std::vector<std::unique_ptr<Layer>> layers;
   layers.reserve(config.num_layers);
-  for (int i = 0; i < config.num_layers; ++i) layers.push_back(make_layer(weights, "model.layers." + std::to_string(i), config));
+  for (int i = 0; i < config.num_layers; ++i)
+    layers.push_back(make_layer(weights, "model.layers." + std::to_string(i), config));
   return layers;
 }
 
@@ -29,14 +30,16 @@ std::vector<std::string> Decoder::model_types() {
 // A tied model may store its one matrix under either name. If it stores two, both are used.
 Decoder::Decoder(Weights& weights, const ModelConfig& config)
     : tied_(config.tie_word_embeddings && !(weights.has(kEmbedding) && weights.has(kOutput))),
-      embed_tokens_(weights.matrix({{tied_ && weights.has(kOutput) ? kOutput : kEmbedding, config.vocab_size}}, config.hidden_size)),
+      embed_tokens_(weights.matrix({{tied_ && weights.has(kOutput) ? kOutput : kEmbedding, config.vocab_size}},
+                                   config.hidden_size)),
       inverse_frequencies_(weights.constants(config.rotary.inverse_frequencies)),
       rotary_magnitude_(config.rotary.magnitude),
       layers_(make_layers(weights, config)),
       norm_(weights, "model.norm", config.hidden_size, config.rms_norm_eps),
       lm_head_(tied_ ? embed_tokens_ : weights.matrix({{kOutput, config.vocab_size}}, config.hidden_size)) {}
 
-Tensor Decoder::forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches, const Tensor& last_tokens) const {
+Tensor Decoder::forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
+                        const Tensor& last_tokens) const {
   const Step step{workspace, batch, workspace.take(DType::kFloat32, {batch.tokens, 2 * inverse_frequencies_.count()})};
   Tensor x = workspace.take(DType::kFloat32, {batch.tokens, embed_tokens_.cols()});
   ops::rotary_angles(step.angles, batch.positions, inverse_frequencies_, rotary_magnitude_);

@@ -19,7 +19,8 @@ class Decoder {
   int64_t lookup_bytes() const { return tied_ ? 0 : embed_tokens_.tensor().bytes(); }
 
   // Returns float32 [batch.logit_rows, vocabulary], in the workspace. `caches` has a tensor per layer.
-  Tensor forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches, const Tensor& last_tokens) const;
+  Tensor forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
+                 const Tensor& last_tokens) const;
 
  private:
   bool tied_;

@@ -14,6 +14,8 @@ Family qwen2_layer;
 Family qwen3_layer;
 
 // By config.json's model_type.
-inline std::map<std::string, Family*> families() { return {{"llama", llama_layer}, {"qwen2", qwen2_layer}, {"qwen3", qwen3_layer}}; }
+inline std::map<std::string, Family*> families() {
+  return {{"llama", llama_layer}, {"qwen2", qwen2_layer}, {"qwen3", qwen3_layer}};
+}
 
 }  // namespace anywarp

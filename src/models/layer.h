@@ -18,7 +18,8 @@ class Layer {
 // Llama's layer, which most families share.
 class PreNormLayer final : public Layer {
  public:
-  PreNormLayer(Weights& weights, const std::string& name, const ModelConfig& config, SelfAttention::Options attention, bool mlp_bias)
+  PreNormLayer(Weights& weights, const std::string& name, const ModelConfig& config, SelfAttention::Options attention,
+               bool mlp_bias)
       : input_layernorm_(weights, name + ".input_layernorm", config.hidden_size, config.rms_norm_eps),
         self_attn_(weights, name + ".self_attn", config, attention),
         post_attention_layernorm_(weights, name + ".post_attention_layernorm", config.hidden_size, config.rms_norm_eps),

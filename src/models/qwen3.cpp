@@ -4,7 +4,8 @@
 namespace anywarp {
 
 std::unique_ptr<Layer> qwen3_layer(Weights& weights, const std::string& name, const ModelConfig& config) {
-  const SelfAttention::Options attention{.qkv_bias = config.attention_bias, .output_bias = config.attention_bias, .head_norms = true};
+  const SelfAttention::Options attention{
+      .qkv_bias = config.attention_bias, .output_bias = config.attention_bias, .head_norms = true};
   return std::make_unique<PreNormLayer>(weights, name, config, attention, /*mlp_bias=*/false);
 }
 

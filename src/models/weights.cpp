@@ -18,7 +18,8 @@ ops::Matrix Weights::matrix(const std::vector<Part>& parts, int64_t cols, bool g
   ops::Matrix matrix(storage_, dtype_, total_rows(parts), cols, gated);
   int64_t first_row = 0;
   for (const Part& part : parts) {
-    loads_.emplace_back([this, matrix, first_row, stored = checkpoint_.expect(part.name, {part.rows, cols})](ops::MatrixWriter& writer) {
+    loads_.emplace_back([this, matrix, first_row,
+                         stored = checkpoint_.expect(part.name, {part.rows, cols})](ops::MatrixWriter& writer) {
       writer.write(matrix, first_row, stored.shape[0], [&](int64_t first, int64_t count, void* out) {
         checkpoint_.read(stored, first * matrix.cols(), count * matrix.cols(), out, dtype_);
       });
@@ -34,7 +35,8 @@ Tensor Weights::vector(const std::vector<Part>& parts) {
   Tensor vector = Tensor::append_to(storage_, DType::kFloat32, {total_rows(parts)});
   int64_t first = 0;
   for (const Part& part : parts) {
-    loads_.emplace_back([this, place = vector.rows(first, part.rows), stored = checkpoint_.expect(part.name, {part.rows})](ops::MatrixWriter&) {
+    loads_.emplace_back([this, place = vector.rows(first, part.rows),
+                         stored = checkpoint_.expect(part.name, {part.rows})](ops::MatrixWriter&) {
       std::vector<float> values(place.count());
       checkpoint_.read(stored, 0, place.count(), values.data(), DType::kFloat32);
       place.upload(values.data());

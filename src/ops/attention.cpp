@@ -51,7 +51,8 @@ void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInpu
   if (!device.rehearsing()) cpu::run({device.isa(), device.pool(), scratch}, call);
 }
 
-reference::Floats reference::attention(const Floats& q, const Floats& k, const Floats& v, const ops::AttentionHeads& heads) {
+reference::Floats reference::attention(const Floats& q, const Floats& k, const Floats& v,
+                                       const ops::AttentionHeads& heads) {
   const int64_t dim = heads.head_dim;
   const int64_t queries = std::ssize(q) / heads.out_width();
   const int64_t positions = std::ssize(k) / (heads.kv_heads * dim);

@@ -35,7 +35,8 @@ struct Launch {
 
   void check_fits(int64_t shared_bytes) const {
     if (shared_bytes > target().shared_bytes)
-      throw Error(Status::kUnsupported, "Heads of size {} in {} need {} of shared memory, but {} has {}. Use a 16-bit --dtype.",
+      throw Error(Status::kUnsupported,
+                  "Heads of size {} in {} need {} of shared memory, but {} has {}. Use a 16-bit --dtype.",
                   heads.head_dim, dtype, Bytes(shared_bytes), gpu.id(), Bytes(target().shared_bytes));
   }
 };
@@ -47,7 +48,8 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
   const int64_t rows = std::min(group, kTile);
   const int64_t partial_floats = launch.heads.padded_dim() + 4;
   const auto shared_bytes = [&](int64_t warps) {
-    return (kTile + 2) * launch.row_bytes() + warps * std::max(launch.row_bytes() * 2 * kTile, rows * partial_floats * 4);
+    return (kTile + 2) * launch.row_bytes() +
+           warps * std::max(launch.row_bytes() * 2 * kTile, rows * partial_floats * 4);
   };
   int warps = tune("dw", kBlockThreads / target.warp_size);
   while (warps > 1 && shared_bytes(warps) + kStaticShared > target.shared_bytes) warps /= 2;
@@ -83,7 +85,8 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
 
   const std::span<const SequenceSpan> prompts = std::span(batch.spans).subspan(batch.decoding);
   const int longest = std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count;
-  arguments.queries = workspace.take(launch.dtype, {batch.tokens, launch.heads.heads, launch.heads.padded_dim()}).data();
+  arguments.queries =
+      workspace.take(launch.dtype, {batch.tokens, launch.heads.heads, launch.heads.padded_dim()}).data();
   arguments.first_token = batch.decoding;
   launch.gpu.launch(launch.kernel("attention_append", kBlockThreads), {batch.tokens - batch.decoding}, arguments);
   if (arguments.sequences != nullptr) arguments.sequences += batch.decoding;
@@ -98,8 +101,8 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
 
 }  // namespace
 
-void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs, const AttentionHeads& heads,
-                      const Tensor& cache, const Batch& batch, float scale) {
+void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,
+                      const AttentionHeads& heads, const Tensor& cache, const Batch& batch, float scale) {
   require(out.aligned(kVectorBytes) && cache.aligned(kVectorBytes),
           "The cache or the result of attention does not start on a 16-byte boundary.");
   const Launch launch{*gpu_of(out.device()), heads, cache.dtype(), static_cast<bool>(inputs.q_gain)};

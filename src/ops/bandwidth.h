@@ -1,8 +1,11 @@
 #pragma once
 
-#include "device/device.h"
+#include "tensor/tensor.h"
 
 namespace anywarp::ops {
+
+// Reads `data`, a whole number of MiB, as fast as the device can. Its content is undefined afterwards.
+void read_memory(const Tensor& data);
 
 // Bytes a second that a plain read of the device's memory reaches, at best: the ceiling of decoding.
 double measure_read_bandwidth(Device& device);

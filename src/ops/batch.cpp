@@ -27,8 +27,9 @@ Batch BatchBuffer::upload(std::span<const BatchItem> items) {
   std::vector<int32_t> page_table;
   for (const BatchItem& item : items) {
     const auto count = static_cast<int>(item.tokens.size());
-    require(count > 0 && item.logit_rows <= count && std::ssize(item.pages) >= ceil_div(item.cached + count, kPageTokens),
-            "A sequence of {} + {} tokens cannot run on {} pages.", item.cached, count, item.pages.size());
+    require(
+        count > 0 && item.logit_rows <= count && std::ssize(item.pages) >= ceil_div(item.cached + count, kPageTokens),
+        "A sequence of {} + {} tokens cannot run on {} pages.", item.cached, count, item.pages.size());
     if (count == 1 && batch.decoding == std::ssize(batch.spans)) ++batch.decoding;
     batch.spans.push_back({batch.tokens, count, item.cached, static_cast<int>(page_table.size())});
     batch.tokens += count;

@@ -90,7 +90,8 @@ void copy_on_cpu(const Tensor& out, const Tensor& in, const Walk& walk) {
 
 void ops::copy(const Tensor& out, const Tensor& in) {
   require(out.shape() == in.shape(), "Cannot copy shape {} to shape {}.", in.shape(), out.shape());
-  require(&out.device() == &in.device(), "Cannot copy from {} to {}. Go through the host.", in.device().id(), out.device().id());
+  require(&out.device() == &in.device(), "Cannot copy from {} to {}. Go through the host.", in.device().id(),
+          out.device().id());
   require(is_float(out.dtype()) == is_float(in.dtype()), "Cannot copy {} to {}.", in.dtype(), out.dtype());
   if (out.count() == 0) return;
   const Walk walk(out, in);

@@ -39,7 +39,8 @@ Tensor widened(Workspace& workspace, const Tensor& tensor) {
   return wide;
 }
 
-void with_wide_output(Workspace& workspace, const Tensor& out, bool keep, const std::function<void(const Tensor&)>& fill) {
+void with_wide_output(Workspace& workspace, const Tensor& out, bool keep,
+                      const std::function<void(const Tensor&)>& fill) {
   const Workspace::Scope scope(workspace);
   if (out.dtype() == DType::kFloat32) return fill(out);
   const Tensor wide = keep ? widened(workspace, out) : workspace.take(DType::kFloat32, out.shape());
@@ -51,9 +52,8 @@ void for_pieces(Device& device, int64_t total, int64_t item_cost, const std::fun
   constexpr int64_t kPieceCost = 16384;
   if (device.rehearsing()) return;
   const int64_t piece = ceil_div(kPieceCost, std::max<int64_t>(item_cost, 1));
-  cpu_of(device).pool().run(ceil_div(total, piece), [&](int64_t index, int) {
-    task(index * piece, std::min(piece, total - index * piece));
-  });
+  cpu_of(device).pool().run(ceil_div(total, piece),
+                            [&](int64_t index, int) { task(index * piece, std::min(piece, total - index * piece)); });
 }
 
 }  // namespace anywarp::ops

@@ -32,7 +32,8 @@ int run_length(int64_t length, int longest, std::initializer_list<const Tensor*>
 Tensor widened(Workspace& workspace, const Tensor& tensor);
 
 // Calls `fill` with a float32 stand-in for `out`, and stores what it wrote. `keep` first loads what `out` holds.
-void with_wide_output(Workspace& workspace, const Tensor& out, bool keep, const std::function<void(const Tensor&)>& fill);
+void with_wide_output(Workspace& workspace, const Tensor& out, bool keep,
+                      const std::function<void(const Tensor&)>& fill);
 
 // Calls task(first, count) on the CPU's threads for pieces of [0, total), each item costing about `item_cost` elements.
 void for_pieces(Device& device, int64_t total, int64_t item_cost, const std::function<void(int64_t, int64_t)>& task);

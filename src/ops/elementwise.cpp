@@ -33,7 +33,9 @@ void binary(Workspace& workspace, const Tensor& out, const Tensor& a, const Tens
 
 }  // namespace
 
-void add(Workspace& workspace, const Tensor& out, const Tensor& a, const Tensor& b) { binary(workspace, out, a, b, false); }
+void add(Workspace& workspace, const Tensor& out, const Tensor& a, const Tensor& b) {
+  binary(workspace, out, a, b, false);
+}
 
 void swiglu(Workspace& workspace, const Tensor& out, const Tensor& gate, const Tensor& up) {
   binary(workspace, out, gate, up, true);
@@ -49,7 +51,8 @@ reference::Floats reference::add(const Floats& a, const Floats& b) {
 
 reference::Floats reference::swiglu(const Floats& gate, const Floats& up) {
   Floats out(gate.size());
-  for (size_t i = 0; i < gate.size(); ++i) out[i] = static_cast<float>(gate[i] / (1 + std::exp(-double{gate[i]})) * up[i]);
+  for (size_t i = 0; i < gate.size(); ++i)
+    out[i] = static_cast<float>(gate[i] / (1 + std::exp(-double{gate[i]})) * up[i]);
   return out;
 }
 

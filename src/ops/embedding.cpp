@@ -15,7 +15,8 @@ void check_lookup(const Tensor& out, const Tensor& table, int64_t cols, const Te
   check_dtype("The list of ids", ids, DType::kInt32);
 }
 
-void look_up_on_gpu(GpuDevice& gpu, const Tensor& out, const Tensor& table, const Tensor& ids, const Tensor& last_tokens) {
+void look_up_on_gpu(GpuDevice& gpu, const Tensor& out, const Tensor& table, const Tensor& ids,
+                    const Tensor& last_tokens) {
   gpu.launch(Kernel("embedding", kBlockThreads)
                  .type("Out", out.dtype())
                  .type("Element", table.dtype())
@@ -27,7 +28,8 @@ void look_up_on_gpu(GpuDevice& gpu, const Tensor& out, const Tensor& table, cons
 
 }  // namespace
 
-void embedding(Workspace& workspace, const Tensor& out, const Matrix& table, const Tensor& ids, const Tensor& last_tokens) {
+void embedding(Workspace& workspace, const Tensor& out, const Matrix& table, const Tensor& ids,
+               const Tensor& last_tokens) {
   check_lookup(out, table.tensor(), table.cols(), ids);
   if (GpuDevice* gpu = gpu_of(out.device())) return look_up_on_gpu(*gpu, out, table.tensor(), ids, last_tokens);
   with_wide_output(workspace, out, false, [&](const Tensor& result) {

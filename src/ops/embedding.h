@@ -12,7 +12,8 @@ namespace anywarp::ops {
 constexpr int32_t last_token_of(int slot) { return -1 - slot; }
 
 // out: [ids, cols] = the table's rows. ids: int32, each within the table or last_token_of() a slot of `last_tokens`.
-void embedding(Workspace& workspace, const Tensor& out, const Matrix& table, const Tensor& ids, const Tensor& last_tokens = {});
+void embedding(Workspace& workspace, const Tensor& out, const Matrix& table, const Tensor& ids,
+               const Tensor& last_tokens = {});
 
 // The same for the rows of a float32 tensor.
 void gather_rows(const Tensor& out, const Tensor& x, const Tensor& ids);

@@ -51,16 +51,20 @@ void matvec(const Product& product, const Tensor& x) {
   const int64_t rows = tune("r" + tag, steps == 1 ? 8 : 4);
   const int64_t ahead = std::min<int64_t>(steps, tune("a" + tag, 2));
   const int64_t outputs = std::max<int64_t>(1, rows / product.parts());
-  product.gpu.launch(product.kernel("matvec", static_cast<int>(threads))
-                         .blocks_per_core(tune("b" + tag, 1))
-                         .type("Weight", weight.dtype())
-                         .type("In", x.dtype())
-                         .constant("kCols", weight.cols())
-                         .constant("kStride", weight.stride())
-                         .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
-                         .constant("kBlockOutputs", outputs)
-                         .constant("kAhead", ahead),
-                     {ceil_div(weight.outputs(), outputs)}, product.arguments(product.out, x, {}));
+  product.gpu.launch(
+      product.kernel("matvec", static_cast<int>(threads))
+          .blocks_per_core(std::min<int>(
+              16,
+              65536 / threads / tune("b" + tag, tune("regs", 0) ? tune("regs", 0) : 24 + rows * ahead * 4 + 8 * ahead)))
+          .flag("kPrefetch", tune("pf", 1))
+          .type("Weight", weight.dtype())
+          .type("In", x.dtype())
+          .constant("kCols", weight.cols())
+          .constant("kStride", weight.stride())
+          .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
+          .constant("kBlockOutputs", outputs)
+          .constant("kAhead", ahead),
+      {ceil_div(weight.outputs(), outputs)}, product.arguments(product.out, x, {}));
 }
 
 struct Tiling {
@@ -80,10 +84,16 @@ struct Tiling {
 Tiling choose_tiling(const Product& product) {
   const Target& target = product.gpu.target();
   // Large tiles reuse what they load the most; small ones keep every core reading when there are few tokens.
-  Tiling tiling{.tokens = tune("mt", 128), .rows = tune("mr", 128), .depth_bytes = tune("md", 128), .stages = tune("ms", 3), .token_warps = tune("mtw", 2), .warps = tune("mw", 4)};
+  Tiling tiling{.tokens = tune("mt", 128),
+                .rows = tune("mr", 128),
+                .depth_bytes = tune("md", 128),
+                .stages = tune("ms", 3),
+                .token_warps = tune("mtw", 2),
+                .warps = tune("mw", 4)};
   if (!target.has_matrix_unit(product.weight.dtype())) tiling.rows = 64;
   if (product.out.size(0) <= kMaxReplayTokens || 2 * tiling.blocks(product) < target.cores)
-    tiling = {.tokens = 32, .rows = 32 * product.parts(), .depth_bytes = 256, .stages = 4, .token_warps = 2, .warps = 4};
+    tiling = {
+        .tokens = 32, .rows = 32 * product.parts(), .depth_bytes = 256, .stages = 4, .token_warps = 2, .warps = 4};
   if (!target.features.async_copy) tiling.stages = 2;
   while (tiling.shared_bytes() > target.shared_bytes && tiling.depth_bytes > 64) tiling.depth_bytes /= 2;
   while (tiling.shared_bytes() > target.shared_bytes && tiling.tokens > 32) tiling.tokens /= 2;
@@ -131,7 +141,9 @@ void blas(Workspace& workspace, const Product& product, const Tensor& operand, c
   // Rounding the bare product to bfloat16 is harmless where the result is rounded so anyway.
   const DType bare_dtype = writes_out && out.dtype() == DType::kBFloat16 ? out.dtype() : DType::kFloat32;
   const int64_t tokens = out.size(0);
-  const int64_t slab = std::min(tokens, std::max<int64_t>(1, (int64_t{tune("slab", kSlabBytes >> 20)} << 20) / size_of(bare_dtype) / weight.rows() / 512) * 512);
+  const int64_t slab = std::min(tokens, std::max<int64_t>(1, (int64_t{tune("slab", kSlabBytes >> 20)} << 20) /
+                                                                 size_of(bare_dtype) / weight.rows() / 512) *
+                                            512);
   const Tensor bare = workspace.take(bare_dtype, {slab, weight.rows()});
   const int run = run_length(weight.outputs(), static_cast<int>(kVectorBytes / size_of(bare_dtype)), {});
   const Kernel finish = product.kernel("linear_finish", kBlockThreads)
@@ -141,16 +153,19 @@ void blas(Workspace& workspace, const Product& product, const Tensor& operand, c
   for (int64_t first = 0; first < tokens; first += slab) {
     const int64_t count = std::min(slab, tokens - first);
     multiply_by_blas(product, bare.rows(0, count), operand.rows(first, count), false);
-    product.gpu.launch(finish, {ceil_div(count * weight.outputs() / run, kBlockThreads)},
-                       product.arguments(out.rows(first, count), bare.rows(0, count), scales ? scales.rows(first, count) : scales));
+    product.gpu.launch(
+        finish, {ceil_div(count * weight.outputs() / run, kBlockThreads)},
+        product.arguments(out.rows(first, count), bare.rows(0, count), scales ? scales.rows(first, count) : scales));
   }
 }
 
 }  // namespace
 
-void linear_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& weight, const Fusion& fusion) {
+void linear_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& weight,
+                   const Fusion& fusion) {
   for (const Tensor* operand : {&out, &x, &fusion.bias, &fusion.norm.gain})
-    require(operand->aligned(kVectorBytes), "An operand of linear does not start on a 16-byte boundary. Copy it first.");
+    require(operand->aligned(kVectorBytes),
+            "An operand of linear does not start on a 16-byte boundary. Copy it first.");
   const Product product{*gpu_of(out.device()), out, weight, fusion};
   const int64_t tokens = x.size(0);
   if (tokens == 1) return matvec(product, x);
@@ -167,7 +182,8 @@ void linear_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, con
   }
   // Cards without matrix units for the type may lack it in their BLAS too.
   const Target& target = product.gpu.target();
-  if (tokens > kMaxReplayTokens && target.features.blas && (weight.dtype() != DType::kBFloat16 || target.features.matrix))
+  if (tokens > kMaxReplayTokens && target.features.blas &&
+      (weight.dtype() != DType::kBFloat16 || target.features.matrix))
     return blas(workspace, product, operand, scales);
   matmul(product, operand, scales);
 }

@@ -38,7 +38,8 @@ int64_t Matrix::stride() const { return tensor_.size(1); }
 MatrixWriter::MatrixWriter(Device& device, std::function<void(int64_t)> progress)
     : device_(device),
       progress_(std::move(progress)),
-      own_pool_(device.is_gpu() ? std::make_unique<ThreadPool>(std::min(default_threads().threads, kMaxReaders)) : nullptr),
+      own_pool_(device.is_gpu() ? std::make_unique<ThreadPool>(std::min(default_threads().threads, kMaxReaders))
+                                : nullptr),
       pool_(own_pool_ ? *own_pool_ : cpu_of(device).pool()) {
   for (Staging& staging : staging_) staging.uploaded = device.make_event();
 }
@@ -62,9 +63,8 @@ void MatrixWriter::write(const Matrix& matrix, int64_t first_row, int64_t rows, 
   const int64_t task_rows = round_up(ceil_div(kTaskBytes, pitch_bytes), 32);
   const int64_t piece_rows = round_up(ceil_div(kPieceBytes, pitch_bytes), task_rows);
   if (!on_gpu && first_row == 0) {
-    for_pieces(device_, matrix.tensor().bytes(), 0, [&](int64_t first, int64_t count) {
-      std::memset(matrix.tensor().data<std::byte>() + first, 0, count);
-    });
+    for_pieces(device_, matrix.tensor().bytes(), 0,
+               [&](int64_t first, int64_t count) { std::memset(matrix.tensor().data<std::byte>() + first, 0, count); });
   }
   for (int64_t done = 0; done < rows; done += piece_rows) {
     const int64_t piece = std::min(piece_rows, rows - done);

@@ -10,7 +10,8 @@ namespace anywarp {
 void ops::normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales) {
   GpuDevice& gpu = *gpu_of(out.device());
   const int run = run_length(out.size(1) | x.size(1), 4, {&out, &x, &norm.gain});
-  const int64_t threads = std::min<int64_t>(kBlockThreads, round_up(ceil_div(out.size(1), 2 * run), gpu.target().warp_size));
+  const int64_t threads =
+      std::min<int64_t>(kBlockThreads, round_up(ceil_div(out.size(1), 2 * run), gpu.target().warp_size));
   gpu.launch(Kernel("normalize", static_cast<int>(threads))
                  .type("Out", out.dtype())
                  .type("In", x.dtype())
@@ -19,7 +20,8 @@ void ops::normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm,
                  .constant("kRun", run)
                  .flag("kNorm", static_cast<bool>(norm.gain))
                  .flag("kScale", static_cast<bool>(scales)),
-             {x.size(0)}, NormalizeArguments{out.data(), x.data(), norm.gain.data<float>(), scales.data<float>(), norm.eps});
+             {x.size(0)},
+             NormalizeArguments{out.data(), x.data(), norm.gain.data<float>(), scales.data<float>(), norm.eps});
 }
 
 void ops::rms_norm(Workspace& workspace, const Tensor& out, const Tensor& x, const Norm& norm) {

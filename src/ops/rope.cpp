@@ -23,7 +23,8 @@ Kernel rope_kernel(std::string_view entry, DType dtype, int64_t head_dim) {
 
 }  // namespace
 
-void ops::rotary_angles(const Tensor& angles, const Tensor& positions, const Tensor& inverse_frequencies, float magnitude) {
+void ops::rotary_angles(const Tensor& angles, const Tensor& positions, const Tensor& inverse_frequencies,
+                        float magnitude) {
   const int64_t tokens = positions.count();
   const int64_t half = inverse_frequencies.count();
   check_operand("The table of angles", angles, {tokens, 2 * half}, angles);
@@ -33,7 +34,8 @@ void ops::rotary_angles(const Tensor& angles, const Tensor& positions, const Ten
   check_dtype("The list of positions", positions, DType::kInt32);
   check_dtype("The list of frequencies", inverse_frequencies, DType::kFloat32);
   if (GpuDevice* gpu = gpu_of(angles.device()))
-    return gpu->launch(rope_kernel("rotary_angles", DType::kFloat32, 2 * half), {ceil_div(tokens * half, kBlockThreads)},
+    return gpu->launch(rope_kernel("rotary_angles", DType::kFloat32, 2 * half),
+                       {ceil_div(tokens * half, kBlockThreads)},
                        AnglesArguments{angles.data<float>(), positions.data<int>(), inverse_frequencies.data<float>(),
                                        static_cast<int>(tokens), magnitude});
   for_pieces(angles.device(), tokens, 16 * half, [&](int64_t first, int64_t count) {
@@ -55,19 +57,22 @@ void ops::rope(Workspace& workspace, const Tensor& out, const Tensor& x, const T
   check_operand("The table of angles", angles, {x.size(0), head_dim}, out);
   check_dtype("The table of angles", angles, DType::kFloat32);
   if (GpuDevice* gpu = gpu_of(out.device()))
-    return gpu->launch(rope_kernel("rope", x.dtype(), head_dim), {ceil_div(x.count() / 2, kBlockThreads)},
-                       RopeArguments{out.data(), x.data(), angles.data<float>(), x.count() / 2, static_cast<int>(heads)});
+    return gpu->launch(
+        rope_kernel("rope", x.dtype(), head_dim), {ceil_div(x.count() / 2, kBlockThreads)},
+        RopeArguments{out.data(), x.data(), angles.data<float>(), x.count() / 2, static_cast<int>(heads)});
   with_wide_output(workspace, out, false, [&](const Tensor& result) {
     const Tensor wide = widened(workspace, x);
     for_pieces(out.device(), x.size(0) * heads, head_dim, [&](int64_t first, int64_t count) {
       for (int64_t head = first; head < first + count; ++head)
-        cpu::rotate(cpu_of(out.device()).isa(), result.data<float>() + head * head_dim, wide.data<float>() + head * head_dim,
-                    angles.data<float>() + head / heads * head_dim, static_cast<int>(head_dim));
+        cpu::rotate(cpu_of(out.device()).isa(), result.data<float>() + head * head_dim,
+                    wide.data<float>() + head * head_dim, angles.data<float>() + head / heads * head_dim,
+                    static_cast<int>(head_dim));
     });
   });
 }
 
-reference::Floats reference::rotary_angles(std::span<const int32_t> positions, const Floats& inverse_frequencies, float magnitude) {
+reference::Floats reference::rotary_angles(std::span<const int32_t> positions, const Floats& inverse_frequencies,
+                                           float magnitude) {
   Floats angles;
   for (const int32_t position : positions) {
     for (const bool sine : {false, true}) {

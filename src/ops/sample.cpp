@@ -13,21 +13,24 @@ namespace {
 
 enum Pass : unsigned { kDraw = 1, kTopK = 2, kTopP = 4 };
 
-void sample_on_gpu(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch, const SamplerState& state) {
+void sample_on_gpu(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
+                   const SamplerState& state) {
   constexpr int kSliceTokens = 1024;
   const int64_t rows = logits.size(0);
   const int64_t slices = std::min<int64_t>(ceil_div(logits.size(1), kSliceTokens), kSampleThreads / 2);
-  SampleArguments arguments{.tokens = tokens.data<int>(),
-                            .logits = logits.data<float>(),
-                            .rows = batch.device_sampling.data<SamplingRow>(),
-                            .work = reinterpret_cast<SampleWork*>(workspace.take_bytes(rows * int64_t{sizeof(SampleWork)})),
-                            .history = state.history.data<unsigned>(),
-                            .last_tokens = state.last_tokens.data<int>(),
-                            .previous_pass = -1};
+  SampleArguments arguments{
+      .tokens = tokens.data<int>(),
+      .logits = logits.data<float>(),
+      .rows = batch.device_sampling.data<SamplingRow>(),
+      .work = reinterpret_cast<SampleWork*>(workspace.take_bytes(rows * int64_t{sizeof(SampleWork)})),
+      .history = state.history.data<unsigned>(),
+      .last_tokens = state.last_tokens.data<int>(),
+      .previous_pass = -1};
   const auto launch = [&](std::string_view entry, int64_t blocks) {
-    gpu_of(logits.device())->launch(
-        Kernel("sample", kSampleThreads, entry).constant("kVocabulary", logits.size(1)).constant("kSlices", slices),
-        {blocks, rows}, arguments);
+    gpu_of(logits.device())
+        ->launch(
+            Kernel("sample", kSampleThreads, entry).constant("kVocabulary", logits.size(1)).constant("kSlices", slices),
+            {blocks, rows}, arguments);
   };
   const unsigned passes = sampling_passes(batch.sampling);
   launch("sample_survey", slices);
@@ -49,12 +52,14 @@ float least_kept(std::span<const float> logits, float peak, const SamplingRow& r
   }
   if (row.top_p >= 1) return least;
   float* end = std::copy_if(logits.begin(), logits.end(), spare, [&](float logit) { return logit >= least; });
-  double need = row.top_p * std::accumulate(spare, end, 0.0, [&](double sum, float logit) { return sum + weight(logit); });
+  double need =
+      row.top_p * std::accumulate(spare, end, 0.0, [&](double sum, float logit) { return sum + weight(logit); });
   // Halves the candidates until one is left, keeping the half in which the mass runs out.
   while (end - spare > 1) {
     float* middle = spare + (end - spare) / 2;
     std::nth_element(spare, middle, end, std::greater<>());
-    const double upper = std::accumulate(spare, middle, 0.0, [&](double sum, float logit) { return sum + weight(logit); });
+    const double upper =
+        std::accumulate(spare, middle, 0.0, [&](double sum, float logit) { return sum + weight(logit); });
     if (upper >= need) {
       end = middle;
     } else {
@@ -69,7 +74,8 @@ int32_t sample_row(Isa isa, std::span<float> logits, const SamplingRow& row, con
   cpu::Peak peak = cpu::argmax(isa, logits.data(), std::ssize(logits));
   if (!peak.finite) return kNonFiniteToken;
   if (has_penalties(row)) {
-    for (size_t token = 0; token < logits.size(); ++token) logits[token] = penalized(row, logits[token], history[token]);
+    for (size_t token = 0; token < logits.size(); ++token)
+      logits[token] = penalized(row, logits[token], history[token]);
     peak = cpu::argmax(isa, logits.data(), std::ssize(logits));
   }
   auto best = static_cast<int32_t>(peak.index);
@@ -92,12 +98,15 @@ int32_t sample_row(Isa isa, std::span<float> logits, const SamplingRow& row, con
   return best;
 }
 
-void sample_on_cpu(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch, const SamplerState& state) {
+void sample_on_cpu(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
+                   const SamplerState& state) {
   CpuDevice& device = cpu_of(logits.device());
   const int64_t vocabulary = logits.size(1);
   const Tensor spare = workspace.take(DType::kFloat32, {device.pool().size(), vocabulary});
   if (device.rehearsing()) return;
-  const auto history_of = [&](const SamplingRow& row) { return state.history.data<uint32_t>() + row.slot * vocabulary; };
+  const auto history_of = [&](const SamplingRow& row) {
+    return state.history.data<uint32_t>() + row.slot * vocabulary;
+  };
   device.pool().run(logits.size(0), [&](int64_t i, int thread) {
     tokens.data<int32_t>()[i] =
         sample_row(device.isa(), {logits.data<float>() + i * vocabulary, static_cast<size_t>(vocabulary)},
@@ -121,7 +130,8 @@ unsigned sampling_passes(std::span<const SamplingRow> rows) {
   return passes;
 }
 
-void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch, const SamplerState& state) {
+void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
+            const SamplerState& state) {
   const int64_t rows = std::ssize(batch.sampling);
   check_operand("The logits", logits, {rows, state.history.size(1)}, tokens);
   check_dtype("The logits", logits, DType::kFloat32);
@@ -146,7 +156,8 @@ int32_t reference::sample(Floats logits, const SamplingRow& row, std::span<const
   double total = 0;
   for (const float logit : kept) total += std::exp(scaled(logit));
   size_t last = 0;
-  for (double mass = 1; last + 1 < kept.size() && (mass < row.top_p * total || row.top_p == 1);) mass += std::exp(scaled(kept[++last]));
+  for (double mass = 1; last + 1 < kept.size() && (mass < row.top_p * total || row.top_p == 1);)
+    mass += std::exp(scaled(kept[++last]));
 
   Floats scores(logits.size(), -INFINITY);
   for (int32_t token = 0; token < std::ssize(logits); ++token) {

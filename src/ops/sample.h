@@ -17,7 +17,8 @@ struct SamplerState {
 // Draws a token for each row of logits: float32 [rows, vocabulary], with the settings in batch.sampling, and records
 // it in `state`. In order: penalties (in place), temperature, top-k, top-p, min-p. A filter keeps all that tie with
 // its last token. tokens: int32 [rows], kNonFiniteToken for a row that is not finite.
-void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch, const SamplerState& state);
+void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
+            const SamplerState& state);
 
 // The passes that some row needs, as bits. Batches with equal bits queue the same kernels.
 unsigned sampling_passes(std::span<const SamplingRow> rows);

@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(anywarp_tests ${test_sources} support/devices.cpp support/values.cpp)
+anywarp_compile_by_folder(anywarp_tests)
 target_include_directories(anywarp_tests PRIVATE .)
 target_compile_options(anywarp_tests PRIVATE -O1)
 target_link_libraries(anywarp_tests PRIVATE anywarp anywarp_core anywarp_cpu_emulated GTest::gmock GTest::gtest_main)

@@ -95,6 +95,14 @@ def test_random_weights_download_only_the_config(server, hub):
     assert server.downloads == [("config.json", 0)]
 
 
+@both_hubs
+def test_an_unsupported_model_is_refused_before_its_weights_download(server, hub):
+    server.files["config.json"] = server.files["config.json"].replace(b'"llama"', b'"mamba"')
+    for _ in range(2):
+        assert "mamba" in run(NAME, hub, status=1).stderr
+    assert server.downloads == [("config.json", 0)]
+
+
 def test_modelscope_resumes_and_verifies(server):
     server.faults[SHARD] = lambda data: data[::-1]
     assert "damaged" in run(NAME, "modelscope", status=1).stderr

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from .._files import folder_of
+from .._engine import check_model
 from ..errors import InvalidArgumentError, NumericError
 from ..hub import resolve
 from ..llm import LLM
@@ -73,10 +73,8 @@ def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, 
 
 def _load(model: str, engine: EngineFlags, try_tokenizer: Callable[[Tokenizer], object]) -> LLM:
     path = resolve(model, engine.hub.value)
-    tokenizer = None
-    if (folder_of(path) / "config.json").exists():  # otherwise the engine has the better explanation
-        tokenizer = Tokenizer(path)
-        try_tokenizer(tokenizer)
+    tokenizer = Tokenizer(check_model(path))
+    try_tokenizer(tokenizer)
     with console.progress_bar("Loading") as progress:
         llm = LLM(path, tokenizer=tokenizer, progress=progress, **engine.keywords(max_num_seqs=1))
     console.describe(llm.info)

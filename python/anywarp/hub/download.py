@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Protocol
 
+from .._engine import check_model
 from .._files import read_json
 from ..errors import Error, HubError, UnsupportedError
 
@@ -48,25 +49,27 @@ def download(repository: Repository, config_only: bool) -> Path:
         logging.getLogger("anywarp").info("Using the cached copy of %s (%s).", repository.name, error)
         return copy
     try:
-        return _fetch_model(repository, files, config_only)
+        return _fetch_model(repository, files, config_only, is_new=not copy)
     except Error:
         raise
     except Exception as error:
         raise _explain(repository, error) from error
 
 
-def _fetch_model(repository: Repository, files: Collection[str], config_only: bool) -> Path:
+def _fetch_model(repository: Repository, files: Collection[str], config_only: bool, is_new: bool) -> Path:
     if "config.json" not in files or not (config_only or any(file.endswith(".safetensors") for file in files)):
         raise UnsupportedError(
             f"{repository.name} lacks config.json or .safetensors weights. Choose a repository that has both."
         )
+    if is_new:  # a model that we cannot run is refused before its weights are downloaded
+        check_model(repository.fetch("config.json"), config_only=True)
     if config_only:
         needed = {"generation_config.json"} & set(files)
     else:
         needed = {*filter(_SMALL_FILES.fullmatch, files), *_weights(files, repository.fetch)}
     for file in sorted(needed, key=lambda file: (file.endswith(".safetensors"), file)):
         repository.fetch(file)
-    return repository.fetch("config.json").parent  # last, so that an interrupted download does not look like a model
+    return repository.fetch("config.json").parent  # last, so that an interrupted update leaves the old copy current
 
 
 def _weights(files: Collection[str], fetch: Callable[[str], Path]) -> set[str]:

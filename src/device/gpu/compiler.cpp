@@ -17,8 +17,8 @@ constexpr size_t kMaxOutput = 4000;
 
 std::string identity_of(const Toolchain& toolchain, const Target& target) {
   const fs::path compiler = fs::canonical(toolchain.compiler);
-  std::string identity = format("{} {} {} {}", target.vendor, target.architecture, compiler.filename().string(),
-                                fs::file_size(compiler));
+  std::string identity =
+      format("{} {} {} {}", target.vendor, target.architecture, compiler.filename().string(), fs::file_size(compiler));
   // Without their folders, so that moving an installation keeps its cache.
   for (const std::string& argument : toolchain.command("source", "binary").arguments)
     identity += ' ' + (argument.starts_with('/') ? fs::path(argument).filename().string() : argument);
@@ -77,9 +77,8 @@ std::string Compiler::compile(const Kernel& kernel, const std::string& source) c
   const Outcome outcome = run_process(toolchain_.command(source_path, binary_path), folder.path(), kLimitSeconds);
   std::string binary = read_file(binary_path).value_or("");
   if (!outcome.failure.empty() || binary.empty())
-    throw Error(Status::kDevice,
-                "Compiling the kernel {} for {} with {} {}. Try a newer toolkit, or --device cpu.\n{}", kernel.entry(),
-                target_.architecture, toolchain_.compiler.string(),
+    throw Error(Status::kDevice, "Compiling the kernel {} for {} with {} {}. Try a newer toolkit, or --device cpu.\n{}",
+                kernel.entry(), target_.architecture, toolchain_.compiler.string(),
                 outcome.failure.empty() ? "gave no output" : outcome.failure, outcome.output.substr(0, kMaxOutput));
   return binary;
 }

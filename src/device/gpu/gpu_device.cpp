@@ -1,7 +1,6 @@
 #include "device/gpu/gpu_device.h"
 
 #include <future>
-#include <utility>
 
 #include "core/error.h"
 
@@ -43,9 +42,16 @@ void GpuDevice::replay(uint64_t key, const std::function<void()>& work) {
   found->second();
 }
 
-void GpuDevice::prepare_kernels(const std::function<void()>& meanwhile) {
+std::vector<Kernel> GpuDevice::noted_kernels() const {
   std::vector<Kernel> kernels;
-  for (const auto& [key, kernel] : std::exchange(noted_, {})) kernels.push_back(kernel);
+  kernels.reserve(noted_.size());
+  for (const auto& [key, kernel] : noted_) kernels.push_back(kernel);
+  return kernels;
+}
+
+void GpuDevice::prepare_kernels(const std::function<void()>& meanwhile) {
+  const std::vector<Kernel> kernels = noted_kernels();
+  noted_.clear();
   std::atomic<bool> abandon = false;
   auto building = std::async(std::launch::async, [&] { return compiler_.build(kernels, abandon); });
   try {

@@ -12,10 +12,14 @@ namespace anywarp {
 // Any GPU: a target, a compiler for it, and a driver. With no driver it can only rehearse and compile.
 class GpuDevice final : public Device {
  public:
-  GpuDevice(std::string id, std::string name, const Target& target, Toolchain toolchain, std::unique_ptr<Driver> driver);
+  GpuDevice(std::string id, std::string name, const Target& target, Toolchain toolchain,
+            std::unique_ptr<Driver> driver);
 
   const Target& target() const { return target_; }
   const Compiler& compiler() const { return compiler_; }
+
+  // What rehearsals have asked for since the last prepare_kernels().
+  std::vector<Kernel> noted_kernels() const;
 
   // A kernel that no rehearsal noted is compiled now.
   template <class Arguments>

@@ -92,18 +92,23 @@ Kernel& Kernel::matrix_unit(bool used) {
   return *this;
 }
 
+Kernel& Kernel::text(std::string_view source) {
+  text_ = source;
+  return *this;
+}
+
 std::string Kernel::key() const {
   return entry_ + ' ' + std::to_string(threads_) + ' ' + std::to_string(blocks_per_core_) +
-         (matrix_unit_ ? " matrix\n" : "\n") + constants_;
+         (matrix_unit_ ? " matrix\n" : "\n") + constants_ + text_;
 }
 
 std::string Kernel::source(const Target& target, std::string_view preamble) const {
   Assembler assembler;
-  assembler.add_text(format("#define AW_USE_MATRIX {}\n#define AW_USE_ASYNC_COPY {}\n#define AW_USE_EARLY_LAUNCH {}\n"
-                            "namespace anywarp {\nconstexpr int kWarpSize = {};\n}\n",
-                            int{matrix_unit_}, int{target.features.async_copy}, int{target.features.early_launch},
-                            target.warp_size),
-                     "settings");
+  assembler.add_text(
+      format("#define AW_USE_MATRIX {}\n#define AW_USE_ASYNC_COPY {}\n#define AW_USE_EARLY_LAUNCH {}\n"
+             "namespace anywarp {\nconstexpr int kWarpSize = {};\n}\n",
+             int{matrix_unit_}, int{target.features.async_copy}, int{target.features.early_launch}, target.warp_size),
+      "settings");
   assembler.add_text(preamble, "preamble");
   assembler.add_file("kernels/gpu/dialect.h");
   assembler.add_file(target.prelude);
@@ -112,7 +117,11 @@ std::string Kernel::source(const Target& target, std::string_view preamble) cons
       format("namespace anywarp {\nconstexpr int kThreads = {};\nconstexpr int kBlocksPerCore = {};\n{}}\n", threads_,
              blocks_per_core_, constants_),
       "constants");
-  assembler.add_file(format("kernels/gpu/{}.h", file_));
+  if (text_.empty()) {
+    assembler.add_file(format("kernels/gpu/{}.h", file_));
+  } else {
+    assembler.add_text(text_, file_);
+  }
   return assembler.text();
 }
 

@@ -27,6 +27,7 @@ class Kernel {
   Kernel& shared_memory(int64_t bytes);
   Kernel& blocks_per_core(int blocks);  // asks the compiler to leave registers for that many
   Kernel& matrix_unit(bool used);
+  Kernel& text(std::string_view source);  // in place of the file
 
   const std::string& entry() const { return entry_; }
   int threads() const { return threads_; }
@@ -43,6 +44,7 @@ class Kernel {
   std::string file_;
   std::string entry_;
   std::string constants_;
+  std::string text_;
   int threads_;
   int shared_bytes_ = 0;
   int blocks_per_core_ = 1;

@@ -19,7 +19,8 @@ std::vector<fs::path> search_folders(const Vendor& vendor) {
   std::error_code ignored;
   const fs::path wheels = library_folder().parent_path().parent_path() / vendor.wheel_folder;
   const auto first_wheel = std::ssize(folders);
-  for (const fs::directory_entry& wheel : fs::directory_iterator(wheels, ignored)) folders.push_back(wheel.path() / "lib");
+  for (const fs::directory_entry& wheel : fs::directory_iterator(wheels, ignored))
+    folders.push_back(wheel.path() / "lib");
   std::sort(folders.begin() + first_wheel, folders.end());
 
   std::vector<fs::path> roots;

@@ -83,9 +83,11 @@ class VendorApi {
   const DriverCall<void*> module_unload{*this, names.module_unload};
   const DriverCall<void**, void*, const char*> module_function{*this, names.module_function};
   const DriverCall<void*, int, int> function_set_attribute{*this, names.function_set_attribute};
-  const DriverCall<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, const void**, void**>
+  const DriverCall<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, const void**,
+                   void**>
       launch{*this, names.launch};
-  const DriverCall<const LaunchConfig*, void*, const void**, void**> launch_with_attributes{*this, names.launch_with_attributes};
+  const DriverCall<const LaunchConfig*, void*, const void**, void**> launch_with_attributes{
+      *this, names.launch_with_attributes};
   const DriverCall<void*, int> capture_begin{*this, names.capture_begin};
   const DriverCall<void*, void**> capture_end{*this, names.capture_end};
   const DriverCall<void**, void*, unsigned long long> graph_instantiate{*this, names.graph_instantiate};

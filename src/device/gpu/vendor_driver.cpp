@@ -74,7 +74,8 @@ class VendorDriver final : public Driver {
     api_.module_function(&function, loaded, kernel.entry().c_str());
     if (kernel.shared_bytes() > 0)
       api_.function_set_attribute(function, numbers_.function_shared_bytes, kernel.shared_bytes());
-    if (const int percent = tune("carve", -1); percent >= 0 && kernel.shared_bytes() < 90000 && kernel.entry() != "attention_prompt" && kernel.entry() != "matmul")
+    if (const int percent = tune("carve", -1); percent >= 0 && kernel.shared_bytes() < 90000 &&
+                                               kernel.entry() != "attention_prompt" && kernel.entry() != "matmul")
       api_.function_set_attribute(function, numbers_.function_shared_percent, percent);
     return [this, module = std::move(module), function, threads = kernel.threads(), shared = kernel.shared_bytes()](
                Grid grid, const void* arguments, size_t) { launch(function, grid, threads, shared, arguments); };
@@ -93,7 +94,9 @@ class VendorDriver final : public Driver {
     const Handle graph = own(recorded, api_.graph_destroy);
     void* instance = nullptr;
     api_.graph_instantiate(&instance, recorded, 0);
-    return [this, instance = own(instance, api_.graph_exec_destroy)] { api().graph_launch(instance.get(), stream_.get()); };
+    return [this, instance = own(instance, api_.graph_exec_destroy)] {
+      api().graph_launch(instance.get(), stream_.get());
+    };
   }
 
   void multiply(const BlasProduct& product) override {

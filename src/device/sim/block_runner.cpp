@@ -81,7 +81,8 @@ void BlockRunner::run_warp(int first) {
 
 int BlockRunner::count(int first, int threads, State state) const {
   const auto begin = fibers_.begin() + first;
-  return static_cast<int>(std::count_if(begin, begin + threads, [&](const Fiber& fiber) { return fiber.state == state; }));
+  return static_cast<int>(
+      std::count_if(begin, begin + threads, [&](const Fiber& fiber) { return fiber.state == state; }));
 }
 
 void BlockRunner::fiber_body() {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/log.h"
 #include "device/cpu/thread_pool.h"
 #include "device/sim/block_runner.h"
 #include "device/sim/toolchain.h"
@@ -38,7 +39,8 @@ class Simulator final : public Driver {
 
   void* allocate(int64_t bytes) override {
     if (bytes > memory().available)
-      throw Error(Status::kOutOfMemory, "The simulator has {} of memory in all. Use a smaller model.", Bytes(kMemoryBytes));
+      throw Error(Status::kOutOfMemory, "The simulator has {} of memory in all. Use a smaller model.",
+                  Bytes(kMemoryBytes));
     const std::shared_ptr<std::byte> data = poisoned_memory(bytes);
     buffers_[data.get()] = {data, bytes};
     return data.get();
@@ -61,7 +63,9 @@ class Simulator final : public Driver {
   void upload(void* to, const void* from, int64_t bytes) override {
     check_inside(to, bytes);
     if (holds(staging_, from, bytes)) return enqueue([=] { std::memcpy(to, from, bytes); });
-    enqueue([to, staged = std::string(static_cast<const char*>(from), bytes)] { staged.copy(static_cast<char*>(to), staged.size()); });
+    enqueue([to, staged = std::string(static_cast<const char*>(from), bytes)] {
+      staged.copy(static_cast<char*>(to), staged.size());
+    });
   }
 
   void download(void* to, const void* from, int64_t bytes) override {
@@ -87,15 +91,17 @@ class Simulator final : public Driver {
     const fs::path path = folder.path() / "kernel.so";
     void* handle = write_file_atomically(path, binary) ? dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
     if (handle == nullptr)
-      throw Error(Status::kDevice, "Cannot load a simulated kernel from {}. Set TMPDIR to a folder that may hold programs.",
+      throw Error(Status::kDevice,
+                  "Cannot load a simulated kernel from {}. Set TMPDIR to a folder that may hold programs.",
                   path.string());
-    const auto module = std::make_shared<Module>(
-        Module{kernel.entry(), kernel.threads(), std::shared_ptr<void>(handle, dlclose),
-               reinterpret_cast<Entry>(dlsym(handle, kEntrySymbol)),
-               reinterpret_cast<void (*)(int)>(dlsym(handle, kPoisonSymbol))});
+    const auto module =
+        std::make_shared<Module>(Module{kernel.entry(), kernel.threads(), std::shared_ptr<void>(handle, dlclose),
+                                        reinterpret_cast<Entry>(dlsym(handle, kEntrySymbol)),
+                                        reinterpret_cast<void (*)(int)>(dlsym(handle, kPoisonSymbol))});
     return [this, module](Grid grid, const void* arguments, size_t bytes) {
       if (grid.x > INT32_MAX || grid.y > kMaxGridYZ || grid.z > kMaxGridYZ)
-        throw Error(Status::kDevice, "The grid of {} is too large: {} x {} x {}.", module->name, grid.x, grid.y, grid.z);
+        throw Error(Status::kDevice, "The grid of {} is too large: {} x {} x {}.", module->name, grid.x, grid.y,
+                    grid.z);
       const auto* first = static_cast<const std::byte*>(arguments);
       enqueue([this, module, grid, copy = std::vector(first, first + bytes)] { run_grid(*module, grid, copy.data()); });
     };
@@ -176,7 +182,14 @@ class Simulator final : public Driver {
       const Task task = std::move(queue_.front());
       queue_.pop_front();
       ++finished_;
-      task();
+      try {
+        task();
+      } catch (...) {
+        // As on a card, nothing runs after a fault: the host may free what the rest would write to.
+        queue_.clear();
+        finished_ = queued_;
+        throw;
+      }
     }
   }
 
@@ -184,8 +197,7 @@ class Simulator final : public Driver {
     try {
       synchronize();
     } catch (...) {
-      queue_.clear();
-      finished_ = queued_;
+      log(LogLevel::kWarning, "{}", Error::current().what());
     }
   }
 
@@ -195,15 +207,17 @@ class Simulator final : public Driver {
     };
     pool_.run(grid.x * grid.y * grid.z, [&](int64_t block, int thread) {
       module.poison_shared(kPoison);
-      const char* failure = runners_[thread].run({.entry = module.entry,
-                                                  .arguments = arguments,
-                                                  .index = index(block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y),
-                                                  .grid_size = index(grid.x, grid.y, grid.z),
-                                                  .threads = module.threads,
-                                                  .warp_size = target_.warp_size,
-                                                  .backwards = (block + finished_) % 2 == 1});
+      const char* failure =
+          runners_[thread].run({.entry = module.entry,
+                                .arguments = arguments,
+                                .index = index(block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y),
+                                .grid_size = index(grid.x, grid.y, grid.z),
+                                .threads = module.threads,
+                                .warp_size = target_.warp_size,
+                                .backwards = (block + finished_) % 2 == 1});
       if (failure != nullptr)
-        throw Error(Status::kDevice, "On the simulated {}, the kernel {} {}.", target_.architecture, module.name, failure);
+        throw Error(Status::kDevice, "On the simulated {}, the kernel {} {}.", target_.architecture, module.name,
+                    failure);
     });
   }
 
@@ -229,7 +243,8 @@ std::unique_ptr<GpuDevice> open_simulator(const std::string& architecture, int t
     return std::make_unique<GpuDevice>(known.back(), "simulated " + architecture, target, host_toolchain(profile),
                                        std::make_unique<Simulator>(target, threads));
   }
-  throw Error(Status::kInvalidArgument, "The simulator has no architecture '{}'. Choose from {}.", architecture, join(known));
+  throw Error(Status::kInvalidArgument, "The simulator has no architecture '{}'. Choose from {}.", architecture,
+              join(known));
 }
 
 }  // namespace anywarp::sim

@@ -11,7 +11,8 @@ fs::path find_host_compiler() {
   for (const std::string& name : names) {
     if (const std::optional<fs::path> program = find_program(name)) return *program;
   }
-  throw Error(Status::kDevice, "The simulator needs a C++ compiler, and found no {}. Install g++, or set ANYWARP_SIM_CXX.",
+  throw Error(Status::kDevice,
+              "The simulator needs a C++ compiler, and found no {}. Install g++, or set ANYWARP_SIM_CXX.",
               join(names, " or "));
 }
 

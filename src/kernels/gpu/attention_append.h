@@ -14,8 +14,10 @@ AW_KERNEL attention_append(const AttentionArguments args) {
   angles.load(args.angles + token * kHeadDim);
   for (int first = warp_index() * kBatch; first < kAllHeads; first += kWarps * kBatch) {
     Head heads[kBatch];
-    AW_UNROLL for (int i = 0; i < kBatch; ++i) heads[i].load(args, token, smaller(first + i, kAllHeads - 1));
-    AW_UNROLL for (int i = 0; i < kBatch; ++i) {
+    AW_UNROLL
+    for (int i = 0; i < kBatch; ++i) heads[i].load(args, token, smaller(first + i, kAllHeads - 1));
+    AW_UNROLL
+    for (int i = 0; i < kBatch; ++i) {
       const int head = first + i;
       if (head >= kAllHeads) break;
       heads[i].prepare(args, head, angles);

@@ -47,8 +47,10 @@ AW_DEVICE void prepare_token(Shared& shared, const AttentionArguments& args, int
   };
   Head angles, loaded[kRounds];
   angles.load(args.angles + token * kHeadDim);
-  AW_UNROLL for (int i = 0; i < kRounds; ++i) loaded[i].load(args, token, head_of(i * kWarps + warp_index()));
-  AW_UNROLL for (int i = 0; i < kRounds; ++i) {
+  AW_UNROLL
+  for (int i = 0; i < kRounds; ++i) loaded[i].load(args, token, head_of(i * kWarps + warp_index()));
+  AW_UNROLL
+  for (int i = 0; i < kRounds; ++i) {
     const int row = i * kWarps + warp_index();
     if (row >= kRows + 2) break;
     loaded[i].prepare(args, head_of(row), angles);
@@ -57,7 +59,8 @@ AW_DEVICE void prepare_token(Shared& shared, const AttentionArguments& args, int
   }
 }
 
-// Merges a run of columns over `count` partials that lie kRows apart. Loads go in batches, as their latency is the cost.
+// Merges a run of columns over `count` partials that lie kRows apart. Loads go in batches, as their latency is the
+// cost.
 template <int kBatch>
 struct Merged {
   float out[kRun] = {};
@@ -65,10 +68,12 @@ struct Merged {
   float total = 0;
 
   AW_DEVICE Merged(const Partial* partials, int count, int col) {
-    AW_NO_UNROLL for (int first = 0; first < count; first += kBatch) {
+    AW_NO_UNROLL
+    for (int first = 0; first < count; first += kBatch) {
       float outs[kBatch][kRun], stats[kBatch][2];
       float largest = peak;
-      AW_UNROLL for (int i = 0; i < kBatch; ++i) {
+      AW_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
         const Partial& partial = partials[smaller(first + i, count - 1) * kRows];
         load_run(outs[i], partial.out + col);
         load_run(stats[i], &partial.peak);
@@ -77,27 +82,33 @@ struct Merged {
       const float shrink = exp2_fast(peak - largest);
       peak = largest;
       total *= shrink;
-      AW_UNROLL for (float& value : out) value *= shrink;
-      AW_UNROLL for (int i = 0; i < kBatch; ++i) {
+      AW_UNROLL
+      for (float& value : out) value *= shrink;
+      AW_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
         const float weight = first + i < count ? exp2_fast(stats[i][0] - peak) : 0.0f;
         total += weight * stats[i][1];
-        AW_UNROLL for (int j = 0; j < kRun; ++j) out[j] += weight * outs[i][j];
+        AW_UNROLL
+        for (int j = 0; j < kRun; ++j) out[j] += weight * outs[i][j];
       }
     }
   }
 
   AW_DEVICE void store_result(Element* to) {
-    AW_UNROLL for (float& value : out) value = __fdividef(value, total);
+    AW_UNROLL
+    for (float& value : out) value = __fdividef(value, total);
     store_run(to, out);
   }
 };
 
 AW_DEVICE void publish(Partial (&to)[kRows], OnlineSoftmax<1>& softmax) {
   softmax.sum_totals();
-  AW_UNROLL for (int i = 0; i < kTileShare; ++i) {
+  AW_UNROLL
+  for (int i = 0; i < kTileShare; ++i) {
     if (Unit::row(i) >= kRows) continue;
     Partial& partial = to[Unit::row(i)];
-    AW_UNROLL for (int n = 0; n < kDimTiles; ++n) partial.out[n * kTile + Unit::col(i)] = softmax.out[0][n].share[i];
+    AW_UNROLL
+    for (int n = 0; n < kDimTiles; ++n) partial.out[n * kTile + Unit::col(i)] = softmax.out[0][n].share[i];
     if (Unit::col(i) == 0) {
       partial.peak = softmax.peak[0][Unit::row_slot(i)];
       partial.total = softmax.total[0][Unit::row_slot(i)];
@@ -120,27 +131,31 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   KeyBlock block(args, sequence, split * kKeys, position);
   block.fetch(shared.cached[0][0], args, kv_head, 0);
   block.fetch(shared.cached[1][0], args, kv_head, 1);
-  for (int i = thread_index(); i < (kTile - kRows) * kDim; i += kThreads) shared.queries[kRows + i / kDim][i % kDim] = Element{};
+  for (int i = thread_index(); i < (kTile - kRows) * kDim; i += kThreads)
+    shared.queries[kRows + i / kDim][i % kDim] = Element{};
   const int cache_slot = last_block % splits == split && in_group == 0 ? args.cache_slots[token] : -1;
   await_previous_kernel();
   prepare_token(shared, args, token, heads, cache_slot);
 
   OnlineSoftmax<1> softmax;
   const int warp_key = warp_index() * kTile;
-  AW_NO_UNROLL for (int index = split; index <= last_block; index += splits) {
+  AW_NO_UNROLL
+  for (int index = split; index <= last_block; index += splits) {
     const int seen = position + 1 - index * kKeys;  // keys of this block that the token sees, if under kKeys
     const bool more = index + splits <= last_block;
     if (more) block = KeyBlock(args, sequence, (index + splits) * kKeys, position);
     if (index == last_block) {
       await_copies<0>();
       barrier();
-      for (int i = thread_index(); i < 2 * kDim; i += kThreads) shared.cached[i / kDim][seen - 1][i % kDim] = shared.fresh[i / kDim][i % kDim];
+      for (int i = thread_index(); i < 2 * kDim; i += kThreads)
+        shared.cached[i / kDim][seen - 1][i % kDim] = shared.fresh[i / kDim][i % kDim];
     }
     await_copies<1>();
     barrier();
     Tile scores[1][1] = {};
     multiply<kDim>(scores, shared.queries[0], shared.cached[0][warp_key]);
-    AW_UNROLL for (int i = 0; i < kTileShare; ++i) {
+    AW_UNROLL
+    for (int i = 0; i < kTileShare; ++i) {
       if (warp_key + Unit::col(i) >= seen) scores[0][0].share[i] = -infinity();
     }
     softmax.weigh(scores, args.scale);

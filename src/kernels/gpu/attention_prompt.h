@@ -18,9 +18,12 @@ struct Shared {
 
 // `lead` is the first query's position less the first key's.
 AW_DEVICE void mask_future(Tile (&scores)[kQueryTiles][kKeyTiles], int lead) {
-  AW_UNROLL for (int m = 0; m < kQueryTiles; ++m) {
-    AW_UNROLL for (int n = 0; n < kKeyTiles; ++n) {
-      AW_UNROLL for (int i = 0; i < kTileShare; ++i) {
+  AW_UNROLL
+  for (int m = 0; m < kQueryTiles; ++m) {
+    AW_UNROLL
+    for (int n = 0; n < kKeyTiles; ++n) {
+      AW_UNROLL
+      for (int i = 0; i < kTileShare; ++i) {
         if ((n - m) * kTile + Unit::col(i) - Unit::row(i) > lead) scores[m][n].share[i] = -infinity();
       }
     }
@@ -48,7 +51,8 @@ AW_KERNEL attention_prompt(const AttentionArguments args) {
   block.fetch(shared.keys[0], args, kv_head, 0);
 
   OnlineSoftmax<kQueryTiles> softmax;
-  AW_NO_UNROLL for (int first_key = 0; first_key < end; first_key += kKeys) {
+  AW_NO_UNROLL
+  for (int first_key = 0; first_key < end; first_key += kKeys) {
     await_copies<0>();
     barrier();
     block.fetch(shared.values[0], args, kv_head, 1);
@@ -66,15 +70,20 @@ AW_KERNEL attention_prompt(const AttentionArguments args) {
 
   softmax.sum_totals();
   Element* out = static_cast<Element*>(args.out) + first_row * kHeadDim;
-  AW_UNROLL for (int m = 0; m < kQueryTiles; ++m) {
-    AW_UNROLL for (int i = 0; i < kTileShare; i += kRun) {
+  AW_UNROLL
+  for (int m = 0; m < kQueryTiles; ++m) {
+    AW_UNROLL
+    for (int i = 0; i < kTileShare; i += kRun) {
       const int query = warp_query + m * kTile + Unit::row(i);
       const float factor = 1 / softmax.total[m][Unit::row_slot(i)];
-      AW_UNROLL for (int n = 0; n < kDimTiles; ++n) {
+      AW_UNROLL
+      for (int n = 0; n < kDimTiles; ++n) {
         const int col = n * kTile + Unit::col(i);
         float run[kRun];
-        AW_UNROLL for (int j = 0; j < kRun; ++j) run[j] = softmax.out[m][n].share[i + j] * factor;
-        if (query < queries && (kDim == kHeadDim || col < kHeadDim)) store_run(out + query * (kHeads * kHeadDim) + col, run);
+        AW_UNROLL
+        for (int j = 0; j < kRun; ++j) run[j] = softmax.out[m][n].share[i + j] * factor;
+        if (query < queries && (kDim == kHeadDim || col < kHeadDim))
+          store_run(out + query * (kHeads * kHeadDim) + col, run);
       }
     }
   }

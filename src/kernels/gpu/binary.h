@@ -10,7 +10,8 @@ AW_KERNEL binary(const BinaryArguments args) {
   float a[kRun], b[kRun];
   load_run(a, static_cast<const Element*>(args.a) + index);
   load_run(b, static_cast<const Element*>(args.b) + index);
-  AW_UNROLL for (int i = 0; i < kRun; ++i) a[i] = kSwiglu ? silu(a[i]) * b[i] : a[i] + b[i];
+  AW_UNROLL
+  for (int i = 0; i < kRun; ++i) a[i] = kSwiglu ? silu(a[i]) * b[i] : a[i] + b[i];
   store_run(static_cast<Element*>(args.out) + index, a);
 }
 

@@ -22,7 +22,8 @@ AW_KERNEL copy(const CopyArguments args) {
   i64 index = (i64(block_x()) * kThreads + thread_index()) * kRun;
   if (index >= args.count) return;
   i64 to = 0, from = 0;
-  AW_UNROLL for (int axis = kRank - 1; axis >= 0; --axis) {
+  AW_UNROLL
+  for (int axis = kRank - 1; axis >= 0; --axis) {
     const i64 at = axis == 0 ? index : index % args.shape[axis];
     index /= args.shape[axis];
     to += at * args.out_strides[axis];

@@ -8,19 +8,34 @@ namespace anywarp {
 
 constexpr int kParts = kGated ? 2 : 1;
 
-// Finishes outputs [col, col + N) of one token, where N divides both col and kOutputs.
+// For outputs [col, col + N) of one token, where N divides both col and kOutputs.
+// start() only loads, so that the wait can overlap other work.
 template <int N>
-AW_DEVICE void finish(const LinearArguments& args, int token, int col, float (&sums)[kParts][N], float scale) {
-  AW_UNROLL for (int part = 0; part < kParts; ++part) {
-    float bias[N] = {};
-    if (kBias) load_run(bias, args.bias + part * kOutputs + col);
-    AW_UNROLL for (int i = 0; i < N; ++i) sums[part][i] = sums[part][i] * scale + bias[i];
-  }
-  Out* out = static_cast<Out*>(args.out) + i64(token) * kOutputs + col;
+struct Epilogue {
+  Out* out;
+  float bias[kParts][N] = {};
   float result[N] = {};
-  if (kAccumulate) load_run(result, out);
-  AW_UNROLL for (int i = 0; i < N; ++i) result[i] += kGated ? silu(sums[0][i]) * sums[kParts - 1][i] : sums[0][i];
-  store_run(out, result);
-}
+
+  AW_DEVICE void start(const LinearArguments& args, int token, int col) {
+    out = static_cast<Out*>(args.out) + i64(token) * kOutputs + col;
+    AW_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      if (kBias) load_run(bias[part], args.bias + part * kOutputs + col);
+    }
+    if (kAccumulate) load_run(result, out);
+  }
+
+  AW_DEVICE void finish(const float (&sums)[kParts][N], float scale) {
+    AW_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const auto part = [&](int which) {
+        return kBias ? sums[which][i] * scale + bias[which][i] : sums[which][i] * scale;
+      };
+      const float value = kGated ? silu(part(0)) * part(kParts - 1) : part(0);
+      result[i] = kAccumulate ? result[i] + value : value;
+    }
+    store_run(out, result);
+  }
+};
 
 }  // namespace anywarp

@@ -23,7 +23,8 @@ struct Head {
   float high[kLanePairs];
 
   AW_DEVICE void load(const float* from) {
-    AW_UNROLL for (int j = 0; j < kLanePairs; ++j) {
+    AW_UNROLL
+    for (int j = 0; j < kLanePairs; ++j) {
       const int i = j * kWarpSize + lane();
       low[j] = i < kHalf ? from[i] : 0.0f;
       high[j] = i < kHalf ? from[i + kHalf] : 0.0f;
@@ -41,14 +42,17 @@ struct Head {
       Head gain;
       gain.load(head < kHeads ? args.q_gain : args.k_gain);
       float squares = 0;
-      AW_UNROLL for (int j = 0; j < kLanePairs; ++j) squares += low[j] * low[j] + high[j] * high[j];
+      AW_UNROLL
+      for (int j = 0; j < kLanePairs; ++j) squares += low[j] * low[j] + high[j] * high[j];
       const float factor = rsqrtf(warp_reduce(squares, Sum{}) / kHeadDim + args.eps);
-      AW_UNROLL for (int j = 0; j < kLanePairs; ++j) {
+      AW_UNROLL
+      for (int j = 0; j < kLanePairs; ++j) {
         low[j] *= factor * gain.low[j];
         high[j] *= factor * gain.high[j];
       }
     }
-    AW_UNROLL for (int j = 0; j < kLanePairs; ++j) {
+    AW_UNROLL
+    for (int j = 0; j < kLanePairs; ++j) {
       const float turned = low[j] * angles.low[j] - high[j] * angles.high[j];
       high[j] = high[j] * angles.low[j] + low[j] * angles.high[j];
       low[j] = turned;
@@ -57,7 +61,8 @@ struct Head {
 
   // Writes all kDim elements.
   AW_DEVICE void store(Element* to) const {
-    AW_UNROLL for (int j = 0; j < kLanePairs; ++j) {
+    AW_UNROLL
+    for (int j = 0; j < kLanePairs; ++j) {
       const int i = j * kWarpSize + lane();
       if (i >= kHalf) continue;
       to[i] = from_float<Element>(low[j]);

@@ -10,10 +10,13 @@ AW_KERNEL linear_finish(const LinearArguments args) {
   const int token = int(index / kRunsPerToken), col = int(index % kRunsPerToken) * kRun;
   if (token >= args.tokens) return;
   float sums[kParts][kRun];
-  AW_UNROLL for (int part = 0; part < kParts; ++part) {
+  AW_UNROLL
+  for (int part = 0; part < kParts; ++part) {
     load_run(sums[part], static_cast<const Product*>(args.x) + (i64(token) * kParts + part) * kOutputs + col);
   }
-  finish(args, token, col, sums, kScale ? args.scales[token] : 1.0f);
+  Epilogue<kRun> epilogue;
+  epilogue.start(args, token, col);
+  epilogue.finish(sums, kScale ? args.scales[token] : 1.0f);
 }
 
 }  // namespace anywarp

@@ -56,13 +56,39 @@ AW_DEVICE void fetch_weight(Stage& stage, const LinearArguments& args, Corner co
       });
 }
 
+// For one row of a warp's tiles. All loads come before the first store, which they could not pass.
+AW_DEVICE void finish_tiles(const LinearArguments& args, const Tile (&sums)[kRowTiles], Corner corner) {
+  constexpr int kTileRuns = kTileShare / kRun;
+  Epilogue<kRun> epilogues[kRowTiles / kParts * kTileRuns];
+  AW_UNROLL
+  for (int pass = 0; pass < 2; ++pass) {
+    AW_UNROLL
+    for (int run = 0; run < kRowTiles / kParts * kTileRuns; ++run) {
+      const int tile = run / kTileRuns, i = run % kTileRuns * kRun;
+      const int token = corner.token + Unit::row(i), output = corner.output + tile * kTile + Unit::col(i);
+      if (pass == 0) {
+        epilogues[run].start(args, smaller(token, args.tokens - 1),
+                             kOutputs % kBlockOutputs == 0 ? output : smaller(output, kOutputs - kRun));
+      } else if (token < args.tokens && (kOutputs % kBlockOutputs == 0 || output < kOutputs)) {
+        float values[kParts][kRun];
+        AW_UNROLL
+        for (int j = 0; j < kParts * kRun; ++j)
+          values[j / kRun][j % kRun] = sums[tile * kParts + j / kRun].share[i + j % kRun];
+        epilogues[run].finish(values, kScale ? args.scales[token] : 1.0f);
+      }
+    }
+  }
+}
+
 AW_KERNEL matmul(const LinearArguments args) {
   release_next_kernel();
   auto& stages = shared_memory<Stage[kStages], kSharedBytes>();
   const Corner corner = block_corner(args.tokens);
-  AW_UNROLL for (int step = 0; step < smaller(kStages - 1, kSteps); ++step) fetch_weight(stages[step], args, corner, step);
+  AW_UNROLL
+  for (int step = 0; step < smaller(kStages - 1, kSteps); ++step) fetch_weight(stages[step], args, corner, step);
   await_previous_kernel();
-  AW_UNROLL for (int step = 0; step < kStages - 1; ++step) {
+  AW_UNROLL
+  for (int step = 0; step < kStages - 1; ++step) {
     if (step < kSteps) fetch_x(stages[step], args, corner, step);
     commit_copies();
   }
@@ -70,7 +96,8 @@ AW_KERNEL matmul(const LinearArguments args) {
   const int warp_token = warp_index() % kTokenWarps * kTokenTiles * kTile;
   const int warp_row = warp_index() / kTokenWarps * kRowTiles * kTile;
   Tile sums[kTokenTiles][kRowTiles] = {};
-  AW_NO_UNROLL for (int step = 0, ready = 0, spare = kStages - 1; step < kSteps; ++step) {
+  AW_NO_UNROLL
+  for (int step = 0, ready = 0, spare = kStages - 1; step < kSteps; ++step) {
     await_copies<kStages - 2>();
     barrier();
     if (step + kStages - 1 < kSteps) {
@@ -83,17 +110,9 @@ AW_KERNEL matmul(const LinearArguments args) {
     ready = ready + 1 == kStages ? 0 : ready + 1;
   }
 
-  AW_UNROLL for (int m = 0; m < kTokenTiles; ++m) {
-    AW_UNROLL for (int n = 0; n < kRowTiles; n += kParts) {
-      AW_UNROLL for (int i = 0; i < kTileShare; i += kRun) {
-        const int token = corner.token + warp_token + m * kTile + Unit::row(i);
-        const int output = corner.output + (warp_row + n * kTile) / kParts + Unit::col(i);
-        if (token >= args.tokens || (kOutputs % kBlockOutputs != 0 && output >= kOutputs)) continue;
-        float run[kParts][kRun];
-        AW_UNROLL for (int j = 0; j < kParts * kRun; ++j) run[j / kRun][j % kRun] = sums[m][n + j / kRun].share[i + j % kRun];
-        finish(args, token, output, run, kScale ? args.scales[token] : 1.0f);
-      }
-    }
+  AW_UNROLL
+  for (int m = 0; m < kTokenTiles; ++m) {
+    finish_tiles(args, sums[m], {corner.token + warp_token + m * kTile, corner.output + warp_row / kParts});
   }
 }
 

@@ -14,13 +14,29 @@ constexpr int kWarps = kThreads / kWarpSize;
 
 AW_DEVICE int column_of(int step) { return (step * kThreads + thread_index()) * kRun; }
 
+// Rows and columns past the end repeat the last ones: they are never stored, or meet zeros in x.
+AW_DEVICE const Weight* row_of(const Weight* weight, int row) {
+  int output = block_x() * kBlockOutputs + row % kBlockOutputs;
+  if (kOutputs % kBlockOutputs != 0) output = smaller(output, kOutputs - 1);
+  return weight + i64(row / kBlockOutputs * kOutputs + output) * kStride;
+}
+
 AW_DEVICE void fetch_weights(Vector (&to)[kRows], const Weight* weight, int step) {
-  // Threads and rows past the end repeat the last ones: they meet zeros in x, or are never stored.
   const int col = (step + 1) * kThreads * kRun <= kStride ? column_of(step) : smaller(column_of(step), kStride - kRun);
-  AW_UNROLL for (int row = 0; row < kRows; ++row) {
-    int output = block_x() * kBlockOutputs + row % kBlockOutputs;
-    if (kOutputs % kBlockOutputs != 0) output = smaller(output, kOutputs - 1);
-    to[row] = load_streaming(weight + i64(row / kBlockOutputs * kOutputs + output) * kStride + col);
+  AW_UNROLL
+  for (int row = 0; row < kRows; ++row) to[row] = load_streaming(row_of(weight, row) + col);
+}
+
+// What the registers have no room for is at least brought into the card's cache.
+AW_DEVICE void prefetch_weights(const Weight* weight) {
+  constexpr int kLine = 128 / sizeof(Weight);
+  AW_UNROLL
+  for (int first = kAhead * kThreads * kRun; first < kStride; first += kThreads * kLine) {
+    const int col = first + thread_index() * kLine;
+    AW_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      if (col < kStride) prefetch(row_of(weight, row) + col);
+    }
   }
 }
 
@@ -29,25 +45,32 @@ AW_KERNEL matvec(const LinearArguments args) {
   const Weight* weight = static_cast<const Weight*>(args.weight);
   Vector weights[kAhead][kRows];
   float gains[kAhead][kRun];
-  AW_UNROLL for (int step = 0; step < kAhead; ++step) {
+  AW_UNROLL
+  for (int step = 0; step < kAhead; ++step) {
     fetch_weights(weights[step], weight, step);
     if (kNorm) load_clipped<kCols>(gains[step], args.gain, column_of(step));
   }
+  if (kPrefetch) prefetch_weights(weight);
   const int output = block_x() * kBlockOutputs + thread_index();
   const bool stores = thread_index() < kBlockOutputs && output < kOutputs;
   await_previous_kernel();
+  Epilogue<1> epilogue;
+  if (stores) epilogue.start(args, 0, output);
 
   float sums[kRows + 1] = {};  // the last is the sum of x's squares
-  AW_UNROLL for (int step = 0; step < kSteps; ++step) {
+  AW_UNROLL
+  for (int step = 0; step < kSteps; ++step) {
     const int slot = step % kAhead;
     float x[kRun];
     load_clipped<kCols>(x, static_cast<const In*>(args.x), column_of(step));
-    AW_UNROLL for (int i = 0; i < kRun; ++i) {
+    AW_UNROLL
+    for (int i = 0; i < kRun; ++i) {
       if (kNorm) {
         sums[kRows] += x[i] * x[i];
         x[i] *= gains[slot][i];
       }
-      AW_UNROLL for (int row = 0; row < kRows; ++row) sums[row] += element<Weight>(weights[slot][row], i) * x[i];
+      AW_UNROLL
+      for (int row = 0; row < kRows; ++row) sums[row] += element<Weight>(weights[slot][row], i) * x[i];
     }
     if (step + kAhead < kSteps) {
       fetch_weights(weights[slot], weight, step + kAhead);
@@ -56,7 +79,8 @@ AW_KERNEL matvec(const LinearArguments args) {
   }
 
   AW_SHARED float of_warp[kWarps][kRows + 1];
-  AW_UNROLL for (int row = 0; row < kRows + kNorm; ++row) {
+  AW_UNROLL
+  for (int row = 0; row < kRows + kNorm; ++row) {
     const float sum = warp_reduce(sums[row], Sum{});
     if (lane() == 0) of_warp[warp_index()][row] = sum;
   }
@@ -64,13 +88,15 @@ AW_KERNEL matvec(const LinearArguments args) {
   if (!stores) return;
   float totals[kParts][1] = {};
   float squares = 0;
-  AW_UNROLL for (int warp = 0; warp < kWarps; ++warp) {
-    AW_UNROLL for (int part = 0; part < kParts; ++part) {
+  AW_UNROLL
+  for (int warp = 0; warp < kWarps; ++warp) {
+    AW_UNROLL
+    for (int part = 0; part < kParts; ++part) {
       totals[part][0] += of_warp[warp][part * kBlockOutputs + thread_index()];
     }
     if (kNorm) squares += of_warp[warp][kRows];
   }
-  finish(args, 0, output, totals, kNorm ? rsqrtf(squares / kCols + args.eps) : 1.0f);
+  epilogue.finish(totals, kNorm ? rsqrtf(squares / kCols + args.eps) : 1.0f);
 }
 
 }  // namespace anywarp

@@ -54,7 +54,8 @@ AW_DEVICE void load_run(float (&values)[N], const T* from) {
   } else {
     using Run = Words<N * sizeof(T) / 4>;
     const Run run = *reinterpret_cast<const Run*>(from);
-    AW_UNROLL for (int i = 0; i < N; ++i) values[i] = element<T>(run, i);
+    AW_UNROLL
+    for (int i = 0; i < N; ++i) values[i] = element<T>(run, i);
   }
 }
 
@@ -65,7 +66,8 @@ AW_DEVICE void store_run(T* to, const float (&values)[N]) {
   } else {
     constexpr int kWords = N * sizeof(T) / 4;
     Words<kWords> run;
-    AW_UNROLL for (int i = 0; i < kWords; ++i) {
+    AW_UNROLL
+    for (int i = 0; i < kWords; ++i) {
       if constexpr (kSame<T, float>) {
         run.word[i] = __float_as_uint(values[i]);
       } else {
@@ -80,10 +82,12 @@ AW_DEVICE void store_run(T* to, const float (&values)[N]) {
 template <int kLength, int N, class T>
 AW_DEVICE void load_clipped(float (&values)[N], const T* row, int first) {
   if constexpr (kLength % N == 0) {
-    AW_UNROLL for (int i = 0; i < N; ++i) values[i] = 0;
+    AW_UNROLL
+    for (int i = 0; i < N; ++i) values[i] = 0;
     if (first < kLength) load_run(values, row + first);
   } else {
-    AW_UNROLL for (int i = 0; i < N; ++i) values[i] = first + i < kLength ? to_float(row[first + i]) : 0.0f;
+    AW_UNROLL
+    for (int i = 0; i < N; ++i) values[i] = first + i < kLength ? to_float(row[first + i]) : 0.0f;
   }
 }
 

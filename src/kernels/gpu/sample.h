@@ -17,7 +17,8 @@ AW_DEVICE int token_of(int i) { return (block_x() * kPerThread + i) * kThreads +
 // Past the vocabulary's end, logits are -infinity.
 AW_DEVICE void load_slice(float (&logits)[kPerThread], const SampleArguments& args) {
   const float* row = args.logits + i64(block_y()) * kVocabulary;
-  AW_UNROLL for (int i = 0; i < kPerThread; ++i) logits[i] = token_of(i) < kVocabulary ? row[token_of(i)] : -infinity();
+  AW_UNROLL
+  for (int i = 0; i < kPerThread; ++i) logits[i] = token_of(i) < kVocabulary ? row[token_of(i)] : -infinity();
 }
 
 AW_DEVICE u32 key_of(float logit) {
@@ -30,7 +31,8 @@ AW_DEVICE bool filters(const SamplingRow& row, int pass) {
 }
 
 AW_DEVICE SliceSummary own_slice(const SampleWork& work) {
-  return thread_index() < kSlices ? work.slices[thread_index()] : SliceSummary{-infinity(), kNoIndex, 0, -infinity(), kNoIndex};
+  return thread_index() < kSlices ? work.slices[thread_index()]
+                                  : SliceSummary{-infinity(), kNoIndex, 0, -infinity(), kNoIndex};
 }
 
 // The cut as it stands after `pass`. Every block works it out for itself from that pass's histogram.
@@ -74,7 +76,8 @@ AW_KERNEL sample_survey(const SampleArguments args) {
   float logits[kPerThread];
   load_slice(logits, args);
   Candidate best = no_candidate();
-  AW_UNROLL for (int i = 0; i < kPerThread; ++i) {
+  AW_UNROLL
+  for (int i = 0; i < kPerThread; ++i) {
     const int token = token_of(i);
     if (token >= kVocabulary) break;
     if (!(fabsf(logits[i]) < infinity())) {
@@ -88,7 +91,8 @@ AW_KERNEL sample_survey(const SampleArguments args) {
   best = block_reduce<kThreads>(best, Best{});
   float mass = 0;
   if (filters(row, kCutDigits) && best.index != kNoIndex) {
-    AW_UNROLL for (float logit : logits) mass += expf((logit - best.value) / row.temperature);
+    AW_UNROLL
+    for (float logit : logits) mass += expf((logit - best.value) / row.temperature);
     mass = block_reduce<kThreads>(mass, Sum{});
   }
   if (thread_index() == 0) work.slices[block_x()] = {best.value, best.index, mass, 0, 0};
@@ -114,7 +118,8 @@ AW_KERNEL sample_narrow(const SampleArguments args) {
   float unit = 0;  // the whole row weighs 2^31
   if (by_mass) unit = 0x1p31f / block_reduce<kThreads>(slice.mass * expf((slice.peak - peak) / row.temperature), Sum{});
   const int shift = 8 * (kCutDigits - 1 - args.pass % kCutDigits);
-  AW_UNROLL for (int i = 0; i < kPerThread; ++i) {
+  AW_UNROLL
+  for (int i = 0; i < kPerThread; ++i) {
     const u32 key = key_of(logits[i]);
     if (token_of(i) >= kVocabulary || key < cut.floor || key >> shift >> 8 != cut.prefix) continue;
     const u32 weight = by_mass ? u32(expf((logits[i] - peak) / row.temperature) * unit + 0.5f) : 1u;
@@ -131,11 +136,13 @@ AW_KERNEL sample_draw(const SampleArguments args) {
   SampleWork& work = args.work[block_y()];
   float logits[kPerThread];
   load_slice(logits, args);
-  const float peak = block_reduce<kThreads>(thread_index() < kSlices ? work.slices[thread_index()].peak : -infinity(), Max{});
+  const float peak =
+      block_reduce<kThreads>(thread_index() < kSlices ? work.slices[thread_index()].peak : -infinity(), Max{});
   const Cut cut = cut_after(work, row, args.previous_pass);
   const float least = logf(row.min_p);
   Candidate best = no_candidate();
-  AW_UNROLL for (int i = 0; i < kPerThread; ++i) {
+  AW_UNROLL
+  for (int i = 0; i < kPerThread; ++i) {
     const float scaled = (logits[i] - peak) / row.temperature;
     if (token_of(i) >= kVocabulary || key_of(logits[i]) < cut.floor || scaled < least) continue;
     best = Best{}(best, {scaled + gumbel_noise(row, token_of(i)), token_of(i)});

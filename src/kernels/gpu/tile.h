@@ -29,7 +29,8 @@ struct Operands {
   template <class T, class Locate>
   static AW_DEVICE Unit::Operand gather(const T* tile, Locate locate) {
     Unit::Operand operand;
-    AW_UNROLL for (int i = 0; i < int(sizeof operand / 4); ++i) {
+    AW_UNROLL
+    for (int i = 0; i < int(sizeof operand / 4); ++i) {
       operand.word[i] = tile[locate(2 * i)].bits | u32(tile[locate(2 * i + 1)].bits) << 16;
     }
     return operand;
@@ -54,12 +55,16 @@ struct Operands {
 template <int kDepth, int M, int N, class T>
 AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
   constexpr int pitch = kPitch<T, kDepth>;
-  AW_UNROLL for (int k = 0; k < kDepth; k += kTile) {
+  AW_UNROLL
+  for (int k = 0; k < kDepth; k += kTile) {
     Unit::Operand left[M];
-    AW_UNROLL for (int m = 0; m < M; ++m) left[m] = Operands::a(a + m * kTile * pitch + k, pitch);
-    AW_UNROLL for (int n = 0; n < N; ++n) {
+    AW_UNROLL
+    for (int m = 0; m < M; ++m) left[m] = Operands::a(a + m * kTile * pitch + k, pitch);
+    AW_UNROLL
+    for (int n = 0; n < N; ++n) {
       const Unit::Operand right = Operands::b(b + n * kTile * pitch + k, pitch);
-      AW_UNROLL for (int m = 0; m < M; ++m) Unit::multiply(T{}, c[m][n].share, left[m], right);
+      AW_UNROLL
+      for (int m = 0; m < M; ++m) Unit::multiply(T{}, c[m][n].share, left[m], right);
     }
   }
 }
@@ -68,16 +73,21 @@ AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
 template <int M, int N, int K, class T>
 AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T* b) {
   constexpr int pitch = kPitch<T, kTile * N>;
-  AW_UNROLL for (int k = 0; k < K; ++k) {
+  AW_UNROLL
+  for (int k = 0; k < K; ++k) {
     Unit::Operand left[M];
-    AW_UNROLL for (int m = 0; m < M; ++m) {
-      AW_UNROLL for (int i = 0; i < kTileShare; i += 2) {
+    AW_UNROLL
+    for (int m = 0; m < M; ++m) {
+      AW_UNROLL
+      for (int i = 0; i < kTileShare; i += 2) {
         left[m].word[i / 2] = pack<T>(a[m][k].share[i], a[m][k].share[i + 1]);
       }
     }
-    AW_UNROLL for (int n = 0; n < N; ++n) {
+    AW_UNROLL
+    for (int n = 0; n < N; ++n) {
       const Unit::Operand right = Operands::b_chained(b + k * kTile * pitch + n * kTile, pitch);
-      AW_UNROLL for (int m = 0; m < M; ++m) Unit::multiply(T{}, c[m][n].share, left[m], right);
+      AW_UNROLL
+      for (int m = 0; m < M; ++m) Unit::multiply(T{}, c[m][n].share, left[m], right);
     }
   }
 }
@@ -99,17 +109,24 @@ template <int kDepth, int M, int N, class T>
 AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
   constexpr int pitch = kPitch<T, kDepth>;
   constexpr int kStep = 4;
-  AW_NO_UNROLL for (int k = 0; k < kDepth; k += kStep) {
+  AW_NO_UNROLL
+  for (int k = 0; k < kDepth; k += kStep) {
     float left[M][2][kStep];
-    AW_UNROLL for (int m = 0; m < M; ++m) {
-      AW_UNROLL for (int r = 0; r < 2; ++r) load_run(left[m][r], a + (m * kTile + Unit::row(r)) * pitch + k);
+    AW_UNROLL
+    for (int m = 0; m < M; ++m) {
+      AW_UNROLL
+      for (int r = 0; r < 2; ++r) load_run(left[m][r], a + (m * kTile + Unit::row(r)) * pitch + k);
     }
-    AW_UNROLL for (int n = 0; n < N; ++n) {
-      AW_UNROLL for (int i = 0; i < kTileShare; i += 2) {
+    AW_UNROLL
+    for (int n = 0; n < N; ++n) {
+      AW_UNROLL
+      for (int i = 0; i < kTileShare; i += 2) {
         float right[kStep];
         load_run(right, b + (n * kTile + Unit::col(i)) * pitch + k);
-        AW_UNROLL for (int m = 0; m < M; ++m) {
-          AW_UNROLL for (int j = 0; j < 2 * kStep; ++j) c[m][n].share[i + j % 2] += left[m][j % 2][j / 2] * right[j / 2];
+        AW_UNROLL
+        for (int m = 0; m < M; ++m) {
+          AW_UNROLL
+          for (int j = 0; j < 2 * kStep; ++j) c[m][n].share[i + j % 2] += left[m][j % 2][j / 2] * right[j / 2];
         }
       }
     }
@@ -120,14 +137,19 @@ template <int M, int N, int K, class T>
 AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T* b) {
   constexpr int pitch = kPitch<T, kTile * N>;
   // The other columns of a lane's rows are fetched from its neighbours, one neighbour at a time.
-  AW_NO_UNROLL for (int neighbour = 0; neighbour < Unit::kRowEndMask; ++neighbour) {
-    AW_UNROLL for (int at = 0; at < K * kTileShare; at += 2) {
+  AW_NO_UNROLL
+  for (int neighbour = 0; neighbour < Unit::kRowEndMask; ++neighbour) {
+    AW_UNROLL
+    for (int at = 0; at < K * kTileShare; at += 2) {
       const int k = at / kTileShare, j = at % kTileShare;
       const T* row = b + (k * kTile + (Unit::col(j) ^ neighbour)) * pitch;
-      AW_UNROLL for (int m = 0; m < M; ++m) {
+      AW_UNROLL
+      for (int m = 0; m < M; ++m) {
         const float left[2] = {shuffle_xor(a[m][k].share[j], neighbour), shuffle_xor(a[m][k].share[j + 1], neighbour)};
-        AW_UNROLL for (int n = 0; n < N; ++n) {
-          AW_UNROLL for (int i = 0; i < kTileShare; ++i) {
+        AW_UNROLL
+        for (int n = 0; n < N; ++n) {
+          AW_UNROLL
+          for (int i = 0; i < kTileShare; ++i) {
             c[m][n].share[i] += left[i % 2] * to_float(row[n * kTile + Unit::col(i)]);
           }
         }
@@ -152,7 +174,8 @@ AW_DEVICE void copy_rows_async(T* to, Source source, Valid valid) {
   constexpr int kPerRow = kLength / kPerVector;
   constexpr int kVectors = kRowCount * kPerRow;
   constexpr bool kWholeRows = kBlockThreads % kPerRow == 0;  // then a thread stays in one column, known at once
-  AW_UNROLL for (int first = 0; first < kVectors; first += kBlockThreads) {
+  AW_UNROLL
+  for (int first = 0; first < kVectors; first += kBlockThreads) {
     const u32 index = kWholeRows ? thread_index() : first + thread_index();
     const int row = int(index / kPerRow) + (kWholeRows ? first / kPerRow : 0);
     const int col = int(index % kPerRow) * kPerVector;

@@ -20,7 +20,8 @@ struct Max {
 // Combines the lanes whose indices differ only in the bits from kFirstMask up to, but without, kEndMask.
 template <int kFirstMask = 1, int kEndMask = kWarpSize, class T, class Combine>
 AW_DEVICE T warp_reduce(T value, Combine combine) {
-  AW_UNROLL for (int mask = kFirstMask; mask < kEndMask; mask *= 2) value = combine(value, shuffle_xor(value, mask));
+  AW_UNROLL
+  for (int mask = kFirstMask; mask < kEndMask; mask *= 2) value = combine(value, shuffle_xor(value, mask));
   return value;
 }
 
@@ -32,7 +33,8 @@ AW_DEVICE T block_reduce(T value, Combine combine) {
   if (lane() == 0) of_warp[warp_index()] = value;
   barrier();
   value = of_warp[0];
-  AW_UNROLL for (int warp = 1; warp < kBlockWarps; ++warp) value = combine(value, of_warp[warp]);
+  AW_UNROLL
+  for (int warp = 1; warp < kBlockWarps; ++warp) value = combine(value, of_warp[warp]);
   barrier();  // the next reduction reuses the slots
   return value;
 }
@@ -49,7 +51,9 @@ struct Best {
 };
 constexpr int kNoIndex = 0x7fffffff;
 AW_DEVICE Candidate no_candidate() { return {-infinity(), kNoIndex}; }
-AW_DEVICE Candidate shuffle_xor(Candidate c, int mask) { return {shuffle_xor(c.value, mask), shuffle_xor(c.index, mask)}; }
+AW_DEVICE Candidate shuffle_xor(Candidate c, int mask) {
+  return {shuffle_xor(c.value, mask), shuffle_xor(c.index, mask)};
+}
 
 // True in the one block, of `blocks` that share `counter`, that arrives last. It then sees what the others wrote.
 // The counter starts at zero and is left so.
@@ -83,6 +87,13 @@ AW_DEVICE Vector load_streaming(const void* from) {
   return native::load_streaming(from);
 #else
   return *static_cast<const Vector*>(from);
+#endif
+}
+
+// A hint to bring the line at `address` into the card's cache.
+AW_DEVICE void prefetch([[maybe_unused]] const void* address) {
+#ifdef AW_NATIVE_PREFETCH
+  native::prefetch(address);
 #endif
 }
 

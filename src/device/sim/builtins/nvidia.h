@@ -18,9 +18,12 @@ inline float widen_f16(u16 bits) { return sim::from_float16(bits); }
 inline u32 pack_f16(float low, float high) { return sim::to_float16(low) | u32(sim::to_float16(high)) << 16; }
 inline u32 pack_bf16(float low, float high) { return sim::to_bfloat16(low) | u32(sim::to_bfloat16(high)) << 16; }
 inline float exp2(float x) { return exp2f(x); }
+inline void prefetch(const void*) {}
 inline Vector load_streaming(const void* from) { return *static_cast<const Vector*>(from); }
 
-inline void copy_async(void* to, const void* from, bool valid) { sim::self->copy_async(sim::self, to, valid ? from : nullptr); }
+inline void copy_async(void* to, const void* from, bool valid) {
+  sim::self->copy_async(sim::self, to, valid ? from : nullptr);
+}
 inline void commit_copies() { sim::self->commit_copies(sim::self); }
 template <int N>
 void await_copies() {
@@ -41,7 +44,8 @@ inline Words<4> load_matrices(const void* row, bool transposed) {
   Words<4> result = {};
   for (int i = 0; i < 4; ++i) {
     for (int half = 0; half < 2; ++half) {
-      const u32 value = transposed ? rows[8 * i + along + half].element[across] : rows[8 * i + across].element[along + half];
+      const u32 value =
+          transposed ? rows[8 * i + along + half].element[across] : rows[8 * i + across].element[along + half];
       result.word[i] |= value << 16 * half;
     }
   }
@@ -64,7 +68,8 @@ void mma_m16n8k16(T, float* c, const Words<4>& a, u32 b0, u32 b1) {
   for (int i = 0; i < 4; ++i) {
     const int row = sim::own_lane() / 4 + i / 2 * 8, col = sim::own_lane() % 4 * 2 + i % 2;
     for (int k = 0; k < 16; ++k) {
-      c[i] += lanes[row % 8 * 4 + k % 8 / 2].a[k / 8 * 4 + row / 8 * 2 + k % 2] * lanes[col * 4 + k % 8 / 2].b[k / 8 * 2 + k % 2];
+      c[i] += lanes[row % 8 * 4 + k % 8 / 2].a[k / 8 * 4 + row / 8 * 2 + k % 2] *
+              lanes[col * 4 + k % 8 / 2].b[k / 8 * 2 + k % 2];
     }
   }
 }

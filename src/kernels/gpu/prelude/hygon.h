@@ -48,7 +48,8 @@ struct MatrixUnit {
     } else {
       sum = __builtin_amdgcn_mmac_f32_16x16x16bf16(__builtin_bit_cast(Shorts, a), __builtin_bit_cast(Shorts, b), sum);
     }
-    AW_UNROLL for (int i = 0; i < 4; ++i) c[i] = sum[i];
+    AW_UNROLL
+    for (int i = 0; i < 4; ++i) c[i] = sum[i];
   }
 };
 

@@ -6,6 +6,7 @@
 
 #define AW_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #define AW_NATIVE_EXP2
+#define AW_NATIVE_PREFETCH
 #define AW_NATIVE_STREAMING_LOAD
 #define AW_NATIVE_OPERAND_LOADS
 #if __CUDA_ARCH__ >= 800

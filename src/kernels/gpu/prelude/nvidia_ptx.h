@@ -31,18 +31,21 @@ AW_DEVICE float exp2(float x) {
   return value;
 }
 
-// Volatile, so that it stays ahead of await_previous_kernel().
+// Not the read-only form (.nc): the assembler would move that past await_previous_kernel(), and nothing would be
+// fetched early.
 AW_DEVICE Vector load_streaming(const void* from) {
   Vector v;
 #if __CUDA_ARCH__ >= 800
-  asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ld.global.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
 #else
-  asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
 #endif
                : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
                : "l"(from));
   return v;
 }
+
+AW_DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 #if __CUDA_ARCH__ >= 800
 
@@ -80,12 +83,12 @@ AW_DEVICE Words<4> ldmatrix_transposed(const void* row) {
   return v;
 }
 
-#define AW_DEFINE_MMA(type)                                                                               \
-  AW_DEVICE void mma_m16n8k16(type, float* c, const Words<4>& a, u32 b0, u32 b1) {                        \
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #type "." #type                                 \
-                 ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
-                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                         \
-                 : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));     \
+#define AW_DEFINE_MMA(type)                                                                           \
+  AW_DEVICE void mma_m16n8k16(type, float* c, const Words<4>& a, u32 b0, u32 b1) {                    \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #type "." #type                             \
+                 ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"               \
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                     \
+                 : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1)); \
   }
 AW_DEFINE_MMA(f16)
 AW_DEFINE_MMA(bf16)

@@ -1,0 +1,43 @@
+"""Checks that every include points down the layers, and that shared GPU kernels name no vendor."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LAYERS = ["capi", "engine", "models", "formats", "ops", "kernels", "tensor", "device", "core"]  # top first
+# Text that is compiled at run time, into kernels: it stands in for a vendor's compiler, so it sits beside them.
+KERNEL_TEXT = "device/sim/builtins/"
+INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"')
+VENDOR_CODE = re.compile(r"\basm\b|__CUDA_ARCH__|__HIP|__MACA|__MUSA|__ILUVATAR|__builtin_amdgcn|__shfl|\bdouble\b")
+
+
+def layer_of(path: str) -> int | None:
+    folder = "kernels" if path.startswith(KERNEL_TEXT) else path.split("/")[0]
+    folder = "capi" if folder == "anywarp" else folder
+    return LAYERS.index(folder) if folder in LAYERS else None
+
+
+def faults_in(path: str, text: str) -> Iterator[str]:
+    """`path` is relative to src/."""
+    own = layer_of(path)
+    portable = re.match(r"kernels/(gpu|shared)/[^/]+$", path)
+    for number, line in enumerate(text.splitlines(), 1):
+        if include := INCLUDE.match(line):
+            other = layer_of(include[1])
+            if own is None or other is None or other < own:
+                yield f"src/{path}:{number}: {include[1]} is not in this layer or one below it"
+        if portable and (word := VENDOR_CODE.search(line.split("//")[0])):
+            yield f"src/{path}:{number}: {word[0]} does not belong in a portable kernel"
+
+
+def main() -> int:
+    source = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / "src"
+    files = sorted(path for path in source.rglob("*") if path.suffix in (".h", ".cpp"))
+    faults = [fault for path in files for fault in faults_in(path.relative_to(source).as_posix(), path.read_text())]
+    print("\n".join(faults) or f"The includes of {len(files)} files point down the layers.")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

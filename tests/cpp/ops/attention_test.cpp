@@ -1,0 +1,125 @@
+#include "ops/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ops/copy.h"
+#include "ops/rms_norm.h"
+#include "ops/rope.h"
+#include "support/devices.h"
+
+namespace anywarp::test {
+namespace {
+
+// What the reference needs to know of a sequence.
+struct Context {
+  std::vector<int32_t> pages;
+  Floats keys;  // in the type of the cache
+  Floats values;
+  int length = 0;
+};
+
+using Steps = std::vector<std::vector<std::pair<int, int>>>;  // each step: sequences, and how many tokens they add
+
+void append(Floats& to, const Floats& more) { to.insert(to.end(), more.begin(), more.end()); }
+
+class AttentionOp : public OnEachDevice {
+ protected:
+  // The cache starts as NaN, and its pages are handed out in no order.
+  void check(const ops::AttentionHeads& heads, bool norms, DType dtype, const Steps& steps) {
+    constexpr int kPages = 97;
+    const int dim = heads.head_dim;
+    const Tensor cache = poisoned(device(), dtype, {kPages, heads.page_elements()});
+    const Floats q_gain = random_floats(dim, DType::kFloat32, 0.3F, 1);
+    const Floats k_gain = random_floats(dim, DType::kFloat32, 0.3F, 1);
+    ops::AttentionInputs inputs{.eps = 0.1F};
+    if (norms) {
+      inputs.q_gain = to_device(device(), DType::kFloat32, {dim}, q_gain);
+      inputs.k_gain = to_device(device(), DType::kFloat32, {dim}, k_gain);
+    }
+    ops::BatchBuffer buffer(device());
+    buffer.allocate(1 << 16);
+    std::map<int, Context> contexts;
+    int pages_used = 0;
+
+    for (const auto& step : steps) {
+      std::vector<ops::BatchItem> items;
+      Floats qkv;
+      Floats angles;
+      Floats expected;
+      for (const auto& [sequence, count] : step) {
+        Context& context = contexts[sequence];
+        while (std::ssize(context.pages) * kPageTokens < context.length + count)
+          context.pages.push_back(++pages_used * 29 % kPages);
+        items.push_back({.tokens = std::vector<int32_t>(count), .cached = context.length, .pages = context.pages});
+        std::vector<int32_t> positions(count);
+        std::iota(positions.begin(), positions.end(), context.length);
+        context.length += count;
+
+        const Floats raw = random_floats(count * heads.qkv_width(), DType::kFloat32, 1.2F);
+        const Floats turns = reference::rotary_angles(positions, Floats(dim / 2, 0.3F), 1);
+        const auto part = [&, count = count](int first_head, int how_many) {
+          return reference::copy(raw, int64_t{first_head} * dim, {count, int64_t{how_many} * dim},
+                                 {heads.qkv_width(), 1});
+        };
+        const auto prepared = [&](int first_head, int how_many, const Floats& gain) {
+          const Floats x = part(first_head, how_many);
+          return reference::rope(norms ? reference::rms_norm(x, gain, inputs.eps) : x, turns, how_many, dim);
+        };
+        append(context.keys, rounded(prepared(heads.heads, heads.kv_heads, k_gain), dtype));
+        append(context.values, rounded(part(heads.heads + heads.kv_heads, heads.kv_heads), dtype));
+        append(expected, reference::attention(prepared(0, heads.heads, q_gain), context.keys, context.values, heads));
+        append(qkv, raw);
+        append(angles, turns);
+      }
+      ASSERT_LT(pages_used, kPages);
+
+      const ops::Batch batch = buffer.upload(items);
+      inputs.qkv = to_device(device(), DType::kFloat32, {batch.tokens, heads.qkv_width()}, qkv);
+      inputs.angles = to_device(device(), DType::kFloat32, {batch.tokens, dim}, angles);
+      const Tensor out = poisoned(device(), ops::attention_dtype(cache), {batch.tokens, heads.out_width()});
+      run([&](Workspace& workspace) { ops::attention(workspace, out, inputs, heads, cache, batch); });
+      EXPECT_TRUE(agrees(floats_of(out), expected, heads.out_width(), dtype))
+          << heads.heads << '/' << heads.kv_heads << " x " << dim << ' ' << dtype << ", step " << &step - steps.data();
+    }
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, AttentionOp, testing::ValuesIn(device_cases()),
+                         [](const auto& which) { return which.param.label; });
+
+TEST_P(AttentionOp, MixedBatchesAtAwkwardSizes) {
+  const Steps steps = {{{0, 1}, {1, 31}, {2, 63}},  // a first token alone, and prompts that end just short of a page
+                       {{0, 1}, {1, 1}, {2, 1}},    // single tokens fill the pages
+                       {{1, 1}, {2, 1}, {0, 70}, {3, 2}},  // and start new ones, beside a prompt that continues
+                       {{3, 3}, {0, 1}}};                  // a single token that does not lead
+  for (const auto& [heads, norms] : std::vector<std::pair<ops::AttentionHeads, bool>>{{{3, 3, 10}, true},
+                                                                                      {{7, 1, 128}, false},
+                                                                                      {{6, 2, 40}, true},
+                                                                                      {{20, 1, 16}, false},
+                                                                                      {{2, 1, 256}, true},
+                                                                                      {{4, 2, 64}, false}}) {
+    for (const DType dtype : dtypes()) check(heads, norms, dtype, steps);
+  }
+}
+
+TEST_P(AttentionOp, LongContextsAreSplitAndMerged) {
+  const Steps steps = {{{0, 127}, {1, 900}}, {{0, 1}}, {{0, 1}}, {{1, 1}}, {{1, 1}, {0, 1}}, {{1, 122}}, {{1, 1}}};
+  for (const ops::AttentionHeads heads : {ops::AttentionHeads{2, 1, 22}, {2, 2, 16}, {6, 6, 8}}) {
+    for (const DType dtype : dtypes()) check(heads, false, dtype, steps);
+  }
+}
+
+TEST_P(AttentionOp, MoreSplitsThanOneBatchOfTheMerge) {
+  check({2, 1, 16}, false, DType::kFloat16, {{{0, 1700}}, {{0, 1}}, {{0, 1}}});
+}
+
+TEST(Reference, Attention) {
+  // The second query scores its two keys 0 and log 3, so it weighs their values 1 to 3.
+  const Floats q = {9, 9, 9, 9, 2 * std::log(3.0F), 0, 0, 0};
+  const Floats out = reference::attention(q, {0, 0, 0, 0, 1, 0, 0, 0}, {4, 0, 0, 8, 0, 4, 0, 8}, {1, 1, 4});
+  EXPECT_TRUE(agrees(out, {4, 0, 0, 8, 1, 3, 0, 8}, 4, DType::kFloat32));
+}
+
+}  // namespace
+}  // namespace anywarp::test

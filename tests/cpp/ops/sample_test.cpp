@@ -1,0 +1,160 @@
+#include "ops/sample.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/devices.h"
+
+namespace anywarp::test {
+namespace {
+
+using Tokens = std::vector<int32_t>;
+
+SamplingRow settings(float temperature, int top_k = 0, float top_p = 1, float min_p = 0) {
+  return {.temperature = temperature, .top_k = top_k, .top_p = top_p, .min_p = min_p, .repetition_penalty = 1};
+}
+
+class SampleOp : public OnEachDevice {
+ protected:
+  // Row i uses slot i. Checks that the state follows the tokens.
+  Tokens sample(const Floats& logits, std::vector<SamplingRow> rows, Tokens history = {}) {
+    const int64_t count = std::ssize(rows);
+    const int64_t vocabulary = std::ssize(logits) / count;
+    history.resize(logits.size());
+    std::vector<ops::BatchItem> items;
+    for (int slot = 0; slot < count; ++slot) {
+      rows[slot].slot = slot;
+      items.push_back({.tokens = {0}, .pages = {0}, .logit_rows = 1, .sampling = rows[slot]});
+    }
+    ops::BatchBuffer buffer(device());
+    buffer.allocate(ops::BatchBuffer::bytes_for(count, count, count, count));
+    const ops::Batch batch = buffer.upload(items);
+    const ops::SamplerState state{to_device(device(), history).reshape({count, vocabulary}),
+                                  poisoned(device(), DType::kInt32, {count})};
+    const Tensor input = to_device(device(), DType::kFloat32, {count, vocabulary}, logits);
+    const Tensor out = poisoned(device(), DType::kInt32, {count});
+    run([&](Workspace& workspace) { ops::sample(workspace, out, input, batch, state); });
+
+    Tokens tokens = ints_of(out);
+    const Tokens last_tokens = ints_of(state.last_tokens);
+    for (int slot = 0; slot < count; ++slot) {
+      EXPECT_EQ(last_tokens[slot], std::max(tokens[slot], 0));
+      if (tokens[slot] >= 0 && has_penalties(rows[slot])) ++history.at(slot * vocabulary + tokens[slot]);
+    }
+    EXPECT_EQ(ints_of(state.history), history);
+    return tokens;
+  }
+
+  void check_against_reference(int64_t vocabulary, const std::vector<SamplingRow>& kinds, int repeats) {
+    std::vector<SamplingRow> rows;
+    Floats logits;
+    Tokens history;
+    Tokens expected;
+    for (size_t i = 0; i < kinds.size() * repeats; ++i) {
+      SamplingRow& row = rows.emplace_back(kinds[i % kinds.size()]);
+      row.seed_low = random_int(0, 1 << 30);
+      row.seed_high = random_int(0, 3);
+      row.position = random_int(0, 9999);
+      // In bfloat16 many logits tie.
+      const Floats own = random_floats(vocabulary, i % 2 == 0 ? DType::kFloat32 : DType::kBFloat16, 2.5F,
+                                       static_cast<float>(random_int(-9, 9)));
+      std::vector<uint32_t> used(vocabulary);
+      for (uint32_t& uses : used) uses = random_int(0, 1) * (random_int(0, 1) * kInPrompt + random_int(0, 2));
+      expected.push_back(reference::sample(own, row, used));
+      logits.insert(logits.end(), own.begin(), own.end());
+      history.insert(history.end(), used.begin(), used.end());
+    }
+    EXPECT_EQ(sample(logits, rows, history), expected) << vocabulary;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, SampleOp, testing::ValuesIn(device_cases()),
+                         [](const auto& which) { return which.param.label; });
+
+TEST_P(SampleOp, MixedRowsDrawTheTokensOfTheReference) {
+  SamplingRow penalised = settings(0.9F, 30);
+  penalised.repetition_penalty = 1.7F;
+  penalised.presence_penalty = 0.8F;
+  penalised.frequency_penalty = -0.6F;
+  SamplingRow greedy_penalised = penalised;
+  greedy_penalised.temperature = 0;
+  const std::vector<SamplingRow> kinds = {settings(0),
+                                          settings(1),
+                                          settings(9, 3),
+                                          settings(3, 0, 0.3F),
+                                          settings(5, 20, 0.5F),
+                                          settings(4, 0, 1, 0.6F),
+                                          settings(2, 40, 0.9F, 0.3F),
+                                          penalised,
+                                          greedy_penalised};
+  check_against_reference(50, kinds, 10);
+  check_against_reference(2500, kinds, 6);
+}
+
+TEST_P(SampleOp, EachFilterAlone) {
+  for (const SamplingRow& kind : {settings(0), settings(1), settings(9, 5), settings(2, 0, 0.4F)})
+    check_against_reference(2500, {kind}, 8);
+}
+
+TEST_P(SampleOp, ARealVocabulary) {
+  check_against_reference(151936, {settings(0), settings(0.6F, 0, 0.95F), settings(0.7F, 20, 0.8F)}, 1);
+}
+
+TEST_P(SampleOp, ExtremeLegalSettings) {
+  SamplingRow crushed = settings(1);
+  crushed.repetition_penalty = 1e-45F;
+  const std::vector<SamplingRow> rows = {settings(1e-6F), settings(3e38F, 1), settings(1, 0, 1e-30F),
+                                         settings(1, 0, 1, 1), crushed};
+  Floats logits(rows.size() * 50, -3e38F);
+  Tokens history(logits.size());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    logits[row * 50 + 7] = 3e38F;
+    history[row * 50 + 7] = 1;
+  }
+  EXPECT_EQ(sample(logits, rows, history), Tokens(rows.size(), 7));
+}
+
+TEST_P(SampleOp, OnlyTheRowsThatAreNotFiniteFail) {
+  const std::vector<SamplingRow> rows = {settings(0), settings(1, 5, 0.5F), settings(1), settings(1, 1)};
+  Floats logits = random_floats(10000);
+  logits[2499] = NAN;
+  logits[2500] = INFINITY;
+  logits[6000] = -INFINITY;
+  logits[7500 + 1234] = 99;
+  EXPECT_EQ(sample(logits, rows), (Tokens{kNonFiniteToken, kNonFiniteToken, kNonFiniteToken, 1234}));
+}
+
+TEST(Reference, SamplingFollowsTheDistribution) {
+  constexpr int kDraws = 20000;
+  const Floats logits = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
+  const std::vector<std::pair<SamplingRow, Floats>> cases = {
+      {settings(1), {1, 4, 2, 3}},
+      {settings(0.5F), {1, 16, 4, 9}},
+      {settings(1, 3), {0, 4, 2, 3}},
+      {settings(1, 0, 0.65F), {0, 4, 0, 3}},
+      {settings(1, 2, 0.55F), {0, 1, 0, 0}},  // 4/7 of the top two
+      {settings(1, 0, 1, 0.3F), {0, 4, 2, 3}}};
+  for (auto [row, weights] : cases) {
+    for (const bool by_seed : {true, false}) {
+      Floats shares(4);
+      for (int draw = 0; draw < kDraws; ++draw) {
+        row.seed_low = by_seed ? draw : 0;
+        row.position = by_seed ? 0 : draw;
+        shares[reference::sample(logits, row)] += 1.0F / kDraws;
+      }
+      const float total = weights[0] + weights[1] + weights[2] + weights[3];
+      for (int token = 0; token < 4; ++token)
+        EXPECT_NEAR(shares[token], weights[token] / total, weights[token] > 0 ? 0.012 : 0);
+    }
+  }
+}
+
+TEST(Reference, Penalties) {
+  const SamplingRow row{.repetition_penalty = 2, .presence_penalty = 0.5F, .frequency_penalty = 0.25F};
+  EXPECT_EQ(penalized(row, 4, 0), 4);
+  EXPECT_EQ(penalized(row, 4, kInPrompt), 2);
+  EXPECT_EQ(penalized(row, -4, kInPrompt), -8);
+  EXPECT_EQ(penalized(row, 4, kInPrompt + 2), 1);
+}
+
+}  // namespace
+}  // namespace anywarp::test

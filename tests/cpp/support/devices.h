@@ -1,0 +1,45 @@
+#pragma once
+
+#include "support/values.h"
+#include "tensor/workspace.h"
+
+namespace anywarp::test {
+
+struct DeviceCase {
+  std::string label;
+  std::string device;    // empty: the card that ANYWARP_TEST_DEVICE names
+  std::string disabled;  // fast paths
+};
+
+inline std::ostream& operator<<(std::ostream& out, const DeviceCase& which) { return out << which.label; }
+
+// The CPU, each simulator profile and the real card, the GPUs also without their fast paths.
+std::vector<DeviceCase> device_cases();
+
+// The device's name, or nothing if it is a card and none was named.
+std::optional<std::string> device_name(const DeviceCase& which);
+
+class OnEachDevice : public testing::TestWithParam<DeviceCase> {
+ protected:
+  void SetUp() override;
+
+  Device& device() { return *device_; }
+
+  // Rehearses `work` and then runs it, as the engine does, so it gets just the scratch that it said it needs.
+  void run(const std::function<void(Workspace&)>& work);
+
+  // All three types; on a simulator, where each costs a compilation, one in turn unless ANYWARP_TEST_FULL is set.
+  std::vector<DType> dtypes();
+
+ private:
+  std::optional<ScopedVariable> disabled_;
+  std::unique_ptr<Device> device_;
+  size_t turn_ = 0;
+};
+
+#define AW_TEST_ON_EACH_DEVICE(Suite)                                                   \
+  using Suite = anywarp::test::OnEachDevice;                                            \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(anywarp::test::device_cases()), \
+                           [](const auto& which) { return which.param.label; })
+
+}  // namespace anywarp::test

@@ -1,0 +1,35 @@
+#include "device/cpu/cpu_device.h"
+#include "support/values.h"
+#include "tensor/workspace.h"
+
+namespace anywarp::test {
+namespace {
+
+TEST(Tensor, ViewsStayInsideTheirTensor) {
+  CpuDevice cpu(1);
+  const Tensor tensor = Tensor::empty(cpu, DType::kFloat32, {4, 6});
+  const Tensor view = tensor.slice(1, 5, 3, -2).permute({1, 0});
+  EXPECT_EQ(view.shape(), (Shape{3, 4}));
+  EXPECT_EQ(view.strides(), (Shape{-2, 6}));
+  EXPECT_EQ(view.data<float>() - tensor.data<float>(), 5);
+  EXPECT_TRUE(refuses(Status::kInvalidArgument, "leave axis 1", [&] { tensor.slice(1, 5, 4, -2); }));
+  EXPECT_TRUE(refuses(Status::kInvalidArgument, "leave axis 0", [&] { tensor.rows(3, 2); }));
+  EXPECT_TRUE(refuses(Status::kInvalidArgument, "no order", [&] { tensor.permute({1, 1}); }));
+  EXPECT_TRUE(refuses(Status::kInvalidArgument, "cannot be viewed", [&] { view.reshape({12}); }));
+}
+
+TEST(Workspace, HoldsWhatWasRehearsedAndNoMore) {
+  CpuDevice cpu(1);
+  Workspace workspace(cpu);
+  const auto take = [&](int64_t floats) {
+    const Workspace::Scope scope(workspace);
+    return workspace.take(DType::kFloat32, {floats}).data();
+  };
+  cpu.rehearse([&] { EXPECT_EQ(take(1000), nullptr); });
+  workspace.allocate();
+  EXPECT_EQ(take(1000), take(10));
+  EXPECT_TRUE(refuses(Status::kInternal, "planned", [&] { take(1001); }));
+}
+
+}  // namespace
+}  // namespace anywarp::test

@@ -1,0 +1,27 @@
+"""The layering check notices what it is there for."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SCRIPT = Path(__file__).parents[2] / "scripts" / "check_layers.py"
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "sound"),
+    [
+        ("ops/x.cpp", '#include "tensor/tensor.h"', True),
+        ("ops/x.cpp", '#include "engine/engine.h"', False),
+        ("ops/x.cpp", '#include "../engine/engine.h"', False),
+        ("core/x.h", '#include "anywarp/anywarp.h"', False),
+        ("kernels/gpu/x.h", 'asm("nop");', False),
+        ("kernels/gpu/prelude/x.h", 'asm("nop");', True),
+    ],
+)
+def test_a_planted_line(tmp_path, path, line, sound):
+    (tmp_path / path).parent.mkdir(parents=True)
+    (tmp_path / path).write_text(line)
+    result = subprocess.run([sys.executable, SCRIPT, tmp_path], capture_output=True, text=True)
+    assert (result.returncode == 0, f"src/{path}:1" not in result.stdout) == (sound, sound)
