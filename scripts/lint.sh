@@ -9,4 +9,4 @@ git ls-files -z '*.c' '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
 .venv/bin/ruff check .
 .venv/bin/mypy
 .venv/bin/python scripts/check_layers.py
-.venv/bin/python scripts/tidy.py build
+.venv/bin/python scripts/tidy.py .toolchains/clang-tidy/bin/clang-tidy build

@@ -20,10 +20,7 @@ missing_packages() {
   has_program ninja || echo ninja-build
   [ -x .venv/bin/pip ] || "$python" -c 'import ensurepip' 2>/dev/null || echo python3-venv
   has_header nlohmann/json_fwd.hpp || echo nlohmann-json3-dev
-  if [ "$purpose" = lint ]; then
-    has_program clang-format || echo clang-format
-    has_program clang-tidy || echo clang-tidy
-  fi
+  [ "$purpose" != lint ] || has_program clang-format || echo clang-format
   if [ "$purpose" != run ]; then
     has_header gtest/gtest_prod.h || echo libgtest-dev
     has_header gmock/gmock.h || echo libgmock-dev
@@ -69,3 +66,5 @@ if [ "$purpose" != run ]; then install dev; else install ""; fi
 if has_library 'libcuda\.so\.1' && has_program nvidia-smi && ! { has_library libnvrtc && has_library libcublas; }; then
   install nvidia
 fi
+
+[ "$purpose" != lint ] || scripts/toolchain.sh clang-tidy

@@ -1,8 +1,12 @@
-"""Runs clang-tidy on a build's translation units, skipping those whose text has passed before."""
+"""Runs clang-tidy on a build's translation units, skipping those whose text has passed before.
+
+tidy.py CLANG_TIDY BUILD_FOLDER
+"""
 
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -10,44 +14,43 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+CONFIG = ROOT / ".clang-tidy"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "anywarp" / "clang-tidy"
+FINDING_START = re.compile(r"^(?=\S.*:\d+:\d+: error: )", re.MULTILINE)
 
 
 def output_of(command: list[str], folder: str | Path = ROOT) -> bytes:
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout
+    return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
 
 
-def fingerprint(unit: dict[str, str], settings: bytes) -> str:
-    """Of the preprocessed text with its comments, wherever the checkout lies."""
-    command = shlex.split(unit["command"])
-    del command[command.index("-o") : command.index("-o") + 2]
-    text = output_of([*command, "-E", "-C", "-P"], unit["directory"])
-    return hashlib.sha256(settings + text.replace(bytes(ROOT), b"")).hexdigest()
-
-
-def passes(unit: dict[str, str], build: Path, settings: bytes) -> bool:
-    stamp = PASSED / fingerprint(unit, settings)
+def findings_in(unit: dict[str, str], clang_tidy: str, settings: bytes) -> list[str]:
+    words = shlex.split(unit["command"])
+    compiler, *flags = words[: words.index("-o")]  # CMake ends each command with: -o OBJECT -c SOURCE
+    # With its comments and macros, which are checked too, and wherever the checkout lies.
+    text = output_of([compiler, *flags, "-E", "-C", "-dD", "-P", unit["file"]], unit["directory"])
+    stamp = PASSED / hashlib.sha256(settings + text.replace(bytes(ROOT), b"")).hexdigest()
     if stamp.exists():
-        return True
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", str(build), unit["file"]]
-    result = subprocess.run(command, capture_output=True, text=True)
+        return []
+    command = [clang_tidy, "--quiet", f"--config-file={CONFIG}", unit["file"], "--", *flags]
+    result = subprocess.run(command, cwd=unit["directory"], capture_output=True, text=True)
     if result.returncode == 0:
         stamp.touch()
-    else:
-        print(result.stdout or result.stderr, flush=True)
-    return result.returncode == 0
+        return []
+    findings = [finding for finding in FINDING_START.split(result.stdout) if finding]
+    return findings or [f"clang-tidy ended with status {result.returncode} on {unit['file']}\n{result.stderr}"]
 
 
 def main() -> int:
-    build = Path(sys.argv[1])
-    # clang-tidy runs every command that a file has, so each file is listed once.
-    units = {unit["file"]: unit for unit in json.loads((build / "compile_commands.json").read_text())}
-    settings = output_of(["clang-tidy", "--version"]) + (ROOT / ".clang-tidy").read_bytes()
+    clang_tidy = os.path.abspath(sys.argv[1])
+    units = json.loads(Path(sys.argv[2], "compile_commands.json").read_text())
+    settings = output_of([clang_tidy, "--version"]) + CONFIG.read_bytes()
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda unit: passes(unit, build, settings), units.values()))
-    print(f"clang-tidy: {sum(results)} of {len(results)} units are clean.")
-    return 0 if all(results) else 1
+        results = list(pool.map(lambda unit: findings_in(unit, clang_tidy, settings), units))
+    # A header's findings come once for each unit that includes it.
+    print(*sorted({finding for findings in results for finding in findings}), sep="", end="")
+    print(f"clang-tidy: {results.count([])} of {len(results)} units are clean.")
+    return 1 if any(results) else 0
 
 
 if __name__ == "__main__":
