@@ -18,7 +18,7 @@ std::optional<std::string> environment(const char* name) {
 }
 
 std::optional<std::string> read_file(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
+  const std::ifstream file(path, std::ios::binary);
   if (!file) return std::nullopt;
   std::ostringstream content;
   content << file.rdbuf();
@@ -51,6 +51,7 @@ fs::path find_library_folder() {
 }
 
 // Found at load: the loader's name for the library may be relative, and the process may change folder later.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): only if memory runs out
 const fs::path& kLibraryFolder = *new fs::path(find_library_folder());
 
 }  // namespace

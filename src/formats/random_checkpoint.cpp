@@ -41,15 +41,15 @@ void fill(std::byte* out, const std::byte* levels, uint64_t seed, uint64_t first
 #pragma GCC unroll 8
     for (uint64_t i = 0; i < count; ++i, out += kWidth)
       std::memcpy(out, levels + (bits >> 8 * i & 255) * kWidth, kWidth);
-    first += count;
+    return count;
   };
   while (first < end) {
     const uint64_t bits = hash(seed + first / kElementsPerHash);
     const uint64_t place = first % kElementsPerHash;
     if (place == 0 && end - first >= kElementsPerHash) {
-      put(bits, kElementsPerHash);
+      first += put(bits, kElementsPerHash);
     } else {
-      put(bits >> 8 * place, 1);
+      first += put(bits >> 8 * place, 1);
     }
   }
 }

@@ -13,7 +13,7 @@ struct AttentionHeads {
 
   int64_t qkv_width() const { return int64_t{heads + 2 * kv_heads} * head_dim; }
   int64_t out_width() const { return int64_t{heads} * head_dim; }
-  int64_t padded_dim() const { return (head_dim + kHeadAlignment - 1) / kHeadAlignment * kHeadAlignment; }
+  int64_t padded_dim() const { return (int64_t{head_dim} + kHeadAlignment - 1) / kHeadAlignment * kHeadAlignment; }
   int64_t page_elements() const { return int64_t{kv_heads} * 2 * kPageTokens * padded_dim(); }
 };
 

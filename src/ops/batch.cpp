@@ -48,7 +48,7 @@ Batch BatchBuffer::upload(std::span<const BatchItem> items) {
   int64_t used = 0;
   const auto put = [&](const auto& values) {
     const auto bytes = static_cast<int64_t>(std::span(values).size_bytes());
-    const Tensor part(storage_, used, DType::kInt32, {bytes / size_of(DType::kInt32)});
+    Tensor part(storage_, used, DType::kInt32, {bytes / size_of(DType::kInt32)});
     if (!device.rehearsing() && bytes > 0) {
       if (used + bytes > storage_->bytes()) throw Error(Status::kInternal, "A batch is larger than was planned.");
       std::memcpy(staging_[current_].get() + used, values.data(), bytes);

@@ -11,7 +11,7 @@ void ops::normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm,
   GpuDevice& gpu = *gpu_of(out.device());
   const int run = run_length(out.size(1) | x.size(1), 4, {&out, &x, &norm.gain});
   const int64_t threads =
-      std::min<int64_t>(kBlockThreads, round_up(ceil_div(out.size(1), 2 * run), gpu.target().warp_size));
+      std::min<int64_t>(kBlockThreads, round_up(ceil_div(out.size(1), int64_t{2} * run), gpu.target().warp_size));
   gpu.launch(Kernel("normalize", static_cast<int>(threads))
                  .type("Out", out.dtype())
                  .type("In", x.dtype())

@@ -24,12 +24,7 @@ struct Cpuid {
 bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
 // The registers that the operating system saves when it switches threads. It faults on any use of the others.
-unsigned saved_registers() {
-  unsigned low = 0;
-  unsigned high = 0;
-  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-  return low;
-}
+[[gnu::target("xsave")]] unsigned saved_registers() { return static_cast<unsigned>(__builtin_ia32_xgetbv(0)); }
 
 Isa detect() {
   constexpr unsigned kAvxRegisters = 0x06;

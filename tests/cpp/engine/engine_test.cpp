@@ -20,9 +20,11 @@ class EngineTest : public testing::TestWithParam<DeviceCase> {
   }
 
   Engine open(int sequences) const {
-    return {
-        model_.config(),
-        {.device = *device_name(GetParam()), .dtype = "float32", .max_num_seqs = sequences, .random_weights = true}};
+    return {model_.config(),
+            {.device = device_name(GetParam()).value(),
+             .dtype = "float32",
+             .max_num_seqs = sequences,
+             .random_weights = true}};
   }
 
  private:

@@ -138,7 +138,7 @@ TEST_F(Safetensors, AMutatedHeaderIsRefusedOrStaysInsideTheFile) {
       for (const SafetensorsEntry& entry : read_safetensors_header(InputFile(write("mutant", content)))) {
         int64_t elements = 1;
         for (const int64_t size : entry.shape) elements *= size;
-        ASSERT_TRUE(!entry.dtype || entry.bytes == elements * size_of(*entry.dtype));
+        ASSERT_TRUE(!entry.dtype || entry.bytes == elements * size_of(entry.dtype.value()));
         ASSERT_TRUE(entry.offset > 8 && entry.offset + entry.bytes <= std::ssize(content));
       }
       ++accepted;

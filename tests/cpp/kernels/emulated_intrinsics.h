@@ -39,7 +39,7 @@ inline Floats dot_bfloat16(Floats sum, Words a, Words b) {
 }  // namespace anywarp::cpu::ANYWARP_SIMD_BUILD::emulated
 
 // The vector layer passes only full masks.
-#define __m512bh emulated::Words
+#define __m512bh emulated::Words  // NOLINT(bugprone-reserved-identifier)
 #define _mm512_maskz_cvtepu16_epi32(mask, x) __builtin_convertvector(emulated::Halves(x), emulated::Words)
 #define _mm512_maskz_cvtph_ps(mask, x) emulated::from_float16(emulated::Halves(x))
 #define _mm512_maskz_cvtps_ph(mask, x, rounding) emulated::narrow(x, float_to_float16)
