@@ -3,7 +3,7 @@
 # make test       the covering set of tests
 # make test-full  every combination
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
-# make setup      only the system packages and .venv, with the linters
+# make setup      only the system packages, .venv and AMD's compiler
 
 MODEL =
 PROMPT = In two sentences, why is the sky blue?
@@ -11,7 +11,7 @@ HUB = huggingface
 export MODEL PROMPT HUB
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
-PYTEST = .venv/bin/python -m pytest
+PYTEST = scripts/with_compilers.sh .venv/bin/python -m pytest
 
 .PHONY: run build setup build-tests test test-full test-gpu clean
 
@@ -38,11 +38,9 @@ test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
 test-gpu: PYTEST += tests/python/test_parity.py tests/python/test_trained.py
 
-# The C++ tests compile every kernel with the NVRTC in .venv, which needs no card.
 test test-full test-gpu: build-tests
-	ANYWARP_LIBRARY_PATH="$$ANYWARP_LIBRARY_PATH$$(printf ':%s' "$$PWD"/.venv/lib/python*/site-packages/nvidia/*/lib)" \
-	  ctest --test-dir build --output-on-failure --no-tests=error
+	scripts/with_compilers.sh ctest --test-dir build --output-on-failure --no-tests=error
 	$(PYTEST)
 
 clean:
-	rm -rf build dist .venv
+	rm -rf build dist .venv .toolchains

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing: system packages (Debian and Ubuntu), then .venv.
+# Installs what is missing: system packages (Debian and Ubuntu), then .venv, then .toolchains.
 # `setup.sh run` prepares to build and run; `dev` adds what the tests and Python's linters need, `lint` those of C++ too.
 set -eu
 cd "$(dirname "$0")/.."
@@ -67,4 +67,7 @@ if has_library 'libcuda\.so\.1' && has_program nvidia-smi && ! { has_library lib
   install nvidia
 fi
 
+if [ "$purpose" = dev ] && [ "$(uname -m)" = x86_64 ]; then
+  scripts/toolchain.sh rocm || echo "note: Going on without AMD's compiler, so the test that needs it will be skipped."
+fi
 [ "$purpose" != lint ] || scripts/toolchain.sh clang-tidy
