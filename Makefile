@@ -3,6 +3,9 @@
 # make test       the covering set of tests
 # make test-full  every combination
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
+# make wheel      the manylinux_2_28 wheel, in dist/
+# make bundle     that wheel and its dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
+# make test-bundle  installs the bundle offline on glibc 2.28, and runs a model
 # make setup      only the system packages, .venv and AMD's compiler
 
 MODEL =
@@ -41,6 +44,17 @@ test-gpu: PYTEST += tests/python/test_parity.py tests/python/test_trained.py
 test test-full test-gpu: build-tests
 	scripts/with_compilers.sh ctest --test-dir build --output-on-failure --no-tests=error
 	$(PYTEST)
+
+.PHONY: wheel bundle test-bundle
+wheel:
+	scripts/wheel.sh
+
+bundle: wheel
+	rm -rf dist/bundle
+	.venv/bin/python scripts/bundle.py dist/anywarp-*.whl dist/bundle $(EXTRAS)
+
+test-bundle: bundle
+	$(PYTEST) tests/bundle
 
 clean:
 	rm -rf build dist .venv .toolchains

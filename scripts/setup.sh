@@ -1,6 +1,10 @@
 #!/bin/sh
 # Installs what is missing: system packages (Debian and Ubuntu), then .venv, then .toolchains.
-# `setup.sh run` prepares to build and run; `dev` adds what the tests and Python's linters need, `lint` those of C++ too.
+#   setup.sh run      to build and run
+#   setup.sh dev      also for the tests
+#   setup.sh lint     also for the linters
+#   setup.sh aarch64  to cross-compile the C++ tests and run them
+#   setup.sh release  to build the wheel
 set -eu
 cd "$(dirname "$0")/.."
 purpose=${1:-run}
@@ -21,7 +25,12 @@ missing_packages() {
   [ -x .venv/bin/pip ] || "$python" -c 'import ensurepip' 2>/dev/null || echo python3-venv
   has_header nlohmann/json_fwd.hpp || echo nlohmann-json3-dev
   [ "$purpose" != lint ] || has_program clang-format || echo clang-format
-  if [ "$purpose" != run ]; then
+  if [ "$purpose" = aarch64 ]; then
+    has_program aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
+    has_program qemu-aarch64 || echo qemu-user
+    [ -d /usr/src/googletest ] || echo googletest
+  fi
+  if [ "$purpose" != run ] && [ "$purpose" != release ]; then
     has_header gtest/gtest_prod.h || echo libgtest-dev
     has_header gmock/gmock.h || echo libgmock-dev
     has_header simde/simde-arch.h || echo libsimde-dev
@@ -62,7 +71,11 @@ install() {
 
 has_library() { PATH=$PATH:/sbin ldconfig -p 2>/dev/null | grep -q "$1"; }
 
-if [ "$purpose" != run ]; then install dev; else install ""; fi
+case $purpose in
+  run) install "" ;;
+  dev | lint) install dev ;;
+  release) install release ;;
+esac
 if has_library 'libcuda\.so\.1' && has_program nvidia-smi && ! { has_library libnvrtc && has_library libcublas; }; then
   install nvidia
 fi
@@ -71,3 +84,4 @@ if [ "$purpose" = dev ] && [ "$(uname -m)" = x86_64 ]; then
   scripts/toolchain.sh rocm || echo "note: Going on without AMD's compiler, so the test that needs it will be skipped."
 fi
 [ "$purpose" != lint ] || scripts/toolchain.sh clang-tidy
+[ "$purpose" != release ] || scripts/toolchain.sh manylinux

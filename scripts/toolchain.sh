@@ -9,6 +9,13 @@ case $1 in
   # Debian 12's cannot parse the standard ranges, and those before 22 spend most of their time in system headers.
   # clang-22 holds the compiler's own headers; an unpinned libclang13 would bring a second LLVM.
   clang-tidy) packages="clang-tools=22.1 clang-22=22.1 libclang13=22.1" ;;
+  # A compiler that builds against glibc 2.28, and what auditwheel needs.
+  manylinux)
+    platform=linux-$(uname -m | sed s/x86_//)
+    packages="gxx_impl_$platform=12 sysroot_$platform=2.28 patchelf"
+    ;;
+  # Unlike the system's, these also run on that glibc.
+  python3.*) packages="python=${1#python}" ;;
   *) echo "error: There is no toolchain named $1." >&2 && exit 2 ;;
 esac
 
