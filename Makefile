@@ -13,6 +13,9 @@ PROMPT = In two sentences, why is the sky blue?
 HUB = huggingface
 export MODEL PROMPT HUB
 
+# Test processes at once. Each has threads and compilers of its own, hence the limit.
+JOBS = $(shell test "$$(nproc)" -lt 4 && nproc || echo 4)
+
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
 PYTEST = scripts/with_compilers.sh .venv/bin/python -m pytest
 
@@ -39,11 +42,12 @@ test test-full test-gpu: export ANYWARP_CACHE_DIR = $(CURDIR)/build/kernel-cache
 test test-full test-gpu: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
 test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
+test-gpu: JOBS = 1
 test-gpu: PYTEST += tests/python/test_parity.py tests/python/test_trained.py
 
 test test-full test-gpu: build-tests
-	scripts/with_compilers.sh ctest --test-dir build --output-on-failure --no-tests=error
-	$(PYTEST)
+	scripts/with_compilers.sh scripts/ctest_shards.sh build $(JOBS)
+	$(PYTEST) --numprocesses $(JOBS) --dist worksteal
 
 .PHONY: wheel bundle test-bundle
 wheel:

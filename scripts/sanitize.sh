@@ -7,4 +7,4 @@ cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DANYWARP_BUILD_TESTS=
   -DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_CXX_FLAGS_SANITIZE="-Og -g1"
 cmake --build build/sanitize
 export ANYWARP_CACHE_DIR=$PWD/build/kernel-cache
-scripts/with_compilers.sh ctest --test-dir build/sanitize --output-on-failure --no-tests=error --parallel "$(nproc)"
+scripts/with_compilers.sh scripts/ctest_shards.sh build/sanitize "$(nproc)"
