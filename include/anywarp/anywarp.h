@@ -48,8 +48,10 @@ AW_API void aw_set_log_callback(aw_log_callback callback, aw_log_level least, vo
 
 /* What this machine can run on, as JSON:
  *   {"devices": [{"id": "nvidia:0", "kind": "cpu" or "gpu", "name", "architecture", "memory_bytes",
- *                 "threads" (CPU), "warp_size" (GPU), "problem" (only if it cannot be used)}],
- *    "absent": [{"vendor", "reason"}], "simulators": ["sim:sm_90", ...]}
+ *                 "threads", "features" (CPU), "warp_size", "cores", "shared_bytes", "pci_bus", "pci_id", "driver",
+ *                 "driver_version", "compilers", "blas" (GPU), "problem" (only if it cannot be used)}],
+ *    "absent": [{"vendor", "reason"}], "oldest_toolkits": {vendor: name}, "simulators": ["sim:sm_90", ...],
+ *    "pci": [{"bus", "id", "kernel_driver"}] (the display and compute cards on the bus, with or without a driver)}
  */
 AW_API aw_status aw_devices_json(char** json);
 
@@ -62,7 +64,7 @@ typedef int (*aw_progress_callback)(uint64_t done, uint64_t total, void* user_da
 
 typedef struct aw_model_options {
   size_t struct_size;
-  const char* device;           /* "auto" (or NULL), "cpu", "gpu[:N]", "nvidia[:N]", "sim:ARCH" */
+  const char* device;           /* "auto" (or NULL), "cpu", "gpu[:N]", "<vendor>[:N]", "sim:ARCH" */
   const char* dtype;            /* "auto" (or NULL: the checkpoint's own), "float32", "float16", "bfloat16" */
   int32_t threads;              /* 0: the least of cores, affinity and container quota */
   int32_t max_model_len;        /* prompt plus answer; 0: the model's limit, or what fits in memory if that is less */
@@ -178,6 +180,24 @@ typedef struct aw_bench_options {
  *    "peak_host_bytes", "device_bytes_in_use" (null on the CPU)}
  */
 AW_API aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json);
+
+/* ---- Checking and preparing a device ---- */
+
+/* Proves the options' device afresh, checks every op and a built-in model against the CPU, and measures bandwidth.
+ * Given a `model`, which may be NULL, it compares that layer by layer too. A disagreement is a result, not an error:
+ *   {"device", "device_name", "passed", "compiler", "fast_paths": [name], "switched_off": {name: why},
+ *    "checks": [{"name", "dtype", "error", "bound", "passed", "failure"}], "model": [the same],
+ *    "first_disagreement" (a name in "model", or null), "read_bytes_per_s" (null on a simulator)}
+ * The progress callback hears parts done. */
+AW_API aw_status aw_doctor_json(const char* model, const aw_model_options* options, char** json);
+
+/* Compiles a model's kernels into the cache, for an architecture such as "gfx942" or "hygon:gfx906". It needs only the
+ * config and the vendor's compiler. What the compiler does not tell is null:
+ *   {"vendor", "architecture", "warp_size", "compiler", "compiled" (how many were not yet cached),
+ *    "kernels": [{"name", "constants", "decode", "threads", "registers", "spill_bytes", "shared_bytes"}]}
+ * The progress callback hears kernels done. */
+AW_API aw_status aw_compile_json(const char* model, const char* architecture, const aw_model_options* options,
+                                 char** json);
 
 #ifdef __cplusplus
 }

@@ -82,6 +82,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aw_string_free": (None, c_void_p),
     "aw_set_log_callback": (None, LogCallback, c_int, c_void_p),
     "aw_devices_json": (_STATUS, _OUT),
+    "aw_doctor_json": (_STATUS, c_char_p, POINTER(ModelOptions), _OUT),
+    "aw_compile_json": (_STATUS, c_char_p, c_char_p, POINTER(ModelOptions), _OUT),
     "aw_model_inspect_json": (_STATUS, c_char_p, c_int32, _OUT),
     "aw_model_open": (_STATUS, c_char_p, POINTER(ModelOptions), _OUT),
     "aw_model_close": (None, c_void_p),

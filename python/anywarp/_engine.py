@@ -129,10 +129,10 @@ def check_model(path: Path, *, config_only: bool = False) -> Path:
 def model_options(
     device: str,
     dtype: str,
-    threads: int | None,
-    max_model_len: int | None,
-    max_num_seqs: int | None,
-    gpu_memory_utilization: float | None,
+    threads: int | None = None,
+    max_model_len: int | None = None,
+    max_num_seqs: int | None = None,
+    gpu_memory_utilization: float | None = None,
 ) -> _capi.ModelOptions:
     options = _capi.ModelOptions(device=_name("device", device), dtype=_name("dtype", dtype))
     for name, count in (("threads", threads), ("max_model_len", max_model_len), ("max_num_seqs", max_num_seqs)):
@@ -141,6 +141,28 @@ def model_options(
     if gpu_memory_utilization is not None:
         options.gpu_memory_utilization = settings.positive("gpu_memory_utilization", gpu_memory_utilization, 1)
     return options
+
+
+def _report(
+    function: Any, *names: bytes | None, options: _capi.ModelOptions, progress: Progress | None
+) -> dict[str, Any]:
+    def work(callback: Any) -> dict[str, Any]:
+        options.progress = callback
+        return _capi.call_for_json(function, *names, options)
+
+    _capi.connect_log()
+    return _interruptibly(work, progress)
+
+
+def examine(model: Path | None, options: _capi.ModelOptions, progress: Progress | None) -> dict[str, Any]:
+    path = None if model is None else os.fsencode(model)
+    return _report(library().aw_doctor_json, path, options=options, progress=progress)
+
+
+def precompile(model: Path, arch: str, options: _capi.ModelOptions, progress: Progress | None) -> dict[str, Any]:
+    return _report(
+        library().aw_compile_json, os.fsencode(model), _name("arch", arch), options=options, progress=progress
+    )
 
 
 class Model:

@@ -1,10 +1,20 @@
 """What this machine and this installation offer."""
 
+import contextlib
 import os
 import platform
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import _capi
+
+_PACKAGES = ("tokenizers", "jinja2", "huggingface_hub", "numpy", "nvidia-cuda-nvrtc-cu12", "nvidia-cublas-cu12")
+# The report is meant to be pasted in public, so nothing that could be a key or a token is among them.
+_VARIABLES = re.compile(
+    r"ANYWARP_(?!.*(KEY|TOKEN))\w+|\w+_VISIBLE_DEVICES|(CUDA|ROCM|MACA|IXUCA|MUSA)_(PATH|HOME|ROOT)"
+    r"|HSA_OVERRIDE_GFX_VERSION|LD_LIBRARY_PATH"
+)
 
 
 def survey() -> dict[str, Any]:
@@ -22,25 +32,57 @@ def version() -> str:
     return str(_capi.library().aw_version().decode())
 
 
-def show_config() -> None:
-    """Prints what a bug report should hold: versions, devices and variables."""
+def configuration() -> dict[str, Any]:
+    """survey(), with the versions and variables that bear on it."""
     from importlib import metadata
 
-    found = survey()
-    lines = {
+    packages = {}
+    for package in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            packages[package] = metadata.version(package)
+    return {
         "anywarp": version(),
         "library": str(_capi.library_path()),
         "python": platform.python_version(),
         "system": platform.platform(),
-    }
-    for package in ("tokenizers", "jinja2", "huggingface_hub", "numpy", "nvidia-cuda-nvrtc-cu12", "nvidia-cublas-cu12"):
-        try:
-            lines[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            lines[package] = "not installed"
-    for device in found["devices"]:
-        lines[device["id"]] = ", ".join(device[key] for key in ("name", "architecture", "problem") if device.get(key))
-    lines |= {absent["vendor"]: absent["reason"] for absent in found["absent"]}
-    lines |= {name: value for name, value in sorted(os.environ.items()) if name.startswith("ANYWARP_")}
-    width = max(map(len, lines))
-    print("\n".join(f"{name:{width}}  {value}" for name, value in lines.items()))
+        "packages": packages,
+        "variables": {name: value for name, value in sorted(os.environ.items()) if _VARIABLES.fullmatch(name)},
+    } | survey()
+
+
+def _device_rows(device: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    facts = [device["name"], device["architecture"], f"{device['memory_bytes'] / 2**30:.1f} GiB"]
+    if device["kind"] == "cpu":
+        yield device["id"], ", ".join([*facts, f"{device['threads']} threads"])
+        yield "  features", " ".join(device["features"]) or "none"
+        return
+    yield device["id"], ", ".join([*facts, f"warp size {device['warp_size']}", f"{device['cores']} cores"])
+    yield "  PCI", f"{device['pci_id'] or 'id unknown'} at {device['pci_bus'] or 'an unknown address'}"
+    yield "  driver", f"{device['driver']}, version {device['driver_version'] or 'unknown'}"
+    yield "  compilers", ", ".join(device["compilers"]) or "none"
+    yield "  BLAS", device["blas"] or "none"
+    if "problem" in device:
+        yield "  problem", device["problem"]
+
+
+def describe(found: Mapping[str, Any]) -> str:
+    """configuration(), for people."""
+    rows = [(key, found[key]) for key in ("anywarp", "library", "python", "system")]
+    rows.append(("packages", ", ".join(f"{name} {release}" for name, release in found["packages"].items())))
+    rows += [("variable", f"{name}={value}") for name, value in found["variables"].items()]
+    rows += [
+        ("on the bus", f"{card['id']} at {card['bus']}, kernel driver {card['kernel_driver'] or 'none'}")
+        for card in found["pci"]
+    ]
+    rows += [row for device in found["devices"] for row in _device_rows(device)]
+    absent = {entry["vendor"]: entry["reason"] for entry in found["absent"]}
+    for vendor, oldest in found["oldest_toolkits"].items():
+        state = f"Not found. {absent[vendor]}" if vendor in absent else "Found."
+        rows.append((vendor, f"{state} Needs {oldest} or later."))
+    width = max(len(name) for name, _ in rows)
+    return "\n".join(f"{name:{width}}  {value}" for name, value in rows)
+
+
+def show_config() -> None:
+    """Prints what a bug report should hold: versions, variables, devices, and where each vendor was looked for."""
+    print(describe(configuration()))

@@ -67,7 +67,9 @@ Weights::Progress progress_from(aw_progress_callback callback, void* data) {
   };
 }
 
-LoadOptions load_options_from(const aw_model_options& options) {
+LoadOptions load_options_from(const aw_model_options* passed) {
+  if (passed == nullptr) return {};
+  const aw_model_options& options = sized(passed, "options");
   return {.device = options.device ? options.device : "auto",
           .dtype = options.dtype ? options.dtype : "auto",
           .threads = options.threads,
@@ -125,8 +127,7 @@ aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** js
 aw_status aw_model_open(const char* path, const aw_model_options* options, aw_model** model) {
   return guarded([&] {
     *given(model, "model") = nullptr;
-    *model =
-        new aw_model{{given(path, "path"), options ? load_options_from(sized(options, "options")) : LoadOptions()}};
+    *model = new aw_model{{given(path, "path"), load_options_from(options)}};
   });
 }
 
@@ -203,5 +204,19 @@ aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, 
                                 .sampling = sampling_from(asked.sampling, engine),
                                 .progress = progress_from(asked.progress, asked.progress_data)};
     return_string(json, bench_json(engine.model(), resolved, bench(engine, resolved)));
+  });
+}
+
+aw_status aw_doctor_json(const char* model, const aw_model_options* options, char** json) {
+  return guarded([&] {
+    return_string(given(json, "json"), doctor_json(doctor::examine(model ? model : "", load_options_from(options))));
+  });
+}
+
+aw_status aw_compile_json(const char* model, const char* architecture, const aw_model_options* options, char** json) {
+  return guarded([&] {
+    given(json, "json");
+    return_string(json, compile_json(precompile(given(model, "model"), given(architecture, "architecture"),
+                                                load_options_from(options))));
   });
 }

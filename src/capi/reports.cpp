@@ -4,6 +4,7 @@
 
 #include "device/cpu/isa.h"
 #include "device/gpu/gpu_device.h"
+#include "device/gpu/pci.h"
 #include "device/sim/profiles.h"
 
 namespace anywarp {
@@ -19,17 +20,53 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// With links followed, since a library's own name often holds its version.
+std::string real_path(const fs::path& path) {
+  std::error_code ignored;
+  return fs::canonical(path, ignored);
+}
+
 Json card_json(const Card& card) {
+  const VendorApi& api = *card.api;
   Json json = {{"id", card.id},
                {"kind", "gpu"},
-               {"name", card.name},
-               {"architecture", card.target.architecture},
-               {"memory_bytes", card.memory_bytes},
-               {"warp_size", card.target.warp_size}};
+               {"name", card.facts.name},
+               {"architecture", card.facts.architecture},
+               {"memory_bytes", memory_of(card)},
+               {"warp_size", api.vendor.target(card.facts).warp_size},
+               {"cores", card.facts.cores},
+               {"shared_bytes", card.facts.shared_bytes},
+               {"pci_bus", text_or_null(card.bus)},
+               {"pci_id", text_or_null(pci_card_at(card.bus).id)},
+               {"driver", real_path(api.library.path())},
+               {"driver_version", card.facts.driver_version},
+               {"compilers", Json::array()},
+               {"blas", nullptr}};
   try {
-    find_toolchain(card.api->vendor, card.facts);
+    for (const Toolchain& toolchain : toolchains_for(card)) {
+      Json& compilers = json["compilers"];
+      if (const Json path = real_path(toolchain.compiler); compilers.empty() || compilers.back() != path)
+        compilers.push_back(path);
+    }
+    if (api.vendor.blas.libraries != nullptr)
+      json["blas"] = text_or_null(real_path(api.toolkit.library(api.vendor.blas.libraries(card.facts)).value_or("")));
   } catch (const Error& error) {
     json["problem"] = error.what();
+  }
+  return json;
+}
+
+Json checks_json(const std::vector<doctor::Check>& checks) {
+  Json json = Json::array();
+  for (const doctor::Check& check : checks) {
+    json.push_back({{"name", check.name},
+                    {"dtype", name_of(check.dtype)},
+                    {"error", check.failure.empty() ? Json(check.error) : Json()},  // null too if it is not finite
+                    {"bound", check.bound},
+                    {"passed", check.passed()},
+                    {"failure", text_or_null(check.failure)}});
   }
   return json;
 }
@@ -43,7 +80,12 @@ std::string devices_json() {
                              {"name", processor_name()},
                              {"architecture", name_of(chosen_isa())},
                              {"memory_bytes", host_memory().total},
-                             {"threads", default_threads().threads}});
+                             {"threads", default_threads().threads},
+                             {"features", processor_features()}});
+  for (const Vendor* vendor : vendors()) json["oldest_toolkits"][vendor->name] = vendor->oldest_toolkit;
+  json["pci"] = Json::array();
+  for (const PciCard& card : pci_cards())
+    json["pci"].push_back({{"bus", card.bus}, {"id", card.id}, {"kernel_driver", text_or_null(card.kernel_driver)}});
   const Inventory inventory = take_inventory();
   for (const Card& card : inventory.cards) json["devices"].push_back(card_json(card));
   for (const AbsentVendor& absent : inventory.absent)
@@ -96,6 +138,40 @@ std::string bench_json(const LoadedModel& model, const BenchOptions& options, co
                {"cache_bytes", model.cache_bytes()},
                {"peak_host_bytes", result.peak_host_bytes},
                {"device_bytes_in_use", or_null(result.device_bytes_in_use)}});
+}
+
+std::string doctor_json(const doctor::Report& report) {
+  const auto first_fault = std::ranges::find_if_not(report.stages, &doctor::Check::passed);
+  const bool agrees = first_fault == report.stages.end();
+  return dump({{"device", report.device},
+               {"device_name", report.device_name},
+               {"passed", agrees && std::ranges::all_of(report.checks, &doctor::Check::passed)},
+               {"compiler", text_or_null(real_path(report.compiler))},
+               {"fast_paths", names_of(report.features)},
+               {"switched_off", report.failures},
+               {"checks", checks_json(report.checks)},
+               {"model", checks_json(report.stages)},
+               {"first_disagreement", agrees ? Json() : Json(first_fault->name)},
+               {"read_bytes_per_s", or_null(report.read_bytes_per_s)}});
+}
+
+std::string compile_json(const Precompiled& result) {
+  Json kernels = Json::array();
+  for (const KernelReport& report : result.kernels) {
+    kernels.push_back({{"name", report.kernel.entry()},
+                       {"constants", report.kernel.summary()},
+                       {"decode", report.decodes},
+                       {"threads", report.kernel.threads()},
+                       {"registers", or_null(report.registers)},
+                       {"spill_bytes", or_null(report.spill_bytes)},
+                       {"shared_bytes", report.shared_bytes}});
+  }
+  return dump({{"vendor", result.target.vendor},
+               {"architecture", result.target.architecture},
+               {"warp_size", result.target.warp_size},
+               {"compiler", real_path(result.compiler)},
+               {"compiled", result.compiled},
+               {"kernels", kernels}});
 }
 
 }  // namespace anywarp

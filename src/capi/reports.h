@@ -4,6 +4,8 @@
 #include <string>
 
 #include "engine/bench.h"
+#include "engine/doctor/doctor.h"
+#include "engine/precompile.h"
 
 namespace anywarp {
 
@@ -11,5 +13,7 @@ std::string devices_json();
 std::string checkpoint_json(const Checkpoint& checkpoint);
 std::string model_json(const LoadedModel& model);
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result);
+std::string doctor_json(const doctor::Report& report);
+std::string compile_json(const Precompiled& result);
 
 }  // namespace anywarp

@@ -6,7 +6,6 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "device/cpu/cpu_device.h"
-#include "device/gpu/vendor_driver.h"
 #include "device/sim/simulator.h"
 #include "device/vendors/vendors.h"
 
@@ -22,25 +21,32 @@ int resolve_threads(int threads) {
   return count.threads;
 }
 
-OpenedDevice open_best(int threads) {
+void check_chosen_architectures() {
+  for (const std::string& name : split(environment("ANYWARP_ARCH").value_or(""), ',')) {
+    require(std::ranges::any_of(vendors(), [&](const Vendor* vendor) { return could_name(*vendor, name); }),
+            "ANYWARP_ARCH names '{}'. Give an architecture such as {}.", name, kExampleArchitectures);
+  }
+}
+
+OpenedDevice open_best(int threads, bool prove_again) {
   std::string reason = "no GPU was found";
   for (const Card& card : take_inventory().cards) {
-    if (card.integrated) {
-      reason = format("{} is not a discrete GPU; --device {} picks it", card.name, card.id);
+    if (card.facts.integrated) {
+      reason = format("{} is not a discrete GPU; --device {} picks it", card.facts.name, card.id);
       continue;
     }
     try {
-      return {open_card(card), "it is the first GPU that works"};
+      return {open_card(card, prove_again), "it is the first GPU that works"};
     } catch (const Error& error) {
       if (error.status() == Status::kInvalidArgument) throw;
-      log(LogLevel::kWarning, "Cannot use {} ({}). {}", card.id, card.name, error.what());
+      log(LogLevel::kWarning, "Cannot use {} ({}). {}", card.id, card.facts.name, error.what());
       reason = format("{} cannot be used", card.id);
     }
   }
   return {std::make_unique<CpuDevice>(resolve_threads(threads)), reason};
 }
 
-std::unique_ptr<Device> open_gpu(const std::string& name) {
+std::unique_ptr<Device> open_gpu(const std::string& name, bool prove_again) {
   const size_t colon = name.find(':');
   const std::string kind = name.substr(0, colon);
   const bool any_vendor = kind == "gpu" || kind == "cuda";
@@ -56,16 +62,17 @@ std::unique_ptr<Device> open_gpu(const std::string& name) {
   require(valid, "There is no device called '{}'. Use auto, cpu, {}[:N] or sim:ARCH.", name, join(kinds, "[:N], "));
 
   const Inventory inventory = take_inventory(any_vendor ? "" : kind);
-  if (index < inventory.cards.size()) return open_card(inventory.cards[index]);
+  if (index < inventory.cards.size()) return open_card(inventory.cards[index], prove_again);
   std::string found;
-  for (const Card& card : inventory.cards) found += format(" Found {} ({}).", card.id, card.name);
-  for (const AbsentVendor& absent : inventory.absent) found += format(" {}: {}", absent.vendor, absent.reason);
-  throw Error(Status::kDevice, "The device {} is not available.{} --device cpu needs no GPU.", name, found);
+  for (const Card& card : inventory.cards) found += format(" Found {} ({}).", card.id, card.facts.name);
+  for (const AbsentVendor& absent : inventory.absent) found += format("\n{}: {}", absent.vendor, absent.reason);
+  throw Error(Status::kDevice, "The device {} is not available; --device cpu needs no GPU.{}", name, found);
 }
 
 }  // namespace
 
 Inventory take_inventory(const std::string& vendor) {
+  check_chosen_architectures();
   Inventory inventory;
   for (const Vendor* candidate : vendors()) {
     if (!vendor.empty() && vendor != candidate->name) continue;
@@ -78,14 +85,14 @@ Inventory take_inventory(const std::string& vendor) {
   return inventory;
 }
 
-OpenedDevice open_device(const std::string& name, int threads) {
+OpenedDevice open_device(const std::string& name, int threads, bool prove_again) {
   require(threads >= 0 && threads <= kMaxThreads, "threads is {}. Use 1 to {}, or 0 for the default.", threads,
           kMaxThreads);
-  if (name == "auto") return open_best(threads);
+  if (name == "auto") return open_best(threads, prove_again);
   const std::string reason = "it was asked for";
   if (name == "cpu") return {std::make_unique<CpuDevice>(resolve_threads(threads)), reason};
   if (name.starts_with("sim:")) return {sim::open_simulator(name.substr(4), resolve_threads(threads)), reason};
-  return {open_gpu(name), reason};
+  return {open_gpu(name, prove_again), reason};
 }
 
 }  // namespace anywarp

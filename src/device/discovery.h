@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "device/device.h"
-#include "device/gpu/vendor_api.h"
+#include "device/gpu/card.h"
 
 namespace anywarp {
 
@@ -29,7 +29,7 @@ struct OpenedDevice {
 };
 
 // `name` is "auto", "cpu", "gpu[:N]", "cuda[:N]", "<vendor>[:N]" or "sim:ARCH". Only "auto" ever falls back.
-// `threads` of 0 means the default.
-OpenedDevice open_device(const std::string& name, int threads = 0);
+// `threads` of 0 means the default. With `prove_again`, a card's cached verdict is ignored.
+OpenedDevice open_device(const std::string& name, int threads = 0, bool prove_again = false);
 
 }  // namespace anywarp

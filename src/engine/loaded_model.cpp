@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/log.h"
-#include "core/tune.h"
 #include "engine/memory_plan.h"
 
 namespace anywarp {
@@ -13,13 +12,19 @@ constexpr int kDefaultSequences = 16;
 constexpr int kMaxSequences = 1024;
 constexpr float kDefaultUtilization = 0.9F;
 
-std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptions& options) {
+}  // namespace
+
+void check_options(const LoadOptions& options) {
   require(options.dtype == "auto" || parse_float_dtype(options.dtype),
           "There is no dtype called '{}'. Use auto, float32, float16 or bfloat16.", options.dtype);
   require(options.max_num_seqs >= 0 && options.max_num_seqs <= kMaxSequences, "max_num_seqs is {}. Use 1 to {}.",
           options.max_num_seqs, kMaxSequences);
   require(options.gpu_memory_utilization >= 0 && options.gpu_memory_utilization <= 1,
           "gpu_memory_utilization is {}. Use a share above 0 and at most 1.", options.gpu_memory_utilization);
+}
+
+std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptions& options) {
+  check_options(options);
   auto checkpoint = find_checkpoint(path, options.random_weights);
   const int longest = checkpoint->config().max_positions;
   require(options.max_model_len >= 0 && options.max_model_len <= longest,
@@ -27,8 +32,6 @@ std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptio
           longest, longest);
   return checkpoint;
 }
-
-}  // namespace
 
 std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_weights) {
   return (random_weights ? random_checkpoint : open_checkpoint)(path, Decoder::model_types());
@@ -38,8 +41,7 @@ Limits step_limits(const ModelConfig& config, const LoadOptions& options, bool o
   Limits limits{.sequences = options.max_num_seqs > 0 ? options.max_num_seqs : kDefaultSequences,
                 .positions = options.max_model_len > 0 ? options.max_model_len : config.max_positions};
   // A GPU needs long steps to fill its matrix units. The CPU does not, and a short step can be cancelled sooner.
-  const int64_t tokens =
-      std::min<int64_t>(on_gpu ? tune("chunk", 4096) : 256, int64_t{limits.sequences} * limits.positions);
+  const int64_t tokens = std::min<int64_t>(on_gpu ? 4096 : 256, int64_t{limits.sequences} * limits.positions);
   limits.batch_tokens = std::max(static_cast<int>(tokens), limits.sequences);
   limits.logit_rows = std::min(std::max(limits.sequences, 128), limits.batch_tokens);
   return limits;

@@ -39,6 +39,11 @@ struct LoadedModel {
 // Of a family that we run.
 std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_weights);
 
+void check_options(const LoadOptions& options);
+
+// find_checkpoint(), once the options are known to be sound and to suit the model.
+std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptions& options);
+
 // What one step may hold on a device of that kind.
 Limits step_limits(const ModelConfig& config, const LoadOptions& options, bool on_gpu);
 

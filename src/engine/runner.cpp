@@ -92,6 +92,11 @@ void Runner::step(std::span<const ops::BatchItem> items, std::span<const std::sh
   }
 }
 
+void Runner::trace(const ops::BatchItem& item, const Decoder::Tap& tap) {
+  const Workspace::Scope scope(workspace_);
+  tap(model_.forward(workspace_, batches_.upload({&item, 1}), caches_, sampler_.last_tokens, tap));
+}
+
 void Runner::enqueue(const StepPlan& plan) {
   for (const std::shared_ptr<Sequence>& sequence : plan.admitted) {
     if (has_penalties(sequence->job().sampling)) restore_history(*sequence);

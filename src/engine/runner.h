@@ -27,6 +27,9 @@ class Runner {
   // Waits for the oldest step in flight, and returns a token for each of its logit rows, then any others.
   std::span<const int32_t> collect();
 
+  // Runs a step outside any plan, and shows `tap` the residual stream as Decoder does, and last the logits.
+  void trace(const ops::BatchItem& item, const Decoder::Tap& tap);
+
  private:
   struct Result {
     std::shared_ptr<std::byte> tokens;

@@ -39,14 +39,16 @@ Decoder::Decoder(Weights& weights, const ModelConfig& config)
       lm_head_(tied_ ? embed_tokens_ : weights.matrix({{kOutput, config.vocab_size}}, config.hidden_size)) {}
 
 Tensor Decoder::forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
-                        const Tensor& last_tokens) const {
+                        const Tensor& last_tokens, const Tap& tap) const {
   const Step step{workspace, batch, workspace.take(DType::kFloat32, {batch.tokens, 2 * inverse_frequencies_.count()})};
   Tensor x = workspace.take(DType::kFloat32, {batch.tokens, embed_tokens_.cols()});
   ops::rotary_angles(step.angles, batch.positions, inverse_frequencies_, rotary_magnitude_);
   ops::embedding(workspace, x, embed_tokens_, batch.token_ids, last_tokens);
+  if (tap) tap(x);
   for (size_t i = 0; i < layers_.size(); ++i) {
     const Workspace::Scope scope(workspace);
     layers_[i]->forward(step, x, caches[i]);
+    if (tap) tap(x);
   }
   if (batch.logit_rows.count() < batch.tokens) {
     const Tensor wanted = workspace.take(DType::kFloat32, {batch.logit_rows.count(), x.size(1)});

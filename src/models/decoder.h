@@ -18,9 +18,12 @@ class Decoder {
   // Of weights that a step only looks rows up in.
   int64_t lookup_bytes() const { return tied_ ? 0 : embed_tokens_.tensor().bytes(); }
 
+  // Sees, and may change, the residual stream: after the embedding, and then after each layer.
+  using Tap = std::function<void(const Tensor&)>;
+
   // Returns float32 [batch.logit_rows, vocabulary], in the workspace. `caches` has a tensor per layer.
   Tensor forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
-                 const Tensor& last_tokens) const;
+                 const Tensor& last_tokens, const Tap& tap = {}) const;
 
  private:
   bool tied_;

@@ -34,7 +34,7 @@ struct Launch {
   }
 
   void check_fits(int64_t shared_bytes) const {
-    if (shared_bytes > target().shared_bytes)
+    if (shared_bytes > target().dynamic_shared_bytes())
       throw Error(Status::kUnsupported,
                   "Heads of size {} in {} need {} of shared memory, but {} has {}. Use a 16-bit --dtype.",
                   heads.head_dim, dtype, Bytes(shared_bytes), gpu.id(), Bytes(target().shared_bytes));
@@ -42,7 +42,6 @@ struct Launch {
 };
 
 void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionArguments arguments, int sequences) {
-  constexpr int kStaticShared = 64;
   const Target& target = launch.target();
   const int group = launch.heads.heads / launch.heads.kv_heads;
   const int64_t rows = std::min(group, kTile);
@@ -52,8 +51,8 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
            warps * std::max(launch.row_bytes() * 2 * kTile, rows * partial_floats * 4);
   };
   int warps = tune("dw", kBlockThreads / target.warp_size);
-  while (warps > 1 && shared_bytes(warps) + kStaticShared > target.shared_bytes) warps /= 2;
-  launch.check_fits(shared_bytes(warps) + kStaticShared);
+  while (warps > 1 && shared_bytes(warps) > target.dynamic_shared_bytes()) warps /= 2;
+  launch.check_fits(shared_bytes(warps));
 
   // Keys are split until the card is full.
   const int64_t head_blocks = launch.heads.kv_heads * ceil_div(group, kTile);
@@ -72,14 +71,16 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
 void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArguments arguments, const Batch& batch) {
   const Target& target = launch.target();
   const bool matrix_unit = target.has_matrix_unit(launch.dtype);
-  // A warp with two tiles of queries reads each key half as often, if its registers can hold them.
-  int query_tiles = matrix_unit && launch.heads.padded_dim() <= 128 ? tune("qt", 2) : 1;
+  // A warp with two tiles of queries reads each key half as often, if its registers can hold them. Those of
+  // 32 lanes cannot, if copies pass through them too.
+  const bool has_room = launch.heads.padded_dim() <= 128 && (target.warp_size == 64 || target.features.async_copy);
+  int query_tiles = matrix_unit && has_room ? tune("qt", 2) : 1;
   int warps = tune("pw", 4);
   int keys = matrix_unit ? tune("pk", 64) : 32;
   const auto queries = [&] { return int64_t{warps} * query_tiles * kTile; };
   const auto shared_bytes = [&] { return (queries() + int64_t{2} * keys) * launch.row_bytes(); };
   for (const auto& [size, least] : {std::pair{&keys, 32}, {&query_tiles, 1}, {&warps, 1}, {&keys, kTile}}) {
-    while (*size > least && shared_bytes() > target.shared_bytes) *size /= 2;
+    while (*size > least && shared_bytes() > target.dynamic_shared_bytes()) *size /= 2;
   }
   launch.check_fits(shared_bytes());
 

@@ -56,7 +56,6 @@ void matvec(const Product& product, const Tensor& x) {
           .blocks_per_core(std::min<int>(
               16,
               65536 / threads / tune("b" + tag, tune("regs", 0) ? tune("regs", 0) : 24 + rows * ahead * 4 + 8 * ahead)))
-          .flag("kPrefetch", tune("pf", 1))
           .type("Weight", weight.dtype())
           .type("In", x.dtype())
           .constant("kCols", weight.cols())
@@ -95,8 +94,8 @@ Tiling choose_tiling(const Product& product) {
     tiling = {
         .tokens = 32, .rows = 32 * product.parts(), .depth_bytes = 256, .stages = 4, .token_warps = 2, .warps = 4};
   if (!target.features.async_copy) tiling.stages = 2;
-  while (tiling.shared_bytes() > target.shared_bytes && tiling.depth_bytes > 64) tiling.depth_bytes /= 2;
-  while (tiling.shared_bytes() > target.shared_bytes && tiling.tokens > 32) tiling.tokens /= 2;
+  while (tiling.shared_bytes() > target.dynamic_shared_bytes() && tiling.depth_bytes > 64) tiling.depth_bytes /= 2;
+  while (tiling.shared_bytes() > target.dynamic_shared_bytes() && tiling.tokens > 32) tiling.tokens /= 2;
   return tiling;
 }
 
@@ -180,10 +179,7 @@ void linear_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, con
       scales = workspace.take(DType::kFloat32, {tokens});
     normalize_on_gpu(operand, x, fusion.norm, scales);
   }
-  // Cards without matrix units for the type may lack it in their BLAS too.
-  const Target& target = product.gpu.target();
-  if (tokens > kMaxReplayTokens && target.features.blas &&
-      (weight.dtype() != DType::kBFloat16 || target.features.matrix))
+  if (tokens > kMaxReplayTokens && product.gpu.target().has_blas(weight.dtype()))
     return blas(workspace, product, operand, scales);
   matmul(product, operand, scales);
 }

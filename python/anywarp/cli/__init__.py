@@ -10,7 +10,9 @@ from .. import system
 from ..errors import Error
 from . import console
 from .bench import bench
+from .compile import compile
 from .devices import devices
+from .doctor import doctor
 from .flags import with_flag_groups
 from .talk import chat, run
 
@@ -21,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (run, chat, bench, devices):
+for command in (run, chat, bench, devices, doctor, compile):
     app.command()(with_flag_groups(command))
 
 

@@ -31,6 +31,11 @@ class Hub(enum.Enum):
     modelscope = "modelscope"
 
 
+DtypeFlag = Annotated[Dtype, Option(help="The type of the weights; auto keeps the checkpoint's.")]
+HubFlag = Annotated[Hub, Option(help="Where a hub name is downloaded from.")]
+ThreadsFlag = Annotated[int | None, Option(help="CPU threads. Default: the cores that we may use.")]
+
+
 def count_option(*names: str, least: int, help: str) -> Any:
     def check(value: int | None) -> int | None:
         if value is not None and not least <= value <= INT32_MAX // 4:  # so that sums of a few fit in C too
@@ -42,13 +47,13 @@ def count_option(*names: str, least: int, help: str) -> Any:
 
 @dataclass
 class EngineFlags:
-    device: Annotated[str, Option(help="auto, cpu, gpu[:N], nvidia[:N] or sim:ARCH.")] = "auto"
-    dtype: Annotated[Dtype, Option(help="The type of the weights; auto keeps the checkpoint's.")] = Dtype.auto
-    threads: Annotated[int | None, Option(help="CPU threads. Default: the cores that we may use.")] = None
+    device: Annotated[str, Option(help="auto, cpu, gpu[:N], a vendor such as amd[:N], or sim:ARCH.")] = "auto"
+    dtype: DtypeFlag = Dtype.auto
+    threads: ThreadsFlag = None
     max_model_len: Annotated[int | None, Option(help="Tokens of context: prompt plus answer.")] = None
     max_num_seqs: Annotated[int | None, Option(help="Requests that can run at once.")] = None
     gpu_memory_utilization: Annotated[float | None, Option(help="The share of the card to use. Default: 0.9.")] = None
-    hub: Annotated[Hub, Option(help="Where a hub name is downloaded from.")] = Hub.huggingface
+    hub: HubFlag = Hub.huggingface
 
     def __post_init__(self) -> None:
         model_options(**self.keywords())

@@ -20,7 +20,7 @@ struct DoneEvent final : Event {
 
 }  // namespace
 
-CpuDevice::CpuDevice(int threads) : Device("cpu", processor_name()), isa_(chosen_isa()), pool_(threads) {}
+CpuDevice::CpuDevice(int threads, Isa isa) : Device("cpu", processor_name()), isa_(isa), pool_(threads) {}
 
 // Large blocks are mapped: a cache then costs memory only as it fills, and weights stream from huge pages.
 void* CpuDevice::allocate(int64_t bytes) {

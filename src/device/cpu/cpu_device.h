@@ -9,7 +9,7 @@ namespace anywarp {
 // Its queue is the calling thread: work is done when the call returns.
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int threads);
+  explicit CpuDevice(int threads, Isa isa = chosen_isa());
 
   Isa isa() const { return isa_; }
   ThreadPool& pool() { return pool_; }

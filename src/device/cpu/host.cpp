@@ -155,4 +155,18 @@ std::string processor_name() {
   return name.empty() ? "CPU" : name;
 }
 
+std::vector<std::string> processor_features(const fs::path& root) {
+  std::vector<std::string> features;
+  for (const std::string& line : split(read_file(root / "proc/cpuinfo").value_or(""), '\n')) {
+    if (!line.starts_with("flags") && !line.starts_with("Features")) continue;
+    for (const std::string& flag : split(line, ' ')) {
+      for (const char* stem : {"avx", "amx", "fma", "f16c", "asimd", "sve", "i8mm", "bf16"}) {
+        if (flag.starts_with(stem)) features.push_back(flag);
+      }
+    }
+    break;
+  }
+  return features;
+}
+
 }  // namespace anywarp

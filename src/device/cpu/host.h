@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "core/system.h"
 
@@ -26,5 +27,8 @@ MemoryInfo host_memory(const fs::path& root = "/");
 
 int64_t peak_resident_bytes();
 std::string processor_name();
+
+// Those of the processor's extensions that matter to matrix products, by the system's names for them.
+std::vector<std::string> processor_features(const fs::path& root = "/");
 
 }  // namespace anywarp

@@ -1,24 +1,26 @@
 #pragma once
 
 #include "device/gpu/driver.h"
-#include "device/gpu/libraries.h"
+#include "device/gpu/shared_library.h"
+#include "device/gpu/toolkit.h"
 
 namespace anywarp {
 
-// A vendor's BLAS, bound to one stream. The card's context must be current in every call.
+// A vendor's BLAS, bound to one stream. The card must be current in every call.
 class Blas {
  public:
-  // Throws if the library is absent or does not start.
-  Blas(const Vendor& vendor, const CardFacts& card, void* stream);
+  // Throws if the library is absent, lacks the card or does not start.
+  Blas(const BlasDescription& description, const Toolkit& toolkit, const CardFacts& card, void* stream);
   ~Blas();
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
 
+  fs::path path() const { return library_.path(); }
   void multiply(const BlasProduct& product) const;
 
  private:
   template <class... Arguments>
-  void call(const char* symbol, Arguments... arguments) const;
+  void call(const std::string& symbol, Arguments... arguments) const;
 
   const BlasDescription& description_;
   SharedLibrary library_;

@@ -1,6 +1,8 @@
 #include "device/gpu/compiler.h"
 
 #include <algorithm>
+#include <charconv>
+#include <fstream>
 #include <map>
 
 #include "core/error.h"
@@ -11,24 +13,39 @@
 namespace anywarp {
 namespace {
 
-constexpr double kLimitSeconds = 300;
 constexpr int kMaxJobs = 16;
 constexpr size_t kMaxOutput = 4000;
 
+double time_limit() {
+  const std::string text = environment("ANYWARP_COMPILE_TIMEOUT").value_or("300");
+  double seconds = 0;
+  const std::from_chars_result parsed = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  require(parsed.ptr == text.data() + text.size() && seconds > 0,
+          "ANYWARP_COMPILE_TIMEOUT is '{}'. Give a number of seconds above 0.", text);
+  return seconds;
+}
+
+// Files count by name and size, and without their folders, so that moving an installation keeps its cache. A script,
+// such as hipcc, says nothing of the compiler behind it, so its place and age count too.
 std::string identity_of(const Toolchain& toolchain, const Target& target) {
   const fs::path compiler = fs::canonical(toolchain.compiler);
   std::string identity =
       format("{} {} {} {}", target.vendor, target.architecture, compiler.filename().string(), fs::file_size(compiler));
-  // Without their folders, so that moving an installation keeps its cache.
-  for (const std::string& argument : toolchain.command("source", "binary").arguments)
-    identity += ' ' + (argument.starts_with('/') ? fs::path(argument).filename().string() : argument);
+  if (std::ifstream(compiler).peek() == '#')
+    identity += format(" {} {}", compiler.string(), fs::last_write_time(compiler).time_since_epoch().count());
+  for (const Command& command : toolchain.commands("source", "binary")) {
+    for (const std::string& argument : command.arguments) identity += ' ' + fs::path(argument).filename().string();
+  }
   return identity + '\n';
 }
 
 }  // namespace
 
 Compiler::Compiler(Toolchain toolchain, Target target)
-    : toolchain_(std::move(toolchain)), target_(std::move(target)), identity_(identity_of(toolchain_, target_)) {}
+    : toolchain_(std::move(toolchain)),
+      target_(std::move(target)),
+      identity_(identity_of(toolchain_, target_)),
+      limit_seconds_(time_limit()) {}
 
 std::vector<std::string> Compiler::build(const std::vector<Kernel>& kernels, const std::atomic<bool>& abandon) {
   // The entries of one file share a source, and so a binary.
@@ -44,7 +61,7 @@ std::vector<std::string> Compiler::build(const std::vector<Kernel>& kernels, con
   jobs.run(std::ssize(kernels), [&](int64_t i, int) {
     if (failed || abandon || first_with_source.at(sources[i]) != static_cast<size_t>(i)) return;
     try {
-      binaries[i] = build(kernels[i], sources[i]);
+      binaries[i] = build(kernels[i], sources[i]).binary;
     } catch (...) {
       failed = true;
       throw;
@@ -54,33 +71,42 @@ std::vector<std::string> Compiler::build(const std::vector<Kernel>& kernels, con
   return binaries;
 }
 
-std::string Compiler::build(const Kernel& kernel, const std::string& source) {
+// The cache holds the messages, a zero byte, and the binary.
+Compiler::Built Compiler::build(const Kernel& kernel, const std::string& source) {
   const std::string key = identity_ + source;
-  if (std::optional<std::string> binary = cache_.find(key)) {
+  if (const std::optional<std::string> entry = cache_.find(key)) {
     ++cached_;
-    return std::move(*binary);
+    return {entry->substr(0, entry->find('\0')), entry->substr(entry->find('\0') + 1)};
   }
   const Stopwatch clock;
-  std::string binary = compile(kernel, source);
+  Built built = compile(kernel, source);
   log(LogLevel::kDebug, "Compiled {} for {} in {} s.", kernel.entry(), target_.architecture, clock.seconds());
-  cache_.store(key, binary);
+  std::erase(built.messages, '\0');
+  cache_.store(key, built.messages + '\0' + built.binary);
   ++compiled_;
-  return binary;
+  return built;
 }
 
-std::string Compiler::compile(const Kernel& kernel, const std::string& source) const {
+Compiler::Built Compiler::compile(const Kernel& kernel, const std::string& source) const {
   const TemporaryFolder folder;
-  const fs::path source_path = folder.path() / "kernel.cpp";
+  const fs::path source_path = folder.path() / toolchain_.source_name;
   const fs::path binary_path = folder.path() / "kernel.bin";
   if (!write_file_atomically(source_path, source))
     throw Error(Status::kDevice, "Cannot write to {}. Free some space there, or set TMPDIR.", folder.path().string());
-  const Outcome outcome = run_process(toolchain_.command(source_path, binary_path), folder.path(), kLimitSeconds);
-  std::string binary = read_file(binary_path).value_or("");
-  if (!outcome.failure.empty() || binary.empty())
+  Built built;
+  const auto fail = [&](std::string_view how) {
     throw Error(Status::kDevice, "Compiling the kernel {} for {} with {} {}. Try a newer toolkit, or --device cpu.\n{}",
-                kernel.entry(), target_.architecture, toolchain_.compiler.string(),
-                outcome.failure.empty() ? "gave no output" : outcome.failure, outcome.output.substr(0, kMaxOutput));
-  return binary;
+                kernel.entry(), target_.architecture, toolchain_.compiler.string(), how,
+                built.messages.substr(0, kMaxOutput));
+  };
+  for (const Command& command : toolchain_.commands(source_path, binary_path)) {
+    const Outcome outcome = run_process(command, folder.path(), limit_seconds_);
+    built.messages += outcome.output;
+    if (!outcome.failure.empty()) fail(outcome.failure);
+  }
+  built.binary = read_file(binary_path).value_or("");
+  if (built.binary.empty()) fail("gave no output");
+  return built;
 }
 
 }  // namespace anywarp

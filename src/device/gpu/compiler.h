@@ -15,7 +15,8 @@ namespace anywarp {
 struct Toolchain {
   fs::path compiler;  // a library or a program; its name and size tell one build from another
   std::function<std::string(const Kernel&, const Target&)> source;
-  std::function<Command(const fs::path& source, const fs::path& binary)> command;
+  std::function<std::vector<Command>(const fs::path& source, const fs::path& binary)> commands;  // run in turn
+  std::string source_name = "kernel.cpp";
 };
 
 class Compiler {
@@ -25,16 +26,28 @@ class Compiler {
   // A binary for each kernel: from the cache, else compiled, several at a time. Stops early if `abandon` is set.
   std::vector<std::string> build(const std::vector<Kernel>& kernels, const std::atomic<bool>& abandon = false);
 
+  // What the compiler said of a kernel.
+  std::string messages(const Kernel& kernel) { return build(kernel, toolchain_.source(kernel, target_)).messages; }
+
+  const fs::path& path() const { return toolchain_.compiler; }
+  // Everything that a kernel's binary depends on.
+  std::string key(const Kernel& kernel) const { return identity_ + toolchain_.source(kernel, target_); }
   int compiled() const { return compiled_; }
   int cached() const { return cached_; }
 
  private:
-  std::string build(const Kernel& kernel, const std::string& source);
-  std::string compile(const Kernel& kernel, const std::string& source) const;
+  struct Built {
+    std::string messages;
+    std::string binary;
+  };
+
+  Built build(const Kernel& kernel, const std::string& source);
+  Built compile(const Kernel& kernel, const std::string& source) const;
 
   Toolchain toolchain_;
   Target target_;
   std::string identity_;  // all of a cache key but the source
+  double limit_seconds_;
   KernelCache cache_;
   std::atomic<int> compiled_ = 0;
   std::atomic<int> cached_ = 0;

@@ -44,6 +44,7 @@ class Driver {
   virtual Launcher load(const Kernel& kernel, const std::string& binary) = 0;
 
   // Only if the target has the feature.
+  virtual void set_early_launch(bool /*on*/) {}  // for kernels compiled with it
   virtual Graph record(const std::function<void()>& work) = 0;
   virtual void multiply(const BlasProduct& product) = 0;
 };

@@ -7,11 +7,12 @@
 namespace anywarp {
 
 GpuDevice::GpuDevice(std::string id, std::string name, const Target& target, Toolchain toolchain,
-                     std::unique_ptr<Driver> driver)
+                     std::unique_ptr<Driver> driver, Failures failures)
     : Device(std::move(id), std::move(name)),
       target_(target),
       compiler_(std::move(toolchain), target),
-      driver_(std::move(driver)) {}
+      driver_(std::move(driver)),
+      failures_(std::move(failures)) {}
 
 Driver& GpuDevice::driver() {
   if (!driver_) throw Error(Status::kDevice, "{} is only a target to compile for. It cannot run anything.", id());

@@ -4,19 +4,19 @@
 #include <type_traits>
 #include <unordered_map>
 
-#include "device/gpu/compiler.h"
-#include "device/gpu/driver.h"
+#include "device/gpu/proof.h"
 
 namespace anywarp {
 
 // Any GPU: a target, a compiler for it, and a driver. With no driver it can only rehearse and compile.
 class GpuDevice final : public Device {
  public:
-  GpuDevice(std::string id, std::string name, const Target& target, Toolchain toolchain,
-            std::unique_ptr<Driver> driver);
+  GpuDevice(std::string id, std::string name, const Target& target, Toolchain toolchain, std::unique_ptr<Driver> driver,
+            Failures failures = {});
 
   const Target& target() const { return target_; }
   const Compiler& compiler() const { return compiler_; }
+  const Failures& failures() const { return failures_; }  // of its proof
 
   // What rehearsals have asked for since the last prepare_kernels().
   std::vector<Kernel> noted_kernels() const;
@@ -49,6 +49,7 @@ class GpuDevice final : public Device {
   Target target_;
   Compiler compiler_;
   std::unique_ptr<Driver> driver_;
+  Failures failures_;
   std::map<std::string, Kernel> noted_;
   std::unordered_map<std::string, Driver::Launcher> loaded_;
   std::unordered_map<uint64_t, Driver::Graph> graphs_;

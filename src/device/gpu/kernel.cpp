@@ -97,6 +97,16 @@ Kernel& Kernel::text(std::string_view source) {
   return *this;
 }
 
+std::string Kernel::summary() const {
+  std::vector<std::string> parts;
+  for (const std::string& line : split(constants_, '\n')) {
+    const std::vector<std::string> words = split(line.substr(0, line.size() - 1), ' ');  // ... name = value
+    const std::string& name = words[words.size() - 3];
+    if (words.back() != "false") parts.push_back(words.back() == "true" ? name : name + '=' + words.back());
+  }
+  return join(parts, " ");
+}
+
 std::string Kernel::key() const {
   return entry_ + ' ' + std::to_string(threads_) + ' ' + std::to_string(blocks_per_core_) +
          (matrix_unit_ ? " matrix\n" : "\n") + constants_ + text_;
@@ -104,11 +114,13 @@ std::string Kernel::key() const {
 
 std::string Kernel::source(const Target& target, std::string_view preamble) const {
   Assembler assembler;
-  assembler.add_text(
-      format("#define AW_USE_MATRIX {}\n#define AW_USE_ASYNC_COPY {}\n#define AW_USE_EARLY_LAUNCH {}\n"
-             "namespace anywarp {\nconstexpr int kWarpSize = {};\n}\n",
-             int{matrix_unit_}, int{target.features.async_copy}, int{target.features.early_launch}, target.warp_size),
-      "settings");
+  const Features& has = target.features;
+  assembler.add_text(format("#define AW_USE_SHUFFLE {}\n#define AW_USE_HALF {}\n#define AW_USE_INT8_DOT {}\n"
+                            "#define AW_USE_MATRIX {}\n#define AW_USE_ASYNC_COPY {}\n#define AW_USE_EARLY_LAUNCH {}\n"
+                            "namespace anywarp {\nconstexpr int kWarpSize = {};\n}\n",
+                            int{has.shuffle}, int{has.half}, int{has.int8_dot}, int{matrix_unit_}, int{has.async_copy},
+                            int{has.early_launch}, target.warp_size),
+                     "settings");
   assembler.add_text(preamble, "preamble");
   assembler.add_file("kernels/gpu/dialect.h");
   assembler.add_file(target.prelude);

@@ -33,6 +33,9 @@ class Kernel {
   int threads() const { return threads_; }
   int shared_bytes() const { return shared_bytes_; }
 
+  // Such as "Out=float kCols=1536 kNorm", for people.
+  std::string summary() const;
+
   // Equal for kernels with the same source and entry.
   std::string key() const;
 

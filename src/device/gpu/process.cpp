@@ -21,16 +21,19 @@ std::vector<char*> as_argv(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-std::vector<std::string> child_environment(const fs::path& library_folder) {
+std::vector<std::string> child_environment(const Command& command) {
+  std::map<std::string, std::string> changed = command.variables;
+  if (!command.library_folders.empty()) {
+    std::vector<std::string> folders(command.library_folders.begin(), command.library_folders.end());
+    if (const std::optional<std::string> inherited = environment("LD_LIBRARY_PATH")) folders.push_back(*inherited);
+    changed["LD_LIBRARY_PATH"] = join(folders, ":");
+  }
   std::vector<std::string> variables;
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (library_folder.empty() || !std::string_view(*variable).starts_with("LD_LIBRARY_PATH="))
-      variables.emplace_back(*variable);
+    const std::string text = *variable;
+    if (!changed.contains(text.substr(0, text.find('=')))) variables.push_back(text);
   }
-  if (!library_folder.empty()) {
-    const std::optional<std::string> inherited = environment("LD_LIBRARY_PATH");
-    variables.push_back("LD_LIBRARY_PATH=" + library_folder.string() + (inherited ? ":" + *inherited : ""));
-  }
+  for (const auto& [name, value] : changed) variables.push_back(format("{}={}", name, value));
   return variables;
 }
 
@@ -46,7 +49,7 @@ std::string await_exit(pid_t child, double limit_seconds) {
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  if (WIFSIGNALED(status)) return format("was killed by signal {}", WTERMSIG(status));
+  if (WIFSIGNALED(status)) return format("crashed: it was killed by signal {}", WTERMSIG(status));
   return WEXITSTATUS(status) == 0 ? "" : format("ended with status {}", WEXITSTATUS(status));
 }
 
@@ -63,7 +66,7 @@ Outcome run_process(const Command& command, const fs::path& folder, double limit
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);  // also keeps Ctrl-C from reaching it
 
-  const std::vector<std::string> variables = child_environment(command.library_folder);
+  const std::vector<std::string> variables = child_environment(command);
   pid_t child = 0;
   const int error = posix_spawn(&child, command.arguments[0].c_str(), &actions, &attributes,
                                 as_argv(command.arguments).data(), as_argv(variables).data());

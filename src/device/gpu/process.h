@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -8,12 +9,13 @@
 namespace anywarp {
 
 struct Command {
-  std::vector<std::string> arguments;  // the first is the program's full path; no shell is involved
-  fs::path library_folder;             // optional: searched first for the program's libraries
+  std::vector<std::string> arguments;            // the first is the program's full path; no shell is involved
+  std::vector<fs::path> library_folders;         // searched first for the program's libraries
+  std::map<std::string, std::string> variables;  // in place of those that this process has
 };
 
 struct Outcome {
-  std::string failure;  // empty on success; else such as "was killed by signal 11"
+  std::string failure;  // empty on success; else such as "ended with status 1"
   std::string output;   // stdout and stderr
 };
 

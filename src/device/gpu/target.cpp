@@ -1,24 +1,53 @@
 #include "device/gpu/target.h"
 
-#include <map>
+#include <algorithm>
 
 #include "core/error.h"
 #include "core/system.h"
 
 namespace anywarp {
+namespace {
 
-Features without_disabled(Features features) {
-  const std::map<std::string, bool*> switches = {{"async_copy", &features.async_copy},
-                                                 {"blas", &features.blas},
-                                                 {"early_launch", &features.early_launch},
-                                                 {"graphs", &features.graphs},
-                                                 {"matrix", &features.matrix}};
-  for (const std::string& name : split(environment("ANYWARP_DISABLE").value_or(""), ',')) {
-    require(switches.contains(name),
-            "ANYWARP_DISABLE names '{}'. Choose from async_copy, blas, early_launch, graphs and matrix.", name);
-    *switches.at(name) = false;
+constexpr FastPath kFastPaths[] = {{"shuffle", &Features::shuffle},
+                                   {"half", &Features::half},
+                                   {"int8_dot", &Features::int8_dot},
+                                   {"matrix", &Features::matrix},
+                                   {"async_copy", &Features::async_copy},
+                                   {"early_launch", &Features::early_launch},
+                                   {"graphs", &Features::graphs},
+                                   {"blas", &Features::blas},
+                                   {"blas_bfloat16", &Features::blas_bfloat16}};
+
+Features listed_in(const char* variable) {
+  std::vector<std::string_view> known = {"all"};
+  for (const FastPath& path : kFastPaths) known.push_back(path.name);
+  Features listed;
+  for (const std::string& name : split(environment(variable).value_or(""), ',')) {
+    require(std::ranges::count(known, name) > 0, "{} names '{}'. Choose from {}.", variable, name, join(known));
+    for (const FastPath& path : kFastPaths) listed.*path.on |= name == "all" || name == path.name;
   }
-  return features;
+  return listed;
+}
+
+}  // namespace
+
+std::span<const FastPath> fast_paths() { return kFastPaths; }
+
+std::vector<std::string> names_of(const Features& features) {
+  std::vector<std::string> names;
+  for (const FastPath& path : kFastPaths) {
+    if (features.*path.on) names.emplace_back(path.name);
+  }
+  return names;
+}
+
+Features chosen_features(Features usual, const Features& on_request) {
+  const Features enabled = listed_in("ANYWARP_ENABLE");
+  const Features disabled = listed_in("ANYWARP_DISABLE");
+  for (const FastPath& path : kFastPaths)
+    usual.*path.on = (usual.*path.on || (on_request.*path.on && enabled.*path.on)) && !(disabled.*path.on);
+  usual.blas_bfloat16 &= usual.blas;
+  return usual;
 }
 
 }  // namespace anywarp

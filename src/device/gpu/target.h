@@ -1,6 +1,8 @@
 #pragma once
 
+#include <span>
 #include <string>
+#include <vector>
 
 #include "core/dtype.h"
 
@@ -8,15 +10,30 @@ namespace anywarp {
 
 // Optional fast paths. Everything runs without any of them.
 struct Features {
+  bool shuffle = false;
+  bool half = false;  // float16 conversions
+  bool int8_dot = false;
   bool matrix = false;  // matrix units, for both 16-bit types
   bool async_copy = false;
   bool early_launch = false;
   bool graphs = false;
   bool blas = false;
+  bool blas_bfloat16 = false;  // counts only with `blas`
+
+  bool operator==(const Features&) const = default;
 };
 
-// `features` without those that ANYWARP_DISABLE lists.
-Features without_disabled(Features features);
+struct FastPath {
+  std::string_view name;
+  bool Features::*on;
+};
+
+std::span<const FastPath> fast_paths();
+std::vector<std::string> names_of(const Features& features);
+
+// `usual`, with those of `on_request` that ANYWARP_ENABLE lists, and without those that ANYWARP_DISABLE lists.
+Features chosen_features(Features usual, const Features& on_request = {});
+inline Features without_disabled(Features features) { return chosen_features(features); }
 
 // What a card can do: all that kernels and their launchers may know of it.
 struct Target {
@@ -29,6 +46,10 @@ struct Target {
   Features features;
 
   bool has_matrix_unit(DType dtype) const { return features.matrix && size_of(dtype) == 2; }
+  bool has_blas(DType dtype) const { return features.blas && (dtype != DType::kBFloat16 || features.blas_bfloat16); }
+
+  // What a launch may ask for. The primitives of warp.h take the rest.
+  int dynamic_shared_bytes() const { return shared_bytes - (features.shuffle ? 64 : 64 + 1024); }
 };
 
 }  // namespace anywarp

@@ -1,60 +1,76 @@
 // A vendor is data: names and numbers that one loader, one driver and one compiler helper act on.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "core/system.h"
 #include "device/gpu/target.h"
 
 namespace anywarp {
 
 // What the driver says of a card.
 struct CardFacts {
+  std::string name;
+  std::string architecture;
   int major = 0;
   int minor = 0;
+  int warp_size = 0;
+  int cores = 0;
+  int shared_bytes = 0;
+  int64_t memory_bytes = 0;
+  bool integrated = false;
   int driver_version = 0;
 };
 
-// The symbols of a CUDA-like driver library. Null: the vendor has no such call.
+// The symbols of a driver library. Empty: the vendor has no such call. A name that ends in _v2 is also tried without.
+// A library like CUDA's driver has contexts; one like CUDA's runtime has device_set instead.
 struct DriverSymbols {
-  const char* init;
-  const char* version;
-  const char* error_string;
-  const char* device_count;
-  const char* device_get;
-  const char* device_name;
-  const char* device_attribute;
-  const char* device_memory;
-  const char* context_retain;
-  const char* context_release;
-  const char* context_set;
-  const char* memory_info;
-  const char* allocate;
-  const char* release;
-  const char* host_allocate;
-  const char* host_release;
-  const char* upload;
-  const char* download;
-  const char* fill;
-  const char* stream_create;
-  const char* stream_synchronize;
-  const char* stream_destroy;
-  const char* event_create;
-  const char* event_record;
-  const char* event_synchronize;
-  const char* event_destroy;
-  const char* module_load;
-  const char* module_unload;
-  const char* module_function;
-  const char* function_set_attribute;
-  const char* launch;
-  const char* launch_with_attributes;
-  const char* capture_begin;
-  const char* capture_end;
-  const char* graph_instantiate;
-  const char* graph_launch;
-  const char* graph_destroy;
-  const char* graph_exec_destroy;
+  std::string init;
+  std::string version;
+  std::string error_string;  // stores the text through its second argument
+  std::string error_text;    // returns it
+  std::string device_count;
+  std::string device_get;
+  std::string device_set;
+  std::string device_name;
+  std::string device_attribute;
+  std::string device_properties;
+  std::string device_memory;
+  std::string device_bus;
+  std::string context_retain;
+  std::string context_release;
+  std::string context_set;
+  std::string memory_info;
+  std::string allocate;
+  std::string release;
+  std::string host_allocate;
+  std::string host_release;
+  std::string upload;
+  std::string download;
+  std::string copy;  // in place of those two; it takes the direction as a number
+  std::string fill;
+  std::string stream_create;
+  std::string stream_synchronize;
+  std::string stream_destroy;
+  std::string event_create;
+  std::string event_record;
+  std::string event_synchronize;
+  std::string event_destroy;
+  std::string module_load;
+  std::string module_unload;
+  std::string module_function;
+  std::string function_set_attribute;
+  std::string launch;
+  std::string launch_with_attributes;
+  std::string capture_begin;
+  std::string capture_end;
+  std::string graph_instantiate;  // with three more arguments, or one; all are zero
+  std::string graph_launch;
+  std::string graph_destroy;
+  std::string graph_exec_destroy;
 };
 
 // The values of that library's enums.
@@ -63,35 +79,51 @@ struct DriverNumbers {
   int warp_size;  // device attributes, down to `integrated`
   int cores;
   int shared_bytes;
+  std::optional<int> opt_in_shared_bytes;
   int major;
   int minor;
-  int integrated;
-  int function_shared_bytes;  // function attributes
-  int function_shared_percent;
-  int launch_early;  // a launch attribute
+  std::optional<int> integrated;
+  int function_shared_bytes;  // a function attribute
+  int launch_early;           // a launch attribute
+  int to_device;              // directions of `copy`
+  int to_host;
   unsigned stream_non_blocking;
   unsigned event_without_timing;
-  int capture_relaxed;
+  int capture_mode;
 };
 
-// An NVRTC-like library: <prefix>CreateProgram, <prefix>Get<product>Size and so on.
-struct CompilerDescription {
-  std::vector<std::string> (*libraries)(const CardFacts&);  // best first
-  const char* prefix;
-  const char* product;
-  const char* architecture_option;
+// One way to compile. In options and programs, {root}, {source} and {binary} stand for paths.
+struct CompilerRoute {
+  // Either an NVRTC-like library, with <prefix>CreateProgram, <prefix>Get<product>Size and so on...
+  std::vector<std::string> libraries;  // best first
+  std::string prefix;
+  std::string product;
   std::vector<std::string> options;
-  const char* hint;
+
+  // ...or programs below the toolkit's root, run in turn.
+  std::vector<std::vector<std::string>> programs;
+  std::string source_name = "kernel.cu";
+  std::string first_line;
 };
 
-// A cuBLAS-like library.
+// Regular expressions that find a number in a compiler's messages. `entry` finds the name that the others follow.
+struct ResourcePatterns {
+  std::string entry;
+  std::string registers;
+  std::string spills;
+  std::string shared_bytes;
+};
+
+// A cuBLAS-like library. With `separate_result`, `gemm` takes rocBLAS's arguments: the result twice, and two more at
+// the end.
 struct BlasDescription {
-  std::vector<std::string> (*libraries)(const CardFacts&);
-  const char* create;
-  const char* destroy;
-  const char* set_stream;
-  const char* set_math_mode;
-  const char* gemm;
+  std::vector<std::string> (*libraries)(const CardFacts&);  // null if the vendor's is not used
+  std::string create;
+  std::string destroy;
+  std::string set_stream;
+  std::string set_math_mode;
+  std::string gemm;
+  bool separate_result;
   int math_mode;  // keeps every sum in float32
   int as_is;
   int transposed;
@@ -100,24 +132,56 @@ struct BlasDescription {
   int bfloat16;
   int compute_float32;
   int default_algorithm;
+  int most_rows = INT32_MAX;  // of a weight in one call
+  // Whether the library has code for the card. One that has none may end the process.
+  bool (*covers)(const fs::path& library, const std::string& architecture);
+};
+
+// Architectures are known by their exact names: the numbers of related chips interleave.
+struct Architectures {
+  std::vector<std::string> names;
+  int warp_size;
+  int shared_bytes;
+  Features features;
 };
 
 struct Vendor {
-  const char* name;
-  const char* prelude;
-  std::vector<const char*> root_variables;  // each may name the toolkit's folder
-  std::vector<const char*> roots;
-  const char* wheel_folder;  // site-packages/<wheel_folder>/*/lib holds the vendor's wheels
+  std::string name;
+  std::string prelude;
+  std::string oldest_toolkit;
+
+  std::vector<const char*> root_variables;  // each may name the toolkit's folder; compilers get the first
+  std::vector<fs::path> roots;              // and their versioned twins, such as /opt/dtk-26.04
+  std::string locator;                      // a program on PATH that lies in the root's bin
+  std::vector<fs::path> library_folders = {"lib64", "lib"};  // below a root, unless absolute
+  std::string wheel_folder;             // site-packages/<wheel_folder>/*/lib holds the vendor's wheels
+  bool (*owns_file)(const fs::path&);   // tells look-alike toolkits apart; null if there are none
+  bool (*owns_card)(const CardFacts&);  // the same for look-alike drivers
 
   std::vector<std::string> driver_libraries;
-  const char* driver_hint;
+  std::string driver_companion;  // opened first, from the same folder
+  bool borrows_driver_name;      // another vendor's driver has the same file name
+  std::string driver_hint;
   DriverSymbols symbols;
   DriverNumbers numbers;
-  CompilerDescription compiler;
+
+  // Fills in what the buffer of `device_properties` reliably tells. Attributes are asked for what it leaves at zero.
+  void (*read_properties)(std::span<const char> buffer, CardFacts&);
+  std::string architecture_prefix;
+  std::string (*architecture)(const CardFacts&);  // empty if it cannot be told
+  std::vector<Architectures> architectures;
+  Features common_features;      // also of architectures that are not listed
+  Features features_on_request;  // reported to hang
+  int logical_warp_size;         // if not what the card reports
+  int early_launch_driver;       // the first driver version that can put it in a graph
+
+  std::vector<CompilerRoute> (*compilers)(const CardFacts&);  // best first
+  std::string compiler_hint;
+  ResourcePatterns resources;
   BlasDescription blas;
 
-  std::string (*architecture)(const CardFacts&);
-  Features (*features)(const CardFacts&);
+  const Architectures* find(const std::string& architecture) const;  // null if it is not listed
+  Target target(const CardFacts& card) const;
 };
 
 }  // namespace anywarp

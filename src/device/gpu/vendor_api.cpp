@@ -1,69 +1,64 @@
 #include "device/gpu/vendor_api.h"
 
+#include <dlfcn.h>
+
+#include <algorithm>
 #include <array>
 #include <map>
-#include <mutex>
 
 #include "core/error.h"
 
 namespace anywarp {
 namespace {
 
-SharedLibrary open_driver(const Vendor& vendor) {
-  std::string reasons;
-  for (const std::string& name : vendor.driver_libraries) {
-    try {
-      return SharedLibrary(name);
-    } catch (const Error& error) {
-      reasons += format("{} ", error.what());
-    }
-  }
-  throw Error(Status::kDevice, "{}{}", reasons, vendor.driver_hint);
-}
-
-Card describe_card(const VendorApi& api, int index) {
-  const Vendor& vendor = api.vendor;
-  int handle = 0;
-  api.device_get(&handle, index);
-  const auto attribute = [&](int number) {
-    int value = 0;
-    api.device_attribute(&value, number, handle);
-    return value;
-  };
-  std::array<char, 256> name{};
-  api.device_name(name.data(), name.size() - 1, handle);
-  size_t memory = 0;
-  api.device_memory(&memory, handle);
-  CardFacts facts{.major = attribute(vendor.numbers.major), .minor = attribute(vendor.numbers.minor)};
-  api.version(&facts.driver_version);
-
-  Features features = vendor.features(facts);
-  features.graphs = features.graphs && api.graph_instantiate;
-  features.early_launch = features.early_launch && api.launch_with_attributes;
-  return {.api = &api,
-          .handle = handle,
-          .id = format("{}:{}", vendor.name, index),
-          .name = name.data(),
-          .memory_bytes = static_cast<int64_t>(memory),
-          .integrated = attribute(vendor.numbers.integrated) != 0,
-          .facts = facts,
-          .target = {.vendor = vendor.name,
-                     .architecture = vendor.architecture(facts),
-                     .prelude = vendor.prelude,
-                     .warp_size = attribute(vendor.numbers.warp_size),
-                     .cores = attribute(vendor.numbers.cores),
-                     .shared_bytes = attribute(vendor.numbers.shared_bytes),
-                     .features = features}};
+SharedLibrary open_driver(const Vendor& vendor, const fs::path& path, const Toolkit& toolkit) {
+  // The first library opened under a name keeps it, so the rightful owner goes first.
+  if (vendor.borrows_driver_name) dlopen(path.filename().c_str(), RTLD_LAZY | RTLD_LOCAL);
+  const fs::path companion = path.parent_path() / vendor.driver_companion;
+  if (std::error_code ignored; fs::is_regular_file(companion, ignored)) [[maybe_unused]]
+    const SharedLibrary opened(companion, toolkit.folders(), /*global=*/true);
+  return SharedLibrary(path, toolkit.folders());
 }
 
 }  // namespace
 
-VendorApi::VendorApi(const Vendor& described) : vendor(described), library(open_driver(described)) {
-  try {
-    init(0);
-  } catch (const Error& error) {
-    throw Error(Status::kDevice, "{} {}", error.what(), vendor.driver_hint);
+CardFacts read_facts(const VendorApi& api, int handle) {
+  const DriverNumbers& numbers = api.vendor.numbers;
+  const auto attribute = [&](std::optional<int> number) {
+    int value = 0;
+    return number && api.device_attribute.unchecked(&value, *number, handle) == 0 ? value : 0;
+  };
+  std::array<char, 256> name{};
+  api.device_name(name.data(), name.size() - 1, handle);
+  CardFacts facts{.name = name.data(), .major = attribute(numbers.major), .minor = attribute(numbers.minor)};
+  api.version.unchecked(&facts.driver_version);
+  if (api.device_properties) {
+    std::vector<char> buffer(8 << 10);  // far larger than any known layout
+    api.device_properties(buffer.data(), handle);
+    api.vendor.read_properties(buffer, facts);
   }
+  if (facts.warp_size == 0) {
+    facts.warp_size = attribute(numbers.warp_size);
+    facts.cores = attribute(numbers.cores);
+    facts.shared_bytes = std::max(attribute(numbers.shared_bytes), attribute(numbers.opt_in_shared_bytes));
+    facts.integrated = attribute(numbers.integrated) == 1;
+  }
+  if (size_t bytes = 0; api.device_memory.unchecked(&bytes, handle) == 0)
+    facts.memory_bytes = static_cast<int64_t>(bytes);
+  return facts;
+}
+
+VendorApi::VendorApi(const Vendor& described, const fs::path& path, const Toolkit& searched)
+    : vendor(described), library(open_driver(described, path, searched)) {
+  if (!names.init.empty()) init(0);
+  int count = 0;
+  device_count(&count);
+  if (count == 0) throw Error(Status::kDevice, "{} sees no card.", path.string());
+  if (vendor.owns_card == nullptr) return;
+  int handle = 0;
+  device_get(&handle, 0);
+  if (const CardFacts first = read_facts(*this, handle); !vendor.owns_card(first))
+    throw Error(Status::kDevice, "{} is another vendor's driver, for the {}.", path.string(), first.name);
 }
 
 const VendorApi& VendorApi::of(const Vendor& vendor) {
@@ -71,11 +66,22 @@ const VendorApi& VendorApi::of(const Vendor& vendor) {
   static auto* const opened = new std::map<const Vendor*, const VendorApi*>;
   const std::lock_guard lock(mutex);
   const VendorApi*& api = (*opened)[&vendor];
-  if (api == nullptr) api = new VendorApi(vendor);
-  return *api;
+  if (api != nullptr) return *api;
+  const Toolkit toolkit(vendor);
+  std::vector<std::string> reasons;
+  for (const fs::path& path : toolkit.libraries(vendor.driver_libraries)) {
+    try {
+      return *(api = new VendorApi(vendor, path, toolkit));
+    } catch (const Error& error) {
+      if (std::ranges::count(reasons, error.what()) == 0) reasons.emplace_back(error.what());
+    }
+  }
+  if (reasons.empty())
+    reasons = {format("There is no {} in {}.", join(vendor.driver_libraries, " or "), toolkit.places())};
+  throw Error(Status::kDevice, "{} {}", join(reasons, " "), vendor.driver_hint);
 }
 
-void VendorApi::fail(const char* symbol, int status) const {
+void VendorApi::fail(const std::string& symbol, int status) const {
   if (library.find(symbol) == nullptr)
     throw Error(Status::kDevice, "The {} driver has no function {}. Install a newer driver.", vendor.name, symbol);
   if (status == vendor.numbers.out_of_memory)
@@ -85,19 +91,10 @@ void VendorApi::fail(const char* symbol, int status) const {
                 vendor.name, symbol);
   const char* text = nullptr;
   error_string.unchecked(status, &text);
+  if (const auto error_text = reinterpret_cast<const char* (*)(int)>(library.find(names.error_text)))
+    text = error_text(status);
   throw Error(Status::kDevice, "The {} driver failed in {}: {} (error {}).", vendor.name, symbol,
               text == nullptr ? "unknown error" : text, status);
-}
-
-std::vector<Card> find_cards(const Vendor& vendor) {
-  const VendorApi& api = VendorApi::of(vendor);
-  int count = 0;
-  api.device_count(&count);
-  if (count == 0) throw Error(Status::kDevice, "The {} driver sees no card. {}", vendor.name, vendor.driver_hint);
-  std::vector<Card> cards;
-  cards.reserve(count);
-  for (int index = 0; index < count; ++index) cards.push_back(describe_card(api, index));
-  return cards;
 }
 
 }  // namespace anywarp

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <mutex>
 #include <string>
 #include <vector>
 
-#include "device/gpu/libraries.h"
+#include "device/gpu/shared_library.h"
+#include "device/gpu/toolkit.h"
 
 namespace anywarp {
 
@@ -13,7 +15,7 @@ class VendorApi;
 template <class... Arguments>
 class DriverCall {
  public:
-  DriverCall(const VendorApi& api, const char* symbol);
+  DriverCall(const VendorApi& api, const std::string& symbol);
 
   explicit operator bool() const { return function_ != nullptr; }
   void operator()(Arguments... arguments) const;
@@ -23,7 +25,7 @@ class DriverCall {
 
  private:
   const VendorApi& api_;
-  const char* symbol_;
+  const std::string& symbol_;
   int (*function_)(Arguments...);
 };
 
@@ -44,13 +46,16 @@ struct LaunchConfig {
 // A vendor's driver library, opened and initialised. Handles and device addresses are all pointers.
 class VendorApi {
  public:
-  // One per vendor, for the life of the process. Throws if the driver is absent or does not start.
+  // One per vendor, for the life of the process. Throws if the driver is absent, does not start, or has no
+  // card of that vendor.
   static const VendorApi& of(const Vendor& vendor);
 
-  [[noreturn]] void fail(const char* symbol, int status) const;
+  [[noreturn]] void fail(const std::string& symbol, int status) const;
 
   const Vendor& vendor;
   const SharedLibrary library;
+  const Toolkit toolkit{vendor, library.path()};
+  mutable std::mutex upload_mutex;  // copies from several threads at once have deadlocked DTK
   const DriverSymbols& names = vendor.symbols;
 
   const DriverCall<unsigned> init{*this, names.init};
@@ -58,7 +63,10 @@ class VendorApi {
   const DriverCall<int, const char**> error_string{*this, names.error_string};
   const DriverCall<int*> device_count{*this, names.device_count};
   const DriverCall<int*, int> device_get{*this, names.device_get};
+  const DriverCall<int> device_set{*this, names.device_set};
   const DriverCall<char*, int, int> device_name{*this, names.device_name};
+  const DriverCall<char*, int, int> device_bus{*this, names.device_bus};
+  const DriverCall<void*, int> device_properties{*this, names.device_properties};
   const DriverCall<int*, int, int> device_attribute{*this, names.device_attribute};
   const DriverCall<size_t*, int> device_memory{*this, names.device_memory};
   const DriverCall<void**, int> context_retain{*this, names.context_retain};
@@ -71,7 +79,8 @@ class VendorApi {
   const DriverCall<void*> host_release{*this, names.host_release};
   const DriverCall<void*, const void*, size_t, void*> upload{*this, names.upload};
   const DriverCall<void*, const void*, size_t, void*> download{*this, names.download};
-  const DriverCall<void*, unsigned char, size_t, void*> fill{*this, names.fill};
+  const DriverCall<void*, const void*, size_t, int, void*> copy{*this, names.copy};
+  const DriverCall<void*, int, size_t, void*> fill{*this, names.fill};
   const DriverCall<void**, unsigned> stream_create{*this, names.stream_create};
   const DriverCall<void*> stream_synchronize{*this, names.stream_synchronize};
   const DriverCall<void*> stream_destroy{*this, names.stream_destroy};
@@ -90,17 +99,17 @@ class VendorApi {
       *this, names.launch_with_attributes};
   const DriverCall<void*, int> capture_begin{*this, names.capture_begin};
   const DriverCall<void*, void**> capture_end{*this, names.capture_end};
-  const DriverCall<void**, void*, unsigned long long> graph_instantiate{*this, names.graph_instantiate};
+  const DriverCall<void**, void*, void*, char*, size_t> graph_instantiate{*this, names.graph_instantiate};
   const DriverCall<void*, void*> graph_launch{*this, names.graph_launch};
   const DriverCall<void*> graph_destroy{*this, names.graph_destroy};
   const DriverCall<void*> graph_exec_destroy{*this, names.graph_exec_destroy};
 
  private:
-  explicit VendorApi(const Vendor& described);
+  VendorApi(const Vendor& described, const fs::path& path, const Toolkit& searched);
 };
 
 template <class... Arguments>
-DriverCall<Arguments...>::DriverCall(const VendorApi& api, const char* symbol)
+DriverCall<Arguments...>::DriverCall(const VendorApi& api, const std::string& symbol)
     : api_(api), symbol_(symbol), function_(reinterpret_cast<int (*)(Arguments...)>(api.library.find(symbol))) {}
 
 template <class... Arguments>
@@ -108,19 +117,7 @@ void DriverCall<Arguments...>::operator()(Arguments... arguments) const {
   if (const int status = unchecked(arguments...); status != 0) api_.fail(symbol_, status);
 }
 
-// A card as its driver describes it. Asking makes no context, and so takes none of the card's memory.
-struct Card {
-  const VendorApi* api;
-  int handle;
-  std::string id;
-  std::string name;
-  int64_t memory_bytes;
-  bool integrated;
-  CardFacts facts;
-  Target target;
-};
-
-// Throws, with the reason and the remedy, if the vendor has no working driver here.
-std::vector<Card> find_cards(const Vendor& vendor);
+// What the driver says of the card with that handle. Asking makes no context, and so takes none of its memory.
+CardFacts read_facts(const VendorApi& api, int handle);
 
 }  // namespace anywarp

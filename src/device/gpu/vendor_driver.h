@@ -1,11 +1,50 @@
 #pragma once
 
-#include "device/gpu/gpu_device.h"
-#include "device/gpu/vendor_api.h"
+#include "device/gpu/blas.h"
+#include "device/gpu/card.h"
 
 namespace anywarp {
 
-// Throws if the card cannot be used: no compiler for it, or a driver that refuses a context.
-std::unique_ptr<GpuDevice> open_card(const Card& card);
+// A card, through its vendor's library.
+class VendorDriver final : public Driver {
+ public:
+  explicit VendorDriver(const Card& card);
+  ~VendorDriver() override { drain(); }  // also makes the card current for the members' clean-up
+
+  // The library's path; empty if there is none that works.
+  fs::path start_blas(const CardFacts& card);
+
+  MemoryInfo memory() override;
+  void* allocate(int64_t bytes) override;
+  void release(void* data) noexcept override;
+  std::shared_ptr<std::byte> allocate_staging(int64_t bytes) override;
+  void upload(void* to, const void* from, int64_t bytes) override;
+  void download(void* to, const void* from, int64_t bytes) override;
+  void zero(void* data, int64_t bytes) override { api().fill(data, 0, bytes, stream_.get()); }
+  void synchronize() override { api().stream_synchronize(stream_.get()); }
+  std::unique_ptr<Event> make_event() override;
+  Launcher load(const Kernel& kernel, const std::string& binary) override;
+  void set_early_launch(bool on) override { early_launch_ = on; }
+  Graph record(const std::function<void()>& work) override;
+  void multiply(const BlasProduct& product) override;
+
+ private:
+  using Handle = std::shared_ptr<void>;
+  class VendorEvent;
+
+  // The current card belongs to the thread, and other code in the process may change it between our calls.
+  const VendorApi& api();
+  void drain() noexcept;
+  Handle own(void* handle, const DriverCall<void*>& destroy);
+  void launch(void* function, Grid grid, unsigned threads, unsigned shared_bytes, const void* arguments);
+
+  const VendorApi& api_;
+  const DriverNumbers& numbers_;
+  const int card_;
+  bool early_launch_ = false;
+  Handle context_;
+  Handle stream_;
+  std::unique_ptr<Blas> blas_;
+};
 
 }  // namespace anywarp

@@ -30,19 +30,20 @@ extern "C" void {}(int byte) { __builtin_memset(aw_dynamic_shared, byte, sizeof 
 
 Toolchain host_toolchain(const Profile& profile) {
   const fs::path compiler = find_host_compiler();
-  return {.compiler = compiler,
-          .source =
-              [preamble = format("#include \"{}\"", profile.builtins)](const Kernel& kernel, const Target& target) {
-                return kernel.source(target, preamble) +
-                       format(kExports, kernel.shared_bytes(), kEntrySymbol, kernel.entry(), kPoisonSymbol);
-              },
-          .command =
-              [compiler](const fs::path& source, const fs::path& binary) {
-                return Command{{compiler, "-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden",
-                                "-fno-strict-aliasing", "-fno-exceptions", "-fsanitize=alignment", "-nodefaultlibs",
-                                source, "-o", binary, "-lm", "-lc", "-lgcc"},
-                               {}};
-              }};
+  return {
+      .compiler = compiler,
+      .source =
+          [preamble = format("#include \"{}\"", profile.builtins)](const Kernel& kernel, const Target& target) {
+            return kernel.source(target, preamble) +
+                   format(kExports, kernel.shared_bytes(), kEntrySymbol, kernel.entry(), kPoisonSymbol);
+          },
+      .commands =
+          [compiler](const fs::path& source, const fs::path& binary) {
+            return std::vector{Command{{compiler, "-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden",
+                                        "-fno-strict-aliasing", "-fno-exceptions", "-fsanitize=alignment",
+                                        "-nodefaultlibs", source, "-o", binary, "-lm", "-lc", "-lgcc"},
+                                       {}}};
+          }};
 }
 
 }  // namespace anywarp::sim

@@ -12,15 +12,16 @@ AW_KERNEL attention_append(const AttentionArguments args) {
   const int cache_slot = args.cache_slots[token];
   Head angles;
   angles.load(args.angles + token * kHeadDim);
-  for (int first = warp_index() * kBatch; first < kAllHeads; first += kWarps * kBatch) {
+  for (int round = 0; round < divide_up(kAllHeads, kWarps * kBatch); ++round) {
+    const int first = (round * kWarps + warp_index()) * kBatch;
     Head heads[kBatch];
     AW_UNROLL
     for (int i = 0; i < kBatch; ++i) heads[i].load(args, token, smaller(first + i, kAllHeads - 1));
     AW_UNROLL
     for (int i = 0; i < kBatch; ++i) {
       const int head = first + i;
-      if (head >= kAllHeads) break;
       heads[i].prepare(args, head, angles);
+      if (head >= kAllHeads) continue;
       if (head < kHeads) {
         heads[i].store(static_cast<Element*>(args.queries) + (i64(token) * kHeads + head) * kDim);
       } else {

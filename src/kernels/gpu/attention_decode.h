@@ -52,8 +52,8 @@ AW_DEVICE void prepare_token(Shared& shared, const AttentionArguments& args, int
   AW_UNROLL
   for (int i = 0; i < kRounds; ++i) {
     const int row = i * kWarps + warp_index();
-    if (row >= kRows + 2) break;
     loaded[i].prepare(args, head_of(row), angles);
+    if (row >= kRows + 2) continue;
     loaded[i].store(row < kRows ? shared.queries[row] : shared.fresh[row - kRows]);
     if (row >= kRows && cache_slot >= 0) loaded[i].store_in_cache(args, cache_slot, head_of(row));
   }

@@ -1,7 +1,7 @@
 // The dialect of every kernel: C++17 with no standard library, no double and no literal warp size.
 //
 // A kernel's source is, in order: the card's settings (kWarpSize and the AW_USE_* switches), this file, the vendor's
-// prelude, warp.h, the kernel's own constants, and the kernel. docs/architecture.md lists what a prelude defines.
+// prelude, warp.h, the kernel's own constants, and the kernel. docs/adding-a-vendor.md lists what a prelude defines.
 #pragma once
 
 #define AW_DEVICE __device__ __forceinline__
@@ -17,6 +17,8 @@ namespace anywarp {
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
+
+constexpr int kMaxThreads = 256;  // of a block: the most that every card takes
 
 struct f16 {
   u16 bits;

@@ -35,16 +35,19 @@ struct Head {
     load(args.qkv + (i64(token) * kAllHeads + head) * kHeadDim);
   }
 
-  // Normalises and rotates a query or a key, and leaves a value as it is.
+  // Normalises and rotates a query or a key, and leaves a value as it is. All warps of the block must call it.
   AW_DEVICE void prepare(const AttentionArguments& args, int head, const Head& angles) {
+    float squares = 0;
+    if (kNorm) {
+      AW_UNROLL
+      for (int j = 0; j < kLanePairs; ++j) squares += low[j] * low[j] + high[j] * high[j];
+      squares = warp_reduce(squares, Sum{});
+    }
     if (head >= kHeads + kKvHeads) return;
     if (kNorm) {
       Head gain;
       gain.load(head < kHeads ? args.q_gain : args.k_gain);
-      float squares = 0;
-      AW_UNROLL
-      for (int j = 0; j < kLanePairs; ++j) squares += low[j] * low[j] + high[j] * high[j];
-      const float factor = rsqrtf(warp_reduce(squares, Sum{}) / kHeadDim + args.eps);
+      const float factor = rsqrtf(squares / kHeadDim + args.eps);
       AW_UNROLL
       for (int j = 0; j < kLanePairs; ++j) {
         low[j] *= factor * gain.low[j];

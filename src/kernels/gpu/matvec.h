@@ -27,19 +27,6 @@ AW_DEVICE void fetch_weights(Vector (&to)[kRows], const Weight* weight, int step
   for (int row = 0; row < kRows; ++row) to[row] = load_streaming(row_of(weight, row) + col);
 }
 
-// What the registers have no room for is at least brought into the card's cache.
-AW_DEVICE void prefetch_weights(const Weight* weight) {
-  constexpr int kLine = 128 / sizeof(Weight);
-  AW_UNROLL
-  for (int first = kAhead * kThreads * kRun; first < kStride; first += kThreads * kLine) {
-    const int col = first + thread_index() * kLine;
-    AW_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      if (col < kStride) prefetch(row_of(weight, row) + col);
-    }
-  }
-}
-
 AW_KERNEL matvec(const LinearArguments args) {
   release_next_kernel();
   const Weight* weight = static_cast<const Weight*>(args.weight);
@@ -50,7 +37,6 @@ AW_KERNEL matvec(const LinearArguments args) {
     fetch_weights(weights[step], weight, step);
     if (kNorm) load_clipped<kCols>(gains[step], args.gain, column_of(step));
   }
-  if (kPrefetch) prefetch_weights(weight);
   const int output = block_x() * kBlockOutputs + thread_index();
   const bool stores = thread_index() < kBlockOutputs && output < kOutputs;
   await_previous_kernel();

@@ -1,15 +1,37 @@
-// Moving float32, float16 and bfloat16 between memory and float registers.
+// Moving float32, float16 and bfloat16 between memory and float registers, and the arithmetic that cards spell apart.
 #pragma once
 
 #include "kernels/gpu/dialect.h"
 
 namespace anywarp {
 
+#if AW_USE_HALF
+using native::pack_f16;
+using native::widen_f16;
+#else
+AW_DEVICE float widen_f16(u16 bits) {
+  const u32 size = bits & 0x7fffu;
+  const u32 wide = size < 0x400u ? __float_as_uint(float(size) * 0x1p-24f)
+                                 : (size << 13) + (size < 0x7c00u ? 0x38000000u : 0x70000000u);
+  return __uint_as_float(wide | (bits & 0x8000u) << 16);
+}
+
+AW_DEVICE u32 narrow_f16(float value) {
+  const u32 sign = __float_as_uint(value) >> 16 & 0x8000u, size = __float_as_uint(value) & 0x7fffffffu;
+  if (size >= 0x477ff000u) return sign | (size > 0x7f800000u ? 0x7e00u : 0x7c00u);
+  // Beside 0.5, a float's last place is that of a subnormal float16, so the addition does the rounding.
+  if (size < 0x38800000u) return sign | (__float_as_uint(__uint_as_float(size) + 0.5f) - 0x3f000000u);
+  return sign | (size - 0x38000000u + 0xfffu + (size >> 13 & 1)) >> 13;
+}
+
+AW_DEVICE u32 pack_f16(float low, float high) { return narrow_f16(low) | narrow_f16(high) << 16; }
+#endif
+
 // Rounds two values to the nearest T and packs them into a word, `low` first.
 template <class T>
 AW_DEVICE u32 pack(float low, float high) {
   if constexpr (kSame<T, f16>) {
-    return native::pack_f16(low, high);
+    return pack_f16(low, high);
   } else {
 #ifdef AW_NATIVE_BF16
     return native::pack_bf16(low, high);
@@ -22,7 +44,7 @@ AW_DEVICE u32 pack(float low, float high) {
 }
 
 AW_DEVICE float to_float(float value) { return value; }
-AW_DEVICE float to_float(f16 value) { return native::widen_f16(value.bits); }
+AW_DEVICE float to_float(f16 value) { return widen_f16(value.bits); }
 AW_DEVICE float to_float(bf16 value) { return __uint_as_float(u32(value.bits) << 16); }
 
 template <class T>
@@ -42,7 +64,7 @@ AW_DEVICE float element(const Words<N>& words, int i) {
   } else if constexpr (kSame<T, bf16>) {
     return __uint_as_float(i % 2 ? words.word[i / 2] & 0xffff0000u : words.word[i / 2] << 16);
   } else {
-    return native::widen_f16(u16(words.word[i / 2] >> (i % 2 * 16)));
+    return widen_f16(u16(words.word[i / 2] >> (i % 2 * 16)));
   }
 }
 
@@ -89,6 +111,17 @@ AW_DEVICE void load_clipped(float (&values)[N], const T* row, int first) {
     AW_UNROLL
     for (int i = 0; i < N; ++i) values[i] = first + i < kLength ? to_float(row[first + i]) : 0.0f;
   }
+}
+
+// sum + the products of four pairs of signed bytes.
+AW_DEVICE int dot_int8(int a, int b, int sum) {
+#if AW_USE_INT8_DOT
+  return native::dot_int8(a, b, sum);
+#else
+  AW_UNROLL
+  for (int shift = 0; shift < 32; shift += 8) sum += (int(u32(a) << shift) >> 24) * (int(u32(b) << shift) >> 24);
+  return sum;
+#endif
 }
 
 AW_DEVICE float exp2_fast(float x) {

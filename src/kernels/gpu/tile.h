@@ -37,10 +37,13 @@ struct Operands {
   }
   template <class T>
   static AW_DEVICE Unit::Operand a(const T* tile, int pitch) {
+    if (Unit::kConsecutiveDepth)
+      return *reinterpret_cast<const Unit::Operand*>(tile + Unit::a_row(0) * pitch + Unit::a_k(0));
     return gather(tile, [=](int i) { return Unit::a_row(i) * pitch + Unit::a_k(i); });
   }
   template <class T>
   static AW_DEVICE Unit::Operand b(const T* tile, int pitch) {
+    if (Unit::kConsecutiveDepth) return a(tile, pitch);
     return gather(tile, [=](int i) { return Unit::b_col(i) * pitch + Unit::b_k(i); });
   }
   // A result reused as the A operand may hold its columns in another order. A sum does not mind, if B follows suit.
@@ -69,6 +72,25 @@ AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
   }
 }
 
+// A result as the left operand of the next product.
+template <class T>
+AW_DEVICE Unit::Operand chained(const Tile& tile) {
+  constexpr int kOwn = kTileShare / 2;
+  Unit::Operand operand;
+  AW_UNROLL
+  for (int i = 0; i < kOwn; ++i) {
+    const u32 own = pack<T>(tile.share[2 * i], tile.share[2 * i + 1]);
+    operand.word[i] = own;
+    if constexpr (sizeof operand > 4 * kOwn) {  // the two lanes that share a row each need all of it
+      const u32 other = u32(shuffle_xor(int(own), Unit::kRowFirstMask));
+      const bool first = (lane() & Unit::kRowFirstMask) == 0;
+      operand.word[i] = first ? own : other;
+      operand.word[kOwn + i] = first ? other : own;
+    }
+  }
+  return operand;
+}
+
 // c += a b, for a: [16 M][16 K] left in registers by an earlier product, and b: [16 K][16 N] in shared memory.
 template <int M, int N, int K, class T>
 AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T* b) {
@@ -77,12 +99,7 @@ AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T*
   for (int k = 0; k < K; ++k) {
     Unit::Operand left[M];
     AW_UNROLL
-    for (int m = 0; m < M; ++m) {
-      AW_UNROLL
-      for (int i = 0; i < kTileShare; i += 2) {
-        left[m].word[i / 2] = pack<T>(a[m][k].share[i], a[m][k].share[i + 1]);
-      }
-    }
+    for (int m = 0; m < M; ++m) left[m] = chained<T>(a[m][k]);
     AW_UNROLL
     for (int n = 0; n < N; ++n) {
       const Unit::Operand right = Operands::b_chained(b + k * kTile * pitch + n * kTile, pitch);
@@ -174,15 +191,25 @@ AW_DEVICE void copy_rows_async(T* to, Source source, Valid valid) {
   constexpr int kPerRow = kLength / kPerVector;
   constexpr int kVectors = kRowCount * kPerRow;
   constexpr bool kWholeRows = kBlockThreads % kPerRow == 0;  // then a thread stays in one column, known at once
-  AW_UNROLL
-  for (int first = 0; first < kVectors; first += kBlockThreads) {
-    const u32 index = kWholeRows ? thread_index() : first + thread_index();
-    const int row = int(index / kPerRow) + (kWholeRows ? first / kPerRow : 0);
-    const int col = int(index % kPerRow) * kPerVector;
-    if (first + kBlockThreads <= kVectors || row < kRowCount) {
-      copy_async(to + row * kPitch<T, kLength> + col, source(row, col), valid(row, col));
+  const auto for_each_vector = [](auto visit) {
+    AW_UNROLL
+    for (int first = 0; first < kVectors; first += kBlockThreads) {
+      const u32 index = kWholeRows ? thread_index() : first + thread_index();
+      const int row = int(index / kPerRow) + (kWholeRows ? first / kPerRow : 0);
+      const int col = int(index % kPerRow) * kPerVector;
+      if (first + kBlockThreads <= kVectors || row < kRowCount) visit(first / kBlockThreads, row, col);
     }
-  }
+  };
+#if AW_USE_ASYNC_COPY
+  for_each_vector([&](int, int row, int col) {
+    copy_async(to + row * kPitch<T, kLength> + col, source(row, col), valid(row, col));
+  });
+#else
+  // All loads are under way before the first store waits for one.
+  Vector loaded[(kVectors + kBlockThreads - 1) / kBlockThreads];
+  for_each_vector([&](int i, int row, int col) { loaded[i] = load_or_zero(source(row, col), valid(row, col)); });
+  for_each_vector([&](int i, int row, int col) { store_vector(to + row * kPitch<T, kLength> + col, loaded[i]); });
+#endif
 }
 
 }  // namespace anywarp

@@ -5,10 +5,24 @@
 
 namespace anywarp {
 
-// ---- Shuffles and reductions. Every lane of the warp, or thread of the block, takes part ----
+// ---- Shuffles and reductions. Every thread of the block takes part, as the plain form has barriers ----
 
+#if AW_USE_SHUFFLE
 AW_DEVICE float shuffle_xor(float value, int mask) { return native::shuffle_xor(value, mask); }
 AW_DEVICE int shuffle_xor(int value, int mask) { return native::shuffle_xor(value, mask); }
+#else
+AW_DEVICE int shuffle_xor(int value, int mask) {
+  AW_SHARED int offered[kMaxThreads];
+  offered[thread_index()] = value;
+  barrier();
+  value = offered[thread_index() ^ mask];
+  barrier();
+  return value;
+}
+AW_DEVICE float shuffle_xor(float value, int mask) {
+  return __uint_as_float(u32(shuffle_xor(int(__float_as_uint(value)), mask)));
+}
+#endif
 
 struct Sum {
   AW_DEVICE float operator()(float a, float b) const { return a + b; }
@@ -90,13 +104,6 @@ AW_DEVICE Vector load_streaming(const void* from) {
 #endif
 }
 
-// A hint to bring the line at `address` into the card's cache.
-AW_DEVICE void prefetch([[maybe_unused]] const void* address) {
-#ifdef AW_NATIVE_PREFETCH
-  native::prefetch(address);
-#endif
-}
-
 // Starts to copy a Vector into shared memory, or to zero it if not `valid` (`from` is then not read). The copies
 // started before a commit_copies() form a group; await_copies<N>() returns when at most N groups are unfinished.
 // Other threads see the data after a barrier.
@@ -108,11 +115,20 @@ AW_DEVICE void await_copies() {
   native::await_copies<N>();
 }
 #else
-AW_DEVICE void copy_async(void* to, const void* from, bool valid) {
+// Word by word: AMD's compiler would keep a struct that is assigned on a condition in scratch memory.
+AW_DEVICE Vector load_or_zero(const void* from, bool valid) {
   Vector value = {};
-  if (valid) value = *static_cast<const Vector*>(from);
-  *static_cast<Vector*>(to) = value;
+  if (valid) {
+    AW_UNROLL
+    for (int i = 0; i < 4; ++i) value.word[i] = static_cast<const Vector*>(from)->word[i];
+  }
+  return value;
 }
+AW_DEVICE void store_vector(void* to, const Vector& value) {
+  AW_UNROLL
+  for (int i = 0; i < 4; ++i) static_cast<Vector*>(to)->word[i] = value.word[i];
+}
+AW_DEVICE void copy_async(void* to, const void* from, bool valid) { store_vector(to, load_or_zero(from, valid)); }
 AW_DEVICE void commit_copies() {}
 template <int N>
 AW_DEVICE void await_copies() {}

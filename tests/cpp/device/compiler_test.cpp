@@ -13,9 +13,9 @@ class CompilerTest : public testing::Test {
   static Compiler compiler(const std::string& script, const std::string& architecture = "one") {
     return {{.compiler = "/bin/sh",
              .source = [](const Kernel& kernel, const Target&) { return kernel.key(); },
-             .command =
+             .commands =
                  [=](const fs::path& source, const fs::path& binary) {
-                   return Command{{"/bin/sh", "-c", script, source, binary}, {}};
+                   return std::vector{Command{{"/bin/sh", "-c", script, source, binary}}};
                  }},
             {.vendor = "test", .architecture = architecture}};
   }

@@ -6,7 +6,7 @@
 namespace anywarp::test {
 
 std::vector<DeviceCase> device_cases() {
-  const std::string everything = "async_copy,blas,early_launch,graphs,matrix";
+  const std::string everything = "all";
   std::vector<DeviceCase> cases = {
       {"cpu", "cpu", ""}, {"card", "", ""}, {"card_without_blas", "", "blas"}, {"card_plain", "", everything}};
   for (const sim::Profile& profile : sim::profiles()) {

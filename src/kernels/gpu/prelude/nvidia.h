@@ -6,7 +6,6 @@
 
 #define AW_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #define AW_NATIVE_EXP2
-#define AW_NATIVE_PREFETCH
 #define AW_NATIVE_STREAMING_LOAD
 #define AW_NATIVE_OPERAND_LOADS
 #if __CUDA_ARCH__ >= 800
@@ -19,6 +18,10 @@ template <class T>
 AW_DEVICE T shuffle_xor(T value, int mask) {
   return __shfl_xor_sync(0xffffffffu, value, mask);
 }
+
+#if AW_USE_INT8_DOT
+AW_DEVICE int dot_int8(int a, int b, int sum) { return __dp4a(a, b, sum); }
+#endif
 
 #if AW_USE_MATRIX
 

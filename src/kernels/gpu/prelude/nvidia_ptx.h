@@ -45,8 +45,6 @@ AW_DEVICE Vector load_streaming(const void* from) {
   return v;
 }
 
-AW_DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
 #if __CUDA_ARCH__ >= 800
 
 AW_DEVICE u32 pack_bf16(float low, float high) {

@@ -1,0 +1,28 @@
+// A card proves itself before its first use: what it computes is compared with the CPU.
+#pragma once
+
+#include <map>
+
+#include "device/gpu/compiler.h"
+#include "device/gpu/driver.h"
+
+namespace anywarp {
+
+using Failures = std::map<std::string, std::string>;  // by fast path: why it is off
+
+struct Proof {
+  size_t toolchain;   // the first that could compile the plain primitives
+  Features features;  // those of the target that passed
+  Failures failures;
+};
+
+struct Examinee {
+  std::string id;
+  std::string subject;  // the card, its driver and its BLAS: a change in any of them calls for a new proof
+  bool again = false;   // even if a verdict is cached
+};
+
+// Warns of each fast path that fails. Throws if the plain primitives do.
+Proof prove(Driver& driver, const Target& target, const std::vector<Toolchain>& toolchains, const Examinee& examinee);
+
+}  // namespace anywarp

@@ -1,0 +1,29 @@
+#include "device/gpu/vendor.h"
+
+#include <algorithm>
+
+namespace anywarp {
+
+const Architectures* Vendor::find(const std::string& architecture) const {
+  for (const Architectures& listed : architectures) {
+    if (std::ranges::count(listed.names, architecture) > 0) return &listed;
+  }
+  return nullptr;
+}
+
+Target Vendor::target(const CardFacts& card) const {
+  Features features = common_features;
+  if (const Architectures* listed = find(card.architecture)) {
+    for (const FastPath& path : fast_paths()) features.*path.on |= listed->features.*path.on;
+  }
+  features.early_launch &= card.driver_version >= early_launch_driver;
+  return {.vendor = name,
+          .architecture = card.architecture,
+          .prelude = prelude,
+          .warp_size = logical_warp_size > 0 ? logical_warp_size : card.warp_size,
+          .cores = card.cores,
+          .shared_bytes = card.shared_bytes,
+          .features = features};
+}
+
+}  // namespace anywarp

@@ -1,0 +1,72 @@
+// AMD's matrix instructions: mfma on CDNA, and the two generations of wmma on RDNA.
+#pragma once
+
+#include "kernels/gpu/prelude/hip.h"
+
+#if AW_USE_MATRIX
+
+namespace anywarp::native {
+
+using Halves8 = _Float16 __attribute__((vector_size(16)));
+using Halves16 = _Float16 __attribute__((vector_size(32)));
+using Shorts2 = short __attribute__((vector_size(4)));
+using Shorts8 = short __attribute__((vector_size(16)));
+using Shorts16 = short __attribute__((vector_size(32)));
+
+#if defined(__GFX12__)
+
+struct MatrixUnit : ConsecutiveColumns<8> {
+  static AW_DEVICE void multiply(f16, float (&c)[8], const Operand& a, const Operand& b) {
+    assign(c, __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(reinterpret<Halves8>(b), reinterpret<Halves8>(a),
+                                                               reinterpret<Floats8>(c)));
+  }
+  static AW_DEVICE void multiply(bf16, float (&c)[8], const Operand& a, const Operand& b) {
+    assign(c, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(reinterpret<Shorts8>(b), reinterpret<Shorts8>(a),
+                                                                reinterpret<Floats8>(c)));
+  }
+};
+
+#elif defined(__GFX11__)
+
+// Both halves of a wave hold whole operands. One gets the even columns of the result, and the other the odd ones.
+struct MatrixUnit : RowPerLane<16> {
+  static constexpr int kRun = 1;
+  static AW_DEVICE int col(int i) { return 2 * i + group(); }
+  static AW_DEVICE int chained_k(int k) { return k % 8 * 2 + k / 8; }
+
+  static AW_DEVICE void multiply(f16, float (&c)[8], const Operand& a, const Operand& b) {
+    assign(c, __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(reinterpret<Halves16>(b), reinterpret<Halves16>(a),
+                                                         reinterpret<Floats8>(c)));
+  }
+  static AW_DEVICE void multiply(bf16, float (&c)[8], const Operand& a, const Operand& b) {
+    assign(c, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(reinterpret<Shorts16>(b), reinterpret<Shorts16>(a),
+                                                          reinterpret<Floats8>(c)));
+  }
+};
+
+#else
+
+struct MatrixUnit : ConsecutiveColumns<4> {
+  static AW_DEVICE void multiply(f16, float (&c)[4], const Operand& a, const Operand& b) {
+    assign(c, __builtin_amdgcn_mfma_f32_16x16x16f16(reinterpret<Halves4>(b), reinterpret<Halves4>(a),
+                                                    reinterpret<Floats4>(c), 0, 0, 0));
+  }
+  static AW_DEVICE void multiply(bf16, float (&c)[4], const Operand& a, const Operand& b) {
+#ifdef __gfx908__  // its instruction is half as deep
+    AW_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      assign(c, __builtin_amdgcn_mfma_f32_16x16x8bf16(reinterpret<Shorts2>(b.word[i]), reinterpret<Shorts2>(a.word[i]),
+                                                      reinterpret<Floats4>(c), 0, 0, 0));
+    }
+#else
+    assign(c, __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(reinterpret<Shorts4>(b), reinterpret<Shorts4>(a),
+                                                        reinterpret<Floats4>(c), 0, 0, 0));
+#endif
+  }
+};
+
+#endif
+
+}  // namespace anywarp::native
+
+#endif

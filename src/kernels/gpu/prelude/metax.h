@@ -1,0 +1,35 @@
+// MetaX's spelling of the primitives. Its compiler takes no assembly, and it has no int8 dot.
+#pragma once
+
+#if AW_USE_HALF
+#include <maca_fp16.h>
+
+#include "kernels/gpu/prelude/half_type.h"
+#endif
+#include "kernels/gpu/prelude/row_per_lane.h"
+
+#define AW_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads)
+
+namespace anywarp::native {
+
+#if AW_USE_SHUFFLE
+// The mask's type picks the overload: with 32 bits, the warp would act as two.
+template <class T>
+AW_DEVICE T shuffle_xor(T value, int mask) {
+  return __shfl_xor_sync(0xffffffffffffffffUL, value, mask, kWarpSize);
+}
+#endif
+
+#if AW_USE_MATRIX
+struct MatrixUnit : ConsecutiveColumns<4> {
+  using Pair = u32 __attribute__((vector_size(8)));
+  static AW_DEVICE void multiply(f16, float (&c)[4], const Operand& a, const Operand& b) {
+    assign(c, __builtin_mxc_mma_16x16x16f16(reinterpret<Pair>(b), reinterpret<Pair>(a), reinterpret<Floats4>(c)));
+  }
+  static AW_DEVICE void multiply(bf16, float (&c)[4], const Operand& a, const Operand& b) {
+    assign(c, __builtin_mxc_mma_16x16x16bf16(reinterpret<Pair>(b), reinterpret<Pair>(a), reinterpret<Floats4>(c)));
+  }
+};
+#endif
+
+}  // namespace anywarp::native

@@ -1,0 +1,94 @@
+// The real compilers of NVIDIA and AMD build every kernel. That needs no card.
+#include <regex>
+#include <set>
+
+#include "engine/precompile.h"
+#include "ops/argmax.h"
+#include "ops/bandwidth.h"
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/rope.h"
+#include "support/values.h"
+
+namespace anywarp::test {
+namespace {
+
+std::set<std::string> entries_in_the_sources() {
+  const std::regex entry("\nAW_KERNEL (\\w+)");
+  std::set<std::string> entries;
+  for (const fs::directory_entry& file : fs::directory_iterator("src/kernels/gpu")) {
+    const std::string text = read_file(file.path()).value_or("");
+    for (std::sregex_iterator match(text.begin(), text.end(), entry), end; match != end; ++match)
+      entries.insert((*match)[1]);
+  }
+  return entries;
+}
+
+// Those of the ops that no model uses by themselves.
+std::vector<KernelReport> other_kernels(const std::string& architecture, DType dtype) {
+  const auto rehearse = [&](GpuDevice& gpu) {
+    Workspace workspace(gpu);
+    gpu.rehearse([&] {
+      const Tensor x = workspace.take(dtype, {8, 64});
+      const Tensor wide = workspace.take(DType::kFloat32, {8, 64});
+      ops::add(workspace, x, x, x);
+      ops::swiglu(workspace, x, x, x);
+      ops::copy(wide.reshape({64, 8}), x.permute({1, 0}));
+      ops::argmax(workspace, workspace.take(DType::kInt32, {8}), x);
+      ops::rope(workspace, x.reshape({8, 1, 64}), x.reshape({8, 1, 64}), wide);
+      ops::read_memory(workspace.take(DType::kInt32, {1 << 18}));
+    });
+  };
+  return CompileTarget(architecture).compile(rehearse, [](int64_t, int64_t) {}).kernels;
+}
+
+class RealCompiler : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (!GetParam().starts_with("gfx")) return;
+    const std::optional<std::string> rocm = environment("ANYWARP_TEST_ROCM");
+    if (!rocm) GTEST_SKIP() << "needs AMD's hipRTC: `make test` installs it where micromamba or conda is on PATH";
+    root_.emplace("ANYWARP_AMD_ROOT", *rocm);
+  }
+
+  static void build(const std::string& shape, DType dtype) {
+    const Precompiled model =
+        precompile("bench/shapes/" + shape + ".json", GetParam(), {.dtype = std::string(name_of(dtype))});
+    std::set<std::string> built;
+    for (const KernelReport& report : other_kernels(GetParam(), dtype)) built.insert(report.kernel.entry());
+    int decoding = 0;
+    for (const KernelReport& report : model.kernels) {
+      SCOPED_TRACE(report.kernel.entry() + ' ' + report.kernel.summary());
+      built.insert(report.kernel.entry());
+      EXPECT_GT(report.registers, 0);
+      EXPECT_LE(report.shared_bytes, model.target.shared_bytes);
+      if (!report.decodes) continue;
+      ++decoding;
+      EXPECT_EQ(report.spill_bytes, 0);
+    }
+    EXPECT_GT(decoding, 5);
+    std::set<std::string> expected = entries_in_the_sources();
+    if (!model.target.has_blas(dtype)) expected.erase("linear_finish");
+    EXPECT_EQ(built, expected);
+  }
+
+ private:
+  std::optional<ScopedVariable> root_;
+};
+
+std::vector<std::string> architectures() {
+  std::vector<std::string> all = {"sm_80", "sm_90", "gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"};
+  if (environment("ANYWARP_TEST_FULL")) all.insert(all.end(), {"sm_70", "gfx908"});
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(For, RealCompiler, testing::ValuesIn(architectures()),
+                         [](const auto& which) { return which.param; });
+
+TEST_P(RealCompiler, BuildsEveryKernelAndDecodeDoesNotSpill) {
+  build("Qwen2.5-7B-Instruct", DType::kBFloat16);
+  if (environment("ANYWARP_TEST_FULL")) build("Qwen3-0.6B", DType::kFloat16);
+}
+
+}  // namespace
+}  // namespace anywarp::test
