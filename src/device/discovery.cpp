@@ -28,19 +28,22 @@ void check_chosen_architectures() {
   }
 }
 
+// A vendor's runtime is started only if no card before its own works.
 OpenedDevice open_best(int threads, bool prove_again) {
   std::string reason = "no GPU was found";
-  for (const Card& card : take_inventory().cards) {
-    if (card.facts.integrated) {
-      reason = format("{} is not a discrete GPU; --device {} picks it", card.facts.name, card.id);
-      continue;
-    }
-    try {
-      return {open_card(card, prove_again), "it is the first GPU that works"};
-    } catch (const Error& error) {
-      if (error.status() == Status::kInvalidArgument) throw;
-      log(LogLevel::kWarning, "Cannot use {} ({}). {}", card.id, card.facts.name, error.what());
-      reason = format("{} cannot be used", card.id);
+  for (const Vendor* vendor : vendors()) {
+    for (const Card& card : take_inventory(vendor->name).cards) {
+      if (card.facts.integrated) {
+        reason = format("{} is not a discrete GPU; --device {} picks it", card.facts.name, card.id);
+        continue;
+      }
+      try {
+        return {open_card(card, prove_again), "it is the first GPU that works"};
+      } catch (const Error& error) {
+        if (error.status() == Status::kInvalidArgument) throw;
+        log(LogLevel::kWarning, "Cannot use {} ({}). {}", card.id, card.facts.name, error.what());
+        reason = format("{} cannot be used", card.id);
+      }
     }
   }
   return {std::make_unique<CpuDevice>(resolve_threads(threads)), reason};
@@ -61,7 +64,7 @@ std::unique_ptr<Device> open_gpu(const std::string& name, bool prove_again) {
   }
   require(valid, "There is no device called '{}'. Use auto, cpu, {}[:N] or sim:ARCH.", name, join(kinds, "[:N], "));
 
-  const Inventory inventory = take_inventory(any_vendor ? "" : kind);
+  const Inventory inventory = take_inventory(any_vendor ? "" : kind, index);
   if (index < inventory.cards.size()) return open_card(inventory.cards[index], prove_again);
   std::string found;
   for (const Card& card : inventory.cards) found += format(" Found {} ({}).", card.id, card.facts.name);
@@ -71,10 +74,11 @@ std::unique_ptr<Device> open_gpu(const std::string& name, bool prove_again) {
 
 }  // namespace
 
-Inventory take_inventory(const std::string& vendor) {
+Inventory take_inventory(const std::string& vendor, size_t last_wanted) {
   check_chosen_architectures();
   Inventory inventory;
   for (const Vendor* candidate : vendors()) {
+    if (inventory.cards.size() > last_wanted) break;
     if (!vendor.empty() && vendor != candidate->name) continue;
     try {
       std::ranges::move(find_cards(*candidate), std::back_inserter(inventory.cards));

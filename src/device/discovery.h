@@ -20,8 +20,8 @@ struct Inventory {
   std::vector<AbsentVendor> absent;
 };
 
-// Of one vendor, or of all if `vendor` is empty.
-Inventory take_inventory(const std::string& vendor = {});
+// Of one vendor, or of all if `vendor` is empty. No further vendor is asked once there is a card at `last_wanted`.
+Inventory take_inventory(const std::string& vendor = {}, size_t last_wanted = SIZE_MAX);
 
 struct OpenedDevice {
   std::unique_ptr<Device> device;

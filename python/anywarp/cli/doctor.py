@@ -82,6 +82,8 @@ def _summary(report: Mapping[str, Any]) -> Iterator[str]:
     if faults := [stage for stage in report["model"] if not stage["passed"]]:
         first = faults[0]
         yield f"The model first disagrees with the CPU at: {first['name']} ({_result(first)}, in {first['dtype']})."
+        if first["failure"]:
+            yield first["failure"]
     elif report["model"]:
         worst = max(report["model"], key=lambda stage: stage["error"])
         yield f"Every layer of the model agrees with the CPU. The largest error is {_result(worst)}, at {worst['name']}."

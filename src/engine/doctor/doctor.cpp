@@ -50,7 +50,11 @@ Report examine(const fs::path& model, const LoadOptions& options) {
     const Trace expected = trace_model(model, traced);
     ++done;
     traced.device = device->id();
-    report.stages = compare_traces(trace_model(model, traced, &expected), expected);
+    const Check ran = run_check("loading and running", expected.dtype, 0, [&] {
+      report.stages = compare_traces(trace_model(model, traced, &expected), expected);
+      return 0;
+    });
+    if (!ran.passed()) report.stages = {ran};
   }
   return report;
 }

@@ -183,32 +183,37 @@ AW_DEVICE float row_reduce(float value, Combine combine) {
   return warp_reduce<Unit::kRowFirstMask, Unit::kRowEndMask>(value, combine);
 }
 
-// The whole block starts to copy kRowCount rows of kLength into shared memory. source(row, col) gives an element's
-// address and valid(row, col) whether it exists; the others become zero.
-template <int kBlockThreads, int kRowCount, int kLength, class T, class Source, class Valid>
-AW_DEVICE void copy_rows_async(T* to, Source source, Valid valid) {
+// Calls visit(turn, row, col) for each of this thread's Vectors of a block of rows.
+template <int kBlockThreads, int kRowCount, int kLength, class T, class Visit>
+AW_DEVICE void for_own_vectors(Visit visit) {
   constexpr int kPerVector = sizeof(Vector) / sizeof(T);
   constexpr int kPerRow = kLength / kPerVector;
   constexpr int kVectors = kRowCount * kPerRow;
   constexpr bool kWholeRows = kBlockThreads % kPerRow == 0;  // then a thread stays in one column, known at once
-  const auto for_each_vector = [](auto visit) {
-    AW_UNROLL
-    for (int first = 0; first < kVectors; first += kBlockThreads) {
-      const u32 index = kWholeRows ? thread_index() : first + thread_index();
-      const int row = int(index / kPerRow) + (kWholeRows ? first / kPerRow : 0);
-      const int col = int(index % kPerRow) * kPerVector;
-      if (first + kBlockThreads <= kVectors || row < kRowCount) visit(first / kBlockThreads, row, col);
-    }
-  };
+  AW_UNROLL
+  for (int first = 0; first < kVectors; first += kBlockThreads) {
+    const u32 index = kWholeRows ? thread_index() : first + thread_index();
+    const int row = int(index / kPerRow) + (kWholeRows ? first / kPerRow : 0);
+    const int col = int(index % kPerRow) * kPerVector;
+    if (first + kBlockThreads <= kVectors || row < kRowCount) visit(first / kBlockThreads, row, col);
+  }
+}
+
+// The whole block starts to copy kRowCount rows of kLength into shared memory. source(row, col) gives an element's
+// address and valid(row, col) whether it exists; the others become zero.
+template <int kBlockThreads, int kRowCount, int kLength, class T, class Source, class Valid>
+AW_DEVICE void copy_rows_async(T* to, Source source, Valid valid) {
 #if AW_USE_ASYNC_COPY
-  for_each_vector([&](int, int row, int col) {
+  for_own_vectors<kBlockThreads, kRowCount, kLength, T>([&](int, int row, int col) {
     copy_async(to + row * kPitch<T, kLength> + col, source(row, col), valid(row, col));
   });
 #else
   // All loads are under way before the first store waits for one.
-  Vector loaded[(kVectors + kBlockThreads - 1) / kBlockThreads];
-  for_each_vector([&](int i, int row, int col) { loaded[i] = load_or_zero(source(row, col), valid(row, col)); });
-  for_each_vector([&](int i, int row, int col) { store_vector(to + row * kPitch<T, kLength> + col, loaded[i]); });
+  Vector loaded[divide_up(kRowCount * kLength * sizeof(T) / sizeof(Vector), kBlockThreads)];
+  for_own_vectors<kBlockThreads, kRowCount, kLength, T>(
+      [&](int turn, int row, int col) { loaded[turn] = load_or_zero(source(row, col), valid(row, col)); });
+  for_own_vectors<kBlockThreads, kRowCount, kLength, T>(
+      [&](int turn, int row, int col) { store_vector(to + row * kPitch<T, kLength> + col, loaded[turn]); });
 #endif
 }
 
