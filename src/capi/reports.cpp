@@ -91,7 +91,7 @@ std::string devices_json() {
   for (const AbsentVendor& absent : inventory.absent)
     json["absent"].push_back({{"vendor", absent.vendor}, {"reason", absent.reason}});
   for (const sim::Profile& profile : sim::profiles())
-    json["simulators"].push_back("sim:" + profile.target.architecture);
+    json["simulators"].push_back("sim:" + profile.architecture);
   return dump(json);
 }
 

@@ -3,33 +3,69 @@
 
 namespace anywarp::sim {
 
+using Address = unsigned long;
+
+// A Core lies at the start of an arena aligned to this, and its threads' stacks lie behind it. So a kernel finds the
+// Core from its stack pointer, which is several times as fast as a thread-local variable of a shared object.
+constexpr Address kArenaBytes = Address{256} << 20;
+constexpr Address kStackBytes = 48 << 10;
+
+constexpr int kMaxLanes = 64;
+constexpr int kSlotBytes = 64;
+constexpr int kRecentRanges = 512;
+constexpr int kRecentShift = 12;
+
 struct Index {
   unsigned x, y, z;
 };
 
-constexpr int kExchangeBytes = 64;
+struct Range {
+  Address begin, end;
+};
 
-// One GPU thread, and the services that suspend it.
-struct Thread {
-  Index index;
+// What a thread stops for. The first three need the whole warp, and the barrier the whole block.
+enum Wait { kExchange, kFloat16Product, kBFloat16Product, kBarrier, kEnd, kWaits };
+
+// Lanes scatter their operands' bits, wait for a product, and gather their sums.
+struct Tiles {
+  unsigned short a[16][16];  // [m][k]
+  unsigned short b[16][16];  // [k][n]
+  float product[16][16];     // [m][n]
+};
+
+// The block that one host thread is running.
+struct Core {
+  unsigned thread;  // the one that runs now
   Index block;
   Index block_size;
   Index grid_size;
 
-  void (*barrier)(Thread*);
+  // What each lane gives to the others. They stay readable from the end of one wait to the start of the next.
+  char (*slots)[kSlotBytes];
+  alignas(64) Tiles tiles;
 
-  // Waits for the whole warp, then returns what every lane gave, kExchangeBytes apart.
-  const char* (*exchange)(Thread*, const void* mine, int bytes);
+  // Memory that is known to be the kernel's, by address >> kRecentShift.
+  Range recent[kRecentRanges];
+
+  void (*wait)(Core*, Wait);
+
+  // For an access that is not in `recent`. Fails unless the memory is the kernel's.
+  void (*check)(Core*, Address, Address bytes, bool writes);
 
   // Copies of 16 bytes that land only when they are awaited. A null source means zeros.
-  void (*copy_async)(Thread*, void* to, const void* from);
-  void (*commit_copies)(Thread*);
-  void (*await_copies)(Thread*, int groups_left);
+  void (*copy_async)(Core*, void* to, const void* from);
+  void (*commit_copies)(Core*);
+  void (*await_copies)(Core*, int groups_left);
 
   // Ends the launch with an error, and does not return.
-  void (*fail)(Thread*, const char* reason);
+  void (*fail)(Core*, const char* reason);
 };
 
-using Entry = void (*)(Thread* thread, const void* arguments);
+// A module exports, for each of its kernels, an Entry named aw_sim_entry_<kernel> and, if it has launch bounds, an int
+// named aw_sim_bound_<kernel>. aw_sim_bind(void*) gives the calling host thread's kernels their dynamic shared memory.
+struct Entry {
+  void (*run)(const void* arguments);
+  Address argument_bytes;
+};
 
 }  // namespace anywarp::sim

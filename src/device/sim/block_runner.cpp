@@ -3,132 +3,185 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstdint>
 #include <cstring>
 #include <new>
+#include <utility>
+
+#include "core/format.h"
+#include "device/sim/tile_product.h"
 
 namespace anywarp::sim {
 namespace {
 
 // Not a multiple of the page size, so that the stacks' tops do not all fall into the same cache sets.
-constexpr size_t kStackBytes = (64 << 10) + 320;
+constexpr size_t kStackPitch = kStackBytes + 832;
 constexpr size_t kCopyBytes = 16;
 
-thread_local Thread* starting = nullptr;
+// Room for the Core, then a stack for each thread.
+std::shared_ptr<std::byte> map_arena(int threads) {
+  const size_t bytes = kArenaBytes + kStackPitch * (threads + 2);
+  void* mapped = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  const std::shared_ptr<void> owner(mapped, [bytes](void* start) { munmap(start, bytes); });
+  std::byte* arena = static_cast<std::byte*>(mapped) + -reinterpret_cast<Address>(mapped) % kArenaBytes;
+  if (mprotect(arena, bytes - kArenaBytes, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+  madvise(arena, bytes - kArenaBytes, MADV_NOHUGEPAGE);  // only the top of each stack is ever touched
+  return {owner, arena};
+}
 
-std::shared_ptr<std::byte> map_stacks() {
-  constexpr size_t kBytes = kStackBytes * kMaxThreads;
-  void* stacks = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (stacks == MAP_FAILED) throw std::bad_alloc();
-  return {static_cast<std::byte*>(stacks), [](std::byte* mapped) { munmap(mapped, kBytes); }};
+uint64_t scrambled(uint64_t value) {
+  value *= 0x9e3779b97f4a7c15;
+  return (value ^ value >> 29) * 0xbf58476d1ce4e5b9 >> 32;
 }
 
 }  // namespace
 
-BlockRunner::BlockRunner() : stacks_(map_stacks()), fibers_(kMaxThreads) {
-  for (Fiber& fiber : fibers_) {
-    fiber.runner = this;
-    fiber.barrier = [](Thread* thread) { suspend(thread, State::kAtBarrier); };
-    fiber.exchange = exchange;
-    fiber.copy_async = copy_async;
-    fiber.commit_copies = [](Thread* thread) { ++static_cast<Fiber*>(thread)->committed_groups; };
-    fiber.await_copies = await_copies;
-    fiber.fail = fail;
-  }
+BlockRunner::BlockRunner(const Profile& profile, const Buffers& global)
+    : lanes_(profile.lanes),
+      global_(global),
+      arena_(map_arena(profile.max_threads)),
+      core_(new (arena_.get()) OwnedCore{}),
+      dynamic_shared_(own_memory_.allocate(profile.shared_bytes)),
+      fibers_(profile.max_threads) {
+  static_assert(sizeof(OwnedCore) <= kStackPitch);
+  core_->runner = this;
+  core_->slots = slots_[0];
+  core_->wait = wait;
+  core_->check = check;
+  core_->copy_async = copy_async;
+  core_->commit_copies = [](Core* core) { ++of(core).current_->committed_groups; };
+  core_->await_copies = await_copies;
+  core_->fail = fail;
 }
 
-const char* BlockRunner::run(const Block& block) {
-  block_ = block;
+std::string BlockRunner::run(const Launch& launch, int64_t block) {
+  if (launch.number != launch_.number) start_launch(launch);
+  const Index grid = launch.grid;
+  core_->block = {static_cast<unsigned>(block % grid.x), static_cast<unsigned>(block / grid.x % grid.y),
+                  static_cast<unsigned>(block / grid.x / grid.y)};
+  std::memset(dynamic_shared_, kPoison, launch.shared_bytes);
+  std::memset(static_shared_.data(), kPoison, static_shared_.size());
+  launch.function->module->bind(dynamic_shared_);
+  start_threads(scrambled(launch.number) + block);
+
   failure_ = nullptr;
-  for (int i = 0; i < block.threads; ++i) {
-    Fiber& fiber = fibers_[i];
-    fiber.index = {static_cast<unsigned>(i), 0, 0};
-    fiber.block = block.index;
-    fiber.block_size = {static_cast<unsigned>(block.threads), 1, 1};
-    fiber.grid_size = block.grid_size;
-    fiber.context = make_context(stacks_.get() + (i + 1) * kStackBytes, fiber_body);
-    fiber.state = State::kReady;
-    fiber.copies.clear();
-    fiber.committed_groups = 0;
+  failed_thread_ = -1;
+  while (failure_ == nullptr) {
+    int ended = 0;
+    for (int first = 0; first < launch.threads && failure_ == nullptr; first += lanes_)
+      ended += run_warp(fibers_[first]);
+    if (failure_ != nullptr) break;
+    if (ended == launch.threads) return {};
+    if (ended > 0) failure_ = "has a barrier that not all threads reach";
   }
-  while (true) {
-    for (int first = 0; first < block.threads && failure_ == nullptr; first += block.warp_size)
-      run_warp(block.backwards ? block.threads - block.warp_size - first : first);
-    const int done = count(0, block.threads, State::kDone);
-    if (failure_ != nullptr || done == block.threads) return failure_;
-    if (done > 0) return "has a barrier that not all threads reach";
-    for (int i = 0; i < block.threads; ++i) fibers_[i].state = State::kReady;
+  return format("{} (block {}, {}, {}{})", failure_, core_->block.x, core_->block.y, core_->block.z,
+                failed_thread_ < 0 ? "" : format("; thread {}", failed_thread_));
+}
+
+void BlockRunner::start_launch(const Launch& launch) {
+  launch_ = launch;
+  core_->block_size = {static_cast<unsigned>(launch.threads), 1, 1};
+  core_->grid_size = launch.grid;
+  std::ranges::fill(core_->recent, Range{});
+  static_shared_ = launch.function->module->thread_storage();
+}
+
+// The lowest bit of `order` turns the order round, so of any two threads each goes first in one of two neighbouring
+// blocks. The other bits choose the warp and the lane to start from.
+void BlockRunner::start_threads(uint64_t order) {
+  const int warps = launch_.threads / lanes_;
+  const bool backwards = order % 2 == 1;
+  const uint64_t shift = scrambled(order / 2);
+  Fiber* fiber = fibers_.data();
+  for (int turn = 0; turn < warps; ++turn) {
+    const auto warp = static_cast<unsigned>((shift / kMaxLanes + (backwards ? warps - 1 - turn : turn)) % warps);
+    for (int i = 0; i < lanes_; ++i, ++fiber) {
+      fiber->thread = warp * lanes_ + ((shift + (backwards ? lanes_ - 1 - i : i)) & (lanes_ - 1));
+      fiber->context = make_context(arena_.get() + (fiber - fibers_.data() + 2) * kStackPitch, fiber_body);
+      fiber->next = i + 1 < lanes_ ? fiber + 1 : &scheduler_;
+      fiber->committed_groups = 0;
+      fiber->copies.clear();
+    }
   }
 }
 
-void BlockRunner::run_warp(int first) {
-  const int lanes = block_.warp_size;
+// Until every lane is at a barrier or has ended. Returns how many have ended.
+int BlockRunner::run_warp(Fiber& first) {
   while (true) {
-    for (int i = 0; i < lanes && failure_ == nullptr; ++i) {
-      Fiber& fiber = fibers_[first + (block_.backwards ? lanes - 1 - i : i)];
-      starting = &fiber;
-      aw_switch_context(&scheduler_, fiber.context);
-    }
-    const int exchanging = count(first, lanes, State::kAtExchange);
-    if (failure_ != nullptr || exchanging == 0) return;
-    if (exchanging < lanes) {
+    waiting_ = {};
+    switch_to(first);
+    if (failure_ != nullptr || waiting_[kBarrier] + waiting_[kEnd] == lanes_) return waiting_[kEnd];
+    if (waiting_[kFloat16Product] == lanes_ || waiting_[kBFloat16Product] == lanes_) {
+      multiply_tiles(core_->tiles, waiting_[kBFloat16Product] > 0);
+    } else if (waiting_[kExchange] < lanes_) {
       failure_ = "has a shuffle or matrix instruction that not all lanes reach";
-      return;
+      return 0;
     }
-    round_ ^= 1;
+    core_->slots = slots_[core_->slots == slots_[0] ? 1 : 0];
   }
 }
 
-int BlockRunner::count(int first, int threads, State state) const {
-  const auto begin = fibers_.begin() + first;
-  return static_cast<int>(
-      std::count_if(begin, begin + threads, [&](const Fiber& fiber) { return fiber.state == state; }));
+void BlockRunner::switch_to(Fiber& next) {
+  Fiber* const previous = std::exchange(current_, &next);
+  core_->thread = next.thread;
+  aw_switch_context(&previous->context, next.context);
 }
 
 void BlockRunner::fiber_body() {
-  auto* const fiber = static_cast<Fiber*>(starting);
-  fiber->runner->block_.entry(fiber, fiber->runner->block_.arguments);
-  suspend(fiber, State::kDone);
+  auto* const frame = static_cast<std::byte*>(__builtin_frame_address(0));
+  auto* const core = reinterpret_cast<Core*>(frame - reinterpret_cast<Address>(frame) % kArenaBytes);
+  const Launch& launch = of(core).launch_;
+  launch.function->entry.run(launch.arguments);
+  wait(core, kEnd);
 }
 
-void BlockRunner::suspend(Thread* thread, State state) {
-  auto* const fiber = static_cast<Fiber*>(thread);
-  fiber->state = state;
-  aw_switch_context(&fiber->context, fiber->runner->scheduler_);
+// One lane hands over to the next, which stands at the same call, so the host's branch predictor is rarely wrong.
+void BlockRunner::wait(Core* core, Wait reason) {
+  BlockRunner& runner = of(core);
+  ++runner.waiting_[reason];
+  runner.switch_to(*runner.current_->next);
 }
 
-const char* BlockRunner::exchange(Thread* thread, const void* mine, int bytes) {
-  BlockRunner& runner = *static_cast<Fiber*>(thread)->runner;
-  char* slots = runner.slots_[runner.round_].data();
-  std::memcpy(slots + size_t{thread->index.x & (runner.block_.warp_size - 1)} * kExchangeBytes, mine, bytes);
-  suspend(thread, State::kAtExchange);
-  return slots;
+bool BlockRunner::owns(Address address, Address bytes, bool writes) {
+  Range range = range_of(dynamic_shared_, launch_.shared_bytes);
+  if (!contains(range, address, bytes)) range = range_of(static_shared_.data(), static_shared_.size());
+  if (!contains(range, address, bytes)) range = global_.find(address, bytes).value_or(Range{});
+  if (!contains(range, address, bytes)) return !writes && contains(launch_.function->module->image(), address, bytes);
+  core_->recent[(address >> kRecentShift) % kRecentRanges] = range;
+  return true;
 }
 
-void BlockRunner::copy_async(Thread* thread, void* to, const void* from) {
-  auto* const fiber = static_cast<Fiber*>(thread);
-  if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % kCopyBytes != 0)
-    fail(thread, "made a misaligned copy");
+void BlockRunner::check(Core* core, Address address, Address bytes, bool writes) {
+  if (!of(core).owns(address, bytes, writes))
+    fail(core, writes ? "wrote outside its buffers and shared memory" : "read outside its buffers and shared memory");
+}
+
+void BlockRunner::copy_async(Core* core, void* to, const void* from) {
+  if ((reinterpret_cast<Address>(to) | reinterpret_cast<Address>(from)) % kCopyBytes != 0)
+    fail(core, "made a misaligned copy");
   std::memset(to, kPoison, kCopyBytes);  // until it is awaited, neither the old nor the new content can be trusted
-  fiber->copies.push_back({to, from, fiber->committed_groups});
+  Fiber& fiber = *of(core).current_;
+  fiber.copies.push_back({to, from, fiber.committed_groups});
 }
 
-void BlockRunner::await_copies(Thread* thread, int groups_left) {
-  auto* const fiber = static_cast<Fiber*>(thread);
-  auto copy = fiber->copies.begin();
-  for (; copy != fiber->copies.end() && copy->group < fiber->committed_groups - groups_left; ++copy) {
+void BlockRunner::await_copies(Core* core, int groups_left) {
+  Fiber& fiber = *of(core).current_;
+  auto copy = fiber.copies.begin();
+  for (; copy != fiber.copies.end() && copy->group < fiber.committed_groups - groups_left; ++copy) {
     if (copy->from == nullptr) {
       std::memset(copy->to, 0, kCopyBytes);
     } else {
       std::memcpy(copy->to, copy->from, kCopyBytes);
     }
   }
-  fiber->copies.erase(fiber->copies.begin(), copy);
+  fiber.copies.erase(fiber.copies.begin(), copy);
 }
 
-void BlockRunner::fail(Thread* thread, const char* reason) {
-  static_cast<Fiber*>(thread)->runner->failure_ = reason;
-  suspend(thread, State::kDone);
+void BlockRunner::fail(Core* core, const char* reason) {
+  BlockRunner& runner = of(core);
+  runner.failure_ = reason;
+  runner.failed_thread_ = static_cast<int>(core->thread);
+  runner.switch_to(runner.scheduler_);
 }
 
 }  // namespace anywarp::sim

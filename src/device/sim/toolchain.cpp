@@ -1,49 +1,58 @@
 #include "device/sim/toolchain.h"
 
 #include "core/error.h"
+#include "device/sim/abi.h"
+#include "device/sim/host_source.h"
 
 namespace anywarp::sim {
 namespace {
 
 fs::path find_host_compiler() {
-  const std::optional<std::string> chosen = environment("ANYWARP_SIM_CXX");
-  const std::vector<std::string> names = chosen ? std::vector{*chosen} : std::vector<std::string>{"g++", "c++"};
-  for (const std::string& name : names) {
-    if (const std::optional<fs::path> program = find_program(name)) return *program;
-  }
+  const std::string name = environment("ANYWARP_SIM_CXX").value_or("g++");
+  if (const std::optional<fs::path> program = find_program(name)) return *program;
   throw Error(Status::kDevice,
-              "The simulator needs a C++ compiler, and found no {}. Install g++, or set ANYWARP_SIM_CXX.",
-              join(names, " or "));
+              "The simulator needs GCC 11 or later, and found no {}. Install g++, or set ANYWARP_SIM_CXX.", name);
 }
-
-constexpr std::string_view kExports = R"(
-namespace anywarp {
-__thread Vector aw_dynamic_shared[{} / sizeof(Vector) + 1];
-#pragma GCC visibility push(default)
-extern "C" void {}(sim::Thread* thread, const void* arguments) { sim::enter({}, thread, arguments); }
-extern "C" void {}(int byte) { __builtin_memset(aw_dynamic_shared, byte, sizeof aw_dynamic_shared); }
-#pragma GCC visibility pop
-}
-)";
 
 }  // namespace
 
+Command host_command(const fs::path& source, const fs::path& binary) {
+  // The sanitizers only insert calls, before each access that may leave the thread's own variables. No sanitizer's
+  // library is linked: builtins/checks.h answers the calls.
+  return {{find_host_compiler(),
+           "-x",
+           "c++",
+           "-std=c++17",
+           "-O1",
+           "-foptimize-sibling-calls",
+           "-pipe",
+           "-nostdinc",
+           "-fno-strict-aliasing",
+           "-fno-exceptions",
+           "-fno-asynchronous-unwind-tables",
+           "-fno-stack-protector",
+           "-fsanitize=thread,alignment",
+           "-fno-sanitize-recover=alignment",
+           "--param=tsan-instrument-func-entry-exit=0",
+           format("-Werror=frame-larger-than={}", kStackBytes / 2),
+           "-shared",
+           "-fPIC",
+           "-fvisibility=hidden",
+           "-nostdlib",
+           "-fno-use-linker-plugin",
+           source,
+           "-o",
+           binary,
+           "-lm"},
+          {}};
+}
+
 Toolchain host_toolchain(const Profile& profile) {
-  const fs::path compiler = find_host_compiler();
-  return {
-      .compiler = compiler,
-      .source =
-          [preamble = format("#include \"{}\"", profile.builtins)](const Kernel& kernel, const Target& target) {
-            return kernel.source(target, preamble) +
-                   format(kExports, kernel.shared_bytes(), kEntrySymbol, kernel.entry(), kPoisonSymbol);
-          },
-      .commands =
-          [compiler](const fs::path& source, const fs::path& binary) {
-            return std::vector{Command{{compiler, "-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden",
-                                        "-fno-strict-aliasing", "-fno-exceptions", "-fsanitize=alignment",
-                                        "-nodefaultlibs", source, "-o", binary, "-lm", "-lc", "-lgcc"},
-                                       {}}};
-          }};
+  return {.compiler = find_host_compiler(),
+          .source = [profile](const Kernel& kernel,
+                              const Target& target) { return host_source(profile, kernel.source(target)); },
+          .commands = [](const fs::path& source,
+                         const fs::path& binary) { return std::vector{host_command(source, binary)}; }};
 }
 
 }  // namespace anywarp::sim

@@ -5,9 +5,9 @@
 
 namespace anywarp::sim {
 
-// The host's C++ compiler, making a shared object of the source that a card would get. It exports:
-constexpr const char* kEntrySymbol = "aw_sim_entry";           // an Entry
-constexpr const char* kPoisonSymbol = "aw_sim_poison_shared";  // void (int byte), for the calling host thread
+// Runs the host's g++ on a host_source(), to make a Module. Throws if there is no compiler.
+Command host_command(const fs::path& source, const fs::path& binary);
+
 Toolchain host_toolchain(const Profile& profile);
 
 }  // namespace anywarp::sim

@@ -1,21 +1,30 @@
 #include "support/devices.h"
 
+#include <set>
+
 #include "device/discovery.h"
 #include "device/sim/profiles.h"
 
 namespace anywarp::test {
 
 std::vector<DeviceCase> device_cases() {
-  const std::string everything = "all";
-  std::vector<DeviceCase> cases = {
-      {"cpu", "cpu", ""}, {"card", "", ""}, {"card_without_blas", "", "blas"}, {"card_plain", "", everything}};
+  const bool full = environment("ANYWARP_TEST_FULL").has_value();
+  // One for each combination of warp size and matrix layout. MetaX's layout is gfx942's.
+  const std::set<std::string> covering = {"mp_22",   "gfx906",  "sm_90",  "gfx942",
+                                          "gfx1100", "gfx1201", "gfx928", "ivcore11"};
+  std::vector<DeviceCase> cases = {{"cpu", "cpu", ""},
+                                   {"card", "", ""},
+                                   {"card_without_blas", "", "blas"},
+                                   {"card_plain", "", "all"},
+                                   {"sim_sm_90_with_blas", "sim:sm_90", ""}};
+  // The simulator's BLAS is the same host code for every profile, and would keep long prompts from their kernels.
   for (const sim::Profile& profile : sim::profiles()) {
-    const std::string& architecture = profile.target.architecture;
-    cases.push_back({"sim_" + architecture, "sim:" + architecture, ""});
-    if (profile.target.features.blas)
-      cases.push_back({"sim_" + architecture + "_without_blas", "sim:" + architecture, "blas"});
-    if (environment("ANYWARP_TEST_FULL"))
-      cases.push_back({"sim_" + architecture + "_plain", "sim:" + architecture, everything});
+    if (full || environment("ANYWARP_TEST_ALL_PROFILES") || covering.contains(profile.architecture))
+      cases.push_back({"sim_" + profile.architecture, "sim:" + profile.architecture, "blas"});
+  }
+  if (full) {
+    cases.push_back({"sim_sm_90_plain", "sim:sm_90", "all"});
+    cases.push_back({"sim_gfx928_plain", "sim:gfx928", "all"});
   }
   return cases;
 }

@@ -13,7 +13,8 @@ struct DeviceCase {
 
 inline std::ostream& operator<<(std::ostream& out, const DeviceCase& which) { return out << which.label; }
 
-// The CPU, each simulator profile and the real card, the GPUs also without their fast paths.
+// The CPU, the real card with and without its fast paths, and a covering set of the simulator's profiles; all of them
+// with ANYWARP_TEST_ALL_PROFILES or ANYWARP_TEST_FULL.
 std::vector<DeviceCase> device_cases();
 
 // The device's name, or nothing if it is a card and none was named.

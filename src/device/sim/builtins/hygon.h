@@ -1,52 +1,36 @@
-// HIP's builtins and Hygon's mmac, as tilelang-hygon's hcu_mmac_layout.py describes it.
+// Hygon's mmac, as tilelang-hygon's hcu_mmac_layout.py describes it. gfx926 has it for float32 only.
 #pragma once
 
-#include "device/sim/builtins/common.h"
-
-// Not every host compiler has the type, and kernels only move its bits.
-#define _Float16 unsigned short
-
-struct __half {
-  unsigned short bits;
-};
-inline __half __ushort_as_half(unsigned short bits) { return {bits}; }
-inline unsigned short __half_as_ushort(__half value) { return value.bits; }
-inline float __half2float(__half value) { return anywarp::sim::from_float16(value.bits); }
-inline __half __float2half(float value) { return {anywarp::sim::to_float16(value)}; }
-
-template <class T>
-T __shfl_xor(T value, int mask, int width = 64) {
-  return anywarp::sim::shuffle_xor(value, mask, width);
-}
+#include "device/sim/builtins/amdgcn_dot.h"
+#include "device/sim/builtins/vectors.h"
 
 namespace anywarp::sim {
 
-using Float4 = float __attribute__((vector_size(16)));
-using Half4 = _Float16 __attribute__((vector_size(8)));
-using Short4 = short __attribute__((vector_size(8)));
-
 // Lane 16 g + r gives row r of A and column r of B for k = 4 g to 4 g + 3, and gets columns g, g + 4, ... of row r.
 template <class Operand>
-Float4 mmac(Operand a, Operand b, Float4 c, float (*widen)(unsigned short)) {
-  struct Inputs {
-    float a[4], b[4];
-  } mine;
+AW_SIM_UNCHECKED Vec<float, 4> mmac(Operand a, Operand b, Vec<float, 4> c, Wait product) {
+  Tiles& tiles = core().tiles;
+  const int r = own_lane() % 16, g = own_lane() / 16;
   for (int i = 0; i < 4; ++i) {
-    mine.a[i] = widen(a[i]);
-    mine.b[i] = widen(b[i]);
+    tiles.a[r][4 * g + i] = a[i];
+    tiles.b[4 * g + i][r] = b[i];
   }
-  const Lanes<Inputs> lanes = exchange(mine);
-  for (int i = 0; i < 4; ++i) {
-    const int row = own_lane() % 16, col = 4 * i + own_lane() / 16;
-    for (int k = 0; k < 16; ++k) c[i] += lanes[k / 4 * 16 + row].a[k % 4] * lanes[k / 4 * 16 + col].b[k % 4];
-  }
+  wait(product);
+  for (int i = 0; i < 4; ++i) c[i] += tiles.product[r][4 * i + g];
   return c;
 }
 
-inline Float4 mmac_f16(Half4 a, Half4 b, Float4 c) { return mmac(a, b, c, from_float16); }
-inline Float4 mmac_bf16(Short4 a, Short4 b, Float4 c) { return mmac(a, b, c, from_bfloat16); }
-
 }  // namespace anywarp::sim
 
-#define __builtin_amdgcn_mmac_f32_16x16x16f16 anywarp::sim::mmac_f16
-#define __builtin_amdgcn_mmac_f32_16x16x16bf16 anywarp::sim::mmac_bf16
+// The spelling depends on the toolkit's release, not on the chip. Each profile has one, so that both are run.
+#if defined(__gfx928__)
+#define AW_SIM_HAS___builtin_amdgcn_mmac_f32_16x16x16f16 1
+#define AW_SIM_HAS___builtin_amdgcn_mmac_f32_16x16x16bf16 1
+AW_SIM_MATRIX_BUILTIN(__builtin_amdgcn_mmac_f32_16x16x16f16, _Float16, 4, 4, mmac, kFloat16Product)
+AW_SIM_MATRIX_BUILTIN(__builtin_amdgcn_mmac_f32_16x16x16bf16, short, 4, 4, mmac, kBFloat16Product)
+#elif defined(__gfx936__)
+#define AW_SIM_HAS___builtin_hcu_mmac_f32_16x16x16_f16 1
+#define AW_SIM_HAS___builtin_hcu_mmac_f32_16x16x16_bf16 1
+AW_SIM_MATRIX_BUILTIN(__builtin_hcu_mmac_f32_16x16x16_f16, _Float16, 4, 4, mmac, kFloat16Product)
+AW_SIM_MATRIX_BUILTIN(__builtin_hcu_mmac_f32_16x16x16_bf16, short, 4, 4, mmac, kBFloat16Product)
+#endif

@@ -1,0 +1,112 @@
+#include "device/sim/host_source.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/error.h"
+#include "device/gpu/kernel.h"
+
+namespace anywarp::sim {
+namespace {
+
+constexpr std::string_view kBuiltinsFolder = "device/sim/builtins/";
+constexpr std::string_view kAssemblyFile = "kernels/gpu/prelude/nvidia_ptx.h";
+
+std::string between(std::string_view line, char open, char close) {
+  line.remove_prefix(line.find(open) + 1);
+  return std::string(line.substr(0, line.find(close)));
+}
+
+// The name of the kernel whose definition starts on this line, or nothing.
+std::string kernel_named_in(std::string_view line) {
+  if (!line.starts_with("AW_KERNEL ") && !line.starts_with("extern \"C\" __global__ ")) return {};
+  const std::string_view head = line.substr(0, line.substr(0, line.find('{')).rfind('('));
+  return std::string(head.substr(head.rfind(' ') + 1));
+}
+
+class Translator {
+ public:
+  explicit Translator(const Profile& profile) : profile_(profile) {}
+
+  void add_builtins(const std::string& file) { add_file(format("{}{}", kBuiltinsFolder, file)); }
+
+  void add_text(std::string_view text, std::string path) {
+    int number = 1;
+    const auto mark_line = [&] { text_ += format("#line {} \"{}\"\n", number, path); };
+    mark_line();
+    while (!text.empty()) {
+      const std::string_view line = text.substr(0, text.find('\n'));
+      text.remove_prefix(std::min(text.size(), line.size() + 1));
+      if (line.starts_with("#line ")) {
+        number = std::stoi(between(line, ' ', ' '));
+        if (line.find('"') != std::string_view::npos) path = between(line, '"', '"');
+        if (path == kAssemblyFile) add_builtins("ptx.h");
+        mark_line();
+        continue;
+      }
+      if (const std::string kernel = kernel_named_in(line); !kernel.empty()) {
+        note_kernel(kernel);
+        mark_line();
+      }
+      ++number;
+      if (path == kAssemblyFile || line == "#pragma once" || paste_included(line)) {
+        mark_line();
+      } else {
+        text_.append(line) += '\n';
+      }
+    }
+  }
+
+  std::string finish() {
+    add_builtins("exports.h");
+    return text_ + exports_;
+  }
+
+ private:
+  void add_file(const std::string& path) {
+    if (!added_.insert(path).second) return;
+    const std::optional<std::string_view> text = embedded_source(path);
+    if (!text) throw Error(Status::kInternal, "The simulator's source {} is not embedded in this build.", path);
+    add_text(*text, path);
+  }
+
+  // A header that the vendor does not have stays, and the compiler then fails to find it.
+  bool paste_included(std::string_view line) {
+    if (line.starts_with("#include \"device/sim/")) {
+      add_file(between(line, '"', '"'));
+      return true;
+    }
+    if (!line.starts_with("#include <")) return false;
+    const auto header = profile_.headers.find(between(line, '<', '>'));
+    if (header != profile_.headers.end()) add_builtins(header->second);
+    return header != profile_.headers.end();
+  }
+
+  // The preprocessor may drop the kernel, and its export must then go too.
+  void note_kernel(const std::string& name) {
+    text_ += format("#undef AW_SIM_KERNEL\n#define AW_SIM_KERNEL {}\n#define AW_SIM_DEFINED_{}\n", name, name);
+    if (kernels_.insert(name).second)
+      exports_ += format("#ifdef AW_SIM_DEFINED_{}\nAW_SIM_ENTRY({})\n#endif\n", name, name);
+  }
+
+  const Profile& profile_;
+  std::string text_;
+  std::string exports_;
+  std::set<std::string> added_;
+  std::set<std::string> kernels_;
+};
+
+}  // namespace
+
+std::string host_source(const Profile& profile, std::string_view card_source) {
+  std::string macros = format("#define AW_SIM_LANES {}\n", profile.lanes);
+  for (const std::string& macro : profile.macros) macros += format("#define {}\n", macro);
+  Translator translator(profile);
+  translator.add_text(macros, "profile");
+  for (const std::string& file : profile.predefined) translator.add_builtins(file);
+  translator.add_text(card_source, "kernel");
+  // The first line marker says "system header", which silences the warning that no option does.
+  return "# 1 \"profile\" 3\n#undef __has_builtin\n# 1 \"profile\"\n" + translator.finish();
+}
+
+}  // namespace anywarp::sim

@@ -1,0 +1,200 @@
+#include "device/sim/simulated_driver.h"
+
+#include <cstring>
+#include <utility>
+
+#include "core/error.h"
+#include "core/log.h"
+
+namespace anywarp::sim {
+namespace {
+
+constexpr int64_t kMemoryBytes = int64_t{2} << 30;
+constexpr int64_t kMaxGridYZ = 65535;
+
+}  // namespace
+
+class SimulatedDriver::QueueEvent final : public Event {
+ public:
+  explicit QueueEvent(SimulatedDriver& driver) : driver_(driver) {}
+  void record() override { place_ = driver_.queued_; }
+  void wait() override { driver_.run_until(place_); }
+
+ private:
+  SimulatedDriver& driver_;
+  int64_t place_ = 0;
+};
+
+SimulatedDriver::SimulatedDriver(Profile profile, int threads)
+    : profile_(std::move(profile)), pool_(threads), runners_(threads) {}
+
+MemoryInfo SimulatedDriver::memory() {
+  return {.total = kMemoryBytes, .available = kMemoryBytes - buffers_.used_bytes()};
+}
+
+void* SimulatedDriver::allocate(int64_t bytes) {
+  if (bytes > memory().available)
+    throw Error(Status::kOutOfMemory, "The simulator has {} of memory in all. Use a smaller model.",
+                Bytes(kMemoryBytes));
+  return buffers_.allocate(bytes);
+}
+
+void SimulatedDriver::release(void* data) noexcept {
+  drain();
+  buffers_.release(data);
+}
+
+std::shared_ptr<std::byte> SimulatedDriver::allocate_staging(int64_t bytes) {
+  return {staging_.allocate(bytes), [this](std::byte* released) {
+            drain();
+            staging_.release(released);
+          }};
+}
+
+void SimulatedDriver::upload(void* to, const void* from, int64_t bytes) {
+  check_inside(to, bytes);
+  if (staging_.holds(from, bytes)) return enqueue([=] { std::memcpy(to, from, bytes); });
+  enqueue([to, staged = std::string(static_cast<const char*>(from), bytes)] {
+    staged.copy(static_cast<char*>(to), staged.size());
+  });
+}
+
+void SimulatedDriver::download(void* to, const void* from, int64_t bytes) {
+  check_inside(from, bytes);
+  enqueue([=] { std::memcpy(to, from, bytes); });
+  if (!staging_.holds(to, bytes)) synchronize();
+}
+
+void SimulatedDriver::fill(void* data, int byte, int64_t bytes) {
+  check_inside(data, bytes);
+  enqueue([=] { std::memset(data, byte, bytes); });
+}
+
+std::unique_ptr<Event> SimulatedDriver::make_event() { return std::make_unique<QueueEvent>(*this); }
+
+Driver::Launcher SimulatedDriver::load(const Kernel& kernel, const std::string& binary) {
+  return [this, function = Function(std::make_shared<Module>(binary), kernel.entry()), threads = kernel.threads(),
+          shared_bytes = kernel.shared_bytes()](Grid grid, const void* arguments, size_t bytes) {
+    if (bytes != function.entry.argument_bytes)
+      throw Error(Status::kDevice, "The kernel {} takes {} of arguments, but was given {}.", function.name,
+                  Bytes(function.entry.argument_bytes), Bytes(bytes));
+    launch(function, grid, threads, shared_bytes, arguments);
+  };
+}
+
+void SimulatedDriver::launch(const Function& function, Grid grid, int threads, int shared_bytes,
+                             const void* arguments) {
+  check_limits(function, grid, threads, shared_bytes);
+  const Index size = {static_cast<unsigned>(grid.x), static_cast<unsigned>(grid.y), static_cast<unsigned>(grid.z)};
+  const auto* first = static_cast<const std::byte*>(arguments);
+  enqueue([=, this, copy = std::vector(first, first + function.entry.argument_bytes)] {
+    run_grid({finished_, &function, copy.data(), size, threads, shared_bytes});
+  });
+}
+
+void SimulatedDriver::check_limits(const Function& function, Grid grid, int threads, int shared_bytes) const {
+  const auto refuse = [&](const std::string& reason) {
+    throw Error(Status::kDevice, "The simulated {} cannot launch the kernel {}: {}.", profile_.architecture,
+                function.name, reason);
+  };
+  const int bound = function.thread_bound.value_or(profile_.default_thread_bound);
+  const int static_bytes = function.module->static_shared_bytes();
+  const int64_t max_grid_x = profile_.grid_in_threads ? UINT32_MAX / std::max(threads, 1) : INT32_MAX;
+  if (threads > profile_.max_threads)
+    refuse(format("{} threads are more than a block's {}", threads, profile_.max_threads));
+  if (threads > bound) refuse(format("{} threads are more than its launch bounds of {}", threads, bound));
+  if (threads <= 0 || threads % profile_.lanes != 0)
+    refuse(format("{} threads are not whole warps of {}", threads, profile_.lanes));
+  if (shared_bytes < 0 || shared_bytes > profile_.shared_bytes - static_bytes)
+    refuse(format("{} static and {} dynamic bytes of shared memory are more than a block's {}", static_bytes,
+                  shared_bytes, profile_.shared_bytes));
+  if (grid.x > max_grid_x || grid.y > kMaxGridYZ || grid.z > kMaxGridYZ)
+    refuse(format("a grid of {} x {} x {} is too large", grid.x, grid.y, grid.z));
+}
+
+void SimulatedDriver::run_grid(const Launch& launch) {
+  const int64_t blocks = int64_t{launch.grid.x} * launch.grid.y * launch.grid.z;
+  pool_.run(blocks, [&](int64_t turn, int thread) {
+    if (!runners_[thread]) runners_[thread] = std::make_unique<BlockRunner>(profile_, buffers_);
+    const std::string failure = runners_[thread]->run(launch, launch.number % 3 == 0 ? blocks - 1 - turn : turn);
+    if (!failure.empty())
+      throw Error(Status::kDevice, "On the simulated {}, the kernel {} {}.", profile_.architecture,
+                  launch.function->name, failure);
+  });
+}
+
+void SimulatedDriver::begin_recording() { recorded_.emplace(); }
+
+Driver::Graph SimulatedDriver::end_recording() {
+  return [this, tasks = std::exchange(recorded_, std::nullopt).value_or(std::vector<Task>())] {
+    for (const Task& task : tasks) enqueue(task);
+  };
+}
+
+Driver::Graph SimulatedDriver::record(const std::function<void()>& work) {
+  begin_recording();
+  try {
+    work();
+  } catch (...) {
+    recorded_.reset();
+    throw;
+  }
+  return end_recording();
+}
+
+void SimulatedDriver::multiply(const BlasProduct& product) {
+  check_inside(product.x, size_of(product.dtype) * product.tokens * product.stride);
+  check_inside(product.weight, size_of(product.dtype) * product.rows * product.stride);
+  check_inside(product.out, size_of(product.out_dtype) * product.tokens * product.rows);
+  enqueue([this, p = product] {
+    std::vector<float> x(int64_t{p.tokens} * p.stride);
+    std::vector<float> weight(int64_t{p.rows} * p.stride);
+    convert(x.data(), DType::kFloat32, p.x, p.dtype, std::ssize(x));
+    convert(weight.data(), DType::kFloat32, p.weight, p.dtype, std::ssize(weight));
+    pool_.run(p.tokens, [&](int64_t token, int) {
+      for (int64_t row = 0; row < p.rows; ++row) {
+        float sum = p.accumulate ? load_float(p.out, p.out_dtype, token * p.rows + row) : 0;
+        for (int64_t k = 0; k < p.stride; ++k) sum += x[token * p.stride + k] * weight[row * p.stride + k];
+        store_float(p.out, p.out_dtype, token * p.rows + row, sum);
+      }
+    });
+  });
+}
+
+void SimulatedDriver::check_inside(const void* data, int64_t bytes) const {
+  if (bytes != 0 && !buffers_.holds(data, bytes))
+    throw Error(Status::kDevice, "A copy or product of {} leaves its buffer.", Bytes(bytes));
+}
+
+void SimulatedDriver::enqueue(Task task) {
+  if (recorded_) return recorded_->push_back(std::move(task));
+  queue_.push_back(std::move(task));
+  ++queued_;
+}
+
+void SimulatedDriver::run_until(int64_t place) {
+  if (recording()) throw Error(Status::kDevice, "The host waited for the simulator while a graph was being recorded.");
+  while (finished_ < place) {
+    const Task task = std::move(queue_.front());
+    queue_.pop_front();
+    ++finished_;
+    try {
+      task();
+    } catch (...) {
+      // As on a card, nothing runs after a fault: the host may free what the rest would write to.
+      queue_.clear();
+      finished_ = queued_;
+      throw;
+    }
+  }
+}
+
+void SimulatedDriver::drain() noexcept {
+  try {
+    synchronize();
+  } catch (...) {
+    log(LogLevel::kWarning, "{}", Error::current().what());
+  }
+}
+
+}  // namespace anywarp::sim

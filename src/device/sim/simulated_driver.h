@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+
+#include "device/cpu/thread_pool.h"
+#include "device/gpu/driver.h"
+#include "device/sim/block_runner.h"
+
+namespace anywarp::sim {
+
+// A card of that profile with one queue, played by `threads` host threads. Queued work runs as late as it may, when
+// the host waits for it, so that a missing wait shows. A kernel's fault is thrown by the call that waits.
+class SimulatedDriver final : public Driver {
+ public:
+  SimulatedDriver(Profile profile, int threads);
+
+  MemoryInfo memory() override;
+  void* allocate(int64_t bytes) override;
+  void release(void* data) noexcept override;
+  std::shared_ptr<std::byte> allocate_staging(int64_t bytes) override;
+  void upload(void* to, const void* from, int64_t bytes) override;
+  void download(void* to, const void* from, int64_t bytes) override;
+  void zero(void* data, int64_t bytes) override { fill(data, 0, bytes); }
+  void synchronize() override { run_until(queued_); }
+  std::unique_ptr<Event> make_event() override;
+  Launcher load(const Kernel& kernel, const std::string& binary) override;
+  Graph record(const std::function<void()>& work) override;
+  void multiply(const BlasProduct& product) override;
+
+  // The same in the smaller steps of a vendor's library, for whatever imitates one.
+  void fill(void* data, int byte, int64_t bytes);
+  void launch(const Function& function, Grid grid, int threads, int shared_bytes, const void* arguments);
+  void begin_recording();
+  Graph end_recording();
+  bool recording() const { return recorded_.has_value(); }
+
+ private:
+  using Task = std::function<void()>;
+  class QueueEvent;
+
+  void check_inside(const void* data, int64_t bytes) const;
+  void check_limits(const Function& function, Grid grid, int threads, int shared_bytes) const;
+  void run_grid(const Launch& launch);
+  void enqueue(Task task);
+  void run_until(int64_t place);
+  void drain() noexcept;
+
+  const Profile profile_;
+  Buffers buffers_;
+  Buffers staging_;
+  ThreadPool pool_;
+  std::vector<std::unique_ptr<BlockRunner>> runners_;  // each made when its host thread first gets a block
+  std::deque<Task> queue_;
+  std::optional<std::vector<Task>> recorded_;
+  int64_t queued_ = 0;
+  int64_t finished_ = 0;
+};
+
+}  // namespace anywarp::sim
