@@ -2,6 +2,7 @@
 #                 MODEL=folder or org/name   PROMPT=text   HUB=modelscope   ARGS='--device cpu'
 # make test       the covering set of tests
 # make test-full  every combination
+# make test-sim   the op and model tests on every profile of the simulator
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
 # make wheel      the manylinux_2_28 wheel, in dist/
 # make bundle     that wheel and its dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
@@ -19,7 +20,7 @@ JOBS = $(shell test "$$(nproc)" -lt 4 && nproc || echo 4)
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
 PYTEST = scripts/with_compilers.sh .venv/bin/python -m pytest
 
-.PHONY: run build setup build-tests test test-full test-gpu clean
+.PHONY: run build setup build-tests test test-full test-sim test-gpu clean
 
 run: build
 	@model=$${MODEL:-$$(.venv/bin/python scripts/setup_model.py "$$HUB")} && \
@@ -38,8 +39,8 @@ build-tests: setup
 	$(CONFIGURE) -DANYWARP_BUILD_TESTS=ON
 	cmake --build build
 
-test test-full test-gpu: export ANYWARP_CACHE_DIR = $(CURDIR)/build/kernel-cache
-test test-full test-gpu: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
+test test-full test-sim test-gpu: export ANYWARP_CACHE_DIR = $(CURDIR)/build/kernel-cache
+test test-full test-sim test-gpu: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
 test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
 test-gpu: JOBS = 1
@@ -48,6 +49,11 @@ test-gpu: PYTEST += tests/python/test_parity.py tests/python/test_trained.py
 test test-full test-gpu: build-tests
 	scripts/with_compilers.sh scripts/ctest_shards.sh build $(JOBS)
 	$(PYTEST) --numprocesses $(JOBS) --dist worksteal
+
+test-sim: export ANYWARP_TEST_ALL_PROFILES = 1
+test-sim: build-tests
+	GTEST_FILTER='Simulator.*:*/sim_*' scripts/ctest_shards.sh build $(JOBS)
+	$(PYTEST) --numprocesses $(JOBS) --dist worksteal tests/python/test_parity.py -k 'sim:'
 
 .PHONY: wheel bundle test-bundle
 wheel:

@@ -9,20 +9,14 @@ import numpy as np
 import pytest
 
 import anywarp
+from anywarp import system
 from support import trained
-from support.devices import CARD, DTYPES, FULL, SIMULATORS, cpu_runs, on_card
+from support.devices import CARD, DTYPES, FULL, PROFILES, SIMULATORS, cpu_runs, on_card
 from support.random_models import RANDOM_MODELS
 
 LOGITS = np.load(trained.EXPECTED / "logits.npz")
 ERRORS = trained.expected("errors")
-GPU_FAST_PATHS = [
-    "blas",
-    "graphs",
-    "matrix",
-    "async_copy",
-    "early_launch",
-    "blas,graphs,matrix,async_copy,early_launch",
-]
+GPU_FAST_PATHS = ["blas", "graphs", "matrix", "async_copy", "early_launch", "shuffle", "half", "all"]
 
 
 def assert_parity(folder, name, tokens, device, dtype, columns=slice(None)):
@@ -43,11 +37,15 @@ def random_cases():
     for name, dtype in itertools.product(RANDOM_MODELS, DTYPES):
         yield name, "cpu", dtype
         yield on_card(name, CARD, dtype)
-    everything = list(itertools.product(RANDOM_MODELS, SIMULATORS, DTYPES))
-    # The covering set: every model once, every pair of simulator and dtype twice, and overflow where it threatens.
-    covering = set(zip(RANDOM_MODELS, itertools.cycle(SIMULATORS), itertools.cycle(DTYPES)))
-    covering |= {("llama-overflow", simulator, "float16") for simulator in SIMULATORS}
-    yield from (case for case in everything if FULL or case in covering)
+    # Each case compiles some twenty kernels, so the models take turns: every simulator runs bfloat16, and float16 where
+    # overflow threatens. Float32 never reaches a matrix unit, so the covering set needs it only for each warp size.
+    names = itertools.cycle(name for name in RANDOM_MODELS if name != "llama-overflow")
+    for simulator in SIMULATORS:
+        yield "llama-overflow", simulator, "float16"
+        for dtype in DTYPES if FULL else ["bfloat16"]:
+            yield next(names), simulator, dtype
+    if not FULL:
+        yield from ((next(names), simulator, "float32") for simulator in ("sim:sm_90", "sim:gfx928", "sim:gfx1100"))
 
 
 @pytest.mark.parametrize(("name", "device", "dtype"), list(random_cases()))
@@ -66,18 +64,25 @@ def test_cpu_instruction_set(random_model, monkeypatch, isa, name, dtype):
 
 
 def disabled_cases():
-    for disabled, dtype in itertools.product(GPU_FAST_PATHS, DTYPES):
-        yield on_card(disabled, CARD, dtype)
-        for simulator in SIMULATORS:
-            if FULL or (disabled, simulator, dtype) == (GPU_FAST_PATHS[-1], SIMULATORS[0], "bfloat16"):
-                yield disabled, simulator, dtype
+    for name, disabled, dtype in itertools.product(["qwen2-yarn", "llama-overflow"], GPU_FAST_PATHS, DTYPES):
+        yield on_card(name, disabled, CARD, dtype)
+    yield "qwen2-yarn", "all", "sim:sm_90", "bfloat16"
+    yield "llama-overflow", "all", "sim:gfx928", "float16"
+    if FULL:
+        for disabled in GPU_FAST_PATHS:
+            yield "llama-overflow", disabled, "sim:sm_90", "float16"
+            if disabled not in ("async_copy", "early_launch"):  # which it never has
+                yield "qwen2-yarn", disabled, "sim:gfx928", "bfloat16"
 
 
-@pytest.mark.parametrize(("disabled", "device", "dtype"), list(disabled_cases()))
-@pytest.mark.parametrize("name", ["qwen2-yarn", "llama-overflow"])
+@pytest.mark.parametrize(("name", "disabled", "device", "dtype"), list(disabled_cases()))
 def test_without_fast_paths(random_model, monkeypatch, name, disabled, device, dtype):
     monkeypatch.setenv("ANYWARP_DISABLE", disabled)
     assert_parity(random_model(name), name, RANDOM_MODELS[name].tokens(), device, dtype)
+
+
+def test_the_tests_know_every_profile():
+    assert sorted(PROFILES) == sorted(system.survey()["simulators"])
 
 
 def test_untied_model_without_its_output_matrix_is_refused(tmp_path):
@@ -99,7 +104,7 @@ def trained_slice(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("device", ["cpu", on_card(CARD), *(SIMULATORS if FULL else [])])
+@pytest.mark.parametrize("device", ["cpu", on_card(CARD), *(["sim:sm_90", "sim:gfx928"] if FULL else [])])
 def test_slice_of_trained_model(trained_slice, device, dtype):
     folder, tokens = trained_slice
     assert_parity(folder, "slice", tokens, device, dtype, trained.SLICE_COLUMNS)

@@ -15,11 +15,13 @@ constexpr int kCores = 8;
 
 std::unique_ptr<GpuDevice> open_simulator(const std::string& architecture, int threads) {
   const Profile profile = profile_of(architecture);
-  Target target = target_for(profile.vendor + ':' + architecture);
+  const std::string full_name = profile.vendor + ':' + architecture;
+  Target target = target_for(full_name);
   if (target.warp_size != profile.lanes || target.shared_bytes > profile.shared_bytes)
     throw Error(Status::kInternal, "anywarp gives {} {} lanes and {} of shared memory, but it has {} and {}.",
                 architecture, target.warp_size, Bytes(target.shared_bytes), profile.lanes, Bytes(profile.shared_bytes));
   target.cores = kCores;
+  target.features = chosen_features(target.features, nominal_cards(full_name)[0].vendor->features_on_request);
   return std::make_unique<GpuDevice>("sim:" + architecture, "simulated " + architecture, target,
                                      host_toolchain(profile), std::make_unique<SimulatedDriver>(profile, threads));
 }

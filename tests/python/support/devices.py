@@ -1,4 +1,4 @@
-"""Where the tests run, as ANYWARP_TEST_FULL and ANYWARP_TEST_DEVICE say."""
+"""Where the tests run, as ANYWARP_TEST_FULL, ANYWARP_TEST_ALL_PROFILES and ANYWARP_TEST_DEVICE say."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,12 @@ import pytest
 
 FULL = os.environ.get("ANYWARP_TEST_FULL", "") not in ("", "0")
 CARD = os.environ.get("ANYWARP_TEST_DEVICE") or "gpu"
-SIMULATORS = ("sim:sm_90", "sim:gfx928")
+ALL_PROFILES = FULL or bool(os.environ.get("ANYWARP_TEST_ALL_PROFILES"))
+# One for each combination of warp size and matrix layout. MetaX's layout is gfx942's.
+_COVERING = ("mp_22", "gfx906", "sm_90", "gfx942", "gfx1100", "gfx1201", "gfx928", "ivcore11")
+_OTHERS = ("sm_70", "gfx90a", "gfx926", "gfx936", "xcore1000", "ivcore10")
+PROFILES = tuple(f"sim:{architecture}" for architecture in _COVERING + _OTHERS)
+SIMULATORS = PROFILES if ALL_PROFILES else PROFILES[: len(_COVERING)]
 DTYPES = ("float32", "float16", "bfloat16")
 
 _CPU_FLAGS = {
