@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/error.h"
+#include "core/quant.h"
 #include "core/system.h"
 #include "formats/model_config.h"
 
@@ -16,6 +18,9 @@ struct StoredTensor {
   std::string name;
   DType dtype = DType::kFloat32;
   std::vector<int64_t> shape;
+  std::optional<QuantType> quant;  // of a matrix that read_quantized() can give; `dtype` then means nothing
+  // Column i of what read_quantized() gives is the matrix's column column_order[i]. Empty if they are in order.
+  std::vector<int32_t> column_order;
 };
 
 class Checkpoint {
@@ -40,6 +45,12 @@ class Checkpoint {
   // Copies `count` elements from element `first` on, as `dtype`. Safe from many threads; holds no memory afterwards.
   // Throws if a value is too large for `dtype`.
   virtual void read(const StoredTensor& tensor, int64_t first, int64_t count, void* out, DType dtype) const = 0;
+
+  // Reshapes `out` and fills it with rows [first, first + count) of a tensor that has `quant`. Safe from many threads.
+  virtual void read_quantized(const StoredTensor& tensor, int64_t /*first*/, int64_t /*count*/,
+                              QuantRows& /*out*/) const {
+    throw Error(Status::kInternal, "The tensor {} is not quantised.", tensor.name);
+  }
 };
 
 // `path` is a Hugging Face folder or a file in one. Everything cheap is checked here, before any weight is read.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/tune.h"
 #include "ops/dispatch.h"
 
 namespace anywarp::ops {
@@ -50,20 +49,20 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
     return (kTile + 2) * launch.row_bytes() +
            warps * std::max(launch.row_bytes() * 2 * kTile, rows * partial_floats * 4);
   };
-  int warps = tune("dw", kBlockThreads / target.warp_size);
+  int warps = kBlockThreads / target.warp_size;
   while (warps > 1 && shared_bytes(warps) > target.dynamic_shared_bytes()) warps /= 2;
   launch.check_fits(shared_bytes(warps));
 
   // Keys are split until the card is full.
   const int64_t head_blocks = launch.heads.kv_heads * ceil_div(group, kTile);
   const int64_t most_blocks = std::min(2 * target.cores, Workspace::kCounters);
-  const int64_t splits = std::clamp<int64_t>(most_blocks / (head_blocks * sequences), 1, tune("splits", kMaxSplits));
+  const int64_t splits = std::clamp<int64_t>(most_blocks / (head_blocks * sequences), 1, kMaxSplits);
   arguments.partials = workspace.take(DType::kFloat32, {most_blocks, rows, partial_floats}).data<float>();
   arguments.counters = workspace.counters();
   launch.gpu.launch(launch.kernel("attention_decode", warps * target.warp_size)
                         .matrix_unit(target.has_matrix_unit(launch.dtype))
                         .shared_memory(shared_bytes(warps))
-                        .blocks_per_core(launch.heads.padded_dim() <= 128 ? tune("db", 2) : 1)
+                        .blocks_per_core(launch.heads.padded_dim() <= 128 ? 2 : 1)
                         .constant("kKeys", int64_t{warps} * kTile),
                     {splits, head_blocks, sequences}, arguments);
 }
@@ -74,9 +73,9 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
   // A warp with two tiles of queries reads each key half as often, if its registers can hold them. Those of
   // 32 lanes cannot, if copies pass through them too.
   const bool has_room = launch.heads.padded_dim() <= 128 && (target.warp_size == 64 || target.features.async_copy);
-  int query_tiles = matrix_unit && has_room ? tune("qt", 2) : 1;
-  int warps = tune("pw", 4);
-  int keys = matrix_unit ? tune("pk", 64) : 32;
+  int query_tiles = matrix_unit && has_room ? 2 : 1;
+  int warps = 4;
+  int keys = matrix_unit ? 64 : 32;
   const auto queries = [&] { return int64_t{warps} * query_tiles * kTile; };
   const auto shared_bytes = [&] { return (queries() + int64_t{2} * keys) * launch.row_bytes(); };
   for (const auto& [size, least] : {std::pair{&keys, 32}, {&query_tiles, 1}, {&warps, 1}, {&keys, kTile}}) {
@@ -94,7 +93,7 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
   launch.gpu.launch(launch.kernel("attention_prompt", warps * target.warp_size)
                         .matrix_unit(matrix_unit)
                         .shared_memory(shared_bytes())
-                        .blocks_per_core(tune("pb", 2))
+                        .blocks_per_core(2)
                         .constant("kKeys", keys)
                         .constant("kQueryTiles", query_tiles),
                     {launch.heads.heads, ceil_div(longest, queries()), std::ssize(prompts)}, arguments);

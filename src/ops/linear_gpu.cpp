@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/tune.h"
 #include "ops/dispatch.h"
 
 namespace anywarp::ops {
@@ -10,6 +9,7 @@ namespace {
 
 // The bare product that BLAS leaves for the epilogue is made in slabs of about this size.
 constexpr int64_t kSlabBytes = 80 << 20;
+constexpr int64_t kCoreRegisters = 65536;
 
 struct Product {
   GpuDevice& gpu;
@@ -44,26 +44,23 @@ struct Product {
 void matvec(const Product& product, const Tensor& x) {
   const Matrix& weight = product.weight;
   const int64_t vectors = weight.stride() * size_of(weight.dtype()) / kVectorBytes;
-  const std::string tag = format("{}x{}", weight.rows(), weight.cols());
   // As few steps over a row as a block allows, and as few idle threads in the last.
-  int64_t steps = ceil_div(vectors, tune("t" + tag, kBlockThreads));
+  const int64_t steps = ceil_div(vectors, kBlockThreads);
   const int64_t threads = round_up(ceil_div(vectors, steps), product.gpu.target().warp_size);
-  const int64_t rows = tune("r" + tag, steps == 1 ? 8 : 4);
-  const int64_t ahead = std::min<int64_t>(steps, tune("a" + tag, 2));
-  const int64_t outputs = std::max<int64_t>(1, rows / product.parts());
-  product.gpu.launch(
-      product.kernel("matvec", static_cast<int>(threads))
-          .blocks_per_core(std::min<int>(
-              16,
-              65536 / threads / tune("b" + tag, tune("regs", 0) ? tune("regs", 0) : 24 + rows * ahead * 4 + 8 * ahead)))
-          .type("Weight", weight.dtype())
-          .type("In", x.dtype())
-          .constant("kCols", weight.cols())
-          .constant("kStride", weight.stride())
-          .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
-          .constant("kBlockOutputs", outputs)
-          .constant("kAhead", ahead),
-      {ceil_div(weight.outputs(), outputs)}, product.arguments(product.out, x, {}));
+  const int64_t rows = steps == 1 ? 8 : 4;
+  const int64_t ahead = std::min<int64_t>(steps, 3);
+  const int64_t outputs = rows / product.parts();
+  const int64_t registers = 24 + ahead * (4 * rows + 8);  // per thread: weights and gains in flight, and the rest
+  product.gpu.launch(product.kernel("matvec", static_cast<int>(threads))
+                         .blocks_per_core(static_cast<int>(std::min<int64_t>(16, kCoreRegisters / threads / registers)))
+                         .type("Weight", weight.dtype())
+                         .type("In", x.dtype())
+                         .constant("kCols", weight.cols())
+                         .constant("kStride", weight.stride())
+                         .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
+                         .constant("kBlockOutputs", outputs)
+                         .constant("kAhead", ahead),
+                     {ceil_div(weight.outputs(), outputs)}, product.arguments(product.out, x, {}));
 }
 
 struct Tiling {
@@ -83,12 +80,7 @@ struct Tiling {
 Tiling choose_tiling(const Product& product) {
   const Target& target = product.gpu.target();
   // Large tiles reuse what they load the most; small ones keep every core reading when there are few tokens.
-  Tiling tiling{.tokens = tune("mt", 128),
-                .rows = tune("mr", 128),
-                .depth_bytes = tune("md", 128),
-                .stages = tune("ms", 3),
-                .token_warps = tune("mtw", 2),
-                .warps = tune("mw", 4)};
+  Tiling tiling{.tokens = 128, .rows = 128, .depth_bytes = 128, .stages = 3, .token_warps = 2, .warps = 4};
   if (!target.has_matrix_unit(product.weight.dtype())) tiling.rows = 64;
   if (product.out.size(0) <= kMaxReplayTokens || 2 * tiling.blocks(product) < target.cores)
     tiling = {
@@ -106,7 +98,7 @@ void matmul(const Product& product, const Tensor& operand, const Tensor& scales)
   product.gpu.launch(product.kernel("matmul", tiling.warps * target.warp_size)
                          .matrix_unit(target.has_matrix_unit(dtype))
                          .shared_memory(tiling.shared_bytes())
-                         .blocks_per_core(tune("mb", 2))
+                         .blocks_per_core(2)
                          .type("Weight", dtype)
                          .constant("kStride", product.weight.stride())
                          .flag("kScale", static_cast<bool>(scales))
@@ -140,9 +132,8 @@ void blas(Workspace& workspace, const Product& product, const Tensor& operand, c
   // Rounding the bare product to bfloat16 is harmless where the result is rounded so anyway.
   const DType bare_dtype = writes_out && out.dtype() == DType::kBFloat16 ? out.dtype() : DType::kFloat32;
   const int64_t tokens = out.size(0);
-  const int64_t slab = std::min(tokens, std::max<int64_t>(1, (int64_t{tune("slab", kSlabBytes >> 20)} << 20) /
-                                                                 size_of(bare_dtype) / weight.rows() / 512) *
-                                            512);
+  const int64_t slab =
+      std::min(tokens, std::max<int64_t>(1, kSlabBytes / size_of(bare_dtype) / weight.rows() / 512) * 512);
   const Tensor bare = workspace.take(bare_dtype, {slab, weight.rows()});
   const int run = run_length(weight.outputs(), static_cast<int>(kVectorBytes / size_of(bare_dtype)), {});
   const Kernel finish = product.kernel("linear_finish", kBlockThreads)

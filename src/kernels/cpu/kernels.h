@@ -100,6 +100,7 @@ struct Peak {
 Peak argmax(Isa isa, const float* x, int64_t count);
 
 // Reads `bytes` (64-byte aligned, a multiple of 64) as fast as the pool can, to measure the memory's bandwidth.
-void read_memory(const Runner& runner, const void* data, int64_t bytes);
+// Each thread reads `streams` places at once.
+void read_memory(const Runner& runner, const void* data, int64_t bytes, int streams);
 
 }  // namespace anywarp::cpu

@@ -82,7 +82,8 @@ struct Primitives {
   void (*scale)(float* out, const float* x, float scale, const float* gain, int64_t count);
   void (*rotate)(float* out, const float* x, const float* angles, int head_dim);
   int64_t (*argmax)(const float* x, int64_t count, bool* finite);
-  uint32_t (*read)(const std::byte* data, int64_t bytes);  // returns a checksum, so that the reads are made
+  uint32_t (*read)(const std::byte* data, int64_t bytes,
+                   int streams);  // returns a checksum, so that the reads are made
 };
 
 const Primitives& primitives_of(Isa isa);

@@ -37,12 +37,12 @@ Peak argmax(Isa isa, const float* x, int64_t count) {
   return peak;
 }
 
-void read_memory(const Runner& runner, const void* data, int64_t bytes) {
-  constexpr int64_t kTaskBytes = 2 << 20;
+void read_memory(const Runner& runner, const void* data, int64_t bytes, int streams) {
+  constexpr int64_t kTaskBytes = 6'000'128;  // streams a power of two apart would fight over banks and cache sets
   const Primitives& primitives = primitives_of(runner.isa);
   runner.pool.run(ceil_div(bytes, kTaskBytes), [&](int64_t task, int /*thread*/) {
     const int64_t offset = task * kTaskBytes;
-    primitives.read(static_cast<const std::byte*>(data) + offset, std::min(kTaskBytes, bytes - offset));
+    primitives.read(static_cast<const std::byte*>(data) + offset, std::min(kTaskBytes, bytes - offset), streams);
   });
 }
 

@@ -128,8 +128,10 @@ TEST_P(CpuRows, TheBandwidthProbeReadsEveryWord) {
     std::vector<uint32_t> words(lines * kLineFloats);
     uint32_t checksum = 0;
     for (uint32_t& word : words) checksum ^= word = generator_();
-    EXPECT_EQ(primitives_of(isa()).read(reinterpret_cast<const std::byte*>(words.data()), lines * kLineBytes),
-              checksum);
+    for (const int streams : {1, 2, 4})
+      EXPECT_EQ(
+          primitives_of(isa()).read(reinterpret_cast<const std::byte*>(words.data()), lines * kLineBytes, streams),
+          checksum);
   }
 }
 

@@ -89,20 +89,19 @@ inline int64_t argmax(const float* x, int64_t count, bool* finite) {
   return 0;
 }
 
-// Two prefetched streams, as in a product.
-inline uint32_t read(const std::byte* data, int64_t bytes) {
-  const int64_t half = bytes / kLineBytes / 2 * kLineBytes;
+// Prefetched streams side by side, as in a product.
+inline uint32_t read(const std::byte* data, int64_t bytes, int streams) {
+  const int64_t length = bytes / kLineBytes / streams * kLineBytes;
   Words checksum{};
   const auto read_line = [&](const std::byte* line) {
     prefetch(line + kNearPrefetchBytes);
     ANYWARP_UNROLL
     for (size_t i = 0; i < kLineBytes; i += sizeof(Words)) checksum ^= load<Words>(line + i);
   };
-  for (int64_t i = 0; i < half; i += kLineBytes) {
-    read_line(data + i);
-    read_line(data + half + i);
+  for (int64_t i = 0; i < length; i += kLineBytes) {
+    for (int stream = 0; stream < streams; ++stream) read_line(data + stream * length + i);
   }
-  if (2 * half < bytes) read_line(data + 2 * half);
+  for (int64_t i = streams * length; i < bytes; i += kLineBytes) read_line(data + i);
   uint32_t folded = 0;
   for (int lane = 0; lane < kLanes; ++lane) folded ^= checksum[lane];
   return folded;
