@@ -29,8 +29,6 @@ class Assembler {
       if (line.starts_with("#include \"")) {
         add_file(quoted_part(line));
         text_ += format("#line {} \"{}\"", number + 1, path);
-      } else if (line.starts_with("#pragma replaces")) {
-        added_.emplace(quoted_part(line));
       } else if (line != "#pragma once") {
         text_ += line;
       }

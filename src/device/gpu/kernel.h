@@ -40,7 +40,7 @@ class Kernel {
   std::string key() const;
 
   // The whole text, with no includes left: some compilers take neither headers nor -D options.
-  // A simulator's `preamble` comes first, and stands in for the sources named in it by "#pragma replaces".
+  // `preamble` comes before the dialect and the prelude.
   std::string source(const Target& target, std::string_view preamble = {}) const;
 
  private:
