@@ -8,3 +8,8 @@ target_compile_options(anywarp_tests PRIVATE -O1)
 target_link_libraries(anywarp_tests PRIVATE anywarp anywarp_core anywarp_cpu_emulated GTest::gmock GTest::gtest_main)
 
 add_test(NAME anywarp_tests COMMAND anywarp_tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+# Only the Python tests load them, and Python cannot load a sanitized library.
+if(NOT ANYWARP_SANITIZE)
+  add_subdirectory(../stand_ins ${PROJECT_BINARY_DIR}/tests/stand_ins)
+endif()
