@@ -73,10 +73,11 @@ typedef struct aw_model_options {
   int32_t random_weights;       /* nonzero: read only the config, which may then be a lone file of any name */
   aw_progress_callback progress;
   void* progress_data;
+  const char* quantize; /* NULL, or a mix to quantise to at load: "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0" */
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT \
-  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL }
+  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder"}. If `config_only` is nonzero,
  * `path` may be a lone config, so that a model can be refused before its weights are downloaded. */

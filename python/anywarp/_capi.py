@@ -37,6 +37,7 @@ class ModelOptions(_Sized):
         ("random_weights", c_int32),
         ("progress", ProgressCallback),
         ("progress_data", c_void_p),
+        ("quantize", c_char_p),
     )
 
 

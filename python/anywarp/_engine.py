@@ -31,9 +31,9 @@ def _array(tokens: Sequence[int]) -> "ctypes.Array[c_int32]":
     return (c_int32 * len(tokens))(*tokens)
 
 
-def _name(option: str, value: object) -> bytes:
+def _name(option: str, value: object, example: str = "auto") -> bytes:
     if not isinstance(value, str) or not value.isprintable():
-        raise InvalidArgumentError(f"{option} must be a name such as 'auto', not {value!r}.")
+        raise InvalidArgumentError(f"{option} must be a name such as {example!r}, not {value!r}.")
     return value.encode()
 
 
@@ -133,6 +133,7 @@ def model_options(
     max_model_len: int | None = None,
     max_num_seqs: int | None = None,
     gpu_memory_utilization: float | None = None,
+    quantize: str | None = None,
 ) -> _capi.ModelOptions:
     options = _capi.ModelOptions(device=_name("device", device), dtype=_name("dtype", dtype))
     for name, count in (("threads", threads), ("max_model_len", max_model_len), ("max_num_seqs", max_num_seqs)):
@@ -140,6 +141,8 @@ def model_options(
             setattr(options, name, settings.integer(name, count, 1))
     if gpu_memory_utilization is not None:
         options.gpu_memory_utilization = settings.positive("gpu_memory_utilization", gpu_memory_utilization, 1)
+    if quantize is not None:
+        options.quantize = _name("quantize", quantize, "Q4_K_M")
     return options
 
 

@@ -44,11 +44,12 @@ class LLM:
         max_model_len: int | None = None,
         max_num_seqs: int | None = None,
         gpu_memory_utilization: float | None = None,
+        quantize: str | None = None,
         hub: str = "huggingface",
         tokenizer: Tokenizer | None = None,
         progress: Progress | None = None,
     ) -> None:
-        options = model_options(device, dtype, threads, max_model_len, max_num_seqs, gpu_memory_utilization)
+        options = model_options(device, dtype, threads, max_model_len, max_num_seqs, gpu_memory_utilization, quantize)
         path = resolve(model, hub)
         self._folder = check_model(path)
         self._tokenizer = tokenizer or Tokenizer.find(self._folder)  # first, so that its faults show before the load

@@ -46,7 +46,6 @@ std::span<T> given_array(T* data, size_t count, std::string_view name) {
   return {count == 0 ? data : given(data, name), count};
 }
 
-// No struct has grown yet. When one does, its older sizes are accepted here, and the rest keeps its defaults.
 template <class Struct>
 const Struct& sized(const Struct* passed, std::string_view name) {
   require(given(passed, name)->struct_size == sizeof(Struct),
@@ -69,7 +68,12 @@ Weights::Progress progress_from(aw_progress_callback callback, void* data) {
 
 LoadOptions load_options_from(const aw_model_options* passed) {
   if (passed == nullptr) return {};
-  const aw_model_options& options = sized(passed, "options");
+  aw_model_options options = AW_MODEL_OPTIONS_INIT;
+  if (constexpr size_t kOlderSize = offsetof(aw_model_options, quantize); passed->struct_size == kOlderSize) {
+    std::memcpy(&options, passed, kOlderSize);
+  } else {
+    options = sized(passed, "options");
+  }
   return {.device = options.device ? options.device : "auto",
           .dtype = options.dtype ? options.dtype : "auto",
           .threads = options.threads,
@@ -77,6 +81,7 @@ LoadOptions load_options_from(const aw_model_options* passed) {
           .max_num_seqs = options.max_num_seqs,
           .gpu_memory_utilization = options.gpu_memory_utilization,
           .random_weights = options.random_weights != 0,
+          .quantize = options.quantize ? std::optional<std::string>(options.quantize) : std::nullopt,
           .progress = progress_from(options.progress, options.progress_data)};
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/log.h"
 #include "engine/memory_plan.h"
+#include "formats/quantize/quantizing_checkpoint.h"
 
 namespace anywarp {
 namespace {
@@ -21,6 +22,7 @@ void check_options(const LoadOptions& options) {
           options.max_num_seqs, kMaxSequences);
   require(options.gpu_memory_utilization >= 0 && options.gpu_memory_utilization <= 1,
           "gpu_memory_utilization is {}. Use a share above 0 and at most 1.", options.gpu_memory_utilization);
+  if (options.quantize) find_mix(*options.quantize);
 }
 
 std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptions& options) {
@@ -30,7 +32,8 @@ std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptio
   require(options.max_model_len >= 0 && options.max_model_len <= longest,
           "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.", options.max_model_len,
           longest, longest);
-  return checkpoint;
+  if (!options.quantize) return checkpoint;
+  return std::make_unique<QuantizingCheckpoint>(std::move(checkpoint), find_mix(*options.quantize));
 }
 
 std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_weights) {

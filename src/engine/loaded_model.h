@@ -14,6 +14,7 @@ struct LoadOptions {
   int max_num_seqs = 0;
   float gpu_memory_utilization = 0;
   bool random_weights = false;
+  std::optional<std::string> quantize;
   Weights::Progress progress = [](int64_t, int64_t) {};
 };
 
@@ -41,7 +42,7 @@ std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_we
 
 void check_options(const LoadOptions& options);
 
-// find_checkpoint(), once the options are known to be sound and to suit the model.
+// find_checkpoint(), once the options are known to be sound and to suit the model. It quantises if they ask.
 std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptions& options);
 
 // What one step may hold on a device of that kind.

@@ -8,7 +8,7 @@ from typer import Option
 from .._engine import model_options, precompile
 from ..hub import resolve
 from . import console
-from .flags import Dtype, DtypeFlag, Hub, HubFlag, JsonFlag, ModelArgument
+from .flags import Dtype, DtypeFlag, Hub, HubFlag, JsonFlag, ModelArgument, QuantizeFlag
 
 
 def compile(
@@ -16,13 +16,15 @@ def compile(
     *,
     arch: Annotated[str, Option("--arch", metavar="ARCH", help="Such as sm_90, gfx942, hygon:gfx906 or xcore1000.")],
     dtype: DtypeFlag = Dtype.auto,
+    quantize: QuantizeFlag = None,
     hub: HubFlag = Hub.huggingface,
     as_json: JsonFlag = False,
 ) -> None:
     """Compile a model's kernels into the cache. Needs only its config and the vendor's compiler, and no card."""
+    options = model_options("auto", dtype.value, quantize=quantize.value if quantize else None)
     path = resolve(model, hub.value, config_only=True)
     with console.progress_bar("Compiling") as progress:
-        result = precompile(path, arch, model_options("auto", dtype.value), progress)
+        result = precompile(path, arch, options, progress)
     if as_json:
         print(json.dumps(result), flush=True)
         return

@@ -26,12 +26,21 @@ class Dtype(enum.Enum):
     bfloat16 = "bfloat16"
 
 
+class Mix(enum.Enum):
+    Q8_0 = "Q8_0"
+    Q6_K = "Q6_K"
+    Q5_K_M = "Q5_K_M"
+    Q4_K_M = "Q4_K_M"
+    Q4_0 = "Q4_0"
+
+
 class Hub(enum.Enum):
     huggingface = "huggingface"
     modelscope = "modelscope"
 
 
 DtypeFlag = Annotated[Dtype, Option(help="The type of the weights; auto keeps the checkpoint's.")]
+QuantizeFlag = Annotated[Mix | None, Option(case_sensitive=False, help="Quantise the weights as they load.")]
 HubFlag = Annotated[Hub, Option(help="Where a hub name is downloaded from.")]
 ThreadsFlag = Annotated[int | None, Option(help="CPU threads. Default: the cores that we may use.")]
 
@@ -53,6 +62,7 @@ class EngineFlags:
     max_model_len: Annotated[int | None, Option(help="Tokens of context: prompt plus answer.")] = None
     max_num_seqs: Annotated[int | None, Option(help="Requests that can run at once.")] = None
     gpu_memory_utilization: Annotated[float | None, Option(help="The share of the card to use. Default: 0.9.")] = None
+    quantize: QuantizeFlag = None
     hub: HubFlag = Hub.huggingface
 
     def __post_init__(self) -> None:
@@ -60,7 +70,7 @@ class EngineFlags:
 
     def keywords(self, **defaults: int) -> dict[str, Any]:
         """For `model_options` and `LLM`. `defaults` stand in for flags that were not given."""
-        given = {name: value for name, value in vars(self).items() if name != "hub"} | {"dtype": self.dtype.value}
+        given = {name: getattr(value, "value", value) for name, value in vars(self).items() if name != "hub"}
         return given | {name: value for name, value in defaults.items() if given[name] is None}
 
 

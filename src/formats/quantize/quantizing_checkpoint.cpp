@@ -1,0 +1,75 @@
+#include "formats/quantize/quantizing_checkpoint.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/math.h"
+#include "formats/quantize/search.h"
+#include "kernels/cpu/kernels.h"
+
+namespace anywarp {
+namespace {
+
+constexpr const char* kEmbeddingName = "model.embed_tokens.weight";
+constexpr const char* kOutputName = "lm_head.weight";
+
+// `values` start at row `first`, and come in whole chunks.
+void refuse_unquantizable(const StoredTensor& tensor, int64_t first, const std::vector<float>& values) {
+  const auto unfit = [](float value) { return !(std::fabs(value) <= kLargestQuantizable); };
+  for (size_t chunk = 0; chunk < values.size(); chunk += kQuantChunk) {
+    const float* const x = &values[chunk];
+    int count = 0;  // a loop without an exit can be vectorised
+    for (int i = 0; i < kQuantChunk; ++i) count += static_cast<int>(unfit(x[i]));
+    if (count == 0) continue;
+    const float value = *std::find_if(x, x + kQuantChunk, unfit);
+    throw Error(Status::kNumeric, "Tensor {} holds {} in row {}, which cannot be quantised. {}", tensor.name, value,
+                first + chunk / tensor.shape[1],
+                std::isfinite(value) ? "Run this model without quantising it." : "Download the model again.");
+  }
+}
+
+}  // namespace
+
+bool QuantizingCheckpoint::tied() const {
+  return config().tie_word_embeddings && !(has(kEmbeddingName) && has(kOutputName));
+}
+
+StoredTensor QuantizingCheckpoint::expect(const std::string& name, const std::vector<int64_t>& shape) {
+  StoredTensor tensor = source_->expect(name, shape);
+  if (tensor.quant)
+    throw Error(Status::kUnsupported,
+                "The model is quantised already: tensor {} is {}. Quantising it again, to {}, would add to its error. "
+                "Run it as it is, or start from its bfloat16 or float16 version.",
+                name, tensor.quant->name, mix_.name);
+  if (shape.size() == 2) {
+    const bool is_output = name == kOutputName || (name == kEmbeddingName && tied());
+    tensor.quant = type_in(mix_, name, shape[1], config().num_layers, is_output);
+  }
+  return expected_.emplace_back(std::move(tensor));
+}
+
+void QuantizingCheckpoint::read(const StoredTensor& tensor, int64_t first, int64_t count, void* out,
+                                DType dtype) const {
+  if (!tensor.quant) return source_->read(tensor, first, count, out, dtype);
+  const int64_t cols = tensor.shape[1];
+  QuantRows rows;
+  read_quantized(tensor, first / cols, ceil_div(first + count, cols) - first / cols, rows);
+  std::vector<float> values(rows.codes.size());
+  dequantize(rows, values.data());
+  cpu::narrow(isa_, out, dtype, values.data() + first % cols, count);
+}
+
+void QuantizingCheckpoint::read_quantized(const StoredTensor& tensor, int64_t first, int64_t count,
+                                          QuantRows& out) const {
+  if (!tensor.quant) return source_->read_quantized(tensor, first, count, out);
+  const int64_t cols = tensor.shape[1];
+  StoredTensor original = tensor;
+  original.quant.reset();
+  std::vector<float> values(count * cols);
+  source_->read(original, first * cols, count * cols, values.data(), DType::kFloat32);
+  refuse_unquantizable(tensor, first, values);
+  out.reshape(*tensor.quant, count, cols);
+  quantize(isa_, values.data(), out);
+}
+
+}  // namespace anywarp
