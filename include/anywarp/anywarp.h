@@ -79,11 +79,16 @@ typedef struct aw_model_options {
 #define AW_MODEL_OPTIONS_INIT \
   { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL }
 
-/* Checks a model's files without loading it, and returns {"architecture", "folder"}. If `config_only` is nonzero,
- * `path` may be a lone config, so that a model can be refused before its weights are downloaded. */
+/* Checks a model's files without loading it, and returns {"architecture", "folder", "file"}. "file" is a GGUF model's
+ * first part, and null for any other model. If `config_only` is nonzero, `path` may be a lone config, so that a model
+ * can be refused before its weights are downloaded. */
 AW_API aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** json);
 
-/* `path` is a Hugging Face folder, or a file in one. `options` may be NULL. */
+/* A GGUF model's keys under "tokenizer." and "general.", as one flat JSON object with arrays whole. Invalid UTF-8
+ * becomes U+FFFD. For any other model the object is empty. */
+AW_API aw_status aw_model_metadata_json(const char* path, char** json);
+
+/* `path` is a Hugging Face folder, a file in one, a GGUF file or its folder. `options` may be NULL. */
 AW_API aw_status aw_model_open(const char* path, const aw_model_options* options, aw_model** model);
 
 /* Unfinished requests fail with AW_CANCELLED; their handles stay valid until freed. No other call on `model` itself
@@ -91,9 +96,9 @@ AW_API aw_status aw_model_open(const char* path, const aw_model_options* options
 AW_API void aw_model_close(aw_model* model);
 
 /* What was loaded and where, as JSON:
- *   {"architecture", "folder", "device", "device_name", "device_reason", "dtype", "vocab_size", "max_model_len",
- *    "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens", "scratch_bytes",
- *    "kernels_compiled", "kernels_cached", "load_s"}
+ *   {"architecture", "folder", "file", "device", "device_name", "device_reason", "dtype", "vocab_size",
+ *    "max_model_len", "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens",
+ *    "scratch_bytes", "kernels_compiled", "kernels_cached", "load_s"}
  */
 AW_API aw_status aw_model_info_json(const aw_model* model, char** json);
 

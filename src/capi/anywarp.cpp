@@ -129,6 +129,13 @@ aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** js
       [&] { return_string(json, checkpoint_json(*find_checkpoint(given(path, "path"), config_only != 0))); });
 }
 
+aw_status aw_model_metadata_json(const char* path, char** json) {
+  return guarded([&] {
+    const std::string metadata = find_checkpoint(given(path, "path"), /*random_weights=*/false)->metadata_json();
+    return_string(json, metadata.empty() ? "{}" : metadata);
+  });
+}
+
 aw_status aw_model_open(const char* path, const aw_model_options* options, aw_model** model) {
   return guarded([&] {
     *given(model, "model") = nullptr;

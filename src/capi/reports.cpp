@@ -90,19 +90,21 @@ std::string devices_json() {
   for (const Card& card : inventory.cards) json["devices"].push_back(card_json(card));
   for (const AbsentVendor& absent : inventory.absent)
     json["absent"].push_back({{"vendor", absent.vendor}, {"reason", absent.reason}});
-  for (const sim::Profile& profile : sim::profiles())
-    json["simulators"].push_back("sim:" + profile.architecture);
+  for (const sim::Profile& profile : sim::profiles()) json["simulators"].push_back("sim:" + profile.architecture);
   return dump(json);
 }
 
 std::string checkpoint_json(const Checkpoint& checkpoint) {
-  return dump({{"architecture", checkpoint.config().model_type}, {"folder", checkpoint.folder().string()}});
+  return dump({{"architecture", checkpoint.config().model_type},
+               {"folder", checkpoint.folder().string()},
+               {"file", text_or_null(checkpoint.file())}});
 }
 
 std::string model_json(const LoadedModel& model) {
   const auto* gpu = dynamic_cast<const GpuDevice*>(&model.device());
   return dump({{"architecture", model.config().model_type},
                {"folder", model.checkpoint->folder().string()},
+               {"file", text_or_null(model.checkpoint->file())},
                {"device", model.device().id()},
                {"device_name", model.device().name()},
                {"device_reason", model.opened.reason},

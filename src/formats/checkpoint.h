@@ -30,7 +30,8 @@ class Checkpoint {
   virtual const ModelConfig& config() const = 0;
   virtual const fs::path& folder() const = 0;
 
-  // The type that most of the weights are stored in.
+  // The type for the cache and for dense matrices: the one that most unquantised weights are stored in, or bfloat16
+  // for a quantised GGUF.
   virtual DType dtype() const = 0;
 
   // Whether an optional tensor is stored. Random weights have none.
@@ -43,7 +44,7 @@ class Checkpoint {
   virtual void check_all_used() const = 0;
 
   // Copies `count` elements from element `first` on, as `dtype`. Safe from many threads; holds no memory afterwards.
-  // Throws if a value is too large for `dtype`.
+  // Throws if a value is too large for `dtype`. A quantised tensor comes dequantised, its columns in their true order.
   virtual void read(const StoredTensor& tensor, int64_t first, int64_t count, void* out, DType dtype) const = 0;
 
   // Reshapes `out` and fills it with rows [first, first + count) of a tensor that has `quant`. Safe from many threads.
@@ -51,13 +52,19 @@ class Checkpoint {
                               QuantRows& /*out*/) const {
     throw Error(Status::kInternal, "The tensor {} is not quantised.", tensor.name);
   }
+
+  // Both are empty unless the model is a GGUF: its first part, and a JSON object of its keys under "tokenizer." and
+  // "general.".
+  virtual fs::path file() const { return {}; }
+  virtual std::string metadata_json() const { return {}; }
 };
 
-// `path` is a Hugging Face folder or a file in one. Everything cheap is checked here, before any weight is read.
-// A model type outside `model_types` is refused before its other settings are looked at.
+// `path` is a Hugging Face folder, a file in one, a GGUF file or its folder. Everything cheap is checked here, before
+// any weight is read. A model type outside `model_types` is refused before its other settings are looked at.
 std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& path, std::span<const std::string> model_types);
 
 // Seeded random weights of a sane scale for the config at `path`: a folder, or a lone file of any name.
+// A GGUF opens as it is, so that each tensor keeps its type.
 std::unique_ptr<Checkpoint> random_checkpoint(const fs::path& path, std::span<const std::string> model_types);
 
 }  // namespace anywarp

@@ -12,11 +12,6 @@ namespace {
 
 constexpr int64_t kMaxConfigBytes = 4 << 20;
 
-// Far above any real model, and low enough that a fused width fits an int and the bytes of all weights an int64_t.
-constexpr int kMaxVocabulary = 1 << 24;
-constexpr int kMaxWidth = 1 << 20;
-constexpr int kMaxCount = 1 << 12;  // of layers, and of heads
-
 // What a family's class in transformers assumes for absent keys. Zero means "follows from the other sizes".
 struct Family {
   std::string_view model_type;

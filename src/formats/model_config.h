@@ -13,6 +13,11 @@ namespace anywarp {
 // No config claims a longer context than this, so sums of positions fit an int.
 constexpr int kMaxPositions = 1 << 30;
 
+// Far above any real model, and low enough that a fused width fits an int and the bytes of all weights an int64_t.
+constexpr int kMaxVocabulary = 1 << 24;
+constexpr int kMaxWidth = 1 << 20;
+constexpr int kMaxCount = 1 << 12;  // of layers, and of heads
+
 struct RotaryConfig {
   std::vector<float> inverse_frequencies;  // [head_dim / 2], radians per position, scaling applied
   float magnitude = 1;                     // multiplies both cosine and sine (YaRN's attention factor)

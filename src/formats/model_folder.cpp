@@ -1,6 +1,7 @@
 #include "formats/model_folder.h"
 
 #include <algorithm>
+#include <fstream>
 #include <set>
 
 #include "core/error.h"
@@ -14,6 +15,7 @@ using Names = std::set<std::string>;
 constexpr int64_t kMaxIndexBytes = 64 << 20;
 constexpr int kSearchDepth = 2;  // reaches org/name, and snapshots/revision
 constexpr std::string_view kWeights = ".safetensors";
+constexpr std::string_view kGguf = ".gguf";
 constexpr std::string_view kIndex = ".safetensors.index.json";
 
 fs::file_status status_of(const fs::path& path) {
@@ -39,9 +41,6 @@ std::string list_some(const Names& names) {
 // Names what a user has in place of safetensors weights, if we know it.
 void refuse_other_format(const fs::path& file) {
   const std::string name = file.filename().string();
-  if (name.ends_with(".gguf"))
-    throw Error(Status::kUnsupported, "{} is a GGUF file, which is not supported. Use the model's safetensors version.",
-                file.string());
   if ((name.starts_with("pytorch_model") && name.ends_with(".bin")) || name.ends_with(".pth"))
     throw Error(Status::kUnsupported,
                 "{} is a PyTorch pickle, which is not supported. Use the model's safetensors version, or make one "
@@ -52,16 +51,64 @@ void refuse_other_format(const fs::path& file) {
                 file.string());
 }
 
-void collect_models(const fs::path& folder, int depth, Names& models) {
-  if (fs::exists(status_of(folder / "config.json"))) {
-    models.insert(folder.string());
-  } else if (fs::is_regular_file(status_of(folder / "refs/main"))) {
+// NAME-00002-of-00003`suffix` has two siblings. Any other file stands alone.
+Names shards_by_name(const std::string& name, std::string_view suffix) {
+  const std::string pattern = format("-#####-of-#####{}", suffix);
+  const auto fits = [](char wanted, char c) { return wanted == '#' ? c >= '0' && c <= '9' : c == wanted; };
+  if (name.size() < pattern.size() || !std::equal(pattern.rbegin(), pattern.rend(), name.rbegin(), fits)) return {name};
+  const size_t stem = name.size() - pattern.size();
+  const int count = std::stoi(name.substr(stem + pattern.rfind('-') + 1));
+  Names shards{name};
+  for (int shard = 1; shard <= count; ++shard)
+    shards.insert(std::string(name).replace(stem + 1, 5, std::to_string(100000 + shard), 1));
+  return shards;
+}
+
+std::vector<fs::path> all_present(const fs::path& folder, const Names& names) {
+  std::vector<fs::path> files;
+  Names missing;
+  for (const std::string& name : names) {
+    files.push_back(folder / name);
+    if (status_of(files.back()).type() == fs::file_type::not_found) missing.insert(name);
+  }
+  if (!missing.empty())
+    throw Error(Status::kBadModel, "{} lacks {} of its {} weight files: {}. Download the model again.",
+                folder.empty() ? "This folder" : folder.string(), missing.size(), files.size(), list_some(missing));
+  return files;
+}
+
+// One file of each model. Vision projectors and importance matrices are GGUF files too, but no models.
+void collect_ggufs(const fs::path& folder, const Names& names, Names& models) {
+  Names covered;
+  for (const std::string& name : names) {
+    const bool companion = name.find("mmproj") != std::string::npos || name.starts_with("imatrix");
+    if (!name.ends_with(kGguf) || companion || covered.contains(name) || fs::is_directory(status_of(folder / name)))
+      continue;
+    models.insert((folder / name).string());
+    covered.merge(shards_by_name(name, kGguf));
+  }
+}
+
+Names collect_models(const fs::path& folder, int depth) {
+  const bool has_config = fs::exists(status_of(folder / "config.json"));
+  if (!has_config && fs::is_regular_file(status_of(folder / "refs/main"))) {
     const std::vector<std::string> revision = split(read_file(folder / "refs/main").value_or(""), '\n');
     const fs::path current = folder / "snapshots" / (revision.empty() ? "" : revision[0]);
-    if (depth >= 0) collect_models(fs::exists(status_of(current)) ? current : current.parent_path(), depth - 1, models);
-  } else if (depth > 0) {
-    for (const std::string& name : names_in(folder)) collect_models(folder / name, depth - 1, models);
+    if (depth < 0) return {};
+    return collect_models(fs::exists(status_of(current)) ? current : current.parent_path(), depth - 1);
   }
+  const Names names = names_in(folder);
+  const auto is_weights = [](const std::string& name) { return name.ends_with(kWeights) || name.ends_with(kIndex); };
+  if (has_config && std::ranges::any_of(names, is_weights)) return {folder.string()};
+
+  Names models;
+  collect_ggufs(folder, names, models);
+  if (depth > 0)
+    for (const std::string& name : names) models.merge(collect_models(folder / name, depth - 1));
+  if (!has_config) return models;
+  // Repositories of GGUF files often keep a config.json.
+  std::erase_if(models, [](const std::string& model) { return !model.ends_with(kGguf); });
+  return models.empty() ? Names{folder.string()} : models;
 }
 
 Names shards_in_index(const fs::path& index) {
@@ -77,27 +124,13 @@ Names shards_in_index(const fs::path& index) {
   return shards;
 }
 
-// NAME-00002-of-00003.safetensors has two siblings. Any other file stands alone.
-Names shards_by_name(const std::string& name) {
-  constexpr std::string_view kPattern = "-#####-of-#####.safetensors";
-  const auto fits = [](char wanted, char c) { return wanted == '#' ? c >= '0' && c <= '9' : c == wanted; };
-  if (name.size() < kPattern.size() || !std::equal(kPattern.rbegin(), kPattern.rend(), name.rbegin(), fits))
-    return {name};
-  const size_t stem = name.size() - kPattern.size();
-  const int count = std::stoi(name.substr(stem + kPattern.rfind('-') + 1));
-  Names shards{name};
-  for (int shard = 1; shard <= count; ++shard)
-    shards.insert(std::string(name).replace(stem + 1, 5, std::to_string(100000 + shard), 1));
-  return shards;
-}
-
 // `name` is an index or a weights file.
 Names shards_of(const fs::path& folder, const std::string& name) {
   if (name.ends_with(kIndex)) return shards_in_index(folder / name);
   if (const fs::path index = folder / "model.safetensors.index.json";
       name != "model.safetensors" && fs::exists(status_of(index)))
     if (Names shards = shards_in_index(index); shards.contains(name)) return shards;
-  return shards_by_name(name);
+  return shards_by_name(name, kWeights);
 }
 
 // The index or weights file that stands for the folder. The names that transformers looks for win over stray files.
@@ -125,41 +158,46 @@ std::string choose_weights(const fs::path& folder) {
 
 }  // namespace
 
-fs::path find_model_folder(const fs::path& path) {
+bool is_gguf(const fs::path& path) {
+  const fs::file_status status = status_of(path);
+  if (path.extension() == kGguf) return !fs::is_directory(status);
+  std::string start(4, '\0');
+  return fs::is_regular_file(status) && std::ifstream(path).read(start.data(), std::ssize(start)) && start == "GGUF";
+}
+
+fs::path find_model(const fs::path& path) {
   std::error_code failure;
   const fs::file_status status = fs::status(path, failure);
   if (failure)
-    throw Error(Status::kBadModel, "Cannot open {}: {}. Give the path of a model's folder.", path.string(),
+    throw Error(Status::kBadModel, "Cannot open {}: {}. Give the path of a model's folder or GGUF file.", path.string(),
                 failure.message());
+  if (is_gguf(path)) return path;
   const bool is_file = !fs::is_directory(status);
   if (is_file) refuse_other_format(path);
   const fs::path folder = !is_file ? path : path.has_parent_path() ? path.parent_path() : ".";
 
-  Names models;
-  collect_models(folder, is_file ? 0 : kSearchDepth, models);
+  // A stray file stands for the Hugging Face model around it, never for a GGUF that happens to lie beside it.
+  if (is_file && fs::exists(status_of(folder / "config.json"))) return folder;
+  const Names models = is_file ? Names{} : collect_models(folder, kSearchDepth);
   if (models.size() == 1) return *models.begin();
   if (!models.empty())
     throw Error(Status::kBadModel, "{} holds several models: {}. Give the path of one of them.", folder.string(),
                 list_some(models));
   if (!is_file)
     for (const std::string& name : names_in(folder)) refuse_other_format(folder / name);
-  throw Error(Status::kBadModel, "{} has no readable config.json. Give the folder of a complete Hugging Face model.",
+  throw Error(Status::kBadModel,
+              "{} has no readable config.json. Give the folder of a complete Hugging Face model, or a GGUF file.",
               folder.string());
+}
+
+std::vector<fs::path> find_gguf_parts(const fs::path& file) {
+  return all_present(file.parent_path(), shards_by_name(file.filename().string(), kGguf));
 }
 
 std::vector<fs::path> find_weight_files(const fs::path& folder, const fs::path& path) {
   const std::string given = fs::is_directory(status_of(path)) ? "" : path.filename().string();
   const bool names_weights = given.ends_with(kWeights) || given.ends_with(kIndex);
-  std::vector<fs::path> files;
-  Names missing;
-  for (const std::string& name : shards_of(folder, names_weights ? given : choose_weights(folder))) {
-    files.push_back(folder / name);
-    if (status_of(files.back()).type() == fs::file_type::not_found) missing.insert(name);
-  }
-  if (!missing.empty())
-    throw Error(Status::kBadModel, "{} lacks {} of its {} weight files: {}. Download the model again.", folder.string(),
-                missing.size(), files.size(), list_some(missing));
-  return files;
+  return all_present(folder, shards_of(folder, names_weights ? given : choose_weights(folder)));
 }
 
 }  // namespace anywarp

@@ -8,9 +8,15 @@
 
 namespace anywarp {
 
-// The folder with the config.json: `path`, the folder of the file `path`, the current snapshot of a hub cache's
-// models--org--name, or the only model below `path`.
-fs::path find_model_folder(const fs::path& path);
+// Whether `path` is a file that begins as a GGUF does, or is named as one.
+bool is_gguf(const fs::path& path);
+
+// A GGUF file, or a folder with a config.json: `path`, the folder of the file `path`, the current snapshot of a hub
+// cache's models--org--name, or the only model below `path`. In one folder, safetensors win over GGUF.
+fs::path find_model(const fs::path& path);
+
+// The files that the name NAME-00002-of-00003.gguf implies, in order and all present. Any other name stands alone.
+std::vector<fs::path> find_gguf_parts(const fs::path& file);
 
 // The safetensors files of the model in `folder`, all present. If `path` is a weights file or an index, it says which
 // set is meant.

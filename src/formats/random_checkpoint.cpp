@@ -13,11 +13,11 @@ namespace {
 
 constexpr int kLevels = 256;
 constexpr int kElementsPerHash = 8;
-using Levels = std::array<float, kLevels>;
+using LevelTable = std::array<float, kLevels>;
 
 // Quantiles of the logistic distribution, a bell like that of trained weights, with mean 0 and variance 1.
-Levels unit_levels() {
-  Levels levels{};
+LevelTable unit_levels() {
+  LevelTable levels{};
   float squares = 0;
   for (int i = 0; i < kLevels; ++i) {
     levels[i] = static_cast<float>(std::log((i + 0.5) / (kLevels - i - 0.5)));
@@ -73,8 +73,8 @@ class RandomCheckpoint final : public Checkpoint {
     const float mean = tensor.name.ends_with("norm.weight") ? 1 : 0;
     const float deviation = tensor.shape.size() > 1 ? 1 / std::sqrt(static_cast<float>(tensor.shape.back())) : 0.02F;
     // Through the stored type, so that a wider read gives the same values.
-    std::byte stored[sizeof(Levels)];
-    std::byte levels[sizeof(Levels)];
+    std::byte stored[sizeof(LevelTable)];
+    std::byte levels[sizeof(LevelTable)];
     for (int i = 0; i < kLevels; ++i) store_float(stored, tensor.dtype, i, mean + deviation * unit_levels_[i]);
     convert(levels, dtype, stored, tensor.dtype, kLevels);
 
@@ -86,15 +86,17 @@ class RandomCheckpoint final : public Checkpoint {
  private:
   fs::path folder_;
   ModelConfig config_;
-  Levels unit_levels_ = unit_levels();
+  LevelTable unit_levels_ = unit_levels();
 };
 
 }  // namespace
 
 std::unique_ptr<Checkpoint> random_checkpoint(const fs::path& path, std::span<const std::string> model_types) {
   std::error_code ignored;
-  const bool lone_config = fs::is_regular_file(path, ignored) && path.extension() != ".safetensors";
-  return std::make_unique<RandomCheckpoint>(lone_config ? path : find_model_folder(path) / "config.json", model_types);
+  const bool lone_file = fs::is_regular_file(path, ignored) && path.extension() != ".safetensors";
+  const fs::path model = lone_file ? path : find_model(path);
+  if (is_gguf(model)) return open_checkpoint(model, model_types);
+  return std::make_unique<RandomCheckpoint>(lone_file ? path : model / "config.json", model_types);
 }
 
 }  // namespace anywarp

@@ -1,14 +1,13 @@
-#include <algorithm>
-#include <cmath>
+#include "formats/safetensors_checkpoint.h"
+
 #include <deque>
 #include <map>
 
 #include "core/error.h"
-#include "formats/checkpoint.h"
 #include "formats/config_json.h"
+#include "formats/elements.h"
 #include "formats/model_folder.h"
 #include "formats/safetensors.h"
-#include "kernels/cpu/kernels.h"
 
 namespace anywarp {
 namespace {
@@ -19,19 +18,10 @@ bool is_derived(std::string_view name) {
          name.ends_with("rotary_emb.sin_cached") || name.ends_with(".position_ids");
 }
 
-// Throws if narrowing to 16 bits made a finite value infinite.
-void refuse_overflow(const StoredTensor& tensor, std::span<const float> values, const uint16_t* narrowed, DType dtype) {
-  const uint16_t infinity = dtype == DType::kFloat16 ? 0x7c00 : 0x7f80;
-  for (size_t i = 0; i < values.size(); ++i)
-    if ((narrowed[i] & 0x7fff) == infinity && std::isfinite(values[i]))
-      throw Error(Status::kNumeric, "Tensor {} holds {}, which is too large for {}. Use --dtype {}.", tensor.name,
-                  values[i], dtype, tensor.dtype);
-}
-
 class SafetensorsCheckpoint final : public Checkpoint {
  public:
-  SafetensorsCheckpoint(const fs::path& path, std::span<const std::string> model_types)
-      : folder_(find_model_folder(path)), config_(read_config_json(folder_ / "config.json", model_types)) {
+  SafetensorsCheckpoint(const fs::path& folder, const fs::path& path, std::span<const std::string> model_types)
+      : folder_(folder), config_(read_config_json(folder_ / "config.json", model_types)) {
     for (const fs::path& file : find_weight_files(folder_, path)) add(files_.emplace_back(file));
   }
 
@@ -42,8 +32,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
   DType dtype() const override {
     std::map<DType, int64_t> elements{{DType::kFloat32, 0}};
     for (const auto& [name, tensor] : tensors_) elements[tensor.dtype] += tensor.elements;
-    const auto fewer = [](const auto& a, const auto& b) { return a.second < b.second; };
-    return std::max_element(elements.begin(), elements.end(), fewer)->first;
+    return commonest(elements);
   }
 
   StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override {
@@ -68,27 +57,12 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
   void read(const StoredTensor& stored, int64_t first, int64_t count, void* out, DType dtype) const override {
-    const auto found = tensors_.find(stored.name);
-    require(found != tensors_.end() && first >= 0 && count >= 0 && count <= found->second.elements - first,
-            "Tensor {} has no {} elements from {} on.", stored.name, count, first);
-    const Tensor& tensor = found->second;
-    const int64_t width = size_of(tensor.dtype);
-    if (dtype == tensor.dtype) return tensor.file->read(tensor.offset + first * width, count * width, out);
-
-    for (int64_t done = 0; done < count; done += kPieceElements) {
-      const int64_t piece = std::min(kPieceElements, count - done);
-      float values[kPieceElements];
-      tensor.file->read(tensor.offset + (first + done) * width, piece * width, values);
-      cpu::widen(isa_, values, values, tensor.dtype, piece);
-      void* const to = static_cast<std::byte*>(out) + done * size_of(dtype);
-      cpu::narrow(isa_, to, dtype, values, piece);
-      if (dtype != DType::kFloat32)
-        refuse_overflow(stored, {values, values + piece}, static_cast<const uint16_t*>(to), dtype);
-    }
+    check_elements(stored, first, count);
+    const Tensor& tensor = tensors_.at(stored.name);
+    read_floats(stored, *tensor.file, tensor.offset + first * size_of(tensor.dtype), count, out, dtype);
   }
 
  private:
-  static constexpr int64_t kPieceElements = 8192;
   static constexpr std::string_view kMismatchRemedy = "Check that config.json and the weights belong to one model.";
 
   struct Tensor {
@@ -115,7 +89,6 @@ class SafetensorsCheckpoint final : public Checkpoint {
     }
   }
 
-  Isa isa_ = chosen_isa();
   fs::path folder_;
   ModelConfig config_;
   std::deque<InputFile> files_;
@@ -124,8 +97,9 @@ class SafetensorsCheckpoint final : public Checkpoint {
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& path, std::span<const std::string> model_types) {
-  return std::make_unique<SafetensorsCheckpoint>(path, model_types);
+std::unique_ptr<Checkpoint> open_safetensors(const fs::path& folder, const fs::path& path,
+                                             std::span<const std::string> model_types) {
+  return std::make_unique<SafetensorsCheckpoint>(folder, path, model_types);
 }
 
 }  // namespace anywarp

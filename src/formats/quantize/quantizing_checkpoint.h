@@ -13,6 +13,8 @@ class QuantizingCheckpoint final : public Checkpoint {
 
   const ModelConfig& config() const override { return source_->config(); }
   const fs::path& folder() const override { return source_->folder(); }
+  fs::path file() const override { return source_->file(); }
+  std::string metadata_json() const override { return source_->metadata_json(); }
   DType dtype() const override { return source_->dtype(); }
   bool has(const std::string& name) const override { return source_->has(name); }
   void check_all_used() const override { source_->check_all_used(); }

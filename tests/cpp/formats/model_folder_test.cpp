@@ -111,9 +111,6 @@ TEST_F(ModelFolder, FollowsAHubCache) {
 TEST_F(ModelFolder, SaysWhatIsThereInstead) {
   EXPECT_TRUE(refused("absent", "No such file"));
   EXPECT_TRUE(refused("", "no readable config.json"));
-  write("quantised/tiny-Q4_K_M.gguf", "GGUF");
-  EXPECT_TRUE(refused("quantised", "tiny-Q4_K_M.gguf is a GGUF file", Status::kUnsupported));
-  EXPECT_TRUE(refused("quantised/tiny-Q4_K_M.gguf", "is a GGUF file", Status::kUnsupported));
   write_config();
   EXPECT_TRUE(refused("", "no .safetensors file"));
   write("pytorch_model.bin", "");

@@ -1,0 +1,181 @@
+#include "formats/gguf/config.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "formats/rotary.h"
+#include "kernels/shared/batch.h"
+
+namespace anywarp::gguf {
+namespace {
+
+// These have the same name in GGUF as in config.json.
+constexpr std::string_view kArchitectures[] = {"llama", "qwen2", "qwen3"};
+
+// A file has room for one or two end tokens, and converters often drop the one that ends a turn.
+constexpr std::string_view kEndOfTurnTokens[] = {"<|im_end|>", "<|eot_id|>", "<|eom_id|>"};
+
+// The keys under an architecture's name.
+struct ModelKeys {
+  Json settings;
+  std::string architecture;
+
+  Json operator[](std::string_view key) const { return settings[format("{}.{}", architecture, key)]; }
+};
+
+std::string read_architecture(const Json& settings, std::span<const std::string> model_types) {
+  if (const Json kind = settings["general.type"]; kind && kind.string() != "model")
+    throw kind.unsupported("It is not a whole model. Give the model's own GGUF file.");
+  const Json architecture = settings["general.architecture"];
+  if (std::ranges::count(model_types, architecture.string()) == 0 ||
+      std::ranges::count(kArchitectures, architecture.string()) == 0)
+    throw architecture.unsupported(format("The supported model types are {}.", join(model_types)));
+  return architecture.string();
+}
+
+int size_in(const Json& size, int most) { return static_cast<int>(size.integer(1, most)); }
+
+int read_vocab_size(const Parts& parts) {
+  const Parts::Tensor* const embedding = parts.find("token_embd.weight");
+  if (embedding == nullptr || embedding->entry->shape[0] > kMaxVocabulary)
+    throw Error(Status::kBadModel, "{} lacks a tensor token_embd.weight of at most {} rows. Convert the model again.",
+                parts.path().string(), kMaxVocabulary);
+  return static_cast<int>(embedding->entry->shape[0]);
+}
+
+void read_sizes(const ModelKeys& keys, ModelConfig& model) {
+  model.hidden_size = size_in(keys["embedding_length"], kMaxWidth);
+  model.intermediate_size = size_in(keys["feed_forward_length"], kMaxWidth);
+  model.num_layers = size_in(keys["block_count"], kMaxCount);
+  model.num_heads = size_in(keys["attention.head_count"], kMaxCount);
+  model.max_positions = size_in(keys["context_length"], kMaxPositions);
+
+  const Json kv_heads = keys["attention.head_count_kv"];
+  model.num_kv_heads = kv_heads ? size_in(kv_heads, kMaxCount) : model.num_heads;
+  if (model.num_heads % model.num_kv_heads != 0)
+    throw kv_heads.invalid(format("a divisor of the head count ({})", model.num_heads));
+
+  const Json head_dim = keys["attention.key_length"];
+  model.head_dim = head_dim ? size_in(head_dim, kMaxWidth) : model.hidden_size / model.num_heads;
+  if (model.head_dim == 0 || model.head_dim % 2 != 0 || model.head_dim > kMaxHeadDim)
+    throw head_dim.unsupported(
+        format("That makes heads of size {}; even sizes from 2 to {} are supported.", model.head_dim, kMaxHeadDim));
+  for (const char* key : {"attention.value_length", "rope.dimension_count"})
+    if (keys[key].integer_or(model.head_dim, 0, kMaxWidth) != model.head_dim)
+      throw keys[key].unsupported(format("Only the size of a head, {}, is supported there.", model.head_dim));
+}
+
+void refuse_other_maths(const ModelKeys& keys, const ModelConfig& model) {
+  constexpr double kAny = std::numeric_limits<double>::max();
+  for (const char* key : {"expert_count", "embedding_scale", "residual_scale", "logit_scale", "attn_logit_softcapping",
+                          "final_logit_softcapping", "attention.scale", "attention.clamp_kqv",
+                          "attention.max_alibi_bias", "rope.scaling.alpha", "rope.scaling.yarn_log_multiplier"})
+    if (keys[key].number_or(0, -kAny, kAny) != 0) throw keys[key].unsupported("Models that set it are not supported.");
+  if (const Json sections = keys["rope.dimension_sections"])
+    throw sections.unsupported("Rotation in sections is not supported.");
+  if (const Json causal = keys["attention.causal"]; !causal.boolean_or(true))
+    throw causal.unsupported("Only causal attention is supported.");
+  const Json window = keys["attention.sliding_window"];
+  if (const int64_t width = window.integer_or(0, 0, kMaxPositions); width != 0 && width < model.max_positions)
+    throw window.unsupported("Sliding-window attention is not supported. Use a model with full attention.");
+}
+
+// The rotary keys, as config.json would have them.
+nlohmann::json rotary_parameters(const ModelKeys& keys) {
+  nlohmann::json parameters = {{"rope_theta", keys["rope.freq_base"].number_or(10000, 1.001, 1e30)}};
+  const Json type = keys["rope.scaling.type"];
+  const std::string name = type ? type.string() : "linear";
+  if (name != "none" && name != "linear" && name != "yarn")
+    throw type.unsupported("The supported rotary types are none, linear and yarn.");
+  const Json factor = keys[keys["rope.scaling.factor"] ? "rope.scaling.factor" : "rope.scale_linear"];
+  if (name == "none" || factor.number_or(0, 0, 1e6) == 0) return parameters;
+
+  parameters["rope_type"] = name;
+  parameters["factor"] = factor.number(1e-6, 1e6);
+  if (const Json original = keys["rope.scaling.original_context_length"])
+    parameters["original_max_position_embeddings"] = size_in(original, kMaxPositions);
+  if (const Json blend = keys["rope.scaling.yarn_ext_factor"]; blend.number_or(1, -1e6, 1e6) != 1)
+    throw blend.unsupported("Only 1 is supported there.");
+  for (const auto& [from, to] : {std::pair{"rope.scaling.yarn_attn_factor", "attention_factor"},
+                                 {"rope.scaling.yarn_beta_fast", "beta_fast"},
+                                 {"rope.scaling.yarn_beta_slow", "beta_slow"}})
+    if (const Json value = keys[from]) parameters[to] = value.number(1e-6, 1e6);
+  return parameters;
+}
+
+void divide_frequencies(const Parts::Tensor& tensor, RotaryConfig& rotary) {
+  const TensorEntry& entry = *tensor.entry;
+  std::vector<float> divisors(rotary.inverse_frequencies.size());
+  if (entry.type->name == "F32" && entry.shape == std::vector{std::ssize(divisors)})
+    tensor.file->read(entry.offset, entry.bytes, divisors.data());
+  if (!std::ranges::all_of(divisors, [](float divisor) { return divisor >= 1e-6F && std::isfinite(divisor); }))
+    throw Error(Status::kBadModel, "Tensor {} in {} must hold {} positive F32 values. Convert the model again.",
+                entry.name, tensor.file->name(), divisors.size());
+  for (size_t pair = 0; pair < divisors.size(); ++pair) rotary.inverse_frequencies[pair] /= divisors[pair];
+  rotary.description += format(", frequencies divided by up to {}", std::ranges::max(divisors));
+}
+
+void read_rotary(const Parts& parts, const ModelKeys& keys, ModelConfig& model) {
+  const nlohmann::json config = {{"rope_parameters", rotary_parameters(keys)}};
+  anywarp::read_rotary(Json::parse(config.dump(), parts.path().string()), model);
+  model.rotary.magnitude *= static_cast<float>(keys["rope.scaling.attn_factor"].number_or(1, 1e-6, 1e6));
+  if (const Parts::Tensor* const divisors = parts.find(kRotaryDivisors)) divide_frequencies(*divisors, model.rotary);
+}
+
+// One outside the vocabulary can never be produced, so it is dropped.
+std::vector<int32_t> read_end_tokens(const File& file, const Json& settings, int vocab_size) {
+  std::vector<int32_t> ids;
+  const auto add = [&](int64_t id) {
+    if (id >= 0 && id < vocab_size && std::ranges::count(ids, id) == 0) ids.push_back(static_cast<int32_t>(id));
+  };
+  for (const char* kind : {"eos", "eot", "eom"})
+    add(settings[format("tokenizer.ggml.{}_token_id", kind)].integer_or(-1, -1, std::numeric_limits<uint32_t>::max()));
+  std::vector<std::string_view> unseen(std::begin(kEndOfTurnTokens), std::end(kEndOfTurnTokens));
+  file.for_each_string("tokenizer.ggml.tokens", [&](int64_t id, const std::string& token) {
+    if (std::erase(unseen, token) > 0) add(id);
+  });
+  return ids;
+}
+
+// The converter copies these from generation_config.json, but not do_sample: a file that has any of them samples.
+GenerationDefaults read_generation(const Json& settings) {
+  const auto sampling = [&](std::string_view key) { return settings[format("general.sampling.{}", key)]; };
+  const bool samples = sampling("temp") || sampling("top_k") || sampling("top_p") || sampling("min_p");
+  const int64_t top_k = sampling("top_k").integer_or(samples ? 50 : 0, -1, std::numeric_limits<int>::max());
+  return {
+      .temperature = static_cast<float>(sampling("temp").number_or(samples ? 1 : 0, 0, 1e6)),
+      .top_k = static_cast<int>(std::max<int64_t>(top_k, 0)),
+      .top_p = static_cast<float>(sampling("top_p").number_or(1, 0, 1)),
+      .min_p = static_cast<float>(sampling("min_p").number_or(0, 0, 1)),
+      .repetition_penalty = static_cast<float>(sampling("penalty_repeat").number_or(1, 1e-6, 1e6)),
+  };
+}
+
+bool has_bias(const Parts& parts, std::initializer_list<const char*> modules) {
+  return std::ranges::any_of(
+      modules, [&](const char* module) { return parts.find(format("blk.0.{}.bias", module)) != nullptr; });
+}
+
+}  // namespace
+
+ModelConfig read_config(const Parts& parts, std::span<const std::string> model_types) {
+  const Json settings = parts.first().settings();
+  const ModelKeys keys{settings, read_architecture(settings, model_types)};
+  ModelConfig model;
+  model.model_type = keys.architecture;
+  read_sizes(keys, model);
+  refuse_other_maths(keys, model);
+  read_rotary(parts, keys, model);
+  model.vocab_size = read_vocab_size(parts);
+  model.rms_norm_eps = static_cast<float>(keys["attention.layer_norm_rms_epsilon"].number(0, 1));
+  model.attention_bias = has_bias(parts, {"attn_q", "attn_k", "attn_v", "attn_output"});
+  model.mlp_bias = has_bias(parts, {"ffn_gate", "ffn_up", "ffn_down"});
+  model.tie_word_embeddings = parts.find("output.weight") == nullptr;
+  model.eos_token_ids = read_end_tokens(parts.first(), settings, model.vocab_size);
+  model.generation = read_generation(settings);
+  return model;
+}
+
+}  // namespace anywarp::gguf

@@ -1,0 +1,50 @@
+// One GGUF file: a header of keys with values and of tensors' places, then the tensors.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/gguf/blocks.h"
+#include "formats/input_file.h"
+#include "formats/json.h"
+
+namespace anywarp::gguf {
+
+constexpr int64_t kMaxTensors = 1 << 16;  // of a model
+
+struct TensorEntry {
+  std::string name;
+  const TensorType* type = nullptr;
+  std::vector<int64_t> shape;  // outermost first, which is the reverse of the file's order
+  int64_t offset = 0;          // from the start of the file
+  int64_t bytes = 0;
+};
+
+class File {
+ public:
+  // Throws unless the header is sound and every tensor has a type that we read and a place of its own in the file.
+  // Whatever the header claims, this takes bounded time and memory: arrays and long strings stay on disk.
+  explicit File(const fs::path& path);
+
+  const InputFile& input() const { return input_; }
+  const std::vector<TensorEntry>& tensors() const { return tensors_; }
+
+  // An object of all keys. An array or a long string appears as a few words that describe it.
+  Json settings() const;
+
+  // A JSON object of the keys that begin with one of `prefixes`, values whole. Invalid UTF-8 becomes U+FFFD.
+  std::string metadata_json(std::span<const std::string_view> prefixes) const;
+
+  // Does nothing unless `key` is an array of strings.
+  void for_each_string(const std::string& key, const std::function<void(int64_t, const std::string&)>& visit) const;
+
+ private:
+  InputFile input_;
+  std::map<std::string, int64_t> values_;  // where each key's value lies, its type first
+  std::vector<TensorEntry> tensors_;
+};
+
+}  // namespace anywarp::gguf
