@@ -1,4 +1,4 @@
-# Adds the CPU's kernels to anywarp_core. Only simd/build.cpp is compiled for more than the baseline, once for each
+# Adds the CPU's kernels to anywarp_core. Only simd/*.cpp are compiled for more than the baseline, once for each
 # instruction set; device/cpu/isa.cpp checks the same features before any of it runs.
 get_filename_component(anywarp_root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 
@@ -13,10 +13,15 @@ if(ANYWARP_SANITIZE)
   set(simd_flags ${simd_checking_flags})
 endif()
 
-# Builds simd/build.cpp over the vector layer `header` into `library`, where it defines k<name>Primitives.
+# Builds simd/build.cpp over the vector layer `header` into `library`, where it defines k<name>Primitives. A name
+# that ends in Quant builds simd/quant_build.cpp instead.
 function(anywarp_add_simd_build library name header intrinsics)
   string(TOLOWER "simd_${name}" build)
-  add_library(anywarp_${build} OBJECT "${anywarp_root}/src/kernels/cpu/simd/build.cpp")
+  set(source build.cpp)
+  if(name MATCHES "Quant$")
+    set(source quant_build.cpp)
+  endif()
+  add_library(anywarp_${build} OBJECT "${anywarp_root}/src/kernels/cpu/simd/${source}")
   target_include_directories(anywarp_${build} PRIVATE "${anywarp_root}/src")
   target_compile_features(anywarp_${build} PRIVATE cxx_std_20)
   target_compile_definitions(anywarp_${build} PRIVATE
@@ -31,6 +36,7 @@ function(anywarp_add_simd_build library name header intrinsics)
 endfunction()
 
 anywarp_add_simd_build(anywarp_core Portable portable.h "" -ffp-contract=fast)
+anywarp_add_simd_build(anywarp_core PortableQuant portable.h "" -ffp-contract=fast)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2_flags -mavx2 -mfma -mf16c)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
@@ -38,6 +44,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   anywarp_add_simd_build(anywarp_core Avx512 avx512.h immintrin.h ${avx512_flags})
   anywarp_add_simd_build(anywarp_core Avx512Bf16 avx512.h immintrin.h ${avx512_flags} -mavx512bf16
     -DANYWARP_SIMD_BFLOAT16_DOT)
+  anywarp_add_simd_build(anywarp_core Avx2Quant avx2.h immintrin.h ${avx2_flags})
+  anywarp_add_simd_build(anywarp_core Avx512Quant avx512.h immintrin.h ${avx512_flags} -mavx512vnni
+    -DANYWARP_SIMD_BYTE_DOT)
 endif()
 
 # The same source over SIMDe, so that any machine tests every instruction set.
@@ -54,4 +63,6 @@ if(ANYWARP_BUILD_TESTS)
   anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx2 avx2.h ${emulation})
   anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx512 avx512.h ${emulation})
   anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx512Bf16 avx512.h ${emulation} -DANYWARP_SIMD_BFLOAT16_DOT)
+  anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx2Quant avx2.h ${emulation})
+  anywarp_add_simd_build(anywarp_cpu_emulated EmulatedAvx512Quant avx512.h ${emulation} -DANYWARP_SIMD_BYTE_DOT)
 endif()

@@ -54,6 +54,14 @@ Isa supported_isa() {
   return kSupported;
 }
 
+bool has_avx512_vnni() {
+#if defined(__x86_64__)
+  return supported_isa() >= Isa::kAvx512 && has_all(Cpuid(7, 0).ecx, bit_AVX512VNNI);
+#else
+  return false;
+#endif
+}
+
 Isa chosen_isa() {
   const std::optional<std::string> wanted = environment("ANYWARP_CPU_ISA");
   if (!wanted) return supported_isa();

@@ -12,6 +12,9 @@ std::string_view name_of(Isa isa);
 // The best that both the processor and the operating system support.
 Isa supported_isa();
 
+// Not a level of its own: only quantised products use it, and they fall back to AVX2 without it.
+bool has_avx512_vnni();
+
 // supported_isa(), or the lower one that ANYWARP_CPU_ISA names. An unknown or unsupported name is an error.
 Isa chosen_isa();
 

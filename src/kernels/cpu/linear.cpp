@@ -41,14 +41,6 @@ struct Scratch {
   int64_t bytes;
 };
 
-struct Range {
-  int64_t begin;
-  int64_t end;
-};
-
-// One of `parts` nearly equal parts of [0, count).
-Range part_of(int64_t count, int64_t parts, int64_t part) { return {count * part / parts, count * (part + 1) / parts}; }
-
 class Product {
  public:
   Product(const Runner& runner, const Linear& linear)

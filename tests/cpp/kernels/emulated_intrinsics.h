@@ -4,8 +4,10 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_NATIVE
 #include <simde/x86/avx2.h>
+#include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/max.h>
+#include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/f16c.h>
 #include <simde/x86/fma.h>
 

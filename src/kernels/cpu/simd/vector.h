@@ -1,6 +1,14 @@
 // The vector layer. An instruction set's header gives the types, whose operators are the compiler's, and the few
 // operations that have no operator; max(a, b) is b if either is NaN. The rest is built from those here.
 //
+// For quantised weights it also gives:
+//   sign_extend     kLanes bytes from memory, as 16 bits each
+//   low_bytes       the lowest byte of each lane
+//   look_up         for each byte below 16, that entry of a table which is repeated every 16 bytes
+// and either dot_bytes (a sum plus, in each lane, the dot product of 4 unsigned and 4 signed bytes) or its parts:
+//   multiply_pairs  dot products of 2 unsigned and 2 signed bytes, which must fit in 16 bits; or both signed
+//   add_pairs       the sum of each lane's two halves
+//
 // Everything under simd/ lives in a namespace of its build, and calls no inline function or template from outside it,
 // the standard library's included: the linker keeps one copy of such a function, perhaps one that an old CPU cannot
 // run.

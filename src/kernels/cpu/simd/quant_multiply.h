@@ -1,0 +1,105 @@
+// Rounds activations to int8, and multiplies them by codes. quant_primitives.h describes each.
+#pragma once
+
+#include "kernels/cpu/simd/quant_decode.h"
+
+namespace anywarp::cpu::ANYWARP_SIMD_BUILD {
+
+template <int kRuns>
+void round(RoundedChunk* out, int tokens, const float* x, float scale, const float* gain, int64_t chunks) {
+  constexpr int kVectors = kQuantChunk / kLanes;
+  constexpr float kRounder = 0x1.8p23F;    // adding it leaves the nearest integer in the low bits
+  constexpr float kLeastPeak = 0x1p-119F;  // 127 / peak stays finite
+  for (int64_t col = 0; col < chunks * kQuantChunk; col += kQuantChunk, out += tokens) {
+    Floats values[kVectors];
+    Floats peaks = broadcast(kLeastPeak);
+    ANYWARP_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) {
+      values[v] = load(x + col + v * kLanes);
+      if (gain != nullptr) values[v] = values[v] * scale * load(gain + col + v * kLanes);
+      peaks = max(Floats(Words(values[v]) & 0x7fffffff), peaks);
+    }
+    const float peak = max_of(peaks);
+    const Floats inverse = broadcast(127 / peak);
+    const float unit = peak * (1.0F / 127);
+    Floats sums[kRuns] = {};
+    ANYWARP_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) {
+      const Floats shifted = multiply_add(values[v], inverse, broadcast(kRounder));
+      store(out->codes + v * kLanes, low_bytes(Words(shifted)));
+      sums[v * kRuns / kVectors] += shifted - kRounder;
+    }
+    out->scale = unit;
+    ANYWARP_UNROLL
+    for (int run = 0; run < kRuns; ++run) out->sums[run] = sum_of(sums[run]) * unit;
+  }
+}
+
+// A pass takes two vectors of a strip's rows, which share each load of an activation.
+constexpr int kPassVectors = 2;
+constexpr int kPassRows = kPassVectors * kLanes;
+
+// Adds one chunk to the sums of the pass from `row` on. codes_at(step, v) gives the codes of the pass's vector v.
+template <class Dot, int kRuns, int kTokens, class CodesAt>
+[[gnu::always_inline]] inline void multiply_chunk(float* strip_sums, uint64_t row, const CodesAt& codes_at,
+                                                  const RunFactors* factors, const RoundedChunk* x) {
+  constexpr int kSteps = kChunkSteps / kRuns;
+  constexpr int64_t kVectorStride = kLanes == kPanelRows ? kTokens * kPanelRows : kLanes;
+  float* const sums = strip_sums + row / kPanelRows * kTokens * kPanelRows + row % kPanelRows;
+  ANYWARP_UNROLL
+  for (int run = 0; run < kRuns; ++run) {
+    Dot dots[kTokens][kPassVectors] = {};
+    ANYWARP_UNROLL
+    for (int step = 0; step < kSteps; ++step) {
+      const int64_t at = run * kSteps + step;
+      const Words codes[kPassVectors] = {codes_at(at, 0), codes_at(at, 1)};
+      ANYWARP_UNROLL
+      for (int token = 0; token < kTokens; ++token) {
+        const Words four = Words{} + *reinterpret_cast<const uint32_t*>(x[token].codes + at * kStepCols);
+        ANYWARP_UNROLL
+        for (int v = 0; v < kPassVectors; ++v) dots[token][v].add(step, codes[v], four);
+      }
+    }
+    ANYWARP_UNROLL
+    for (int64_t token = 0; token < kTokens; ++token) {
+      const Floats x_scale = broadcast(x[token].scale);
+      const Floats x_sum = broadcast(x[token].sums[run]);
+      ANYWARP_UNROLL
+      for (int64_t v = 0; v < kPassVectors; ++v) {
+        float* const sum = sums + token * kPanelRows + v * kVectorStride;
+        const Floats offset = multiply_add(load(factors[run].offsets + row + v * kLanes), x_sum, load(sum));
+        const Floats dot = to_floats(dots[token][v].sum) * load(factors[run].scales + row + v * kLanes);
+        store(sum, multiply_add(dot, x_scale, offset));
+      }
+    }
+  }
+}
+
+template <class Code>
+void multiply_packed(float* sums, const PackedBlock& block, const RoundedChunk* x) {
+  const int64_t panel_stride = block.panel_stride;
+  for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
+    for (int64_t row = 0; row < kStripRows; row += kPassRows) {
+      const std::byte* words = chunk + word_of(row, panel_stride);
+      const auto codes_at = [&](int step, int64_t v) __attribute__((always_inline)) {
+        return Code::decode(words + word_of(v * kLanes, panel_stride), step);
+      };
+      multiply_chunk<typename Code::Dot, Code::kRuns, 1>(sums, row, codes_at, factors, x);
+    }
+    ++x;
+  });
+}
+
+template <class Dot, int kRuns, int kTokens>
+void multiply_decoded(float* sums, const DecodedChunk* weights, const RoundedChunk* x, int64_t chunks) {
+  for (int64_t row = 0; row < kStripRows; row += kPassRows) {
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      const auto codes_at = [&](int step, int64_t v) {
+        return load<Words>(weights[chunk].codes[step] + row + v * kLanes);
+      };
+      multiply_chunk<Dot, kRuns, kTokens>(sums, row, codes_at, weights[chunk].runs, x + chunk * kTokens);
+    }
+  }
+}
+
+}  // namespace anywarp::cpu::ANYWARP_SIMD_BUILD
