@@ -4,6 +4,7 @@
 # make test-full  every combination
 # make test-sim   the op and model tests on every profile of the simulator
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
+# make test-aarch64  the C++ tests, cross-compiled and run under qemu-user
 # make wheel      the manylinux_2_28 wheel, in dist/
 # make bundle     that wheel and its dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
 # make test-bundle  installs the bundle offline on glibc 2.28, and runs a model
@@ -55,7 +56,10 @@ test-sim: build-tests
 	GTEST_FILTER='Simulator.*:*/sim_*' scripts/ctest_shards.sh build $(JOBS)
 	$(PYTEST) --numprocesses $(JOBS) --dist worksteal tests/python/test_parity.py -k 'sim:'
 
-.PHONY: wheel bundle test-bundle
+.PHONY: test-aarch64 wheel bundle test-bundle
+test-aarch64:
+	scripts/test_aarch64.sh $(JOBS)
+
 wheel:
 	scripts/wheel.sh
 

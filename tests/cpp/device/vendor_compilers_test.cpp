@@ -45,6 +45,7 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
 class RealCompiler : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
+    if (environment("ANYWARP_TEST_EMULATED")) GTEST_SKIP() << "the vendors' compilers are libraries for the host";
     if (!GetParam().starts_with("gfx")) return;
     const std::optional<std::string> rocm = environment("ANYWARP_TEST_ROCM");
     if (!rocm) GTEST_SKIP() << "needs AMD's hipRTC: `make test` installs it where micromamba or conda is on PATH";
