@@ -97,6 +97,7 @@ AW_API void aw_model_close(aw_model* model);
 
 /* What was loaded and where, as JSON:
  *   {"architecture", "folder", "file", "device", "device_name", "device_reason", "dtype", "vocab_size",
+ *    "quantization" (the type that holds the most quantised weights, or null),
  *    "max_model_len", "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens",
  *    "scratch_bytes", "kernels_compiled", "kernels_cached", "load_s"}
  */
@@ -183,7 +184,7 @@ typedef struct aw_bench_options {
  * A part that was skipped is null:
  *   {"prefill_tokens_per_s", "decode_tokens_per_s", "bytes_per_token", "read_bytes_per_s", "load_s", "device",
  *    "device_name", "dtype", "prompt_tokens", "decode_steps", "batch", "depth", "weight_bytes", "cache_bytes",
- *    "peak_host_bytes", "device_bytes_in_use" (null on the CPU)}
+ *    "quantization", "peak_host_bytes", "device_bytes_in_use" (null on the CPU)}
  */
 AW_API aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json);
 

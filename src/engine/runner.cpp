@@ -33,7 +33,7 @@ int64_t Runner::page_bytes() const {
   return elements * size_of(dtype_);
 }
 
-// The smallest and the largest step of each kind: between them they reach every kernel and the most scratch.
+// Steps at the sizes where the choice of kernel changes: between them they reach every kernel and the most scratch.
 void Runner::rehearse(const Limits& limits) {
   const auto item = [](int tokens, int logit_rows) {
     return ops::BatchItem{.tokens = std::vector<int32_t>(tokens),
@@ -43,7 +43,7 @@ void Runner::rehearse(const Limits& limits) {
   };
   const int rows = std::min(limits.logit_rows, limits.batch_tokens);
   std::vector<std::vector<ops::BatchItem>> steps = {{item(1, 1)}};
-  for (const int tokens : {2, ops::kMaxReplayTokens + 1, limits.batch_tokens}) {
+  for (const int tokens : {2, 17, ops::kMaxReplayTokens + 1, 128, limits.batch_tokens}) {
     if (tokens < 2 || tokens > limits.batch_tokens) continue;
     steps.push_back({item(tokens, std::min(rows, tokens))});
     if (tokens > 2) steps.push_back({item(1, 1), item(tokens - 1, std::min(rows - 1, tokens - 2))});

@@ -25,7 +25,7 @@ RmsNorm::RmsNorm(Weights& weights, const std::string& name, int64_t width, float
     : norm_{weights.vector({{name + ".weight", width}}), eps} {}
 
 Linear::Linear(Weights& weights, const std::vector<Weights::Part>& modules, int64_t cols, bool bias, bool gated)
-    : weight_(weights.matrix(tensors_of(modules, ".weight"), cols, gated)),
+    : weight_(weights.stack(tensors_of(modules, ".weight"), cols, gated)),
       bias_(bias ? weights.vector(tensors_of(modules, ".bias")) : Tensor()) {}
 
 Projection Linear::operator()(const Step& step, const Input& input) const {
@@ -39,7 +39,7 @@ GatedMlp::GatedMlp(Weights& weights, const std::string& name, const ModelConfig&
       down_proj_(weights, {{name + ".down_proj", config.hidden_size}}, config.intermediate_size, bias) {}
 
 Projection GatedMlp::operator()(const Step& step, const Input& input) const {
-  const DType dtype = ops::activation_dtype(step.workspace.device(), down_proj_.weight().dtype());
+  const DType dtype = ops::activation_dtype(step.workspace.device(), down_proj_.dtype());
   return down_proj_(step, {gate_up_proj_(step, input).as(dtype)});
 }
 

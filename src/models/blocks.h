@@ -26,7 +26,7 @@ struct Input {
 // A product that has yet to run.
 struct Projection {
   Workspace& workspace;
-  const ops::Matrix& weight;
+  const ops::Stack& weight;
   Tensor x;
   ops::Fusion fusion;
 
@@ -48,13 +48,13 @@ class Linear {
  public:
   // Several modules that read the same input become one product.
   Linear(Weights& weights, const std::vector<Weights::Part>& modules, int64_t cols, bool bias, bool gated = false);
-  explicit Linear(ops::Matrix weight) : weight_(std::move(weight)) {}
+  explicit Linear(ops::Stack weight) : weight_(std::move(weight)) {}
 
-  const ops::Matrix& weight() const { return weight_; }
+  DType dtype() const { return weight_.pieces[0].dtype(); }
   Projection operator()(const Step& step, const Input& input) const;
 
  private:
-  ops::Matrix weight_;
+  ops::Stack weight_;
   Tensor bias_;
 };
 

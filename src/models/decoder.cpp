@@ -30,13 +30,14 @@ std::vector<std::string> Decoder::model_types() {
 // A tied model may store its one matrix under either name. If it stores two, both are used.
 Decoder::Decoder(Weights& weights, const ModelConfig& config)
     : tied_(config.tie_word_embeddings && !(weights.has(kEmbedding) && weights.has(kOutput))),
-      embed_tokens_(weights.matrix({{tied_ && weights.has(kOutput) ? kOutput : kEmbedding, config.vocab_size}},
-                                   config.hidden_size)),
+      embed_tokens_(
+          weights.table({tied_ && weights.has(kOutput) ? kOutput : kEmbedding, config.vocab_size}, config.hidden_size)),
       inverse_frequencies_(weights.constants(config.rotary.inverse_frequencies)),
       rotary_magnitude_(config.rotary.magnitude),
       layers_(make_layers(weights, config)),
       norm_(weights, "model.norm", config.hidden_size, config.rms_norm_eps),
-      lm_head_(tied_ ? embed_tokens_ : weights.matrix({{kOutput, config.vocab_size}}, config.hidden_size)) {}
+      lm_head_(tied_ ? ops::Stack{{embed_tokens_}}
+                     : weights.stack({{kOutput, config.vocab_size}}, config.hidden_size)) {}
 
 Tensor Decoder::forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
                         const Tensor& last_tokens, const Tap& tap) const {

@@ -99,6 +99,27 @@ void ops::copy(const Tensor& out, const Tensor& in) {
   copy_on_cpu(out, in, walk);
 }
 
+void ops::take_columns(const Tensor& out, const Tensor& x, const Tensor& order) {
+  const int64_t cols = x.size(x.shape().rank() - 1);
+  for (const Tensor* operand : {&out, &x}) check_operand("An operand of take_columns", *operand, x.shape(), out);
+  check_dtype("The result of take_columns", out, x.dtype());
+  check_operand("The order of columns", order, {cols}, out);
+  check_dtype("The order of columns", order, DType::kInt32);
+  if (GpuDevice* gpu = gpu_of(out.device()))
+    return gpu->launch(Kernel("take_columns", kBlockThreads).type("Element", x.dtype()).constant("kCols", cols),
+                       {ceil_div(x.count(), kBlockThreads)},
+                       BinaryArguments{out.data(), x.data(), order.data(), x.count()});
+  const auto take = [&]<class Bits>(Bits* to, const Bits* from) {
+    const int32_t* columns = order.data<int32_t>();
+    for_pieces(out.device(), x.count() / cols, cols, [&](int64_t first, int64_t count) {
+      for (int64_t row = first * cols; row < (first + count) * cols; row += cols) {
+        for (int64_t i = 0; i < cols; ++i) to[row + i] = from[row + columns[i]];
+      }
+    });
+  };
+  size_of(x.dtype()) == 2 ? take(out.data<uint16_t>(), x.data<uint16_t>()) : take(out.data<float>(), x.data<float>());
+}
+
 reference::Floats reference::copy(const Floats& data, int64_t first, const Shape& shape, const Shape& strides) {
   Floats out(shape.count());
   for (int64_t i = 0; i < shape.count(); ++i) out[i] = data.at(first + offset_of(i, shape, strides));

@@ -8,6 +8,9 @@ namespace anywarp::ops {
 // out = in, for any strides and between any float types. The two must not overlap.
 void copy(const Tensor& out, const Tensor& in);
 
+// out[..., i] = x[..., order[i]]. Both are contiguous and of one float type; order: int32 [columns].
+void take_columns(const Tensor& out, const Tensor& x, const Tensor& order);
+
 }  // namespace anywarp::ops
 
 namespace anywarp::reference {

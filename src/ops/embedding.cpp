@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/dispatch.h"
+#include "ops/linear_gpu.h"
 
 namespace anywarp {
 namespace ops {
@@ -31,13 +31,16 @@ void look_up_on_gpu(GpuDevice& gpu, const Tensor& out, const Tensor& table, cons
 void embedding(Workspace& workspace, const Tensor& out, const Matrix& table, const Tensor& ids,
                const Tensor& last_tokens) {
   check_lookup(out, table.tensor(), table.cols(), ids);
+  require(!table.column_order(), "An embedding must have its columns in order.");
+  if (out.device().is_gpu() && table.quantized()) return expand_on_gpu(out, table, ids, last_tokens);
   if (GpuDevice* gpu = gpu_of(out.device())) return look_up_on_gpu(*gpu, out, table.tensor(), ids, last_tokens);
   with_wide_output(workspace, out, false, [&](const Tensor& result) {
     for_pieces(out.device(), ids.count(), table.cols(), [&](int64_t first, int64_t count) {
       for (int64_t i = first; i < first + count; ++i) {
         const int32_t id = ids.data<int32_t>()[i];
-        cpu::unpack_row(table.panels(), id < 0 ? last_tokens.data<int32_t>()[-1 - id] : id,
-                        result.data<float>() + i * table.cols());
+        const int32_t row = id < 0 ? last_tokens.data<int32_t>()[-1 - id] : id;
+        float* const to = result.data<float>() + i * table.cols();
+        table.quantized() ? cpu::unpack_row(table.quant_panels(), row, to) : cpu::unpack_row(table.panels(), row, to);
       }
     });
   });

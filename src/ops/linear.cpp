@@ -1,9 +1,52 @@
 #include "ops/linear.h"
 
-#include "ops/dispatch.h"
+#include "ops/copy.h"
+#include "ops/elementwise.h"
 #include "ops/linear_gpu.h"
 
 namespace anywarp {
+
+namespace ops {
+namespace {
+
+template <class Call, class Weight>
+void multiply_on_cpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Weight& weight,
+                     const Fusion& fusion) {
+  CpuDevice& device = cpu_of(out.device());
+  with_wide_output(workspace, out, fusion.accumulate, [&](const Tensor& result) {
+    const Call product{.out = result.data<float>(),
+                       .x = widened(workspace, x).data<float>(),
+                       .tokens = x.size(0),
+                       .weight = weight,
+                       .bias = fusion.bias.data<float>(),
+                       .gain = fusion.norm.gain.data<float>(),
+                       .eps = fusion.norm.eps,
+                       .accumulate = fusion.accumulate};
+    std::byte* scratch = workspace.take_bytes(cpu::scratch_bytes(product, device.pool().size()));
+    if (!device.rehearsing()) cpu::run({device.isa(), device.pool(), scratch}, product);
+  });
+}
+
+// A norm does not mind the order of the columns, if its gain follows them.
+Tensor in_order(Workspace& workspace, const Tensor& x, const Tensor& order) {
+  if (!x) return x;
+  Tensor ordered = workspace.take(x.dtype(), x.shape());
+  take_columns(ordered, x, order);
+  return ordered;
+}
+
+// A piece's part of the bias, on the boundary that kernels need.
+Tensor part_of(Workspace& workspace, const Tensor& bias, int64_t first, int64_t count) {
+  if (!bias) return bias;
+  Tensor part = bias.rows(first, count);
+  if (part.aligned(kVectorBytes)) return part;
+  Tensor aligned = workspace.take(part.dtype(), part.shape());
+  copy(aligned, part);
+  return aligned;
+}
+
+}  // namespace
+}  // namespace ops
 
 void ops::linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& weight, const Fusion& fusion) {
   check_float("The input of linear", x, 2);
@@ -17,21 +60,49 @@ void ops::linear(Workspace& workspace, const Tensor& out, const Tensor& x, const
     check_dtype("A gain or bias of linear", *vector, DType::kFloat32);
   }
   if (tokens == 0) return;
-  if (out.device().is_gpu()) return linear_on_gpu(workspace, out, x, weight, fusion);
 
-  CpuDevice& device = cpu_of(out.device());
-  with_wide_output(workspace, out, fusion.accumulate, [&](const Tensor& result) {
-    const cpu::Linear product{.out = result.data<float>(),
-                              .x = widened(workspace, x).data<float>(),
-                              .tokens = tokens,
-                              .weight = weight.panels(),
-                              .bias = fusion.bias.data<float>(),
-                              .gain = fusion.norm.gain.data<float>(),
-                              .eps = fusion.norm.eps,
-                              .accumulate = fusion.accumulate};
-    std::byte* scratch = workspace.take_bytes(cpu::scratch_bytes(product, device.pool().size()));
-    if (!device.rehearsing()) cpu::run({device.isa(), device.pool(), scratch}, product);
-  });
+  const Workspace::Scope scope(workspace);
+  GpuDevice* gpu = gpu_of(out.device());
+  Tensor input = x;
+  Fusion fused = fusion;
+  if (const Tensor& order = weight.column_order();
+      order && (gpu == nullptr || !takes_any_order({*gpu, out, weight, fusion}))) {
+    input = in_order(workspace, x, order);
+    fused.norm.gain = in_order(workspace, fusion.norm.gain, order);
+  }
+  if (gpu == nullptr) {
+    if (weight.quantized())
+      return multiply_on_cpu<cpu::QuantLinear>(workspace, out, input, weight.quant_panels(), fused);
+    return multiply_on_cpu<cpu::Linear>(workspace, out, input, weight.panels(), fused);
+  }
+  for (const Tensor* operand : {&out, &x, &fusion.bias, &fusion.norm.gain})
+    require(operand->aligned(kVectorBytes),
+            "An operand of linear does not start on a 16-byte boundary. Copy it first.");
+  (weight.quantized() ? packed_linear_on_gpu : dense_linear_on_gpu)(workspace, {*gpu, out, weight, fused}, input);
+}
+
+void ops::linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight, const Fusion& fusion) {
+  if (weight.pieces.size() == 1) return linear(workspace, out, x, weight.pieces[0], fusion);
+  require(!fusion.accumulate && (!weight.gated || weight.pieces.size() == 2),
+          "These matrices cannot be stacked in this way.");
+  const int64_t tokens = x.size(0);
+  check_operand("The result of linear", out, {tokens, weight.outputs()}, x);
+  const Workspace::Scope scope(workspace);
+  std::vector<Tensor> results;
+  int64_t first = 0;
+  for (const Matrix& piece : weight.pieces) {
+    const Tensor place = weight.gated ? Tensor() : out.slice(1, first, piece.rows());
+    const bool in_place = place && tokens == 1 && place.aligned(kVectorBytes);
+    results.push_back(in_place ? place
+                               : workspace.take(weight.gated ? DType::kFloat32 : out.dtype(), {tokens, piece.rows()}));
+    linear(workspace, results.back(), x, piece,
+           {.norm = fusion.norm, .bias = part_of(workspace, fusion.bias, first, piece.rows())});
+    if (place && !in_place) copy(place, results.back());
+    first += piece.rows();
+  }
+  if (weight.gated)
+    with_wide_output(workspace, out, false,
+                     [&](const Tensor& result) { swiglu(workspace, result, results[0], results[1]); });
 }
 
 DType ops::activation_dtype(const Device& device, DType dtype) {

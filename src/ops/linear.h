@@ -15,8 +15,12 @@ struct Fusion {
 };
 
 // out: [tokens, outputs] (+)= gate(norm(x: [tokens, cols]) weight^T + bias), where the gate applies if the weight is
-// gated. x and out are of any float type, and must not overlap. Sums are float32.
+// gated. x and out are of any float type, and must not overlap. Sums are float32. For a quantised weight, x may be
+// rounded to int8 in blocks.
 void linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& weight, const Fusion& fusion = {});
+
+// The same with a product for each piece. Several pieces cannot accumulate.
+void linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight, const Fusion& fusion = {});
 
 // The cheapest type in which to hand unbounded activations to a product with weights of `dtype`. Never float16.
 DType activation_dtype(const Device& device, DType dtype);

@@ -2,44 +2,11 @@
 
 #include <algorithm>
 
-#include "ops/dispatch.h"
-
 namespace anywarp::ops {
 namespace {
 
 // The bare product that BLAS leaves for the epilogue is made in slabs of about this size.
 constexpr int64_t kSlabBytes = 80 << 20;
-constexpr int64_t kCoreRegisters = 65536;
-
-struct Product {
-  GpuDevice& gpu;
-  const Tensor& out;
-  const Matrix& weight;
-  const Fusion& fusion;
-
-  int parts() const { return weight.gated() ? 2 : 1; }
-
-  // With the constants of kernels/gpu/epilogue.h.
-  Kernel kernel(std::string_view file, int threads) const {
-    return Kernel(file, threads)
-        .type("Out", out.dtype())
-        .constant("kOutputs", weight.outputs())
-        .flag("kBias", static_cast<bool>(fusion.bias))
-        .flag("kGated", weight.gated())
-        .flag("kAccumulate", fusion.accumulate);
-  }
-
-  LinearArguments arguments(const Tensor& result, const Tensor& x, const Tensor& scales) const {
-    return {.out = result.data(),
-            .x = x.data(),
-            .weight = weight.tensor().data(),
-            .bias = fusion.bias.data<float>(),
-            .gain = fusion.norm.gain.data<float>(),
-            .scales = scales.data<float>(),
-            .tokens = static_cast<int>(x.size(0)),
-            .eps = fusion.norm.eps};
-  }
-};
 
 void matvec(const Product& product, const Tensor& x) {
   const Matrix& weight = product.weight;
@@ -151,26 +118,19 @@ void blas(Workspace& workspace, const Product& product, const Tensor& operand, c
 
 }  // namespace
 
-void linear_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& weight,
-                   const Fusion& fusion) {
-  for (const Tensor* operand : {&out, &x, &fusion.bias, &fusion.norm.gain})
-    require(operand->aligned(kVectorBytes),
-            "An operand of linear does not start on a 16-byte boundary. Copy it first.");
-  const Product product{*gpu_of(out.device()), out, weight, fusion};
-  const int64_t tokens = x.size(0);
-  if (tokens == 1) return matvec(product, x);
+Product::Operand Product::operand(Workspace& workspace, const Tensor& x) const {
+  if (!fusion.norm.gain && x.dtype() == weight.dtype() && weight.stride() == weight.cols()) return {x, {}};
+  Operand made{workspace.take(weight.dtype(), {x.size(0), weight.stride()}), {}};
+  if (weight.dtype() == DType::kFloat16 && x.dtype() != DType::kFloat16 && !fusion.norm.gain)
+    made.scales = workspace.take(DType::kFloat32, {x.size(0)});
+  normalize_on_gpu(made.x, x, fusion.norm, made.scales);
+  return made;
+}
 
-  // Matrix units take both operands in the weight's type.
-  const Workspace::Scope scope(workspace);
-  Tensor operand = x;
-  Tensor scales;
-  if (fusion.norm.gain || x.dtype() != weight.dtype() || weight.stride() != weight.cols()) {
-    operand = workspace.take(weight.dtype(), {tokens, weight.stride()});
-    if (weight.dtype() == DType::kFloat16 && x.dtype() != DType::kFloat16 && !fusion.norm.gain)
-      scales = workspace.take(DType::kFloat32, {tokens});
-    normalize_on_gpu(operand, x, fusion.norm, scales);
-  }
-  if (tokens > kMaxReplayTokens && product.gpu.target().has_blas(weight.dtype()))
+void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x) {
+  if (x.size(0) == 1) return matvec(product, x);
+  const auto [operand, scales] = product.operand(workspace, x);
+  if (x.size(0) > kMaxReplayTokens && product.gpu.target().has_blas(product.weight.dtype()))
     return blas(workspace, product, operand, scales);
   matmul(product, operand, scales);
 }

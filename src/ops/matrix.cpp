@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ops/dispatch.h"
+#include "ops/packed_rows.h"
 
 namespace anywarp::ops {
 namespace {
@@ -23,17 +24,39 @@ void spread_rows(std::byte* data, int64_t rows, int64_t row_bytes, int64_t pitch
 
 }  // namespace
 
-Matrix::Matrix(const std::shared_ptr<Storage>& storage, DType dtype, int64_t rows, int64_t cols, bool gated)
-    : rows_(rows), cols_(cols), gated_(gated) {
+Matrix::Matrix(const std::shared_ptr<Storage>& storage, DType dtype, int64_t rows, int64_t cols, bool gated,
+               std::optional<Packing> packing)
+    : dtype_(dtype),
+      rows_(rows),
+      cols_(cols),
+      gated_(gated),
+      quantized_(packing.has_value()),
+      packing_(std::move(packing).value_or(Packing{})) {
   require(is_float(dtype) && rows > 0 && cols > 0 && (!gated || rows % 2 == 0), "There is no {}{} weight of {} x {}.",
           gated ? "gated " : "", dtype, rows, cols);
-  const Shape shape = storage->device().is_gpu()
-                          ? Shape{rows, round_up(cols, kVectorBytes / size_of(dtype))}
-                          : Shape{cpu::packed_bytes({nullptr, dtype, rows, cols, gated}) / size_of(dtype)};
-  tensor_ = Tensor::append_to(storage, dtype, shape);
+  const bool on_gpu = storage->device().is_gpu();
+  if (quantized_) {
+    require(cols % kQuantChunk == 0, "A quantised weight has {} columns, but needs a multiple of {}.", cols,
+            kQuantChunk);
+    const Shape words = on_gpu ? Shape{rows, PackedRows(quant(), cols).row_bytes() / 4}
+                               : Shape{ceil_div(cpu::packed_bytes(quant_panels()), 4)};
+    tensor_ = Tensor::append_to(storage, DType::kInt32, words);
+  } else {
+    tensor_ = Tensor::append_to(storage, dtype,
+                                on_gpu ? Shape{rows, stride()} : Shape{cpu::packed_bytes(panels()) / size_of(dtype)});
+  }
 }
 
-int64_t Matrix::stride() const { return tensor_.size(1); }
+Matrix::Matrix(const Tensor& dense, bool gated)
+    : tensor_(dense), dtype_(dense.dtype()), rows_(dense.size(0)), cols_(dense.size(1)), gated_(gated) {}
+
+int64_t Matrix::stride() const { return round_up(cols_, kVectorBytes / size_of(dtype_)); }
+
+int64_t Stack::outputs() const {
+  int64_t rows = 0;
+  for (const Matrix& piece : pieces) rows += piece.rows();
+  return gated ? rows / 2 : rows;
+}
 
 MatrixWriter::MatrixWriter(Device& device, std::function<void(int64_t)> progress)
     : device_(device),
@@ -56,11 +79,29 @@ std::byte* MatrixWriter::next_staging(int64_t bytes) {
 }
 
 void MatrixWriter::write(const Matrix& matrix, int64_t first_row, int64_t rows, const Reader& read) {
+  const int64_t width = size_of(matrix.dtype());
+  write_in_pieces(matrix, first_row, rows, [&](int64_t first, int64_t count, std::byte* buffer, int) {
+    read(first, count, buffer);
+    if (device_.is_gpu()) return spread_rows(buffer, count, matrix.cols() * width, matrix.stride() * width);
+    cpu::pack_rows(matrix.panels(), first_row + first, count, buffer);
+  });
+}
+
+void MatrixWriter::write_quantized(const Matrix& matrix, int64_t first_row, int64_t rows, const QuantReader& read) {
+  std::vector<QuantRows> of_thread(pool_.size());
+  write_in_pieces(matrix, first_row, rows, [&](int64_t first, int64_t count, std::byte* buffer, int thread) {
+    read(first, count, of_thread[thread]);
+    if (device_.is_gpu()) return PackedRows(matrix.quant(), matrix.cols()).pack(of_thread[thread], buffer);
+    cpu::pack_rows(matrix.quant_panels(), first_row + first, of_thread[thread]);
+  });
+}
+
+void MatrixWriter::write_in_pieces(const Matrix& matrix, int64_t first_row, int64_t rows, const Task& task) {
   const bool on_gpu = device_.is_gpu();
-  const int64_t row_bytes = matrix.cols() * size_of(matrix.dtype());
-  const int64_t pitch_bytes = on_gpu ? matrix.stride() * size_of(matrix.dtype()) : row_bytes;
+  const int64_t pitch_bytes =
+      on_gpu ? matrix.tensor().bytes() / matrix.rows() : matrix.cols() * size_of(matrix.dtype());
   // Whole panels to a task, so that no two threads write the same cache lines.
-  const int64_t task_rows = round_up(ceil_div(kTaskBytes, pitch_bytes), 32);
+  const int64_t task_rows = round_up(ceil_div(kTaskBytes, matrix.cols() * size_of(matrix.dtype())), 32);
   const int64_t piece_rows = round_up(ceil_div(kPieceBytes, pitch_bytes), task_rows);
   if (!on_gpu && first_row == 0) {
     for_pieces(device_, matrix.tensor().bytes(), 0,
@@ -69,22 +110,16 @@ void MatrixWriter::write(const Matrix& matrix, int64_t first_row, int64_t rows, 
   for (int64_t done = 0; done < rows; done += piece_rows) {
     const int64_t piece = std::min(piece_rows, rows - done);
     std::byte* staging = next_staging((on_gpu ? piece : task_rows * pool_.size()) * pitch_bytes);
-    pool_.run(ceil_div(piece, task_rows), [&](int64_t task, int thread) {
-      const int64_t first = done + task * task_rows;
-      const int64_t count = std::min(task_rows, done + piece - first);
-      std::byte* buffer = staging + (on_gpu ? task : thread) * task_rows * pitch_bytes;
-      read(first, count, buffer);
-      if (on_gpu) {
-        spread_rows(buffer, count, row_bytes, pitch_bytes);
-      } else {
-        cpu::pack_rows(matrix.panels(), first_row + first, count, buffer);
-      }
+    pool_.run(ceil_div(piece, task_rows), [&](int64_t index, int thread) {
+      const int64_t first = done + index * task_rows;
+      task(first, std::min(task_rows, done + piece - first),
+           staging + (on_gpu ? index : thread) * task_rows * pitch_bytes, thread);
     });
     if (on_gpu) {
       matrix.tensor().rows(first_row + done, piece).upload(staging);
       staging_[current_].uploaded->record();
     }
-    progress_(piece * row_bytes);
+    progress_(piece * matrix.cols());
   }
 }
 

@@ -38,7 +38,7 @@ def size(count: float) -> str:
 def describe(info: Mapping[str, Any]) -> None:
     note(f"Device: {info['device']} ({info['device_name']}): {info['device_reason']}")
     note(
-        f"Model: {info['architecture']}, {size(info['weight_bytes'])} in {info['dtype']}, "
+        f"Model: {info['architecture']}, {size(info['weight_bytes'])} in {info['quantization'] or info['dtype']}, "
         f"context of {info['max_model_len']} tokens, loaded in {info['load_s']:.1f} s"
     )
 

@@ -75,6 +75,12 @@ Results expected_results(const Inputs& in, int warp_size) {
     for (int shift = 0; shift < 32; shift += 8)
       dot += static_cast<int8_t>(in.bytes[0][i] >> shift) * static_cast<int8_t>(in.bytes[1][i] >> shift);
     out[kDot][i] = static_cast<float>(dot);
+    uint32_t selected = 0;
+    for (int shift = 0; shift < 32; shift += 8) {
+      const int index = in.bytes[0][i ^ 1] >> shift & 7;
+      selected |= static_cast<uint32_t>(in.bytes[index / 4][i] >> index % 4 * 8 & 0xff) << shift;
+    }
+    out[kSelected][i] = static_cast<float>(selected % 1000003);
   }
   expect_tiles(out, in);
   return out;
@@ -132,6 +138,7 @@ void check_primitives(Driver& driver, const Driver::Launcher& launch, int warp_s
                                             "Rounding to float16",
                                             "Rounding to bfloat16",
                                             "A dot product of bytes",
+                                            "A look-up of bytes",
                                             "A float16 matrix product",
                                             "A bfloat16 matrix product",
                                             "A row's peak in float16",

@@ -26,6 +26,7 @@ enum Result {
   kAsFloat16,
   kAsBFloat16,
   kDot,
+  kSelected,
   kProduct,
   kRowPeak = kProduct + 2,
   kChained = kRowPeak + 2,

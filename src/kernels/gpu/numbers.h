@@ -124,6 +124,19 @@ AW_DEVICE int dot_int8(int a, int b, int sum) {
 #endif
 }
 
+// Replaces each byte of `indices`, 0 to 7, with that byte of the table `low`, `high`.
+AW_DEVICE u32 select_bytes(u32 low, u32 high, u32 indices) {
+#ifdef AW_NATIVE_SELECT_BYTES
+  return native::select_bytes(low, high, indices);
+#else
+  u32 selected = 0;
+  AW_UNROLL
+  for (int shift = 0; shift < 32; shift += 8)
+    selected |= ((indices >> shift & 4 ? high : low) >> (indices >> shift & 3) * 8 & 0xffu) << shift;
+  return selected;
+#endif
+}
+
 AW_DEVICE float exp2_fast(float x) {
 #ifdef AW_NATIVE_EXP2
   return native::exp2(x);

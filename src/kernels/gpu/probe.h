@@ -73,6 +73,8 @@ AW_KERNEL probe_primitives(const probe::Arguments args) {
   args.results[probe::kAsFloat16][i] = to_float(from_float<f16>(in.edges[i]));
   args.results[probe::kAsBFloat16][i] = to_float(from_float<bf16>(in.edges[i]));
   args.results[probe::kDot][i] = float(dot_int8(in.bytes[0][i], in.bytes[1][i], i));
+  const u32 selected = select_bytes(in.bytes[0][i], in.bytes[1][i], in.bytes[0][i ^ 1] & 0x07070707);
+  args.results[probe::kSelected][i] = float(selected % 1000003u);
 
   multiply_tiles<f16>(shared, in, args.results);
   multiply_tiles<bf16>(shared, in, args.results + 1);

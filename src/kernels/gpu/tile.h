@@ -21,6 +21,10 @@ constexpr int kPitch = kLength + int(sizeof(Vector) / sizeof(T));
 
 using Unit = native::MatrixUnit;
 
+// A lane holds this many k of each of its rows of an operand, so this many lanes share such a row.
+constexpr int kDepthShare = sizeof(Unit::Operand) / 2 / Unit::kRows;
+constexpr int kDepthParts = kTile / kDepthShare;
+
 // The unit's own loads if it has them, else element by element through its maps.
 #ifdef AW_NATIVE_OPERAND_LOADS
 using Operands = native::OperandLoads;

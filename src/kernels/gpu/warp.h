@@ -104,6 +104,16 @@ AW_DEVICE Vector load_streaming(const void* from) {
 #endif
 }
 
+// Word by word: AMD's compiler would keep a struct that is assigned on a condition in scratch memory.
+AW_DEVICE Vector load_or_zero(const void* from, bool valid) {
+  Vector value = {};
+  if (valid) {
+    AW_UNROLL
+    for (int i = 0; i < 4; ++i) value.word[i] = static_cast<const Vector*>(from)->word[i];
+  }
+  return value;
+}
+
 // Starts to copy a Vector into shared memory, or to zero it if not `valid` (`from` is then not read). The copies
 // started before a commit_copies() form a group; await_copies<N>() returns when at most N groups are unfinished.
 // Other threads see the data after a barrier.
@@ -115,15 +125,6 @@ AW_DEVICE void await_copies() {
   native::await_copies<N>();
 }
 #else
-// Word by word: AMD's compiler would keep a struct that is assigned on a condition in scratch memory.
-AW_DEVICE Vector load_or_zero(const void* from, bool valid) {
-  Vector value = {};
-  if (valid) {
-    AW_UNROLL
-    for (int i = 0; i < 4; ++i) value.word[i] = static_cast<const Vector*>(from)->word[i];
-  }
-  return value;
-}
 AW_DEVICE void store_vector(void* to, const Vector& value) {
   AW_UNROLL
   for (int i = 0; i < 4; ++i) static_cast<Vector*>(to)->word[i] = value.word[i];

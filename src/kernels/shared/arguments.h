@@ -37,6 +37,14 @@ struct EmbeddingArguments {
   const int* last_tokens;  // an id of -1 - slot stands for last_tokens[slot]
 };
 
+struct ExpandArguments {
+  void* out;
+  const void* weight;
+  const int* ids;  // null for all rows in order
+  const int* last_tokens;
+  long long chunks;  // of `out`
+};
+
 struct NormalizeArguments {
   void* out;
   const void* x;
@@ -52,6 +60,7 @@ struct LinearArguments {
   const float* bias;
   const float* gain;
   const float* scales;
+  const int* column_order;
   int tokens;
   float eps;
 };

@@ -7,6 +7,7 @@
 #include "ops/bandwidth.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
+#include "ops/linear.h"
 #include "ops/rope.h"
 #include "support/values.h"
 
@@ -24,7 +25,24 @@ std::set<std::string> entries_in_the_sources() {
   return entries;
 }
 
-// Those of the ops that no model uses by themselves.
+// The two large products of a 7B model, and between them each kind of decoding and each path.
+void multiply_quantized(Workspace& workspace, DType dtype) {
+  const auto multiply = [&](const QuantType& type, int64_t tokens, int64_t rows, int64_t cols) {
+    const bool gated = rows > cols;
+    const ops::Matrix weight(std::make_shared<Storage>(workspace.device()), dtype, rows, cols, gated,
+                             ops::Matrix::Packing{type, {}});
+    const ops::Norm norm{gated ? workspace.take(DType::kFloat32, {cols}) : Tensor()};
+    ops::linear(workspace, workspace.take(gated ? dtype : DType::kFloat32, {tokens, weight.outputs()}),
+                workspace.take(gated ? DType::kFloat32 : dtype, {tokens, cols}), weight,
+                {.norm = norm, .accumulate = !gated});
+  };
+  multiply(quant::kQ4_K, 1, 37888, 3584);
+  multiply(quant::kQ6_K, 1, 3584, 18944);
+  multiply(quant::kIq4Xs, 16, 3584, 3584);
+  multiply(quant::fp8(128), 4096, 3584, 3584);
+}
+
+// Those that a 16-bit model does not use.
 std::vector<KernelReport> other_kernels(const std::string& architecture, DType dtype) {
   const auto rehearse = [&](GpuDevice& gpu) {
     Workspace workspace(gpu);
@@ -36,6 +54,8 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
       ops::copy(wide.reshape({64, 8}), x.permute({1, 0}));
       ops::argmax(workspace, workspace.take(DType::kInt32, {8}), x);
       ops::rope(workspace, x.reshape({8, 1, 64}), x.reshape({8, 1, 64}), wide);
+      ops::take_columns(x, x, workspace.take(DType::kInt32, {64}));
+      multiply_quantized(workspace, dtype);
       ops::read_memory(workspace.take(DType::kInt32, {1 << 18}));
     });
   };
@@ -56,7 +76,10 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     const Precompiled model =
         precompile("bench/shapes/" + shape + ".json", GetParam(), {.dtype = std::string(name_of(dtype))});
     std::set<std::string> built;
-    for (const KernelReport& report : other_kernels(GetParam(), dtype)) built.insert(report.kernel.entry());
+    for (const KernelReport& report : other_kernels(GetParam(), dtype)) {
+      built.insert(report.kernel.entry());
+      EXPECT_EQ(report.spill_bytes, 0) << report.kernel.entry() << ' ' << report.kernel.summary();
+    }
     int decoding = 0;
     for (const KernelReport& report : model.kernels) {
       SCOPED_TRACE(report.kernel.entry() + ' ' + report.kernel.summary());
@@ -70,6 +93,7 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     EXPECT_GT(decoding, 5);
     std::set<std::string> expected = entries_in_the_sources();
     if (!model.target.has_blas(dtype)) expected.erase("linear_finish");
+    if (!model.target.has_matrix_unit(dtype)) expected.erase("packed_matmul");
     EXPECT_EQ(built, expected);
   }
 

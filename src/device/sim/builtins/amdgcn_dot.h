@@ -28,3 +28,13 @@ inline int __builtin_amdgcn_sdot4(int a, int b, int c, bool clamp) {
 }
 
 #endif
+
+// v_perm_b32: each byte of the selector picks one of the eight, of which the second argument has the first four. The
+// selectors from 8 on, which give signs and constants, are not modelled.
+inline unsigned __builtin_amdgcn_perm(unsigned high, unsigned low, unsigned selector) {
+  if (selector & 0xf8f8f8f8) __builtin_trap();
+  const unsigned long bytes = low | static_cast<unsigned long>(high) << 32;
+  unsigned result = 0;
+  for (int i = 0; i < 32; i += 8) result |= (bytes >> (selector >> i & 7) * 8 & 255) << i;
+  return result;
+}

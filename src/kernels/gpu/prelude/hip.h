@@ -26,6 +26,9 @@ AW_DEVICE int dot_int8(int a, int b, int sum) {
   return __builtin_amdgcn_sdot4(a, b, sum, false);
 #endif
 }
+
+#define AW_NATIVE_SELECT_BYTES
+AW_DEVICE u32 select_bytes(u32 low, u32 high, u32 indices) { return __builtin_amdgcn_perm(high, low, indices); }
 #endif
 
 #if AW_USE_MATRIX

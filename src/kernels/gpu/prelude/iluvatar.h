@@ -35,6 +35,10 @@ struct MatrixUnit : RowPerLane<4> {
   static AW_DEVICE int b_k(int) { return lane() % 16; }
   static AW_DEVICE int chained_k(int k) { return k % 8 / 2 + 4 * (k % 2 + k / 8 * 2); }
 
+  static constexpr bool kOperandsAlike = false;
+  static AW_DEVICE int b_part(int) { return lane() % 8 / 2; }
+  static AW_DEVICE int b_place(int) { return lane() % 2 + lane() % 16 / 8 * 2; }
+
   static AW_DEVICE void multiply(f16, float (&c)[4], const Operand& a, const Operand& b) {
     using Four = _Float16 __attribute__((vector_size(8)));
     assign(c, __ivcorex_matrix_mad_f32x4_f16x4(reinterpret<Four>(b), reinterpret<Four>(a), reinterpret<Floats4>(c)));

@@ -21,6 +21,11 @@ AW_DEVICE T shuffle_xor(T value, int mask) {
 
 #if AW_USE_INT8_DOT
 AW_DEVICE int dot_int8(int a, int b, int sum) { return __dp4a(a, b, sum); }
+
+#define AW_NATIVE_SELECT_BYTES
+AW_DEVICE u32 select_bytes(u32 low, u32 high, u32 indices) {
+  return __byte_perm(low, high, __byte_perm(indices | indices >> 4, 0, 0x20));  // it takes an index in each nibble
+}
 #endif
 
 #if AW_USE_MATRIX
@@ -35,6 +40,12 @@ struct MatrixUnit {
   static AW_DEVICE constexpr int row_slot(int i) { return i / 2 % 2; }
   static AW_DEVICE int row(int i) { return lane() / 4 + 8 * row_slot(i); }
   static AW_DEVICE int col(int i) { return i / 4 * 8 + lane() % 4 * 2 + i % 2; }
+
+  static constexpr bool kOperandsAlike = true;
+  static AW_DEVICE int operand_row(int slot) { return lane() / 4 + 8 * slot; }
+  static AW_DEVICE int depth_part() { return lane() % 4; }
+  static AW_DEVICE constexpr int a_word(int slot, int pair) { return slot + 2 * pair; }
+  static AW_DEVICE constexpr int b_word(int slot, int pair) { return 2 * slot + pair; }
 
   template <class T>
   static AW_DEVICE void multiply(T type, float (&c)[8], const Operand& a, const Operand& b) {

@@ -23,6 +23,12 @@ struct RowPerLane {
   static AW_DEVICE int a_k(int i) { return group() * kDepthShare % 16 + i; }
   static AW_DEVICE int b_col(int) { return lane() % 16; }
   static AW_DEVICE int b_k(int i) { return a_k(i); }
+
+  static constexpr bool kOperandsAlike = true;
+  static AW_DEVICE int operand_row(int) { return lane() % 16; }
+  static AW_DEVICE int depth_part() { return group() % (16 / kDepthShare); }
+  static AW_DEVICE constexpr int a_word(int, int pair) { return pair; }
+  static AW_DEVICE constexpr int b_word(int, int pair) { return pair; }
 };
 
 // For a result whose columns are shared out as an operand's k are.

@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/embedding.h"
+#include "ops/linear.h"
+#include "support/devices.h"
+
+namespace anywarp::test {
+namespace {
+
+constexpr QuantType kTypes[] = {quant::kQ4_K,
+                                quant::kQ6_K,
+                                quant::kQ8_0,
+                                quant::kIq4Xs,
+                                quant::fp8(128),
+                                quant::kQ2_K,
+                                quant::integers(4, 128, DType::kFloat16),
+                                quant::kQ3_K,
+                                quant::kQ5_K,
+                                quant::kQ4_0,
+                                quant::kQ4_1,
+                                quant::kQ5_0,
+                                quant::kQ5_1,
+                                quant::kIq4Nl,
+                                quant::kMxfp4,
+                                quant::integers(8, 64, DType::kFloat32)};
+
+// Every code and sub-scale of the type's range turns up, and weights are about 1 / sqrt(cols), around zero.
+QuantRows random_rows(const QuantType& type, int64_t rows, int64_t cols) {
+  QuantRows out(type, rows, cols);
+  const int codes = 1 << type.bits;
+  for (uint8_t& code : out.codes) {
+    code = random_int(0, codes - 1);
+    if (type.levels == Levels::kFp8 && code % 128 == 127) --code;
+  }
+  const bool has_sub_mins = type.offset == Offset::kSubMin;
+  const int most = type.bits == 2 ? 15 : type.bits == 6 ? 127 : has_sub_mins ? 63 : 31;
+  for (int8_t& scale : out.sub_scales) scale = static_cast<int8_t>(random_int(has_sub_mins ? 0 : -most - 1, most));
+  for (uint8_t& min : out.sub_mins) min = random_int(0, most);
+  const float level = type.levels == Levels::kLinear ? static_cast<float>(codes) / 2
+                      : type.levels == Levels::kFp4  ? 12
+                                                     : 127;
+  const float size = 2 / std::sqrt(static_cast<float>(cols)) / level / static_cast<float>(type.group > 0 ? most : 1);
+  out.scales = random_floats(std::ssize(out.scales), type.scale_dtype, size / 4, size);
+  out.mins = random_floats(std::ssize(out.mins), type.scale_dtype, size * level / 4, size * level);
+  if (type.offset == Offset::kZeroPoint)
+    std::ranges::generate(out.mins, [&] { return static_cast<float>(random_int(0, codes)); });
+  return out;
+}
+
+template <class T>
+void copy_rows(std::vector<T>& to, const std::vector<T>& from, int64_t first, int64_t rows_in_all) {
+  std::copy_n(from.begin() + first * std::ssize(from) / rows_in_all, to.size(), to.begin());
+}
+
+struct Weight {
+  ops::Matrix matrix;
+  Floats values;  // with their columns in x's order
+};
+
+class QuantizedOp : public OnEachDevice {
+ protected:
+  Weight make(const QuantType& type, DType dtype, int64_t rows, int64_t cols, bool gated = false,
+              bool shuffled = false) {
+    const QuantRows stored = random_rows(type, rows, cols);
+    std::vector<int32_t> order(cols);
+    std::iota(order.begin(), order.end(), 0);
+    for (int i = 1; i < cols && shuffled; ++i) std::swap(order[i], order[random_int(0, i)]);
+    const auto storage = std::make_shared<Storage>(device());
+    Weight weight{{storage, dtype, rows, cols, gated,
+                   ops::Matrix::Packing{type, shuffled ? to_device(device(), order) : Tensor()}},
+                  Floats(rows * cols)};
+    storage->allocate();
+    ops::MatrixWriter(device(), [](int64_t) {
+    }).write_quantized(weight.matrix, 0, rows, [&](int64_t first, int64_t count, QuantRows& out) {
+      out.reshape(type, count, cols);
+      copy_rows(out.codes, stored.codes, first, rows);
+      copy_rows(out.scales, stored.scales, first, rows);
+      copy_rows(out.mins, stored.mins, first, rows);
+      copy_rows(out.sub_scales, stored.sub_scales, first, rows);
+      copy_rows(out.sub_mins, stored.sub_mins, first, rows);
+    });
+    Floats values(rows * cols);
+    dequantize(stored, values.data());
+    for (int64_t i = 0; i < rows * cols; ++i) weight.values[i - i % cols + order[i % cols]] = values[i];
+    return weight;
+  }
+
+  // With a norm and a bias if `fused`, and else accumulating.
+  void check(const std::vector<Weight>& pieces, bool gated, bool fused, const std::vector<int64_t>& token_counts) {
+    ops::Stack stack{.gated = gated};
+    Floats values;
+    for (const Weight& piece : pieces) {
+      stack.pieces.push_back(piece.matrix);
+      values.insert(values.end(), piece.values.begin(), piece.values.end());
+    }
+    const ops::Matrix& first = stack.pieces[0];
+    const int64_t cols = first.cols();
+    const int64_t rows = std::ssize(values) / cols;
+    const int64_t outputs = stack.outputs();
+    const Floats gain = random_floats(cols, DType::kFloat32, 0.3F, 1);
+    const Floats bias = fused ? random_floats(rows, DType::kFloat32, 0.2F) : Floats();
+    ops::Fusion fusion{.accumulate = !fused};
+    if (fused) {
+      fusion.norm = {to_device(device(), DType::kFloat32, {cols}, gain), 0.5F};
+      fusion.bias = to_device(device(), DType::kFloat32, {rows}, bias);
+    }
+    for (const int64_t tokens : token_counts) {
+      const DType in_dtype = fused ? DType::kFloat32 : ops::activation_dtype(device(), first.dtype());
+      const Floats x = random_floats(tokens * cols, in_dtype);
+      const Floats before = random_floats(tokens * outputs, DType::kFloat32, 0.2F);
+      Floats expected = reference::linear(fused ? reference::rms_norm(x, gain, 0.5F) : x, values, cols, bias);
+      if (gated)
+        expected = reference::swiglu(reference::copy(expected, 0, {tokens, outputs}, {rows, 1}),
+                                     reference::copy(expected, outputs, {tokens, outputs}, {rows, 1}));
+      if (!fused) expected = reference::add(expected, before);
+      const Tensor input = to_device(device(), in_dtype, {tokens, cols}, x);
+      const Tensor out = fused ? poisoned(device(), DType::kFloat32, {tokens, outputs})
+                               : to_device(device(), DType::kFloat32, {tokens, outputs}, before);
+      run([&](Workspace& workspace) { ops::linear(workspace, out, input, stack, fusion); });
+      // Within 1.6%. A gated row is the product of two, and is carried by a few of its elements.
+      EXPECT_TRUE(agrees(floats_of(out), expected, gated ? tokens * outputs : outputs, DType::kBFloat16))
+          << first.quant().name << ' ' << first.dtype() << ", " << tokens << " x " << cols << " -> " << outputs
+          << (gated ? " gated" : "");
+    }
+  }
+
+  // Each case costs a simulator compilations. So there, two types do for a profile, and the profiles take turns.
+  std::vector<QuantType> types() {
+    if (!GetParam().device.starts_with("sim:") ||
+        (environment("ANYWARP_TEST_FULL") && GetParam().label == "sim_gfx928"))
+      return {std::begin(kTypes), std::end(kTypes)};
+    size_t turn = 0;
+    for (const DeviceCase& other : device_cases()) {
+      if (other.label == GetParam().label) break;
+      turn += other.device.starts_with("sim:") ? 2 : 0;
+    }
+    return {kTypes[turn % std::size(kTypes)], kTypes[(turn + 1) % std::size(kTypes)]};
+  }
+
+  bool simulated() { return GetParam().device.starts_with("sim:") && !environment("ANYWARP_TEST_FULL"); }
+};
+INSTANTIATE_TEST_SUITE_P(On, QuantizedOp, testing::ValuesIn(device_cases()),
+                         [](const auto& which) { return which.param.label; });
+
+TEST_P(QuantizedOp, LookUpsAreExact) {
+  for (const QuantType& type : types()) {
+    const int64_t cols = type.span == 256 ? 512 : 160;
+    const Weight table = make(type, DType::kBFloat16, 37, cols);
+    const Tensor ids = to_device(device(), {36, 0, ops::last_token_of(1), 17});
+    const Tensor last_tokens = to_device(device(), {9, 5});
+    const Tensor out = poisoned(device(), DType::kFloat32, {4, cols});
+    run([&](Workspace& workspace) { ops::embedding(workspace, out, table.matrix, ids, last_tokens); });
+    const Floats expected = reference::embedding(table.values, cols, std::vector{36, 0, 5, 17});
+    // A float32 scale times a level is rounded, and a card may do that in one step with the subtraction.
+    if (type.scale_dtype == DType::kFloat32 && type.offset != Offset::kNone) {
+      EXPECT_TRUE(agrees(floats_of(out), expected, cols, DType::kFloat32));
+    } else {
+      EXPECT_EQ(floats_of(out), expected) << type.name;
+    }
+  }
+}
+
+TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
+  bool gated = false;
+  for (const QuantType& type : types()) {
+    gated = !gated;
+    const DType dtype = gated ? DType::kBFloat16 : DType::kFloat16;
+    const Weight weight = make(type, dtype, gated ? 150 : 75, type.span == 256 ? 768 : 736, gated);
+    using Counts = std::vector<int64_t>;
+    check({weight}, gated, gated, !simulated() ? Counts{1, 2, 19, 70, 131} : gated ? Counts{1, 19} : Counts{1, 67});
+  }
+}
+
+TEST_P(QuantizedOp, LongRowsAndManyRows) {
+  if (simulated() && GetParam().label != "sim_gfx906" && GetParam().label != "sim_sm_90")
+    GTEST_SKIP() << "only in `make test-full`";
+  check({make(quant::kQ4_K, DType::kBFloat16, 70, 18944)}, false, false, {1, 3});
+  check({make(quant::kQ6_K, DType::kBFloat16, simulated() ? 4100 : 70001, 256)}, false, true, {1, 3});
+  if (simulated()) return;
+  check({make(quant::fp8(128), DType::kFloat32, 40, 40032)}, false, false, {1, 3});  // more than shared memory may hold
+  check({make(quant::kQ4_0, DType::kFloat32, 9000, 2080, true)}, true, true, {1, 5});
+}
+
+TEST_P(QuantizedOp, MixedTypesAndOrdersInOneProduct) {
+  if (simulated() && GetParam().label != "sim_sm_90_with_blas") GTEST_SKIP() << "only in `make test-full`";
+  constexpr DType kType = DType::kBFloat16;
+  const QuantType gptq = quant::integers(4, 32, DType::kFloat16);
+  check({make(gptq, kType, 42, 256, false, true), make(quant::kQ6_K, kType, 42, 256)}, false, true, {1, 3, 131});
+  check({make(gptq, kType, 42, 256, false, true), make(quant::kQ6_K, kType, 42, 256)}, true, true, {1, 131});
+}
+
+TEST_P(QuantizedOp, WhatIsNotFiniteStaysSo) {
+  if (simulated() && GetParam().label != "sim_gfx906") GTEST_SKIP() << "only in `make test-full`";
+  const Weight weight = make(quant::kQ8_0, DType::kBFloat16, 20, 64);
+  for (const float value : {NAN, INFINITY}) {
+    Floats x = random_floats(64);
+    x[50] = value;
+    const Tensor input = to_device(device(), DType::kFloat32, {1, 64}, x);
+    const Tensor out = to_device(device(), DType::kFloat32, {1, 20}, Floats(20));
+    run([&](Workspace& workspace) { ops::linear(workspace, out, input, weight.matrix); });
+    EXPECT_TRUE(std::ranges::none_of(floats_of(out), [](float result) { return std::isfinite(result); }));
+  }
+}
+
+}  // namespace
+}  // namespace anywarp::test
