@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
-#include <utility>
 
 #include "core/format.h"
 #include "device/sim/tile_product.h"
@@ -35,6 +34,10 @@ uint64_t scrambled(uint64_t value) {
 }
 
 }  // namespace
+
+// A fiber ends without returning, so AddressSanitizer's marks around its last frames would stay on the stack and
+// trip the next fiber there.
+#define AW_MAY_NOT_RETURN __attribute__((no_sanitize("address")))
 
 BlockRunner::BlockRunner(const Profile& profile, const Buffers& global)
     : lanes_(profile.lanes),
@@ -121,13 +124,14 @@ int BlockRunner::run_warp(Fiber& first) {
   }
 }
 
-void BlockRunner::switch_to(Fiber& next) {
-  Fiber* const previous = std::exchange(current_, &next);
+AW_MAY_NOT_RETURN void BlockRunner::switch_to(Fiber& next) {
+  Fiber* const previous = current_;
+  current_ = &next;
   core_->thread = next.thread;
   aw_switch_context(&previous->context, next.context);
 }
 
-void BlockRunner::fiber_body() {
+AW_MAY_NOT_RETURN void BlockRunner::fiber_body() {
   auto* const frame = static_cast<std::byte*>(__builtin_frame_address(0));
   auto* const core = reinterpret_cast<Core*>(frame - reinterpret_cast<Address>(frame) % kArenaBytes);
   const Launch& launch = of(core).launch_;
@@ -136,7 +140,7 @@ void BlockRunner::fiber_body() {
 }
 
 // One lane hands over to the next, which stands at the same call, so the host's branch predictor is rarely wrong.
-void BlockRunner::wait(Core* core, Wait reason) {
+AW_MAY_NOT_RETURN void BlockRunner::wait(Core* core, Wait reason) {
   BlockRunner& runner = of(core);
   ++runner.waiting_[reason];
   runner.switch_to(*runner.current_->next);
@@ -151,12 +155,12 @@ bool BlockRunner::owns(Address address, Address bytes, bool writes) {
   return true;
 }
 
-void BlockRunner::check(Core* core, Address address, Address bytes, bool writes) {
+AW_MAY_NOT_RETURN void BlockRunner::check(Core* core, Address address, Address bytes, bool writes) {
   if (!of(core).owns(address, bytes, writes))
     fail(core, writes ? "wrote outside its buffers and shared memory" : "read outside its buffers and shared memory");
 }
 
-void BlockRunner::copy_async(Core* core, void* to, const void* from) {
+AW_MAY_NOT_RETURN void BlockRunner::copy_async(Core* core, void* to, const void* from) {
   if ((reinterpret_cast<Address>(to) | reinterpret_cast<Address>(from)) % kCopyBytes != 0)
     fail(core, "made a misaligned copy");
   std::memset(to, kPoison, kCopyBytes);  // until it is awaited, neither the old nor the new content can be trusted
@@ -177,11 +181,13 @@ void BlockRunner::await_copies(Core* core, int groups_left) {
   fiber.copies.erase(fiber.copies.begin(), copy);
 }
 
-void BlockRunner::fail(Core* core, const char* reason) {
+AW_MAY_NOT_RETURN void BlockRunner::fail(Core* core, const char* reason) {
   BlockRunner& runner = of(core);
   runner.failure_ = reason;
   runner.failed_thread_ = static_cast<int>(core->thread);
   runner.switch_to(runner.scheduler_);
 }
+
+#undef AW_MAY_NOT_RETURN
 
 }  // namespace anywarp::sim
