@@ -64,7 +64,7 @@ class Checkpoint {
 std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& path, std::span<const std::string> model_types);
 
 // Seeded random weights of a sane scale for the config at `path`: a folder, or a lone file of any name.
-// A GGUF opens as it is, so that each tensor keeps its type.
+// A GGUF or a quantised folder opens as it is, so that each tensor keeps its type.
 std::unique_ptr<Checkpoint> random_checkpoint(const fs::path& path, std::span<const std::string> model_types);
 
 }  // namespace anywarp

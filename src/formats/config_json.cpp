@@ -4,13 +4,12 @@
 #include <limits>
 
 #include "formats/json.h"
+#include "formats/packed/scheme.h"
 #include "formats/rotary.h"
 #include "kernels/shared/batch.h"
 
 namespace anywarp {
 namespace {
-
-constexpr int64_t kMaxConfigBytes = 4 << 20;
 
 // What a family's class in transformers assumes for absent keys. Zero means "follows from the other sizes".
 struct Family {
@@ -62,9 +61,6 @@ void read_sizes(const Json& config, const Family& family, ModelConfig& model) {
 }
 
 void refuse_other_maths(const Json& config) {
-  if (const Json quantization = config["quantization_config"])
-    throw(quantization["quant_method"] ? quantization["quant_method"] : quantization)
-        .unsupported("Quantised checkpoints are not supported. Use the model's bfloat16 or float16 version.");
   if (const Json activation = config["hidden_act"])
     if (activation.string() != "silu" && activation.string() != "swish")
       throw activation.unsupported("The only supported activation is silu.");
@@ -118,6 +114,7 @@ ModelConfig read_config_json(const fs::path& file, std::span<const std::string> 
   const Json config = Json::load(file, kMaxConfigBytes);
   const Family& family = find_family(config["model_type"], model_types);
   refuse_other_maths(config);
+  packed::read_scheme(file);  // so that a config alone tells whether its weights are worth downloading
 
   ModelConfig model;
   model.model_type = family.model_type;

@@ -7,6 +7,7 @@
 #include "formats/checkpoint.h"
 #include "formats/config_json.h"
 #include "formats/model_folder.h"
+#include "formats/packed/scheme.h"
 
 namespace anywarp {
 namespace {
@@ -95,7 +96,8 @@ std::unique_ptr<Checkpoint> random_checkpoint(const fs::path& path, std::span<co
   std::error_code ignored;
   const bool lone_file = fs::is_regular_file(path, ignored) && path.extension() != ".safetensors";
   const fs::path model = lone_file ? path : find_model(path);
-  if (is_gguf(model)) return open_checkpoint(model, model_types);
+  if (is_gguf(model) || (!lone_file && packed::read_scheme(model / "config.json").is_quantized()))
+    return open_checkpoint(path, model_types);
   return std::make_unique<RandomCheckpoint>(lone_file ? path : model / "config.json", model_types);
 }
 

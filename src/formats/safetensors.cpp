@@ -22,6 +22,14 @@ std::optional<DType> dtype_of(std::string_view type) {
   return std::nullopt;
 }
 
+// 0 for a type that nothing reads.
+int64_t element_bytes(std::string_view type) {
+  if (const std::optional<DType> dtype = dtype_of(type)) return size_of(*dtype);
+  if (type == "I64") return 8;
+  if (type == "I32") return 4;
+  return type == "F8_E4M3" ? 1 : 0;
+}
+
 Error truncated(const InputFile& file, int64_t expected) {
   return {Status::kBadModel, "{} is truncated: it should have at least {} bytes, but has {}. Download it again.",
           file.name(), expected, file.size()};
@@ -64,8 +72,8 @@ SafetensorsEntry read_entry(const std::string& name, const Json& fields, int64_t
   const int64_t begin = ends[0].integer(0, kMaxFileBytes);
   entry.offset = data_start + begin;
   entry.bytes = ends[1].integer(begin, kMaxFileBytes) - begin;
-  if (entry.dtype && entry.bytes != elements * size_of(*entry.dtype))
-    throw offsets.invalid(format("{} bytes apart, as the shape and type say", elements * size_of(*entry.dtype)));
+  if (const int64_t width = element_bytes(entry.type); width != 0 && entry.bytes != elements * width)
+    throw offsets.invalid(format("{} bytes apart, as the shape and type say", elements * width));
   return entry;
 }
 

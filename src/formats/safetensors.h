@@ -13,7 +13,7 @@ namespace anywarp {
 struct SafetensorsEntry {
   std::string name;
   std::string type;            // as the file spells it, such as "BF16"
-  std::optional<DType> dtype;  // absent for a type that we cannot read
+  std::optional<DType> dtype;  // absent unless it is F32, F16 or BF16
   std::vector<int64_t> shape;
   int64_t offset = 0;  // from the start of the file
   int64_t bytes = 0;

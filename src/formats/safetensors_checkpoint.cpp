@@ -1,55 +1,69 @@
 #include "formats/safetensors_checkpoint.h"
 
-#include <deque>
-#include <map>
+#include <algorithm>
 
-#include "core/error.h"
 #include "formats/config_json.h"
 #include "formats/elements.h"
 #include "formats/model_folder.h"
-#include "formats/safetensors.h"
+#include "formats/packed/layouts.h"
 
 namespace anywarp {
 namespace {
 
-// Buffers that older versions of transformers saved, and that follow from the config.
-bool is_derived(std::string_view name) {
-  return name.ends_with("rotary_emb.inv_freq") || name.ends_with("rotary_emb.cos_cached") ||
-         name.ends_with("rotary_emb.sin_cached") || name.ends_with(".position_ids");
+constexpr std::string_view kWeightSuffix = ".weight";
+
+// "a.b.weight" gives "a.b".
+std::string module_of(const std::string& name) { return name.substr(0, name.rfind('.')); }
+
+// These say how to round activations and the cache, which we do our own way or not at all.
+bool describes_activations(std::string_view name) {
+  constexpr std::string_view kEndings[] = {
+      ".input_scale",  ".input_zero_point", ".output_scale", ".output_zero_point", ".activation_scale",
+      ".q_scale",      ".q_zero_point",     ".k_scale",      ".k_zero_point",      ".v_scale",
+      ".v_zero_point", ".kv_scale",         ".prob_scale"};
+  return std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
 class SafetensorsCheckpoint final : public Checkpoint {
  public:
   SafetensorsCheckpoint(const fs::path& folder, const fs::path& path, std::span<const std::string> model_types)
-      : folder_(folder), config_(read_config_json(folder_ / "config.json", model_types)) {
-    for (const fs::path& file : find_weight_files(folder_, path)) add(files_.emplace_back(file));
+      : folder_(folder),
+        config_(read_config_json(folder / "config.json", model_types)),
+        scheme_(packed::read_scheme(folder / "config.json")),
+        tensors_(folder, find_weight_files(folder, path)) {
+    for (const auto& [name, tensor] : tensors_.all()) {
+      if (!scheme_.is_quantized()) tensor.expect_floats();
+      if (!tensor.dtype && !packed::uses_type(tensor.type) && !name.ends_with("zero_point"))
+        throw tensor.unsupported_type("types are F32, F16, BF16, F8_E4M3 and packed I32");
+    }
   }
 
   const ModelConfig& config() const override { return config_; }
   const fs::path& folder() const override { return folder_; }
-  bool has(const std::string& name) const override { return tensors_.contains(name); }
+  bool has(const std::string& name) const override { return tensors_.has(name) || is_packed(name); }
 
   DType dtype() const override {
     std::map<DType, int64_t> elements{{DType::kFloat32, 0}};
-    for (const auto& [name, tensor] : tensors_) elements[tensor.dtype] += tensor.elements;
+    for (const auto& [name, tensor] : tensors_.all())
+      if (tensor.dtype && name.find("scale") == std::string::npos)
+        elements[*tensor.dtype] += tensor.bytes / size_of(*tensor.dtype);
     return commonest(elements);
   }
 
   StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override {
-    if (!has(name))
-      throw Error(Status::kBadModel, "The weights in {} lack tensor {}. {}", folder_.string(), name, kMismatchRemedy);
-    Tensor& tensor = tensors_.at(name);
-    if (tensor.shape != shape)
-      throw Error(Status::kBadModel, "Tensor {} in {} has shape [{}], but config.json calls for [{}]. {}", name,
-                  tensor.file->name(), join(tensor.shape), join(shape), kMismatchRemedy);
-    tensor.expected = true;
-    return {name, tensor.dtype, shape};
+    if (shape.size() == 2 && is_packed(name)) {
+      auto matrix = packed::open_matrix({scheme_, tensors_, strips_, module_of(name), shape[0], shape[1]});
+      return packed_.insert_or_assign(name, std::move(matrix)).first->second.describe(name);
+    }
+    const IndexedTensor& tensor = tensors_.take(name);
+    tensor.expect_shape(shape);
+    return {name, tensor.expect_floats(), shape};
   }
 
   void check_all_used() const override {
     std::vector<std::string> unused;
-    for (const auto& [name, tensor] : tensors_)
-      if (!tensor.expected) unused.push_back(name);
+    for (const auto& [name, tensor] : tensors_.all())
+      if (!tensors_.taken(name) && !changes_nothing(tensor)) unused.push_back(name);
     if (unused.empty()) return;
     throw Error(Status::kBadModel, "The weights in {} hold tensor {}{}, for which this {} model has no place. {}",
                 folder_.string(), unused[0], unused.size() > 1 ? format(" and {} more", unused.size() - 1) : "",
@@ -58,41 +72,36 @@ class SafetensorsCheckpoint final : public Checkpoint {
 
   void read(const StoredTensor& stored, int64_t first, int64_t count, void* out, DType dtype) const override {
     check_elements(stored, first, count);
-    const Tensor& tensor = tensors_.at(stored.name);
-    read_floats(stored, *tensor.file, tensor.offset + first * size_of(tensor.dtype), count, out, dtype);
+    if (stored.quant) return read_dequantized(*this, stored, first, count, out, dtype);
+    if (const auto matrix = packed_.find(stored.name); matrix != packed_.end())
+      return read_unpacked(stored, std::bind_front(&packed::Matrix::unpack, &matrix->second), first, count, out, dtype);
+    const IndexedTensor& tensor = tensors_.all().at(stored.name);
+    read_floats(stored, *tensor.file, tensor.offset + first * size_of(stored.dtype), count, out, dtype);
+  }
+
+  void read_quantized(const StoredTensor& stored, int64_t first, int64_t count, QuantRows& out) const override {
+    check_rows(stored, first, count);
+    packed_.at(stored.name).read(first, count, out);
   }
 
  private:
-  static constexpr std::string_view kMismatchRemedy = "Check that config.json and the weights belong to one model.";
+  bool is_packed(const std::string& name) const {
+    return name.ends_with(kWeightSuffix) && packed::is_stored(scheme_, tensors_, module_of(name));
+  }
 
-  struct Tensor {
-    const InputFile* file;
-    DType dtype;
-    std::vector<int64_t> shape;
-    int64_t offset;
-    int64_t elements;
-    bool expected = false;
-  };
-
-  void add(const InputFile& file) {
-    for (const SafetensorsEntry& entry : read_safetensors_header(file)) {
-      if (is_derived(entry.name)) continue;
-      if (!entry.dtype)
-        throw Error(Status::kUnsupported,
-                    "Tensor {} in {} has type {}; the supported types are F32, F16 and BF16. Use the model's bfloat16 "
-                    "or float16 version.",
-                    entry.name, file.name(), entry.type);
-      const Tensor tensor{&file, *entry.dtype, entry.shape, entry.offset, entry.bytes / size_of(*entry.dtype)};
-      if (const auto [known, fresh] = tensors_.emplace(entry.name, tensor); !fresh)
-        throw Error(Status::kBadModel, "Tensor {} is in both {} and {}. Download the model again into an empty folder.",
-                    entry.name, known->second.file->name(), file.name());
-    }
+  // AutoGPTQ gave every layer a bias, and early compressed-tensors gave symmetric weights their zero points.
+  bool changes_nothing(const IndexedTensor& tensor) const {
+    if (!scheme_.is_quantized()) return false;
+    const bool is_term = tensor.name.ends_with(".bias") || tensor.name.ends_with(".weight_zero_point");
+    return describes_activations(tensor.name) || (is_term && tensor.is_all_zero());
   }
 
   fs::path folder_;
   ModelConfig config_;
-  std::deque<InputFile> files_;
-  std::map<std::string, Tensor> tensors_;
+  packed::Scheme scheme_;
+  TensorIndex tensors_;
+  packed::StripCache strips_;
+  std::map<std::string, packed::Matrix> packed_;
 };
 
 }  // namespace

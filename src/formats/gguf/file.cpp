@@ -1,6 +1,7 @@
 #include "formats/gguf/file.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
 
@@ -138,7 +139,7 @@ void skip_value(Cursor& in, ValueType type) {
   for (int64_t i = 0; i < array.count; ++i) in.skip(in.string_bytes());
 }
 
-nlohmann::json read_value(Cursor& in, ValueType type) {
+nlohmann::json read_scalar(Cursor& in, ValueType type) {
   switch (type) {
     case ValueType::kU8: return in.take<uint8_t>();
     case ValueType::kI8: return in.take<int8_t>();
@@ -154,10 +155,7 @@ nlohmann::json read_value(Cursor& in, ValueType type) {
     case ValueType::kString: return in.text(in.string_bytes());
     case ValueType::kArray: break;
   }
-  const Cursor::Array array = in.array();
-  auto items = nlohmann::json::array();
-  for (int64_t i = 0; i < array.count; ++i) items.push_back(read_value(in, array.type));
-  return items;
+  throw damaged(in.file(), "it has an array of arrays");
 }
 
 nlohmann::json read_setting(Cursor& in) {
@@ -167,13 +165,26 @@ nlohmann::json read_setting(Cursor& in) {
     const int64_t bytes = in.string_bytes();
     return bytes > kMaxSettingBytes ? format("(a string of {} bytes)", bytes) : in.text(bytes);
   }
-  const nlohmann::json value = read_value(in, type);
+  const nlohmann::json value = read_scalar(in, type);
   // JSON would make it null, which reads as a setting left at its default.
   return value.is_number_float() && !std::isfinite(value.get<double>()) ? "(not finite)" : value;
 }
 
 std::string dump(const nlohmann::json& json) {
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+// Item by item: as JSON values, an array of bytes would take sixteen times its size.
+void append_value(Cursor& in, std::string& json) {
+  const ValueType type = in.type();
+  if (type != ValueType::kArray) {
+    json += dump(read_scalar(in, type));
+    return;
+  }
+  const Cursor::Array array = in.array();
+  json += '[';
+  for (int64_t i = 0; i < array.count; ++i) json.append(i > 0 ? "," : "").append(dump(read_scalar(in, array.type)));
+  json += ']';
 }
 
 Error unsupported_type(const InputFile& file, const std::string& tensor, uint32_t id) {
@@ -252,14 +263,16 @@ Json File::settings() const {
 }
 
 std::string File::metadata_json(std::span<const std::string_view> prefixes) const {
-  auto metadata = nlohmann::json::object();
+  std::string json = "{";
   for (const auto& value : values_) {
     if (std::ranges::none_of(prefixes, [&](std::string_view prefix) { return value.first.starts_with(prefix); }))
       continue;
     Cursor in(input_, value.second);
-    metadata[value.first] = read_value(in, in.type());
+    json.append(json.size() > 1 ? "," : "").append(dump(value.first)).append(":");
+    append_value(in, json);
   }
-  return dump(metadata);
+  json += '}';
+  return json;
 }
 
 void File::for_each_string(const std::string& key,

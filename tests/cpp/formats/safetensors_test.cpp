@@ -52,13 +52,13 @@ TEST_F(Safetensors, ChecksTensorsAgainstTheModel) {
   EXPECT_EQ(checkpoint->dtype(), DType::kBFloat16);
   EXPECT_TRUE(checkpoint->has("a"));
   EXPECT_FALSE(checkpoint->has("c"));
+  EXPECT_TRUE(fails([&] { checkpoint->check_all_used(); }, Status::kBadModel, "tensor a and 1 more"));
   EXPECT_TRUE(fails([&] { checkpoint->expect("c", {2}); }, Status::kBadModel, "lack tensor c"));
   EXPECT_TRUE(fails(
       [&] {
         checkpoint->expect("b", {3, 2});
       },
       Status::kBadModel, "shape [2, 3], but config.json calls for [3, 2]"));
-  EXPECT_TRUE(fails([&] { checkpoint->check_all_used(); }, Status::kBadModel, "tensor a and 1 more"));
   checkpoint->expect("a", {2});
   checkpoint->expect("b", {2, 3});
   EXPECT_NO_THROW(checkpoint->check_all_used());

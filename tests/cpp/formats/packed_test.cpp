@@ -1,0 +1,98 @@
+// The values that each layout unpacks to are checked against NumPy, in tests/python/test_unpacking.py.
+#include <atomic>
+#include <random>
+#include <thread>
+
+#include "fixture.h"
+#include "formats/checkpoint.h"
+#include "formats/packed/strip_cache.h"
+
+namespace anywarp {
+namespace {
+
+class Packed : public ModelFilesTest {
+ protected:
+  static constexpr int64_t kLines = 37;
+  static constexpr int64_t kLineBytes = 3 * packed::StripCache::kStripBytes + 400;
+
+  // A tensor "w" of random bytes.
+  TensorIndex random_lines() {
+    std::mt19937 random(1);
+    while (std::ssize(lines_) < kLines * kLineBytes) lines_ += static_cast<char>(random());
+    const std::string header =
+        format(R"({"w":{"dtype":"I32","shape":[{},{}],"data_offsets":[0,{}]}})", kLines, kLineBytes / 4, lines_.size());
+    return {root(), {write("model.safetensors", safetensors(header, lines_))}};
+  }
+
+  bool reads_right(packed::StripCache& cache, const IndexedTensor& tensor, int64_t first, int64_t count) const {
+    std::string wanted;
+    for (int64_t line = 0; line < kLines; ++line) wanted += lines_.substr(line * kLineBytes + first, count);
+    const std::vector<uint8_t> got = cache.read(tensor, first, count);
+    return std::string(got.begin(), got.end()) == wanted;
+  }
+
+ private:
+  std::string lines_;
+};
+
+TEST_F(Packed, ThreadsShareStripsAndLeaveNoneBehind) {
+  TensorIndex tensors = random_lines();
+  const IndexedTensor& tensor = tensors.take("w");
+  packed::StripCache cache;
+  constexpr int64_t kPiece = 48;  // some straddle two strips
+  std::atomic<int64_t> next = 0;
+  std::vector<std::thread> threads(4);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      for (int64_t first = next.fetch_add(kPiece); first < kLineBytes; first = next.fetch_add(kPiece))
+        EXPECT_TRUE(reads_right(cache, tensor, first, std::min(kPiece, kLineBytes - first))) << first;
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(cache.bytes_held(), 0);
+}
+
+TEST_F(Packed, StripsStayWithinTheirLimit) {
+  TensorIndex tensors = random_lines();
+  constexpr int64_t kLimit = 2 * kLines * packed::StripCache::kStripBytes;
+  packed::StripCache cache(kLimit);
+  for (int64_t turn = 0; turn < 12; ++turn) {
+    EXPECT_TRUE(reads_right(cache, tensors.take("w"), turn % 4 * packed::StripCache::kStripBytes + turn * 16, 16));
+    EXPECT_GT(cache.bytes_held(), 0);
+    EXPECT_LE(cache.bytes_held(), kLimit);
+  }
+}
+
+TEST_F(Packed, RefusesOtherSchemesFromTheConfigAlone) {
+  const std::string compressed = R"("quant_method": "compressed-tensors", )";
+  const std::string group = compressed + R"("config_groups": {"g": {"weights": )";
+  const std::pair<std::string, std::string> cases[] = {
+      {R"("quant_method": "bitsandbytes")", R"(quant_method is "bitsandbytes". Supported there: gptq, awq, fp8)"},
+      {R"("quant_method": "gptq", "bits": 3)", "bits is 3. Supported there: 4 or 8 bits"},
+      {R"("quant_method": "gptq", "bits": 4, "checkpoint_format": "marlin")", R"(checkpoint_format is "marlin")"},
+      {R"("quant_method": "gptq", "bits": 4, "is_marlin_format": true)", "is_marlin_format is true"},
+      {R"("quant_method": "awq", "bits": 4, "version": "GEMV")", R"(version is "GEMV")"},
+      {R"("quant_method": "awq", "bits": 4, "zero_point": false)", "zero_point is false"},
+      {R"("quant_method": "fp8", "fmt": "e5m2")", R"(fmt is "e5m2")"},
+      {compressed + R"("format": "int-quantized")", R"(format is "int-quantized")"},
+      {compressed + R"("sparsity_config": {"format": "sparse-24-bitmask"})", "sparse-24-bitmask"},
+      {compressed + R"("transform_config": {"config_groups": {}})", "no transforms"},
+      {group + R"({"type": "float", "num_bits": 4}}})", "num_bits is 4"},
+      {group + R"({"num_bits": 4, "strategy": "tensor_group"}}})", R"(strategy is "tensor_group")"},
+  };
+  for (const auto& refused : cases)
+    EXPECT_TRUE(fails([&] { config_with(R"("quantization_config": {)" + refused.first + "}"); }, Status::kUnsupported,
+                      refused.second));
+}
+
+TEST_F(Packed, RandomWeightsKeepTheTypesOfAFolder) {
+  const fs::path config = write_config(R"("quantization_config": {"quant_method": "fp8"})");
+  write("model.safetensors", safetensors(R"({"a.weight":{"dtype":"F8_E4M3","shape":[1,32],"data_offsets":[0,32]},)"
+                                         R"("a.weight_scale":{"dtype":"F32","shape":[],"data_offsets":[32,36]}})",
+                                         std::string(36, '\0')));
+  EXPECT_EQ(random_checkpoint(root(), model_types_)->expect("a.weight", {1, 32}).quant, quant::fp8(32));
+  EXPECT_FALSE(random_checkpoint(config, model_types_)->expect("a.weight", {1, 32}).quant);
+}
+
+}  // namespace
+}  // namespace anywarp

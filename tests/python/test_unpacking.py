@@ -1,0 +1,198 @@
+"""The readers give, bit for bit, the weights that the `gguf` package and NumPy unpack, and refuse what they cannot."""
+
+import dataclasses
+import io
+import json
+import subprocess
+
+import numpy as np
+import pytest
+
+import anywarp
+from anywarp import _capi
+from support import llama_cpp_files
+from support.quantized_gguf import FLOAT_TYPES, QUANTIZED_TYPES, any_blocks, read_gguf, write_gguf
+from support.quantized_safetensors import Awq, Fp8, Gptq, PackQuantized, quantize, write_folder
+from support.random_models import RandomModel
+
+TOOL = _capi.library_path().with_name("anywarp_unpack")
+BLOCKS = RandomModel("llama", 256, 512, 3, 1, 24, 35, 1, extra={"attention_bias": True})
+# Its last groups of 64 or 128 columns are short, and its rows fill no whole word or block of scales.
+AWKWARD = RandomModel("qwen2", 160, 96, 3, 1, 32, 43, 1)
+EVEN = RandomModel("qwen3", 128, 256, 4, 1, 32, 43, 1)
+MATRICES = "proj|lm_head"
+QUERIES = "model.layers.0.self_attn.q_proj."
+
+
+def assert_unpacks(path, weights):
+    """Returns the quantised types that the reader presents, by tensor."""
+    if not TOOL.exists():
+        pytest.skip("needs anywarp_unpack, which is built with the C++ tests")
+    wanted = [str(word) for name, tensor in weights.items() for word in (name, *tensor.shape, 0)[:3]]
+    result = subprocess.run([TOOL, path, *wanted], capture_output=True)
+    assert result.returncode == 0, result.stderr
+    output, types = io.BytesIO(result.stdout), {}
+    for name, tensor in weights.items():
+        types[name] = output.readline().decode().strip()
+        np.testing.assert_array_equal(np.frombuffer(output.read(4 * tensor.size), "<f4"), tensor.ravel(), name)
+    return types
+
+
+def types_of_projections(types):
+    return {kind for name, kind in types.items() if name.endswith("proj.weight")}
+
+
+@pytest.mark.parametrize("kind", QUANTIZED_TYPES + FLOAT_TYPES)
+def test_gguf_type(tmp_path, kind):
+    model = dataclasses.replace(BLOCKS, heads=4, head_dim=64) if kind in QUANTIZED_TYPES else BLOCKS
+    weights = write_gguf(tmp_path / "model.gguf", model, {"": kind}, any_blocks)
+    types = assert_unpacks(tmp_path / "model.gguf", weights)
+    assert types_of_projections(types) == {"dense" if kind in FLOAT_TYPES else kind}
+
+
+def test_split_gguf_from_any_part_or_its_folder(tmp_path):
+    weights = write_gguf(tmp_path / "模型 é.gguf", AWKWARD, {"": "Q5_1"}, tensors_per_part=10)
+    parts = sorted(tmp_path.iterdir())
+    assert len(parts) == 3
+    for path in (*parts, tmp_path):
+        assert_unpacks(path, weights)
+
+
+@pytest.mark.parametrize("name", llama_cpp_files.MODELS)
+def test_file_from_llama_cpp(name):
+    paths = llama_cpp_files.parts(name)
+    types = assert_unpacks(paths[-1], read_gguf(paths, llama_cpp_files.MODELS[name]))
+    assert types_of_projections(types) - {"dense"}
+
+
+@pytest.mark.parametrize(
+    ("model", "chosen", "presented"),
+    [
+        (AWKWARD, Gptq(group=32), "INT4"),
+        (AWKWARD, Gptq(group=64, checkpoint_format="gptq_v2"), "INT4"),
+        (AWKWARD, Gptq(group=64, has_g_idx=False, symmetric=True), "INT4"),
+        (AWKWARD, Gptq(group=-1), "INT4"),
+        (AWKWARD, Gptq(group=64, order="own"), "INT4"),
+        (AWKWARD, Gptq(bits=8, group=128, order="shared"), "INT8"),
+        (AWKWARD, Gptq(bits=8, group=32, checkpoint_format="gptq_v2", storage="BF16"), "INT8"),
+        (AWKWARD, Gptq(group=16), "dense"),
+        (AWKWARD, Gptq(group=16, order="own"), "dense"),
+        (AWKWARD, Gptq(group=32, order="uneven"), "dense"),
+        (AWKWARD, Awq(group=32), "INT4"),
+        (EVEN, Awq(group=128), "INT4"),
+        (EVEN, Awq(group=-1), "INT4"),
+        (EVEN, PackQuantized(symmetric=True), "INT4"),
+        (AWKWARD, PackQuantized(group=32, order="own"), "INT4"),
+        (AWKWARD, PackQuantized(bits=8, group=-1, storage="F16"), "INT8"),
+        (EVEN, PackQuantized(bits=8, group=64, symmetric=True, order="shared"), "INT8"),
+        (AWKWARD, Fp8("tensor"), "FP8"),
+        (AWKWARD, Fp8("channel"), "FP8"),
+        (AWKWARD, Fp8((128, 128)), "FP8"),
+        (AWKWARD, Fp8("tensor", compressed_tensors=True, storage="BF16"), "FP8"),
+        (AWKWARD, Fp8("channel", compressed_tensors=True, storage="BF16"), "FP8"),
+        (AWKWARD, Fp8((24, 64), compressed_tensors=True), "FP8"),
+        (AWKWARD, Fp8((16, 16)), "dense"),
+    ],
+    ids=lambda value: getattr(value, "name", None) or str(value),
+)
+def test_safetensors_format(tmp_path, model, chosen, presented):
+    config, tensors, weights = quantize(model, {MATRICES: chosen})
+    types = assert_unpacks(write_folder(tmp_path, config, tensors, shards=2), weights)
+    assert types_of_projections(types) == {presented}
+
+
+@pytest.mark.parametrize(
+    "chosen", [Gptq(group=-1), Gptq(bits=8, group=32), Awq(group=-1), PackQuantized(group=-1), Fp8()]
+)
+def test_width_that_no_kernel_packs_is_dense(tmp_path, chosen):
+    config, tensors, weights = quantize(RandomModel("llama", 77, 99, 3, 1, 14, 43, 1), {MATRICES: chosen})
+    assert types_of_projections(assert_unpacks(write_folder(tmp_path, config, tensors), weights)) == {"dense"}
+
+
+@pytest.mark.parametrize("chosen", [Gptq(group=32), Awq(group=32)])
+def test_transposed_matrix_of_several_strips(tmp_path, chosen):
+    config, tensors, weights = quantize(RandomModel("llama", 64, 32, 1, 1, 32, 4203, 1), {"lm_head": chosen})
+    assert assert_unpacks(write_folder(tmp_path, config, tensors), weights)["lm_head.weight"] == "INT4"
+
+
+def test_each_layer_has_its_own_bits_and_groups(tmp_path):
+    formats = {"q_proj": Gptq(), "k_proj": Gptq(bits=8, group=32), "up_proj": Gptq(group=64, has_g_idx=False)}
+    config, tensors, weights = quantize(EVEN, formats)
+    types = assert_unpacks(write_folder(tmp_path, config, tensors), weights)
+    assert [types[f"model.layers.1.self_attn.{part}_proj.weight"] for part in "qkv"] == ["INT4", "INT8", "dense"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "file", "settings", "in_config"),
+    [
+        (Gptq(), "quantize_config.json", {"bits": 4, "group_size": 128}, None),
+        (Awq(), "quant_config.json", {"w_bit": 4, "q_group_size": 128, "version": "GEMM"}, None),
+        (
+            Gptq(checkpoint_format="gptq_v2"),
+            "quantize_config.json",
+            {"bits": 4, "checkpoint_format": "gptq_v2"},
+            {"quant_method": "gptq", "bits": 4},
+        ),
+    ],
+)
+def test_settings_beside_the_config(tmp_path, chosen, file, settings, in_config):
+    config, tensors, weights = quantize(EVEN, {MATRICES: chosen})
+    write_folder(tmp_path, config | {"quantization_config": in_config}, tensors)
+    (tmp_path / file).write_text(json.dumps(settings))
+    assert_unpacks(tmp_path, weights)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "part", "spare"),
+    [
+        (Gptq(), "bias", np.zeros(128, np.float16)),
+        (Fp8(), "k_scale", np.ones((), np.float32)),
+        (PackQuantized(symmetric=True), "weight_zero_point", np.zeros((128, 1), np.int8)),
+        (PackQuantized(), "weight_g_idx", np.full(128, -1, np.int32)),
+    ],
+)
+def test_spare_tensor_that_changes_nothing(tmp_path, chosen, part, spare):
+    config, tensors, weights = quantize(EVEN, {MATRICES: chosen})
+    assert_unpacks(write_folder(tmp_path, config, tensors | {QUERIES + part: spare}), weights)
+
+
+def with_last(value):
+    def change(tensor):
+        changed = tensor.copy()
+        changed.flat[-1] = value
+        return changed
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("chosen", "part", "change", "words"),
+    [
+        (Gptq(), "scales", with_last(np.inf), "scale that is not finite"),
+        (Gptq(group=16), "scales", with_last(np.nan), "scale that is not finite"),
+        (Fp8("channel"), "weight_scale", with_last(np.nan), "scale that is not finite"),
+        (Fp8(), "weight", with_last(0x7F), "holds NaN"),
+        (Fp8(), "weight", with_last(0xFF), "holds NaN"),
+        (Gptq(group=32), "g_idx", with_last(4), "names group 4, but there are 4"),
+        (Gptq(), "g_idx", with_last(-1), "names group -1"),
+        (Gptq(group=32, order="own"), "g_idx", None, "lack tensor .*g_idx"),
+        (Gptq(), "qweight", lambda codes: codes[:12], "does not pack 128 columns at 4 or 8 bits"),
+        (Gptq(), "qzeros", lambda zeros: zeros[:, 1:], r"has shape \[1, 15\]"),
+        (Awq(), "qweight", np.transpose, r"has shape \[16, 128\]"),
+        (Awq(), "qzeros", None, "lack tensor .*qzeros"),
+        (Gptq(), "bias", lambda _: np.ones(128, np.float16), "q_proj.bias, for which"),
+        (PackQuantized(), "weight_zero_point", None, "lack tensor .*weight_zero_point"),
+        (PackQuantized(), "weight_shape", with_last(127), r"holds \[128, 127\]"),
+        (PackQuantized(symmetric=True), "weight_zero_point", lambda _: np.ones((128, 1), np.int8), "has no place"),
+        (Fp8(), "weight_scale", None, "lack tensor .*weight_scale"),
+        (Fp8((32, 32)), "weight_scale_inv", lambda scales: scales[:2], "fits no tensor, block, row or group"),
+        (Fp8(), "weight", lambda codes: codes.view(np.int8), "has type I8"),
+    ],
+)
+def test_damaged_matrix_is_refused(tmp_path, chosen, part, change, words):
+    config, tensors, _ = quantize(EVEN, {MATRICES: chosen})
+    stored = tensors.pop(QUERIES + part, None)
+    if change:
+        tensors[QUERIES + part] = change(stored)
+    with pytest.raises((anywarp.BadModelError, anywarp.UnsupportedError), match=words):
+        anywarp.LLM(write_folder(tmp_path, config, tensors), device="cpu")
