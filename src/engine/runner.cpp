@@ -43,7 +43,7 @@ void Runner::rehearse(const Limits& limits) {
   };
   const int rows = std::min(limits.logit_rows, limits.batch_tokens);
   std::vector<std::vector<ops::BatchItem>> steps = {{item(1, 1)}};
-  for (const int tokens : {2, 17, ops::kMaxReplayTokens + 1, 128, limits.batch_tokens}) {
+  for (const int tokens : {2, 5, 17, ops::kMaxReplayTokens + 1, 128, limits.batch_tokens}) {
     if (tokens < 2 || tokens > limits.batch_tokens) continue;
     steps.push_back({item(tokens, std::min(rows, tokens))});
     if (tokens > 2) steps.push_back({item(1, 1), item(tokens - 1, std::min(rows - 1, tokens - 2))});

@@ -118,12 +118,14 @@ void blas(Workspace& workspace, const Product& product, const Tensor& operand, c
 
 }  // namespace
 
-Product::Operand Product::operand(Workspace& workspace, const Tensor& x) const {
-  if (!fusion.norm.gain && x.dtype() == weight.dtype() && weight.stride() == weight.cols()) return {x, {}};
-  Operand made{workspace.take(weight.dtype(), {x.size(0), weight.stride()}), {}};
+Product::Operand Product::operand(Workspace& workspace, const Tensor& x, bool tiled) const {
+  if (!tiled && !fusion.norm.gain && x.dtype() == weight.dtype() && weight.stride() == weight.cols()) return {x, {}};
+  const Shape shape = tiled ? Shape{round_up(x.size(0), kTiledTokens), round_up(x.size(1), kTiledColumns)}
+                            : Shape{x.size(0), weight.stride()};
+  Operand made{workspace.take(weight.dtype(), shape), {}};
   if (weight.dtype() == DType::kFloat16 && x.dtype() != DType::kFloat16 && !fusion.norm.gain)
     made.scales = workspace.take(DType::kFloat32, {x.size(0)});
-  normalize_on_gpu(made.x, x, fusion.norm, made.scales);
+  normalize_on_gpu(made.x, x, fusion.norm, made.scales, tiled);
   return made;
 }
 

@@ -44,7 +44,7 @@ struct Product {
   };
 
   // x, normalised and in the weight's type, as matrix units take it.
-  Operand operand(Workspace& workspace, const Tensor& x) const;
+  Operand operand(Workspace& workspace, const Tensor& x, bool tiled = false) const;
 };
 
 void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);

@@ -8,6 +8,7 @@ namespace {
 
 // With more tokens than this, unpacking the whole weight once costs less than doing so for every few dozen.
 constexpr int64_t kMaxPackedTokens = 128;
+constexpr int kMostAtOnce = 4;  // tokens in packed_matvec; for that few, it beats matrix units
 constexpr int kTileSide = 16;
 
 PackedRows layout_of(const Matrix& weight) { return {weight.quant(), weight.cols()}; }
@@ -20,16 +21,14 @@ struct Teams {
     const Matrix& weight = product.weight;
     const int64_t chunks = weight.cols() / kQuantChunk;
     while (team < kBlockThreads && ceil_div(chunks, team) > kMostSteps) team *= 2;
-    const bool large = weight.rows() * chunks >= kManyChunks;
-    rows = large || weight.gated() ? 2 : 1;
-    threads = large ? kBlockThreads : std::max<int64_t>(team, kBlockThreads / 2);
+    rows = weight.rows() * chunks >= kManyChunks || weight.gated() ? 2 : 1;
     const int64_t registers = 40 + 12 * tokens + ceil_div(chunks, team) * rows * layout_of(weight).words_per_chunk();
-    blocks_per_core = std::max<int64_t>(1, kCoreRegisters / threads / registers);
+    blocks_per_core = std::max<int64_t>(1, kCoreRegisters / kBlockThreads / registers);
 
     const int64_t lanes = std::min<int64_t>(team, product.gpu.target().warp_size);
     const bool fp8 = weight.quant().levels == Levels::kFp8;
     const int64_t chunk_bytes = fp8 ? 64 : 32 + (weight.quant().group == 16 ? 16 : 8);
-    shared_bytes = tokens * (chunks * chunk_bytes + 8 * rows * threads / lanes) + 3 * int64_t{kVectorBytes};
+    shared_bytes = tokens * (chunks * chunk_bytes + 8 * rows * kBlockThreads / lanes) + 3 * int64_t{kVectorBytes};
   }
 
   bool fit(const Product& product) const { return shared_bytes <= product.gpu.target().dynamic_shared_bytes(); }
@@ -37,7 +36,6 @@ struct Teams {
   int64_t tokens;
   int64_t team = 16;
   int64_t rows = 1;
-  int64_t threads = 0;
   int64_t blocks_per_core = 0;
   int64_t shared_bytes = 0;
 };
@@ -45,11 +43,11 @@ struct Teams {
 void packed_matvec(const Product& product, const Tensor& x, const Teams& teams) {
   const Matrix& weight = product.weight;
   const int64_t outputs = teams.rows / product.parts();
-  const int64_t groups = ceil_div(weight.outputs(), teams.threads / teams.team * outputs);
+  const int64_t groups = ceil_div(weight.outputs(), kBlockThreads / teams.team * outputs);
   // No more blocks than run at once, as each rounds x for itself, and about as many groups for each.
   const int64_t blocks = ceil_div(groups, ceil_div(groups, product.gpu.target().cores * teams.blocks_per_core));
   product.gpu.launch(layout_of(weight)
-                         .described(product.kernel("packed_matvec", static_cast<int>(teams.threads)))
+                         .described(product.kernel("packed_matvec", kBlockThreads))
                          .blocks_per_core(static_cast<int>(teams.blocks_per_core))
                          .shared_memory(teams.shared_bytes)
                          .type("In", x.dtype())
@@ -62,25 +60,30 @@ void packed_matvec(const Product& product, const Tensor& x, const Teams& teams) 
 }
 
 void packed_matmul(Workspace& workspace, const Product& product, const Tensor& x) {
-  constexpr int64_t kManyRows = 4096;
+  constexpr int64_t kEnoughBlocks = 100;  // for a large card
   const Matrix& weight = product.weight;
-  const auto [operand, scales] = product.operand(workspace, x);
+  const auto [operand, scales] = product.operand(workspace, x, /*tiled=*/true);
   const int64_t tokens = x.size(0);
   const int64_t token_tiles = tokens <= kTileSide ? 1 : tokens <= int64_t{2} * kTileSide ? 2 : 4;
-  const int64_t row_tiles = weight.gated() || weight.rows() > kManyRows ? 2 : 1;
   const int64_t warps = kBlockThreads / product.gpu.target().warp_size;
-  product.gpu.launch(
-      layout_of(weight)
-          .described(product.kernel("packed_matmul", kBlockThreads))
-          .matrix_unit(true)
-          .blocks_per_core(row_tiles * token_tiles <= 2 && weight.quant().bits <= 4 ? 2 : 1)
-          .shared_memory(warps * row_tiles * kTileSide * (kTileSide + 1) * 4)
-          .type("Element", weight.dtype())
-          .flag("kScale", static_cast<bool>(scales))
-          .constant("kRowTiles", row_tiles)
-          .constant("kTokenTiles", token_tiles),
-      {ceil_div(weight.outputs(), row_tiles / product.parts() * kTileSide), ceil_div(tokens, token_tiles * kTileSide)},
-      product.arguments(product.out, operand, scales));
+  // The more rows a block has, the less often x is read.
+  const int64_t tiles = ceil_div(weight.rows(), kTileSide);
+  const int64_t row_tiles = weight.gated() || tiles >= 2 * kEnoughBlocks ? 2 : 1;
+  int64_t splits = warps;
+  while (splits > 2 && tiles / row_tiles / (2 * warps / splits) >= 2 * kEnoughBlocks) splits /= 2;
+  const int64_t block_outputs = warps / splits * row_tiles / product.parts() * kTileSide;
+  product.gpu.launch(layout_of(weight)
+                         .described(product.kernel("packed_matmul", kBlockThreads))
+                         .matrix_unit(true)
+                         .blocks_per_core(row_tiles * token_tiles <= 2 && weight.quant().bits <= 4 ? 2 : 1)
+                         .shared_memory(warps * row_tiles * kTileSide * (kTileSide + 1) * 4)
+                         .type("Element", weight.dtype())
+                         .flag("kScale", static_cast<bool>(scales))
+                         .constant("kSplits", splits)
+                         .constant("kRowTiles", row_tiles)
+                         .constant("kTokenTiles", token_tiles),
+                     {ceil_div(weight.outputs(), block_outputs), ceil_div(tokens, token_tiles * kTileSide)},
+                     product.arguments(product.out, operand.rows(0, tokens), scales));
 }
 
 }  // namespace
@@ -104,9 +107,10 @@ void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Te
   const int64_t tokens = x.size(0);
   if (tokens <= kMaxPackedTokens) {
     const bool on_units = product.gpu.target().has_matrix_unit(weight.dtype());
-    for (const int at_once : {4, 2, 1}) {
+    for (const int at_once : {kMostAtOnce, 2, 1}) {
+      if (at_once > 1 && tokens == 1) continue;
       const Teams teams(product, at_once);
-      if ((tokens == 1 ? at_once == 1 : !on_units) && teams.fit(product)) return packed_matvec(product, x, teams);
+      if ((!on_units || tokens <= at_once) && teams.fit(product)) return packed_matvec(product, x, teams);
     }
     if (on_units) return packed_matmul(workspace, product, x);
   }

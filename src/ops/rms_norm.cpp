@@ -7,7 +7,7 @@
 
 namespace anywarp {
 
-void ops::normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales) {
+void ops::normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool tiled) {
   GpuDevice& gpu = *gpu_of(out.device());
   const int run = run_length(out.size(1) | x.size(1), 4, {&out, &x, &norm.gain});
   const int64_t threads =
@@ -19,7 +19,8 @@ void ops::normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm,
                  .constant("kStride", out.size(1))
                  .constant("kRun", run)
                  .flag("kNorm", static_cast<bool>(norm.gain))
-                 .flag("kScale", static_cast<bool>(scales)),
+                 .flag("kScale", static_cast<bool>(scales))
+                 .flag("kTiled", tiled),
              {x.size(0)},
              NormalizeArguments{out.data(), x.data(), norm.gain.data<float>(), scales.data<float>(), norm.eps});
 }

@@ -16,7 +16,9 @@ void rms_norm(Workspace& workspace, const Tensor& out, const Tensor& x, const No
 
 // The GPU's form of it, which also prepares the operand of a product. `out` may be wider than x, and is padded with
 // zeros. Without a norm, and given `scales` [rows], each row is divided by what keeps it within float16's range.
-void normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales = {});
+// If `tiled`, `out` is in the order of kernels/gpu/tiled_rows.h.
+void normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales = {},
+                      bool tiled = false);
 
 }  // namespace anywarp::ops
 

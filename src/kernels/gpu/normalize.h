@@ -1,6 +1,7 @@
 // Makes rows fit to be multiplied: RMS-normalised (kNorm) or scaled into float16's range (kScale), converted, and
-// padded with zeros to kStride. One block per row. Constants: Out, In, kCols, kStride, kRun, kNorm, kScale.
-#include "kernels/shared/arguments.h"
+// padded with zeros to kStride. One block per row. Constants: Out, In, kCols, kStride, kRun, kNorm, kScale,
+// kTiled (to store them in the order of tiled_rows.h).
+#include "kernels/gpu/tiled_rows.h"
 
 namespace anywarp {
 
@@ -27,7 +28,6 @@ AW_KERNEL normalize(const NormalizeArguments args) {
       if (thread_index() == 0) args.scales[block_x()] = fmaxf(scale, 1.0f);
     }
   }
-  Out* out = static_cast<Out*>(args.out) + i64(block_x()) * kStride;
   AW_UNROLL
   for (int first = 0; first < kStride; first += kThreads * kRun) {
     const int col = first + thread_index() * kRun;
@@ -37,7 +37,9 @@ AW_KERNEL normalize(const NormalizeArguments args) {
     if (kNorm) load_clipped<kCols>(gain, args.gain, col);
     AW_UNROLL
     for (int i = 0; i < kRun; ++i) values[i] *= kNorm ? factor * gain[i] : factor;
-    store_run(out + col, values);
+    store_run(
+        static_cast<Out*>(args.out) + (kTiled ? tiled_offset(block_x(), col, kStride) : i64(block_x()) * kStride + col),
+        values);
   }
 }
 

@@ -2,18 +2,21 @@
 // straight into the instructions' left operand, and never pass through shared memory.
 //
 // A sum does not mind the order of its terms. So each of the lanes that share a row takes a whole chunk of it, and the
-// same chunk of x. A block makes kRowTiles tiles of rows, and its warps split the columns. The grid is blocks of rows
-// x groups of kTokenTiles tiles of tokens.
-// Constants: those of packed.h and epilogue.h, and Element (of x), kScale, kRowTiles, kTokenTiles.
+// same chunk of x. A warp makes kRowTiles tiles of rows, and kSplits warps split their columns. The grid is blocks of
+// rows x groups of kTokenTiles tiles of tokens.
+// Constants: those of packed.h and epilogue.h, and Element (of x), kScale, kRowTiles, kTokenTiles, kSplits.
 #include "kernels/gpu/epilogue.h"
 #include "kernels/gpu/packed.h"
 #include "kernels/gpu/tile.h"
+#include "kernels/gpu/tiled_rows.h"
 
 namespace anywarp {
 
 constexpr int kWarps = kThreads / kWarpSize;
 constexpr int kSteps = (kChunks + kDepthParts - 1) / kDepthParts;
-constexpr int kOutputTiles = kRowTiles / kParts;
+constexpr int kStride = (kCols + kTiledColumns - 1) / kTiledColumns * kTiledColumns;
+constexpr int kOutputTiles = kRowTiles / kParts;  // of a warp
+constexpr int kBlockTiles = kWarps / kSplits * kOutputTiles;
 constexpr int kPiece = kDepthShare < 8 ? 8 : kDepthShare;  // columns of x that a lane loads at once
 static_assert(kThreads == kTile * kTile, "a thread finishes one element of a tile");
 
@@ -30,7 +33,8 @@ AW_DEVICE void fetch_step(Chunks& to, const void* weight, int step) {
   AW_UNROLL
   for (int i = 0; i < kRowTiles * Unit::kRows; ++i) {
     const int tile = i / Unit::kRows, slot = i % Unit::kRows;
-    const int output = (block_x() * kOutputTiles + tile % kOutputTiles) * kTile + Unit::operand_row(slot);
+    const int output = (block_x() * kBlockTiles + warp_index() / kSplits * kOutputTiles + tile % kOutputTiles) * kTile +
+                       Unit::operand_row(slot);
     to[tile][slot].fetch(weight, tile / kOutputTiles * kOutputs + smaller(output, kOutputs - 1), chunk);
   }
 }
@@ -44,10 +48,10 @@ AW_DEVICE void load_right(Unit::Operand (&right)[kPiece / kDepthShare], const El
     AW_UNROLL
     for (int slot = 0; slot < Unit::kRows; ++slot) {
       const int token = Unit::operand_row(slot);
-      const bool exists = token < tokens && (kChunks % kDepthParts == 0 || chunk < kChunks);
       AW_UNROLL
       for (int first = 0; first < kPiece; first += 8) {
-        const Vector loaded = load_or_zero(x + token * kCols + chunk * kChunk + col + first, exists);
+        const Vector loaded = load_or_zero(
+            x + tiled_offset(token, chunk * kChunk, kStride) + tiled_offset(0, col + first, kStride), token < tokens);
         AW_UNROLL
         for (int i = first; i < first + 8; i += 2)
           right[i / kDepthShare].word[Unit::b_word(slot, i % kDepthShare / 2)] = loaded.word[i % 8 / 2];
@@ -57,9 +61,8 @@ AW_DEVICE void load_right(Unit::Operand (&right)[kPiece / kDepthShare], const El
     AW_UNROLL
     for (int i = 0; i < kPiece; ++i) {
       const int at = i % kDepthShare, token = U::b_col(at), chunk = step * kDepthParts + U::b_part(at);
-      const u32 bits = token < tokens && chunk < kChunks
-                           ? x[token * kCols + chunk * kChunk + col + i - at + U::b_place(at)].bits
-                           : 0;
+      const u32 bits =
+          token < tokens ? x[tiled_offset(token, chunk * kChunk + col + i - at + U::b_place(at), kStride)].bits : 0;
       u32& word = right[i / kDepthShare].word[at / 2];
       word = at % 2 == 0 ? bits : word | bits << 16;
     }
@@ -71,7 +74,7 @@ AW_DEVICE void multiply_step(Sums& sums, const Chunks& weights, const Element* x
   for (int col = 0; col < kChunk; col += kPiece) {
     Unit::Operand right[kTokenTiles][kPiece / kDepthShare];
     AW_UNROLL
-    for (int n = 0; n < kTokenTiles; ++n) load_right(right[n], x + n * kTile * kCols, tokens - n * kTile, step, col);
+    for (int n = 0; n < kTokenTiles; ++n) load_right(right[n], x + n * kTile * kStride, tokens - n * kTile, step, col);
     AW_UNROLL
     for (int i = 0; i < kPiece / kDepthShare * kRowTiles; ++i) {
       const int depth = i / kRowTiles, m = i % kRowTiles;
@@ -99,15 +102,16 @@ AW_DEVICE void finish_tokens(Shared& shared, const LinearArguments& args, const 
   barrier();
   const int col = thread_index() / kTile, row = thread_index() % kTile, token = first_token + col;
   AW_UNROLL
-  for (int tile = 0; tile < kOutputTiles; ++tile) {
-    const int output = (block_x() * kOutputTiles + tile) * kTile + row;
+  for (int tile = 0; tile < kBlockTiles; ++tile) {
+    const int output = (block_x() * kBlockTiles + tile) * kTile + row;
     if (token >= args.tokens || output >= kOutputs) continue;
     Epilogue<1> epilogue;
     epilogue.start(args, token, output);
     float totals[kParts][1] = {};
     AW_UNROLL
-    for (int i = 0; i < kWarps * kParts; ++i)
-      totals[i % kParts][0] += shared.sums[i / kParts][i % kParts * kOutputTiles + tile][col][row];
+    for (int i = 0; i < kSplits * kParts; ++i)
+      totals[i % kParts][0] += shared.sums[tile / kOutputTiles * kSplits + i / kParts]
+                                          [i % kParts * kOutputTiles + tile % kOutputTiles][col][row];
     epilogue.finish(totals, kScale ? args.scales[token] : 1.0f);
   }
   barrier();
@@ -115,21 +119,22 @@ AW_DEVICE void finish_tokens(Shared& shared, const LinearArguments& args, const 
 
 AW_KERNEL packed_matmul(const LinearArguments args) {
   release_next_kernel();
+  const int split = warp_index() % kSplits;
   Chunks even, odd;  // one is on its way while the other is used
-  fetch_step(even, args.weight, warp_index());
-  fetch_step(odd, args.weight, warp_index() + kWarps);
+  fetch_step(even, args.weight, split);
+  fetch_step(odd, args.weight, split + kSplits);
   await_previous_kernel();
 
   const int first_token = block_y() * kTokenTiles * kTile;
-  const Element* x = static_cast<const Element*>(args.x) + i64(first_token) * kCols;
+  const Element* x = static_cast<const Element*>(args.x) + i64(first_token) * kStride;
   Sums sums = {};
   AW_NO_UNROLL
-  for (int step = warp_index(); step < kSteps; step += 2 * kWarps) {
+  for (int step = split; step < kSteps; step += 2 * kSplits) {
     multiply_step(sums, even, x, args.tokens - first_token, step);
-    if (step + kWarps >= kSteps) break;
-    if (step + 2 * kWarps < kSteps) fetch_step(even, args.weight, step + 2 * kWarps);
-    multiply_step(sums, odd, x, args.tokens - first_token, step + kWarps);
-    if (step + 3 * kWarps < kSteps) fetch_step(odd, args.weight, step + 3 * kWarps);
+    if (step + kSplits >= kSteps) break;
+    if (step + 2 * kSplits < kSteps) fetch_step(even, args.weight, step + 2 * kSplits);
+    multiply_step(sums, odd, x, args.tokens - first_token, step + kSplits);
+    if (step + 3 * kSplits < kSteps) fetch_step(odd, args.weight, step + 3 * kSplits);
   }
   AW_UNROLL
   for (int n = 0; n < kTokenTiles; ++n)

@@ -89,7 +89,7 @@ AW_DEVICE void round_piece(Shared& shared, int token, u32 piece, const float (&v
 AW_DEVICE float round_token(Shared& shared, const LinearArguments& args, int token) {
   constexpr int kPieces = kCols / kPiece;
   constexpr int kRounds = (kPieces + kThreads - 1) / kThreads;
-  constexpr int kBatch = kRounds < 5 ? kRounds : 5;  // rounds whose loads wait together
+  constexpr int kBatch = smaller(kRounds, kNorm || sizeof(In) == 4 ? 2 : 5);  // rounds whose loads wait together
   const In* x = static_cast<const In*>(args.x) + i64(smaller(block_y() * kTokens + token, args.tokens - 1)) * kCols;
   float squares = 0;
   AW_NO_UNROLL

@@ -8,6 +8,10 @@ namespace anywarp {
 
 constexpr int kMaxRank = 6;
 
+// Tokens in the order of gpu/tiled_rows.h fill whole multiples of these.
+constexpr int kTiledTokens = 16;
+constexpr int kTiledColumns = 128;
+
 struct CopyArguments {
   void* out;
   const void* in;

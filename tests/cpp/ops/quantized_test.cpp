@@ -171,7 +171,7 @@ TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
     const DType dtype = gated ? DType::kBFloat16 : DType::kFloat16;
     const Weight weight = make(type, dtype, gated ? 150 : 75, type.span == 256 ? 768 : 736, gated);
     using Counts = std::vector<int64_t>;
-    check({weight}, gated, gated, !simulated() ? Counts{1, 2, 19, 70, 131} : gated ? Counts{1, 19} : Counts{1, 67});
+    check({weight}, gated, gated, !simulated() ? Counts{1, 2, 7, 19, 70, 131} : gated ? Counts{1, 19} : Counts{1, 67});
   }
 }
 
@@ -179,7 +179,7 @@ TEST_P(QuantizedOp, LongRowsAndManyRows) {
   if (simulated() && GetParam().label != "sim_gfx906" && GetParam().label != "sim_sm_90")
     GTEST_SKIP() << "only in `make test-full`";
   check({make(quant::kQ4_K, DType::kBFloat16, 70, 18944)}, false, false, {1, 3});
-  check({make(quant::kQ6_K, DType::kBFloat16, simulated() ? 4100 : 70001, 256)}, false, true, {1, 3});
+  check({make(quant::kQ6_K, DType::kBFloat16, simulated() ? 4100 : 70001, 256)}, false, true, {1, 6});
   if (simulated()) return;
   check({make(quant::fp8(128), DType::kFloat32, 40, 40032)}, false, false, {1, 3});  // more than shared memory may hold
   check({make(quant::kQ4_0, DType::kFloat32, 9000, 2080, true)}, true, true, {1, 5});
