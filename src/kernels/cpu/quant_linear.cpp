@@ -21,7 +21,7 @@ constexpr int64_t kFloatBlockChunks = 4;
 constexpr int64_t kFewTokens = 16;
 constexpr int64_t kLeastTaskTokens = 48;  // decoding a block costs as much as multiplying a few tokens by it
 constexpr int64_t kTasksPerThread = 4;
-constexpr int64_t kStreamLeadBytes = 1024;
+constexpr int64_t kStreamLeadBytes = 2048;
 
 struct alignas(kLineBytes) ThreadScratch {
   float sums[kGroupStrips][kBlockTokens * kStripRows];
@@ -154,7 +154,7 @@ class QuantProduct {
       } else {
         quant_.multiply_fp8(sums, block, scratch_.floats);
       }
-      store_outputs(sums, {0, 1}, strip);
+      store_output(sums, 0, strip);
     }
   }
 
@@ -174,7 +174,10 @@ class QuantProduct {
           }
         }
       }
-      for (int64_t i = 0; i < count; ++i) store_outputs(scratch.sums[i], tiles, first + i);
+      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+        for (int64_t i = 0; i < count; ++i)
+          store_output(scratch.sums[i] + first_token(tile - tiles.begin) * kStripRows, tile, first + i);
+      }
     }
   }
 
@@ -204,18 +207,16 @@ class QuantProduct {
     }
   }
 
-  void store_outputs(const float* sums, Range tiles, int64_t strip) const {
+  void store_output(const float* sums, int64_t tile, int64_t strip) const {
     const int64_t row = strip * layout_.strip_outputs;
-    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, sums += tile_tokens_ * kStripRows) {
-      primitives_.store_output({.out = linear_.out + first_token(tile) * layout_.outputs + row,
-                                .out_stride = layout_.outputs,
-                                .tokens = tokens_in(tile),
-                                .width = static_cast<int>(std::min(layout_.strip_outputs, layout_.outputs - row)),
-                                .accumulate = linear_.accumulate,
-                                .gated = layout_.gated,
-                                .sums = sums,
-                                .bias = linear_.bias != nullptr ? linear_.bias + row : nullptr});
-    }
+    primitives_.store_output({.out = linear_.out + first_token(tile) * layout_.outputs + row,
+                              .out_stride = layout_.outputs,
+                              .tokens = tokens_in(tile),
+                              .width = static_cast<int>(std::min(layout_.strip_outputs, layout_.outputs - row)),
+                              .accumulate = linear_.accumulate,
+                              .gated = layout_.gated,
+                              .sums = sums,
+                              .bias = linear_.bias != nullptr ? linear_.bias + row : nullptr});
   }
 
   const QuantLinear& linear_;

@@ -27,7 +27,7 @@ template <class Visit, class Next>
   });
 }
 
-inline void decode_fp8(float* out, const PackedBlock& block) {
+[[gnu::flatten]] inline void decode_fp8(float* out, const PackedBlock& block) {
   const int64_t panel_floats = (block.end_chunk - block.first_chunk) * kQuantChunk * kPanelRows;
   for_each_fp8_column(
       block,
@@ -37,7 +37,7 @@ inline void decode_fp8(float* out, const PackedBlock& block) {
       [&] { out += kPanelRows; });
 }
 
-inline void multiply_fp8(float* stored, const PackedBlock& block, const float* x) {
+[[gnu::flatten]] inline void multiply_fp8(float* stored, const PackedBlock& block, const float* x) {
   Floats sums[kStripVectors];
   ANYWARP_UNROLL
   for (int64_t v = 0; v < kStripVectors; ++v) sums[v] = load(stored + v * kLanes);

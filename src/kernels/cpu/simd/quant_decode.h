@@ -161,7 +161,7 @@ inline int64_t word_of(int64_t row, int64_t panel_stride) {
 }
 
 template <class Code>
-void decode(DecodedChunk* out, const PackedBlock& block) {
+[[gnu::flatten]] void decode(DecodedChunk* out, const PackedBlock& block) {
   const int64_t panel_stride = block.panel_stride;
   for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
     for (int64_t row = 0; row < kStripRows; row += kLanes) {

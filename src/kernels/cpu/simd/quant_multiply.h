@@ -76,12 +76,13 @@ template <class Dot, int kRuns, int kTokens, class CodesAt>
 }
 
 template <class Code>
-void multiply_packed(float* sums, const PackedBlock& block, const RoundedChunk* x) {
+[[gnu::flatten]] void multiply_packed(float* sums, const PackedBlock& block, const RoundedChunk* x) {
   const int64_t panel_stride = block.panel_stride;
   for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
+    ANYWARP_UNROLL
     for (int64_t row = 0; row < kStripRows; row += kPassRows) {
       const std::byte* words = chunk + word_of(row, panel_stride);
-      const auto codes_at = [&](int step, int64_t v) __attribute__((always_inline)) {
+      const auto codes_at = [&](int step, int64_t v) {
         return Code::decode(words + word_of(v * kLanes, panel_stride), step);
       };
       multiply_chunk<typename Code::Dot, Code::kRuns, 1>(sums, row, codes_at, factors, x);
