@@ -79,9 +79,9 @@ typedef struct aw_model_options {
 #define AW_MODEL_OPTIONS_INIT \
   { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL }
 
-/* Checks a model's files without loading it, and returns {"architecture", "folder", "file"}. "file" is a GGUF model's
- * first part, and null for any other model. If `config_only` is nonzero, `path` may be a lone config, so that a model
- * can be refused before its weights are downloaded. */
+/* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
+ * "max_positions"}. "file" is a GGUF model's first part, and null for any other model. If `config_only` is nonzero,
+ * `path` may be a lone config, so that a model can be refused before its weights are downloaded. */
 AW_API aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** json);
 
 /* A GGUF model's keys under "tokenizer." and "general.", as one flat JSON object with arrays whole. Invalid UTF-8
@@ -187,6 +187,17 @@ typedef struct aw_bench_options {
  *    "quantization", "peak_host_bytes", "device_bytes_in_use" (null on the CPU)}
  */
 AW_API aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json);
+
+/* ---- Writing ---- */
+
+/* Writes `model` as the GGUF file `out`, in the mix that options->quantize names; of the other options, threads,
+ * random_weights and progress (bytes written) count. `out` must not exist, and appears only once it is whole. A disk
+ * without room is AW_OUT_OF_MEMORY. `metadata` is NULL, or a JSON object of keys under "tokenizer." and "general." as
+ * aw_model_metadata_json gives them; without a tokenizer there, the file takes token ids only. Returns
+ *   {"bytes", "parameters", "tensors": {type: how many}}
+ */
+AW_API aw_status aw_quantize_json(const char* model, const char* out, const char* metadata,
+                                  const aw_model_options* options, char** json);
 
 /* ---- Checking and preparing a device ---- */
 

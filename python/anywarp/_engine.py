@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import threading
 import weakref
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from ctypes import c_int, c_int32, c_size_t, c_void_p
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from . import _capi, settings
 from ._capi import library
@@ -121,9 +122,21 @@ class Request:
         return int(library().aw_request_cached_tokens(self._pointer))
 
 
-def check_model(path: Path, *, config_only: bool = False) -> Path:
-    """Refuses what the engine would, without loading it. Gives the model's folder, which may lie below `path`."""
-    return Path(_capi.call_for_json(library().aw_model_inspect_json, os.fsencode(path), config_only)["folder"])
+class Inspected(NamedTuple):
+    home: Path  # the model's folder or its first GGUF file, which may lie below the path that was given
+    vocab_size: int
+    max_positions: int
+
+
+def check_model(path: Path, *, config_only: bool = False) -> Inspected:
+    """Refuses what the engine would, without loading it."""
+    found = _capi.call_for_json(library().aw_model_inspect_json, os.fsencode(path), config_only)
+    return Inspected(Path(found["file"] or found["folder"]), found["vocab_size"], found["max_positions"])
+
+
+def model_metadata(path: Path) -> dict[str, Any]:
+    """A GGUF model's keys under "tokenizer." and "general."."""
+    return _capi.call_for_json(library().aw_model_metadata_json, os.fsencode(path))
 
 
 def model_options(
@@ -166,6 +179,13 @@ def precompile(model: Path, arch: str, options: _capi.ModelOptions, progress: Pr
     return _report(
         library().aw_compile_json, os.fsencode(model), _name("arch", arch), options=options, progress=progress
     )
+
+
+def write_gguf(
+    model: Path, out: Path, metadata: Mapping[str, Any], options: _capi.ModelOptions, progress: Progress | None
+) -> dict[str, Any]:
+    arguments = (os.fsencode(model), os.fsencode(out), json.dumps(metadata).encode())
+    return _report(library().aw_quantize_json, *arguments, options=options, progress=progress)
 
 
 class Model:

@@ -1,5 +1,6 @@
 """A model's small files, however they were saved."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -10,6 +11,16 @@ from .errors import BadModelError
 
 def folder_of(model: Path) -> Path:
     return model.parent if model.is_file() else model
+
+
+def is_gguf(path: Path) -> bool:
+    """By its first bytes too, since other programs' stores name files by their hash."""
+    if not path.is_file():
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if file.read(4) == b"GGUF":
+            return True
+    return path.suffix == ".gguf"
 
 
 def read_text(path: Path) -> str:

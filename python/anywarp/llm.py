@@ -30,8 +30,9 @@ def _first(items: object) -> object:
 class LLM:
     """A model on a device. Any number of threads may use it at once, and their requests are batched.
 
-    `model` is a folder, a file in one, or a hub name. The keywords mirror the command line's flags, and None leaves
-    the choice to the engine. `tokenizer` replaces the model's own. `progress(done, total)` follows the load, in bytes.
+    `model` is a folder, a file in one, a GGUF file or a hub name. The keywords mirror the command line's flags, and
+    None leaves the choice to the engine. `tokenizer` replaces the model's own. `progress(done, total)` follows the
+    load, in bytes.
     """
 
     def __init__(
@@ -51,8 +52,8 @@ class LLM:
     ) -> None:
         options = model_options(device, dtype, threads, max_model_len, max_num_seqs, gpu_memory_utilization, quantize)
         path = resolve(model, hub)
-        self._folder = check_model(path)
-        self._tokenizer = tokenizer or Tokenizer.find(self._folder)  # first, so that its faults show before the load
+        self._home = check_model(path).home
+        self._tokenizer = tokenizer or Tokenizer.find(self._home)  # first, so that its faults show before the load
         self._model = Model(path, options, progress)
 
     @property
@@ -62,7 +63,7 @@ class LLM:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self._tokenizer or Tokenizer(self._folder)  # which explains what is missing
+        return self._tokenizer or Tokenizer(self._home)  # which explains what is missing
 
     def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         """The ids that `generate(text)` would run."""

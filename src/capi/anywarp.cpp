@@ -219,6 +219,15 @@ aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, 
   });
 }
 
+aw_status aw_quantize_json(const char* model, const char* out, const char* metadata, const aw_model_options* options,
+                           char** json) {
+  return guarded([&] {
+    given(json, "json");
+    return_string(json, written_json(quantize_model(given(model, "model"), given(out, "out"), metadata ? metadata : "",
+                                                    load_options_from(options))));
+  });
+}
+
 aw_status aw_doctor_json(const char* model, const aw_model_options* options, char** json) {
   return guarded([&] {
     return_string(given(json, "json"), doctor_json(doctor::examine(model ? model : "", load_options_from(options))));

@@ -97,7 +97,9 @@ std::string devices_json() {
 std::string checkpoint_json(const Checkpoint& checkpoint) {
   return dump({{"architecture", checkpoint.config().model_type},
                {"folder", checkpoint.folder().string()},
-               {"file", text_or_null(checkpoint.file())}});
+               {"file", text_or_null(checkpoint.file())},
+               {"vocab_size", checkpoint.config().vocab_size},
+               {"max_positions", checkpoint.config().max_positions}});
 }
 
 std::string model_json(const LoadedModel& model) {
@@ -142,6 +144,10 @@ std::string bench_json(const LoadedModel& model, const BenchOptions& options, co
                {"cache_bytes", model.cache_bytes()},
                {"peak_host_bytes", result.peak_host_bytes},
                {"device_bytes_in_use", or_null(result.device_bytes_in_use)}});
+}
+
+std::string written_json(const gguf::Written& written) {
+  return dump({{"bytes", written.bytes}, {"parameters", written.parameters}, {"tensors", written.tensors}});
 }
 
 std::string doctor_json(const doctor::Report& report) {

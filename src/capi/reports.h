@@ -6,6 +6,7 @@
 #include "engine/bench.h"
 #include "engine/doctor/doctor.h"
 #include "engine/precompile.h"
+#include "engine/quantize_model.h"
 
 namespace anywarp {
 
@@ -13,6 +14,7 @@ std::string devices_json();
 std::string checkpoint_json(const Checkpoint& checkpoint);
 std::string model_json(const LoadedModel& model);
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result);
+std::string written_json(const gguf::Written& written);
 std::string doctor_json(const doctor::Report& report);
 std::string compile_json(const Precompiled& result);
 

@@ -22,6 +22,13 @@ struct RotaryConfig {
   std::vector<float> inverse_frequencies;  // [head_dim / 2], radians per position, scaling applied
   float magnitude = 1;                     // multiplies both cosine and sine (YaRN's attention factor)
   std::string description;                 // the values in force, for the log
+
+  // What the frequencies came from, for writing them out again. kYarn is yarn with its usual ramp.
+  enum class Scaling { kNone, kLinear, kYarn, kOther };
+  Scaling scaling = Scaling::kNone;
+  double theta = 0;
+  double factor = 1;  // these two are of kLinear and kYarn
+  int original_positions = 0;
 };
 
 // What generation_config.json asks for; transformers' defaults where it is silent.

@@ -43,6 +43,8 @@ void scale_linear(const Scaling& scaling, ModelConfig& model) {
   const double factor = scaling.parameters["factor"].number(kLeastFactor, kMostFactor);
   for (float& frequency : model.rotary.inverse_frequencies) frequency /= static_cast<float>(factor);
   model.rotary.description += format(", linear scaling by {}", factor);
+  model.rotary.scaling = RotaryConfig::Scaling::kLinear;
+  model.rotary.factor = factor;
   reach(model, scaling.original_positions * factor);
 }
 
@@ -63,6 +65,7 @@ void scale_llama3(const Scaling& scaling, ModelConfig& model) {
   }
   model.rotary.description += format(", llama3 scaling by {} from {} positions, frequency factors {} to {}", factor,
                                      scaling.original_positions, low, high);
+  model.rotary.scaling = RotaryConfig::Scaling::kOther;
 }
 
 double yarn_magnitude(const Json& parameters, double factor) {
@@ -79,9 +82,11 @@ void scale_yarn(const Scaling& scaling, ModelConfig& model) {
   const Json& parameters = scaling.parameters;
   const double original = scaling.original_positions;
   const double factor = parameters["factor"].number_or(model.max_positions / original, kLeastFactor, kMostFactor);
+  bool usual_ramp = true;
   const auto pair_of = [&](const char* key, double usual_turns) {
     const double stated = parameters[key].number_or(0, 0, kMostFactor);
     const double turns = stated < kLeastFactor ? usual_turns : stated;
+    usual_ramp = usual_ramp && turns == usual_turns;
     return model.head_dim * std::log(original / (turns * kTurn)) / (2 * std::log(scaling.theta));
   };
   const bool truncate = !parameters["truncate"].stated() || parameters["truncate"].boolean_or(false);
@@ -99,10 +104,18 @@ void scale_yarn(const Scaling& scaling, ModelConfig& model) {
   model.rotary.magnitude = static_cast<float>(yarn_magnitude(parameters, factor));
   model.rotary.description += format(", yarn scaling by {} from {} positions, magnitude {}", factor,
                                      scaling.original_positions, model.rotary.magnitude);
+  model.rotary.scaling = usual_ramp && truncate ? RotaryConfig::Scaling::kYarn : RotaryConfig::Scaling::kOther;
+  model.rotary.factor = factor;
   reach(model, original * factor);
 }
 
 }  // namespace
+
+std::vector<float> unscaled_frequencies(double theta, int head_dim) {
+  std::vector<float> frequencies(head_dim / 2);
+  for (int pair = 0; pair < head_dim / 2; ++pair) frequencies[pair] = 1 / positions_per_radian(theta, pair, head_dim);
+  return frequencies;
+}
 
 void read_rotary(const Json& config, ModelConfig& model) {
   const Json parameters = find_parameters(config);
@@ -113,9 +126,9 @@ void read_rotary(const Json& config, ModelConfig& model) {
   const Json stated_theta =
       first_of(parameters["rope_theta"], first_of(config["rope_theta"], config["rope_parameters"]["rope_theta"]));
   const double theta = stated_theta.number_or(10000, 1.001, 1e30);
-  model.rotary = {.inverse_frequencies = {}, .magnitude = 1, .description = format("theta {}", theta)};
-  for (int pair = 0; pair < model.head_dim / 2; ++pair)
-    model.rotary.inverse_frequencies.push_back(1 / positions_per_radian(theta, pair, model.head_dim));
+  model.rotary = {.inverse_frequencies = unscaled_frequencies(theta, model.head_dim),
+                  .description = format("theta {}", theta),
+                  .theta = theta};
 
   const Json type = first_of(parameters["rope_type"], parameters["type"]);
   if (!type || type.string() == "default") return;
@@ -123,6 +136,7 @@ void read_rotary(const Json& config, ModelConfig& model) {
       first_of(config["original_max_position_embeddings"], parameters["original_max_position_embeddings"]);
   const Scaling scaling{parameters, theta,
                         static_cast<int>(original.integer_or(model.max_positions, 1, kMaxPositions))};
+  model.rotary.original_positions = scaling.original_positions;
   if (type.string() == "linear") return scale_linear(scaling, model);
   if (type.string() == "llama3") return scale_llama3(scaling, model);
   if (type.string() == "yarn") return scale_yarn(scaling, model);

@@ -9,4 +9,7 @@ namespace anywarp {
 // this sets its `rotary`, and raises max_positions to what the scaling reaches.
 void read_rotary(const Json& config, ModelConfig& model);
 
+// [head_dim / 2], radians per position.
+std::vector<float> unscaled_frequencies(double theta, int head_dim);
+
 }  // namespace anywarp

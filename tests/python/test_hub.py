@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from anywarp import BadModelError, UnsupportedError
-from anywarp.hub import resolve
+from anywarp import BadModelError, InvalidArgumentError, UnsupportedError
+from anywarp.hub import gguf_files, resolve
 from support.commands import anywarp_cli
 from support.hub_server import NAME, HubServer
+from support.quantized_gguf import write_gguf
+from support.quantizing import quantize
+from support.random_models import RANDOM_MODELS
 
 SHARD = "model-00002-of-00002.safetensors"
 UNNEEDED = ["README.md", "pytorch_model.bin", "consolidated.safetensors", "onnx/config.json", "original/a.safetensors"]
@@ -141,3 +144,52 @@ def test_mistyped_paths(server, tmp_path):
     assert not server.requests
     with pytest.raises(BadModelError, match=r"Did you mean models/qwen\? It was also tried as a hub name"):
         resolve("models/qwn", "modelscope")
+
+
+@pytest.fixture
+def gguf_server(server, toy_model, tmp_path):
+    whole = quantize(toy_model, tmp_path / "whole.gguf").read_bytes()
+    write_gguf(tmp_path / "toy.Q8_0.gguf", RANDOM_MODELS["llama"], {"": "F32"}, tensors_per_part=12)
+    server.files = {f"Q8_0/{part.name}": part.read_bytes() for part in sorted(tmp_path.glob("toy.Q8_0-*"))}
+    server.files |= {"toy-q4_k_m.gguf": whole, "config.json": b"{}"}
+    server.files |= dict.fromkeys(["toy-UD-Q4_K_M.gguf", "mmproj-toy-Q8_0.gguf", "toy-BF16.gguf"], b"spare")
+    return server
+
+
+@both_hubs
+def test_a_tag_downloads_one_gguf_once_then_works_offline(gguf_server, toy_model, hub):
+    expected = run(toy_model).stdout
+    assert run(f"{NAME}:Q4_K_M", hub).stdout == run(f"{NAME}:q4_k_m", hub).stdout == expected
+    assert gguf_server.downloads == [("toy-q4_k_m.gguf", 0)]
+    gguf_server.stop()
+    assert run(f"{NAME}:Q4_K_M", hub).stdout == expected
+
+
+@both_hubs
+def test_a_tag_downloads_every_part(gguf_server, tmp_path, hub):
+    command = ["bench", f"{NAME}:Q8_0", "-p4", "-n0", "-r1", "--device=cpu", "--hub", hub]
+    assert "prefill" in anywarp_cli(*command).stdout
+    parts = [f"Q8_0/toy.Q8_0-0000{part}-of-00002.gguf" for part in (1, 2)]
+    assert [name for name, _ in gguf_server.downloads] == parts
+    next(tmp_path.rglob(parts[1])).unlink()
+    gguf_server.stop()
+    assert "Cannot download" in anywarp_cli(*command, status=1).stderr
+
+
+@pytest.mark.parametrize(("tag", "cause"), [("", "holds GGUF"), (":F16", "no GGUF file for F16"), (":toy", "several")])
+def test_the_choices_are_listed(gguf_server, tag, cause):
+    with pytest.raises(InvalidArgumentError, match=f"{cause}.* {NAME}:Q4_K_M: Q8_0, BF16, UD-Q4_K_M, Q4_K_M.$"):
+        resolve(NAME + tag, "modelscope")
+    assert not gguf_server.downloads
+
+
+def test_which_files_a_tag_means():
+    split = ["a-q4_0-00001-of-00002.gguf", "a-q4_0-00002-of-00002.gguf"]
+    files = [*split, "a-q4_0.gguf", "a-Q4_0_4_4.gguf", "a-Q6_K.gguf", "a-Q6_K_L.gguf", "b/a.Q6_K.gguf", "plain.gguf"]
+    assert gguf_files.choose(NAME, files, "Q4_0") == ["a-q4_0.gguf"]
+    assert gguf_files.choose(NAME, files, "a-Q6_K.gguf") == ["a-Q6_K.gguf"]
+    assert gguf_files.choices(NAME, files).endswith("Q4_0_4_4, a-Q6_K, Q6_K_L, Q4_0, b-a.Q6_K, plain.")
+    with pytest.raises(BadModelError, match=f"lacks {split[0]}"):
+        gguf_files.choose(NAME, split[1:], "Q4_0")
+    with pytest.raises(InvalidArgumentError, match="Leave out :Q4_0"):
+        gguf_files.choose(NAME, ["model.safetensors"], "Q4_0")

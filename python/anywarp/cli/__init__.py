@@ -14,6 +14,8 @@ from .compile import compile
 from .devices import devices
 from .doctor import doctor
 from .flags import with_flag_groups
+from .perplexity import perplexity
+from .quantize import quantize
 from .talk import chat, run
 
 app = typer.Typer(
@@ -23,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (run, chat, bench, devices, doctor, compile):
+for command in (run, chat, bench, quantize, perplexity, devices, doctor, compile):
     app.command()(with_flag_groups(command))
 
 

@@ -5,12 +5,12 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import BadParameter
 
 from .._engine import Model, model_options
 from ..hub import resolve
 from . import console
-from .flags import EngineFlags, JsonFlag, ModelArgument, SamplingFlags, count_option
+from .flags import EngineFlags, JsonFlag, ModelArgument, RandomWeightsFlag, SamplingFlags, count_option
 
 
 def bench(
@@ -21,7 +21,7 @@ def bench(
     batch: Annotated[int, count_option(least=1, help="Sequences that decode together.")] = 1,
     depth: Annotated[int, count_option(least=0, help="Tokens that each holds before decode is timed.")] = 0,
     repetitions: Annotated[int, count_option("--repetitions", "-r", least=1, help="Runs to take the median of.")] = 3,
-    random_weights: Annotated[bool, Option("--random-weights", help="Read only the config, or a lone one.")] = False,
+    random_weights: RandomWeightsFlag = False,
     as_json: JsonFlag = False,
     sampling: SamplingFlags,
     engine: EngineFlags,

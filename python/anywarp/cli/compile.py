@@ -38,5 +38,6 @@ def compile(
         )
     console.note(
         f"{len(kernels)} kernels for {result['vendor']} {result['architecture']} are in the cache; "
-        f"{result['compiled']} sources were compiled now, by {result['compiler']}. Spilled and shared memory are in bytes."
+        f"{result['compiled']} sources were compiled now, by {result['compiler']}. "
+        "Spilled and shared memory are in bytes."
     )

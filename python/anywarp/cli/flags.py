@@ -15,7 +15,10 @@ from .._engine import model_options
 from ..errors import InvalidArgumentError
 from ..settings import INT32_MAX, check_sampling
 
-ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model's folder, or a hub name (org/name).")]
+ModelArgument = Annotated[
+    str, Argument(metavar="MODEL", help="A model's folder, a GGUF file, or a hub name: org/name or org/name:Q4_K_M.")
+]
+RandomWeightsFlag = Annotated[bool, Option("--random-weights", help="Read only the config, or a lone one.")]
 JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

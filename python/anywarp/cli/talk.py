@@ -73,7 +73,7 @@ def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, 
 
 def _load(model: str, engine: EngineFlags, try_tokenizer: Callable[[Tokenizer], object]) -> LLM:
     path = resolve(model, engine.hub.value)
-    tokenizer = Tokenizer(check_model(path))
+    tokenizer = Tokenizer(check_model(path).home)
     try_tokenizer(tokenizer)
     with console.progress_bar("Loading") as progress:
         llm = LLM(path, tokenizer=tokenizer, progress=progress, **engine.keywords(max_num_seqs=1))

@@ -5,14 +5,14 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import BadModelError, HubError, InvalidArgumentError, UnsupportedError
+from ..errors import BadModelError, HubError, InvalidArgumentError
 
 HUBS = ("huggingface", "modelscope")
-_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(:\w+)?", re.ASCII)
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w[\w.-]*))?", re.ASCII)
 
 
 def resolve(model: str | os.PathLike[str], hub: str = "huggingface", *, config_only: bool = False) -> Path:
-    """An existing path wins, and needs no network. `org/name` is downloaded into the hub's own cache."""
+    """An existing path wins, and needs no network. `org/name[:tag]` is downloaded into the hub's own cache."""
     if hub not in HUBS:
         raise InvalidArgumentError(f"There is no hub {hub!r}. Choose {' or '.join(HUBS)}.")
     if not isinstance(model, str | os.PathLike) or not model:
@@ -24,16 +24,15 @@ def resolve(model: str | os.PathLike[str], hub: str = "huggingface", *, config_o
 
     name = _HUB_NAME.fullmatch(model) if isinstance(model, str) else None
     if not name:
-        raise BadModelError(f"{_no_such_path(path)} Give a model's folder, or a hub name of the form org/name.")
-    if name[2]:
-        raise UnsupportedError(f"{model} names a GGUF file, which this version does not read. Use a safetensors model.")
+        raise BadModelError(f"{_no_such_path(path)} Give a model's folder, a GGUF file or a hub name (org/name).")
 
-    from .download import download
+    from .download import download, download_gguf
     from .huggingface import HuggingFace
     from .modelscope import ModelScope
 
+    repository = ModelScope(name[1]) if hub == "modelscope" else HuggingFace(name[1])
     try:
-        return download(ModelScope(name[1]) if hub == "modelscope" else HuggingFace(name[1]), config_only)
+        return download_gguf(repository, name[2]) if name[2] else download(repository, config_only)
     except HubError as error:
         if path.parent.is_dir():
             raise BadModelError(f"{_no_such_path(path)} It was also tried as a hub name: {error}") from None

@@ -10,7 +10,8 @@ from typing import Protocol
 
 from .._engine import check_model
 from .._files import read_json
-from ..errors import Error, HubError, UnsupportedError
+from ..errors import Error, HubError, InvalidArgumentError, UnsupportedError
+from . import gguf_files
 
 _INDEX = "model.safetensors.index.json"
 _SMALL_FILES = re.compile(
@@ -31,6 +32,9 @@ class Repository(Protocol):
     def cached(self) -> Path | None:
         """The folder of an earlier download, which may be incomplete."""
 
+    def copies(self) -> list[Path]:
+        """The folders of all earlier downloads, the latest first."""
+
     def list_files(self) -> Collection[str]: ...
 
     def fetch(self, file: str) -> Path:
@@ -41,6 +45,22 @@ def download(repository: Repository, config_only: bool) -> Path:
     copy = repository.cached()
     if copy and not _is_complete(copy, config_only):
         copy = None
+    return _refresh(repository, copy, lambda files: _fetch_model(repository, files, config_only, is_new=not copy))
+
+
+def download_gguf(repository: Repository, tag: str) -> Path:
+    """Gives the first part of the one model that `tag` names."""
+
+    def fetch_parts(files: Collection[str]) -> Path:
+        paths = [repository.fetch(part) for part in gguf_files.choose(repository.name, files, tag)]
+        return paths[0]
+
+    copies = (gguf_files.find_in(folder, tag) for folder in repository.copies())
+    return _refresh(repository, next(filter(None, copies), None), fetch_parts)
+
+
+def _refresh(repository: Repository, copy: Path | None, fetch: Callable[[Collection[str]], Path]) -> Path:
+    """Fetches from the hub's list of files. If there is no list to be had, the complete `copy` will do."""
     try:
         files = _within(_PATIENCE_WITH_A_COPY if copy else _PATIENCE, repository.list_files)
     except Exception as error:  # each release of huggingface_hub has another HTTP client, with its own exceptions
@@ -49,7 +69,7 @@ def download(repository: Repository, config_only: bool) -> Path:
         logging.getLogger("anywarp").info("Using the cached copy of %s (%s).", repository.name, error)
         return copy
     try:
-        return _fetch_model(repository, files, config_only, is_new=not copy)
+        return fetch(files)
     except Error:
         raise
     except Exception as error:
@@ -58,6 +78,8 @@ def download(repository: Repository, config_only: bool) -> Path:
 
 def _fetch_model(repository: Repository, files: Collection[str], config_only: bool, is_new: bool) -> Path:
     if "config.json" not in files or not (config_only or any(file.endswith(".safetensors") for file in files)):
+        if choices := gguf_files.choices(repository.name, files):
+            raise InvalidArgumentError(f"{repository.name} holds GGUF files. {choices}")
         raise UnsupportedError(
             f"{repository.name} lacks config.json or .safetensors weights. Choose a repository that has both."
         )

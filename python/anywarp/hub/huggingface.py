@@ -20,6 +20,9 @@ class HuggingFace:
     def cached(self) -> Path | None:
         return current_snapshot(self._cache)
 
+    def copies(self) -> list[Path]:
+        return sorted(self._cache.glob("snapshots/*"), key=lambda folder: -folder.stat().st_mtime)
+
     def list_files(self) -> list[str]:
         from huggingface_hub import HfApi
 

@@ -44,6 +44,9 @@ class ModelScope:
     def cached(self) -> Path | None:
         return self._folder if self._folder.is_dir() else None
 
+    def copies(self) -> list[Path]:
+        return [self._folder]
+
     def list_files(self) -> list[str]:
         with self._get("repo/files", {"Recursive": "True"}) as response:
             entries = json.load(response)["Data"]["Files"]

@@ -5,7 +5,6 @@ import datetime
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import jinja2
@@ -14,8 +13,8 @@ import jinja2.nodes
 import jinja2.parser
 import jinja2.sandbox
 
-from .._files import read_json, read_text
 from ..errors import BadModelError, InvalidArgumentError
+from .source import Source
 
 Message = dict[str, Any]
 
@@ -48,23 +47,6 @@ _JINJA.filters["tojson"] = _to_json
 _JINJA.globals.update(
     raise_exception=_raise_exception, strftime_now=lambda form: datetime.datetime.now().strftime(form)
 )
-
-
-def _find_sources(folder: Path, config: Mapping[str, Any]) -> dict[str, str]:
-    """Templates by name. Files of their own win over the entry in tokenizer_config.json."""
-    files = {path.stem: path for path in folder.glob("additional_chat_templates/*.jinja")}
-    if (folder / "chat_template.jinja").exists():
-        files["default"] = folder / "chat_template.jinja"
-    if files:
-        return {name: read_text(path) for name, path in files.items()}
-    entry = config.get("chat_template") or read_json(folder / "chat_template.json").get("chat_template") or {}
-    if isinstance(entry, str):
-        return {"default": entry}
-    if isinstance(entry, list) and all(isinstance(item, dict) for item in entry):
-        entry = {item.get("name"): item.get("template") for item in entry}
-    if not isinstance(entry, dict) or not all(isinstance(source, str) for source in entry.values()):
-        raise BadModelError(f"The chat_template entry in {folder} is neither a template nor a list of named ones.")
-    return entry
 
 
 def _parse_arguments(call: Any) -> Any:
@@ -109,13 +91,14 @@ def _reads_parts(render: Callable[[list[Message]], str], messages: list[Message]
 
 
 class ChatTemplate:
-    def __init__(self, folder: Path, config: Mapping[str, Any], special_tokens: Mapping[str, str]) -> None:
-        self._defaults = {**special_tokens, "tools": None, "documents": None, "add_generation_prompt": True}
-        sources = _find_sources(folder, config)
+    def __init__(self, source: Source) -> None:
+        self._defaults = {**source.special_tokens, "tools": None, "documents": None, "add_generation_prompt": True}
+        sources = source.templates()
         if "default" not in sources:
+            add_one = ", or add a chat_template.jinja" if source.where.is_dir() else ""
             raise BadModelError(
-                f"{folder} has no default chat template; it may be a base model. Give it plain text with `run --raw` "
-                "or generate(), use its Instruct version, or add a chat_template.jinja."
+                f"{source.where} has no default chat template; it may be a base model. Give it plain text with "
+                f"`run --raw` or generate(), or use its Instruct version{add_one}."
             )
         try:
             self._templates = {
@@ -123,7 +106,7 @@ class ChatTemplate:
             }
         except jinja2.TemplateSyntaxError as error:
             raise BadModelError(
-                f"The chat template in {folder} is faulty at line {error.lineno}: {error.message}"
+                f"The chat template in {source.where} is faulty at line {error.lineno}: {error.message}"
             ) from None
 
     def render(self, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any] | None = None) -> str:

@@ -1,4 +1,4 @@
-"""A model's tokenizer.json, with the special tokens and the chat template that lie beside it."""
+"""A model's tokenizer, with its special tokens and its chat template."""
 
 import functools
 import logging
@@ -8,8 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._files import folder_of, read_json, read_text
-from ..errors import BadModelError, InvalidArgumentError
+from .._engine import model_metadata
+from .._files import folder_of, is_gguf
+from ..errors import BadModelError, InvalidArgumentError, UnsupportedError
+from .from_gguf import from_gguf
+from .source import Source, from_folder, has_tokenizer
 
 if TYPE_CHECKING:
     from .template import ChatTemplate
@@ -23,25 +26,13 @@ _BYTE_OF = {chr(byte): byte for byte in _VISIBLE} | {
 }
 
 
-def _special_tokens(folder: Path, config: Mapping[str, Any]) -> dict[str, str]:
-    """bos_token, eos_token and the like, from where transformers takes them."""
-    entries = dict(config)
-    if "added_tokens_decoder" not in config:
-        entries |= read_json(folder / "special_tokens_map.json")
-    if isinstance(extra := entries.get("extra_special_tokens"), dict):
-        entries |= extra
-    texts = {name: entry.get("content") if isinstance(entry, dict) else entry for name, entry in entries.items()}
-    return {name: text for name, text in texts.items() if name.endswith("_token") and isinstance(text, str)}
-
-
-def _load_backend(path: Path, config: Mapping[str, Any]) -> Any:
+def _load_backend(source: Source) -> Any:
     import tokenizers
 
-    text = read_text(path)
     try:
-        backend: Any = tokenizers.Tokenizer.from_str(text)
+        backend: Any = tokenizers.Tokenizer.from_str(source.definition)
         # tokenizer_config.json may add tokens that tokenizer.json lacks.
-        added = sorted(config.get("added_tokens_decoder", {}).items(), key=lambda item: int(item[0]))
+        added = sorted(source.added_tokens.items(), key=lambda item: int(item[0]))
         fields = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
         backend.add_tokens([tokenizers.AddedToken(**{f: token[f] for f in fields if f in token}) for _, token in added])
         # Padding and truncation left over from training would change a prompt silently.
@@ -52,38 +43,42 @@ def _load_backend(path: Path, config: Mapping[str, Any]) -> Any:
         backend.no_truncation()
     except Exception as error:  # the library raises nothing more specific
         raise BadModelError(
-            f"Cannot make a tokenizer of {path} and the tokenizer_config.json beside it ({error}). Download them "
-            f"again; if they are sound, they need a later `tokenizers` than {tokenizers.__version__}."
+            f"Cannot make a tokenizer of {source.files} ({error}). Download it again; if it is sound, it needs a "
+            f"later `tokenizers` than {tokenizers.__version__}."
         ) from None
     return backend
 
 
-class Tokenizer:
-    """The tokenizer in a model's folder. It needs no weights, and may be shared between threads."""
+def _source_at(model: Path) -> Source:
+    if is_gguf(model) or (model.is_dir() and not has_tokenizer(model) and any(model.glob("*.gguf"))):
+        return from_gguf(model, model_metadata(model))
+    return from_folder(folder_of(model))
 
-    def __init__(self, model: str | os.PathLike[str]) -> None:
-        self._folder = folder_of(Path(model))
-        if not os.path.lexists(self._folder / "tokenizer.json"):
-            raise BadModelError(
-                f"{self._folder} has no tokenizer.json, so the model takes token ids but no text. Copy it from the "
-                "model's repository, or write one with transformers' AutoTokenizer and save_pretrained()."
-            )
-        self._config = read_json(self._folder / "tokenizer_config.json")
-        self._backend = _load_backend(self._folder / "tokenizer.json", self._config)
-        self.special_tokens = _special_tokens(self._folder, self._config)
-        self.bos_token_id, self.eos_token_id = map(self._special_id, ("bos_token", "eos_token"))
+
+class Tokenizer:
+    """The tokenizer in a model's folder or GGUF file. It loads no weights, and may be shared between threads."""
+
+    def __init__(self, model: str | os.PathLike[str] | Source) -> None:
+        self.source = model if isinstance(model, Source) else _source_at(Path(model))
+        self._backend = _load_backend(self.source)
+        self.special_tokens = self.source.special_tokens
+        self.bos_token_id, self.eos_token_id = map(self.special_id, ("bos_token", "eos_token"))
         self._anchor = self.encode("a", add_special_tokens=False)[-1:]
         self._bytes: dict[tuple[int, bool], bytes] = {}
 
     @classmethod
     def find(cls, model: Path) -> "Tokenizer | None":
-        return cls(model) if os.path.lexists(folder_of(model) / "tokenizer.json") else None
+        """None if the model has no tokenizer, or one that is not supported: it still takes token ids."""
+        try:
+            return cls(model) if is_gguf(model) or has_tokenizer(folder_of(model)) else None
+        except UnsupportedError:
+            return None
 
     @functools.cached_property
     def chat_template(self) -> "ChatTemplate":
         from .template import ChatTemplate
 
-        return ChatTemplate(self._folder, self._config, self.special_tokens)
+        return ChatTemplate(self.source)
 
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         if not isinstance(text, str):
@@ -103,9 +98,18 @@ class Tokenizer:
         return self.encode(self.chat_template.render(messages, variables), add_special_tokens=False)
 
     def decode(self, ids: Sequence[int], *, skip_special_tokens: bool = False) -> str:
-        # Models pad their vocabulary with ids that have no token.
-        known = [token for token in ids if self._backend.id_to_token(token) is not None]
+        known = [token for token in ids if self.spelling(token) is not None]
         return str(self._backend.decode(known, skip_special_tokens=skip_special_tokens))
+
+    def spelling(self, token: int) -> str | None:
+        """As the vocabulary has it. Models pad theirs with ids that have none."""
+        spelling: str | None = self._backend.id_to_token(token)
+        return spelling
+
+    def special_id(self, name: str) -> int | None:
+        """Of bos_token, eos_token and the like."""
+        text = self.special_tokens.get(name)
+        return self._backend.token_to_id(text) if text else None
 
     def token_bytes(self, token: int, *, starts_text: bool = False) -> bytes:
         """What a token adds to a text: perhaps part of a character, and nothing for a special token."""
@@ -123,7 +127,3 @@ class Tokenizer:
         if byte := re.fullmatch("<0x([0-9A-Fa-f]{2})>", spelling):
             return bytes.fromhex(byte[1])
         return bytes(_BYTE_OF[c] for c in spelling) if all(c in _BYTE_OF for c in spelling) else None
-
-    def _special_id(self, name: str) -> int | None:
-        text = self.special_tokens.get(name)
-        return self._backend.token_to_id(text) if text else None

@@ -14,8 +14,9 @@ namespace {
 // These have the same name in GGUF as in config.json.
 constexpr std::string_view kArchitectures[] = {"llama", "qwen2", "qwen3"};
 
-// A file has room for one or two end tokens, and converters often drop the one that ends a turn.
-constexpr std::string_view kEndOfTurnTokens[] = {"<|im_end|>", "<|eot_id|>", "<|eom_id|>"};
+// A file has room for one or two end tokens, and converters often drop the one that ends a turn or a text.
+constexpr std::string_view kEndTokens[] = {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>",
+                                           "<|end_of_text|>"};
 
 // The keys under an architecture's name.
 struct ModelKeys {
@@ -114,6 +115,7 @@ void divide_frequencies(const Parts::Tensor& tensor, RotaryConfig& rotary) {
     throw Error(Status::kBadModel, "Tensor {} in {} must hold {} positive F32 values. Convert the model again.",
                 entry.name, tensor.file->name(), divisors.size());
   for (size_t pair = 0; pair < divisors.size(); ++pair) rotary.inverse_frequencies[pair] /= divisors[pair];
+  rotary.scaling = RotaryConfig::Scaling::kOther;
   rotary.description += format(", frequencies divided by up to {}", std::ranges::max(divisors));
 }
 
@@ -132,7 +134,7 @@ std::vector<int32_t> read_end_tokens(const File& file, const Json& settings, int
   };
   for (const char* kind : {"eos", "eot", "eom"})
     add(settings[format("tokenizer.ggml.{}_token_id", kind)].integer_or(-1, -1, std::numeric_limits<uint32_t>::max()));
-  std::vector<std::string_view> unseen(std::begin(kEndOfTurnTokens), std::end(kEndOfTurnTokens));
+  std::vector<std::string_view> unseen(std::begin(kEndTokens), std::end(kEndTokens));
   file.for_each_string("tokenizer.ggml.tokens", [&](int64_t id, const std::string& token) {
     if (std::erase(unseen, token) > 0) add(id);
   });

@@ -1,0 +1,189 @@
+"""A tokenizer.json, special tokens and chat templates, made from a GGUF file's metadata."""
+
+import enum
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadModelError, UnsupportedError
+from .pre_tokenizers import BYTE_LEVEL, PRE_TOKENIZERS
+from .source import Source
+
+SPACE = "\u2581"  # as SentencePiece spells it
+WHOLE_DEFINITION = "tokenizer.huggingface.json"
+TEMPLATE = "tokenizer.chat_template"
+SPECIAL_KEYS = {
+    "bos_token": "tokenizer.ggml.bos_token_id",
+    "eos_token": "tokenizer.ggml.eos_token_id",
+    "unk_token": "tokenizer.ggml.unknown_token_id",
+    "sep_token": "tokenizer.ggml.seperator_token_id",  # sic
+    "pad_token": "tokenizer.ggml.padding_token_id",
+    "mask_token": "tokenizer.ggml.mask_token_id",
+}
+_SENTENCEPIECE_IDS = {"unk_token": 0, "bos_token": 1, "eos_token": 2}  # unless the file says otherwise
+_IDS_ONLY = "The model takes token ids but no text; for text, use its safetensors version."
+
+
+class TokenType(enum.IntEnum):
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3
+    USER_DEFINED = 4
+    UNUSED = 5
+    BYTE = 6
+
+
+class _Vocabulary:
+    """The keys under tokenizer.ggml., checked."""
+
+    def __init__(self, file: Path, metadata: Mapping[str, Any]) -> None:
+        self.file, self._metadata = file, metadata
+        self.model = self.value("model", "none")
+        if self.model in ("none", "no_vocab") and WHOLE_DEFINITION not in metadata:
+            raise UnsupportedError(f"{file} holds no tokenizer. {_IDS_ONLY}")
+        self.tokens = self.values("tokens", str)
+        self.types = self.values("token_type", int, TokenType.NORMAL)
+        # Of two tokens with one spelling, the first is used.
+        used = (i for i in reversed(range(len(self.tokens))) if self.tokens[i] and self.types[i] != TokenType.UNUSED)
+        self.ids = {self.tokens[i]: i for i in used}
+        defaults = _SENTENCEPIECE_IDS if self.model == "llama" else {}
+        ids = {name: metadata.get(key, defaults.get(name)) for name, key in SPECIAL_KEYS.items()}
+        self.special = {name: self.tokens[i] for name, i in ids.items() if type(i) is int and 0 <= i < len(self.tokens)}
+
+    def value(self, key: str, default: Any) -> Any:
+        value = self._metadata.get(f"tokenizer.ggml.{key}", default)
+        if type(value) is not type(default):
+            raise self.damaged(key, f"a {type(default).__name__}")
+        return value
+
+    def values(self, key: str, kind: Any, default: object = None) -> list[Any]:
+        """A list that has a `default` has one entry for each token."""
+        values = self._metadata.get(f"tokenizer.ggml.{key}", None if default is None else [default] * len(self.tokens))
+        if not isinstance(values, list) or not all(isinstance(value, kind) for value in values):
+            raise self.damaged(key, "a list of strings" if kind is str else "a list of numbers")
+        if default is not None and len(values) != len(self.tokens):
+            raise self.damaged(key, f"a list of {len(self.tokens)} entries")
+        return values
+
+    def damaged(self, key: str, wanted: str) -> BadModelError:
+        return BadModelError(f"In {self.file}, tokenizer.ggml.{key} is not {wanted}. Download or convert it again.")
+
+
+def _added_tokens(vocabulary: _Vocabulary) -> list[dict[str, Any]]:
+    kinds = (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED)
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return [
+        {"id": i, "content": token, "special": kind != TokenType.USER_DEFINED, **flags}
+        for i, (token, kind) in enumerate(zip(vocabulary.tokens, vocabulary.types, strict=True))
+        if kind in kinds and vocabulary.ids.get(token) == i
+    ]
+
+
+def _post_processor(vocabulary: _Vocabulary, adds_bos: bool) -> dict[str, Any]:
+    def added(name: str, default: bool) -> list[str]:
+        token = vocabulary.special.get(name, "")
+        return [token] if vocabulary.value(f"add_{name}", default) and token in vocabulary.ids else []
+
+    def place(kind: str, names: Sequence[str]) -> list[object]:
+        return [{kind: {"id": name, "type_id": 0}} for name in names]
+
+    before, after = added("bos_token", adds_bos), added("eos_token", False)
+    single = place("SpecialToken", before) + place("Sequence", ["A"]) + place("SpecialToken", after)
+    return {
+        "type": "TemplateProcessing",
+        "single": single,
+        "pair": single + place("Sequence", ["B"]),
+        "special_tokens": {t: {"id": t, "ids": [vocabulary.ids[t]], "tokens": [t]} for t in before + after},
+    }
+
+
+def _byte_level(vocabulary: _Vocabulary) -> dict[str, Any]:
+    name = vocabulary.value("pre", "")
+    if name not in PRE_TOKENIZERS:
+        problem = f"has the pre-tokenizer {name!r}, which is not supported" if name else "names no pre-tokenizer"
+        raise UnsupportedError(
+            f"{vocabulary.file} {problem}. {_IDS_ONLY} The supported ones are {', '.join(sorted(PRE_TOKENIZERS))}."
+        )
+    pre = PRE_TOKENIZERS[name]
+    merges = vocabulary.values("merges", str)
+    return {
+        "normalizer": {"type": "NFC"} if pre.composes else None,
+        "pre_tokenizer": pre.definition(),
+        "post_processor": _post_processor(vocabulary, pre.adds_bos),
+        "decoder": BYTE_LEVEL,
+        "model": {"type": "BPE", "vocab": vocabulary.ids, "merges": merges, "ignore_merges": pre.keeps_words},
+    }
+
+
+def _merges_by_score(vocabulary: _Vocabulary) -> list[str]:
+    """SentencePiece joins the two neighbours that make the piece with the best score, and of equals the leftmost."""
+    scores = vocabulary.values("scores", int | float, 0.0)
+    pieces = {t: i for t, i in vocabulary.ids.items() if vocabulary.types[i] == TokenType.NORMAL and " " not in t}
+    if len({scores[i] for i in pieces.values()}) == 1:  # converted from a tokenizer.json, whose ids have that order
+        scores = [-i for i in range(len(scores))]
+    # Runs of spaces share one score. Taking the longest left side first makes such a run grow from its left end.
+    ranked = sorted(
+        (-scores[i], -cut, i, f"{piece[:cut]} {piece[cut:]}")
+        for piece, i in pieces.items()
+        for cut in range(1, len(piece))
+        if piece[:cut] in pieces and piece[cut:] in pieces
+    )
+    return [merge for *_, merge in ranked]
+
+
+def _sentencepiece(vocabulary: _Vocabulary) -> dict[str, Any]:
+    encoding: list[object] = [{"type": "Replace", "pattern": {"String": " "}, "content": SPACE}]
+    decoding: list[object] = [
+        {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
+        {"type": "ByteFallback"},
+        {"type": "Fuse"},
+    ]
+    if vocabulary.value("add_space_prefix", True):
+        encoding.insert(0, {"type": "Prepend", "prepend": SPACE})
+        decoding.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+    return {
+        "normalizer": {"type": "Sequence", "normalizers": encoding},
+        "pre_tokenizer": None,
+        "post_processor": _post_processor(vocabulary, adds_bos=True),
+        "decoder": {"type": "Sequence", "decoders": decoding},
+        "model": {
+            "type": "BPE",
+            "vocab": vocabulary.ids,
+            "merges": _merges_by_score(vocabulary),
+            "unk_token": vocabulary.special.get("unk_token"),
+            "fuse_unk": True,
+            "byte_fallback": True,
+        },
+    }
+
+
+def _definition(vocabulary: _Vocabulary) -> str:
+    kinds = {"gpt2": _byte_level, "llama": _sentencepiece}
+    if vocabulary.model not in kinds:
+        raise UnsupportedError(
+            f"{vocabulary.file} has a tokenizer of the kind {vocabulary.model!r}; only gpt2 (byte-level BPE) and "
+            f"llama (SentencePiece) are supported. {_IDS_ONLY}"
+        )
+    parts = kinds[vocabulary.model](vocabulary)
+    return json.dumps({"version": "1.0", "added_tokens": _added_tokens(vocabulary), **parts}, ensure_ascii=False)
+
+
+def _templates(metadata: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        key.removeprefix(TEMPLATE).removeprefix(".") or "default": text
+        for key, text in metadata.items()
+        if (key == TEMPLATE or key.startswith(f"{TEMPLATE}.")) and isinstance(text, str)
+    }
+
+
+def from_gguf(file: Path, metadata: Mapping[str, Any]) -> Source:
+    vocabulary = _Vocabulary(file, metadata)
+    return Source(
+        where=file,
+        files=str(file),
+        definition=metadata.get(WHOLE_DEFINITION) or _definition(vocabulary),
+        added_tokens={},
+        special_tokens=vocabulary.special,
+        templates=_templates(metadata).copy,
+    )

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "formats/gguf/file.h"
+#include "formats/quantize/keys.h"
+
+namespace anywarp::gguf {
+
+constexpr int64_t kDefaultAlignment = 32;  // of the header's end, and of each tensor
+
+// The bytes before the first tensor, from which the offsets in `tensors` count. A real number is stored as a float32,
+// and an integer as a uint32, or as an int32 if it is negative or in a list.
+std::string encode_header(const Keys& keys, std::span<const TensorEntry> tensors);
+
+}  // namespace anywarp::gguf
