@@ -97,7 +97,7 @@ void BlockRunner::start_threads(uint64_t order) {
   const uint64_t shift = scrambled(order / 2);
   Fiber* fiber = fibers_.data();
   for (int turn = 0; turn < warps; ++turn) {
-    const auto warp = static_cast<unsigned>((shift / kMaxLanes + (backwards ? warps - 1 - turn : turn)) % warps);
+    const uint64_t warp = (shift / kMaxLanes + (backwards ? warps - 1 - turn : turn)) % warps;
     for (int i = 0; i < lanes_; ++i, ++fiber) {
       fiber->thread = warp * lanes_ + ((shift + (backwards ? lanes_ - 1 - i : i)) & (lanes_ - 1));
       fiber->context = make_context(arena_.get() + (fiber - fibers_.data() + 2) * kStackPitch, fiber_body);

@@ -101,7 +101,7 @@ int run_program(int argc, char** argv, Image (*work)(const std::string& program,
     Words words(argv + 1, argv + argc);
     const auto flag = std::ranges::find(words, "-o");
     insist(words.end() - flag >= 2, kInvalidValue, "no output file");
-    const std::string output = flag[1];
+    const std::string output = std::move(flag[1]);
     words.erase(flag, flag + 2);
     insist(anywarp::write_file_atomically(output, work(program, words).bytes()), kInvalidValue, "cannot write");
   } catch (const std::exception& error) {
