@@ -45,12 +45,15 @@ def main() -> int:
     units = json.loads(Path(sys.argv[2], "compile_commands.json").read_text())
     settings = output_of([clang_tidy, "--version"]) + CONFIG.read_bytes()
     PASSED.mkdir(parents=True, exist_ok=True)
+    clean = 0
+    shown: set[str] = set()  # a header's findings come once for each unit that includes it
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda unit: findings_in(unit, clang_tidy, settings), units))
-    # A header's findings come once for each unit that includes it.
-    print(*sorted({finding for findings in results for finding in findings}), sep="", end="")
-    print(f"clang-tidy: {results.count([])} of {len(results)} units are clean.")
-    return 1 if any(results) else 0
+        for findings in pool.map(lambda unit: findings_in(unit, clang_tidy, settings), units):
+            print(*sorted(set(findings) - shown), sep="", end="", flush=True)
+            shown.update(findings)
+            clean += not findings
+    print(f"clang-tidy: {clean} of {len(units)} units are clean.")
+    return 0 if clean == len(units) else 1
 
 
 if __name__ == "__main__":
