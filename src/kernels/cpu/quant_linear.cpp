@@ -1,5 +1,5 @@
-// x is first rounded and cut into tiles. One token then streams the packed strips, decoding them in registers. More
-// tokens take the strips in blocks, each decoded once into the first cache and multiplied by every tile.
+// x is first rounded and cut into tiles. A few tokens then stream the packed strips, decoding them in registers. More
+// take the strips in blocks, each decoded once into the first cache and multiplied by every tile.
 #include <algorithm>
 
 #include "kernels/cpu/primitives.h"
@@ -17,8 +17,9 @@ constexpr int64_t kGroupStrips = 4;                    // share each block of ac
 constexpr int64_t kByteBlockChunks = kGroupedSpan / kQuantChunk;
 constexpr int64_t kFloatBlockChunks = 4;
 
-// Up to this many tokens, reading the weights takes much of the time, so they are read in the order of memory.
-constexpr int64_t kFewTokens = 16;
+// The most that decode in registers. Each tile's sums take the place of a strip's.
+constexpr int64_t kStreamTokens = kGroupStrips * kPackedTileTokens;
+
 constexpr int64_t kLeastTaskTokens = 48;  // decoding a block costs as much as multiplying a few tokens by it
 constexpr int64_t kTasksPerThread = 4;
 constexpr int64_t kStreamLeadBytes = 2048;
@@ -82,7 +83,10 @@ class QuantProduct {
         quant_(quant_primitives_of(runner.isa)),
         codes_(span_.codes == Codes::kFp8 ? nullptr : &quant_.codes[static_cast<int>(span_.codes)]),
         scratch_(linear, runner.pool.size(), ScratchCutter(runner.scratch)),
-        tile_tokens_(codes_ != nullptr ? quant_.tile_tokens : primitives_.tile_tokens),
+        streams_(linear.tokens <= (codes_ != nullptr ? kStreamTokens : 1)),
+        tile_tokens_(codes_ == nullptr ? primitives_.tile_tokens
+                     : streams_        ? kPackedTileTokens
+                                       : quant_.tile_tokens),
         tiles_(ceil_div(linear.tokens, tile_tokens_)),
         chunks_(linear.weight.cols / kQuantChunk),
         block_chunks_(codes_ != nullptr ? kByteBlockChunks : kFloatBlockChunks) {}
@@ -97,7 +101,7 @@ class QuantProduct {
     const ShrinkingParts row_parts(layout_.strips, pool.size());
     pool.run(token_parts * row_parts.size(), [&](int64_t task, int thread) {
       const Range strips = row_parts[task / token_parts];
-      if (linear_.tokens == 1) return stream(strips, scratch_.of_thread[thread]);
+      if (streams_) return stream(strips, scratch_.of_thread[thread]);
       multiply_in_blocks(strips, part_of(tiles_, token_parts, task % token_parts), scratch_.of_thread[thread]);
     });
   }
@@ -144,22 +148,27 @@ class QuantProduct {
     }
   }
 
+  // Tiles take turns on short blocks, so that all but the first find the weights in the first cache.
   void stream(Range strips, ThreadScratch& scratch) const {
-    float* const sums = scratch.sums[0];
+    const int64_t step = tiles_ == 1 ? chunks_ : block_chunks_;
     for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-      const PackedBlock block = block_of(strip, {0, chunks_}, kStreamLeadBytes);
-      std::fill_n(sums, kStripRows, 0.0F);
-      if (codes_ != nullptr) {
-        codes_->multiply_packed(sums, block, scratch_.rounded);
-      } else {
-        quant_.multiply_fp8(sums, block, scratch_.floats);
+      for (int64_t tile = 0; tile < tiles_; ++tile) std::fill_n(scratch.sums[tile], tokens_in(tile) * kStripRows, 0.0F);
+      for (int64_t chunk = 0; chunk < chunks_; chunk += step) {
+        const PackedBlock block = block_of(strip, {chunk, std::min(chunk + step, chunks_)}, kStreamLeadBytes);
+        if (codes_ == nullptr) {
+          quant_.multiply_fp8(scratch.sums[0], block, scratch_.floats);
+        } else {
+          for (int64_t tile = 0; tile < tiles_; ++tile)
+            codes_->multiply_packed[tokens_in(tile) - 1](scratch.sums[tile], block,
+                                                         scratch_.rounded + tile_at(tile, chunk));
+        }
       }
-      store_output(sums, 0, strip);
+      for (int64_t tile = 0; tile < tiles_; ++tile) store_output(scratch.sums[tile], tile, strip);
     }
   }
 
   void multiply_in_blocks(Range strips, Range tiles, ThreadScratch& scratch) const {
-    const int64_t group = linear_.tokens <= kFewTokens ? 1 : kGroupStrips;
+    const int64_t group = linear_.tokens <= kStreamTokens ? 1 : kGroupStrips;  // few read in the order of memory
     for (int64_t first = strips.begin; first < strips.end; first += group) {
       const int64_t count = std::min(group, strips.end - first);
       for (int64_t i = 0; i < count; ++i)
@@ -226,6 +235,7 @@ class QuantProduct {
   const QuantPrimitives& quant_;
   const CodePrimitives* codes_;  // null for FP8
   Scratch scratch_;
+  bool streams_;
   int64_t tile_tokens_;
   int64_t tiles_;
   int64_t chunks_;  // of a row

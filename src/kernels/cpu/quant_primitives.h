@@ -15,6 +15,7 @@ namespace anywarp::cpu {
 
 constexpr int kMaxChunkRuns = 2;
 constexpr int kMaxQuantTileTokens = 8;
+constexpr int kPackedTileTokens = 4;
 
 // 32 activations of a token, rounded. A tile of them is [chunks][tokens].
 struct RoundedChunk {
@@ -49,11 +50,11 @@ struct PackedBlock {
 struct CodePrimitives {
   // Writes one token of a tile: x * scale * gain (optional).
   void (*round)(RoundedChunk* first, int tokens, const float* x, float scale, const float* gain, int64_t chunks);
-  // For one token, which gains nothing from decoded weights in memory.
-  void (*multiply_packed)(float* sums, const PackedBlock& block, const RoundedChunk* x);
-  void (*decode)(DecodedChunk* out, const PackedBlock& block);
+  // By tokens - 1. The first decodes in registers, which is faster unless many tiles share the weights.
+  void (*multiply_packed[kPackedTileTokens])(float* sums, const PackedBlock& block, const RoundedChunk* x);
   void (*multiply[kMaxQuantTileTokens])(float* sums, const DecodedChunk* weights, const RoundedChunk* x,
-                                        int64_t chunks);  // [tokens - 1]
+                                        int64_t chunks);
+  void (*decode)(DecodedChunk* out, const PackedBlock& block);
 };
 
 struct QuantPrimitives {

@@ -209,13 +209,14 @@ class CpuQuantLinear : public KernelTest {
 TEST_P(CpuQuantLinear, MatchesForEveryType) {
   for (const auto& [type, file_bits] : kSizedTypes) {
     check(type, 1, 37, cols_for(type), 1);
-    check(type, 9, 19, cols_for(type), 2, true);
+    check(type, 7, 9, cols_for(type), 1);
+    check(type, 17, 9, cols_for(type), 2, true);
   }
 }
 
 TEST_P(CpuQuantLinear, MatchesForEveryTileSize) {
   for (const QuantType& type : {quant::kQ2_K, quant::kQ4_0, quant::kQ5_1, quant::kQ6_K, quant::kQ8_0, quant::fp8(32)})
-    for (int64_t tokens = 0; tokens <= kMaxQuantTileTokens; ++tokens) check(type, tokens, 21, type.span, 1);
+    for (int64_t tokens = 0; tokens <= 3 * kMaxQuantTileTokens; ++tokens) check(type, tokens, 21, type.span, 1);
 }
 
 TEST_P(CpuQuantLinear, MatchesAcrossBlocksAndTasks) {
@@ -246,8 +247,8 @@ TEST_P(CpuQuantLinear, StaysWithinTwoPercentWithOutliers) {
     const QuantWeights weights = random_quant_weights(type, 16, 256, generator_);
     for (const float outlier : {1.0F, 20.0F, 150.0F, 1e6F}) {
       // Many tokens: these weights are far from centred, so one token's rounding errors may all add up.
-      std::vector<float> x = random(4096);
-      for (int64_t first = 0; first < 4096; first += 256) x[first + generator_() % 256] = outlier;
+      std::vector<float> x = random(4352);
+      for (int64_t first = 0; first < 4352; first += 256) x[first + generator_() % 256] = outlier;
       EXPECT_LT(error_of(weights, x), 0.02) << type.name << " with " << outlier;
     }
   }
@@ -279,11 +280,13 @@ TEST_P(CpuQuantLinear, GivesATokenTheSameBitsWhateverItsNeighboursAndThreads) {
   for (const auto& [type, file_bits] : kSizedTypes) {
     const int64_t cols = cols_for(type);
     const QuantWeights weights = random_quant_weights(type, 20, cols, generator_);
-    const std::vector<float> x = random(5 * cols);
-    std::vector<float> alone;
-    for (int64_t token = 0; token < 5; ++token)
-      for (const float value : multiply(weights, std::span(x).subspan(token * cols, cols))) alone.push_back(value);
-    EXPECT_EQ(multiply(weights, x, 3), alone) << type.name;
+    const std::vector<float> x = random(17 * cols);
+    const std::vector<float> together = multiply(weights, x, 3);
+    for (const int64_t tokens : {1, 6}) {
+      EXPECT_EQ(multiply(weights, std::span(x).last(tokens * cols)),
+                std::vector(together.end() - tokens * 20, together.end()))
+          << type.name;
+    }
   }
 }
 

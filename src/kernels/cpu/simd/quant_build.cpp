@@ -11,9 +11,10 @@ namespace ANYWARP_SIMD_BUILD {
 template <class Code, int... kIndex>
 consteval CodePrimitives code_primitives(std::integer_sequence<int, kIndex...> /*tile_sizes*/) {
   return {.round = round<Code::kRuns>,
-          .multiply_packed = multiply_packed<Code>,
-          .decode = decode<Code>,
-          .multiply = {multiply_decoded<typename Code::Dot, Code::kRuns, kIndex + 1>...}};
+          .multiply_packed = {multiply_packed<Code, 1>, multiply_packed<Code, 2>, multiply_packed<Code, 3>,
+                              multiply_packed<Code, 4>},
+          .multiply = {multiply_decoded<typename Code::Dot, Code::kRuns, kIndex + 1>...},
+          .decode = decode<Code>};
 }
 
 template <class... Code>

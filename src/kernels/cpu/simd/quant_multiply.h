@@ -75,19 +75,24 @@ template <class Dot, int kRuns, int kTokens, class CodesAt>
   }
 }
 
-template <class Code>
+template <class Code, int kTokens>
 [[gnu::flatten]] void multiply_packed(float* sums, const PackedBlock& block, const RoundedChunk* x) {
   const int64_t panel_stride = block.panel_stride;
   for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
-    ANYWARP_UNROLL
-    for (int64_t row = 0; row < kStripRows; row += kPassRows) {
+    const auto pass = [&](int64_t row) {
       const std::byte* words = chunk + word_of(row, panel_stride);
       const auto codes_at = [&](int step, int64_t v) {
         return Code::decode(words + word_of(v * kLanes, panel_stride), step);
       };
-      multiply_chunk<typename Code::Dot, Code::kRuns, 1>(sums, row, codes_at, factors, x);
+      multiply_chunk<typename Code::Dot, Code::kRuns, kTokens>(sums, row, codes_at, factors, x);
+    };
+    // Only one token's passes are short enough to gain from unrolling.
+    constexpr int kUnrolled = kTokens == 1 && kPassRows < kStripRows ? 2 : 1;
+    for (int64_t row = 0; row < kStripRows; row += int64_t{kUnrolled} * kPassRows) {
+      pass(row);
+      if constexpr (kUnrolled == 2) pass(row + kPassRows);
     }
-    ++x;
+    x += kTokens;
   });
 }
 
