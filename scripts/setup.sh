@@ -3,6 +3,7 @@
 #   setup.sh run      to build and run
 #   setup.sh dev      also for the tests
 #   setup.sh lint     also for the linters
+#   setup.sh fuzz     also for the fuzzers
 #   setup.sh aarch64  to cross-compile the C++ tests and run them
 #   setup.sh release  to build the wheel
 set -eu
@@ -17,6 +18,7 @@ fail() {
 
 has_program() { command -v "$1" >/dev/null; }
 has_header() { echo "#include <$1>" | ${CXX:-c++} -std=c++20 -x c++ -M - >/dev/null 2>&1; }
+has_fuzzer_runtime() { ls "$(clang++ --print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1; }
 
 missing_packages() {
   has_program "${CXX:-c++}" || echo g++
@@ -25,6 +27,10 @@ missing_packages() {
   [ -x .venv/bin/pip ] || "$python" -c 'import ensurepip' 2>/dev/null || echo python3-venv
   has_header nlohmann/json_fwd.hpp || echo nlohmann-json3-dev
   [ "$purpose" != lint ] || has_program clang-format || echo clang-format
+  if [ "$purpose" = fuzz ]; then
+    has_program clang++ || echo clang
+    has_fuzzer_runtime || echo libclang-rt-dev
+  fi
   if [ "$purpose" = aarch64 ]; then
     has_program aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
     has_program qemu-aarch64 || echo qemu-user
@@ -73,7 +79,7 @@ has_library() { PATH=$PATH:/sbin ldconfig -p 2>/dev/null | grep -q "$1"; }
 
 case $purpose in
   run) install "" ;;
-  dev | lint) install dev ;;
+  dev | lint | fuzz) install dev ;;
   release) install release ;;
 esac
 if has_library 'libcuda\.so\.1' && has_program nvidia-smi && ! { has_library libnvrtc && has_library libcublas; }; then
