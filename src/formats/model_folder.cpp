@@ -174,7 +174,7 @@ fs::path find_model(const fs::path& path) {
   if (is_gguf(path)) return path;
   const bool is_file = !fs::is_directory(status);
   if (is_file) refuse_other_format(path);
-  const fs::path folder = !is_file ? path : path.has_parent_path() ? path.parent_path() : ".";
+  fs::path folder = !is_file ? path : path.has_parent_path() ? path.parent_path() : ".";
 
   // A stray file stands for the Hugging Face model around it, never for a GGUF that happens to lie beside it.
   if (is_file && fs::exists(status_of(folder / "config.json"))) return folder;

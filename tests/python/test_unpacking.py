@@ -111,7 +111,7 @@ def test_width_that_no_kernel_packs_is_dense(tmp_path, chosen):
 
 @pytest.mark.parametrize("chosen", [Gptq(group=32), Awq(group=32)])
 def test_transposed_matrix_of_several_strips(tmp_path, chosen):
-    config, tensors, weights = quantize(RandomModel("llama", 64, 32, 1, 1, 32, 4203, 1), {"lm_head": chosen})
+    config, tensors, weights = quantize(RandomModel("llama", 64, 32, 1, 1, 32, 8403, 1), {"lm_head": chosen})
     assert assert_unpacks(write_folder(tmp_path, config, tensors), weights)["lm_head.weight"] == "INT4"
 
 

@@ -12,6 +12,7 @@ namespace {
 
 // Sixteen codes at once, in the compiler's portable vectors.
 using Codes = uint8_t __attribute__((vector_size(16)));
+using Halves = uint64_t __attribute__((vector_size(16)));
 
 template <class T>
 T load(const uint8_t* at) {
@@ -31,7 +32,7 @@ Codes field(const uint8_t* at, int shift, int bits) {
 Codes spread_bits(const uint8_t* at) {
   constexpr uint64_t kEveryByte = 0x0101010101010101;
   constexpr Codes kBits = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
-  const std::array<uint64_t, 2> repeated = {at[0] * kEveryByte, at[1] * kEveryByte};
+  const Halves repeated = {at[0] * kEveryByte, at[1] * kEveryByte};
   return std::bit_cast<Codes>((std::bit_cast<Codes>(repeated) & kBits) != 0) & 1;
 }
 

@@ -163,7 +163,7 @@ bool has_bias(const Parts& parts, std::initializer_list<const char*> modules) {
 }  // namespace
 
 ModelConfig read_config(const Parts& parts, std::span<const std::string> model_types) {
-  const Json settings = parts.first().settings();
+  const Json& settings = parts.first().settings();
   const ModelKeys keys{settings, read_architecture(settings, model_types)};
   ModelConfig model;
   model.model_type = keys.architecture;

@@ -100,7 +100,7 @@ class Cursor {
   }
 
  private:
-  static constexpr int64_t kWindowBytes = 16 << 10;
+  static constexpr int64_t kWindowBytes = 8 << 10;
 
   void copy(void* out, int64_t bytes) {
     const int64_t from = position_;
@@ -239,7 +239,7 @@ void place_tensors(const InputFile& file, int64_t header_bytes, const Json& stat
 
 }  // namespace
 
-File::File(const fs::path& path) : input_(path) {
+File::File(const fs::path& path) : input_(path), settings_(Json::parse("{}", input_.name())) {
   Cursor in(input_, 0);
   check_signature(in);
   const int64_t tensors = in.count(kMaxTensors, "tensors");
@@ -250,10 +250,11 @@ File::File(const fs::path& path) : input_(path) {
     skip_value(in, in.type());
   }
   for (int64_t i = 0; i < tensors; ++i) tensors_.push_back(read_tensor_entry(in));
-  place_tensors(input_, in.position(), settings()["general.alignment"], tensors_);
+  settings_ = read_settings();
+  place_tensors(input_, in.position(), settings_["general.alignment"], tensors_);
 }
 
-Json File::settings() const {
+Json File::read_settings() const {
   auto settings = nlohmann::json::object();
   for (const auto& [key, position] : values_) {
     Cursor in(input_, position);

@@ -33,7 +33,7 @@ class File {
   const std::vector<TensorEntry>& tensors() const { return tensors_; }
 
   // An object of all keys. An array or a long string appears as a few words that describe it.
-  Json settings() const;
+  const Json& settings() const { return settings_; }
 
   // A JSON object of the keys that begin with one of `prefixes`, values whole. Invalid UTF-8 becomes U+FFFD.
   std::string metadata_json(std::span<const std::string_view> prefixes) const;
@@ -42,8 +42,11 @@ class File {
   void for_each_string(const std::string& key, const std::function<void(int64_t, const std::string&)>& visit) const;
 
  private:
+  Json read_settings() const;
+
   InputFile input_;
   std::map<std::string, int64_t> values_;  // where each key's value lies, its type first
+  Json settings_;
   std::vector<TensorEntry> tensors_;
 };
 

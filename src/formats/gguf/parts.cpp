@@ -34,7 +34,7 @@ void Parts::open_siblings(const fs::path& path, int64_t count) {
                 "{} is one of {} parts, but its name does not say so. Name the parts NAME-00001-of-{}.gguf and so on.",
                 path.string(), count, std::to_string(100000 + count).substr(1));
   for (int64_t number = 0; number < count; ++number) {
-    const Json settings = files_.emplace_back(paths[number]).settings();
+    const Json& settings = files_.emplace_back(paths[number]).settings();
     if (part_count(settings) != count || settings["split.no"].integer(0, kMaxParts) != number)
       throw Error(Status::kBadModel, "{} is not part {} of {}, as its name says. Download the model again.",
                   paths[number].string(), number + 1, count);

@@ -13,7 +13,8 @@ namespace anywarp::packed {
 
 class StripCache {
  public:
-  static constexpr int64_t kStripBytes = 2048;  // of each line
+  // Of each line. At a power of two, a walk down the lines would keep hitting one set of the processor's cache.
+  static constexpr int64_t kStripBytes = 4096 + 64;
 
   explicit StripCache(int64_t most_bytes = 256 << 20) : most_bytes_(most_bytes) {}
 

@@ -55,11 +55,11 @@ struct Draft {
     return changed;
   }
 
-  Draft plus(const std::string& name, const std::vector<uint64_t>& sides, uint32_t type, std::string bytes) const {
+  Draft plus(const std::string& name, const std::vector<uint64_t>& sides, uint32_t type, std::string_view bytes) const {
     Draft changed = *this;
     changed.data.resize((data.size() + 31) / 32 * 32);
     changed.tensors.push_back({name, sides, type, changed.data.size()});
-    changed.data += std::move(bytes);
+    changed.data += bytes;
     return changed;
   }
 
