@@ -9,7 +9,7 @@ constexpr int kStripVectors = kStripRows / kLanes;
 
 // Calls visit(v, weights) for each vector of a strip's rows, column after column, and next() after each column.
 template <class Visit, class Next>
-[[gnu::always_inline]] inline void for_each_fp8_column(const PackedBlock& block, const Visit& visit, const Next& next) {
+ANYWARP_INLINE void for_each_fp8_column(const PackedBlock& block, const Visit& visit, const Next& next) {
   const int64_t panel_stride = block.panel_stride;
   for_each_chunk<Planes<8>::kBytes, 1>(block, 0, [&](const std::byte* column, const RunFactors* factors) {
     // Moved into a float16, sign to sign and mantissa to mantissa, a code is 1/256 of its value, subnormal or not.
@@ -27,7 +27,7 @@ template <class Visit, class Next>
   });
 }
 
-[[gnu::flatten]] inline void decode_fp8(float* out, const PackedBlock& block) {
+ANYWARP_FLATTEN inline void decode_fp8(float* out, const PackedBlock& block) {
   const int64_t panel_floats = (block.end_chunk - block.first_chunk) * kQuantChunk * kPanelRows;
   for_each_fp8_column(
       block,
@@ -37,7 +37,7 @@ template <class Visit, class Next>
       [&] { out += kPanelRows; });
 }
 
-[[gnu::flatten]] inline void multiply_fp8(float* stored, const PackedBlock& block, const float* x) {
+ANYWARP_FLATTEN inline void multiply_fp8(float* stored, const PackedBlock& block, const float* x) {
   Floats sums[kStripVectors];
   ANYWARP_UNROLL
   for (int64_t v = 0; v < kStripVectors; ++v) sums[v] = load(stored + v * kLanes);

@@ -9,7 +9,7 @@ namespace anywarp::cpu::ANYWARP_SIMD_BUILD {
 
 // Four consecutive fields of each row, a byte each. `first_line` is at the first row's word.
 template <class Run>
-[[gnu::always_inline]] inline Words fields_of(const std::byte* first_line, int64_t step) {
+ANYWARP_INLINE Words fields_of(const std::byte* first_line, int64_t step) {
   const int64_t low = step * Run::kLowBits;
   const Words fields = load<Words>(first_line + low / 8 * kLineBytes) >> low % 8 & Run::kLowMask;
   if constexpr (Run::kHighBits == 0) return fields;
@@ -27,7 +27,7 @@ struct LinearCodes {
   static constexpr int kLevelBias = 0;
   using Dot = ByteDot<(1 << kBits) - 1, kChunkSteps / kRuns>;
 
-  [[gnu::always_inline]] static Words decode(const std::byte* chunk, int step) { return fields_of<Run>(chunk, step); }
+  static Words decode(const std::byte* chunk, int step) { return fields_of<Run>(chunk, step); }
 };
 
 template <const std::array<int8_t, 16>& kLevels, int kBias, int kLargestCode>
@@ -46,7 +46,7 @@ struct TableCodes {
     return table;
   }();
 
-  [[gnu::always_inline]] static Words decode(const std::byte* chunk, int step) {
+  static Words decode(const std::byte* chunk, int step) {
     return look_up(load<Words>(kTable.bytes), fields_of<Run>(chunk, step));
   }
 };
@@ -119,7 +119,7 @@ void decode_group_factors(RunFactors* out, const PackedBlock& block, const std::
   }
 }
 
-[[gnu::always_inline]] inline void prefetch_strip(const PackedBlock& block, const std::byte* first, int64_t bytes) {
+ANYWARP_INLINE void prefetch_strip(const PackedBlock& block, const std::byte* first, int64_t bytes) {
   ANYWARP_UNROLL
   for (int64_t offset = 0; offset < bytes; offset += kLineBytes) {
     prefetch(first + block.lead + offset);
@@ -129,7 +129,7 @@ void decode_group_factors(RunFactors* out, const PackedBlock& block, const std::
 
 // Calls visit(chunk, factors) for each chunk of a block, with its codes in the first panel and its first run's factors.
 template <int kChunkBytes, int kRuns, class Visit>
-[[gnu::always_inline]] inline void for_each_chunk(const PackedBlock& given, int bias, const Visit& visit) {
+ANYWARP_INLINE void for_each_chunk(const PackedBlock& given, int bias, const Visit& visit) {
   const PackedBlock block = given;  // a copy stays in registers
   const SpanLayout& layout = *block.span;
   const int64_t factor_step = layout.sub_scales == SubScales::kNone ? 0 : kRuns;
@@ -151,7 +151,7 @@ template <int kChunkBytes, int kRuns, class Visit>
 }
 
 template <class Code, class Visit>
-[[gnu::always_inline]] inline void for_each_chunk(const PackedBlock& block, const Visit& visit) {
+ANYWARP_INLINE void for_each_chunk(const PackedBlock& block, const Visit& visit) {
   for_each_chunk<Code::Run::kBytes, Code::kRuns>(block, Code::kLevelBias - Code::Dot::kBias, visit);
 }
 
@@ -161,7 +161,7 @@ inline int64_t word_of(int64_t row, int64_t panel_stride) {
 }
 
 template <class Code>
-[[gnu::flatten]] void decode(DecodedChunk* out, const PackedBlock& block) {
+ANYWARP_FLATTEN void decode(DecodedChunk* out, const PackedBlock& block) {
   const int64_t panel_stride = block.panel_stride;
   for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
     for (int64_t row = 0; row < kStripRows; row += kLanes) {

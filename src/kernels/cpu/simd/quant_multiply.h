@@ -41,8 +41,8 @@ constexpr int kPassRows = kPassVectors * kLanes;
 
 // Adds one chunk to the sums of the pass from `row` on. codes_at(step, v) gives the codes of the pass's vector v.
 template <class Dot, int kRuns, int kTokens, class CodesAt>
-[[gnu::always_inline]] inline void multiply_chunk(float* strip_sums, uint64_t row, const CodesAt& codes_at,
-                                                  const RunFactors* factors, const RoundedChunk* x) {
+ANYWARP_INLINE void multiply_chunk(float* strip_sums, uint64_t row, const CodesAt& codes_at, const RunFactors* factors,
+                                   const RoundedChunk* x) {
   constexpr int kSteps = kChunkSteps / kRuns;
   constexpr int64_t kVectorStride = kLanes == kPanelRows ? kTokens * kPanelRows : kLanes;
   float* const sums = strip_sums + row / kPanelRows * kTokens * kPanelRows + row % kPanelRows;
@@ -76,7 +76,7 @@ template <class Dot, int kRuns, int kTokens, class CodesAt>
 }
 
 template <class Code, int kTokens>
-[[gnu::flatten]] void multiply_packed(float* sums, const PackedBlock& block, const RoundedChunk* x) {
+ANYWARP_FLATTEN void multiply_packed(float* sums, const PackedBlock& block, const RoundedChunk* x) {
   const int64_t panel_stride = block.panel_stride;
   for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
     const auto pass = [&](int64_t row) {

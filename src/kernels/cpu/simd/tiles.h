@@ -35,7 +35,7 @@ void store_operand(std::byte* first_line, int tokens, const float* x, float scal
     put(col, Floats{});
 }
 
-[[gnu::flatten]] inline void store_output(const TileOutput& output) {
+ANYWARP_FLATTEN inline void store_output(const TileOutput& output) {
   for_each_vector(output.width, [output](int64_t row, int64_t lanes) {
     const Floats bias = output.bias != nullptr ? load(output.bias + row, lanes) : Floats{};
     const Floats up_bias =

@@ -19,11 +19,16 @@
 
 #include ANYWARP_SIMD_HEADER
 
-// Sums stay in registers only if their loops are unrolled. Under emulation or sanitizers that only slows the compiler.
+// Sums stay in registers only if their loops are unrolled and their calls inlined. Under emulation or sanitizers that
+// only slows the compiler.
 #if defined(ANYWARP_SIMD_ROLLED)
 #define ANYWARP_UNROLL _Pragma("GCC unroll 1")
+#define ANYWARP_INLINE inline
+#define ANYWARP_FLATTEN
 #else
 #define ANYWARP_UNROLL _Pragma("GCC unroll 16")
+#define ANYWARP_INLINE [[gnu::always_inline]] inline
+#define ANYWARP_FLATTEN [[gnu::flatten]]
 #endif
 
 namespace anywarp::cpu::ANYWARP_SIMD_BUILD {
