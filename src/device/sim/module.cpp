@@ -9,6 +9,9 @@
 #include "core/error.h"
 #include "core/system.h"
 
+// The loader's, as the ELF ABI defines it. It gives a thread its storage at the first use.
+extern "C" void* __tls_get_addr(size_t* module_and_offset);  // NOLINT(bugprone-reserved-identifier)
+
 namespace anywarp::sim {
 
 Module::Module(const std::string& binary) {
@@ -39,10 +42,10 @@ void* Module::find(const std::string& symbol) const { return dlsym(library_.get(
 int Module::static_shared_bytes() const { return static_cast<int>(thread_bytes_ - sizeof(void*)); }
 
 std::span<std::byte> Module::thread_storage() const {
-  bind(nullptr);  // a thread gets its storage at the first use
-  void* data = nullptr;
-  dlinfo(library_.get(), RTLD_DI_TLS_DATA, static_cast<void*>(&data));
-  return {static_cast<std::byte*>(data), thread_bytes_};
+  // Not RTLD_DI_TLS_DATA, which can give null for storage that is in use.
+  size_t module_and_offset[2] = {};
+  dlinfo(library_.get(), RTLD_DI_TLS_MODID, module_and_offset);
+  return {static_cast<std::byte*>(__tls_get_addr(module_and_offset)), thread_bytes_};
 }
 
 Function::Function(std::shared_ptr<const Module> loaded, std::string kernel)

@@ -35,6 +35,9 @@ Command host_command(const fs::path& source, const fs::path& binary) {
            "-fno-sanitize-recover=alignment",
            "--param=tsan-instrument-func-entry-exit=0",
            format("-Werror=frame-larger-than={}", kStackBytes / 2),
+#if defined(__aarch64__)
+           "-mno-outline-atomics",  // those live in libgcc, which is not linked
+#endif
            "-shared",
            "-fPIC",
            "-fvisibility=hidden",
