@@ -9,6 +9,7 @@ namespace {
 // With more tokens than this, unpacking the whole weight once costs less than doing so for every few dozen.
 constexpr int64_t kMaxPackedTokens = 128;
 constexpr int kMostAtOnce = 4;  // tokens in packed_matvec; for that few, it beats matrix units
+constexpr int64_t kTeamRows = 2;
 constexpr int kTileSide = 16;
 
 PackedRows layout_of(const Matrix& weight) { return {weight.quant(), weight.cols()}; }
@@ -17,32 +18,30 @@ PackedRows layout_of(const Matrix& weight) { return {weight.quant(), weight.cols
 struct Teams {
   Teams(const Product& product, int tokens_at_once) : tokens(tokens_at_once) {
     constexpr int64_t kMostSteps = 5;
-    constexpr int64_t kManyChunks = 1 << 19;  // enough to fill a large card
     const Matrix& weight = product.weight;
     const int64_t chunks = weight.cols() / kQuantChunk;
     while (team < kBlockThreads && ceil_div(chunks, team) > kMostSteps) team *= 2;
-    rows = weight.rows() * chunks >= kManyChunks || weight.gated() ? 2 : 1;
-    const int64_t registers = 40 + 12 * tokens + ceil_div(chunks, team) * rows * layout_of(weight).words_per_chunk();
-    blocks_per_core = std::max<int64_t>(1, kCoreRegisters / kBlockThreads / registers);
+    const int64_t registers =
+        40 + 12 * tokens + ceil_div(chunks, team) * kTeamRows * layout_of(weight).words_per_chunk();
+    blocks_per_core = 2 * registers * kBlockThreads <= kCoreRegisters ? 2 : 1;
 
     const int64_t lanes = std::min<int64_t>(team, product.gpu.target().warp_size);
     const bool fp8 = weight.quant().levels == Levels::kFp8;
     const int64_t chunk_bytes = fp8 ? 64 : 32 + (weight.quant().group == 16 ? 16 : 8);
-    shared_bytes = tokens * (chunks * chunk_bytes + 8 * rows * kBlockThreads / lanes) + 3 * int64_t{kVectorBytes};
+    shared_bytes = tokens * (chunks * chunk_bytes + 8 * kTeamRows * kBlockThreads / lanes) + 3 * int64_t{kVectorBytes};
   }
 
   bool fit(const Product& product) const { return shared_bytes <= product.gpu.target().dynamic_shared_bytes(); }
 
   int64_t tokens;
   int64_t team = 16;
-  int64_t rows = 1;
   int64_t blocks_per_core = 0;
   int64_t shared_bytes = 0;
 };
 
 void packed_matvec(const Product& product, const Tensor& x, const Teams& teams) {
   const Matrix& weight = product.weight;
-  const int64_t outputs = teams.rows / product.parts();
+  const int64_t outputs = kTeamRows / product.parts();
   const int64_t groups = ceil_div(weight.outputs(), kBlockThreads / teams.team * outputs);
   // No more blocks than run at once, as each rounds x for itself, and about as many groups for each.
   const int64_t blocks = ceil_div(groups, ceil_div(groups, product.gpu.target().cores * teams.blocks_per_core));
@@ -66,12 +65,10 @@ void packed_matmul(Workspace& workspace, const Product& product, const Tensor& x
   const int64_t tokens = x.size(0);
   const int64_t token_tiles = tokens <= kTileSide ? 1 : tokens <= int64_t{2} * kTileSide ? 2 : 4;
   const int64_t warps = kBlockThreads / product.gpu.target().warp_size;
-  // The more rows a block has, the less often x is read.
-  const int64_t tiles = ceil_div(weight.rows(), kTileSide);
-  const int64_t row_tiles = weight.gated() || tiles >= 2 * kEnoughBlocks ? 2 : 1;
-  int64_t splits = warps;
-  while (splits > 2 && tiles / row_tiles / (2 * warps / splits) >= 2 * kEnoughBlocks) splits /= 2;
-  const int64_t block_outputs = warps / splits * row_tiles / product.parts() * kTileSide;
+  // Two tiles of rows read x half as often, which pays once x is large.
+  const int64_t row_tiles =
+      weight.gated() || (token_tiles > 1 && weight.rows() >= 2 * kEnoughBlocks * kTileSide) ? 2 : 1;
+  const int64_t block_outputs = row_tiles / product.parts() * kTileSide;
   product.gpu.launch(layout_of(weight)
                          .described(product.kernel("packed_matmul", kBlockThreads))
                          .matrix_unit(true)
@@ -79,7 +76,6 @@ void packed_matmul(Workspace& workspace, const Product& product, const Tensor& x
                          .shared_memory(warps * row_tiles * kTileSide * (kTileSide + 1) * 4)
                          .type("Element", weight.dtype())
                          .flag("kScale", static_cast<bool>(scales))
-                         .constant("kSplits", splits)
                          .constant("kRowTiles", row_tiles)
                          .constant("kTokenTiles", token_tiles),
                      {ceil_div(weight.outputs(), block_outputs), ceil_div(tokens, token_tiles * kTileSide)},

@@ -2,9 +2,9 @@
 // straight into the instructions' left operand, and never pass through shared memory.
 //
 // A sum does not mind the order of its terms. So each of the lanes that share a row takes a whole chunk of it, and the
-// same chunk of x. A warp makes kRowTiles tiles of rows, and kSplits warps split their columns. The grid is blocks of
+// same chunk of x. A block makes kRowTiles tiles of rows, and its warps split the columns. The grid is blocks of
 // rows x groups of kTokenTiles tiles of tokens.
-// Constants: those of packed.h and epilogue.h, and Element (of x), kScale, kRowTiles, kTokenTiles, kSplits.
+// Constants: those of packed.h and epilogue.h, and Element (of x), kScale, kRowTiles, kTokenTiles.
 #include "kernels/gpu/epilogue.h"
 #include "kernels/gpu/packed.h"
 #include "kernels/gpu/tile.h"
@@ -15,8 +15,7 @@ namespace anywarp {
 constexpr int kWarps = kThreads / kWarpSize;
 constexpr int kSteps = (kChunks + kDepthParts - 1) / kDepthParts;
 constexpr int kStride = (kCols + kTiledColumns - 1) / kTiledColumns * kTiledColumns;
-constexpr int kOutputTiles = kRowTiles / kParts;  // of a warp
-constexpr int kBlockTiles = kWarps / kSplits * kOutputTiles;
+constexpr int kOutputTiles = kRowTiles / kParts;
 constexpr int kPiece = kDepthShare < 8 ? 8 : kDepthShare;  // columns of x that a lane loads at once
 static_assert(kThreads == kTile * kTile, "a thread finishes one element of a tile");
 
@@ -33,8 +32,7 @@ AW_DEVICE void fetch_step(Chunks& to, const void* weight, int step) {
   AW_UNROLL
   for (int i = 0; i < kRowTiles * Unit::kRows; ++i) {
     const int tile = i / Unit::kRows, slot = i % Unit::kRows;
-    const int output = (block_x() * kBlockTiles + warp_index() / kSplits * kOutputTiles + tile % kOutputTiles) * kTile +
-                       Unit::operand_row(slot);
+    const int output = (block_x() * kOutputTiles + tile % kOutputTiles) * kTile + Unit::operand_row(slot);
     to[tile][slot].fetch(weight, tile / kOutputTiles * kOutputs + smaller(output, kOutputs - 1), chunk);
   }
 }
@@ -102,16 +100,15 @@ AW_DEVICE void finish_tokens(Shared& shared, const LinearArguments& args, const 
   barrier();
   const int col = thread_index() / kTile, row = thread_index() % kTile, token = first_token + col;
   AW_UNROLL
-  for (int tile = 0; tile < kBlockTiles; ++tile) {
-    const int output = (block_x() * kBlockTiles + tile) * kTile + row;
+  for (int tile = 0; tile < kOutputTiles; ++tile) {
+    const int output = (block_x() * kOutputTiles + tile) * kTile + row;
     if (token >= args.tokens || output >= kOutputs) continue;
     Epilogue<1> epilogue;
     epilogue.start(args, token, output);
     float totals[kParts][1] = {};
     AW_UNROLL
-    for (int i = 0; i < kSplits * kParts; ++i)
-      totals[i % kParts][0] += shared.sums[tile / kOutputTiles * kSplits + i / kParts]
-                                          [i % kParts * kOutputTiles + tile % kOutputTiles][col][row];
+    for (int i = 0; i < kWarps * kParts; ++i)
+      totals[i % kParts][0] += shared.sums[i / kParts][i % kParts * kOutputTiles + tile][col][row];
     epilogue.finish(totals, kScale ? args.scales[token] : 1.0f);
   }
   barrier();
@@ -119,22 +116,21 @@ AW_DEVICE void finish_tokens(Shared& shared, const LinearArguments& args, const 
 
 AW_KERNEL packed_matmul(const LinearArguments args) {
   release_next_kernel();
-  const int split = warp_index() % kSplits;
   Chunks even, odd;  // one is on its way while the other is used
-  fetch_step(even, args.weight, split);
-  fetch_step(odd, args.weight, split + kSplits);
+  fetch_step(even, args.weight, warp_index());
+  fetch_step(odd, args.weight, warp_index() + kWarps);
   await_previous_kernel();
 
   const int first_token = block_y() * kTokenTiles * kTile;
   const Element* x = static_cast<const Element*>(args.x) + i64(first_token) * kStride;
   Sums sums = {};
   AW_NO_UNROLL
-  for (int step = split; step < kSteps; step += 2 * kSplits) {
+  for (int step = warp_index(); step < kSteps; step += 2 * kWarps) {
     multiply_step(sums, even, x, args.tokens - first_token, step);
-    if (step + kSplits >= kSteps) break;
-    if (step + 2 * kSplits < kSteps) fetch_step(even, args.weight, step + 2 * kSplits);
-    multiply_step(sums, odd, x, args.tokens - first_token, step + kSplits);
-    if (step + 3 * kSplits < kSteps) fetch_step(odd, args.weight, step + 3 * kSplits);
+    if (step + kWarps >= kSteps) break;
+    if (step + 2 * kWarps < kSteps) fetch_step(even, args.weight, step + 2 * kWarps);
+    multiply_step(sums, odd, x, args.tokens - first_token, step + kWarps);
+    if (step + 3 * kWarps < kSteps) fetch_step(odd, args.weight, step + 3 * kWarps);
   }
   AW_UNROLL
   for (int n = 0; n < kTokenTiles; ++n)
