@@ -45,7 +45,7 @@ test test-full test-sim test-gpu: export ANYWARP_LIBRARY = $(CURDIR)/build/liban
 test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
 test-gpu: JOBS = 1
-test-gpu: PYTEST += tests/python/test_parity.py tests/python/test_trained.py
+test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,parity trained quantized doctor)
 
 test test-full test-gpu: build-tests
 	scripts/with_compilers.sh scripts/ctest_shards.sh build $(JOBS)

@@ -86,7 +86,7 @@ def _summary(report: Mapping[str, Any]) -> Iterator[str]:
             yield first["failure"]
     elif report["model"]:
         worst = max(report["model"], key=lambda stage: stage["error"])
-        yield f"Every layer of the model agrees with the CPU. The largest error is {_result(worst)}, at {worst['name']}."
+        yield f"Every layer agrees with the CPU. The largest error is {_result(worst)}, at {worst['name']}."
     if report["passed"]:
         yield f"{report['device']} computes right."
     else:

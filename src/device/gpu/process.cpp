@@ -80,7 +80,7 @@ Outcome run_process(const Command& command, const fs::path& folder, double limit
 std::optional<fs::path> find_program(const std::string& name) {
   const bool by_path = name.find('/') != std::string::npos;
   for (const std::string& folder : split(by_path ? "." : environment("PATH").value_or("/usr/bin:/bin"), ':')) {
-    const fs::path path = fs::absolute(fs::path(folder) / name);
+    fs::path path = fs::absolute(fs::path(folder) / name);
     std::error_code ignored;
     if (access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path, ignored)) return path;
   }

@@ -169,7 +169,7 @@ TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
   for (const QuantType& type : types()) {
     gated = !gated;
     const DType dtype = gated ? DType::kBFloat16 : DType::kFloat16;
-    const Weight weight = make(type, dtype, gated ? 150 : 75, type.span == 256 ? 768 : 736, gated);
+    const Weight weight = make(type, dtype, gated ? 602 : 75, type.span == 256 ? 768 : 736, gated);
     using Counts = std::vector<int64_t>;
     check({weight}, gated, gated, !simulated() ? Counts{1, 2, 7, 19, 70, 131} : gated ? Counts{1, 19} : Counts{1, 67});
   }
@@ -189,8 +189,8 @@ TEST_P(QuantizedOp, MixedTypesAndOrdersInOneProduct) {
   if (simulated() && GetParam().label != "sim_sm_90_with_blas") GTEST_SKIP() << "only in `make test-full`";
   constexpr DType kType = DType::kBFloat16;
   const QuantType gptq = quant::integers(4, 32, DType::kFloat16);
-  check({make(gptq, kType, 42, 256, false, true), make(quant::kQ6_K, kType, 42, 256)}, false, true, {1, 3, 131});
-  check({make(gptq, kType, 42, 256, false, true), make(quant::kQ6_K, kType, 42, 256)}, true, true, {1, 131});
+  check({make(gptq, kType, 202, 256, false, true), make(quant::kQ6_K, kType, 202, 256)}, false, true, {1, 3, 131});
+  check({make(gptq, kType, 202, 256, false, true), make(quant::kQ6_K, kType, 202, 256)}, true, true, {1, 131});
 }
 
 TEST_P(QuantizedOp, WhatIsNotFiniteStaysSo) {
