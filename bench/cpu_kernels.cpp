@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "core/math.h"
 #include "device/cpu/host.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/quantized.h"
 
 namespace anywarp::cpu {
 namespace {
@@ -73,9 +75,11 @@ void measure(benchmark::State& state, Isa isa, const std::vector<Call>& calls, c
   double best_read = 1e9;
   double best_run = 1e9;
   for ([[maybe_unused]] const auto iteration : state) {
-    const Stopwatch reading;
-    read_memory(runner, streamed.as<void>(), streamed.bytes());
-    best_read = std::min(best_read, reading.seconds());
+    for (const int streams : {2, 4}) {
+      const Stopwatch reading;
+      read_memory(runner, streamed.as<void>(), streamed.bytes(), streams);
+      best_read = std::min(best_read, reading.seconds());
+    }
     const Stopwatch running;
     for (const Call& call : calls) run(runner, call);
     state.SetIterationTime(running.seconds());
@@ -86,17 +90,29 @@ void measure(benchmark::State& state, Isa isa, const std::vector<Call>& calls, c
   state.counters["of_read"] = best_read / best_run;
 }
 
+// Random codes under scales that keep the products small.
+void pack_random_rows(const QuantMatrix& matrix) {
+  constexpr int64_t kRows = 32;  // divides every row count here
+  QuantRows rows(matrix.type, kRows, matrix.cols);
+  std::minstd_rand generator(1);
+  for (uint8_t& code : rows.codes) code = generator() % std::min(1 << matrix.type.bits, 127);
+  std::ranges::fill(rows.scales, 0x1p-12F);
+  std::ranges::fill(rows.sub_scales, 3);
+  pool().run(matrix.rows / kRows, [&](int64_t part, int /*thread*/) { pack_rows(matrix, part * kRows, rows); });
+}
+
 // The products of `layers` layers, and the output matrix if that is all of them.
-void products(benchmark::State& state, Isa isa, DType dtype, int layers) {
+template <class Call, class Type>
+void products(benchmark::State& state, Isa isa, Type type, int layers) {
   const int64_t tokens = state.range(0);
   const Buffer x(tokens * kIntermediate * 4);
   const Buffer out(tokens * (layers == kLayers ? kVocabulary : kIntermediate) * 4);
   const std::vector<float> ones(kQkvWidth, 1);
   const float* const none = nullptr;
-  std::vector<Linear> calls;
+  std::vector<Call> calls;
   const auto add_call = [&](int64_t rows, int64_t cols, bool gated, const float* bias, const float* gain) {
     calls.push_back(
-        {out.as<float>(), x.as<float>(), tokens, {nullptr, dtype, rows, cols, gated}, bias, gain, 1e-6F, gain == none});
+        {out.as<float>(), x.as<float>(), tokens, {nullptr, type, rows, cols, gated}, bias, gain, 1e-6F, gain == none});
   };
   for (int layer = 0; layer < layers; ++layer) {
     add_call(kQkvWidth, kHidden, false, ones.data(), ones.data());
@@ -107,11 +123,19 @@ void products(benchmark::State& state, Isa isa, DType dtype, int layers) {
   if (layers == kLayers) add_call(kVocabulary, kHidden, false, none, ones.data());
 
   int64_t bytes = 0;
-  for (const Linear& call : calls) bytes += packed_bytes(call.weight);
-  const Buffer weights(bytes, dtype);
+  int64_t flops = 0;
+  for (const Call& call : calls) {
+    bytes += packed_bytes(call.weight);
+    flops += 2 * tokens * call.weight.rows * call.weight.cols;
+  }
+  DType filling = DType::kFloat32;
+  if constexpr (std::is_same_v<Type, DType>) filling = type;
+  const Buffer weights(bytes, filling);
   auto* next = weights.as<std::byte>();
-  for (Linear& call : calls) call.weight.data = std::exchange(next, next + packed_bytes(call.weight));
-  const int64_t flops = 2 * tokens * bytes / size_of(dtype);
+  for (Call& call : calls) {
+    call.weight.data = std::exchange(next, next + packed_bytes(call.weight));
+    if constexpr (std::is_same_v<Type, QuantType>) pack_random_rows(call.weight);
+  }
   measure(state, isa, calls, weights, static_cast<double>(flops));
 }
 
@@ -143,18 +167,32 @@ void attention(benchmark::State& state, Isa isa, DType dtype, int layers) {
   measure(state, isa, calls, cache, 4.0 * static_cast<double>(scores) * layers * kHeads * kHeadDim);
 }
 
-void register_benchmarks(Isa isa, DType dtype) {
-  const auto add = [&](const char* name, auto function, int layers) {
-    return benchmark::RegisterBenchmark(format("{}/{}/{}", name, name_of(isa), dtype).c_str(), function, isa, dtype,
-                                        layers)
-        ->UseManualTime()
-        ->Iterations(8)
-        ->Unit(benchmark::kMillisecond);
-  };
-  add("decode", products, kLayers)->Arg(1)->Arg(4)->Arg(8);
-  add("prefill", products, 2)->Arg(32)->Arg(256)->Arg(1024);
-  add("decode_attention", attention, kLayers)->Args({1, 128})->Args({1, 16384});
-  add("prefill_attention", attention, 1)->Args({256, 0})->Args({2048, 0});
+template <class Type>
+auto* add_benchmark(const char* name, void (*function)(benchmark::State&, Isa, Type, int), Isa isa, Type type,
+                    std::string_view type_name, int layers) {
+  return benchmark::RegisterBenchmark(format("{}/{}/{}", name, name_of(isa), type_name).c_str(), function, isa, type,
+                                      layers)
+      ->UseManualTime()
+      ->Iterations(8)
+      ->Unit(benchmark::kMillisecond);
+}
+
+template <class Call, class Type>
+void register_products(Isa isa, Type type, std::string_view name) {
+  add_benchmark("decode", products<Call, Type>, isa, type, name, kLayers)->Arg(1)->Arg(4)->Arg(8);
+  add_benchmark("prefill", products<Call, Type>, isa, type, name, 2)->Arg(32)->Arg(256)->Arg(1024);
+}
+
+void register_benchmarks(Isa isa) {
+  for (const DType dtype : {DType::kBFloat16, DType::kFloat16, DType::kFloat32}) {
+    const std::string_view name = name_of(dtype);
+    register_products<Linear>(isa, dtype, name);
+    add_benchmark("decode_attention", attention, isa, dtype, name, kLayers)->Args({1, 128})->Args({1, 16384});
+    add_benchmark("prefill_attention", attention, isa, dtype, name, 1)->Args({256, 0})->Args({2048, 0});
+  }
+  for (const QuantType& type : {quant::kQ4_K, quant::kQ6_K, quant::kQ8_0, quant::kQ4_0, quant::kQ2_K, quant::kIq4Xs,
+                                quant::integers(4, 128, DType::kFloat16), quant::fp8(128)})
+    register_products<QuantLinear>(isa, type, type.name);
 }
 
 }  // namespace
@@ -163,8 +201,7 @@ void register_benchmarks(Isa isa, DType dtype) {
 int main(int argc, char** argv) {
   using namespace anywarp;
   for (int level = static_cast<int>(chosen_isa()); level >= 0; --level)
-    for (const DType dtype : {DType::kBFloat16, DType::kFloat16, DType::kFloat32})
-      cpu::register_benchmarks(static_cast<Isa>(level), dtype);
+    cpu::register_benchmarks(static_cast<Isa>(level));
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
 }
