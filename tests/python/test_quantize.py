@@ -18,6 +18,7 @@ from anywarp import LLM, InvalidArgumentError, NumericError, UnsupportedError
 from anywarp._engine import model_options, write_gguf
 from support.checkpoint import write_checkpoint
 from support.commands import ANYWARP, TIMEOUT, Terminal, anywarp_cli
+from support.devices import FULL
 from support.quantized_gguf import read_gguf
 from support.quantizing import MIXES, WIDE, distance, edit_json, quantize, with_tokenizer
 from support.random_models import RANDOM_MODELS
@@ -124,6 +125,18 @@ def test_the_command_and_the_flag_give_one_answer(wide, out):
     assert anywarp_cli("run", out.parent, *flags).stdout == answer
     assert "exists already" in anywarp_cli("quantize", wide, out, status=1).stderr
     assert "Q4_K_M" in anywarp_cli("quantize", wide, "other.gguf", "--type=Q3", status=2).stderr.upper()
+
+
+def test_random_weights_are_quantised_too(wide):
+    command = ["bench", wide / "config.json", "--random-weights", "--device=cpu", "-p2", "-n0", "-r1", "--threads=1"]
+    report = json.loads(anywarp_cli(*command, "--quantize=Q4_0", "--json").stdout)
+    assert report["weight_bytes"] < 0.7 * sum(tensor.size for tensor in WIDE.tensors().values())
+
+
+@pytest.mark.skipif(not FULL, reason="run `make test-full`")
+def test_compile_builds_the_kernels_of_the_mix(wide):
+    report = json.loads(anywarp_cli("compile", wide, "--arch=sm_70", "--quantize=Q4_0", "--json").stdout)
+    assert "packed_matvec" in {kernel["name"] for kernel in report["kernels"] if kernel["decode"]}
 
 
 def test_an_unquantised_gguf_is_a_source_too(toy_model, tmp_path, out):

@@ -83,9 +83,10 @@ class SpanSearch {
   static Floats half_above(const Floats& x) { return half(x + 0.75F * kLeastHalf); }
 
   int groups() const { return type_.span / run_; }
+  const Floats* weights_of(int64_t group) const { return x_ + group * run_; }
 
   void measure(int group) {
-    const Floats* x = x_ + group * run_;
+    const Floats* x = weights_of(group);
     Floats low = x[0];
     Floats high = x[0];
     for (int i = 1; i < run_; ++i) {
@@ -102,7 +103,7 @@ class SpanSearch {
   }
 
   void try_grid(int group, const Floats& scale, const Floats& offset, Grid& best) const {
-    const Floats* x = x_ + group * run_;
+    const Floats* x = weights_of(group);
     const Floats per_level = inverse(scale);
     const auto squared_miss = [&](const Floats& value) {
       const Floats miss = value - scale * integer(value * per_level, bottom_, top_);

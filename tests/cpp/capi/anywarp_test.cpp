@@ -89,6 +89,7 @@ TEST_F(CApi, BadOptionsAreRefusedByName) {
       {"no device called 'gpu:-1'", [](auto& o) { o.device = "gpu:-1"; }},
       {"sim:gfx928", [](auto& o) { o.device = "sim:z80"; }},
       {"no dtype called 'int4'", [](auto& o) { o.dtype = "int4"; }},
+      {"Cannot quantise to 'Q1'", [](auto& o) { o.quantize = "Q1"; }},
       {"threads is -1", [](auto& o) { o.threads = -1; }},
       {"at most 160", [](auto& o) { o.max_model_len = 161; }},
       {"max_num_seqs is 5000", [](auto& o) { o.max_num_seqs = 5000; }},
@@ -98,6 +99,14 @@ TEST_F(CApi, BadOptionsAreRefusedByName) {
     EXPECT_THAT(aw_last_error(), HasSubstr(words));
   }
   EXPECT_EQ(aw_model_open(nullptr, nullptr, &model_), AW_INVALID_ARGUMENT);
+}
+
+TEST_F(CApi, OptionsOfAnOlderSizeKeepTheirDefaults) {
+  const auto older = [](aw_model_options& options) {
+    options.struct_size = offsetof(aw_model_options, quantize);
+    options.quantize = "beyond the struct";
+  };
+  EXPECT_EQ(open(older), AW_OK) << aw_last_error();
 }
 
 TEST_F(CApi, ANamedDeviceNeverFallsBack) {
