@@ -138,7 +138,7 @@ class SpanSearch {
     for (const float cut_below : {-0.2F, 0.13F, 0.46F}) {
       const Floats offset = half(-low_[0] - cut_below * level);
       for (const float cut_above : {-0.2F, 0.13F, 0.46F})
-        try_grid(0, half((high_[0] + offset) / (top_ + cut_above)), offset, best);
+        try_grid(0, half(max((high_[0] + offset) / (top_ + cut_above), all(kLeastHalf))), offset, best);
     }
     store(out_.scales, 1, 0, best.scale);
     store(out_.mins, 1, 0, best.offset);
