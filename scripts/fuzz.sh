@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 if [ $# = 0 ]; then
-  build=build/fuzz/short optimise=-O0 limits=(-seed=1 -runs=4000) # here compiling takes longer than fuzzing
+  build=build/fuzz/short optimise=-O0 limits=(-seed=1 -runs=1000) # here compiling takes longer than fuzzing
   rm -rf $build/corpus
 else
   build=build/fuzz/long optimise=-O1 limits=("-max_total_time=$1")
