@@ -47,7 +47,7 @@ int code_bits(const IndexedTensor& words, size_t axis, int64_t codes);
 // An I32 tensor that gives each column's group. Empty if it is all -1, which stands for no reordering.
 std::vector<int32_t> read_group_of(const IndexedTensor& tensor, int64_t cols, int64_t groups);
 
-// The columns in a group, given how many groups `scales` has. `stated` is tried first, since it allows a short last one.
+// The columns in each of the groups that `scales` has. `stated` is tried first, since it allows a short last one.
 int64_t columns_in_group(const IndexedTensor& scales, int64_t cols, int64_t groups, int64_t stated);
 
 // Writes the first `count` of the 4-bit codes in `word`, the lowest first, as bytes.
