@@ -14,7 +14,8 @@ bool is_derived(std::string_view name) {
 }  // namespace
 
 void IndexedTensor::expect_shape(const std::vector<int64_t>& wanted) const {
-  if (shape != wanted) throw mismatch(format("has shape [{}], but config.json calls for [{}]", join(shape), join(wanted)));
+  if (shape != wanted)
+    throw mismatch(format("has shape [{}], but config.json calls for [{}]", join(shape), join(wanted)));
 }
 
 void IndexedTensor::expect_type(std::string_view wanted) const {

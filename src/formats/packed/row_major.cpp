@@ -39,15 +39,16 @@ Parts scaled_parts(const Module& module, const IndexedTensor& scales) {
     throw scales.mismatch(format("has shape [{}], which fits no tensor, block, row or group of a matrix [{}, {}]",
                                  join(scales.shape), module.rows, module.cols));
   }
-  if (module.has("weight_g_idx")) parts.group_of = read_group_of(module.take("weight_g_idx"), module.cols, parts.groups);
+  if (module.has("weight_g_idx"))
+    parts.group_of = read_group_of(module.take("weight_g_idx"), module.cols, parts.groups);
 
   parts.scales = [=, &scales, groups = parts.groups](int64_t first, int64_t count, float* out) {
     const int64_t line_bytes = groups * size_of(dtype);
     const int64_t start = first / rows_to_a_scale;
     const auto lines = read_lines(scales, line_bytes, start, ceil_div(first + count, rows_to_a_scale));
     for (int64_t row = 0; row < count; ++row)
-      convert(out + row * groups, DType::kFloat32, &lines[((first + row) / rows_to_a_scale - start) * line_bytes], dtype,
-              groups);
+      convert(out + row * groups, DType::kFloat32, &lines[((first + row) / rows_to_a_scale - start) * line_bytes],
+              dtype, groups);
     check_scales({out, out + count * groups}, scales.name, *scales.file);
   };
   return parts;
@@ -62,7 +63,8 @@ void check_stated_shape(const Module& module) {
   std::array<int64_t, 2> sides{};
   for (int i = 0; i < 2; ++i) stated.file->read(stated.offset + i * stated.bytes / 2, stated.bytes / 2, &sides[i]);
   if (sides != std::array{module.rows, module.cols})
-    throw stated.mismatch(format("holds [{}], but config.json calls for [{}, {}]", join(sides), module.rows, module.cols));
+    throw stated.mismatch(
+        format("holds [{}], but config.json calls for [{}, {}]", join(sides), module.rows, module.cols));
 }
 
 Parts::Reader<float> zero_point_reader(const Module& module, int bits, int64_t groups) {
