@@ -6,10 +6,14 @@ namespace anywarp {
 namespace {
 
 // With a file that has no name, and with the hidden one that some file systems need.
-class NewFileTest : public ModelFilesTest, public testing::WithParamInterface<bool> {
+class NewFileTest : public testing::TestWithParam<bool> {
  protected:
+  const fs::path& root() const { return folder_.path(); }
   fs::path path() const { return root() / "模型.gguf"; }
   int64_t files() const { return std::distance(fs::directory_iterator(root()), {}); }
+
+ private:
+  TemporaryFolder folder_;
 };
 
 TEST_P(NewFileTest, AppearsOnlyWhenPublished) {
@@ -33,7 +37,7 @@ TEST_P(NewFileTest, LeavesNothingWhenAbandoned) {
 TEST_P(NewFileTest, NeverTakesThePlaceOfAnother) {
   {
     NewFile file(path(), GetParam());
-    write(path(), "theirs");
+    ASSERT_TRUE(write_file_atomically(path(), "theirs"));
     EXPECT_TRUE(fails([&] { file.publish(); }, Status::kInvalidArgument, "exists already"));
   }
   EXPECT_EQ(read_file(path()), "theirs");
