@@ -11,7 +11,7 @@ import pytest
 import anywarp
 from anywarp import system
 from support import trained
-from support.devices import CARD, DTYPES, FULL, PROFILES, SIMULATORS, cpu_runs, on_card
+from support.devices import CARD, COVERING_PROFILES, DTYPES, FULL, PROFILES, SIMULATORS, cpu_runs, on_card
 from support.random_models import RANDOM_MODELS
 
 LOGITS = np.load(trained.EXPECTED / "logits.npz")
@@ -42,7 +42,7 @@ def random_cases():
     names = itertools.cycle(name for name in RANDOM_MODELS if name != "llama-overflow")
     for simulator in SIMULATORS:
         yield "llama-overflow", simulator, "float16"
-        for dtype in DTYPES if FULL else ["bfloat16"]:
+        for dtype in DTYPES if FULL and simulator in COVERING_PROFILES else ["bfloat16"]:
             yield next(names), simulator, dtype
     if not FULL:
         yield from ((next(names), simulator, "float32") for simulator in ("sim:sm_90", "sim:gfx928", "sim:gfx1100"))

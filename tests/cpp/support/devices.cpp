@@ -6,12 +6,19 @@
 #include "device/sim/profiles.h"
 
 namespace anywarp::test {
+namespace {
+
+// One profile for each combination of warp size and matrix layout. MetaX's layout is gfx942's.
+bool in_covering_set(const std::string& architecture) {
+  const std::set<std::string> covering = {"mp_22",   "gfx906",  "sm_90",  "gfx942",
+                                          "gfx1100", "gfx1201", "gfx928", "ivcore11"};
+  return covering.contains(architecture);
+}
+
+}  // namespace
 
 std::vector<DeviceCase> device_cases() {
   const bool full = environment("ANYWARP_TEST_FULL").has_value();
-  // One for each combination of warp size and matrix layout. MetaX's layout is gfx942's.
-  const std::set<std::string> covering = {"mp_22",   "gfx906",  "sm_90",  "gfx942",
-                                          "gfx1100", "gfx1201", "gfx928", "ivcore11"};
   std::vector<DeviceCase> cases = {{"cpu", "cpu", ""},
                                    {"card", "", ""},
                                    {"card_without_blas", "", "blas"},
@@ -19,7 +26,7 @@ std::vector<DeviceCase> device_cases() {
                                    {"sim_sm_90_with_blas", "sim:sm_90", ""}};
   // The simulator's BLAS is the same host code for every profile, and would keep long prompts from their kernels.
   for (const sim::Profile& profile : sim::profiles()) {
-    if (full || environment("ANYWARP_TEST_ALL_PROFILES") || covering.contains(profile.architecture))
+    if (full || environment("ANYWARP_TEST_ALL_PROFILES") || in_covering_set(profile.architecture))
       cases.push_back({"sim_" + profile.architecture, "sim:" + profile.architecture, "blas"});
   }
   if (full) {
@@ -52,7 +59,8 @@ void OnEachDevice::run(const std::function<void(Workspace&)>& work) {
 }
 
 std::vector<DType> OnEachDevice::dtypes() {
-  if (!GetParam().device.starts_with("sim:") || environment("ANYWARP_TEST_FULL"))
+  const std::string& name = GetParam().device;
+  if (!name.starts_with("sim:") || (environment("ANYWARP_TEST_FULL") && in_covering_set(name.substr(4))))
     return {std::begin(kFloatTypes), std::end(kFloatTypes)};
   return {kFloatTypes[turn_++ % std::size(kFloatTypes)]};
 }

@@ -29,7 +29,8 @@ class OnEachDevice : public testing::TestWithParam<DeviceCase> {
   // Rehearses `work` and then runs it, as the engine does, so it gets just the scratch that it said it needs.
   void run(const std::function<void(Workspace&)>& work);
 
-  // All three types; on a simulator, where each costs a compilation, one in turn unless ANYWARP_TEST_FULL is set.
+  // All three types; on a simulator, where each costs a compilation, one in turn.
+  // With ANYWARP_TEST_FULL, the covering set of profiles gets all three too.
   std::vector<DType> dtypes();
 
  private:

@@ -12,7 +12,8 @@ ALL_PROFILES = FULL or bool(os.environ.get("ANYWARP_TEST_ALL_PROFILES"))
 _COVERING = ("mp_22", "gfx906", "sm_90", "gfx942", "gfx1100", "gfx1201", "gfx928", "ivcore11")
 _OTHERS = ("sm_70", "gfx90a", "gfx926", "gfx936", "xcore1000", "ivcore10")
 PROFILES = tuple(f"sim:{architecture}" for architecture in _COVERING + _OTHERS)
-SIMULATORS = PROFILES if ALL_PROFILES else PROFILES[: len(_COVERING)]
+COVERING_PROFILES = PROFILES[: len(_COVERING)]
+SIMULATORS = PROFILES if ALL_PROFILES else COVERING_PROFILES
 DTYPES = ("float32", "float16", "bfloat16")
 
 _CPU_FLAGS = {
