@@ -26,7 +26,8 @@ void matvec(const Product& product, const Tensor& x) {
                          .constant("kStride", weight.stride())
                          .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
                          .constant("kBlockOutputs", outputs)
-                         .constant("kAhead", ahead),
+                         .constant("kAhead", ahead)
+                         .flag("kFreshWeight", product.fresh_weight),
                      {ceil_div(weight.outputs(), outputs)}, product.arguments(product.out, x, {}));
 }
 
@@ -73,7 +74,8 @@ void matmul(const Product& product, const Tensor& operand, const Tensor& scales)
                          .constant("kBlockRows", tiling.rows)
                          .constant("kDepth", tiling.depth_bytes / size_of(dtype))
                          .constant("kStages", tiling.stages)
-                         .constant("kTokenWarps", tiling.token_warps),
+                         .constant("kTokenWarps", tiling.token_warps)
+                         .flag("kFreshWeight", product.fresh_weight),
                      {tiling.blocks(product)}, product.arguments(product.out, operand, scales));
 }
 

@@ -13,6 +13,7 @@ struct Product {
   const Tensor& out;
   const Matrix& weight;
   const Fusion& fusion;
+  bool fresh_weight = false;  // made by a kernel that may still be running
 
   int parts() const { return weight.gated() ? 2 : 1; }
 

@@ -112,7 +112,8 @@ void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Te
   }
   const Tensor dense = workspace.take(weight.dtype(), {weight.rows(), weight.cols()});
   expand_on_gpu(dense, weight);
-  dense_linear_on_gpu(workspace, {product.gpu, product.out, Matrix(dense, weight.gated()), product.fusion}, x);
+  dense_linear_on_gpu(
+      workspace, {product.gpu, product.out, Matrix(dense, weight.gated()), product.fusion, /*fresh_weight=*/true}, x);
 }
 
 }  // namespace anywarp::ops

@@ -1,7 +1,8 @@
 // The product for many tokens, on tiles, with the epilogue fused. Both operands are [rows][kStride] of Weight.
 //
 // A block makes kBlockTokens x kBlockRows sums, kDepth columns at a time, with kStages of them in flight.
-// Constants: Weight, kStride, kScale, kBlockTokens, kBlockRows, kDepth, kStages, kTokenWarps.
+// Constants: Weight, kStride, kScale, kBlockTokens, kBlockRows, kDepth, kStages, kTokenWarps, kFreshWeight (as in
+// matvec.h).
 #include "kernels/gpu/epilogue.h"
 #include "kernels/gpu/tile.h"
 
@@ -82,6 +83,7 @@ AW_DEVICE void finish_tiles(const LinearArguments& args, const Tile (&sums)[kRow
 
 AW_KERNEL matmul(const LinearArguments args) {
   release_next_kernel();
+  if (kFreshWeight) await_previous_kernel();
   auto& stages = shared_memory<Stage[kStages], kSharedBytes>();
   const Corner corner = block_corner(args.tokens);
   AW_UNROLL

@@ -2,7 +2,8 @@
 //
 // A block makes kBlockOutputs outputs. Its threads split the columns, so each reads its share of x straight into
 // registers. The first kAhead steps of weights are fetched while the previous kernel still runs.
-// Constants: Weight, In, kCols, kStride (of the weight), kNorm, kBlockOutputs, kAhead.
+// Constants: Weight, In, kCols, kStride (of the weight), kNorm, kBlockOutputs, kAhead, kFreshWeight (written
+// by an earlier kernel of this step, so not to be fetched early).
 #include "kernels/gpu/epilogue.h"
 
 namespace anywarp {
@@ -29,6 +30,7 @@ AW_DEVICE void fetch_weights(Vector (&to)[kRows], const Weight* weight, int step
 
 AW_KERNEL matvec(const LinearArguments args) {
   release_next_kernel();
+  if (kFreshWeight) await_previous_kernel();
   const Weight* weight = static_cast<const Weight*>(args.weight);
   Vector weights[kAhead][kRows];
   float gains[kAhead][kRun];

@@ -185,6 +185,25 @@ TEST_P(QuantizedOp, LongRowsAndManyRows) {
   check({make(quant::kQ4_0, DType::kFloat32, 9000, 2080, true)}, true, true, {1, 5});
 }
 
+// With early launch, the product starts while the kernel that unpacks its weight still runs.
+TEST_P(QuantizedOp, AProductWaitsForItsWeightToBeUnpacked) {
+  if (!GetParam().device.empty()) GTEST_SKIP() << "only a card overlaps kernels";
+  constexpr int64_t kTokens = 131;
+  constexpr int64_t kSide = 1024;
+  const Weight weights[] = {make(quant::kQ4_0, DType::kBFloat16, kSide, kSide),
+                            make(quant::kQ4_0, DType::kBFloat16, kSide, kSide)};
+  const Floats x = random_floats(kTokens * kSide, DType::kBFloat16);
+  const Tensor input = to_device(device(), DType::kBFloat16, {kTokens, kSide}, x);
+  const Tensor out = poisoned(device(), DType::kFloat32, {kTokens, kSide});
+  run([&](Workspace& workspace) {
+    // As a graph, so that no kernel waits for the host. Each finds the other weight in the scratch.
+    device().replay(0, [&] {
+      for (int i = 0; i < 20; ++i) ops::linear(workspace, out, input, weights[i % 2].matrix);
+    });
+  });
+  EXPECT_TRUE(agrees(floats_of(out), reference::linear(x, weights[1].values, kSide), kSide, DType::kBFloat16));
+}
+
 TEST_P(QuantizedOp, MixedTypesAndOrdersInOneProduct) {
   if (simulated() && GetParam().label != "sim_sm_90_with_blas") GTEST_SKIP() << "only in `make test-full`";
   constexpr DType kType = DType::kBFloat16;
