@@ -17,6 +17,11 @@ double seconds_between(Request::Clock::time_point start, Request::Clock::time_po
   return std::chrono::duration<double>(end - start).count();
 }
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
 class Bench {
  public:
   Bench(Engine& engine, const BenchOptions& options)
@@ -42,12 +47,16 @@ class Bench {
     return static_cast<double>(options_.batch) * options_.decode_steps / seconds_between(start, end);
   }
 
-  double median_of(double (Bench::*rate)()) {
+  // `afterwards` runs after each repetition.
+  double median_of(
+      double (Bench::*rate)(), const std::function<void()>& afterwards = [] {}) {
     (this->*rate)();  // warms up
     std::vector<double> rates(options_.repetitions);
-    for (double& measured : rates) measured = (this->*rate)();
-    std::ranges::sort(rates);
-    return (rates[rates.size() / 2] + rates[(rates.size() - 1) / 2]) / 2;
+    for (double& measured : rates) {
+      measured = (this->*rate)();
+      afterwards();
+    }
+    return median(rates);
   }
 
  private:
@@ -113,18 +122,26 @@ BenchResult bench(Engine& engine, const BenchOptions& options) {
   check(options, model.limits);
   Bench runs(engine, options);
   BenchResult result;
+  // A shared host's bandwidth drifts within seconds, so it is measured beside each run of decode.
+  std::vector<double> bandwidths;
+  const auto measure_device = [&] {
+    engine.with_device([&](Device& device) {
+      if (bandwidths.empty()) {
+        result.peak_host_bytes = peak_resident_bytes();
+        if (const MemoryInfo memory = device.memory(); device.is_gpu())
+          result.device_bytes_in_use = memory.total - memory.available;
+      }
+      bandwidths.push_back(ops::measure_read_bandwidth(device));
+    });
+  };
   if (options.prompt_tokens > 0) result.prefill_tokens_per_s = runs.median_of(&Bench::prefill_rate);
-  if (options.decode_steps > 0) result.decode_tokens_per_s = runs.median_of(&Bench::decode_rate);
+  if (options.decode_steps > 0) result.decode_tokens_per_s = runs.median_of(&Bench::decode_rate, measure_device);
+  if (bandwidths.empty()) measure_device();
+  result.read_bytes_per_s = median(bandwidths);
 
   const double mean_positions = std::max(options.depth, 1) + (options.decode_steps + 1) / 2.0;
   result.bytes_per_token = static_cast<double>(model.weights.bytes() - model.decoder.lookup_bytes()) / options.batch +
                            mean_positions * static_cast<double>(model.runner.page_bytes()) / kPageTokens;
-  result.peak_host_bytes = peak_resident_bytes();
-  engine.with_device([&](Device& device) {
-    if (const MemoryInfo memory = device.memory(); device.is_gpu())
-      result.device_bytes_in_use = memory.total - memory.available;
-    result.read_bytes_per_s = ops::measure_read_bandwidth(device);
-  });
   return result;
 }
 
