@@ -6,6 +6,7 @@ namespace anywarp::native {
 inline float widen_f16(u16 bits) { return sim::from_float16(bits); }
 inline u32 pack_f16(float low, float high) { return sim::to_float16(low) | u32(sim::to_float16(high)) << 16; }
 inline float exp2(float x) { return exp2f(x); }
+inline int dp4a(int a, int b, int sum) { return __dp4a(a, b, sum); }
 inline void prefetch(const void*) {}
 inline Vector load_streaming(const void* from) { return *static_cast<const Vector*>(from); }
 

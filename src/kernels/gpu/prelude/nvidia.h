@@ -20,7 +20,7 @@ AW_DEVICE T shuffle_xor(T value, int mask) {
 }
 
 #if AW_USE_INT8_DOT
-AW_DEVICE int dot_int8(int a, int b, int sum) { return __dp4a(a, b, sum); }
+AW_DEVICE int dot_int8(int a, int b, int sum) { return dp4a(a, b, sum); }
 
 #define AW_NATIVE_SELECT_BYTES
 AW_DEVICE u32 select_bytes(u32 low, u32 high, u32 indices) {

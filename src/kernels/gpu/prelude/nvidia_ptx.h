@@ -31,6 +31,14 @@ AW_DEVICE float exp2(float x) {
   return value;
 }
 
+#if AW_USE_INT8_DOT
+// NVRTC 11 declares __dp4a but does not define it.
+AW_DEVICE int dp4a(int a, int b, int sum) {
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+#endif
+
 // Not the read-only form (.nc): the assembler would move that past await_previous_kernel(), and nothing would be
 // fetched early.
 AW_DEVICE Vector load_streaming(const void* from) {
