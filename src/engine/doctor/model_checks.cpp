@@ -94,7 +94,7 @@ Trace trace_model(const fs::path& path, LoadOptions options, const Trace* guide)
   const ops::BatchItem items[] = {
       {.tokens = {ids.begin(), ids.end() - 1}, .pages = pages, .logit_rows = std::min(tokens - 1, 2)},
       {.tokens = {ids.back()}, .cached = tokens - 1, .pages = pages, .logit_rows = 1}};
-  Trace trace{model.weights.dtype(), config.hidden_size, config.vocab_size};
+  Trace trace{model.weights.dtype(), !model.weights.quantization().empty(), config.hidden_size, config.vocab_size};
   for (size_t step = 0; step < trace.steps.size(); ++step) {
     std::vector<Floats>& stages = trace.steps[step];
     model.runner.trace(items[step], [&](const Tensor& x) {
@@ -108,6 +108,8 @@ Trace trace_model(const fs::path& path, LoadOptions options, const Trace* guide)
 // A layer is judged by what it adds to the stream, which may be far less than the stream holds. A trained layer
 // magnifies rounding much more than a random one, and a fault shows as an error near 1, so the bound is wide.
 std::vector<Check> compare_traces(const Trace& got, const Trace& expected) {
+  // With quantised weights, one device may round activations to 8 bits where the other does not.
+  const double bound = 4 * model_bound(got.quantized ? DType::kBFloat16 : got.dtype);
   const size_t stages = expected.steps[0].size();
   std::vector<Check> checks;
   for (size_t stage = 0; stage < stages; ++stage) {
@@ -117,7 +119,7 @@ std::vector<Check> compare_traces(const Trace& got, const Trace& expected) {
                         : is_logits ? "output"
                                     : "embedding",
                 .dtype = got.dtype,
-                .bound = 4 * model_bound(got.dtype)};
+                .bound = bound};
     for (size_t step = 0; step < expected.steps.size(); ++step) {
       const auto added = [&](const Trace& trace) {
         const Floats& after = trace.steps[step][stage];

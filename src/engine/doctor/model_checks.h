@@ -11,6 +11,7 @@ std::vector<Check> check_built_in_model(const LoadOptions& options);
 // What a model made of a prompt, and then of one more token: after the embedding, after each layer, and the logits.
 struct Trace {
   DType dtype;
+  bool quantized;
   int64_t hidden_size;
   int64_t vocab_size;
   std::array<std::vector<Floats>, 2> steps;

@@ -35,6 +35,17 @@ TEST(Doctor, NamesTheLayerThatDisagrees) {
   EXPECT_EQ(failing(doctor::compare_traces(got, expected)), std::vector<std::string>{"layer 1"});
 }
 
+TEST(Doctor, RoundingToInt8IsNoFaultOfAQuantizedModel) {
+  const TinyModel model;
+  const doctor::Trace expected =
+      doctor::trace_model(model.config(), {.device = "cpu", .dtype = "float32", .random_weights = true});
+  doctor::Trace got = expected;
+  for (float& logit : got.steps[0].back()) logit *= 1.1F;  // as far off as a trained layer with outliers is
+  EXPECT_EQ(failing(doctor::compare_traces(got, expected)), std::vector<std::string>{"output"});
+  got.quantized = true;
+  EXPECT_EQ(failing(doctor::compare_traces(got, expected)), std::vector<std::string>());
+}
+
 TEST(Doctor, AFaultDoesNotSpreadToLaterLayers) {
   const TinyModel model;
   const LoadOptions options{.device = "cpu", .dtype = "float32", .random_weights = true};
