@@ -25,7 +25,8 @@ float half(const uint8_t* at) { return float16_to_float(load<uint16_t>(at)); }
 
 // Bits [shift, shift + bits) of 16 bytes.
 Codes field(const uint8_t* at, int shift, int bits) {
-  return load<Codes>(at) >> shift & static_cast<uint8_t>((1 << bits) - 1);
+  const auto mask = static_cast<uint8_t>((1 << bits) - 1);
+  return load<Codes>(at) >> shift & mask;
 }
 
 // The 16 bits of two bytes, each as 0 or 1.

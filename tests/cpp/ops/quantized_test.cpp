@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "device/sim/simulator.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
@@ -185,23 +186,24 @@ TEST_P(QuantizedOp, LongRowsAndManyRows) {
   check({make(quant::kQ4_0, DType::kFloat32, 9000, 2080, true)}, true, true, {1, 5});
 }
 
-// With early launch, the product starts while the kernel that unpacks its weight still runs.
-TEST_P(QuantizedOp, AProductWaitsForItsWeightToBeUnpacked) {
-  if (!GetParam().device.empty()) GTEST_SKIP() << "only a card overlaps kernels";
-  constexpr int64_t kTokens = 131;
-  constexpr int64_t kSide = 1024;
-  const Weight weights[] = {make(quant::kQ4_0, DType::kBFloat16, kSide, kSide),
-                            make(quant::kQ4_0, DType::kBFloat16, kSide, kSide)};
-  const Floats x = random_floats(kTokens * kSide, DType::kBFloat16);
-  const Tensor input = to_device(device(), DType::kBFloat16, {kTokens, kSide}, x);
-  const Tensor out = poisoned(device(), DType::kFloat32, {kTokens, kSide});
-  run([&](Workspace& workspace) {
-    // As a graph, so that no kernel waits for the host. Each finds the other weight in the scratch.
-    device().replay(0, [&] {
-      for (int i = 0; i < 20; ++i) ops::linear(workspace, out, input, weights[i % 2].matrix);
+// With early launch, a product starts while the kernel that unpacks its weight still runs. The simulator never overlaps
+// kernels, and a card does so harmfully only now and then, so this looks at what is asked for.
+TEST(EarlyLaunch, OnlyAWeightThatWasJustUnpackedIsWaitedFor) {
+  const ScopedVariable disabled("ANYWARP_DISABLE", "blas");
+  for (const bool quantized : {false, true}) {
+    const std::unique_ptr<GpuDevice> gpu = sim::open_simulator("sm_90", 1);
+    Workspace workspace(*gpu);
+    std::optional<ops::Matrix::Packing> packing;
+    if (quantized) packing = {quant::kQ4_0, {}};
+    const ops::Matrix weight(std::make_shared<Storage>(*gpu), DType::kBFloat16, 64, 64, false, packing);
+    gpu->rehearse([&] {
+      ops::linear(workspace, workspace.take(DType::kFloat32, {200, 64}), workspace.take(DType::kBFloat16, {200, 64}),
+                  weight);
     });
-  });
-  EXPECT_TRUE(agrees(floats_of(out), reference::linear(x, weights[1].values, kSide), kSide, DType::kBFloat16));
+    const Kernel product = gpu->noted_kernels()[0];
+    ASSERT_EQ(product.entry(), "matmul");
+    EXPECT_EQ(product.summary().find("kFreshWeight") != std::string::npos, quantized);
+  }
 }
 
 TEST_P(QuantizedOp, MixedTypesAndOrdersInOneProduct) {
