@@ -73,11 +73,14 @@ typedef struct aw_model_options {
   int32_t random_weights;       /* nonzero: read only the config, which may then be a lone file of any name */
   aw_progress_callback progress;
   void* progress_data;
-  const char* quantize; /* NULL, or a mix to quantise to at load: "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0" */
+  const char* quantize;          /* NULL, or a mix to quantise to at load: "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0" */
+  int64_t kv_cache_memory_bytes; /* 0: what max_num_seqs whole contexts need, or what fits */
+  int32_t
+      max_num_batched_tokens; /* lowers the tokens of one step from 4,096 on a GPU and 256 on the CPU; 0: does not */
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT \
-  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL }
+  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0 }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
  * "max_positions"}. "file" is a GGUF model's first part, and null for any other model. If `config_only` is nonzero,
@@ -103,6 +106,12 @@ AW_API void aw_model_close(aw_model* model);
  */
 AW_API aw_status aw_model_info_json(const aw_model* model, char** json);
 
+/* What the model is doing, as JSON:
+ *   {"running", "waiting" (requests), "cache_usage" (the share that they hold), "preemptions", "steps" (both so far),
+ *    "failure" (null, or why it has stopped: after a device's fault every request fails)}
+ */
+AW_API aw_status aw_model_stats_json(const aw_model* model, char** json);
+
 AW_API int32_t aw_model_vocab_size(const aw_model* model);
 
 /* Writes float32 logits, [count, vocab_size]. The first `prompt_count` tokens run as a prompt and the rest one at a
@@ -111,6 +120,14 @@ AW_API aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t 
                                  float* logits);
 
 /* ---- Generation ---- */
+
+#define AW_MAX_LOGIT_BIASES 1024
+#define AW_MAX_TOP_LOGPROBS 20
+
+typedef struct aw_logit_bias {
+  int32_t token;
+  float bias; /* in [-100, 100]; added to the logit before the penalties */
+} aw_logit_bias;
 
 typedef struct aw_sampling {
   size_t struct_size;
@@ -127,11 +144,16 @@ typedef struct aw_sampling {
   uint64_t seed;
   const int32_t* stop_token_ids;
   size_t stop_token_count;
+  const aw_logit_bias* logit_bias; /* each token at most once */
+  size_t logit_bias_count;
+  int32_t logprobs;     /* nonzero: keep them for aw_request_logprobs */
+  int32_t top_logprobs; /* and those of this many of the likeliest tokens */
+  int32_t constrained;  /* nonzero: each token waits for aw_request_allow, while other requests go on */
 } aw_sampling;
 
 /* Greedy, with no limit. */
 #define AW_SAMPLING_INIT \
-  { sizeof(aw_sampling), 0, 0.0f, 0, 1.0f, 0.0f, 1.0f, 0.0f, 0.0f, 0, 0, 0, NULL, 0 }
+  { sizeof(aw_sampling), 0, 0.0f, 0, 1.0f, 0.0f, 1.0f, 0.0f, 0.0f, 0, 0, 0, NULL, 0, NULL, 0, 0, 0, 0 }
 
 /* Overwrites an initialised `sampling` with the settings of the model's generation_config.json. */
 AW_API aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling);
@@ -149,10 +171,28 @@ typedef enum aw_finish {
 AW_API aw_status aw_request_submit(aw_model* model, const int32_t* prompt, size_t count, const aw_sampling* sampling,
                                    aw_request** request);
 
+/* Queues a request that generates nothing. Its tokens are those given, from the second on, each with its logprobs. */
+AW_API aw_status aw_request_score(aw_model* model, const int32_t* tokens, size_t count, int32_t top_logprobs,
+                                  aw_request** request);
+
 /* Waits up to `timeout_ms` (negative: without limit) for news, then takes up to `capacity` new tokens. `finish` stays
  * AW_FINISH_NONE until the last token is taken. A failed request gives its tokens first and then its error. */
 AW_API aw_status aw_request_read(aw_request* request, int32_t timeout_ms, int32_t* tokens, size_t capacity,
                                  size_t* count, aw_finish* finish);
+
+/* Natural logarithms of the model's own probabilities: before biases, penalties, masks, temperature and filters. */
+typedef struct aw_logprobs {
+  float logprob;
+  int32_t top_tokens[AW_MAX_TOP_LOGPROBS]; /* the likeliest first; -1 past those asked for */
+  float top_logprobs[AW_MAX_TOP_LOGPROBS];
+} aw_logprobs;
+
+/* Copies those of `count` tokens that have been read, from number `first` on. */
+AW_API aw_status aw_request_logprobs(aw_request* request, size_t first, size_t count, aw_logprobs* logprobs);
+
+/* Gives a constrained request the mask of its next token that has none: (vocab_size + 31) / 32 words, where bit
+ * t % 32 of word t / 32 is set if token t may be drawn. Give one at the start, and one after each token read. */
+AW_API aw_status aw_request_allow(aw_request* request, const uint32_t* mask, size_t words);
 
 /* How many of the prompt's tokens were found in the cache. Known once the first token has come. */
 AW_API size_t aw_request_cached_tokens(const aw_request* request);
@@ -162,6 +202,25 @@ AW_API void aw_request_cancel(aw_request* request);
 
 /* Cancels the request if it still runs, and frees the handle. */
 AW_API void aw_request_free(aw_request* request);
+
+/* ---- Many requests on one event loop ---- */
+
+typedef struct aw_watcher aw_watcher;
+
+AW_API aw_status aw_watcher_create(aw_watcher** watcher);
+
+/* For poll() and the like: readable while there are tags to take. Do not read or close it. */
+AW_API int aw_watcher_fd(const aw_watcher* watcher);
+
+/* From now on, `tag` can be taken from the watcher whenever the request has something new to read. */
+AW_API aw_status aw_request_watch(aw_request* request, aw_watcher* watcher, uint64_t tag);
+
+/* Takes up to `capacity` tags without waiting, and returns how many. Read each one's request until it gives nothing.
+ * A tag may come once more after its request was freed. */
+AW_API size_t aw_watcher_take(aw_watcher* watcher, uint64_t* tags, size_t capacity);
+
+/* Requests that it watches may live on. */
+AW_API void aw_watcher_free(aw_watcher* watcher);
 
 /* ---- Measuring ---- */
 

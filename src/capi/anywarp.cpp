@@ -14,12 +14,18 @@ struct aw_request {
   std::shared_ptr<anywarp::Request> request;
 };
 
+struct aw_watcher {
+  std::shared_ptr<anywarp::Watcher> watcher = std::make_shared<anywarp::Watcher>();
+};
+
 namespace anywarp {
 namespace {
 
 static_assert(static_cast<int>(Status::kInternal) == AW_INTERNAL_ERROR);
 static_assert(static_cast<int>(Finish::kCancelled) == AW_FINISH_CANCELLED);
 static_assert(static_cast<int>(LogLevel::kWarning) == AW_LOG_WARNING);
+static_assert(kMaxLogitBiases == AW_MAX_LOGIT_BIASES && kMaxAlternatives == AW_MAX_TOP_LOGPROBS);
+static_assert(sizeof(TokenLogprobs) == sizeof(aw_logprobs));
 
 thread_local std::string last_error;
 
@@ -46,12 +52,19 @@ std::span<T> given_array(T* data, size_t count, std::string_view name) {
   return {count == 0 ? data : given(data, name), count};
 }
 
+// The fields that a caller built against an earlier header lacks keep the values in `whole`.
 template <class Struct>
-const Struct& sized(const Struct* passed, std::string_view name) {
-  require(given(passed, name)->struct_size == sizeof(Struct),
+Struct completed(const Struct* passed, std::string_view name, Struct whole, size_t first_size = sizeof(Struct)) {
+  const size_t size = given(passed, name)->struct_size;
+  require(size >= first_size && size <= sizeof(Struct) && size % alignof(Struct) == 0,
           "`{}` has struct_size {}, but this library knows {}. Start it from its INIT macro, or upgrade the library.",
-          name, passed->struct_size, sizeof(Struct));
-  return *passed;
+          name, size, sizeof(Struct));
+  std::memcpy(&whole, passed, size);
+  return whole;
+}
+
+aw_sampling completed(const aw_sampling* passed) {
+  return completed(passed, "sampling", AW_SAMPLING_INIT, offsetof(aw_sampling, logit_bias));
 }
 
 void return_string(char** out, const std::string& text) {
@@ -68,12 +81,7 @@ Weights::Progress progress_from(aw_progress_callback callback, void* data) {
 
 LoadOptions load_options_from(const aw_model_options* passed) {
   if (passed == nullptr) return {};
-  aw_model_options options = AW_MODEL_OPTIONS_INIT;
-  if (constexpr size_t kOlderSize = offsetof(aw_model_options, quantize); passed->struct_size == kOlderSize) {
-    std::memcpy(&options, passed, kOlderSize);
-  } else {
-    options = sized(passed, "options");
-  }
+  const auto options = completed(passed, "options", AW_MODEL_OPTIONS_INIT, offsetof(aw_model_options, quantize));
   return {.device = options.device ? options.device : "auto",
           .dtype = options.dtype ? options.dtype : "auto",
           .threads = options.threads,
@@ -82,12 +90,17 @@ LoadOptions load_options_from(const aw_model_options* passed) {
           .gpu_memory_utilization = options.gpu_memory_utilization,
           .random_weights = options.random_weights != 0,
           .quantize = options.quantize ? std::optional<std::string>(options.quantize) : std::nullopt,
+          .kv_cache_memory_bytes = options.kv_cache_memory_bytes,
+          .max_num_batched_tokens = options.max_num_batched_tokens,
           .progress = progress_from(options.progress, options.progress_data)};
 }
 
 Sampling sampling_from(const aw_sampling* passed, const Engine& engine) {
   if (passed == nullptr) return engine.default_sampling();
-  const aw_sampling& sampling = sized(passed, "sampling");
+  const aw_sampling sampling = completed(passed);
+  std::vector<LogitBias> biases;
+  for (const aw_logit_bias& entry : given_array(sampling.logit_bias, sampling.logit_bias_count, "logit_bias"))
+    biases.push_back({entry.token, entry.bias});
   const auto stops = given_array(sampling.stop_token_ids, sampling.stop_token_count, "stop_token_ids");
   return {.max_tokens = sampling.max_tokens,
           .temperature = sampling.temperature,
@@ -99,7 +112,11 @@ Sampling sampling_from(const aw_sampling* passed, const Engine& engine) {
           .frequency_penalty = sampling.frequency_penalty,
           .seed = sampling.has_seed != 0 ? std::optional(sampling.seed) : std::nullopt,
           .ignore_eos = sampling.ignore_eos != 0,
-          .stop_token_ids = {stops.begin(), stops.end()}};
+          .stop_token_ids = {stops.begin(), stops.end()},
+          .logit_bias = std::move(biases),
+          .logprobs = sampling.logprobs != 0,
+          .top_logprobs = sampling.top_logprobs,
+          .constrained = sampling.constrained != 0};
 }
 
 }  // namespace
@@ -149,6 +166,10 @@ aw_status aw_model_info_json(const aw_model* model, char** json) {
   return guarded([&] { return_string(json, model_json(given(model, "model")->engine.model())); });
 }
 
+aw_status aw_model_stats_json(const aw_model* model, char** json) {
+  return guarded([&] { return_string(json, stats_json(given(model, "model")->engine)); });
+}
+
 int32_t aw_model_vocab_size(const aw_model* model) { return model ? model->engine.model().config().vocab_size : 0; }
 
 aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count, float* logits) {
@@ -161,7 +182,7 @@ aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t count, 
 
 aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling) {
   return guarded([&] {
-    sized(sampling, "sampling");
+    completed(sampling);
     const Sampling defaults = given(model, "model")->engine.default_sampling();
     sampling->temperature = defaults.temperature;
     sampling->top_k = defaults.top_k;
@@ -181,6 +202,16 @@ aw_status aw_request_submit(aw_model* model, const int32_t* prompt, size_t count
   });
 }
 
+aw_status aw_request_score(aw_model* model, const int32_t* tokens, size_t count, int32_t top_logprobs,
+                           aw_request** request) {
+  return guarded([&] {
+    *given(request, "request") = nullptr;
+    Engine& engine = given(model, "model")->engine;
+    *request =
+        new aw_request{engine.submit({engine.make_scoring_job(given_array(tokens, count, "tokens"), top_logprobs)})[0]};
+  });
+}
+
 aw_status aw_request_read(aw_request* request, int32_t timeout_ms, int32_t* tokens, size_t capacity, size_t* count,
                           aw_finish* finish) {
   return guarded([&] {
@@ -191,6 +222,17 @@ aw_status aw_request_read(aw_request* request, int32_t timeout_ms, int32_t* toke
     *count = news.count;
     *finish = static_cast<aw_finish>(news.finish);
   });
+}
+
+aw_status aw_request_logprobs(aw_request* request, size_t first, size_t count, aw_logprobs* logprobs) {
+  return guarded([&] {
+    given(request, "request")
+        ->request->logprobs(first, given_array(reinterpret_cast<TokenLogprobs*>(logprobs), count, "logprobs"));
+  });
+}
+
+aw_status aw_request_allow(aw_request* request, const uint32_t* mask, size_t words) {
+  return guarded([&] { given(request, "request")->request->allow(given_array(mask, words, "mask")); });
 }
 
 size_t aw_request_cached_tokens(const aw_request* request) { return request ? request->request->cached_tokens() : 0; }
@@ -204,10 +246,29 @@ void aw_request_free(aw_request* request) {
   delete request;
 }
 
+aw_status aw_watcher_create(aw_watcher** watcher) {
+  return guarded([&] {
+    *given(watcher, "watcher") = nullptr;
+    *watcher = new aw_watcher;
+  });
+}
+
+int aw_watcher_fd(const aw_watcher* watcher) { return watcher ? watcher->watcher->descriptor() : -1; }
+
+aw_status aw_request_watch(aw_request* request, aw_watcher* watcher, uint64_t tag) {
+  return guarded([&] { given(request, "request")->request->watch(given(watcher, "watcher")->watcher, tag); });
+}
+
+size_t aw_watcher_take(aw_watcher* watcher, uint64_t* tags, size_t capacity) {
+  return watcher && tags ? watcher->watcher->take({tags, capacity}) : 0;
+}
+
+void aw_watcher_free(aw_watcher* watcher) { delete watcher; }
+
 aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json) {
   return guarded([&] {
     Engine& engine = given(model, "model")->engine;
-    const aw_bench_options& asked = sized(options, "options");
+    const auto asked = completed(options, "options", AW_BENCH_OPTIONS_INIT);
     const BenchOptions resolved{.prompt_tokens = asked.prompt_tokens,
                                 .decode_steps = asked.decode_steps,
                                 .batch = asked.batch,

@@ -126,6 +126,16 @@ std::string model_json(const LoadedModel& model) {
                {"load_s", model.load_seconds}});
 }
 
+std::string stats_json(const Engine& engine) {
+  const EngineStats stats = engine.stats();
+  return dump({{"running", stats.occupancy.running},
+               {"waiting", stats.occupancy.waiting},
+               {"cache_usage", static_cast<double>(stats.occupancy.held_pages) / engine.model().limits.pages},
+               {"preemptions", stats.occupancy.preemptions},
+               {"steps", stats.steps},
+               {"failure", or_null(stats.failure)}});
+}
+
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result) {
   return dump({{"prefill_tokens_per_s", or_null(result.prefill_tokens_per_s)},
                {"decode_tokens_per_s", or_null(result.decode_tokens_per_s)},

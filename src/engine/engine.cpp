@@ -1,7 +1,6 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <deque>
 
 namespace anywarp {
 
@@ -13,7 +12,7 @@ Engine::~Engine() {
     const std::lock_guard lock(mutex_);
     closed_ = Error(Status::kCancelled, "The model was closed before the request finished.");
   }
-  arrived_.notify_all();
+  doorbell_->ring();
   thread_.join();
 }
 
@@ -37,20 +36,33 @@ Job Engine::make_job(std::span<const int32_t> prompt, const Sampling& sampling) 
   Job job{.prompt = {prompt.begin(), prompt.end()},
           .sampling = sampling.to_row(config.vocab_size),
           .max_tokens = sampling.max_tokens > 0 ? std::min(sampling.max_tokens, room) : room,
-          .stop_tokens = sampling.stop_token_ids};
+          .stop_tokens = sampling.stop_token_ids,
+          .biases = sampling.sorted_biases(),
+          .alternatives = sampling.logprobs ? sampling.top_logprobs : -1,
+          .mask_bits = sampling.constrained ? config.vocab_size : 0};
   if (!sampling.ignore_eos)
     job.stop_tokens.insert(job.stop_tokens.end(), config.eos_token_ids.begin(), config.eos_token_ids.end());
   return job;
 }
 
+Job Engine::make_scoring_job(std::span<const int32_t> tokens, int top_logprobs) const {
+  Sampling{.logprobs = true, .top_logprobs = top_logprobs}.check(model_.config().vocab_size);
+  check_tokens(tokens, 0);
+  require(tokens.size() > 1, "The first token has no logprob. Give at least two.");
+  return {.prompt = {tokens.begin(), tokens.end() - 1},
+          .alternatives = top_logprobs,
+          .reuse_prefix = false,
+          .scored = {tokens.begin() + 1, tokens.end()}};
+}
+
 std::vector<std::shared_ptr<Request>> Engine::submit(std::vector<Job> jobs) {
   std::vector<std::shared_ptr<Request>> requests;
   requests.reserve(jobs.size());
-  for (Job& job : jobs) requests.push_back(std::make_shared<Request>(std::move(job)));
+  for (Job& job : jobs) requests.push_back(std::make_shared<Request>(std::move(job), doorbell_));
   const std::lock_guard lock(mutex_);
   if (closed_) throw Error(*closed_);
   arrivals_.insert(arrivals_.end(), requests.begin(), requests.end());
-  arrived_.notify_all();
+  doorbell_->ring();
   return requests;
 }
 
@@ -70,32 +82,62 @@ void Engine::with_device(const std::function<void(Device&)>& task) {
   task(model_.device());
 }
 
+EngineStats Engine::stats() const {
+  const std::lock_guard lock(mutex_);
+  EngineStats stats{.occupancy = occupancy_, .steps = steps_};
+  stats.occupancy.waiting += static_cast<int>(arrivals_.size());
+  if (closed_) stats.failure = closed_->what();
+  return stats;
+}
+
 // False once the engine is closed.
-bool Engine::take_arrivals(bool busy) {
-  std::unique_lock lock(mutex_);
-  arrived_.wait(lock, [&] { return busy || closed_ || !arrivals_.empty(); });
+bool Engine::take_arrivals() {
+  const std::lock_guard lock(mutex_);
   for (std::shared_ptr<Request>& request : arrivals_) scheduler_.add(std::move(request));
   arrivals_.clear();
   if (closed_) scheduler_.fail_all(*closed_);
+  occupancy_ = scheduler_.occupancy();
   return !closed_;
 }
 
-void Engine::serve() {
+// A mask comes a moment after the token before it. Without this wait its sequence would miss every other step.
+void Engine::await_masks(const StepPlan& plan, Request::Clock::duration longest) {
+  const auto deadline = Request::Clock::now() + longest;
+  for (uint64_t rings = doorbell_->rings(); Scheduler::awaits_masks(plan); rings = doorbell_->rings()) {
+    if (Request::Clock::now() >= deadline || !doorbell_->wait_past(rings, deadline)) return;
+  }
+}
+
+// Queues a step, collects one, or both. False if there was nothing to do.
+bool Engine::turn() {
+  const auto start = Request::Clock::now();
+  StepPlan plan = scheduler_.plan();
+  const bool planned = !plan.items.empty();
+  {
+    const std::lock_guard lock(mutex_);
+    occupancy_ = scheduler_.occupancy();
+    steps_ += planned ? 1 : 0;
+  }
+  if (!planned && in_flight_.empty()) return false;
+
+  std::unique_lock device(device_mutex_);
   Runner& runner = model_.runner;
-  std::deque<StepPlan> in_flight;
-  while (take_arrivals(!scheduler_.idle() || !in_flight.empty())) {
+  if (planned) {
+    runner.enqueue(plan);
+    in_flight_.push_back(std::move(plan));
+    if (std::ssize(in_flight_) < runner.depth()) return true;
+  }
+  scheduler_.complete(in_flight_.front(), runner.collect());
+  device.unlock();
+  await_masks(in_flight_.front(), (Request::Clock::now() - start) / 4);
+  in_flight_.pop_front();
+  return true;
+}
+
+void Engine::serve() {
+  for (uint64_t rings = doorbell_->rings(); take_arrivals(); rings = doorbell_->rings()) {
     try {
-      const std::lock_guard lock(device_mutex_);
-      StepPlan plan = scheduler_.plan();
-      const bool planned = !plan.items.empty();
-      if (planned) {
-        runner.enqueue(plan);
-        in_flight.push_back(std::move(plan));
-      }
-      if (std::ssize(in_flight) == runner.depth() || (!planned && !in_flight.empty())) {
-        scheduler_.complete(in_flight.front(), runner.collect());
-        in_flight.pop_front();
-      }
+      if (!turn()) doorbell_->wait_past(rings);
     } catch (...) {
       // After a failed step nothing on the device can be trusted.
       const Error error = Error::current();

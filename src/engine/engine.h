@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 #include <thread>
 
@@ -8,6 +7,12 @@
 #include "engine/sampling.h"
 
 namespace anywarp {
+
+struct EngineStats {
+  Occupancy occupancy;  // as of the last step; requests that have arrived since count as waiting
+  int64_t steps = 0;
+  std::optional<std::string> failure;  // why the engine has stopped
+};
 
 // A loaded model and the thread that steps it. Every method may be called from any thread.
 class Engine {
@@ -21,11 +26,16 @@ class Engine {
   // Throws for a prompt or a setting out of range.
   Job make_job(std::span<const int32_t> prompt, const Sampling& sampling) const;
 
+  // Gives the logprobs of every token but the first.
+  Job make_scoring_job(std::span<const int32_t> tokens, int top_logprobs) const;
+
   // The jobs reach the scheduler together.
   std::vector<std::shared_ptr<Request>> submit(std::vector<Job> jobs);
 
   // out: [tokens, vocabulary]. The tokens from `prompt_count` on run one at a time.
   void logits(std::span<const int32_t> tokens, size_t prompt_count, float* out);
+
+  EngineStats stats() const;
 
   // Calls `task` with the device to itself, between steps.
   void with_device(const std::function<void(Device&)>& task);
@@ -33,14 +43,19 @@ class Engine {
  private:
   void check_tokens(std::span<const int32_t> tokens, int spare_positions) const;
   void serve();
-  bool take_arrivals(bool busy);
+  bool take_arrivals();
+  bool turn();
+  void await_masks(const StepPlan& plan, Request::Clock::duration longest);
 
   LoadedModel model_;
   Scheduler scheduler_;
+  std::deque<StepPlan> in_flight_;
   std::mutex device_mutex_;
+  const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();  // requests may outlive the engine
 
-  std::mutex mutex_;
-  std::condition_variable arrived_;
+  mutable std::mutex mutex_;
+  Occupancy occupancy_;
+  int64_t steps_ = 0;
   std::vector<std::shared_ptr<Request>> arrivals_;
   std::optional<Error> closed_;  // why no more is taken
   std::thread thread_;

@@ -13,6 +13,10 @@ constexpr int kDefaultSequences = 16;
 constexpr int kMaxSequences = 1024;
 constexpr float kDefaultUtilization = 0.9F;
 
+int sequences_of(const LoadOptions& options) {
+  return options.max_num_seqs > 0 ? options.max_num_seqs : kDefaultSequences;
+}
+
 }  // namespace
 
 void check_options(const LoadOptions& options) {
@@ -22,6 +26,13 @@ void check_options(const LoadOptions& options) {
           options.max_num_seqs, kMaxSequences);
   require(options.gpu_memory_utilization >= 0 && options.gpu_memory_utilization <= 1,
           "gpu_memory_utilization is {}. Use a share above 0 and at most 1.", options.gpu_memory_utilization);
+  require(options.kv_cache_memory_bytes >= 0, "kv_cache_memory_bytes is {}. Use a size above 0.",
+          options.kv_cache_memory_bytes);
+  const int sequences = sequences_of(options);
+  require(options.max_num_batched_tokens == 0 || options.max_num_batched_tokens >= sequences,
+          "max_num_batched_tokens is {}, but a step holds a token of each of {} sequences. Use at least that, or "
+          "lower max_num_seqs.",
+          options.max_num_batched_tokens, sequences);
   if (options.quantize) find_mix(*options.quantize);
 }
 
@@ -41,10 +52,11 @@ std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_we
 }
 
 Limits step_limits(const ModelConfig& config, const LoadOptions& options, bool on_gpu) {
-  Limits limits{.sequences = options.max_num_seqs > 0 ? options.max_num_seqs : kDefaultSequences,
+  Limits limits{.sequences = sequences_of(options),
                 .positions = options.max_model_len > 0 ? options.max_model_len : config.max_positions};
   // A GPU needs long steps to fill its matrix units. The CPU does not, and a short step can be cancelled sooner.
-  const int64_t tokens = std::min<int64_t>(on_gpu ? 4096 : 256, int64_t{limits.sequences} * limits.positions);
+  int64_t tokens = std::min<int64_t>(on_gpu ? 4096 : 256, int64_t{limits.sequences} * limits.positions);
+  if (options.max_num_batched_tokens > 0) tokens = std::min<int64_t>(tokens, options.max_num_batched_tokens);
   limits.batch_tokens = std::max(static_cast<int>(tokens), limits.sequences);
   limits.logit_rows = std::min(std::max(limits.sequences, 128), limits.batch_tokens);
   return limits;
@@ -66,6 +78,7 @@ LoadedModel::LoadedModel(const fs::path& path, const LoadOptions& options)
        .weight_bytes = weights.bytes(),
        .scratch_bytes = runner.scratch_bytes(),
        .page_bytes = runner.page_bytes(),
+       .cache_bytes = options.kv_cache_memory_bytes,
        .sequences = limits.sequences,
        .positions = limits.positions,
        .positions_fixed = options.max_model_len > 0,

@@ -15,6 +15,8 @@ struct LoadOptions {
   float gpu_memory_utilization = 0;
   bool random_weights = false;
   std::optional<std::string> quantize;
+  int64_t kv_cache_memory_bytes = 0;
+  int max_num_batched_tokens = 0;
   Weights::Progress progress = [](int64_t, int64_t) {};
 };
 

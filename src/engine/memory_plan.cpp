@@ -16,6 +16,20 @@ constexpr int64_t kReserveBytes = 256 << 20;
 // A context that shrinks below this is of no use, and the model counts as too large.
 constexpr int kLeastPositions = 512;
 
+MemoryPlan plan_fixed_cache(const MemoryRequest& request, int64_t spare) {
+  if (request.cache_bytes > spare)
+    throw Error(Status::kOutOfMemory,
+                "A cache of {} does not fit: {} has {} left beside the model. Lower --kv-cache-memory-bytes.",
+                Bytes(request.cache_bytes), request.device, Bytes(spare));
+  const int64_t needed = request.positions_fixed ? ceil_div(request.positions, kPageTokens) : 1;
+  const auto pages =
+      static_cast<int>(std::min<int64_t>(request.cache_bytes / request.page_bytes, INT32_MAX / kPageTokens));
+  require(pages >= needed, "A cache of {} holds only {} tokens. Raise --kv-cache-memory-bytes to {}{}.",
+          Bytes(request.cache_bytes), pages * kPageTokens, needed * request.page_bytes,
+          pages > 0 ? ", or lower --max-model-len" : " or more");
+  return {.positions = std::min(request.positions, pages * kPageTokens), .pages = pages};
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const MemoryRequest& request) {
@@ -34,6 +48,8 @@ MemoryPlan plan_memory(const MemoryRequest& request) {
                 Bytes(kReserveBytes + request.scratch_bytes + least_pages * request.page_bytes), request.device,
                 Bytes(usable), request.can_narrow ? "--dtype bfloat16 or " : "",
                 request.on_gpu ? " or --device cpu" : "", more);
+
+  if (request.cache_bytes > 0) return plan_fixed_cache(request, spare);
 
   MemoryPlan plan{.positions = request.positions};
   if (const int64_t needed = ceil_div(request.positions, kPageTokens); needed > fitting) {

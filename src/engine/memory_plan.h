@@ -13,7 +13,8 @@ struct MemoryRequest {
   float utilization = 1;  // of a GPU
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;
-  int64_t page_bytes = 0;  // over all layers
+  int64_t page_bytes = 0;   // over all layers
+  int64_t cache_bytes = 0;  // as the user fixed it, or 0
   int sequences = 1;
   int positions = 0;             // of one sequence
   bool positions_fixed = false;  // by the user; else they shrink to what fits
@@ -25,8 +26,8 @@ struct MemoryPlan {
   int pages = 0;
 };
 
-// Sizes the cache: what `sequences` of full length need, or what fits. Throws, saying what would fit, if not even one
-// sequence does.
+// Sizes the cache: as the user fixed it, or what `sequences` of full length need, or what fits. Throws, saying what
+// would fit, if not even one sequence does.
 MemoryPlan plan_memory(const MemoryRequest& request);
 
 }  // namespace anywarp

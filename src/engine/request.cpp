@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/batch.h"
+
 namespace anywarp {
 
 template <class Ready>
@@ -28,19 +30,67 @@ bool Request::wait(int timeout_ms) {
   return over;
 }
 
-void Request::deliver(std::optional<int32_t> token, Finish finish) {
+void Request::logprobs(size_t first, std::span<TokenLogprobs> out) {
+  const std::lock_guard lock(mutex_);
+  require(job_.alternatives >= 0, "The request did not ask for logprobs. Set `logprobs` in its sampling.");
+  require(first <= logprobs_.size() && out.size() <= logprobs_.size() - first,
+          "The logprobs of {} tokens from {} on were asked for, but only {} tokens have come.", out.size(), first,
+          logprobs_.size());
+  std::copy_n(logprobs_.data() + first, out.size(), out.begin());
+}
+
+void Request::allow(std::span<const uint32_t> mask) {
+  require(job_.mask_bits > 0, "The request takes no masks. Set `constrained` in its sampling.");
+  require(std::ssize(mask) == ops::mask_words(job_.mask_bits), "The mask has {} words, but {} tokens need {}.",
+          mask.size(), job_.mask_bits, ops::mask_words(job_.mask_bits));
+  std::vector<uint32_t> bits(mask.begin(), mask.end());
+  bits.back() &= ~0U >> (std::ssize(bits) * 32 - job_.mask_bits);
+  require(std::ranges::any_of(bits, std::identity()), "The mask allows no token. Allow one, or cancel the request.");
+  {
+    const std::lock_guard lock(mutex_);
+    if (!ended()) masks_.push_back(std::move(bits));
+  }
+  doorbell_->ring();
+}
+
+void Request::watch(std::shared_ptr<Watcher> watcher, uint64_t tag) {
+  const std::lock_guard lock(mutex_);
+  watcher_ = std::move(watcher);
+  tag_ = tag;
+  if (taken_ < tokens_.size() || ended()) announce();
+}
+
+void Request::cancel() {
+  if (!cancelled_.exchange(true)) doorbell_->ring();
+}
+
+std::vector<uint32_t> Request::take_mask() {
+  const std::lock_guard lock(mutex_);
+  if (masks_.empty()) return {};
+  std::vector<uint32_t> mask = std::move(masks_.front());
+  masks_.pop_front();
+  return mask;
+}
+
+void Request::deliver(std::optional<int32_t> token, Finish finish, const TokenLogprobs* logprobs) {
   const std::lock_guard lock(mutex_);
   end_time_ = Clock::now();
   if (tokens_.empty()) first_token_time_ = end_time_;
   if (token) tokens_.push_back(*token);
+  if (logprobs != nullptr) logprobs_.push_back(*logprobs);
   finish_ = finish;
-  changed_.notify_all();
+  announce();
 }
 
 void Request::fail(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (!ended()) error_ = error;
+  announce();
+}
+
+void Request::announce() {
   changed_.notify_all();
+  if (watcher_) watcher_->notify(tag_);
 }
 
 }  // namespace anywarp

@@ -3,13 +3,17 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <deque>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "core/error.h"
-#include "kernels/shared/sampling.h"
+#include "engine/doorbell.h"
+#include "engine/watcher.h"
+#include "kernels/shared/logprobs.h"
 
 namespace anywarp {
 
@@ -22,6 +26,9 @@ struct Job {
   SamplingRow sampling{.top_p = 1, .repetition_penalty = 1};
   int max_tokens = 1;
   std::vector<int32_t> stop_tokens;
+  std::vector<LogitBias> biases;  // by rising token
+  int alternatives = -1;          // reported beside each token's logprob; -1: no logprobs
+  int mask_bits = 0;              // the vocabulary's size if each token waits for a mask, else 0
   bool reuse_prefix = true;
   bool lockstep = false;  // decodes only while no prompt is left to run, so that a batch can be timed
 
@@ -29,6 +36,12 @@ struct Job {
   // `singly_from` on run one at a time.
   float* logits = nullptr;
   int singly_from = 0;
+
+  // If not empty, nothing is generated either. These are delivered, each with its logprobs as the token after that
+  // position of the prompt.
+  std::vector<int32_t> scored;
+
+  bool generates() const { return logits == nullptr && scored.empty(); }
 };
 
 // The channel between the engine's thread and whoever submitted a job.
@@ -41,7 +54,8 @@ class Request {
     Finish finish = Finish::kNone;
   };
 
-  explicit Request(Job job) : job_(std::move(job)) {}
+  explicit Request(Job job, std::shared_ptr<Doorbell> doorbell = std::make_shared<Doorbell>())
+      : job_(std::move(job)), doorbell_(std::move(doorbell)) {}
 
   const Job& job() const { return job_; }
 
@@ -51,7 +65,13 @@ class Request {
   News read(std::span<int32_t> tokens, int timeout_ms);
   // True once it has ended. Throws its error.
   bool wait(int timeout_ms);
-  void cancel() { cancelled_ = true; }
+  // Of the tokens from `first` on, which have been delivered.
+  void logprobs(size_t first, std::span<TokenLogprobs> out);
+  // Queues the mask of the next token that has none.
+  void allow(std::span<const uint32_t> mask);
+  // The watcher hears `tag` of any news that is unread now, and of all that follows.
+  void watch(std::shared_ptr<Watcher> watcher, uint64_t tag);
+  void cancel();
   int cached_tokens() const { return cached_tokens_; }
   Clock::time_point first_token_time() const { return first_token_time_; }  // both are valid after wait()
   Clock::time_point end_time() const { return end_time_; }
@@ -60,22 +80,29 @@ class Request {
 
   bool cancelled() const { return cancelled_; }
   void set_cached_tokens(int tokens) { cached_tokens_ = tokens; }
-  void deliver(std::optional<int32_t> token, Finish finish);
+  std::vector<uint32_t> take_mask();  // empty if none has come
+  void deliver(std::optional<int32_t> token, Finish finish, const TokenLogprobs* logprobs = nullptr);
   void fail(const Error& error);
 
  private:
   template <class Ready>
   bool await(std::unique_lock<std::mutex>& lock, int timeout_ms, const Ready& ready);
   bool ended() const { return finish_ != Finish::kNone || error_; }
+  void announce();
 
   const Job job_;
+  const std::shared_ptr<Doorbell> doorbell_;
   std::atomic<bool> cancelled_ = false;
   std::atomic<int> cached_tokens_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<int32_t> tokens_;
+  std::vector<TokenLogprobs> logprobs_;
   size_t taken_ = 0;
+  std::deque<std::vector<uint32_t>> masks_;
+  std::shared_ptr<Watcher> watcher_;
+  uint64_t tag_ = 0;
   Finish finish_ = Finish::kNone;
   std::optional<Error> error_;
   Clock::time_point first_token_time_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/math.h"
+#include "ops/logprobs.h"
 
 namespace anywarp {
 
@@ -15,7 +16,8 @@ Runner::Runner(Device& device, const Decoder& model, DType dtype, int vocab_size
       state_(std::make_shared<Storage>(device)),
       sampler_{.history = Tensor::append_to(state_, DType::kInt32, {limits.sequences, vocab_size}),
                .last_tokens = Tensor::append_to(state_, DType::kInt32, {limits.sequences})},
-      drawn_(Tensor::append_to(state_, DType::kInt32, {limits.logit_rows})) {
+      drawn_(Tensor::append_to(state_, DType::kInt32, {limits.logit_rows})),
+      logprobs_(Tensor::append_to(state_, DType::kInt32, {limits.logit_rows, ops::kLogprobsWords})) {
   lay_out_cache(1);
   device.rehearse([&] { rehearse(limits); });
 }
@@ -39,7 +41,7 @@ void Runner::rehearse(const Limits& limits) {
     return ops::BatchItem{.tokens = std::vector<int32_t>(tokens),
                           .pages = std::vector<int32_t>(ceil_div(tokens, kPageTokens)),
                           .logit_rows = logit_rows,
-                          .sampling = {.temperature = 1, .top_k = 1, .top_p = 0.5F}};
+                          .sampling = {.temperature = 1, .top_k = 1, .top_p = 0.5F, .repetition_penalty = 1}};
   };
   const int rows = std::min(limits.logit_rows, limits.batch_tokens);
   std::vector<std::vector<ops::BatchItem>> steps = {{item(1, 1)}};
@@ -48,7 +50,12 @@ void Runner::rehearse(const Limits& limits) {
     steps.push_back({item(tokens, std::min(rows, tokens))});
     if (tokens > 2) steps.push_back({item(1, 1), item(tokens - 1, std::min(rows - 1, tokens - 2))});
   }
-  for (const std::vector<ops::BatchItem>& items : steps) step(items, {});
+  for (std::vector<ops::BatchItem>& items : steps) {
+    step(batches_.upload(items), {});
+    items[0].mask = {1};
+    items[0].alternatives = 0;
+    step(batches_.upload(items), {});
+  }
 }
 
 void Runner::allocate(const Limits& limits) {
@@ -57,8 +64,11 @@ void Runner::allocate(const Limits& limits) {
   state_->allocate();
   workspace_.allocate();
   batches_.allocate(ops::BatchBuffer::bytes_for(limits.sequences, limits.batch_tokens, limits.logit_rows,
-                                                limits.sequences * ceil_div(limits.positions, kPageTokens)));
-  for (Result& result : results_) result = {device_.allocate_staging(drawn_.bytes()), device_.make_event()};
+                                                limits.sequences * ceil_div(limits.positions, kPageTokens),
+                                                sampler_.history.size(1)));
+  for (Result& result : results_)
+    result = {device_.allocate_staging(drawn_.bytes()), device_.allocate_staging(logprobs_.bytes()),
+              device_.make_event()};
 }
 
 void Runner::restore_history(const Sequence& sequence) {
@@ -69,26 +79,33 @@ void Runner::restore_history(const Sequence& sequence) {
   sampler_.history.rows(sequence.slot, 1).upload(history.data());
 }
 
-void Runner::step(std::span<const ops::BatchItem> items, std::span<const std::shared_ptr<Sequence>> sequences) {
-  const ops::Batch batch = batches_.upload(items);
-  const Tensor drawn = drawn_.rows(0, batch.logit_rows.count());
+void Runner::draw(const Tensor& logits, const ops::Batch& batch) {
+  const Tensor drawn = drawn_.rows(0, logits.size(0));
+  const auto sample = [&] { ops::sample(workspace_, drawn, logits, batch, sampler_); };
+  if (!ops::wants_logprobs(batch)) return sample();
+  ops::logprobs(workspace_, logprobs_.rows(0, logits.size(0)), logits, drawn, batch, sample);
+}
+
+void Runner::step(const ops::Batch& batch, const StepPlan& plan) {
   const Workspace::Scope scope(workspace_);
   Tensor logits;
   const auto work = [&] {
     logits = model_.forward(workspace_, batch, caches_, sampler_.last_tokens);
-    ops::sample(workspace_, drawn, logits, batch, sampler_);
+    draw(logits, batch);
   };
   const bool keeps_logits =
-      std::ranges::any_of(sequences, [](const auto& sequence) { return sequence->job().logits != nullptr; });
-  if (!keeps_logits && batch.decoding == batch.tokens && drawn.count() == batch.tokens &&
-      batch.tokens <= ops::kMaxReplayTokens)
-    return device_.replay(uint64_t{ops::sampling_passes(batch.sampling)} << 32 | batch.tokens, work);
+      std::ranges::any_of(plan.sequences, [](const auto& sequence) { return sequence->job().logits != nullptr; });
+  if (!keeps_logits && batch.decoding == batch.tokens && batch.logit_rows.count() == batch.tokens &&
+      batch.tokens <= ops::kMaxReplayTokens) {
+    const uint64_t logprobs = ops::wants_logprobs(batch) ? 1 : 0;
+    return device_.replay(logprobs << 48 | uint64_t{ops::sampling_passes(batch)} << 32 | batch.tokens, work);
+  }
 
   work();
   int64_t row = 0;
-  for (size_t i = 0; i < sequences.size(); row += items[i++].logit_rows) {
-    if (float* out = sequences[i]->job().logits)
-      logits.rows(row, items[i].logit_rows).download(out + items[i].cached * logits.size(1));
+  for (size_t i = 0; i < plan.sequences.size(); row += plan.items[i++].logit_rows) {
+    if (float* out = plan.sequences[i]->job().logits)
+      logits.rows(row, plan.items[i].logit_rows).download(out + plan.items[i].cached * logits.size(1));
   }
 }
 
@@ -101,16 +118,20 @@ void Runner::enqueue(const StepPlan& plan) {
   for (const std::shared_ptr<Sequence>& sequence : plan.admitted) {
     if (has_penalties(sequence->job().sampling)) restore_history(*sequence);
   }
-  step(plan.items, plan.sequences);
+  const ops::Batch batch = batches_.upload(plan.items);
+  step(batch, plan);
   const Result& result = results_[enqueued_++ % results_.size()];
   device_.download(result.tokens.get(), drawn_.data(), drawn_.bytes());
+  if (ops::wants_logprobs(batch))
+    device_.download(result.logprobs.get(), logprobs_.data(), logprobs_.rows(0, batch.logit_rows.count()).bytes());
   result.done->record();
 }
 
-std::span<const int32_t> Runner::collect() {
+StepResult Runner::collect() {
   const Result& result = results_[collected_++ % results_.size()];
   result.done->wait();
-  return {reinterpret_cast<const int32_t*>(result.tokens.get()), static_cast<size_t>(drawn_.count())};
+  return {{reinterpret_cast<const int32_t*>(result.tokens.get()), static_cast<size_t>(drawn_.count())},
+          reinterpret_cast<const TokenLogprobs*>(result.logprobs.get())};
 }
 
 }  // namespace anywarp

@@ -24,8 +24,8 @@ class Runner {
 
   void enqueue(const StepPlan& plan);
 
-  // Waits for the oldest step in flight, and returns a token for each of its logit rows, then any others.
-  std::span<const int32_t> collect();
+  // Waits for the oldest step in flight.
+  StepResult collect();
 
   // Runs a step outside any plan, and shows `tap` the residual stream as Decoder does, and last the logits.
   void trace(const ops::BatchItem& item, const Decoder::Tap& tap);
@@ -33,13 +33,15 @@ class Runner {
  private:
   struct Result {
     std::shared_ptr<std::byte> tokens;
+    std::shared_ptr<std::byte> logprobs;
     std::unique_ptr<Event> done;
   };
 
   void lay_out_cache(int pages);
   void rehearse(const Limits& limits);
   void restore_history(const Sequence& sequence);
-  void step(std::span<const ops::BatchItem> items, std::span<const std::shared_ptr<Sequence>> sequences);
+  void draw(const Tensor& logits, const ops::Batch& batch);
+  void step(const ops::Batch& batch, const StepPlan& plan);
 
   Device& device_;
   const Decoder& model_;
@@ -49,6 +51,7 @@ class Runner {
   std::shared_ptr<Storage> state_;
   ops::SamplerState sampler_;
   Tensor drawn_;
+  Tensor logprobs_;
   std::shared_ptr<Storage> cache_;
   std::vector<Tensor> caches_;
   std::array<Result, 2> results_;

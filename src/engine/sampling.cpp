@@ -1,9 +1,11 @@
 #include "engine/sampling.h"
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
 #include "core/error.h"
+#include "kernels/shared/logprobs.h"
 
 namespace anywarp {
 
@@ -28,6 +30,24 @@ void Sampling::check(int vocab_size) const {
   for (const int32_t id : stop_token_ids)
     require(id >= 0 && id < vocab_size, "The stop token id {} is outside the vocabulary. Use 0 to {}.", id,
             vocab_size - 1);
+  require(logit_bias.size() <= kMaxLogitBiases, "logit_bias has {} entries. Give at most {}.", logit_bias.size(),
+          kMaxLogitBiases);
+  for (const auto& [token, bias] : logit_bias) {
+    require(token >= 0 && token < vocab_size, "The token id {} in logit_bias is outside the vocabulary. Use 0 to {}.",
+            token, vocab_size - 1);
+    require(std::abs(bias) <= 100, "The logit_bias of token {} is {}. Use a value from -100 to 100.", token, bias);
+  }
+  require(top_logprobs >= 0 && top_logprobs <= kMaxAlternatives, "top_logprobs is {}. Use 0 to {}.", top_logprobs,
+          kMaxAlternatives);
+  require(logprobs || top_logprobs == 0, "top_logprobs needs logprobs. Set that too.");
+}
+
+std::vector<LogitBias> Sampling::sorted_biases() const {
+  std::vector<LogitBias> sorted = logit_bias;
+  std::ranges::sort(sorted, {}, &LogitBias::token);
+  if (const auto twice = std::ranges::adjacent_find(sorted, {}, &LogitBias::token); twice != sorted.end())
+    throw Error(Status::kInvalidArgument, "The token {} is in logit_bias twice. Give it once.", twice->token);
+  return sorted;
 }
 
 SamplingRow Sampling::to_row(int vocab_size) const {

@@ -21,6 +21,10 @@ struct Sampling {
   std::optional<uint64_t> seed;
   bool ignore_eos = false;
   std::vector<int32_t> stop_token_ids;
+  std::vector<LogitBias> logit_bias;
+  bool logprobs = false;
+  int top_logprobs = 0;
+  bool constrained = false;
 
   static Sampling defaults_of(const GenerationDefaults& generation);
 
@@ -29,6 +33,9 @@ struct Sampling {
 
   // For the kernels, with a fresh seed if none is set.
   SamplingRow to_row(int vocab_size) const;
+
+  // By rising token. Throws if one is there twice.
+  std::vector<LogitBias> sorted_biases() const;
 };
 
 }  // namespace anywarp

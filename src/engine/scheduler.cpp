@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/math.h"
 #include "ops/embedding.h"
@@ -9,9 +10,14 @@
 namespace anywarp {
 namespace {
 
-// Positions that the sequence is ready to compute.
+// Positions that the sequence is ready to compute. The last one draws a token, and so needs the mask.
 int backlog(const Sequence& sequence) {
-  return sequence.answered() + sequence.unseen < sequence.job().max_tokens ? sequence.length() - sequence.queued : 0;
+  if (sequence.answered() + sequence.unseen >= sequence.job().max_tokens) return 0;
+  return sequence.length() - sequence.queued - (sequence.lacks_mask() ? 1 : 0);
+}
+
+void fetch_mask(Sequence& sequence) {
+  if (sequence.lacks_mask()) sequence.mask = sequence.request->take_mask();
 }
 
 bool in_prompt(const Sequence& sequence) { return sequence.queued < std::ssize(sequence.job().prompt); }
@@ -27,9 +33,15 @@ void Scheduler::add(std::shared_ptr<Request> request) {
   waiting_.push_back(std::make_shared<Sequence>(Sequence{.request = std::move(request), .tokens = std::move(tokens)}));
 }
 
+Occupancy Scheduler::occupancy() const {
+  return {static_cast<int>(running_.size()), static_cast<int>(waiting_.size()), limits_.pages - pages_.available(),
+          preemptions_};
+}
+
 StepPlan Scheduler::plan() {
   StepPlan plan;
   drop_cancelled();
+  for (const std::shared_ptr<Sequence>& sequence : running_) fetch_mask(*sequence);
   make_room();
   admit(plan);
 
@@ -73,6 +85,7 @@ void Scheduler::make_room() {
     while (i < running_.size() && backlog(sequence) > 0 && !pages_.grow(sequence.table, sequence.length())) {
       waiting_.push_front(running_.back());
       vacate(*waiting_.front());
+      ++preemptions_;
     }
   }
 }
@@ -89,10 +102,11 @@ void Scheduler::admit(StepPlan& plan) {
     if (sequence.job().reuse_prefix)
       pages_.adopt_prefix(sequence.table, std::span(sequence.tokens).first(sequence.tokens.size() - 1));
     sequence.queued = sequence.table.published * kPageTokens;
-    if (!pages_.grow(sequence.table, sequence.length())) {
+    if (next_page_is_coming(sequence) || !pages_.grow(sequence.table, sequence.length())) {
       pages_.release(sequence.table);
       return;
     }
+    fetch_mask(sequence);
     if (sequence.answered() == 0) sequence.request->set_cached_tokens(sequence.queued);
     sequence.slot = free_slots_.back();
     free_slots_.pop_back();
@@ -103,13 +117,27 @@ void Scheduler::admit(StepPlan& plan) {
   }
 }
 
+// Whether a running sequence is about to publish the first page that this one did not find. Several answers to one
+// prompt then compute it once.
+bool Scheduler::next_page_is_coming(const Sequence& sequence) const {
+  const auto shared = static_cast<size_t>(sequence.table.published + 1) * kPageTokens;
+  if (!sequence.job().reuse_prefix || sequence.tokens.size() <= shared) return false;
+  return std::ranges::any_of(running_, [&](const auto& other) {
+    return other->job().reuse_prefix && other->table.published <= sequence.table.published &&
+           other->tokens.size() > shared &&
+           std::ranges::equal(std::span(other->tokens).first(shared), std::span(sequence.tokens).first(shared));
+  });
+}
+
 ops::BatchItem Scheduler::advance(Sequence& sequence, int token_budget, int row_budget) {
   const Job& job = sequence.job();
   int count = std::min(backlog(sequence), token_budget);
-  if (job.logits != nullptr) count = std::min({count, row_budget, std::max(job.singly_from - sequence.queued, 1)});
+  if (!job.generates()) count = std::min(count, row_budget);
+  if (job.logits != nullptr) count = std::min(count, std::max(job.singly_from - sequence.queued, 1));
   const int end = sequence.queued + count;
 
-  ops::BatchItem item{.cached = sequence.queued, .sampling = job.sampling};
+  ops::BatchItem item{
+      .cached = sequence.queued, .sampling = job.sampling, .biases = job.biases, .alternatives = job.alternatives};
   if (sequence.unseen > 0) {
     item.tokens = {ops::last_token_of(sequence.slot)};
   } else {
@@ -118,10 +146,12 @@ ops::BatchItem Scheduler::advance(Sequence& sequence, int token_budget, int row_
   item.pages.assign(sequence.table.pages.begin(), sequence.table.pages.begin() + ceil_div(end, kPageTokens));
   item.sampling.position = end;
   item.sampling.slot = sequence.slot;
-  if (job.logits != nullptr) {
+  if (!job.generates()) {
     item.logit_rows = count;
+    if (!job.scored.empty()) item.scored = std::span(job.scored).subspan(sequence.queued, count);
   } else if (end == sequence.length()) {
     item.logit_rows = 1;
+    item.mask = std::exchange(sequence.mask, {});
     ++sequence.unseen;
   }
   sequence.queued = end;
@@ -129,12 +159,12 @@ ops::BatchItem Scheduler::advance(Sequence& sequence, int token_budget, int row_
   return item;
 }
 
-void Scheduler::complete(const StepPlan& plan, std::span<const int32_t> tokens) {
-  for (size_t i = 0; i < plan.items.size(); ++i) {
+void Scheduler::complete(const StepPlan& plan, StepResult result) {
+  for (size_t i = 0, row = 0; i < plan.items.size(); row += plan.items[i++].logit_rows) {
     Sequence& sequence = *plan.sequences[i];
     const ops::BatchItem& item = plan.items[i];
-    const std::span<const int32_t> drawn = tokens.first(item.logit_rows);
-    tokens = tokens.subspan(item.logit_rows);
+    const std::span<const int32_t> drawn = result.tokens.subspan(row, item.logit_rows);
+    const TokenLogprobs* logprobs = item.alternatives >= 0 ? result.logprobs + row : nullptr;
     const size_t computed = item.cached + item.tokens.size();
     --sequence.steps_in_flight;
     if (sequence.ended) continue;
@@ -149,8 +179,10 @@ void Scheduler::complete(const StepPlan& plan, std::span<const int32_t> tokens) 
     }
     if (sequence.slot >= 0 && sequence.job().reuse_prefix)
       pages_.publish(sequence.table, std::span(sequence.tokens).first(computed));
-    if (sequence.job().logits == nullptr) {
-      if (!drawn.empty()) accept(sequence, drawn[0]);
+    if (sequence.job().generates()) {
+      if (!drawn.empty()) accept(sequence, drawn[0], logprobs);
+    } else if (!item.scored.empty()) {
+      accept_scores(sequence, item, logprobs);
     } else if (computed == sequence.tokens.size()) {
       end(sequence);
       sequence.request->deliver(std::nullopt, Finish::kLength);
@@ -158,13 +190,32 @@ void Scheduler::complete(const StepPlan& plan, std::span<const int32_t> tokens) 
   }
 }
 
-void Scheduler::accept(Sequence& sequence, int32_t token) {
+bool Scheduler::awaits_masks(const StepPlan& plan) {
+  for (size_t i = 0; i < plan.items.size(); ++i) {
+    Sequence& sequence = *plan.sequences[i];
+    if (plan.items[i].mask.empty() || sequence.ended || sequence.request->cancelled()) continue;
+    fetch_mask(sequence);
+    if (sequence.lacks_mask()) return true;
+  }
+  return false;
+}
+
+// After a preemption, positions are computed again that were delivered before.
+void Scheduler::accept_scores(Sequence& sequence, const ops::BatchItem& item, const TokenLogprobs* logprobs) {
+  for (int row = sequence.scored - item.cached; row < item.logit_rows; ++row) {
+    const bool last = ++sequence.scored == std::ssize(sequence.job().scored);
+    if (last) end(sequence);
+    sequence.request->deliver(item.scored[row], last ? Finish::kLength : Finish::kNone, logprobs + row);
+  }
+}
+
+void Scheduler::accept(Sequence& sequence, int32_t token, const TokenLogprobs* logprobs) {
   --sequence.unseen;
   sequence.tokens.push_back(token);
   Finish finish = sequence.answered() == sequence.job().max_tokens ? Finish::kLength : Finish::kNone;
   if (std::ranges::count(sequence.job().stop_tokens, token) > 0) finish = Finish::kStop;
   if (finish != Finish::kNone) end(sequence);
-  sequence.request->deliver(token, finish);
+  sequence.request->deliver(token, finish, logprobs);
 }
 
 void Scheduler::vacate(Sequence& sequence) {

@@ -1,15 +1,47 @@
 #include "ops/batch.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/error.h"
 #include "core/math.h"
 
 namespace anywarp::ops {
+namespace {
 
-int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages) {
-  return sequences * int64_t{sizeof(SequenceSpan)} + logit_rows * int64_t{sizeof(SamplingRow)} +
-         (3 * tokens + logit_rows + pages) * size_of(DType::kInt32);
+// Returns where the values start.
+template <class T>
+int append_words(std::vector<int32_t>& words, std::span<const T> values) {
+  const size_t start = words.size();
+  words.resize(start + values.size_bytes() / sizeof(int32_t));
+  std::ranges::copy(std::as_bytes(values), reinterpret_cast<std::byte*>(words.data() + start));
+  return static_cast<int>(start);
+}
+
+std::vector<RowExtras> gather_extras(std::span<const BatchItem> items, std::vector<int32_t>& lists) {
+  std::vector<RowExtras> extras;
+  if (std::ranges::none_of(items, &BatchItem::has_extras)) return extras;
+  for (const BatchItem& item : items) {
+    if (item.logit_rows == 0) continue;
+    RowExtras row{.mask = item.mask.empty() ? -1 : append_words(lists, std::span(item.mask)),
+                  .biases = append_words(lists, item.biases),
+                  .bias_count = static_cast<int>(item.biases.size()),
+                  .alternatives = item.alternatives};
+    for (int i = 0; i < item.logit_rows; ++i) {
+      row.scored = item.scored.empty() ? -1 : item.scored[i];
+      extras.push_back(row);
+    }
+  }
+  return extras;
+}
+
+}  // namespace
+
+int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages,
+                               int64_t vocabulary) {
+  return sequences * int64_t{sizeof(SequenceSpan) + kMaxLogitBiases * sizeof(LogitBias)} +
+         logit_rows * int64_t{sizeof(SamplingRow) + sizeof(RowExtras)} +
+         (3 * tokens + logit_rows + pages + sequences * mask_words(vocabulary)) * size_of(DType::kInt32);
 }
 
 void BatchBuffer::allocate(int64_t bytes) {
@@ -42,6 +74,7 @@ Batch BatchBuffer::upload(std::span<const BatchItem> items) {
     for (int row = batch.tokens - item.logit_rows; row < batch.tokens; ++row) logit_rows.push_back(row);
     batch.sampling.insert(batch.sampling.end(), item.logit_rows, item.sampling);
   }
+  batch.extras = gather_extras(items, page_table);
 
   Device& device = storage_->device();
   current_ = 1 - current_;
@@ -62,6 +95,7 @@ Batch BatchBuffer::upload(std::span<const BatchItem> items) {
   batch.cache_slots = put(cache_slots);
   batch.logit_rows = put(logit_rows);
   batch.device_sampling = put(batch.sampling);
+  batch.device_extras = put(batch.extras);
   batch.page_table = put(page_table);
   if (!device.rehearsing()) device.upload(storage_->data(), staging_[current_].get(), used);
   return batch;

@@ -11,13 +11,14 @@ namespace anywarp {
 namespace ops {
 namespace {
 
-enum Pass : unsigned { kDraw = 1, kTopK = 2, kTopP = 4 };
+enum Pass : unsigned { kDraw = 1, kTopK = 2, kTopP = 4, kSteer = 8 };
+
+bool steers(const RowExtras& row) { return row.mask >= 0 || row.bias_count > 0; }
 
 void sample_on_gpu(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
                    const SamplerState& state) {
-  constexpr int kSliceTokens = 1024;
   const int64_t rows = logits.size(0);
-  const int64_t slices = std::min<int64_t>(ceil_div(logits.size(1), kSliceTokens), kSampleThreads / 2);
+  const int64_t slices = logit_slices(logits.size(1));
   SampleArguments arguments{
       .tokens = tokens.data<int>(),
       .logits = logits.data<float>(),
@@ -25,15 +26,17 @@ void sample_on_gpu(Workspace& workspace, const Tensor& tokens, const Tensor& log
       .work = reinterpret_cast<SampleWork*>(workspace.take_bytes(rows * int64_t{sizeof(SampleWork)})),
       .history = state.history.data<unsigned>(),
       .last_tokens = state.last_tokens.data<int>(),
-      .previous_pass = -1};
+      .previous_pass = -1,
+      .extras = batch.device_extras.data<RowExtras>(),
+      .lists = batch.page_table.data<int>()};
   const auto launch = [&](std::string_view entry, int64_t blocks) {
     gpu_of(logits.device())
         ->launch(
             Kernel("sample", kSampleThreads, entry).constant("kVocabulary", logits.size(1)).constant("kSlices", slices),
             {blocks, rows}, arguments);
   };
-  const unsigned passes = sampling_passes(batch.sampling);
-  launch("sample_survey", slices);
+  const unsigned passes = sampling_passes(batch);
+  launch((passes & kSteer) != 0 ? "sample_survey_steered" : "sample_survey", slices);
   for (arguments.pass = 0; arguments.pass < 2 * kCutDigits; ++arguments.pass) {
     if ((passes & (arguments.pass < kCutDigits ? kTopK : kTopP)) == 0) continue;
     launch("sample_narrow", slices);
@@ -70,14 +73,32 @@ float least_kept(std::span<const float> logits, float peak, const SamplingRow& r
   return *spare;
 }
 
-int32_t sample_row(Isa isa, std::span<float> logits, const SamplingRow& row, const uint32_t* history, float* spare) {
-  cpu::Peak peak = cpu::argmax(isa, logits.data(), std::ssize(logits));
-  if (!peak.finite) return kNonFiniteToken;
+// What changes a row's logits before a token is drawn.
+struct Steering {
+  const uint32_t* history = nullptr;
+  std::span<const LogitBias> biases;
+  const uint32_t* mask = nullptr;
+};
+
+// False if there was nothing to do.
+bool steer(std::span<float> logits, const SamplingRow& row, const Steering& steering) {
+  for (const LogitBias& entry : steering.biases) logits[entry.token] += entry.bias;
   if (has_penalties(row)) {
     for (size_t token = 0; token < logits.size(); ++token)
-      logits[token] = penalized(row, logits[token], history[token]);
-    peak = cpu::argmax(isa, logits.data(), std::ssize(logits));
+      logits[token] = penalized(row, logits[token], steering.history[token]);
   }
+  if (steering.mask != nullptr) {
+    for (int token = 0; token < std::ssize(logits); ++token) {
+      if (!allows(steering.mask, token)) logits[token] = -INFINITY;
+    }
+  }
+  return !steering.biases.empty() || has_penalties(row) || steering.mask != nullptr;
+}
+
+int32_t sample_row(Isa isa, std::span<float> logits, const SamplingRow& row, const Steering& steering, float* spare) {
+  cpu::Peak peak = cpu::argmax(isa, logits.data(), std::ssize(logits));
+  if (!peak.finite) return kNonFiniteToken;
+  if (steer(logits, row, steering)) peak = cpu::argmax(isa, logits.data(), std::ssize(logits));
   auto best = static_cast<int32_t>(peak.index);
   if (row.temperature == 0) return best;
 
@@ -108,9 +129,17 @@ void sample_on_cpu(Workspace& workspace, const Tensor& tokens, const Tensor& log
     return state.history.data<uint32_t>() + row.slot * vocabulary;
   };
   device.pool().run(logits.size(0), [&](int64_t i, int thread) {
+    Steering steering{.history = history_of(batch.sampling[i])};
+    if (!batch.extras.empty()) {
+      const RowExtras& extras = batch.extras[i];
+      const auto* lists = batch.page_table.data<uint32_t>();
+      steering.biases = {reinterpret_cast<const LogitBias*>(lists + extras.biases),
+                         static_cast<size_t>(extras.bias_count)};
+      if (extras.mask >= 0) steering.mask = lists + extras.mask;
+    }
     tokens.data<int32_t>()[i] =
         sample_row(device.isa(), {logits.data<float>() + i * vocabulary, static_cast<size_t>(vocabulary)},
-                   batch.sampling[i], history_of(batch.sampling[i]), spare.data<float>() + thread * vocabulary);
+                   batch.sampling[i], steering, spare.data<float>() + thread * vocabulary);
   });
   for (int64_t i = 0; i < logits.size(0); ++i) {
     const SamplingRow& row = batch.sampling[i];
@@ -122,9 +151,14 @@ void sample_on_cpu(Workspace& workspace, const Tensor& tokens, const Tensor& log
 
 }  // namespace
 
-unsigned sampling_passes(std::span<const SamplingRow> rows) {
-  unsigned passes = 0;
-  for (const SamplingRow& row : rows) {
+int64_t logit_slices(int64_t vocabulary) {
+  constexpr int kSliceTokens = 1024;
+  return std::min<int64_t>(ceil_div(vocabulary, kSliceTokens), kSampleThreads / 2);
+}
+
+unsigned sampling_passes(const Batch& batch) {
+  unsigned passes = std::ranges::any_of(batch.extras, steers) ? kSteer : 0U;
+  for (const SamplingRow& row : batch.sampling) {
     if (row.temperature > 0) passes |= kDraw | (row.top_k > 0 ? kTopK : 0U) | (row.top_p < 1 ? kTopP : 0U);
   }
   return passes;
@@ -143,9 +177,14 @@ void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, co
 
 }  // namespace ops
 
-int32_t reference::sample(Floats logits, const SamplingRow& row, std::span<const uint32_t> history) {
+int32_t reference::sample(Floats logits, const SamplingRow& row, std::span<const uint32_t> history,
+                          std::span<const LogitBias> biases, std::span<const uint32_t> mask) {
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) return kNonFiniteToken;
+  for (const LogitBias& entry : biases) logits[entry.token] += entry.bias;
   for (size_t token = 0; token < history.size(); ++token) logits[token] = penalized(row, logits[token], history[token]);
+  for (size_t token = 0; token < logits.size() && !mask.empty(); ++token) {
+    if ((mask[token / 32] & 1U << token % 32) == 0) logits[token] = -INFINITY;
+  }
   if (row.temperature == 0) return argmax(logits);
 
   Floats kept = logits;

@@ -15,19 +15,24 @@ struct SamplerState {
 };
 
 // Draws a token for each row of logits: float32 [rows, vocabulary], with the settings in batch.sampling, and records
-// it in `state`. In order: penalties (in place), temperature, top-k, top-p, min-p. A filter keeps all that tie with
-// its last token. tokens: int32 [rows], kNonFiniteToken for a row that is not finite.
+// it in `state`. In order: biases, penalties and the mask (in place), temperature, top-k, top-p, min-p. A filter keeps
+// all that tie with its last token. A mask allows at least one. tokens: int32 [rows], kNonFiniteToken for a row that
+// is not finite.
 void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
             const SamplerState& state);
 
 // The passes that some row needs, as bits. Batches with equal bits queue the same kernels.
-unsigned sampling_passes(std::span<const SamplingRow> rows);
+unsigned sampling_passes(const Batch& batch);
+
+// The blocks that share a row of logits on a GPU.
+int64_t logit_slices(int64_t vocabulary);
 
 }  // namespace anywarp::ops
 
 namespace anywarp::reference {
 
-// `history` may be empty.
-int32_t sample(Floats logits, const SamplingRow& row, std::span<const uint32_t> history = {});
+// `history` and `mask` may be empty.
+int32_t sample(Floats logits, const SamplingRow& row, std::span<const uint32_t> history = {},
+               std::span<const LogitBias> biases = {}, std::span<const uint32_t> mask = {});
 
 }  // namespace anywarp::reference

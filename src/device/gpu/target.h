@@ -33,7 +33,6 @@ std::vector<std::string> names_of(const Features& features);
 
 // `usual`, with those of `on_request` that ANYWARP_ENABLE lists, and without those that ANYWARP_DISABLE lists.
 Features chosen_features(Features usual, const Features& on_request = {});
-inline Features without_disabled(Features features) { return chosen_features(features); }
 
 // What a card can do: all that kernels and their launchers may know of it.
 struct Target {

@@ -12,6 +12,7 @@
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
 #include "ops/linear.h"
+#include "ops/logprobs.h"
 #include "ops/rope.h"
 #include "ops/sample.h"
 
@@ -168,20 +169,37 @@ SetUp attention(int step) {
   };
 }
 
-Trial sample(Operands& o) {
-  constexpr int kVocabulary = 3001;
-  const std::vector<SamplingRow> rows = {{.top_p = 1, .repetition_penalty = 1},
-                                         {.temperature = 1, .top_p = 1, .repetition_penalty = 1},
-                                         {.temperature = 2, .top_k = 90, .top_p = 0.7F, .repetition_penalty = 1}};
-  const Tensor logits = o.random(DType::kFloat32, {3, kVocabulary}, 8);
-  const ops::SamplerState state{o.zeros(DType::kInt32, {3, kVocabulary}), o.zeros(DType::kInt32, {3})};
-  const Tensor out = o.zeros(DType::kInt32, {3, 1});
-  std::vector<ops::BatchItem> items;
-  for (SamplingRow row : rows) {
-    row.slot = static_cast<int>(items.size());
-    items.push_back({.tokens = {0}, .pages = {0}, .logit_rows = 1, .sampling = row});
-  }
-  return {out, [=, &o] { ops::sample(o.workspace, out.reshape({3}), logits, o.batches.upload(items), state); }};
+constexpr int kLogitColumns = 3001;
+
+SetUp sample(bool steered) {
+  return [=](Operands& o) -> Trial {
+    static constexpr LogitBias kBiases[] = {{3, -100}, {1500, 9}, {2999, 8}};
+    const std::vector<SamplingRow> rows = {{.top_p = 1, .repetition_penalty = 1},
+                                           {.temperature = 1, .top_p = 1, .repetition_penalty = 1},
+                                           {.temperature = 2, .top_k = 90, .top_p = 0.7F, .repetition_penalty = 1}};
+    const Tensor logits = o.random(DType::kFloat32, {3, kLogitColumns}, 8);
+    const ops::SamplerState state{o.zeros(DType::kInt32, {3, kLogitColumns}), o.zeros(DType::kInt32, {3})};
+    const Tensor out = o.zeros(DType::kInt32, {3, 1});
+    std::vector<ops::BatchItem> items;
+    for (SamplingRow row : rows) {
+      row.slot = static_cast<int>(items.size());
+      items.push_back({.tokens = {0}, .pages = {0}, .logit_rows = 1, .sampling = row});
+    }
+    if (steered) {
+      items[0].biases = kBiases;
+      items[1].mask = items[2].mask = std::vector<uint32_t>(ops::mask_words(kLogitColumns), 0x10010);
+    }
+    return {out, [=, &o] { ops::sample(o.workspace, out.reshape({3}), logits, o.batches.upload(items), state); }};
+  };
+}
+
+// Read as floats, the ids among the logprobs are next to nothing.
+Trial logprobs(Operands& o) {
+  const Tensor logits = o.random(DType::kFloat32, {1, kLogitColumns}, 8);
+  const Tensor drawn = o.integers({1234});
+  const Tensor out = o.zeros(DType::kFloat32, {1, ops::kLogprobsWords});
+  const ops::BatchItem item{.tokens = {0}, .pages = {0}, .logit_rows = 1, .alternatives = kMaxAlternatives};
+  return {out, [=, &o] { ops::logprobs(o.workspace, out, logits, drawn, o.batches.upload({&item, 1}), [] {}); }};
 }
 
 std::vector<std::pair<std::string, SetUp>> trials() {
@@ -197,7 +215,9 @@ std::vector<std::pair<std::string, SetUp>> trials() {
           {"linear, 300 tokens", linear(300)},
           {"attention, prompt", attention(0)},
           {"attention, decode", attention(1)},
-          {"sample", sample}};
+          {"sample", sample(false)},
+          {"sample, steered", sample(true)},
+          {"logprobs", logprobs}};
 }
 
 struct Outcome {

@@ -99,6 +99,9 @@ struct Peak {
 };
 Peak argmax(Isa isa, const float* x, int64_t count);
 
+// The sum of exp(x - peak), where no x is above `peak`.
+float exp_sum(Isa isa, const float* x, int64_t count, float peak);
+
 // Reads `bytes` (64-byte aligned, a multiple of 64) as fast as the pool can, to measure the memory's bandwidth.
 // Each thread reads `streams` places at once.
 void read_memory(const Runner& runner, const void* data, int64_t bytes, int streams);

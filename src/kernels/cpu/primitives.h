@@ -82,6 +82,7 @@ struct Primitives {
   void (*scale)(float* out, const float* x, float scale, const float* gain, int64_t count);
   void (*rotate)(float* out, const float* x, const float* angles, int head_dim);
   int64_t (*argmax)(const float* x, int64_t count, bool* finite);
+  float (*exp_sum)(const float* x, int64_t count, float peak);
   uint32_t (*read)(const std::byte* data, int64_t bytes,
                    int streams);  // returns a checksum, so that the reads are made
 };

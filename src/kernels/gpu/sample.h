@@ -1,25 +1,15 @@
 // Sampling without a sort. Each row is cut into kSlices, one block each, and a few short passes run over them:
-//   survey   penalties, and each slice's peak and mass
+//   survey   penalties, and each slice's peak and mass; its steered form applies biases and masks too
 //   narrow   one byte of the threshold of top-k, or of top-p, by a histogram; four passes for each filter in use
 //   draw     the best of logit plus noise among the tokens kept; skipped if every row is greedy
 //   commit   the winner over the slices
 // Masses are summed as integers, so the result does not depend on the order in which blocks run.
-// Constants: kVocabulary, kSlices.
+#include "kernels/gpu/logit_slices.h"
 #include "kernels/shared/sampling.h"
 
 namespace anywarp {
 
-constexpr int kPerThread = (kVocabulary + kSlices * kThreads - 1) / (kSlices * kThreads);
-static_assert(kThreads == kSampleThreads && kSlices <= kThreads, "a thread per bin, and per slice");
-
-AW_DEVICE int token_of(int i) { return (block_x() * kPerThread + i) * kThreads + thread_index(); }
-
-// Past the vocabulary's end, logits are -infinity.
-AW_DEVICE void load_slice(float (&logits)[kPerThread], const SampleArguments& args) {
-  const float* row = args.logits + i64(block_y()) * kVocabulary;
-  AW_UNROLL
-  for (int i = 0; i < kPerThread; ++i) logits[i] = token_of(i) < kVocabulary ? row[token_of(i)] : -infinity();
-}
+static_assert(kThreads == kSampleThreads, "a thread per bin");
 
 AW_DEVICE u32 key_of(float logit) {
   const u32 bits = __float_as_uint(logit == 0 ? 0.0f : logit);  // -0 and 0 are one value
@@ -69,12 +59,33 @@ AW_DEVICE Cut cut_after(const SampleWork& work, const SamplingRow& row, int pass
   return found;
 }
 
-AW_KERNEL sample_survey(const SampleArguments args) {
+AW_DEVICE float bias_of(const LogitBias* biases, int count, int token) {
+  int first = 0;
+  for (int end = count; first < end;) {
+    const int middle = (first + end) / 2;
+    if (biases[middle].token < token) {
+      first = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return first < count && biases[first].token == token ? biases[first].bias : 0.0f;
+}
+
+AW_DEVICE float steered(const SampleArguments& args, const SamplingRow& row, int token, float logit) {
+  const RowExtras extras = args.extras[block_y()];
+  if (extras.mask >= 0 && !allows(reinterpret_cast<const u32*>(args.lists + extras.mask), token)) return -infinity();
+  logit += bias_of(reinterpret_cast<const LogitBias*>(args.lists + extras.biases), extras.bias_count, token);
+  return has_penalties(row) ? penalized(row, logit, args.history[i64(row.slot) * kVocabulary + token]) : logit;
+}
+
+template <bool kSteered>
+AW_DEVICE void survey(const SampleArguments& args) {
   begin_kernel();
   const SamplingRow row = args.rows[block_y()];
   SampleWork& work = args.work[block_y()];
   float logits[kPerThread];
-  load_slice(logits, args);
+  load_slice(logits, args.logits);
   Candidate best = no_candidate();
   AW_UNROLL
   for (int i = 0; i < kPerThread; ++i) {
@@ -82,6 +93,10 @@ AW_KERNEL sample_survey(const SampleArguments args) {
     if (token >= kVocabulary) break;
     if (!(fabsf(logits[i]) < infinity())) {
       best = {infinity(), kNonFiniteToken};
+    } else if (kSteered) {
+      logits[i] = steered(args, row, token, logits[i]);
+      args.logits[i64(block_y()) * kVocabulary + token] = logits[i];
+      if (logits[i] == -infinity()) continue;
     } else if (has_penalties(row)) {
       logits[i] = penalized(row, logits[i], args.history[i64(row.slot) * kVocabulary + token]);
       args.logits[i64(block_y()) * kVocabulary + token] = logits[i];
@@ -99,12 +114,15 @@ AW_KERNEL sample_survey(const SampleArguments args) {
   for (int pass = block_x(); pass < 2 * kCutDigits; pass += kSlices) work.histograms[pass][thread_index()] = 0;
 }
 
+AW_KERNEL sample_survey(const SampleArguments args) { survey<false>(args); }
+AW_KERNEL sample_survey_steered(const SampleArguments args) { survey<true>(args); }
+
 AW_KERNEL sample_narrow(const SampleArguments args) {
   begin_kernel();
   const SamplingRow row = args.rows[block_y()];
   SampleWork& work = args.work[block_y()];
   float logits[kPerThread];
-  load_slice(logits, args);
+  load_slice(logits, args.logits);
   const SliceSummary slice = own_slice(work);
   const Cut cut = cut_after(work, row, args.previous_pass);
   if (block_x() == 0 && thread_index() == 0) work.cuts[args.pass] = cut;
@@ -135,7 +153,7 @@ AW_KERNEL sample_draw(const SampleArguments args) {
   if (row.temperature == 0) return;
   SampleWork& work = args.work[block_y()];
   float logits[kPerThread];
-  load_slice(logits, args);
+  load_slice(logits, args.logits);
   const float peak =
       block_reduce<kThreads>(thread_index() < kSlices ? work.slices[thread_index()].peak : -infinity(), Max{});
   const Cut cut = cut_after(work, row, args.previous_pass);

@@ -43,6 +43,24 @@ AW_DEVICE float penalized(const SamplingRow& row, float logit, unsigned history)
   return fminf(fmaxf(logit, -1e38F), 1e38F);  // an extreme penalty must not make it infinite
 }
 
+struct LogitBias {
+  int token;
+  float bias;
+};
+
+constexpr int kMaxLogitBiases = 1024;
+
+// What few rows ask for. The lists follow the batch's page table, and offsets count words from its start.
+struct RowExtras {
+  int mask;    // a bit for each token, set if it may be drawn; -1: all may
+  int biases;  // LogitBias, by rising token
+  int bias_count;
+  int alternatives;  // how many of the likeliest tokens to report; -1: no logprobs at all
+  int scored;        // the token whose logprob is reported; -1: the one drawn
+};
+
+AW_DEVICE bool allows(const unsigned* mask, int token) { return (mask[token / 32] >> token % 32 & 1) != 0; }
+
 // Each output bit depends on every input bit.
 AW_DEVICE unsigned scramble(unsigned x) {
   x = (x ^ x >> 16) * 0x7feb352dU;
@@ -89,13 +107,15 @@ struct SampleWork {
 
 struct SampleArguments {
   int* tokens;    // [rows]
-  float* logits;  // [rows, vocabulary]; penalties are applied in place
+  float* logits;  // [rows, vocabulary]; biases, penalties and masks are applied in place
   const SamplingRow* rows;
   SampleWork* work;   // [rows]
   unsigned* history;  // [slots, vocabulary]
   int* last_tokens;   // [slots]
   int pass;
   int previous_pass;  // -1: none
+  const RowExtras* extras;
+  const int* lists;
 };
 
 }  // namespace anywarp

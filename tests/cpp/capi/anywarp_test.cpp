@@ -1,6 +1,7 @@
 #include "anywarp/anywarp.h"
 
 #include <gmock/gmock.h>
+#include <poll.h>
 
 #include <cmath>
 #include <functional>
@@ -80,6 +81,63 @@ TEST_F(CApi, BadRequestsAreRefusedByName) {
   EXPECT_THAT(refusal({1}, [](aw_sampling& s) { s.presence_penalty = NAN; }), HasSubstr("presence_penalty"));
   EXPECT_THAT(refusal({1}, [](aw_sampling& s) { s.stop_token_count = 1; }), HasSubstr("`stop_token_ids` is NULL"));
   EXPECT_THAT(refusal({1}, [](aw_sampling& s) { s.struct_size = 0; }), HasSubstr("INIT macro"));
+  EXPECT_THAT(refusal({1}, [](aw_sampling& s) { s.struct_size += 8; }), HasSubstr("upgrade the library"));
+  EXPECT_THAT(refusal({1}, [](aw_sampling& s) { s.top_logprobs = 21; }), HasSubstr("Use 0 to 20"));
+  EXPECT_THAT(refusal({1}, [](aw_sampling& s) { s.top_logprobs = 1; }), HasSubstr("needs logprobs"));
+  const std::vector<std::pair<std::string, std::vector<aw_logit_bias>>> biases = {
+      {"token id 101", {{101, 1}}},
+      {"-100 to 100", {{1, NAN}}},
+      {"twice", {{1, 1}, {2, 1}, {1, 2}}},
+      {"at most 1024", std::vector<aw_logit_bias>(1025)}};
+  for (const auto& entry : biases) {
+    EXPECT_THAT(refusal({1},
+                        [&](aw_sampling& s) {
+                          s.logit_bias = entry.second.data();
+                          s.logit_bias_count = entry.second.size();
+                        }),
+                HasSubstr(entry.first));
+  }
+}
+
+TEST_F(CApi, AWatcherTellsOfEachTokenThatAMaskLetsThrough) {
+  ASSERT_EQ(open(), AW_OK);
+  aw_sampling sampling = AW_SAMPLING_INIT;
+  sampling.constrained = sampling.logprobs = 1;
+  const int32_t prompt = 5;
+  aw_request* request = nullptr;
+  aw_watcher* watcher = nullptr;
+  ASSERT_EQ(aw_request_submit(model_, &prompt, 1, &sampling, &request), AW_OK);
+  ASSERT_EQ(aw_watcher_create(&watcher), AW_OK);
+  ASSERT_EQ(aw_request_watch(request, watcher, 77), AW_OK);
+  pollfd readable{.fd = aw_watcher_fd(watcher), .events = POLLIN};
+  const auto next_news = [&] {
+    uint64_t tags[2] = {};
+    EXPECT_EQ(poll(&readable, 1, 60'000), 1);
+    EXPECT_EQ(aw_watcher_take(watcher, tags, 2), 1);
+    EXPECT_EQ(tags[0], 77);
+    EXPECT_EQ(poll(&readable, 1, 0), 0);
+    std::pair<int32_t, aw_finish> news{-1, AW_FINISH_NONE};
+    size_t count = 0;
+    EXPECT_EQ(aw_request_read(request, 0, &news.first, 1, &count, &news.second), AW_OK);
+    return news;
+  };
+
+  const uint32_t past_the_vocabulary[4] = {0, 0, 0, 1 << 5};
+  EXPECT_EQ(aw_request_allow(request, past_the_vocabulary, 4), AW_INVALID_ARGUMENT);
+  EXPECT_EQ(aw_request_allow(request, past_the_vocabulary, 3), AW_INVALID_ARGUMENT);
+  for (const int32_t token : {33, 34}) {
+    const uint32_t mask[4] = {0, 1U << (token - 32)};
+    ASSERT_EQ(aw_request_allow(request, mask, 4), AW_OK);
+    EXPECT_EQ(next_news(), std::pair(token, AW_FINISH_NONE));
+  }
+  aw_logprobs logprobs[2];
+  EXPECT_EQ(aw_request_logprobs(request, 1, 2, logprobs), AW_INVALID_ARGUMENT);
+  ASSERT_EQ(aw_request_logprobs(request, 0, 2, logprobs), AW_OK);
+  EXPECT_LT(logprobs[1].logprob, -1) << "the mask's certainty is not the model's";
+  aw_request_cancel(request);  // wakes an engine that has nothing else to do
+  EXPECT_EQ(next_news(), std::pair(-1, AW_FINISH_CANCELLED));
+  aw_watcher_free(watcher);
+  aw_request_free(request);
 }
 
 TEST_F(CApi, BadOptionsAreRefusedByName) {
@@ -93,6 +151,8 @@ TEST_F(CApi, BadOptionsAreRefusedByName) {
       {"threads is -1", [](auto& o) { o.threads = -1; }},
       {"at most 160", [](auto& o) { o.max_model_len = 161; }},
       {"max_num_seqs is 5000", [](auto& o) { o.max_num_seqs = 5000; }},
+      {"max_num_batched_tokens is 15", [](auto& o) { o.max_num_batched_tokens = 15; }},
+      {"Raise --kv-cache-memory-bytes to 4096", [](auto& o) { o.kv_cache_memory_bytes = 100; }},
       {"gpu_memory_utilization is 90", [](auto& o) { o.gpu_memory_utilization = 90; }}};
   for (const auto& [words, change] : cases) {
     EXPECT_EQ(open(change), AW_INVALID_ARGUMENT) << words;
@@ -106,7 +166,12 @@ TEST_F(CApi, OptionsOfAnOlderSizeKeepTheirDefaults) {
     options.struct_size = offsetof(aw_model_options, quantize);
     options.quantize = "beyond the struct";
   };
-  EXPECT_EQ(open(older), AW_OK) << aw_last_error();
+  ASSERT_EQ(open(older), AW_OK) << aw_last_error();
+  aw_sampling sampling = AW_SAMPLING_INIT;
+  sampling.struct_size = offsetof(aw_sampling, logit_bias);
+  sampling.max_tokens = 1;
+  sampling.top_logprobs = 99;
+  EXPECT_EQ(generate({5}, sampling).first.size(), 1);
 }
 
 TEST_F(CApi, ANamedDeviceNeverFallsBack) {

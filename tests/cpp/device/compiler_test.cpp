@@ -71,7 +71,7 @@ TEST_F(CompilerTest, AHangIsCutShort) {
 
 TEST(Features, AnUnknownSwitchIsRefused) {
   const ScopedVariable disabled("ANYWARP_DISABLE", "blas, cublas");
-  EXPECT_TRUE(refuses(Status::kInvalidArgument, "'cublas'", [] { without_disabled({}); }));
+  EXPECT_TRUE(refuses(Status::kInvalidArgument, "'cublas'", [] { chosen_features({}); }));
 }
 
 }  // namespace

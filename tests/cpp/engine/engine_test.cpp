@@ -4,6 +4,7 @@
 
 #include "device/gpu/gpu_device.h"
 #include "engine/bench.h"
+#include "ops/logprobs.h"
 #include "ops/sample.h"
 #include "support/devices.h"
 #include "support/tiny_model.h"
@@ -19,12 +20,13 @@ class EngineTest : public testing::TestWithParam<DeviceCase> {
     if (!device_name(GetParam())) GTEST_SKIP() << "needs a GPU: run `make test-gpu`";
   }
 
-  Engine open(int sequences) const {
+  Engine open(int sequences, int pages = 0) const {
     return {model_.config(),
             {.device = device_name(GetParam()).value(),
              .dtype = "float32",
              .max_num_seqs = sequences,
-             .random_weights = true}};
+             .random_weights = true,
+             .kv_cache_memory_bytes = int64_t{pages} * TinyModel::kPageBytes}};
   }
 
  private:
@@ -41,45 +43,117 @@ Tokens answer_of(Request& request) {
   return tokens;
 }
 
-// Covers what no op test can: graphs, steps queued ahead, slots, histories and reused prefixes, all at once.
-TEST_P(EngineTest, BatchedRequestsDrawWhatTheReferenceDrawsFromTheirLogits) {
-  Engine engine = open(3);
-  Tokens shared(70);
+std::vector<uint32_t> mask_at(int position) { return std::vector(4, 0x11111111U << position % 4); }
+
+// Runs the request's tokens alone, and expects each to be what the reference draws from those logits.
+void expect_what_it_gives_alone(Engine& engine, Request& request) {
+  const Job& job = request.job();
+  const Tokens answer = answer_of(request);
+  ASSERT_EQ(std::ssize(answer), job.max_tokens);
+  Tokens all = job.prompt;
+  all.insert(all.end(), answer.begin(), answer.end());
+  Floats logits(all.size() * TinyModel::kVocabulary);
+  engine.logits(all, all.size(), logits.data());
+
+  std::vector<uint32_t> history(TinyModel::kVocabulary);
+  for (const int32_t token : job.prompt) history[token] = kInPrompt;
+  SamplingRow row = job.sampling;
+  for (row.position = static_cast<int>(job.prompt.size()); row.position < std::ssize(all); ++row.position) {
+    SCOPED_TRACE(format("prompt of {}, position {}", job.prompt.size(), row.position));
+    const auto end = logits.begin() + int64_t{row.position} * TinyModel::kVocabulary;
+    const Floats own(end - TinyModel::kVocabulary, end);
+    const int32_t token = all[row.position];
+    ASSERT_EQ(token, reference::sample(own, row, history, job.biases,
+                                       job.mask_bits > 0 ? mask_at(row.position) : std::vector<uint32_t>()));
+    ++history[token];
+    if (job.alternatives < 0) continue;
+    TokenLogprobs got{};
+    request.logprobs(row.position - job.prompt.size(), {&got, 1});
+    const TokenLogprobs expected = reference::logprobs(own, token, job.alternatives);
+    EXPECT_NEAR(got.logprob, expected.logprob, 1e-4);
+    EXPECT_NEAR(got.top_logprobs[1], expected.top_logprobs[1], 1e-4);
+  }
+}
+
+// Prompts that share a prefix, with every kind of setting among them.
+std::vector<Job> mixed_jobs(const Engine& engine, const std::vector<int>& lengths, int most_tokens) {
+  Tokens shared(std::ranges::max(lengths));
   std::ranges::generate(shared, [] { return random_int(0, TinyModel::kVocabulary - 1); });
   std::vector<Job> jobs;
-  for (const int length : {70, 1, 33, 5, 69, 64, 2}) {
+  for (const int length : lengths) {
     const auto i = static_cast<int>(jobs.size());
-    const Sampling sampling{.max_tokens = random_int(3, 12),
+    const Sampling sampling{.max_tokens = random_int(most_tokens / 2, most_tokens),
                             .temperature = i % 3 == 0 ? 0 : 0.8F,
                             .top_k = i % 2 * 9,
                             .top_p = i % 4 == 1 ? 0.7F : 1,
                             .repetition_penalty = i < 5 ? 1.5F : 1,
                             .frequency_penalty = i < 5 ? -1.0F : 0,
                             .seed = i,
-                            .ignore_eos = true};
+                            .ignore_eos = true,
+                            .logit_bias = i == 2 ? std::vector<LogitBias>{{90, 2}, {4, 3}} : std::vector<LogitBias>{},
+                            .logprobs = i % 3 == 2,
+                            .top_logprobs = i % 3 == 2 ? 2 : 0,
+                            .constrained = i % 4 == 1};
     jobs.push_back(engine.make_job(std::span(shared).first(length), sampling));
   }
-  const auto requests = engine.submit(jobs);
-  for (const std::shared_ptr<Request>& request : requests) {
-    const Job& job = request->job();
-    const Tokens answer = answer_of(*request);
-    ASSERT_EQ(std::ssize(answer), job.max_tokens);
-    Tokens all = job.prompt;
-    all.insert(all.end(), answer.begin(), answer.end());
-    Floats logits(all.size() * TinyModel::kVocabulary);
-    engine.logits(all, all.size(), logits.data());
+  return jobs;
+}
 
-    std::vector<uint32_t> history(TinyModel::kVocabulary);
-    for (const int32_t token : job.prompt) history[token] = kInPrompt;
-    SamplingRow row = job.sampling;
-    for (row.position = static_cast<int>(job.prompt.size()); row.position < std::ssize(all); ++row.position) {
-      const auto end = logits.begin() + int64_t{row.position} * TinyModel::kVocabulary;
-      ASSERT_EQ(all[row.position], reference::sample({end - TinyModel::kVocabulary, end}, row, history))
-          << "prompt of " << job.prompt.size() << ", position " << row.position;
-      ++history[all[row.position]];
-    }
-  }
+void give_masks(Request& request, int first = 0) {
+  const Job& job = request.job();
+  for (int i = first; i < job.max_tokens && job.mask_bits > 0; ++i)
+    request.allow(mask_at(static_cast<int>(job.prompt.size()) + i));
+}
+
+// Covers what no op test can: graphs, steps queued ahead, slots, histories and reused prefixes, all at once.
+TEST_P(EngineTest, BatchedRequestsDrawWhatTheReferenceDrawsFromTheirLogits) {
+  Engine engine = open(3);
+  const auto requests = engine.submit(mixed_jobs(engine, {70, 1, 33, 5, 69, 64, 2}, 10));
+  for (const std::shared_ptr<Request>& request : requests) give_masks(*request);
+  for (const std::shared_ptr<Request>& request : requests) expect_what_it_gives_alone(engine, *request);
   EXPECT_EQ(requests[4]->cached_tokens(), 64);
+}
+
+// The first three take a page each and then need a second, which the cache has only for two. The others arrive as
+// those end.
+TEST_P(EngineTest, LateAndPreemptedRequestsGiveWhatTheyGiveAlone) {
+  Engine engine = open(3, 5);
+  std::vector<Job> jobs = mixed_jobs(engine, {30, 29, 31, 70, 3}, 14);
+  for (int i = 0; i < 3; ++i) jobs[i].prompt[0] = i;
+  jobs[0].mask_bits = jobs[2].mask_bits = TinyModel::kVocabulary;  // so that none ends before the cache is full
+  auto requests = engine.submit({jobs.begin(), jobs.begin() + 3});
+  for (const std::shared_ptr<Request>& request : requests) {
+    for (int i = 0; i < 6; ++i) request->allow(mask_at(static_cast<int>(request->job().prompt.size()) + i));
+  }
+  for (int waits = 0; engine.stats().occupancy.preemptions == 0; ++waits) {
+    ASSERT_LT(waits, 100'000) << "nothing was preempted";
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  for (const std::shared_ptr<Request>& request : requests) give_masks(*request, 6);
+  for (const int i : {3, 4}) {
+    requests.push_back(engine.submit({jobs[i]})[0]);
+    requests[i - 3]->wait(-1);
+  }
+  for (const std::shared_ptr<Request>& request : requests) request->wait(-1);
+  for (const std::shared_ptr<Request>& request : requests) expect_what_it_gives_alone(engine, *request);
+}
+
+TEST_P(EngineTest, ScoringGivesTheLogprobsOfEachNextToken) {
+  Engine engine = open(3);
+  Tokens tokens(140);  // more than a step has logit rows
+  std::ranges::generate(tokens, [] { return random_int(0, TinyModel::kVocabulary - 1); });
+  const auto request = engine.submit({engine.make_scoring_job(tokens, 1)})[0];
+  request->wait(-1);
+  std::vector<TokenLogprobs> got(tokens.size() - 1);
+  request->logprobs(0, got);
+  Floats logits(tokens.size() * TinyModel::kVocabulary);
+  engine.logits(tokens, tokens.size(), logits.data());
+  for (int64_t i = 0; i < std::ssize(got); ++i) {
+    const auto row = logits.begin() + i * TinyModel::kVocabulary;
+    ASSERT_NEAR(got[i].logprob, reference::logprobs({row, row + TinyModel::kVocabulary}, tokens[i + 1], 0).logprob,
+                1e-4)
+        << i;
+  }
 }
 
 TEST_P(EngineTest, ASecondStartCompilesNothing) {

@@ -42,6 +42,19 @@ TEST(MemoryPlan, AContextShrinksOnlyIfTheUserDidNotSetIt) {
                       [&] { plan_memory(request); }));
 }
 
+TEST(MemoryPlan, ACacheOfAGivenSizeIsTakenOrRefused) {
+  MemoryRequest request = on_a_card();
+  request.cache_bytes = 600 * kMiB;
+  EXPECT_EQ(plan_memory(request).pages, 600);
+  request.cache_bytes = 10 * kMiB;
+  EXPECT_EQ(plan_memory(request).positions, 320);
+  request.positions_fixed = true;
+  EXPECT_TRUE(
+      refuses(Status::kInvalidArgument, "to 131072000, or lower --max-model-len", [&] { plan_memory(request); }));
+  request.cache_bytes = 1025 * kMiB;
+  EXPECT_TRUE(refuses(Status::kOutOfMemory, "has 1.0 GiB left", [&] { plan_memory(request); }));
+}
+
 TEST(MemoryPlan, AModelThatCannotFitIsRefused) {
   MemoryRequest request = on_a_card();
   request.weight_bytes = 6144 * kMiB;

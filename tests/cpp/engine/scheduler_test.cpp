@@ -17,15 +17,42 @@ constexpr int32_t kPoisonToken = 777;  // makes the logits NaN
 
 uint32_t extend(uint32_t digest, int32_t token) { return scramble(digest + token + 1); }
 
-Tokens answer_alone(const Job& job) {
-  uint32_t digest = std::accumulate(job.prompt.begin(), job.prompt.end(), 0U, extend);
-  Tokens answer;
-  do {
-    answer.push_back(static_cast<int32_t>(digest % kVocabulary));
-    digest = extend(digest, answer.back());
-  } while (std::ssize(answer) < job.max_tokens && std::ranges::count(job.stop_tokens, answer.back()) == 0);
+// The mask of a constrained request's token number `index`: all but one.
+std::vector<uint32_t> mask_of(size_t index) {
+  std::vector<uint32_t> mask = {~0U, (1U << (kVocabulary - 32)) - 1};
+  mask[index % kVocabulary / 32] &= ~(1U << index % kVocabulary % 32);
+  return mask;
+}
+
+int32_t draw(uint32_t digest, const std::vector<uint32_t>& mask) {
+  const auto token = static_cast<int32_t>(digest % kVocabulary);
+  return mask.empty() || allows(mask.data(), token) ? token : (token + 1) % kVocabulary;
+}
+
+float logprob_of(uint32_t digest, int32_t token) { return static_cast<float>(extend(digest, token) % 1000); }
+
+struct Answer {
+  Tokens tokens;
+  Floats logprobs;
+};
+
+Answer run_alone(const Job& job) {
+  const bool scoring = !job.scored.empty();
+  uint32_t digest =
+      std::accumulate(job.prompt.begin(), scoring ? job.prompt.begin() + 1 : job.prompt.end(), 0U, extend);
+  Answer answer;
+  for (size_t i = 0; i < (scoring ? job.scored.size() : job.max_tokens); ++i) {
+    const int32_t token =
+        scoring ? job.scored[i] : draw(digest, job.mask_bits > 0 ? mask_of(i) : std::vector<uint32_t>());
+    answer.tokens.push_back(token);
+    answer.logprobs.push_back(logprob_of(digest, token));
+    digest = extend(digest, token);
+    if (std::ranges::count(job.stop_tokens, token) > 0) break;
+  }
   return answer;
 }
+
+Tokens answer_alone(const Job& job) { return run_alone(job).tokens; }
 
 class Rig {
  public:
@@ -47,12 +74,13 @@ class Rig {
     StepPlan plan = scheduler.plan();
     const bool planned = !plan.items.empty();
     if (planned) {
-      Tokens drawn = execute(plan);
+      Drawn drawn = execute(plan);
       in_flight_.emplace_back(std::move(plan), std::move(drawn));
     }
     if (in_flight_.empty()) return false;
     if (!planned || in_flight_.size() == depth_) {
-      scheduler.complete(in_flight_.front().first, in_flight_.front().second);
+      const auto& [oldest, drawn] = in_flight_.front();
+      scheduler.complete(oldest, {drawn.tokens, drawn.logprobs.data()});
       in_flight_.pop_front();
     }
     return true;
@@ -61,7 +89,7 @@ class Rig {
   void finish() {
     for (int turns = 0; turn(); ++turns) ASSERT_LT(turns, 100000) << "no progress";
     EXPECT_TRUE(scheduler.idle());
-    EXPECT_EQ(scheduler.available_pages(), limits_.pages);
+    EXPECT_EQ(scheduler.occupancy().held_pages, 0);
   }
 
   Scheduler scheduler;
@@ -69,8 +97,13 @@ class Rig {
   int widest_step = 0;
 
  private:
-  Tokens execute(const StepPlan& plan) {
-    Tokens drawn;
+  struct Drawn {
+    Tokens tokens;
+    std::vector<TokenLogprobs> logprobs;
+  };
+
+  Drawn execute(const StepPlan& plan) {
+    Drawn drawn;
     int tokens = 0;
     for (const ops::BatchItem& item : plan.items) {
       const auto cell = [&](int position) -> int32_t& {
@@ -83,13 +116,16 @@ class Rig {
       for (int position = 0; position < end; ++position) {
         digest = extend(digest, cell(position));
         finite = finite && cell(position) != kPoisonToken;
+        const int row = position - (end - item.logit_rows);
+        if (row < 0) continue;
+        const int32_t token = last_tokens_.at(item.sampling.slot) = draw(digest, item.mask);
+        drawn.tokens.push_back(finite ? token : kNonFiniteToken);
+        drawn.logprobs.push_back({logprob_of(digest, item.scored.empty() ? token : item.scored[row])});
       }
-      if (item.logit_rows > 0) last_tokens_.at(item.sampling.slot) = static_cast<int32_t>(digest % kVocabulary);
-      drawn.insert(drawn.end(), item.logit_rows, finite ? static_cast<int32_t>(digest % kVocabulary) : kNonFiniteToken);
       tokens += static_cast<int>(item.tokens.size());
     }
     EXPECT_LE(tokens, limits_.batch_tokens);
-    EXPECT_LE(std::ssize(drawn), limits_.logit_rows);
+    EXPECT_LE(std::ssize(drawn.tokens), limits_.logit_rows);
     EXPECT_TRUE(std::ranges::is_partitioned(plan.items, [](const auto& item) { return item.tokens.size() == 1; }));
     computed += tokens;
     widest_step = std::max(widest_step, static_cast<int>(plan.items.size()));
@@ -100,11 +136,11 @@ class Rig {
   size_t depth_;
   Tokens cache_;
   Tokens last_tokens_;
-  std::deque<std::pair<StepPlan, Tokens>> in_flight_;
+  std::deque<std::pair<StepPlan, Drawn>> in_flight_;
 };
 
 std::pair<Tokens, Finish> outcome_of(Request& request) {
-  Tokens tokens(1000);
+  Tokens tokens(256);
   const Request::News news = request.read(tokens, 0);
   tokens.resize(news.count);
   return {tokens, news.finish};
@@ -118,38 +154,129 @@ Tokens counting(int count, int from = 0) {
 
 constexpr Limits kRoomy{.sequences = 4, .batch_tokens = 48, .logit_rows = 8, .positions = 256, .pages = 64};
 
-TEST(Scheduler, RandomTrafficGivesTheAnswersOfEachRequestAlone) {
-  for (int round = 0; round < 150; ++round) {
-    const int sequences = random_int(1, 6);
-    Rig rig({.sequences = sequences,
-             .batch_tokens = random_int(sequences, 90),
-             .logit_rows = sequences,
-             .positions = 192,
-             .pages = random_int(6, 14)},
-            random_int(1, 2));
-    std::vector<std::shared_ptr<Request>> requests;
+// Reads a request, and gives a constrained one its masks when it gets round to it.
+struct Client {
+  std::shared_ptr<Request> request;
+  Tokens tokens;
+  Finish finish = Finish::kNone;
+  size_t masks_given = 0;
+
+  void attend() {
+    const auto [news, ending] = outcome_of(*request);
+    tokens.insert(tokens.end(), news.begin(), news.end());
+    finish = ending;
+    const size_t ahead = random_int(1, 2);
+    while (request->job().mask_bits > 0 && masks_given < tokens.size() + ahead) request->allow(mask_of(masks_given++));
+  }
+
+  void check() const {
+    Answer expected = run_alone(request->job());
+    if (finish == Finish::kCancelled) {
+      EXPECT_TRUE(request->cancelled());
+      expected.tokens.resize(std::min(expected.tokens.size(), tokens.size()));
+    } else {
+      EXPECT_EQ(finish, request->job().stop_tokens == Tokens{expected.tokens.back()} ? Finish::kStop : Finish::kLength);
+    }
+    ASSERT_EQ(tokens, expected.tokens);
+    std::vector<TokenLogprobs> logprobs(tokens.size());
+    if (request->job().alternatives < 0) return;
+    request->logprobs(0, logprobs);
+    for (size_t i = 0; i < tokens.size(); ++i) ASSERT_EQ(logprobs[i].logprob, expected.logprobs[i]) << i;
+  }
+};
+
+Job random_job() {
+  Tokens prompt = counting(random_int(2, 120), random_int(0, 1));
+  prompt[random_int(0, static_cast<int>(prompt.size()) - 1)] += random_int(0, 1);
+  if (random_int(0, 5) == 0)
+    return {.prompt = {prompt.begin(), prompt.end() - 1},
+            .alternatives = 0,
+            .reuse_prefix = false,
+            .scored = {prompt.begin() + 1, prompt.end()}};
+  return {.prompt = {prompt.begin() + random_int(0, 1), prompt.end()},
+          .max_tokens = random_int(1, 70),
+          .stop_tokens = {random_int(0, 99)},
+          .alternatives = random_int(-1, 0),
+          .mask_bits = random_int(0, 3) == 0 ? kVocabulary : 0};
+}
+
+Limits random_limits() {
+  const int sequences = random_int(1, 6);
+  return {.sequences = sequences,
+          .batch_tokens = random_int(sequences, 90),
+          .logit_rows = random_int(sequences, 12),
+          .positions = 192,
+          .pages = random_int(6, 14)};
+}
+
+TEST(Scheduler, RandomTrafficGivesTheAnswersOfEachRequestAloneAndLeaksNoPage) {
+  int64_t preemptions = 0;
+  for (int round = 0; round < 150 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    Rig rig(random_limits(), random_int(1, 2));
+    std::vector<Client> clients;
+    const auto turn = [&] {
+      rig.turn();
+      for (Client& client : clients) {
+        if (client.finish == Finish::kNone && random_int(0, 2) > 0) client.attend();
+      }
+    };
     for (int i = 0; i < 14; ++i) {
-      Job job{.prompt = counting(random_int(1, 120), random_int(0, 1)),
-              .max_tokens = random_int(1, 70),
-              .stop_tokens = {random_int(0, 99)}};
-      job.prompt[random_int(0, static_cast<int>(job.prompt.size()) - 1)] += random_int(0, 1);
-      requests.push_back(rig.add(job));
-      for (int turns = random_int(0, 12); turns > 0; --turns) rig.turn();
-      if (random_int(0, 4) == 0) requests[random_int(0, i)]->cancel();
+      clients.push_back({rig.add(random_job())});
+      for (int turns = random_int(0, 12); turns > 0; --turns) turn();
+      if (random_int(0, 4) == 0) clients[random_int(0, i)].request->cancel();
+    }
+    for (int turns = 0; std::ranges::count(clients, Finish::kNone, &Client::finish) > 0; ++turns) {
+      ASSERT_LT(turns, 20000) << "no progress";
+      turn();
     }
     rig.finish();
-    for (const std::shared_ptr<Request>& request : requests) {
-      const auto [tokens, finish] = outcome_of(*request);
-      Tokens expected = answer_alone(request->job());
-      if (finish == Finish::kCancelled) {
-        EXPECT_TRUE(request->cancelled());
-        expected.resize(std::min(expected.size(), tokens.size()));
-      } else {
-        EXPECT_EQ(finish, expected.back() == request->job().stop_tokens[0] ? Finish::kStop : Finish::kLength);
-      }
-      ASSERT_EQ(tokens, expected) << "round " << round;
-    }
+    for (const Client& client : clients) client.check();
+    preemptions += rig.scheduler.occupancy().preemptions;
   }
+  EXPECT_GT(preemptions, 100);
+}
+
+// Short requests keep coming faster than they can be served. Each request is still owed an end within the time that
+// those ahead of it would take one after the other, a token a step.
+TEST(Scheduler, EndlessArrivalsStarveNoRequest) {
+  for (int round = 0; round < 30 && !HasFailure(); ++round) {
+    Rig rig(random_limits(), random_int(1, 2));
+    std::vector<Client> clients;
+    size_t turns = 0;
+    for (int i = 0; i < 4; ++i) {
+      rig.add({.prompt = {i}, .max_tokens = 3});
+      const Job job = i == 3 ? Job{.prompt = counting(150, 7), .max_tokens = 42} : random_job();  // the whole cache
+      clients.push_back({rig.add(job)});
+      turns += 2 * (job.prompt.size() + job.max_tokens + 4);
+    }
+    for (; turns > 0 && std::ranges::count(clients, Finish::kNone, &Client::finish) > 0; --turns) {
+      rig.add({.prompt = {1}, .max_tokens = 9});
+      rig.turn();
+      for (Client& client : clients) client.attend();
+    }
+    for (const Client& client : clients) client.check();
+  }
+}
+
+TEST(Scheduler, ARequestWithoutItsMaskHoldsUpNoOther) {
+  Rig rig(kRoomy);
+  const auto held = rig.add({.prompt = counting(40), .max_tokens = 1, .mask_bits = kVocabulary});
+  const auto free = rig.add({.prompt = counting(40), .max_tokens = 9});
+  while (rig.turn()) continue;
+  EXPECT_EQ(outcome_of(*free).first, answer_alone(free->job()));
+  EXPECT_EQ(outcome_of(*held), std::pair(Tokens(), Finish::kNone));
+  held->allow(mask_of(0));
+  rig.finish();
+  EXPECT_EQ(outcome_of(*held).first, answer_alone(held->job()));
+}
+
+TEST(Scheduler, SeveralAnswersToOnePromptComputeItOnce) {
+  Rig rig(kRoomy);
+  for (int i = 0; i < 4; ++i) rig.add({.prompt = counting(100), .max_tokens = 5});
+  rig.finish();
+  EXPECT_EQ(rig.computed, 100 + 3 * 4 + 4 * 4);
+  EXPECT_EQ(rig.widest_step, 4);
 }
 
 TEST(Scheduler, ASecondTurnReusesTheWholePagesOfTheFirst) {

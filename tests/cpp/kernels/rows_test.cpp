@@ -122,6 +122,17 @@ TEST_P(CpuRows, ReportsValuesThatAreNotFinite) {
   EXPECT_EQ(argmax(isa(), hopeless, 3).index, 2);
 }
 
+TEST_P(CpuRows, SumsExponentials) {
+  for (const int64_t count : {1, 17, 1024, 3001}) {
+    std::vector<float> x = random(count);
+    x[count / 2] = 2;
+    if (count > 1) x[0] = -3e38F;
+    double expected = 0;
+    for (const float value : x) expected += std::exp(value - 2.0);
+    EXPECT_NEAR(exp_sum(isa(), x.data(), count, 2), expected, 2e-6 * expected) << count;
+  }
+}
+
 // A probe that skipped lines would flatter the memory.
 TEST_P(CpuRows, TheBandwidthProbeReadsEveryWord) {
   for (const int64_t lines : {1, 2, 7, 101}) {

@@ -14,20 +14,41 @@ SamplingRow settings(float temperature, int top_k = 0, float top_p = 1, float mi
   return {.temperature = temperature, .top_k = top_k, .top_p = top_p, .min_p = min_p, .repetition_penalty = 1};
 }
 
+// From one token, which leaves whole slices empty and top-k short, to most.
+std::vector<uint32_t> random_mask(int vocabulary) {
+  std::vector<uint32_t> mask(ops::mask_words(vocabulary));
+  for (int count = std::array{1, 4, 2 * vocabulary}[random_int(0, 2)]; count > 0; --count) {
+    const int token = random_int(0, vocabulary - 1);
+    mask[token / 32] |= 1U << token % 32;
+  }
+  return mask;
+}
+
+std::vector<LogitBias> random_biases(int vocabulary) {
+  std::vector<LogitBias> biases;
+  const int stride = random_int(3, vocabulary);
+  for (int token = random_int(0, 2); token < vocabulary; token += random_int(3, stride))
+    biases.push_back({token, static_cast<float>(random_int(-12, 12))});
+  return biases;
+}
+
 class SampleOp : public OnEachDevice {
  protected:
-  // Row i uses slot i. Checks that the state follows the tokens.
-  Tokens sample(const Floats& logits, std::vector<SamplingRow> rows, Tokens history = {}) {
+  // Row i uses slot i, and the extras of items[i]. Checks that the state follows the tokens.
+  Tokens sample(const Floats& logits, std::vector<SamplingRow> rows, Tokens history = {},
+                std::vector<ops::BatchItem> items = {}) {
     const int64_t count = std::ssize(rows);
     const int64_t vocabulary = std::ssize(logits) / count;
     history.resize(logits.size());
-    std::vector<ops::BatchItem> items;
+    items.resize(count);
     for (int slot = 0; slot < count; ++slot) {
       rows[slot].slot = slot;
-      items.push_back({.tokens = {0}, .pages = {0}, .logit_rows = 1, .sampling = rows[slot]});
+      items[slot].tokens = items[slot].pages = {0};
+      items[slot].logit_rows = 1;
+      items[slot].sampling = rows[slot];
     }
     ops::BatchBuffer buffer(device());
-    buffer.allocate(ops::BatchBuffer::bytes_for(count, count, count, count));
+    buffer.allocate(ops::BatchBuffer::bytes_for(count, count, count, count, vocabulary));
     const ops::Batch batch = buffer.upload(items);
     const ops::SamplerState state{to_device(device(), history).reshape({count, vocabulary}),
                                   poisoned(device(), DType::kInt32, {count})};
@@ -45,7 +66,10 @@ class SampleOp : public OnEachDevice {
     return tokens;
   }
 
-  void check_against_reference(int64_t vocabulary, const std::vector<SamplingRow>& kinds, int repeats) {
+  void check_against_reference(int64_t vocabulary, const std::vector<SamplingRow>& kinds, int repeats,
+                               bool steered = false) {
+    std::vector<ops::BatchItem> items(kinds.size() * repeats);
+    std::vector<std::vector<LogitBias>> biases(items.size());
     std::vector<SamplingRow> rows;
     Floats logits;
     Tokens history;
@@ -60,11 +84,13 @@ class SampleOp : public OnEachDevice {
                                        static_cast<float>(random_int(-9, 9)));
       std::vector<uint32_t> used(vocabulary);
       for (uint32_t& uses : used) uses = random_int(0, 1) * (random_int(0, 1) * kInPrompt + random_int(0, 2));
-      expected.push_back(reference::sample(own, row, used));
+      if (steered && random_int(0, 2) > 0) items[i].mask = random_mask(static_cast<int>(vocabulary));
+      if (steered && random_int(0, 2) > 0) items[i].biases = biases[i] = random_biases(static_cast<int>(vocabulary));
+      expected.push_back(reference::sample(own, row, used, items[i].biases, items[i].mask));
       logits.insert(logits.end(), own.begin(), own.end());
       history.insert(history.end(), used.begin(), used.end());
     }
-    EXPECT_EQ(sample(logits, rows, history), expected) << vocabulary;
+    EXPECT_EQ(sample(logits, rows, history, items), expected) << vocabulary;
   }
 };
 INSTANTIATE_TEST_SUITE_P(On, SampleOp, testing::ValuesIn(device_cases()),
@@ -88,6 +114,8 @@ TEST_P(SampleOp, MixedRowsDrawTheTokensOfTheReference) {
                                           greedy_penalised};
   check_against_reference(50, kinds, 10);
   check_against_reference(2500, kinds, 6);
+  check_against_reference(50, kinds, 6, true);
+  check_against_reference(2500, kinds, 6, true);
 }
 
 TEST_P(SampleOp, EachFilterAlone) {
@@ -113,6 +141,15 @@ TEST_P(SampleOp, ExtremeLegalSettings) {
   EXPECT_EQ(sample(logits, rows, history), Tokens(rows.size(), 7));
 }
 
+TEST_P(SampleOp, NoSettingDrawsAMaskedToken) {
+  const std::vector<SamplingRow> rows = {settings(0), settings(3e38F), settings(3e38F, 9, 0.999F), settings(1e-6F)};
+  Floats logits(rows.size() * 50, 3e38F);
+  for (size_t row = 0; row < rows.size(); ++row) logits[row * 50 + 33] = -3e38F;
+  const LogitBias tempting[] = {{7, 100}, {33, -100}};
+  EXPECT_EQ(sample(logits, rows, {}, std::vector<ops::BatchItem>(rows.size(), {.mask = {0, 2}, .biases = tempting})),
+            Tokens(rows.size(), 33));
+}
+
 TEST_P(SampleOp, OnlyTheRowsThatAreNotFiniteFail) {
   const std::vector<SamplingRow> rows = {settings(0), settings(1, 5, 0.5F), settings(1), settings(1, 1)};
   Floats logits = random_floats(10000);
@@ -121,6 +158,10 @@ TEST_P(SampleOp, OnlyTheRowsThatAreNotFiniteFail) {
   logits[6000] = -INFINITY;
   logits[7500 + 1234] = 99;
   EXPECT_EQ(sample(logits, rows), (Tokens{kNonFiniteToken, kNonFiniteToken, kNonFiniteToken, 1234}));
+  ops::BatchItem masked{.mask = std::vector<uint32_t>(ops::mask_words(2500))};
+  masked.mask[0] = 4;
+  EXPECT_EQ(sample(logits, rows, {}, std::vector(4, masked)),
+            (Tokens{kNonFiniteToken, kNonFiniteToken, kNonFiniteToken, 2}));
 }
 
 TEST(Reference, SamplingFollowsTheDistribution) {

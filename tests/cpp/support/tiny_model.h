@@ -9,6 +9,7 @@ class TinyModel {
  public:
   static constexpr int kVocabulary = 101;
   static constexpr int kContext = 160;
+  static constexpr int kPageBytes = 2 * 2 * 16 * 32 * 4;  // in float32
 
   TinyModel() {
     write_file_atomically(config(), R"({"model_type": "qwen3", "vocab_size": 101, "hidden_size": 36, "head_dim": 16,

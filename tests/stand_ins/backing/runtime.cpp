@@ -338,9 +338,14 @@ int Runtime::set_function_attribute(void* function, int number, int value) {
   });
 }
 
+static void insist_card_is_alive() {
+  insist(!std::filesystem::exists(setting("DIES_WITH")), kLaunchFailed, "the card has fallen off the bus");
+}
+
 int Runtime::launch(void* function, std::array<unsigned, 3> grid, std::array<unsigned, 3> block, unsigned shared_bytes,
                     void* stream, void** parameters, void** extra) {
   return state_->guarded([&] {
+    insist_card_is_alive();
     const auto& loaded = state_->get<LoadedFunction>("function", function);
     state_->find("module", loaded.module);
     insist(parameters != nullptr && extra == nullptr, kInvalidValue, "arguments must come as an array");
@@ -372,6 +377,7 @@ int Runtime::instantiate(void** instance, void* graph) {
 
 int Runtime::launch_graph(void* instance, void* stream) {
   return state_->guarded([&] {
+    insist_card_is_alive();
     insist(!state_->hardware.graphs_hang, kLaunchFailed, "a graph, which can hang this card until it is reset");
     state_->queue(stream);
     state_->get<Driver::Graph>("instance", instance)();

@@ -34,6 +34,7 @@ constexpr Primitives kPrimitives{
     .scale = scale,
     .rotate = rotate,
     .argmax = argmax,
+    .exp_sum = exp_sum,
     .read = read,
 };
 

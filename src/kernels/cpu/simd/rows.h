@@ -89,6 +89,22 @@ inline int64_t argmax(const float* x, int64_t count, bool* finite) {
   return 0;
 }
 
+// Block by block, so that a long tail of small terms is not rounded away.
+inline float exp_sum(const float* x, int64_t count, float peak) {
+  constexpr int64_t kBlock = 1024;
+  double total = 0;
+  for (int64_t block = 0; block < count; block += kBlock) {
+    Floats sums{};
+    for_each_vector(least(kBlock, count - block), [&](int64_t i, int64_t lanes) {
+      Floats value = load(x + block + i, lanes);
+      for (int64_t lane = lanes; lane < kLanes; ++lane) value[lane] = -kInfinity;
+      sums += exp2((value - peak) * kLog2E);
+    });
+    total += sum_of(sums);
+  }
+  return static_cast<float>(total);
+}
+
 // Prefetched streams side by side, as in a product.
 inline uint32_t read(const std::byte* data, int64_t bytes, int streams) {
   const int64_t length = bytes / kLineBytes / streams * kLineBytes;
