@@ -5,6 +5,7 @@
 # make test-sim   the op and model tests on every profile of the simulator
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
 # make test-aarch64  the C++ tests, cross-compiled and run under qemu-user
+# make soak       2,000 mixed requests to a server, 200 at a time, watching its memory
 # make wheel      the manylinux_2_28 wheel, in dist/
 # make bundle     that wheel and its dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
 # make test-bundle  installs the bundle offline on glibc 2.28, and runs a model
@@ -21,7 +22,7 @@ JOBS = $(shell test "$$(nproc)" -lt 4 && nproc || echo 4)
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
 PYTEST = scripts/with_compilers.sh .venv/bin/python -m pytest
 
-.PHONY: run build setup build-tests test test-full test-sim test-gpu clean
+.PHONY: run build setup build-tests test test-full test-sim test-gpu soak clean
 
 run: build
 	@model=$${MODEL:-$$(.venv/bin/python scripts/setup_model.py "$$HUB")} && \
@@ -41,11 +42,11 @@ build-tests: setup
 	cmake --build build
 
 test test-full test-sim test-gpu: export ANYWARP_CACHE_DIR = $(CURDIR)/build/kernel-cache
-test test-full test-sim test-gpu: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
+test test-full test-sim test-gpu soak: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
 test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
 test-gpu: JOBS = 1
-test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,parity trained quantized doctor)
+test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,parity trained quantized doctor batching)
 
 test test-full test-gpu: build-tests
 	scripts/with_compilers.sh scripts/ctest_shards.sh build $(JOBS)
@@ -55,6 +56,9 @@ test-sim: export ANYWARP_TEST_ALL_PROFILES = 1
 test-sim: build-tests
 	GTEST_FILTER='Simulator.*:*/sim_*' scripts/ctest_shards.sh build $(JOBS)
 	$(PYTEST) --numprocesses $(JOBS) --dist worksteal tests/python/test_parity.py -k 'sim:'
+
+soak: setup build
+	ANYWARP_TEST_SOAK=1 $(PYTEST) --capture=no tests/python/server/test_soak.py
 
 .PHONY: test-aarch64 wheel bundle test-bundle
 test-aarch64:

@@ -27,6 +27,7 @@ missing_packages() {
   [ -x .venv/bin/pip ] || "$python" -c 'import ensurepip' 2>/dev/null || echo python3-venv
   has_header nlohmann/json_fwd.hpp || echo nlohmann-json3-dev
   [ "$purpose" != lint ] || has_program clang-format || echo clang-format
+  [ "$purpose" != dev ] || has_program chromium || ! grep -qs '^ID=debian' /etc/os-release || echo chromium
   if [ "$purpose" = fuzz ]; then
     has_program clang++ || echo clang
     has_fuzzer_runtime || echo libclang-rt-dev

@@ -1,5 +1,6 @@
 """Language models on the CPU and on any CUDA-like GPU."""
 
+from ._request import Logprobs
 from .errors import (
     BadModelError,
     CancelledError,
@@ -27,6 +28,7 @@ __all__ = [
     "HubError",
     "InternalError",
     "InvalidArgumentError",
+    "Logprobs",
     "NumericError",
     "OutOfMemoryError",
     "Piece",

@@ -10,11 +10,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_float, c_int, c_int32, c_size_t, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
 from .errors import BY_STATUS, InternalError, InvalidArgumentError
+from .settings import MAX_TOP_LOGPROBS
 
 LogCallback = CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 ProgressCallback = CFUNCTYPE(c_int, c_uint64, c_uint64, c_void_p)
@@ -38,6 +39,20 @@ class ModelOptions(_Sized):
         ("progress", ProgressCallback),
         ("progress_data", c_void_p),
         ("quantize", c_char_p),
+        ("kv_cache_memory_bytes", c_int64),
+        ("max_num_batched_tokens", c_int32),
+    )
+
+
+class LogitBias(ctypes.Structure):
+    _fields_ = (("token", c_int32), ("bias", c_float))
+
+
+class Logprobs(ctypes.Structure):
+    _fields_ = (
+        ("logprob", c_float),
+        ("top_tokens", c_int32 * MAX_TOP_LOGPROBS),
+        ("top_logprobs", c_float * MAX_TOP_LOGPROBS),
     )
 
 
@@ -57,6 +72,11 @@ class Sampling(_Sized):
         ("seed", c_uint64),
         ("stop_token_ids", POINTER(c_int32)),
         ("stop_token_count", c_size_t),
+        ("logit_bias", POINTER(LogitBias)),
+        ("logit_bias_count", c_size_t),
+        ("logprobs", c_int32),
+        ("top_logprobs", c_int32),
+        ("constrained", c_int32),
     )
 
 
@@ -74,7 +94,7 @@ class BenchOptions(_Sized):
     )
 
 
-_STATUS = c_int  # a function that returns one raises instead
+_STATUS = object()  # a function that returns one raises instead
 _OUT = POINTER(c_void_p)
 _TOKENS = POINTER(c_int32)
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
@@ -91,14 +111,23 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aw_model_open": (_STATUS, c_char_p, POINTER(ModelOptions), _OUT),
     "aw_model_close": (None, c_void_p),
     "aw_model_info_json": (_STATUS, c_void_p, _OUT),
+    "aw_model_stats_json": (_STATUS, c_void_p, _OUT),
     "aw_model_logits": (_STATUS, c_void_p, _TOKENS, c_size_t, c_size_t, c_void_p),
     "aw_model_default_sampling": (_STATUS, c_void_p, POINTER(Sampling)),
     "aw_model_bench_json": (_STATUS, c_void_p, POINTER(BenchOptions), _OUT),
     "aw_request_submit": (_STATUS, c_void_p, _TOKENS, c_size_t, POINTER(Sampling), _OUT),
+    "aw_request_score": (_STATUS, c_void_p, _TOKENS, c_size_t, c_int32, _OUT),
     "aw_request_read": (_STATUS, c_void_p, c_int32, _TOKENS, c_size_t, POINTER(c_size_t), POINTER(c_int)),
+    "aw_request_logprobs": (_STATUS, c_void_p, c_size_t, c_size_t, POINTER(Logprobs)),
+    "aw_request_allow": (_STATUS, c_void_p, c_char_p, c_size_t),
+    "aw_request_watch": (_STATUS, c_void_p, c_void_p, c_uint64),
     "aw_request_cached_tokens": (c_size_t, c_void_p),
     "aw_request_cancel": (None, c_void_p),
     "aw_request_free": (None, c_void_p),
+    "aw_watcher_create": (_STATUS, _OUT),
+    "aw_watcher_fd": (c_int32, c_void_p),
+    "aw_watcher_take": (c_size_t, c_void_p, POINTER(c_uint64), c_size_t),
+    "aw_watcher_free": (None, c_void_p),
 }
 
 
@@ -137,7 +166,7 @@ def library() -> ctypes.CDLL:
         loaded = ctypes.CDLL(str(library_path()))
         for name, (result, *arguments) in _PROTOTYPES.items():
             function = getattr(loaded, name)
-            function.restype, function.argtypes = result, arguments
+            function.restype, function.argtypes = c_int if result is _STATUS else result, arguments
             if result is _STATUS:
                 function.errcheck = _check
     except (OSError, AttributeError) as error:

@@ -8,12 +8,13 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
-from ctypes import c_int, c_int32, c_size_t, c_void_p
+from ctypes import c_int32, c_void_p
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from . import _capi, settings
 from ._capi import library
+from ._request import POLL_MS, Request
 from .errors import CancelledError, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Progress = Callable[[int, int], object]  # done, total
-FinishReason = Literal["stop", "length", "cancelled"]
-
-_FINISH_REASONS: tuple[FinishReason | None, ...] = (None, "stop", "length", "cancelled")
-_POLL_MS = 100  # Python sees Ctrl-C only between calls into C
 
 
 def _array(tokens: Sequence[int]) -> "ctypes.Array[c_int32]":
@@ -52,7 +49,7 @@ def _interruptibly(work: Callable[[Any], T], progress: Progress | None) -> T:
         try:
             outcome = worker.submit(work, _capi.ProgressCallback(note))
             while True:
-                finished = futures.wait([outcome], _POLL_MS / 1000).done
+                finished = futures.wait([outcome], POLL_MS / 1000).done
                 if progress and latest:
                     progress(*latest)
                 if finished:
@@ -97,31 +94,6 @@ class _ModelHandle:
                 library().aw_model_close(pointer)
 
 
-class Request:
-    """A prompt in flight. Dropping the last reference cancels it."""
-
-    def __init__(self, model: "Model", pointer: c_void_p) -> None:
-        self._model = model  # keeps it open
-        self._pointer = pointer
-        self._tokens = (c_int32 * 256)()
-        # Not at exit, when a daemon thread may still be reading.
-        weakref.finalize(self, _capi.finalize, library().aw_request_free, pointer).atexit = False
-
-    def read(self) -> tuple[list[int], FinishReason | None]:
-        """Waits for new tokens, or for the end."""
-        count, finish = c_size_t(), c_int()
-        while not count and not finish:
-            library().aw_request_read(self._pointer, _POLL_MS, self._tokens, len(self._tokens), count, finish)
-        return self._tokens[: count.value], _FINISH_REASONS[finish.value]
-
-    def cancel(self) -> None:
-        library().aw_request_cancel(self._pointer)
-
-    @property
-    def cached_tokens(self) -> int:
-        return int(library().aw_request_cached_tokens(self._pointer))
-
-
 class Inspected(NamedTuple):
     home: Path  # the model's folder or its first GGUF file, which may lie below the path that was given
     vocab_size: int
@@ -147,11 +119,20 @@ def model_options(
     max_num_seqs: int | None = None,
     gpu_memory_utilization: float | None = None,
     quantize: str | None = None,
+    kv_cache_memory_bytes: int | None = None,
+    max_num_batched_tokens: int | None = None,
 ) -> _capi.ModelOptions:
     options = _capi.ModelOptions(device=_name("device", device), dtype=_name("dtype", dtype))
-    for name, count in (("threads", threads), ("max_model_len", max_model_len), ("max_num_seqs", max_num_seqs)):
+    for name, count in (
+        ("threads", threads),
+        ("max_model_len", max_model_len),
+        ("max_num_seqs", max_num_seqs),
+        ("max_num_batched_tokens", max_num_batched_tokens),
+    ):
         if count is not None:
             setattr(options, name, settings.integer(name, count, 1))
+    if kv_cache_memory_bytes is not None:
+        options.kv_cache_memory_bytes = settings.integer("kv_cache_memory_bytes", kv_cache_memory_bytes, 1, 2**62)
     if gpu_memory_utilization is not None:
         options.gpu_memory_utilization = settings.positive("gpu_memory_utilization", gpu_memory_utilization, 1)
     if quantize is not None:
@@ -217,6 +198,17 @@ class Model:
             library().aw_request_submit(model, _array(prompt), len(prompt), self._sampling(sampling), request)
         return Request(self, request)
 
+    def score(self, tokens: Sequence[int], top_logprobs: int) -> Request:
+        """Its tokens are these from the second on, with their logprobs."""
+        request = c_void_p()
+        with self._handle.use() as model:
+            library().aw_request_score(model, _array(tokens), len(tokens), top_logprobs, request)
+        return Request(self, request)
+
+    def stats(self) -> dict[str, Any]:
+        with self._handle.use() as model:
+            return _capi.call_for_json(library().aw_model_stats_json, model)
+
     def logits(self, tokens: Sequence[int], prompt_count: int) -> "NDArray[np.float32]":
         import numpy as np
 
@@ -242,6 +234,11 @@ class Model:
         for name, value in given.items():
             if name == "stop_token_ids":
                 sampling.stop_token_ids, sampling.stop_token_count = _array(value), len(value)
+            elif name == "logit_bias":
+                sampling.logit_bias = (_capi.LogitBias * len(value))(*value.items())
+                sampling.logit_bias_count = len(value)
+            elif name == "logprobs":
+                sampling.logprobs, sampling.top_logprobs = True, value
             else:
                 setattr(sampling, name, value)
         sampling.has_seed = "seed" in given

@@ -46,11 +46,23 @@ class LLM:
         max_num_seqs: int | None = None,
         gpu_memory_utilization: float | None = None,
         quantize: str | None = None,
+        kv_cache_memory_bytes: int | None = None,
+        max_num_batched_tokens: int | None = None,
         hub: str = "huggingface",
         tokenizer: Tokenizer | None = None,
         progress: Progress | None = None,
     ) -> None:
-        options = model_options(device, dtype, threads, max_model_len, max_num_seqs, gpu_memory_utilization, quantize)
+        options = model_options(
+            device,
+            dtype,
+            threads,
+            max_model_len,
+            max_num_seqs,
+            gpu_memory_utilization,
+            quantize,
+            kv_cache_memory_bytes,
+            max_num_batched_tokens,
+        )
         path = resolve(model, hub)
         self._home = check_model(path).home
         self._tokenizer = tokenizer or Tokenizer.find(self._home)  # first, so that its faults show before the load
@@ -64,6 +76,10 @@ class LLM:
     @property
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer or Tokenizer(self._home)  # which explains what is missing
+
+    def stats(self) -> dict[str, Any]:
+        """What it is doing now: the keys of aw_model_stats_json."""
+        return self._model.stats()
 
     def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         """The ids that `generate(text)` would run."""
@@ -138,10 +154,5 @@ class LLM:
     def _submit(self, prompt: Any, sampling: Sampling, *, continues_text: bool) -> Stream:
         ids = settings.token_ids("the prompt", prompt, self._model.vocab_size)
         checked = settings.check_sampling(sampling)
-        stop = checked.pop("stop", [])
-        tokenizer = self.tokenizer if stop else self._tokenizer
-        end = tokenizer.eos_token_id if tokenizer and not checked.get("ignore_eos") else None
-        if end is not None and end < self._model.vocab_size:
-            checked["stop_token_ids"] = [*checked.get("stop_token_ids", []), end]
-        detokenizer = Detokenizer(tokenizer, continues_text) if tokenizer else None
-        return Stream(self._model.submit(ids, checked), ids, detokenizer, stop)
+        tokenizer = self.tokenizer if checked.get("stop") else self._tokenizer
+        return Stream.start(self._model, ids, checked, Detokenizer(tokenizer, continues_text) if tokenizer else None)

@@ -8,6 +8,7 @@ from typing import Any, TypedDict, cast
 from .errors import InvalidArgumentError
 
 INT32_MAX = 2**31 - 1
+MAX_TOP_LOGPROBS = 20
 _FLOAT32_MAX = 3.4e38
 _FLOAT32_TINY = 1.2e-38
 
@@ -27,6 +28,8 @@ class Sampling(TypedDict, total=False):
     ignore_eos: bool | None
     stop: str | Sequence[str] | None
     stop_token_ids: Sequence[int] | None
+    logit_bias: Mapping[int, float] | None
+    logprobs: int | None  # how many alternatives to report beside each token's own
 
 
 def _refuse(name: str, wanted: str, value: object) -> InvalidArgumentError:
@@ -71,6 +74,13 @@ def _strings(name: str, value: Any) -> list[str]:
     return list(strings)
 
 
+def _biases(name: str, value: Any) -> dict[int, float]:
+    if not isinstance(value, Mapping):
+        raise _refuse(name, "a dict from token ids to numbers", value)
+    biases = (real(f"A bias in {name}", bias, -100, 100) for bias in value.values())
+    return dict(zip(token_ids(name, value.keys()), biases, strict=True))
+
+
 _CHECKS: dict[str, tuple[Any, ...]] = {
     "max_tokens": (integer, 1),
     "temperature": (real, 0),
@@ -84,6 +94,8 @@ _CHECKS: dict[str, tuple[Any, ...]] = {
     "ignore_eos": (_flag,),
     "stop": (_strings,),
     "stop_token_ids": (token_ids,),
+    "logit_bias": (_biases,),
+    "logprobs": (integer, 0, MAX_TOP_LOGPROBS),
 }
 
 

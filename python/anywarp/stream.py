@@ -1,9 +1,11 @@
 """An answer as it arrives."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ._engine import FinishReason, Request
+from ._engine import Model
+from ._request import FinishReason, Logprobs, Request
 from .text.incremental import Detokenizer, StopStrings
 
 
@@ -12,6 +14,7 @@ class Piece:
     text: str  # whole characters only; empty while text is held back
     token_ids: list[int]
     finish_reason: FinishReason | None  # set on the last piece
+    logprobs: list[Logprobs] | None = None  # for each token, if asked for
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,22 @@ class Reply:
     prompt_token_ids: list[int]
     finish_reason: FinishReason | None  # None while a stream still runs
     cached_tokens: int  # how many of the prompt's tokens did not have to be computed again
+    logprobs: list[Logprobs] | None = None  # for each of token_ids, if asked for
 
 
 class Stream:
     """An iterator of pieces, and a context manager. Closing it, dropping it or Ctrl-C cancels the request."""
 
-    def __init__(self, request: Request, prompt: list[int], detokenizer: Detokenizer | None, stop: Sequence[str]):
-        self._request = request
+    def __init__(
+        self,
+        request: Request,
+        prompt: list[int],
+        detokenizer: Detokenizer | None,
+        stop: Sequence[str],
+        with_logprobs: bool = False,
+    ) -> None:
+        self.request = request
+        self._with_logprobs = with_logprobs
         self._prompt = prompt
         self._detokenizer = detokenizer
         self._stop = StopStrings(stop)
@@ -35,11 +47,24 @@ class Stream:
         self._token_ids: list[int] = []
         self._finish_reason: FinishReason | None = None
 
+    @classmethod
+    def start(
+        cls, model: Model, prompt: list[int], sampling: Mapping[str, Any], detokenizer: Detokenizer | None
+    ) -> "Stream":
+        """`prompt` and `sampling` have passed the checks of settings.py."""
+        settings = dict(sampling)
+        stop = settings.pop("stop", [])
+        end = detokenizer.tokenizer.eos_token_id if detokenizer and not settings.get("ignore_eos") else None
+        if end is not None and end < model.vocab_size:
+            settings["stop_token_ids"] = [*settings.get("stop_token_ids", []), end]
+        return cls(model.submit(prompt, settings), prompt, detokenizer, stop, "logprobs" in settings)
+
     @property
     def reply(self) -> Reply:
         """All that has been read so far."""
-        text, cached = "".join(self._text), self._request.cached_tokens
-        return Reply(text, list(self._token_ids), self._prompt, self._finish_reason, cached)
+        text, cached = "".join(self._text), self.request.cached_tokens
+        logprobs = self.request.logprobs(0, len(self._token_ids)) if self._with_logprobs else None
+        return Reply(text, list(self._token_ids), self._prompt, self._finish_reason, cached, logprobs)
 
     def wait(self) -> Reply:
         """Reads to the end."""
@@ -47,10 +72,16 @@ class Stream:
             pass
         return self.reply
 
+    def poll(self) -> Piece | None:
+        """The next token's piece if it has come, without its logprobs. It never waits."""
+        if self._finish_reason or not any(news := self.request.poll()):
+            return None
+        return self._note(self._decode(*news))
+
     def close(self) -> None:
         """May be called from any thread."""
         self._finish_reason = self._finish_reason or "cancelled"
-        self._request.cancel()
+        self.request.cancel()
 
     def __iter__(self) -> "Stream":
         return self
@@ -59,22 +90,27 @@ class Stream:
         if self._finish_reason:
             raise StopIteration
         try:
-            piece = self._decode(*self._request.read())
+            piece = self._decode(*self.request.read())
         except BaseException:
             self.close()
             raise
-        self._text.append(piece.text)
-        self._token_ids += piece.token_ids
-        if piece.finish_reason:
-            self._finish_reason = piece.finish_reason
-            self.close()
-        return piece
+        if self._with_logprobs:
+            piece = replace(piece, logprobs=self.request.logprobs(len(self._token_ids), len(piece.token_ids)))
+        return self._note(piece)
 
     def __enter__(self) -> "Stream":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _note(self, piece: Piece) -> Piece:
+        self._text.append(piece.text)
+        self._token_ids += piece.token_ids
+        if piece.finish_reason:
+            self._finish_reason = piece.finish_reason
+            self.close()
+        return piece
 
     def _decode(self, tokens: list[int], finish_reason: FinishReason | None) -> Piece:
         if not self._detokenizer:

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support import trained
+from support.echo_model import write_echo_model
 from support.random_models import RANDOM_MODELS
 from support.texts import TOY_VOCAB, write_tokenizer
 
@@ -27,6 +28,12 @@ def toy_model(tmp_path_factory):
 def toy_copy(toy_model, tmp_path):
     """One that a test may change, under an awkward name."""
     return shutil.copytree(toy_model, tmp_path / "模型 [red] é")
+
+
+@pytest.fixture(scope="session")
+def echo_model(tmp_path_factory):
+    """Answers a chat with its last message."""
+    return write_echo_model(tmp_path_factory.mktemp("echo"))
 
 
 @pytest.fixture(scope="session")

@@ -84,6 +84,17 @@ def test_penalties(llm, repetition, presence, frequency):
     assert answer != llm.generate("in the", **GREEDY | {"max_tokens": 60}).token_ids
 
 
+def test_logprobs_are_the_models_own_and_a_bias_moves_the_choice(llm):
+    prompt = [1, 50, 60]
+    with llm.stream(prompt, max_tokens=4, temperature=0, logprobs=2, logit_bias={77: 100}) as stream:
+        streamed = [entry for piece in stream for entry in piece.logprobs]
+    assert (stream.reply.token_ids, stream.reply.logprobs) == ([77] * 4, streamed)
+    logits = llm.logits([*prompt, 77, 77, 77])[2:]
+    for row, entry in zip(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), streamed, strict=True):
+        assert entry.logprob == pytest.approx(row[77], abs=1e-4)
+        assert list(entry.top) == np.argsort(-row)[:2].tolist()
+
+
 def test_stop_strings_and_tokens(llm):
     whole = llm.generate("a", **GREEDY)
     stop = whole.text[8:11]
@@ -239,7 +250,7 @@ def test_ctrl_c_cancels_the_whole_batch(llm, requests):
 
 
 def test_closing_under_other_threads(toy_model):
-    shared, started = LLM(toy_model, "cpu", max_num_seqs=2), threading.Barrier(5)
+    shared, started = LLM(toy_model, "cpu", max_num_seqs=3), threading.Barrier(5)
     jobs = [lambda: shared.generate("a", **ENDLESS), lambda: shared.logits([1] * 50)] * 2
 
     def repeat(job):

@@ -16,6 +16,7 @@ from .doctor import doctor
 from .flags import with_flag_groups
 from .perplexity import perplexity
 from .quantize import quantize
+from .serve import serve
 from .talk import chat, run
 
 app = typer.Typer(
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (run, chat, bench, quantize, perplexity, devices, doctor, compile):
+for command in (run, chat, serve, bench, quantize, perplexity, devices, doctor, compile):
     app.command()(with_flag_groups(command))
 
 

@@ -66,6 +66,10 @@ class EngineFlags:
     max_num_seqs: Annotated[int | None, Option(help="Requests that can run at once.")] = None
     gpu_memory_utilization: Annotated[float | None, Option(help="The share of the card to use. Default: 0.9.")] = None
     quantize: QuantizeFlag = None
+    kv_cache_memory_bytes: Annotated[int | None, Option(help="The cache's size. Default: what is needed and fits.")] = (
+        None
+    )
+    max_num_batched_tokens: Annotated[int | None, Option(help="Lowers the tokens of one step.")] = None
     hub: HubFlag = Hub.huggingface
 
     def __post_init__(self) -> None:

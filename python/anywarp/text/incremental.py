@@ -1,26 +1,39 @@
 """Text from tokens that arrive one at a time."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from .tokenizer import Tokenizer
 
 
 class Detokenizer:
-    """Holds back an incomplete character, and gives U+FFFD for bytes that can never become one."""
+    """Holds back an incomplete character, and gives U+FFFD for bytes that can never become one.
 
-    def __init__(self, tokenizer: Tokenizer, continues_text: bool) -> None:
-        self._tokenizer = tokenizer
+    Special tokens give no text, except those in `shown`.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, continues_text: bool, shown: Container[int] = ()) -> None:
+        self.tokenizer = tokenizer
+        self._shown = shown
         self._starts_text = not continues_text
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
 
     def feed(self, token: int) -> str:
-        added = self._tokenizer.token_bytes(token, starts_text=self._starts_text)
-        self._starts_text = self._starts_text and not self._tokenizer.token_bytes(token)
+        added = self.tokenizer.token_bytes(token, starts_text=self._starts_text)
+        self._starts_text = self._starts_text and not self.tokenizer.token_bytes(token)
+        if not added and token in self._shown:
+            added = self.tokenizer.shown_bytes(token)
         return self._utf8.decode(added)
 
     def flush(self) -> str:
         return self._utf8.decode(b"", final=True)
+
+
+def hold_back(text: str, markers: Sequence[str]) -> tuple[str, str]:
+    """Splits off the longest end of the text that more text could make one of the markers."""
+    starts = range(max(0, len(text) - max(map(len, markers), default=0)), len(text))
+    cut = next((i for i in starts if any(marker.startswith(text[i:]) for marker in markers)), len(text))
+    return text[:cut], text[cut:]
 
 
 class StopStrings:
@@ -32,14 +45,15 @@ class StopStrings:
         self.matched = False
 
     def feed(self, text: str) -> str:
+        if not self._stops:
+            return text
         text, self._held = self._held + text, ""
         matches = [(start + len(stop), start) for stop in self._stops if (start := text.find(stop)) >= 0]
         if matches:
             self.matched = True
             return text[: min(matches)[1]]
-        safe = next((i for i in range(len(text)) if any(stop.startswith(text[i:]) for stop in self._stops)), len(text))
-        self._held = text[safe:]
-        return text[:safe]
+        text, self._held = hold_back(text, self._stops)
+        return text
 
     def flush(self) -> str:
         return self._held

@@ -100,6 +100,7 @@ class ChatTemplate:
                 f"{source.where} has no default chat template; it may be a base model. Give it plain text with "
                 f"`run --raw` or generate(), or use its Instruct version{add_one}."
             )
+        self.text = sources["default"] + sources.get("tool_use", "")  # to tell what it knows of
         try:
             self._templates = {
                 name: _JINJA.from_string(sources[name]) for name in sources.keys() & {"default", "tool_use"}

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Messages = Sequence[Mapping[str, Any]]
 
+_LONG_TEXT = 10_000  # characters
+
 # A byte-level vocabulary spells the visible Latin-1 bytes as themselves, and the others from U+0100 on.
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = {chr(byte): byte for byte in _VISIBLE} | {
@@ -64,6 +66,7 @@ class Tokenizer:
         self.special_tokens = self.source.special_tokens
         self.bos_token_id, self.eos_token_id = map(self.special_id, ("bos_token", "eos_token"))
         self._anchor = self.encode("a", add_special_tokens=False)[-1:]
+        self._anchor_length = len(self.decode(self._anchor, skip_special_tokens=True))
         self._bytes: dict[tuple[int, bool], bytes] = {}
 
     @classmethod
@@ -86,7 +89,10 @@ class Tokenizer:
         if broken := re.search("[\ud800-\udfff]", text):
             near = text[max(0, broken.start() - 10) : broken.end() + 10]
             raise InvalidArgumentError(f"The text is not valid Unicode near {near!r}. Give it as UTF-8.")
-        ids: list[int] = self._backend.encode(text, add_special_tokens=add_special_tokens).ids
+        if len(text) < _LONG_TEXT:
+            ids: list[int] = self._backend.encode(text, add_special_tokens=add_special_tokens).ids
+        else:  # only this call lets other threads run in every version of the library
+            ids = self._backend.encode_batch([text], add_special_tokens=add_special_tokens)[0].ids
         if add_special_tokens and ids[:2] == [self.bos_token_id] * 2:
             logging.getLogger("anywarp").warning(
                 "The text has two start tokens. The tokenizer adds one: leave yours out."
@@ -109,18 +115,32 @@ class Tokenizer:
     def special_id(self, name: str) -> int | None:
         """Of bos_token, eos_token and the like."""
         text = self.special_tokens.get(name)
-        return self._backend.token_to_id(text) if text else None
+        return self.token_id(text) if text else None
+
+    def token_id(self, spelling: str) -> int | None:
+        token: int | None = self._backend.token_to_id(spelling)
+        return token
 
     def token_bytes(self, token: int, *, starts_text: bool = False) -> bytes:
         """What a token adds to a text: perhaps part of a character, and nothing for a special token."""
         key = (token, starts_text)
         if key not in self._bytes:
-            # SentencePiece decoders drop the space that starts a text, so the others are decoded behind an anchor.
-            before = [] if starts_text else self._anchor
-            start = len(self.decode(before, skip_special_tokens=True))
-            text = self.decode([*before, token], skip_special_tokens=True)[start:]
-            self._bytes[key] = (self._raw_bytes(token) if "\ufffd" in text else None) or text.encode()
+            self._bytes[key] = self._decode_one(token, [] if starts_text else self._anchor)
         return self._bytes[key]
+
+    def shown_bytes(self, token: int) -> bytes:
+        """As token_bytes, but a special token is spelled out."""
+        return self.token_bytes(token) or (self.spelling(token) or "").encode()
+
+    def vocabulary_bytes(self, size: int) -> list[bytes]:
+        """The token_bytes of every id below `size`."""
+        return [self._decode_one(token, self._anchor) for token in range(size)]
+
+    def _decode_one(self, token: int, before: list[int]) -> bytes:
+        """SentencePiece decoders drop the space that starts a text, so other tokens are decoded behind an anchor."""
+        start = self._anchor_length if before else 0
+        text = self.decode([*before, token], skip_special_tokens=True)[start:]
+        return (self._raw_bytes(token) if "\ufffd" in text else None) or text.encode()
 
     def _raw_bytes(self, token: int) -> bytes | None:
         spelling = self._backend.id_to_token(token)

@@ -1,0 +1,80 @@
+"""`anywarp serve`."""
+
+import contextlib
+import re
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from .._engine import Model, check_model, model_options
+from ..hub import resolve
+from ..text.tokenizer import Tokenizer
+from . import console
+from .flags import EngineFlags, ModelArgument, RandomWeightsFlag, count_option
+
+_SEQUENCES = 64
+
+
+def _check_key(key: str | None) -> str | None:
+    if key is not None and not re.fullmatch("[!-~]+", key.strip()):
+        raise BadParameter("it must be ASCII letters, digits and punctuation, and not empty.")
+    return key and key.strip()
+
+
+def _origins(given: list[str]) -> list[str]:
+    origins = [origin.strip().rstrip("/").lower() for each in given for origin in each.split(",")]
+    for origin in origins:
+        if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+", origin):
+            raise BadParameter(f"--allowed-origins has {origin!r}. Give a site as https://example.org, or * for any.")
+    return origins
+
+
+def serve(
+    model: ModelArgument,
+    *,
+    host: Annotated[str, Option(help="The address to listen on; 0.0.0.0 is all of them.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    api_key: Annotated[
+        str | None,
+        Option(envvar="ANYWARP_API_KEY", callback=_check_key, help="Clients must send it as a bearer token."),
+    ] = None,
+    served_model_name: Annotated[
+        list[str] | None, Option(metavar="NAME", help="What clients call the model. May be repeated. Default: MODEL.")
+    ] = None,
+    allowed_origins: Annotated[
+        list[str] | None, Option(metavar="SITE", help="A site whose pages may call the server. May be repeated.")
+    ] = None,
+    max_queue: Annotated[int, count_option(least=0, help="Requests that may wait beyond --max-num-seqs.")] = 1024,
+    shutdown_timeout: Annotated[int, count_option(least=1, help="Seconds that SIGTERM gives requests to end.")] = 300,
+    random_weights: RandomWeightsFlag = False,
+    engine: EngineFlags,
+) -> None:
+    """Serve an OpenAI-compatible API and a chat page."""
+    from ..server import run
+    from ..server.access import Access
+    from ..server.service import Service
+
+    origins = _origins(allowed_origins or [])
+    options = model_options(
+        **engine.keywords(max_num_seqs=min(_SEQUENCES, engine.max_num_batched_tokens or _SEQUENCES))
+    )
+    options.random_weights = random_weights
+    with run.reserve_port(host, port) as listener:
+        path = resolve(model, engine.hub.value, config_only=random_weights)
+        tokenizer = Tokenizer.find(check_model(path, config_only=random_weights).home)
+        with console.progress_bar("Loading") as progress:
+            loaded = Model(path, options, progress)
+        with contextlib.closing(loaded):
+            console.describe(loaded.info)
+            info = loaded.info
+            console.note(
+                f"Cache: {console.size(info['cache_bytes'])} for {info['cache_tokens']} tokens, "
+                f"shared by up to {info['max_num_seqs']} requests at once"
+            )
+            access = Access(api_key, origins, run.is_loopback(listener))
+            if not access.loopback_only and not api_key:
+                console.note("Anyone who can reach this machine can use the model. --api-key would prevent that.")
+            service = Service(loaded, tokenizer, served_model_name or [model], max_queue)
+            url = run.url_of(listener)
+            announcement = f"Serving {service.names[0]} at {url}/v1, with a chat page at {url}/"
+            run.run(service, access, listener, shutdown_timeout, lambda: console.note(announcement))

@@ -1,0 +1,56 @@
+"""Who may use the server: the API key, and the rules that keep other sites' pages out."""
+
+import hmac
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+
+from .errors import ApiError
+
+
+def _host_of(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _cannot_be_rebound(host: str) -> bool:
+    """Any other name's owner can point it at 127.0.0.1, and so make this server look like their own site."""
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return True
+
+
+@dataclass(frozen=True)
+class Access:
+    api_key: str | None
+    origins: Sequence[str]  # whose pages may call the server; "*" is any
+    loopback_only: bool
+
+    def check(self, method: str, path: str, headers: Headers) -> None:
+        if method in ("GET", "HEAD") and (path in ("/", "/health") or path.startswith("/static/")):
+            return
+        if "*" not in self.origins:
+            self._check_site(headers)
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        matches = hmac.compare_digest(given.strip().encode("latin-1"), (self.api_key or "").encode())
+        if self.api_key and not (matches and scheme.lower() == "bearer"):
+            message = "The API key is missing or wrong. Send the server's as 'Authorization: Bearer KEY'."
+            raise ApiError(401, message, code="invalid_api_key")
+
+    def _check_site(self, headers: Headers) -> None:
+        host, origin = headers.get("host", "localhost"), headers.get("origin")
+        is_own = origin in (f"http://{host}", f"https://{host}") or headers.get("sec-fetch-site") == "same-origin"
+        if origin is not None and not is_own and origin not in self.origins:
+            raise ApiError(403, "Pages of other sites may not use this server. List the site in --allowed-origins.")
+        name = _host_of(f"//{host}")
+        is_known = _cannot_be_rebound(name) or name in map(_host_of, self.origins)
+        if self.loopback_only and not self.api_key and not is_known:
+            message = "The server answers only as localhost. Behind a proxy, give it --api-key or --allowed-origins."
+            raise ApiError(403, message)

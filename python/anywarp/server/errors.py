@@ -1,0 +1,45 @@
+"""Errors in the shape that OpenAI's clients read."""
+
+import json
+import logging
+from typing import Any
+
+from starlette.responses import Response
+
+from ..errors import BadModelError, CancelledError, DeviceError, Error, InvalidArgumentError, UnsupportedError
+
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 413: {"Connection": "close"}, 429: {"Retry-After": "1"}}
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def to_json(value: object) -> bytes:
+    return _encode(value).encode(errors="replace")  # a client's lone surrogate may be quoted back
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(to_json(value), status, _HEADERS.get(status), "application/json")
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str, param: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.param, self.code = status, param, code
+
+    @classmethod
+    def of(cls, error: BaseException) -> "ApiError":
+        if isinstance(error, ApiError):
+            return error
+        if isinstance(error, InvalidArgumentError | UnsupportedError | BadModelError):
+            return cls(400, str(error))
+        if isinstance(error, Error):
+            return cls(503 if isinstance(error, DeviceError | CancelledError) else 500, str(error))
+        logging.getLogger("uvicorn.error").error("A request failed.", exc_info=error)
+        return cls(500, "anywarp failed on this request. Please report it, with the server's log.")
+
+    def body(self) -> dict[str, Any]:
+        kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
+        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
+
+    def response(self) -> Response:
+        return json_response(self.body(), self.status)

@@ -1,0 +1,85 @@
+"""The listening socket and the life of the process."""
+
+import asyncio
+import contextlib
+import gc
+import ipaddress
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from types import FrameType
+
+import uvicorn
+
+from ..errors import InvalidArgumentError
+from . import limits
+from .access import Access
+from .app import make_app
+from .service import Service
+
+
+def reserve_port(host: str, port: int) -> socket.socket:
+    """Bound but not yet listening, so that a port in use is found before the model loads."""
+    try:
+        addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
+        family, kind, protocol, _, address = min(addresses, key=lambda each: each[0] != socket.AF_INET)
+        listener = socket.socket(family, kind, protocol)  # asyncio turns Nagle's delay off only if it sees the protocol
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise InvalidArgumentError(f"Cannot listen on {host}, port {port}: {error}. Change --host or --port.") from None
+    with contextlib.suppress(OSError):  # frees the buffers of a client that has vanished or never reads
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(2000 * limits.CLIENT_SECONDS))
+    return listener
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _DrainingServer(uvicorn.Server):
+    """When time is up it fails the requests that are left, so that their clients hear why."""
+
+    def __init__(self, config: uvicorn.Config, drain_seconds: int, give_up: Callable[[], object]) -> None:
+        super().__init__(config)
+        self._drain_seconds, self._give_up = drain_seconds, give_up
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.should_exit:  # a second signal
+            asyncio.get_running_loop().call_soon_threadsafe(self._give_up)
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(self._drain_seconds, self._give_up)
+        await super().shutdown(sockets)
+
+
+def run(
+    service: Service, access: Access, listener: socket.socket, drain_seconds: int, announce: Callable[[], object]
+) -> None:
+    """Serves until SIGTERM or Ctrl-C, and then lets the requests under way finish."""
+    with contextlib.suppress(ValueError, OSError):  # a connection takes a descriptor
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    config = uvicorn.Config(
+        make_app(service, access),
+        ws="none",
+        lifespan="on",
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients keep an idle connection, or they race its closing
+        timeout_graceful_shutdown=drain_seconds + 5,
+    )
+    server = _DrainingServer(config, drain_seconds, service.dispatcher.cancel_all)
+    for number in (signal.SIGINT, signal.SIGTERM):  # until uvicorn sets its own handlers
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    gc.freeze()  # or each full collection walks the libraries, and every stream pauses
+    listener.listen(config.backlog)
+    announce()
+    server.run([listener])

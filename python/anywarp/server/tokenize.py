@@ -1,0 +1,30 @@
+"""/tokenize and /detokenize, with the fields of both vLLM and llama-server."""
+
+from typing import Any
+
+from .. import settings
+from .errors import ApiError
+from .prompts import render_chat
+from .protocol import DetokenizeRequest, TokenizeRequest
+from .service import Service
+
+
+def tokenize(service: Service, request: TokenizeRequest) -> dict[str, Any]:
+    service.name_for(request.model)
+    if (request.prompt is None) == (not request.messages):
+        raise ApiError(400, "Give either a prompt or messages.", "prompt")
+    text = render_chat(service, request, request.tools, {}) if request.prompt is None else request.prompt
+    add_special = (
+        request.add_special_tokens if "add_special_tokens" in request.model_fields_set else request.add_special
+    )
+    tokens = service.tokenizer.encode(
+        text, add_special_tokens=not request.messages if add_special is None else add_special
+    )
+    spellings = list(map(service.tokenizer.spelling, tokens)) if request.return_token_strs else None
+    return {"count": len(tokens), "max_model_len": service.context, "tokens": tokens, "token_strs": spellings}
+
+
+def detokenize(service: Service, request: DetokenizeRequest) -> dict[str, Any]:
+    service.name_for(request.model)
+    text = service.tokenizer.decode(settings.token_ids("tokens", request.tokens, service.model.vocab_size))
+    return {"prompt": text, "content": text}

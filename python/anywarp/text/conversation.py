@@ -1,0 +1,115 @@
+"""Prompts for chats that may use tools, whatever the model's template knows of them."""
+
+import functools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import InvalidArgumentError
+from . import reasoning
+from .template import ChatTemplate, Message
+from .tool_formats import DEEPSEEK, HERMES, LLAMA, ToolFormat
+
+_PROBE_TOOL = {
+    "type": "function",
+    "function": {
+        "name": "probe",
+        "description": "Probes a template.",
+        "parameters": {"type": "object", "properties": {}},
+    },
+}
+_PROBE_CALL = {"id": "a00000001", "type": "function", "function": {"name": "probe", "arguments": {"x": 1}}}
+_PROBE_CHAT: list[Message] = [
+    {"role": "user", "content": "Go."},
+    {"role": "assistant", "content": "", "tool_calls": [_PROBE_CALL]},
+    {"role": "tool", "content": "Done.", "tool_call_id": "a00000001"},
+]
+_SIGNS = (
+    (HERMES, r"<tool_call>\s*\{"),
+    (DEEPSEEK, re.escape(DEEPSEEK.head_of("probe"))),
+    (LLAMA, re.escape(LLAMA.head_of("probe"))),
+)
+_END_MARK = "\ue000end\ue000"
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+
+
+def _as_json(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+class ChatStyle:
+    """What a template can do, as found by rendering a sample with it."""
+
+    def __init__(self, template: ChatTemplate) -> None:
+        self._template = template
+        self.thinks = reasoning.OPEN in template.text or reasoning.CLOSE in template.text
+
+    def mentions(self, word: str) -> bool:
+        return word in self._template.text
+
+    @functools.cached_property
+    def _native_format(self) -> ToolFormat | None:
+        """None unless the template lists tools, and writes calls in a form that we can read back."""
+        sample = self._sample(_PROBE_CHAT, tools=[_PROBE_TOOL])
+        forms = (form for form, sign in _SIGNS if re.search(sign, sample))
+        return next(forms, None) if "Probes a template." in sample else None
+
+    @property
+    def tool_format(self) -> ToolFormat:
+        return self._native_format or (DEEPSEEK if self.mentions(DEEPSEEK.trigger) else HERMES)
+
+    def render(self, messages: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]) -> str:
+        if not self.mentions("developer"):
+            messages = [m | {"role": "system"} if m["role"] == "developer" else m for m in messages]
+        uses_tools = tools or any(m["role"] == "tool" or "tool_calls" in m for m in messages)
+        if uses_tools and not self._native_format:
+            messages = self._spell_out(messages, tools)
+        elif tools:
+            variables = {**variables, "tools": list(tools)}
+        return self._template.render(messages, variables)
+
+    def render_open(self, messages: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]) -> str:
+        """A prompt that ends where the last message does, for the model to go on with it."""
+        marked = [*messages[:-1], messages[-1] | {"content": text_of(messages[-1]) + _END_MARK}]
+        prompt, found, _ = self.render(marked, tools, {**variables, "add_generation_prompt": False}).rpartition(
+            _END_MARK
+        )
+        if not found:
+            raise InvalidArgumentError("The model's chat template drops the last message, so it cannot be continued.")
+        return prompt
+
+    def _sample(self, messages: list[Message], **variables: object) -> str:
+        try:
+            return self._template.render(messages, variables)
+        except InvalidArgumentError:
+            return ""
+
+    def _spell_out(self, messages: Sequence[Message], tools: Sequence[Message]) -> list[Message]:
+        """The same chat in plain system, user and assistant messages."""
+        plain: list[Message] = []
+        for message, previous in zip(messages, [None, *messages], strict=False):
+            text = text_of(message)
+            if message["role"] == "tool":
+                before = f"{plain.pop()['content']}\n" if previous and previous["role"] == "tool" else ""
+                plain.append({"role": "user", "content": f"{before}<tool_response>\n{text}\n</tool_response>"})
+            elif "tool_calls" in message:
+                calls = [(c["function"]["name"], _as_json(c["function"]["arguments"])) for c in message["tool_calls"]]
+                plain.append({"role": "assistant", "content": f"{text}\n{self.tool_format.write(calls)}".lstrip()})
+            else:
+                plain.append(message)
+        if tools:
+            example = self.tool_format.write([("tool_name", '{"argument": "value"}')])
+            listing = "\n".join(_as_json(tool["function"]) for tool in tools)
+            guide = f"These tools are at hand:\n{listing}\n\nWhen one is needed, call it in this form:\n{example}"
+            if plain[0]["role"] == "system":
+                plain[0] = plain[0] | {"content": f"{text_of(plain[0])}\n\n{guide}"}
+            elif "Be brief." in self._sample([{"role": "system", "content": "Be brief."}, _PROBE_CHAT[0]]):
+                plain.insert(0, {"role": "system", "content": guide})
+            else:
+                plain[0] = plain[0] | {"content": f"{guide}\n\n{text_of(plain[0])}"}
+        return plain

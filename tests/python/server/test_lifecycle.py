@@ -1,0 +1,150 @@
+"""Clients that leave or stall, a full queue, a small cache, SIGTERM, and a card that fails."""
+
+import json
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+
+from support.chats import chat, streamed_chat, user
+from support.commands import TIMEOUT
+from support.server import MODEL, Server, wait_until
+from support.stand_ins import Machine
+
+TEXT = "/v1/completions"
+ENDLESS = {"prompt": [5], "max_tokens": 32000, "ignore_eos": True}  # minutes of work for the toy model
+SHORT = {"prompt": [5], "max_tokens": 3, "ignore_eos": True}
+
+
+def wait_for_load(server, running, waiting=0):
+    wait_until(
+        lambda: [server.metric(f"num_requests_{state}") for state in ("running", "waiting")] == [running, waiting]
+    )
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_is_cancelled_in_any_state(toy_model, stream):
+    with Server(toy_model, "--max-num-seqs", 1, "--max-num-batched-tokens", 1, "--max-queue", 2) as server:
+        decoding = server.send(TEXT, ENDLESS | {"stream": stream})
+        wait_until(lambda: server.metric("generation_tokens_total") > 0)
+        prefilling = server.send(TEXT, {"prompt": [6] * 32000, "stream": stream})
+        wait_for_load(server, 1, 1)
+        queued = server.send(TEXT, SHORT | {"stream": stream})
+        wait_for_load(server, 1, 2)
+
+        full = server.call(TEXT, SHORT)
+        assert (full.status, full.getheader("retry-after"), full.json["error"]["code"]) == (429, "1", "queue_full")
+        assert server.call("/health").status == 200
+
+        for connection, load in ((queued, (1, 1)), (decoding, (1, 0)), (prefilling, (0, 0))):
+            connection.close()
+            wait_for_load(server, *load)
+        assert server.metric("answers_total", finish_reason="abort") == server.metric("answers_total") == 3
+        assert server.metric("steps_total") < 32000
+        assert server.metric("kv_cache_usage_ratio") == 0
+        assert server.call(TEXT, SHORT | {"n": 3}).status == 200
+        assert "Lower n" in server.call(TEXT, SHORT | {"n": 4}).json["error"]["message"]
+
+
+def test_clients_that_stall_hold_up_no_other_and_are_dropped(echo_model):
+    impatient = "from anywarp import cli; from anywarp.server import limits; limits.CLIENT_SECONDS = 2; cli.main()"
+    with Server(echo_model, "--max-num-seqs", 2, "--max-queue", 1, command=[sys.executable, "-c", impatient]) as server:
+        silent = server.send(TEXT, b"{", {"Content-Length": "100"})
+        # Tens of megabytes, far more than sockets hold.
+        talkative = {"messages": user("x"), "stream": True, "ignore_eos": True, "logprobs": True, "top_logprobs": 20}
+        deaf = server.send("/v1/chat/completions", talkative | {"n": 2})
+        deaf.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        assert silent.getresponse().status == 408
+        wait_until(lambda: server.metric("answers_total") == 2)
+        assert server.call(TEXT, SHORT).status == 200
+        wait_until(lambda: server.call(TEXT, SHORT | {"n": 3}).status == 200)  # it has lost its places
+        deaf.close()
+        silent.close()
+
+
+def test_a_small_cache_refuses_what_can_never_fit_and_finishes_the_rest(echo_model):
+    page_bytes = 2 * 64 * 32 * 4
+    with Server(echo_model, "--kv-cache-memory-bytes", 70 * page_bytes) as server, server.client() as client:
+        with pytest.raises(openai.BadRequestError, match="2240 tokens"):
+            client.completions.create(model=MODEL, prompt=[7] * 2240)
+        texts = [f"{i} " * 450 for i in range(6)]  # two prompts fit at once, and then outgrow the cache
+        with ThreadPoolExecutor(6) as pool:
+            for _ in range(20):
+                assert [r.choices[0].message.content for r in pool.map(lambda t: chat(client, t), texts)] == texts
+                if server.metric("num_preemptions_total"):
+                    break
+        assert server.metric("num_preemptions_total") > 0
+        to_the_end = chat(client, "x", {"ignore_eos": True}, max_tokens=10**6)
+        assert (to_the_end.usage.total_tokens, to_the_end.choices[0].finish_reason) == (2240, "length")
+
+
+def test_sigterm_lets_running_and_queued_requests_finish(toy_model):
+    with Server(toy_model, "--max-num-seqs", 1) as server:
+        running = server.send(TEXT, ENDLESS)
+        wait_for_load(server, 1)
+        queued = [server.send(TEXT, SHORT | {"stream": stream}) for stream in (False, True)]
+        wait_for_load(server, 1, 2)
+        server.process.send_signal(signal.SIGTERM)
+
+        def refuses_connections():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", server.port)) != 0
+
+        wait_until(refuses_connections)
+        assert server.process.poll() is None
+        running.close()
+        assert json.load(queued[0].getresponse())["usage"]["completion_tokens"] == 3
+        assert queued[1].getresponse().read().endswith(b'"length"}]}\n\ndata: [DONE]\n\n')
+        assert server.process.wait(TIMEOUT) == 0
+
+
+def test_what_outlasts_the_drain_gets_an_error(toy_model):
+    with Server(toy_model, "--shutdown-timeout", 1) as server:
+        whole, stream = (server.send(TEXT, ENDLESS | {"n": 8, "stream": stream}) for stream in (False, True))
+        wait_for_load(server, 16)
+        server.process.send_signal(signal.SIGTERM)
+        assert b"shutting down" in stream.getresponse().read().split(b"\n\n")[-3]
+        assert whole.getresponse().status == 503
+        assert server.process.wait(TIMEOUT) == 0
+
+
+def test_after_a_device_fault_health_fails_and_nothing_hangs(toy_model, tmp_path):
+    machine = Machine(tmp_path)
+    machine.install("nvidia")
+    machine.set(STAND_IN_DIES_WITH=tmp_path / "fault")
+    flags = ["--device", "nvidia", "--max-num-seqs", 1, "--max-num-batched-tokens", 1]
+    with Server(toy_model, *flags, env=machine.env) as server, server.client() as client:
+        stream = client.completions.create(
+            model=MODEL, prompt="x", max_tokens=9999, stream=True, extra_body={"ignore_eos": True}
+        )
+        next(stream)
+        queued = server.send(TEXT, SHORT)
+        wait_for_load(server, 1, 1)
+        assert server.call("/health").status == 200
+        (tmp_path / "fault").touch()
+        with pytest.raises(openai.APIError, match="launch failure"):
+            list(stream)
+        assert queued.getresponse().status == 503
+        assert server.call("/health").status == 503
+        with pytest.raises(openai.InternalServerError, match="Restart the server"):
+            streamed_chat(client, "x")
+        assert "launch failure" in server.log
+
+
+def test_metrics_count_what_was_served(toy_model):
+    with Server(toy_model) as server:
+        for _ in range(2):
+            server.call(TEXT, SHORT | {"prompt": [5] * 40})
+        server.call(TEXT, {})
+        names = [
+            "prompt_tokens_total",
+            "cached_tokens_total",
+            "generation_tokens_total",
+            "time_to_first_token_seconds_count",
+        ]
+        assert [server.metric(name) for name in names] == [80, 32, 6, 2]
+        assert server.metric("answers_total", finish_reason="length") == 2
+        assert server.metric("errors_total", status="400") == 1

@@ -1,0 +1,106 @@
+"""Mixed traffic for a while. `make soak` runs the long form."""
+
+import asyncio
+import collections
+import contextlib
+import json
+import os
+import random
+
+import aiohttp
+
+from anywarp.text.tool_formats import HERMES
+from support.chats import tool, user
+from support.server import Server, wait_until
+
+REQUESTS, AT_ONCE = (2000, 200) if os.environ.get("ANYWARP_TEST_SOAK") else (400, 40)
+ROUNDS = 10  # memory is read after each, with the requests of the next in flight
+CACHE_BYTES = 8 << 20  # about a dozen requests' worth, so that it fills and preempts
+MALFORMED = [b"{", b"[" * 5000, b'{"messages": 1}', b'{"messages": [{"role": "user", "content": "x"}], "n": 999}']
+
+
+def valid_request(rng):
+    """A body, and the (reasoning, content, arguments) that each of its choices must have."""
+    text = "".join(rng.choices("abc 你🎉", k=rng.choice([3, 30, 200]))) + "."
+    value = json.dumps({"text": text}, ensure_ascii=False)
+    said, fields, expected = rng.choice(
+        [
+            (text, {}, ("", text, "")),
+            (text, {"n": 3, "logprobs": True, "top_logprobs": 2}, ("", text, "")),
+            (f"{text}STOP more", {"stop": "STOP", "frequency_penalty": 0.01}, ("", text, "")),
+            (f"<think>hm</think>{value}", {"response_format": {"type": "json_object"}}, ("hm", value, "")),
+            (HERMES.write([("say", value)]), {"tools": [tool("say", True, text={"type": "string"})]}, ("", "", value)),
+        ]
+    )
+    history = [{"role": "system", "content": "Shared by many. " * rng.randint(1, 20)}]
+    return {"messages": history + user(said), "stream": rng.random() < 0.6, **fields}, expected
+
+
+async def read_choices(response, stream):
+    if stream:
+        *events, last = (await response.text()).removesuffix("\n\n").split("\n\n")
+        assert last == "data: [DONE]"
+        entries = [choice for event in events for choice in json.loads(event.removeprefix("data: "))["choices"]]
+    else:
+        entries = (await response.json())["choices"]
+    choices = collections.defaultdict(lambda: ("", "", ""))
+    for entry in entries:
+        part = entry["delta" if stream else "message"]
+        arguments = "".join(call["function"]["arguments"] for call in part.get("tool_calls", []))
+        news = (part.get("reasoning_content", ""), part.get("content") or "", arguments)
+        choices[entry["index"]] = tuple(a + b for a, b in zip(choices[entry["index"]], news, strict=True))
+    return list(choices.values())
+
+
+async def one_request(session, url, number):
+    rng = random.Random(number)
+    body, expected = valid_request(rng)
+    if number % 5 == 0:
+
+        async def start_and_read():
+            async with session.post(
+                url, json={"messages": body["messages"], "stream": body["stream"], "ignore_eos": True}
+            ) as response:
+                await response.content.read(1)
+                await asyncio.sleep(rng.choice([0, 0.05]))
+                response.close()
+
+        with contextlib.suppress(asyncio.TimeoutError):  # it leaves while queued, or in mid-answer
+            await asyncio.wait_for(start_and_read(), rng.choice([0.02, 0.3, 3]))
+        return "left"
+    if number % 20 == 1:
+        async with session.post(url, data=rng.choice(MALFORMED)) as response:
+            assert response.status == 400
+        return "malformed"
+    async with session.post(url, json=body) as response:
+        assert response.status == 200, await response.text()
+        assert await read_choices(response, body["stream"]) == [expected] * body.get("n", 1), number
+    return "answered"
+
+
+async def soak(server):
+    numbers, outcomes, resident = iter(range(REQUESTS)), collections.Counter(), []
+
+    async def client(session):
+        for number in numbers:
+            outcome = await one_request(session, f"{server.url}/v1/chat/completions", number)
+            outcomes[outcome] += 1
+            if outcomes.total() % (REQUESTS // ROUNDS) == 0:
+                resident.append(await asyncio.to_thread(server.metric, "process_resident_memory_bytes") / 2**20)
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        await asyncio.gather(*(client(session) for _ in range(AT_ONCE)))
+    return outcomes, resident
+
+
+def test_no_valid_request_is_lost_and_memory_stays_flat(echo_model):
+    with Server(echo_model, "--kv-cache-memory-bytes", CACHE_BYTES) as server:
+        descriptors = server.metric("process_open_fds")
+        outcomes, resident = asyncio.run(soak(server))
+        print(f"\n{dict(outcomes)}, {server.metric('num_preemptions_total'):.0f} preemptions")
+        print("resident MiB after each tenth:", *(f"{each:.1f}" for each in resident))
+        assert outcomes == {"answered": REQUESTS * 3 // 4, "left": REQUESTS // 5, "malformed": REQUESTS // 20}
+        held = ("num_requests_running", "num_requests_waiting", "kv_cache_usage_ratio")
+        wait_until(lambda: not any(map(server.metric, held)) and server.metric("process_open_fds") <= descriptors)
+        assert server.metric("answers_total", finish_reason="error") == 0
+        assert max(resident[ROUNDS // 2 :]) - max(resident[: ROUNDS // 2]) < 4

@@ -1,0 +1,143 @@
+"""Tool calls and formats, from the request to the grammar and back."""
+
+import json
+import re
+import sys
+
+import jsonschema
+import openai
+import pydantic
+import pytest
+
+from anywarp.text.tool_formats import DEEPSEEK, HERMES, LLAMA
+from support.chats import both_ways, chat, gist, tool, user
+from support.echo_model import write_echo_model
+from support.server import MODEL, Server
+from support.texts import write_tokenizer
+
+FORMATS = {"hermes": HERMES, "llama": LLAMA, "deepseek": DEEPSEEK, "none": HERMES}
+TOOLS = [tool("weather", city={"type": "string", "maxLength": 12}), tool("dice", sides={"enum": [6, 20]})]
+CALLS = [("weather", '{"city": "北京 \\"}"}'), ("dice", '{"sides": 20}')]
+NO_THOUGHTS = {"chat_template_kwargs": {"opening": "</think>"}}
+SCHEMA = {
+    "type": "object",
+    "properties": {"name": {"type": "string", "maxLength": 4}, "size": {"$ref": "#/$defs/size"}},
+    "required": ["name", "size"],
+    "additionalProperties": False,
+    "$defs": {"size": {"type": "integer", "minimum": 10, "maximum": 99}},
+}
+
+
+def following(schema):
+    return {"type": "json_schema", "json_schema": {"name": "thing", "schema": schema}}
+
+
+def check_call(name, arguments):
+    jsonschema.validate(
+        json.loads(arguments), next(t for t in TOOLS if t["function"]["name"] == name)["function"]["parameters"]
+    )
+
+
+@pytest.mark.parametrize("family", FORMATS)
+def test_a_round_of_calls_in_each_format(tmp_path, family):
+    form = FORMATS[family]
+    calls = CALLS if form.separator else CALLS[:1]
+    with Server(write_echo_model(tmp_path, family)) as server, server.client() as client:
+        preamble = "Let me look." if form.trigger else ""
+        said = f"<think>hm</think>{preamble}\n{form.write(calls)}"
+        assert both_ways(client, said, tools=TOOLS) == ("hm", preamble, calls, "tool_calls")
+        assert both_ways(client, said, tools=TOOLS, parallel_tool_calls=False)[2:] == (calls[:1], "tool_calls")
+        assert both_ways(client, '{"name": 1} is no call ', tools=TOOLS)[1:3] == ('{"name": 1} is no call ', [])
+        assert both_ways(client, form.write(calls), tools=TOOLS, tool_choice="none")[1:3] == (form.write(calls), [])
+
+        # The model is shown the tools, and its own calls as it wrote them.
+        message = chat(client, said, tools=TOOLS).choices[0].message
+        assert len({call.id for call in message.tool_calls}) == len(calls)
+        result = {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "RAIN"}
+        history = [*user("?"), message.model_dump(), result, *user("!")]
+        prompt = chat(client, history, {"return_token_ids": True}, tools=TOOLS).choices[0].prompt_token_ids
+        text = server.call("/detokenize", {"tokens": prompt}).json["prompt"]
+        assert all(part in text for part in (form.head_of("weather") + CALLS[0][1], '"maxLength": 12', "RAIN")), text
+
+        forced = {"type": "function", "function": {"name": "dice"}}
+        only_dice = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [forced]}}
+        for seed, choice in enumerate(["required", "required", forced, only_dice]):
+            sampling = {"temperature": 20, "seed": seed, "tools": TOOLS, "tool_choice": choice}
+            _, content, made, finish = both_ways(client, "Never!", NO_THOUGHTS, **sampling)
+            assert (content, finish) == ("", "tool_calls")
+            assert choice == "required" or {name for name, _ in made} == {"dice"}
+            assert len(made) == 1 or (made and choice != forced and form.separator)
+            for call in made:
+                check_call(*call)
+
+        strict = [tool("dice", True, sides={"enum": [6, 20]})]
+        assert both_ways(client, "Only words.", tools=strict)[1:] == ("Only words.", [], "stop")
+        check_call(*both_ways(client, form.write([("dice", '{"sides": 7}')]), tools=strict)[2][0])
+
+
+def test_a_call_cut_short_says_length(client):
+    _, _, calls, finish = both_ways(client, HERMES.write(CALLS), tools=TOOLS, max_tokens=40)
+    assert (calls, finish) == ([("weather", '{"cit')], "length")
+
+
+def test_the_clients_own_parsing(client):
+    class Thing(pydantic.BaseModel):
+        name: str
+        sizes: list[int]
+
+    said = '<think>{"not": "this"}</think>\n\n{"name": "é<|x|>", "sizes": [1, 2]}'
+    message = client.chat.completions.parse(model=MODEL, messages=user(said), response_format=Thing).choices[0].message
+    assert (message.reasoning_content, message.parsed) == ('{"not": "this"}', Thing(name="é<|x|>", sizes=[1, 2]))
+
+
+def test_a_model_that_is_thinking_may_finish_first(client):
+    opened = {"chat_template_kwargs": {"opening": "<think>\n"}}
+    reasoning, content, _, finish = both_ways(client, "so</think>No JSON", opened, response_format=following(SCHEMA))
+    assert (reasoning, finish) == ("so", "stop")
+    jsonschema.validate(json.loads(content), SCHEMA)
+
+
+def test_a_format_leaves_tools_open(client):
+    fields = {"tools": TOOLS, "response_format": {"type": "json_object"}}
+    assert both_ways(client, HERMES.write(CALLS[1:]), **fields)[2] == CALLS[1:]
+    assert both_ways(client, '{"a": [true]}', **fields)[1:3] == ('{"a": [true]}', [])
+
+
+def test_random_weights_follow_formats_with_either_kind_of_tokenizer(toy_server, toy_copy):
+    with Server(write_tokenizer(toy_copy, "sentencepiece")) as other:
+        for server in (toy_server, other):
+            with server.client() as client:
+                for choice in chat(client, "x", response_format=following(SCHEMA), n=6, temperature=2, seed=1).choices:
+                    jsonschema.validate(json.loads(choice.message.content), SCHEMA)
+                pattern = r" the/[a-c]{3}\d"
+                assert re.fullmatch(pattern, gist(chat(client, "x", {"guided_regex": pattern}).choices[0])[1])
+                choices = {"structured_outputs": {"choice": ['say "<|end|>"', "你好\\"]}}
+                reply = client.completions.create(model=MODEL, prompt="x", max_tokens=30, extra_body=choices)
+                assert reply.choices[0].text in choices["structured_outputs"]["choice"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"response_format": following({"type": "array", "uniqueItems": True})}, "uniqueItems"),
+        ({"response_format": following({"$ref": "#/nowhere"})}, "nowhere"),
+        ({"response_format": {"type": "json_schema"}}, "lacks its json_schema"),
+        ({"extra": {"guided_regex": "("}}, "cannot be held"),
+        ({"extra": {"guided_regex": "a"}, "response_format": {"type": "json_object"}}, "only one format"),
+        ({"extra": {"ignore_eos": True}, "response_format": {"type": "json_object"}}, "ignore_eos"),
+        ({"tool_choice": "required"}, "no tools"),
+        ({"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "x"}}}, "not among the tools"),
+        ({"tools": TOOLS * 2}, "same name"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(client, fields, cause):
+    with pytest.raises(openai.BadRequestError, match=cause):
+        chat(client, "x", **fields)
+
+
+def test_without_llguidance_only_constraints_are_refused(echo_model):
+    hidden = "import sys; sys.modules['llguidance'] = None; import anywarp.cli; anywarp.cli.main()"
+    with Server(echo_model, command=[sys.executable, "-c", hidden]) as server, server.client() as client:
+        assert both_ways(client, HERMES.write(CALLS), tools=TOOLS)[2] == CALLS
+        with pytest.raises(openai.BadRequestError, match=r"anywarp\[grammar\]"):
+            chat(client, "x", tools=TOOLS, tool_choice="required")
