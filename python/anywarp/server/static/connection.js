@@ -1,0 +1,24 @@
+// Finds out which model the server has, and whether it wants a key.
+
+import { fetchModel } from "./api.js";
+import { askForKey } from "./dialogs.js";
+import { byId } from "./dom.js";
+import { dismiss, notify } from "./notices.js";
+
+export async function connect() {
+  try {
+    const model = await fetchModel();
+    byId("model").textContent = model.id;
+    byId("context").textContent = `${model.max_model_len.toLocaleString("en")}-token context`;
+    dismiss("connection");
+  } catch (error) {
+    byId("model").textContent = "Not connected";
+    byId("context").textContent = "";
+    if (error.status === 401) askForKey();
+    else notify("connection", error.message, { label: "Try again", run: connect });
+  }
+}
+
+export function reconnectIfNeeded() {
+  if (!byId("context").textContent) connect();
+}
