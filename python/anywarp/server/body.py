@@ -36,26 +36,34 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def _nests_too_deep(value: object) -> bool:
-    level = [value]
+def _too_deep() -> ApiError:
+    return ApiError(400, f"The request nests deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it.")
+
+
+def _check_shape(value: dict[str, Any]) -> None:
+    level: list[Any] = [value]
+    parts = 0
     for _ in range(limits.JSON_DEPTH):
-        insides = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
-        level = [inner for inside in insides for inner in inside]
-    return any(isinstance(item, dict | list) for item in level)
+        parts += len(level) + sum(len(item) for item in level[: limits.JSON_PARTS] if type(item) is dict)
+        if parts > limits.JSON_PARTS:
+            raise ApiError(400, f"The request has more than {limits.JSON_PARTS} arrays, objects and keys. Send less.")
+        insides = (item.values() if type(item) is dict else item for item in level)
+        level = [inner for inside in insides for inner in inside if type(inner) in (dict, list)]
+        if not level:
+            return
+    raise _too_deep()
 
 
 def _load(body: bytes) -> dict[str, Any]:
-    too_deep = f"The request nests deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it."
     try:
         value = json.loads(body, parse_constant=_refuse_constant)
     except RecursionError:
-        raise ApiError(400, too_deep) from None
+        raise _too_deep() from None
     except ValueError as error:
         raise ApiError(400, f"The request is not JSON in UTF-8: {error}.") from None
     if not isinstance(value, dict):
         raise ApiError(400, "The request must be a JSON object.")
-    if body.count(b"{") + body.count(b"[") > limits.JSON_DEPTH and _nests_too_deep(value):
-        raise ApiError(400, too_deep)
+    _check_shape(value)
     return value
 
 
@@ -76,7 +84,7 @@ def parse_body(body: bytes, kind: type[Fields]) -> Fields:
         return kind.model_validate(value)
     except pydantic.ValidationError as error:
         # Of a union's members, the one that got furthest is the one that was meant.
-        problem = max(error.errors(), key=lambda each: len(_path_in(value, each["loc"])))
+        problem = max(error.errors(include_url=False)[:100], key=lambda each: len(_path_in(value, each["loc"])))
     path = _path_in(value, problem["loc"])
     if problem["type"] == "extra_forbidden":
         raise ApiError(400, f"{path} is not supported by this server. Leave it out.", path, "unsupported_parameter")

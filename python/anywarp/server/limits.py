@@ -2,6 +2,7 @@
 
 BODY_BYTES = 16 << 20
 JSON_DEPTH = 64
+JSON_PARTS = 100_000  # arrays, objects and their keys
 ANSWERS = 128  # n, times the number of prompts
 STOP_STRINGS = 64
 STOP_STRING_LENGTH = 256

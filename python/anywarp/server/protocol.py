@@ -1,12 +1,14 @@
 """The fields of requests. One that is not named here is refused; settings.py checks the ranges of sampling."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from .. import settings
 from . import limits
 
+T = TypeVar("T")
+Items = Annotated[list[T], Field(fail_fast=True)]  # or a long list of wrong items takes minutes to refuse
 Schema = dict[str, Any]
 _StopString = Annotated[str, Field(min_length=1, max_length=limits.STOP_STRING_LENGTH)]
 
@@ -57,7 +59,7 @@ class StructuredOutputs(_Fields):
     definition: Schema | str | None = Field(default=None, alias="json")
     json_object: bool = False
     regex: str | None = None
-    choice: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None = None
+    choice: Annotated[Items[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None = None
 
 
 class _ModelRequest(_Fields):
@@ -99,8 +101,8 @@ class GenerationRequest(_ModelRequest):
     frequency_penalty: float | None = None
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
     ignore_eos: bool = False
-    stop: list[_StopString] = Field([], max_length=limits.STOP_STRINGS)
-    stop_token_ids: list[int] = Field([], max_length=1024)
+    stop: Items[_StopString] = Field([], max_length=limits.STOP_STRINGS)
+    stop_token_ids: Items[int] = Field([], max_length=1024)
     logit_bias: dict[Annotated[str, Field(pattern="^[0-9]{1,9}$")], float] = Field({}, max_length=1024)
     skip_special_tokens: bool = True
     return_token_ids: bool = False
@@ -132,7 +134,7 @@ class GenerationRequest(_ModelRequest):
 
 
 class CompletionRequest(GenerationRequest):
-    prompt: str | list[int] | list[str] | list[list[int]]
+    prompt: str | Items[int] | Items[str] | Items[Items[int]]
     max_tokens: int = Field(16, ge=0)
     logprobs: int | None = None
     echo: bool = False
@@ -170,8 +172,8 @@ class ToolCall(_OpenFields):
 
 class Message(_OpenFields):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[TextPart] | None = None
-    tool_calls: list[ToolCall] = []
+    content: str | Items[TextPart] | None = None
+    tool_calls: Items[ToolCall] = []
 
     def for_template(self) -> dict[str, Any]:
         message = self.model_dump(exclude_none=True)
@@ -203,7 +205,7 @@ class Tool(_OpenFields):
 
 class AllowedTools(_Fields):
     mode: Literal["auto", "required"]
-    tools: list[Tool] = Field(min_length=1)
+    tools: Items[Tool] = Field(min_length=1)
 
 
 class AllowedToolsChoice(_Fields):
@@ -214,8 +216,8 @@ class AllowedToolsChoice(_Fields):
 class ChatFields(_Fields):
     """What decides a chat's prompt."""
 
-    messages: list[Message] = Field(min_length=1)
-    tools: list[Tool] = Field([], max_length=limits.TOOLS)
+    messages: Items[Message] = Field(min_length=1)
+    tools: Items[Tool] = Field([], max_length=limits.TOOLS)
     chat_template_kwargs: dict[str, Any] = {}
     add_generation_prompt: bool = True
     continue_final_message: bool = False
@@ -233,14 +235,14 @@ class ChatRequest(GenerationRequest, ChatFields):
 
 
 class TokenizeRequest(_ModelRequest, ChatFields):
-    messages: list[Message] = Field([])
+    messages: Items[Message] = Field([])
     prompt: str | None = Field(None, validation_alias=AliasChoices("prompt", "content"))
     add_special: bool | None = None  # llama-server's name
     return_token_strs: bool = False
 
 
 class DetokenizeRequest(_ModelRequest):
-    tokens: list[int]
+    tokens: Items[int]
 
 
 class MarkdownRequest(_Fields):

@@ -87,6 +87,9 @@ def test_a_bad_field_is_refused_by_name(server, fields, named, stream):
         (CHAT, b'{"temperature": NaN}', "NaN"),
         (CHAT, b"[]", "JSON object"),
         (CHAT, b"[" * 1_000_000, "64 levels"),
+        (CHAT, {"messages": user("") * 40_000}, "100000 arrays, objects and keys"),
+        (CHAT, {"messages": [1] * 1_000_000}, "messages[0]"),
+        (TEXT, {"prompt": [1.5] * 1_000_000}, "prompt[0]"),
     ],
     ids=lambda value: str(value)[:30],
 )
