@@ -81,6 +81,14 @@ def binaries(tmp_path: Path) -> Path:
     return tmp_path / "anywarp" / "lib"
 
 
+def test_the_chat_page_is_in_the_wheel(binaries: Path) -> None:
+    shipped, written = (
+        sorted(path.name for path in (package / "server" / "static").iterdir())
+        for package in (binaries.parent, Path(__file__).parents[2] / "python" / "anywarp")
+    )
+    assert shipped == written
+
+
 @pytest.mark.parametrize("name", ["libanywarp.so", "anywarp-compile"])
 def test_a_binary_brings_its_own_runtime_and_names_no_folder(binaries: Path, name: str) -> None:
     dynamic = output_of("readelf", "--dynamic", binaries / name)

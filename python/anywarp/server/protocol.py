@@ -2,13 +2,22 @@
 
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
+import pydantic
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from .. import settings
 from . import limits
 
+
+class _StopAtFirstError:
+    """Or a long list of wrong items takes minutes to refuse. pydantic's own FailFast cannot be part of a union."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return handler(source) | ({"fail_fast": True} if hasattr(pydantic, "FailFast") else {})  # from 2.8 on
+
+
 T = TypeVar("T")
-Items = Annotated[list[T], Field(fail_fast=True)]  # or a long list of wrong items takes minutes to refuse
+Items = Annotated[list[T], _StopAtFirstError()]
 Schema = dict[str, Any]
 _StopString = Annotated[str, Field(min_length=1, max_length=limits.STOP_STRING_LENGTH)]
 
