@@ -172,6 +172,9 @@ def main() -> None:
     add("--seed", type=int, help="default: new prompts each run, which the server cannot have cached")
     add("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args()
+    options.api_key = (options.api_key or "").strip()
+    if not 0 <= options.token_range[0] < options.token_range[1] or options.rate < 0:
+        parser.error("--token-range needs 0 <= FIRST < END, and --rate cannot be negative")
     try:
         result = asyncio.run(measure(options))
     except aiohttp.ClientError as error:

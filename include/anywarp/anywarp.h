@@ -75,12 +75,12 @@ typedef struct aw_model_options {
   void* progress_data;
   const char* quantize;          /* NULL, or a mix to quantise to at load: "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0" */
   int64_t kv_cache_memory_bytes; /* 0: what max_num_seqs whole contexts need, or what fits */
-  int32_t
-      max_num_batched_tokens; /* lowers the tokens of one step from 4,096 on a GPU and 256 on the CPU; 0: does not */
+  int32_t max_num_batched_tokens; /* lowers the tokens of one step (4,096 on a GPU, 256 on the CPU); 0: does not */
+  const char* experts; /* where routed experts lie: "auto" (or NULL: on the card as far as they fit), "cpu", "gpu" */
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT \
-  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0 }
+  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
  * "max_positions"}. "file" is a GGUF model's first part, and null for any other model. If `config_only` is nonzero,
@@ -102,7 +102,9 @@ AW_API void aw_model_close(aw_model* model);
  *   {"architecture", "folder", "file", "device", "device_name", "device_reason", "dtype", "vocab_size",
  *    "quantization" (the type that holds the most quantised weights, or null),
  *    "max_model_len", "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens",
- *    "scratch_bytes", "kernels_compiled", "kernels_cached", "load_s"}
+ *    "scratch_bytes", "kernels_compiled", "kernels_cached", "load_s",
+ *    "placement": {"device": {"layers", "experts", "expert_bytes", "other_weight_bytes", "cache_bytes",
+ * "scratch_bytes"}, "host": the same for what a card leaves to the CPU, or null}}
  */
 AW_API aw_status aw_model_info_json(const aw_model* model, char** json);
 
@@ -243,7 +245,8 @@ typedef struct aw_bench_options {
  * A part that was skipped is null:
  *   {"prefill_tokens_per_s", "decode_tokens_per_s", "bytes_per_token", "read_bytes_per_s", "load_s", "device",
  *    "device_name", "dtype", "prompt_tokens", "decode_steps", "batch", "depth", "weight_bytes", "cache_bytes",
- *    "quantization", "peak_host_bytes", "device_bytes_in_use" (null on the CPU)}
+ *    "quantization", "peak_host_bytes", "device_bytes_in_use" (null on the CPU),
+ *    "host_bytes_per_token", "host_read_bytes_per_s" (null unless the model is split between a card and the host)}
  */
 AW_API aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json);
 
@@ -275,6 +278,13 @@ AW_API aw_status aw_doctor_json(const char* model, const aw_model_options* optio
  * The progress callback hears kernels done. */
 AW_API aw_status aw_compile_json(const char* model, const char* architecture, const aw_model_options* options,
                                  char** json);
+
+/* Where the model would go on a card of that architecture and memory, and a host with that much free. It needs neither
+ * weights nor a card, and fails as aw_model_open would if there is no room. The keys are as in aw_model_info_json:
+ *   {"architecture", "dtype", "quantization", "parameters", "max_model_len", "cache_tokens", "placement"}
+ */
+AW_API aw_status aw_plan_json(const char* model, const char* architecture, int64_t gpu_bytes, int64_t host_bytes,
+                              const aw_model_options* options, char** json);
 
 #ifdef __cplusplus
 }

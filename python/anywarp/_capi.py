@@ -41,6 +41,7 @@ class ModelOptions(_Sized):
         ("quantize", c_char_p),
         ("kv_cache_memory_bytes", c_int64),
         ("max_num_batched_tokens", c_int32),
+        ("experts", c_char_p),
     )
 
 
@@ -105,6 +106,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aw_devices_json": (_STATUS, _OUT),
     "aw_doctor_json": (_STATUS, c_char_p, POINTER(ModelOptions), _OUT),
     "aw_compile_json": (_STATUS, c_char_p, c_char_p, POINTER(ModelOptions), _OUT),
+    "aw_plan_json": (_STATUS, c_char_p, c_char_p, c_int64, c_int64, POINTER(ModelOptions), _OUT),
     "aw_quantize_json": (_STATUS, c_char_p, c_char_p, c_char_p, POINTER(ModelOptions), _OUT),
     "aw_model_inspect_json": (_STATUS, c_char_p, c_int32, _OUT),
     "aw_model_metadata_json": (_STATUS, c_char_p, _OUT),

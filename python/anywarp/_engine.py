@@ -121,8 +121,11 @@ def model_options(
     quantize: str | None = None,
     kv_cache_memory_bytes: int | None = None,
     max_num_batched_tokens: int | None = None,
+    experts: str = "auto",
 ) -> _capi.ModelOptions:
-    options = _capi.ModelOptions(device=_name("device", device), dtype=_name("dtype", dtype))
+    options = _capi.ModelOptions(
+        device=_name("device", device), dtype=_name("dtype", dtype), experts=_name("experts", experts)
+    )
     for name, count in (
         ("threads", threads),
         ("max_model_len", max_model_len),
@@ -159,6 +162,15 @@ def examine(model: Path | None, options: _capi.ModelOptions, progress: Progress 
 def precompile(model: Path, arch: str, options: _capi.ModelOptions, progress: Progress | None) -> dict[str, Any]:
     return _report(
         library().aw_compile_json, os.fsencode(model), _name("arch", arch), options=options, progress=progress
+    )
+
+
+def plan_placement(
+    model: Path, arch: str, gpu_bytes: int, host_bytes: int, options: _capi.ModelOptions
+) -> dict[str, Any]:
+    _capi.connect_log()
+    return _capi.call_for_json(
+        library().aw_plan_json, os.fsencode(model), _name("arch", arch), gpu_bytes, host_bytes, options
     )
 
 

@@ -48,6 +48,7 @@ class LLM:
         quantize: str | None = None,
         kv_cache_memory_bytes: int | None = None,
         max_num_batched_tokens: int | None = None,
+        experts: str = "auto",
         hub: str = "huggingface",
         tokenizer: Tokenizer | None = None,
         progress: Progress | None = None,
@@ -62,6 +63,7 @@ class LLM:
             quantize,
             kv_cache_memory_bytes,
             max_num_batched_tokens,
+            experts,
         )
         path = resolve(model, hub)
         self._home = check_model(path).home

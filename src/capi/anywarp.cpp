@@ -92,6 +92,7 @@ LoadOptions load_options_from(const aw_model_options* passed) {
           .quantize = options.quantize ? std::optional<std::string>(options.quantize) : std::nullopt,
           .kv_cache_memory_bytes = options.kv_cache_memory_bytes,
           .max_num_batched_tokens = options.max_num_batched_tokens,
+          .experts = options.experts ? options.experts : "auto",
           .progress = progress_from(options.progress, options.progress_data)};
 }
 
@@ -300,5 +301,16 @@ aw_status aw_compile_json(const char* model, const char* architecture, const aw_
     given(json, "json");
     return_string(json, compile_json(precompile(given(model, "model"), given(architecture, "architecture"),
                                                 load_options_from(options))));
+  });
+}
+
+aw_status aw_plan_json(const char* model, const char* architecture, int64_t gpu_bytes, int64_t host_bytes,
+                       const aw_model_options* options, char** json) {
+  return guarded([&] {
+    require(gpu_bytes > 0 && host_bytes > 0, "A plan needs the memory of the card and of the host, both above 0.");
+    const Memories memories{{.total = gpu_bytes, .available = gpu_bytes},
+                            {.total = host_bytes, .available = host_bytes}};
+    return_string(given(json, "json"), plan_json({given(model, "model"), given(architecture, "architecture"),
+                                                  load_options_from(options), memories}));
   });
 }

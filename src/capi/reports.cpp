@@ -71,6 +71,28 @@ Json checks_json(const std::vector<doctor::Check>& checks) {
   return json;
 }
 
+Json placement_of(const PlacedModel& model) {
+  const Weights& weights = model.weights;
+  const Weights::ExpertTotals& experts = weights.expert_totals();
+  const int card_layers = model.decoder.card_layers();
+  const auto side = [&](int64_t layers, int64_t count, int64_t expert_bytes, int64_t bytes, int64_t page_bytes,
+                        int64_t scratch) {
+    return Json{{"layers", layers},
+                {"experts", count},
+                {"expert_bytes", expert_bytes},
+                {"other_weight_bytes", bytes - expert_bytes},
+                {"cache_bytes", page_bytes * model.limits.pages},
+                {"scratch_bytes", scratch}};
+  };
+  return {
+      {"device", side(card_layers, experts.count - experts.host_count, experts.bytes - experts.host_bytes,
+                      weights.bytes() - weights.host_bytes(), model.runner.page_bytes(), model.runner.scratch_bytes())},
+      {"host", model.host
+                   ? side(std::ssize(model.decoder.layers()) - card_layers, experts.host_count, experts.host_bytes,
+                          weights.host_bytes(), model.runner.host_page_bytes(), model.runner.host_scratch_bytes())
+                   : Json()}};
+}
+
 }  // namespace
 
 std::string devices_json() {
@@ -118,12 +140,24 @@ std::string model_json(const LoadedModel& model) {
                {"eos_token_ids", model.config().eos_token_ids},
                {"parameters", model.weights.parameters()},
                {"weight_bytes", model.weights.bytes()},
-               {"cache_bytes", model.cache_bytes()},
+               {"cache_bytes", model.placed->cache_bytes()},
                {"cache_tokens", model.limits.pages * kPageTokens},
                {"scratch_bytes", model.runner.scratch_bytes()},
+               {"placement", placement_of(*model.placed)},
                {"kernels_compiled", gpu ? gpu->compiler().compiled() : 0},
                {"kernels_cached", gpu ? gpu->compiler().cached() : 0},
                {"load_s", model.load_seconds}});
+}
+
+std::string plan_json(const PlannedModel& plan) {
+  const PlacedModel& model = *plan.placed;
+  return dump({{"architecture", plan.checkpoint->config().model_type},
+               {"dtype", name_of(model.weights.dtype())},
+               {"quantization", text_or_null(model.weights.quantization())},
+               {"parameters", model.weights.parameters()},
+               {"max_model_len", model.limits.positions},
+               {"cache_tokens", model.limits.pages * kPageTokens},
+               {"placement", placement_of(model)}});
 }
 
 std::string stats_json(const Engine& engine) {
@@ -141,6 +175,8 @@ std::string bench_json(const LoadedModel& model, const BenchOptions& options, co
                {"decode_tokens_per_s", or_null(result.decode_tokens_per_s)},
                {"bytes_per_token", static_cast<int64_t>(result.bytes_per_token)},
                {"read_bytes_per_s", result.read_bytes_per_s},
+               {"host_bytes_per_token", or_null(result.host_bytes_per_token)},
+               {"host_read_bytes_per_s", or_null(result.host_read_bytes_per_s)},
                {"load_s", model.load_seconds},
                {"device", model.device().id()},
                {"device_name", model.device().name()},
@@ -151,7 +187,7 @@ std::string bench_json(const LoadedModel& model, const BenchOptions& options, co
                {"batch", options.batch},
                {"depth", options.depth},
                {"weight_bytes", model.weights.bytes()},
-               {"cache_bytes", model.cache_bytes()},
+               {"cache_bytes", model.placed->cache_bytes()},
                {"peak_host_bytes", result.peak_host_bytes},
                {"device_bytes_in_use", or_null(result.device_bytes_in_use)}});
 }

@@ -13,6 +13,7 @@ namespace anywarp {
 std::string devices_json();
 std::string checkpoint_json(const Checkpoint& checkpoint);
 std::string model_json(const LoadedModel& model);
+std::string plan_json(const PlannedModel& plan);
 std::string stats_json(const Engine& engine);
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result);
 std::string written_json(const gguf::Written& written);

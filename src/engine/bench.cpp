@@ -1,6 +1,7 @@
 #include "engine/bench.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "core/math.h"
@@ -124,6 +125,7 @@ BenchResult bench(Engine& engine, const BenchOptions& options) {
   BenchResult result;
   // A shared host's bandwidth drifts within seconds, so it is measured beside each run of decode.
   std::vector<double> bandwidths;
+  std::vector<double> host_bandwidths;
   const auto measure_device = [&] {
     engine.with_device([&](Device& device) {
       if (bandwidths.empty()) {
@@ -132,6 +134,7 @@ BenchResult bench(Engine& engine, const BenchOptions& options) {
           result.device_bytes_in_use = memory.total - memory.available;
       }
       bandwidths.push_back(ops::measure_read_bandwidth(device));
+      if (model.placed->host) host_bandwidths.push_back(ops::measure_read_bandwidth(*model.placed->host));
     });
   };
   if (options.prompt_tokens > 0) result.prefill_tokens_per_s = runs.median_of(&Bench::prefill_rate);
@@ -140,8 +143,21 @@ BenchResult bench(Engine& engine, const BenchOptions& options) {
   result.read_bytes_per_s = median(bandwidths);
 
   const double mean_positions = std::max(options.depth, 1) + (options.decode_steps + 1) / 2.0;
-  result.bytes_per_token = static_cast<double>(model.weights.bytes() - model.decoder.lookup_bytes()) / options.batch +
-                           mean_positions * static_cast<double>(model.runner.page_bytes()) / kPageTokens;
+  // A step reads only the experts that some token chose, which are taken to be equally likely.
+  const Routing& routing = model.config().mixture.routing;
+  const Weights::ExpertTotals& experts = model.weights.expert_totals();
+  const double unread = experts.count == 0 ? 0 : std::pow(1 - 1.0 * routing.chosen / routing.experts, options.batch);
+  const auto per_token = [&](int64_t weight_bytes, int64_t expert_bytes, int64_t page_bytes) {
+    return (static_cast<double>(weight_bytes) - unread * static_cast<double>(expert_bytes)) / options.batch +
+           mean_positions * static_cast<double>(page_bytes) / kPageTokens;
+  };
+  const Runner& runner = model.runner;
+  result.bytes_per_token = per_token(model.weights.bytes() - model.placed->decoder.lookup_bytes(), experts.bytes,
+                                     runner.page_bytes() + runner.host_page_bytes());
+  if (model.placed->host) {
+    result.host_bytes_per_token = per_token(model.weights.host_bytes(), experts.host_bytes, runner.host_page_bytes());
+    result.host_read_bytes_per_s = median(host_bandwidths);
+  }
   return result;
 }
 

@@ -22,6 +22,8 @@ struct BenchResult {
   std::optional<double> decode_tokens_per_s;
   double bytes_per_token = 0;  // the weights and the cache that a decode step reads, over the batch
   double read_bytes_per_s = 0;
+  std::optional<double> host_bytes_per_token;  // both only if part of the model is on the host
+  std::optional<double> host_read_bytes_per_s;
   int64_t peak_host_bytes = 0;                 // both before the bandwidth is measured, which takes memory of its own
   std::optional<int64_t> device_bytes_in_use;  // of the whole card
 };

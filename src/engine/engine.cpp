@@ -111,7 +111,8 @@ void Engine::await_masks(const StepPlan& plan, Request::Clock::duration longest)
 // Queues a step, collects one, or both. False if there was nothing to do.
 bool Engine::turn() {
   const auto start = Request::Clock::now();
-  StepPlan plan = scheduler_.plan();
+  Runner& runner = model_.runner;
+  StepPlan plan = runner.depth() == 1 ? scheduler_.plan(pacer_.prompt_tokens()) : scheduler_.plan();
   const bool planned = !plan.items.empty();
   {
     const std::lock_guard lock(mutex_);
@@ -121,7 +122,6 @@ bool Engine::turn() {
   if (!planned && in_flight_.empty()) return false;
 
   std::unique_lock device(device_mutex_);
-  Runner& runner = model_.runner;
   if (planned) {
     runner.enqueue(plan);
     in_flight_.push_back(std::move(plan));
@@ -129,7 +129,9 @@ bool Engine::turn() {
   }
   scheduler_.complete(in_flight_.front(), runner.collect());
   device.unlock();
-  await_masks(in_flight_.front(), (Request::Clock::now() - start) / 4);
+  const auto taken = Request::Clock::now() - start;
+  pacer_.observe(in_flight_.front().prompt_tokens, std::chrono::duration<double>(taken).count());
+  await_masks(in_flight_.front(), taken / 4);
   in_flight_.pop_front();
   return true;
 }

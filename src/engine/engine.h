@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "engine/loaded_model.h"
+#include "engine/pacer.h"
 #include "engine/sampling.h"
 
 namespace anywarp {
@@ -50,6 +51,7 @@ class Engine {
   LoadedModel model_;
   Scheduler scheduler_;
   std::deque<StepPlan> in_flight_;
+  Pacer pacer_;  // only where the host computes: a card's steps are short, and overlap
   std::mutex device_mutex_;
   const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();  // requests may outlive the engine
 

@@ -30,18 +30,51 @@ MemoryPlan plan_fixed_cache(const MemoryRequest& request, int64_t spare) {
   return {.positions = std::min(request.positions, pages * kPageTokens), .pages = pages};
 }
 
+int64_t least_pages_of(const MemoryRequest& request) {
+  return ceil_div(request.positions_fixed ? request.positions : std::min(request.positions, kLeastPositions),
+                  kPageTokens);
+}
+
+// How many pages the host has room for beside its weights.
+int64_t host_pages(const MemoryRequest& request, const HostRequest& host) {
+  const int64_t pages = request.cache_bytes > 0 ? request.cache_bytes / request.page_bytes : least_pages_of(request);
+  const int64_t fixed = kReserveBytes + host.weight_bytes + host.scratch_bytes;
+  if (const int64_t needed = fixed + pages * host.page_bytes; needed > host.available)
+    throw Error(
+        Status::kOutOfMemory,
+        "What is not on {} needs {} of the host's memory, which has {} free. It would fit with {} more on the two "
+        "together, or {}.",
+        request.device, Bytes(needed), Bytes(host.available), Bytes(needed - host.available),
+        host.can_quantize ? "perhaps with --quantize Q4_K_M, which takes under a third of 16 bits"
+                          : "in a quantisation of fewer bits");
+  // As on the CPU, extra sequences get only half of what is left.
+  return host.page_bytes == 0 ? INT32_MAX : std::max(pages, (host.available - fixed) / host.page_bytes / 2);
+}
+
 }  // namespace
 
-MemoryPlan plan_memory(const MemoryRequest& request) {
+int64_t usable_bytes(const MemoryRequest& request) {
   const auto share = static_cast<int64_t>(static_cast<double>(request.memory.total) * request.utilization);
-  const bool share_binds = request.on_gpu && share < request.memory.available;
-  const int64_t usable = share_binds ? share : request.memory.available;
-  const int64_t spare = usable - kReserveBytes - request.weight_bytes - request.scratch_bytes;
-  const int64_t fitting = std::clamp<int64_t>(spare / request.page_bytes, 0, INT32_MAX / kPageTokens);
+  return request.on_gpu ? std::min(share, request.memory.available) : request.memory.available;
+}
+
+int64_t spare_bytes(const MemoryRequest& request) {
+  return usable_bytes(request) - kReserveBytes - request.weight_bytes - request.scratch_bytes;
+}
+
+int64_t least_cache_bytes(const MemoryRequest& request) {
+  return request.cache_bytes > 0 ? request.cache_bytes : least_pages_of(request) * request.page_bytes;
+}
+
+MemoryPlan plan_memory(const MemoryRequest& request) {
+  const int64_t usable = usable_bytes(request);
+  const bool share_binds = usable < request.memory.available;
+  const int64_t spare = spare_bytes(request);
+  int64_t fitting = std::clamp<int64_t>(spare / request.page_bytes, 0, INT32_MAX / kPageTokens);
   const std::string more = share_binds ? "raise --gpu-memory-utilization" : "free some memory";
 
   const int64_t least_pages = ceil_div(std::min(request.positions, kLeastPositions), kPageTokens);
-  if (fitting < least_pages)
+  if (fitting < least_pages && spare < least_cache_bytes(request))
     throw Error(Status::kOutOfMemory,
                 "The model needs {} for weights and {} to run, but {} has {} to use. Use {}a smaller model{}, or {}.",
                 Bytes(request.weight_bytes),
@@ -49,6 +82,7 @@ MemoryPlan plan_memory(const MemoryRequest& request) {
                 Bytes(usable), request.can_narrow ? "--dtype bfloat16 or " : "",
                 request.on_gpu ? " or --device cpu" : "", more);
 
+  if (request.host) fitting = std::min(fitting, host_pages(request, *request.host));
   if (request.cache_bytes > 0) return plan_fixed_cache(request, spare);
 
   MemoryPlan plan{.positions = request.positions};

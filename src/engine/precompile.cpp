@@ -122,7 +122,9 @@ Precompiled precompile(const fs::path& path, const std::string& architecture, co
                                        {.sequences = 1, .batch_tokens = 1, .logit_rows = 1});
                 for (const Kernel& kernel : gpu.noted_kernels()) decoding.insert(kernel.key());
                 const Runner any_step(gpu, decoder, weights.dtype(), config.vocab_size,
-                                      step_limits(config, options, true));
+                                      step_limits(config, options, RunsOn::kGpu));
+                if (!config.mixture.in_layer.empty())
+                  PlacedModel(*checkpoint, gpu, options, Placement{.card_expert_bytes = 0});
               },
               options.progress);
   for (KernelReport& report : result.kernels) report.decodes = decoding.contains(report.kernel.key());

@@ -8,6 +8,9 @@ gguf::Written quantize_model(const fs::path& model, const fs::path& out, std::st
                              const LoadOptions& options) {
   const Mix& mix = find_mix(options.quantize.value_or(""));
   QuantizingCheckpoint checkpoint(find_checkpoint(model, options.random_weights), mix);
+  if (!checkpoint.config().mixture.in_layer.empty())
+    throw Error(Status::kUnsupported,
+                "A model with experts cannot be written as GGUF. Use --quantize when you run it.");
   const OpenedDevice cpu = open_device("cpu", options.threads);
   // Declaring the model checks its tensors and lists them. It allocates nothing.
   Weights weights(checkpoint, *cpu.device, checkpoint.dtype());

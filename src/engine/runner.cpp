@@ -7,32 +7,42 @@
 
 namespace anywarp {
 
-Runner::Runner(Device& device, const Decoder& model, DType dtype, int vocab_size, const Limits& limits)
+Runner::Runner(Device& device, const Decoder& model, DType dtype, int vocab_size, const Limits& limits, Device* host)
     : device_(device),
       model_(model),
       dtype_(dtype),
       workspace_(device),
       batches_(device),
+      link_(host != nullptr ? std::make_unique<ops::HostLink>(device, *host) : nullptr),
+      host_batches_(host != nullptr && host_page_bytes() > 0 ? std::make_unique<ops::BatchBuffer>(*host) : nullptr),
       state_(std::make_shared<Storage>(device)),
       sampler_{.history = Tensor::append_to(state_, DType::kInt32, {limits.sequences, vocab_size}),
                .last_tokens = Tensor::append_to(state_, DType::kInt32, {limits.sequences})},
       drawn_(Tensor::append_to(state_, DType::kInt32, {limits.logit_rows})),
       logprobs_(Tensor::append_to(state_, DType::kInt32, {limits.logit_rows, ops::kLogprobsWords})) {
   lay_out_cache(1);
-  device.rehearse([&] { rehearse(limits); });
+  device.rehearse([&] { host != nullptr ? host->rehearse([&] { rehearse(limits); }) : rehearse(limits); });
 }
 
 void Runner::lay_out_cache(int pages) {
   cache_ = std::make_shared<Storage>(device_);
+  if (link_) host_cache_ = std::make_shared<Storage>(link_->host());
   caches_.clear();
-  for (const auto& layer : model_.layers())
-    caches_.push_back(Tensor::append_to(cache_, dtype_, {pages, layer->page_elements()}));
+  for (const auto& layer : model_.layers()) {
+    const bool on_card = std::ssize(caches_) < model_.card_layers();
+    caches_.push_back(Tensor::append_to(on_card ? cache_ : host_cache_, dtype_, {pages, layer->page_elements()}));
+  }
 }
 
-int64_t Runner::page_bytes() const {
+int64_t Runner::page_bytes_of(size_t first_layer, size_t end_layer) const {
   int64_t elements = 0;
-  for (const auto& layer : model_.layers()) elements += layer->page_elements();
+  for (size_t i = first_layer; i < end_layer; ++i) elements += model_.layers()[i]->page_elements();
   return elements * size_of(dtype_);
+}
+
+Tensor Runner::forward(const ops::Batch& batch, std::span<const ops::BatchItem> items, const Decoder::Tap& tap) {
+  const ops::Batch on_host = host_batches_ ? host_batches_->upload(items) : ops::Batch();
+  return model_.forward(workspace_, batch, caches_, sampler_.last_tokens, {link_.get(), &on_host}, tap);
 }
 
 // Steps at the sizes where the choice of kernel changes: between them they reach every kernel and the most scratch.
@@ -45,16 +55,17 @@ void Runner::rehearse(const Limits& limits) {
   };
   const int rows = std::min(limits.logit_rows, limits.batch_tokens);
   std::vector<std::vector<ops::BatchItem>> steps = {{item(1, 1)}};
-  for (const int tokens : {2, 5, 17, ops::kMaxReplayTokens + 1, 128, limits.batch_tokens}) {
+  for (const int tokens :
+       {2, 5, 17, ops::kMaxReplayTokens, ops::kMaxReplayTokens + 1, 128, 256, 512, 1024, 2048, limits.batch_tokens}) {
     if (tokens < 2 || tokens > limits.batch_tokens) continue;
     steps.push_back({item(tokens, std::min(rows, tokens))});
     if (tokens > 2) steps.push_back({item(1, 1), item(tokens - 1, std::min(rows - 1, tokens - 2))});
   }
   for (std::vector<ops::BatchItem>& items : steps) {
-    step(batches_.upload(items), {});
+    step(batches_.upload(items), {.items = items});
     items[0].mask = {1};
     items[0].alternatives = 0;
-    step(batches_.upload(items), {});
+    step(batches_.upload(items), {.items = items});
   }
 }
 
@@ -63,9 +74,15 @@ void Runner::allocate(const Limits& limits) {
   cache_->allocate();
   state_->allocate();
   workspace_.allocate();
-  batches_.allocate(ops::BatchBuffer::bytes_for(limits.sequences, limits.batch_tokens, limits.logit_rows,
-                                                limits.sequences * ceil_div(limits.positions, kPageTokens),
-                                                sampler_.history.size(1)));
+  const int64_t batch_bytes =
+      ops::BatchBuffer::bytes_for(limits.sequences, limits.batch_tokens, limits.logit_rows,
+                                  limits.sequences * ceil_div(limits.positions, kPageTokens), sampler_.history.size(1));
+  batches_.allocate(batch_bytes);
+  if (link_) link_->allocate();
+  if (host_batches_) {
+    host_batches_->allocate(batch_bytes);
+    host_cache_->allocate();
+  }
   for (Result& result : results_)
     result = {device_.allocate_staging(drawn_.bytes()), device_.allocate_staging(logprobs_.bytes()),
               device_.make_event()};
@@ -90,12 +107,12 @@ void Runner::step(const ops::Batch& batch, const StepPlan& plan) {
   const Workspace::Scope scope(workspace_);
   Tensor logits;
   const auto work = [&] {
-    logits = model_.forward(workspace_, batch, caches_, sampler_.last_tokens);
+    logits = forward(batch, plan.items);
     draw(logits, batch);
   };
   const bool keeps_logits =
       std::ranges::any_of(plan.sequences, [](const auto& sequence) { return sequence->job().logits != nullptr; });
-  if (!keeps_logits && batch.decoding == batch.tokens && batch.logit_rows.count() == batch.tokens &&
+  if (!keeps_logits && !link_ && batch.decoding == batch.tokens && batch.logit_rows.count() == batch.tokens &&
       batch.tokens <= ops::kMaxReplayTokens) {
     const uint64_t logprobs = ops::wants_logprobs(batch) ? 1 : 0;
     return device_.replay(logprobs << 48 | uint64_t{ops::sampling_passes(batch)} << 32 | batch.tokens, work);
@@ -111,7 +128,7 @@ void Runner::step(const ops::Batch& batch, const StepPlan& plan) {
 
 void Runner::trace(const ops::BatchItem& item, const Decoder::Tap& tap) {
   const Workspace::Scope scope(workspace_);
-  tap(model_.forward(workspace_, batches_.upload({&item, 1}), caches_, sampler_.last_tokens, tap));
+  tap(forward(batches_.upload({&item, 1}), {&item, 1}, tap));
 }
 
 void Runner::enqueue(const StepPlan& plan) {

@@ -12,15 +12,19 @@ namespace anywarp {
 class Runner {
  public:
   // Rehearses the steps that `limits` allow, to learn their kernels and their scratch. Takes no memory yet, and so
-  // does not look at limits.positions and limits.pages.
-  Runner(Device& device, const Decoder& model, DType dtype, int vocab_size, const Limits& limits);
+  // does not look at limits.positions and limits.pages. `host` is given if part of the model lies there.
+  Runner(Device& device, const Decoder& model, DType dtype, int vocab_size, const Limits& limits,
+         Device* host = nullptr);
 
-  int64_t page_bytes() const;
+  int64_t page_bytes() const { return page_bytes_of(0, model_.card_layers()); }
+  int64_t host_page_bytes() const { return page_bytes_of(model_.card_layers(), model_.layers().size()); }
   int64_t scratch_bytes() const { return workspace_.bytes() + state_->bytes(); }
+  int64_t host_scratch_bytes() const { return link_ ? link_->bytes() : 0; }
   void allocate(const Limits& limits);
 
   // Steps that may be in flight. On a GPU the next is queued before the last is read, so the card never waits.
-  int depth() const { return device_.is_gpu() ? 2 : 1; }
+  // Where the host computes, queueing a step takes as long as running it.
+  int depth() const { return device_.is_gpu() && !link_ ? 2 : 1; }
 
   void enqueue(const StepPlan& plan);
 
@@ -37,6 +41,8 @@ class Runner {
     std::unique_ptr<Event> done;
   };
 
+  int64_t page_bytes_of(size_t first_layer, size_t end_layer) const;
+  Tensor forward(const ops::Batch& batch, std::span<const ops::BatchItem> items, const Decoder::Tap& tap = {});
   void lay_out_cache(int pages);
   void rehearse(const Limits& limits);
   void restore_history(const Sequence& sequence);
@@ -48,11 +54,14 @@ class Runner {
   DType dtype_;
   Workspace workspace_;
   ops::BatchBuffer batches_;
+  std::unique_ptr<ops::HostLink> link_;
+  std::unique_ptr<ops::BatchBuffer> host_batches_;  // if whole layers are there
   std::shared_ptr<Storage> state_;
   ops::SamplerState sampler_;
   Tensor drawn_;
   Tensor logprobs_;
   std::shared_ptr<Storage> cache_;
+  std::shared_ptr<Storage> host_cache_;
   std::vector<Tensor> caches_;
   std::array<Result, 2> results_;
   int64_t enqueued_ = 0;

@@ -38,7 +38,7 @@ Occupancy Scheduler::occupancy() const {
           preemptions_};
 }
 
-StepPlan Scheduler::plan() {
+StepPlan Scheduler::plan(int prompt_tokens) {
   StepPlan plan;
   drop_cancelled();
   for (const std::shared_ptr<Sequence>& sequence : running_) fetch_mask(*sequence);
@@ -48,14 +48,20 @@ StepPlan Scheduler::plan() {
   const bool prompts_left = std::ranges::any_of(running_, [](const auto& sequence) { return in_prompt(*sequence); });
   int token_budget = limits_.batch_tokens;
   int row_budget = limits_.logit_rows;
+  bool someone_decodes = false;
   std::vector<std::pair<std::shared_ptr<Sequence>, ops::BatchItem>> parts;
   std::vector<std::shared_ptr<Sequence>> order = running_;
   std::ranges::stable_partition(order, [](const auto& sequence) { return backlog(*sequence) == 1; });
   for (const std::shared_ptr<Sequence>& sequence : order) {
     if (token_budget == 0 || row_budget == 0) break;
     if (backlog(*sequence) == 0 || (sequence->job().lockstep && prompts_left && !in_prompt(*sequence))) continue;
+    const bool is_single = backlog(*sequence) == 1;
+    if (!is_single && someone_decodes) token_budget = std::min(token_budget, prompt_tokens - plan.prompt_tokens);
+    someone_decodes = someone_decodes || (is_single && !in_prompt(*sequence));
     parts.emplace_back(sequence, advance(*sequence, token_budget, row_budget));
-    token_budget -= static_cast<int>(parts.back().second.tokens.size());
+    const auto count = static_cast<int>(parts.back().second.tokens.size());
+    token_budget -= count;
+    plan.prompt_tokens += is_single ? 0 : count;
     row_budget -= parts.back().second.logit_rows;
   }
   // A prompt that the budget cut to one token joins the single ones too.

@@ -40,6 +40,7 @@ struct StepPlan {
   std::vector<std::shared_ptr<Sequence>> sequences;
   std::vector<ops::BatchItem> items;
   std::vector<std::shared_ptr<Sequence>> admitted;  // these have new slots
+  int prompt_tokens = 0;                            // of the items that have several
 };
 
 // What a step gave, for each of its logit rows and perhaps some more.
@@ -70,7 +71,8 @@ class Scheduler {
   Occupancy occupancy() const;
 
   // Without items if nothing can run until a step in flight completes, or until a mask or a cancellation comes.
-  StepPlan plan();
+  // While some sequence decodes, prompts get at most `prompt_tokens`.
+  StepPlan plan(int prompt_tokens = INT32_MAX);
 
   // Plans complete in the order that they were made.
   void complete(const StepPlan& plan, StepResult result);

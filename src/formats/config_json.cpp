@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "formats/json.h"
+#include "formats/mixture_config.h"
 #include "formats/packed/scheme.h"
 #include "formats/rotary.h"
 #include "kernels/shared/batch.h"
@@ -21,18 +22,26 @@ struct Family {
   int max_positions;
   std::optional<int32_t> eos_token_id;
   bool reads_sliding_window;
+  int hidden_size = 4096;
+  int num_layers = 32;
+  int num_heads = 32;
 };
 
 constexpr Family kFamilies[] = {
     {"llama", 32000, 11008, 0, 0, 2048, 2, false},
     {"qwen2", 151936, 22016, 32, 0, 32768, std::nullopt, true},
     {"qwen3", 151936, 22016, 32, 128, 32768, std::nullopt, true},
+    {"qwen2_moe", 151936, 5632, 16, 0, 32768, std::nullopt, true, 2048, 24, 16},
+    {"qwen3_moe", 151936, 6144, 4, 0, 32768, std::nullopt, true, 2048, 24, 32},
+    {"deepseek_v2", 102400, 11008, 0, 64, 2048, 2, false},
+    {"deepseek_v3", 129280, 18432, 0, 64, 4096, 1, false, 7168, 61, 128},
 };
 
 const Family& find_family(const Json& type, std::span<const std::string> model_types) {
-  if (std::find(model_types.begin(), model_types.end(), type.string()) != model_types.end())
+  const std::string name = type.string() == "kimi_k2" ? "deepseek_v3" : type.string();
+  if (std::ranges::count(model_types, name) > 0)
     for (const Family& family : kFamilies)
-      if (family.model_type == type.string()) return family;
+      if (family.model_type == name) return family;
   throw type.unsupported(format("The supported model types are {}.", join(model_types)));
 }
 
@@ -40,10 +49,10 @@ int size_or(const Json& size, int fallback, int most) { return static_cast<int>(
 
 void read_sizes(const Json& config, const Family& family, ModelConfig& model) {
   model.vocab_size = size_or(config["vocab_size"], family.vocab_size, kMaxVocabulary);
-  model.hidden_size = size_or(config["hidden_size"], 4096, kMaxWidth);
+  model.hidden_size = size_or(config["hidden_size"], family.hidden_size, kMaxWidth);
   model.intermediate_size = size_or(config["intermediate_size"], family.intermediate_size, kMaxWidth);
-  model.num_layers = size_or(config["num_hidden_layers"], 32, kMaxCount);
-  model.num_heads = size_or(config["num_attention_heads"], 32, kMaxCount);
+  model.num_layers = size_or(config["num_hidden_layers"], family.num_layers, kMaxCount);
+  model.num_heads = size_or(config["num_attention_heads"], family.num_heads, kMaxCount);
   model.max_positions = size_or(config["max_position_embeddings"], family.max_positions, kMaxPositions);
 
   const Json kv_heads = config["num_key_value_heads"];
@@ -80,7 +89,9 @@ void refuse_sliding_window(const Json& config, const Family& family, const Model
     for (const Json& type : layer_types.items())
       if (type.string() != "full_attention" && (type.string() != "sliding_attention" || !spans_context))
         throw type.unsupported("Only full_attention layers are supported.");
-  } else if (enabled && !spans_context && config["max_window_layers"].integer_or(28, 0, kMaxWidth) < model.num_layers) {
+  } else if (enabled && !spans_context &&
+             (model.model_type.ends_with("_moe") ||
+              config["max_window_layers"].integer_or(28, 0, kMaxWidth) < model.num_layers)) {
     throw used.unsupported("Sliding-window attention is not supported. Use a model with full attention.");
   }
 }
@@ -119,10 +130,13 @@ ModelConfig read_config_json(const fs::path& file, std::span<const std::string> 
   ModelConfig model;
   model.model_type = family.model_type;
   read_sizes(config, family, model);
+  read_latent_attention(config, model);
+  read_mixture(config, model);
   read_rotary(config, model);
   refuse_sliding_window(config, family, model);
   model.rms_norm_eps = static_cast<float>(config["rms_norm_eps"].number_or(1e-6, 0, 1));
   model.attention_bias = config["attention_bias"].boolean_or(false);
+  if (model.model_type == "qwen2_moe") model.attention_bias = config["qkv_bias"].boolean_or(true);
   model.mlp_bias = config["mlp_bias"].boolean_or(false);
   model.tie_word_embeddings = config["tie_word_embeddings"].boolean_or(false);
   if (const Json dtype = config[config["dtype"] ? "dtype" : "torch_dtype"])

@@ -1,12 +1,14 @@
 // One checked description of a model, whatever files it came from.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/dtype.h"
+#include "kernels/shared/routing.h"
 
 namespace anywarp {
 
@@ -29,6 +31,26 @@ struct RotaryConfig {
   double theta = 0;
   double factor = 1;  // these two are of kLinear and kYarn
   int original_positions = 0;
+  double score_growth = 1;  // what DeepSeek's attention multiplies all scores by, for YaRN's mscale_all_dim
+};
+
+struct MixtureConfig {
+  Routing routing;
+  bool biased = false;         // the choice of experts
+  int width = 0;               // of an expert
+  int shared_width = 0;        // of the experts that every token takes, together; 0 if there are none
+  std::vector<bool> in_layer;  // the others are dense
+
+  bool used_in(int layer) const { return !in_layer.empty() && in_layer[layer]; }
+};
+
+// Of latent attention. The model's head_dim is then only the rotary part of a head.
+struct LatentConfig {
+  int rank = 0;        // 0: attention is of the usual kind
+  int query_rank = 0;  // 0: queries are not compressed
+  int plain_dim = 0;
+  int value_dim = 0;
+  bool interleaved = true;
 };
 
 // What generation_config.json asks for; transformers' defaults where it is silent.
@@ -41,7 +63,14 @@ struct GenerationDefaults {
 };
 
 struct ModelConfig {
-  std::string model_type;  // "llama", "qwen2", "qwen3"
+  // Whether a tensor whose name is `prefix`, a number and a dot belongs to a draft layer.
+  bool is_of_draft_layer(std::string_view name, std::string_view prefix) const {
+    int layer = -1;
+    if (name.starts_with(prefix)) std::from_chars(name.data() + prefix.size(), name.data() + name.size(), layer);
+    return layer >= num_layers && layer < num_layers + draft_layers;
+  }
+
+  std::string model_type;  // as in config.json
   int vocab_size = 0;
   int hidden_size = 0;
   int intermediate_size = 0;
@@ -56,6 +85,9 @@ struct ModelConfig {
   bool tie_word_embeddings = false;
   std::optional<DType> dtype;  // as the config states it
   RotaryConfig rotary;
+  MixtureConfig mixture;
+  LatentConfig latent;
+  int draft_layers = 0;                // stored after the last layer, for predicting further tokens. They are not used
   std::vector<int32_t> eos_token_ids;  // the union from config.json and generation_config.json
   GenerationDefaults generation;
 };

@@ -68,8 +68,10 @@ void scale_llama3(const Scaling& scaling, ModelConfig& model) {
   model.rotary.scaling = RotaryConfig::Scaling::kOther;
 }
 
+double yarn_growth(double factor, double weight) { return factor <= 1 ? 1 : 0.1 * weight * std::log(factor) + 1; }
+
 double yarn_magnitude(const Json& parameters, double factor) {
-  const auto growth = [&](double weight) { return factor <= 1 ? 1 : 0.1 * weight * std::log(factor) + 1; };
+  const auto growth = [&](double weight) { return yarn_growth(factor, weight); };
   const double mscale = parameters["mscale"].number_or(0, 0, kMostFactor);
   const double mscale_all_dim = parameters["mscale_all_dim"].number_or(0, 0, kMostFactor);
   const double implied = mscale != 0 && mscale_all_dim != 0 ? growth(mscale) / growth(mscale_all_dim) : growth(1);
@@ -102,6 +104,8 @@ void scale_yarn(const Scaling& scaling, ModelConfig& model) {
     frequency = slowed * (1 - kept) + frequency * kept;
   }
   model.rotary.magnitude = static_cast<float>(yarn_magnitude(parameters, factor));
+  model.rotary.score_growth =
+      std::pow(yarn_growth(factor, parameters["mscale_all_dim"].number_or(0, 0, kMostFactor)), 2);
   model.rotary.description += format(", yarn scaling by {} from {} positions, magnitude {}", factor,
                                      scaling.original_positions, model.rotary.magnitude);
   model.rotary.scaling = usual_ramp && truncate ? RotaryConfig::Scaling::kYarn : RotaryConfig::Scaling::kOther;

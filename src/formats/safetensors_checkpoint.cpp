@@ -4,6 +4,7 @@
 
 #include "formats/config_json.h"
 #include "formats/elements.h"
+#include "formats/expert_names.h"
 #include "formats/model_folder.h"
 #include "formats/packed/layouts.h"
 
@@ -55,6 +56,11 @@ class SafetensorsCheckpoint final : public Checkpoint {
       auto matrix = packed::open_matrix({scheme_, tensors_, strips_, module_of(name), shape[0], shape[1]});
       return packed_.insert_or_assign(name, std::move(matrix)).first->second.describe(name);
     }
+    if (const auto stacked = stack_of(name)) {
+      const IndexedTensor& stack = tensors_.take(stacked->tensor);
+      stack.expect_shape({config_.mixture.routing.experts, shape[0] * (stacked->expert.is_down() ? 1 : 2), shape[1]});
+      return {name, stack.expect_floats(), shape};
+    }
     const IndexedTensor& tensor = tensors_.take(name);
     tensor.expect_shape(shape);
     return {name, tensor.expect_floats(), shape};
@@ -75,7 +81,9 @@ class SafetensorsCheckpoint final : public Checkpoint {
     if (stored.quant) return read_dequantized(*this, stored, first, count, out, dtype);
     if (const auto matrix = packed_.find(stored.name); matrix != packed_.end())
       return read_unpacked(stored, std::bind_front(&packed::Matrix::unpack, &matrix->second), first, count, out, dtype);
-    const IndexedTensor& tensor = tensors_.all().at(stored.name);
+    const auto stacked = stack_of(stored.name);
+    if (stacked) first += stacked->expert.first_row(stored.shape[0], !stacked->expert.is_down()) * stored.shape[1];
+    const IndexedTensor& tensor = tensors_.all().at(stacked ? stacked->tensor : stored.name);
     read_floats(stored, *tensor.file, tensor.offset + first * size_of(stored.dtype), count, out, dtype);
   }
 
@@ -85,12 +93,26 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
  private:
+  struct Stacked {
+    std::string tensor;
+    ExpertName expert;
+  };
+
+  // transformers 5 can save a layer's experts as it holds them, in two tensors.
+  std::optional<Stacked> stack_of(const std::string& name) const {
+    const std::optional<ExpertName> expert = ExpertName::parse(name);
+    if (!expert) return std::nullopt;
+    const std::string tensor = expert->prefix + (expert->is_down() ? "down_proj" : "gate_up_proj");
+    return tensors_.has(tensor) ? std::optional(Stacked{tensor, *expert}) : std::nullopt;
+  }
+
   bool is_packed(const std::string& name) const {
     return name.ends_with(kWeightSuffix) && packed::is_stored(scheme_, tensors_, module_of(name));
   }
 
   // AutoGPTQ gave every layer a bias, and early compressed-tensors gave symmetric weights their zero points.
   bool changes_nothing(const IndexedTensor& tensor) const {
+    if (config_.is_of_draft_layer(tensor.name, "model.layers.")) return true;
     if (!scheme_.is_quantized()) return false;
     const bool is_term = tensor.name.ends_with(".bias") || tensor.name.ends_with(".weight_zero_point");
     return describes_activations(tensor.name) || (is_term && tensor.is_all_zero());

@@ -8,6 +8,10 @@ std::vector<Weights::Part> tensors_of(std::vector<Weights::Part> modules, std::s
   return modules;
 }
 
+int width_of(const ModelConfig& config, GatedMlp::Options options) {
+  return options.width > 0 ? options.width : config.intermediate_size;
+}
+
 }  // namespace
 
 Tensor Projection::as(DType dtype) const {
@@ -32,11 +36,11 @@ Projection Linear::operator()(const Step& step, const Input& input) const {
   return {step.workspace, weight_, input.x, {.norm = input.norm, .bias = bias_}};
 }
 
-GatedMlp::GatedMlp(Weights& weights, const std::string& name, const ModelConfig& config, bool bias)
+GatedMlp::GatedMlp(Weights& weights, const std::string& name, const ModelConfig& config, Options options)
     : gate_up_proj_(weights,
-                    {{name + ".gate_proj", config.intermediate_size}, {name + ".up_proj", config.intermediate_size}},
-                    config.hidden_size, bias, /*gated=*/true),
-      down_proj_(weights, {{name + ".down_proj", config.hidden_size}}, config.intermediate_size, bias) {}
+                    {{name + ".gate_proj", width_of(config, options)}, {name + ".up_proj", width_of(config, options)}},
+                    config.hidden_size, options.bias, /*gated=*/true),
+      down_proj_(weights, {{name + ".down_proj", config.hidden_size}}, width_of(config, options), options.bias) {}
 
 Projection GatedMlp::operator()(const Step& step, const Input& input) const {
   const DType dtype = ops::activation_dtype(step.workspace.device(), down_proj_.dtype());

@@ -6,6 +6,7 @@
 
 #include "models/weights.h"
 #include "ops/attention.h"
+#include "ops/host_link.h"
 #include "ops/linear.h"
 
 namespace anywarp {
@@ -15,6 +16,7 @@ struct Step {
   Workspace& workspace;
   const ops::Batch& batch;
   Tensor angles;
+  ops::HostLink* host = nullptr;  // if some experts are there
 };
 
 // Rows, to be normalised by whoever reads them if `norm` is set.
@@ -39,6 +41,7 @@ class RmsNorm {
  public:
   RmsNorm(Weights& weights, const std::string& name, int64_t width, float eps);
   Input operator()(const Tensor& x) const { return {x, norm_}; }
+  const ops::Norm& norm() const { return norm_; }
 
  private:
   ops::Norm norm_;
@@ -61,7 +64,12 @@ class Linear {
 // down(silu(gate(x)) * up(x))
 class GatedMlp {
  public:
-  GatedMlp(Weights& weights, const std::string& name, const ModelConfig& config, bool bias);
+  struct Options {
+    bool bias = false;
+    int width = 0;  // 0: the config's intermediate_size
+  };
+
+  GatedMlp(Weights& weights, const std::string& name, const ModelConfig& config, Options options);
   Projection operator()(const Step& step, const Input& input) const;
 
  private:

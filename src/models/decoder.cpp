@@ -1,5 +1,7 @@
 #include "models/decoder.h"
 
+#include <algorithm>
+
 #include "models/families.h"
 #include "ops/embedding.h"
 #include "ops/rope.h"
@@ -14,8 +16,11 @@ std::vector<std::unique_ptr<Layer>> make_layers(Weights& weights, const ModelCon
   Family* const make_layer = families().at(config.model_type);
   std::vector<std::unique_ptr<Layer>> layers;
   layers.reserve(config.num_layers);
-  for (int i = 0; i < config.num_layers; ++i)
-    layers.push_back(make_layer(weights, "model.layers." + std::to_string(i), config));
+  for (int i = 0; i < config.num_layers; ++i) {
+    weights.begin_layer(i);
+    layers.push_back(make_layer(weights, i, config));
+  }
+  weights.begin_layer(std::nullopt);
   return layers;
 }
 
@@ -29,7 +34,8 @@ std::vector<std::string> Decoder::model_types() {
 
 // A tied model may store its one matrix under either name. If it stores two, both are used.
 Decoder::Decoder(Weights& weights, const ModelConfig& config)
-    : tied_(config.tie_word_embeddings && !(weights.has(kEmbedding) && weights.has(kOutput))),
+    : card_layers_(std::min(weights.card_layers(), config.num_layers)),
+      tied_(config.tie_word_embeddings && !(weights.has(kEmbedding) && weights.has(kOutput))),
       embed_tokens_(
           weights.table({tied_ && weights.has(kOutput) ? kOutput : kEmbedding, config.vocab_size}, config.hidden_size)),
       inverse_frequencies_(weights.constants(config.rotary.inverse_frequencies)),
@@ -37,19 +43,42 @@ Decoder::Decoder(Weights& weights, const ModelConfig& config)
       layers_(make_layers(weights, config)),
       norm_(weights, "model.norm", config.hidden_size, config.rms_norm_eps),
       lm_head_(tied_ ? ops::Stack{{embed_tokens_}}
-                     : weights.stack({{kOutput, config.vocab_size}}, config.hidden_size)) {}
+                     : weights.stack({{kOutput, config.vocab_size}}, config.hidden_size)) {
+  if (card_layers_ == config.num_layers) return;
+  weights.begin_layer(card_layers_);
+  host_frequencies_ = weights.constants(config.rotary.inverse_frequencies);
+}
 
-Tensor Decoder::forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
-                        const Tensor& last_tokens, const Tap& tap) const {
-  const Step step{workspace, batch, workspace.take(DType::kFloat32, {batch.tokens, 2 * inverse_frequencies_.count()})};
-  Tensor x = workspace.take(DType::kFloat32, {batch.tokens, embed_tokens_.cols()});
-  ops::rotary_angles(step.angles, batch.positions, inverse_frequencies_, rotary_magnitude_);
-  ops::embedding(workspace, x, embed_tokens_, batch.token_ids, last_tokens);
-  if (tap) tap(x);
-  for (size_t i = 0; i < layers_.size(); ++i) {
-    const Workspace::Scope scope(workspace);
+Tensor Decoder::angles_of(Workspace& workspace, const ops::Batch& batch, const Tensor& frequencies) const {
+  Tensor angles = workspace.take(DType::kFloat32, {batch.tokens, 2 * frequencies.count()});
+  ops::rotary_angles(angles, batch.positions, frequencies, rotary_magnitude_);
+  return angles;
+}
+
+void Decoder::run_layers(const Step& step, const Tensor& x, int first, int end, std::span<const Tensor> caches,
+                         const Tap& tap) const {
+  for (int i = first; i < end; ++i) {
+    const Workspace::Scope scope(step.workspace);
     layers_[i]->forward(step, x, caches[i]);
     if (tap) tap(x);
+  }
+}
+
+Tensor Decoder::forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
+                        const Tensor& last_tokens, HostSide host, const Tap& tap) const {
+  const Step step{workspace, batch, angles_of(workspace, batch, inverse_frequencies_), host.link};
+  Tensor x = workspace.take(DType::kFloat32, {batch.tokens, embed_tokens_.cols()});
+  ops::embedding(workspace, x, embed_tokens_, batch.token_ids, last_tokens);
+  if (tap) tap(x);
+  run_layers(step, x, 0, card_layers_, caches, tap);
+  if (host_frequencies_) {
+    Workspace& on_host = host.link->workspace();
+    const Workspace::Scope scope(on_host);
+    host.link->start_fetch({x});
+    const Step there{on_host, *host.batch, angles_of(on_host, *host.batch, host_frequencies_)};
+    const Tensor fetched = host.link->finish_fetch()[0];
+    run_layers(there, fetched, card_layers_, static_cast<int>(layers_.size()), caches, tap);
+    host.link->send(x, fetched);
   }
   if (batch.logit_rows.count() < batch.tokens) {
     const Tensor wanted = workspace.take(DType::kFloat32, {batch.logit_rows.count(), x.size(1)});

@@ -21,11 +21,26 @@ class Decoder {
   // Sees, and may change, the residual stream: after the embedding, and then after each layer.
   using Tap = std::function<void(const Tensor&)>;
 
+  // The layers from this one on lie on the host, whole.
+  int card_layers() const { return card_layers_; }
+
+  // For a model of which a part lies on the host.
+  struct HostSide {
+    ops::HostLink* link;
+    const ops::Batch* batch;  // the same batch there, if whole layers need it
+  };
+
   // Returns float32 [batch.logit_rows, vocabulary], in the workspace. `caches` has a tensor per layer.
   Tensor forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
-                 const Tensor& last_tokens, const Tap& tap = {}) const;
+                 const Tensor& last_tokens, HostSide host = {}, const Tap& tap = {}) const;
 
  private:
+  void run_layers(const Step& step, const Tensor& x, int first, int end, std::span<const Tensor> caches,
+                  const Tap& tap) const;
+  Tensor angles_of(Workspace& workspace, const ops::Batch& batch, const Tensor& frequencies) const;
+
+  int card_layers_;
+  Tensor host_frequencies_;
   bool tied_;
   ops::Matrix embed_tokens_;
   Tensor inverse_frequencies_;

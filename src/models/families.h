@@ -6,16 +6,19 @@
 
 namespace anywarp {
 
-// A family makes the layer whose weights are called `name`.*.
-using Family = std::unique_ptr<Layer>(Weights& weights, const std::string& name, const ModelConfig& config);
+// A family makes the layer of that number.
+using Family = std::unique_ptr<Layer>(Weights& weights, int index, const ModelConfig& config);
 
+Family deepseek_layer;
 Family llama_layer;
 Family qwen2_layer;
 Family qwen3_layer;
 
 // By config.json's model_type.
 inline std::map<std::string, Family*> families() {
-  return {{"llama", llama_layer}, {"qwen2", qwen2_layer}, {"qwen3", qwen3_layer}};
+  return {{"deepseek_v2", deepseek_layer}, {"deepseek_v3", deepseek_layer}, {"llama", llama_layer},
+          {"qwen2", qwen2_layer},          {"qwen2_moe", qwen2_layer},      {"qwen3", qwen3_layer},
+          {"qwen3_moe", qwen3_layer}};
 }
 
 }  // namespace anywarp

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/blocks.h"
+#include "models/mixture.h"
 
 namespace anywarp {
 
@@ -15,15 +15,17 @@ class Layer {
   virtual void forward(const Step& step, const Tensor& x, const Tensor& cache) const = 0;
 };
 
-// Llama's layer, which most families share.
+// Llama's layer, which most families share with their own kinds of attention and MLP.
+template <class Attention = SelfAttention, class Mlp = GatedMlp>
 class PreNormLayer final : public Layer {
  public:
-  PreNormLayer(Weights& weights, const std::string& name, const ModelConfig& config, SelfAttention::Options attention,
-               bool mlp_bias)
-      : input_layernorm_(weights, name + ".input_layernorm", config.hidden_size, config.rms_norm_eps),
-        self_attn_(weights, name + ".self_attn", config, attention),
-        post_attention_layernorm_(weights, name + ".post_attention_layernorm", config.hidden_size, config.rms_norm_eps),
-        mlp_(weights, name + ".mlp", config, mlp_bias) {}
+  PreNormLayer(Weights& weights, int index, const ModelConfig& config, typename Attention::Options attention,
+               typename Mlp::Options mlp)
+      : input_layernorm_(weights, name_in(index, "input_layernorm"), config.hidden_size, config.rms_norm_eps),
+        self_attn_(weights, name_in(index, "self_attn"), config, attention),
+        post_attention_layernorm_(weights, name_in(index, "post_attention_layernorm"), config.hidden_size,
+                                  config.rms_norm_eps),
+        mlp_(weights, name_in(index, "mlp"), config, mlp) {}
 
   int64_t page_elements() const override { return self_attn_.page_elements(); }
 
@@ -33,10 +35,20 @@ class PreNormLayer final : public Layer {
   }
 
  private:
+  static std::string name_in(int index, std::string_view module) { return format("model.layers.{}.{}", index, module); }
+
   RmsNorm input_layernorm_;
-  SelfAttention self_attn_;
+  Attention self_attn_;
   RmsNorm post_attention_layernorm_;
-  GatedMlp mlp_;
+  Mlp mlp_;
 };
+
+template <class Attention = SelfAttention>
+std::unique_ptr<Layer> dense_or_mixture(Weights& weights, int index, const ModelConfig& config,
+                                        typename Attention::Options attention, Mixture::Options mixture = {}) {
+  if (config.mixture.used_in(index))
+    return std::make_unique<PreNormLayer<Attention, Mixture>>(weights, index, config, attention, mixture);
+  return std::make_unique<PreNormLayer<Attention>>(weights, index, config, attention, GatedMlp::Options{});
+}
 
 }  // namespace anywarp

@@ -3,9 +3,10 @@
 
 namespace anywarp {
 
-std::unique_ptr<Layer> llama_layer(Weights& weights, const std::string& name, const ModelConfig& config) {
+std::unique_ptr<Layer> llama_layer(Weights& weights, int index, const ModelConfig& config) {
   const SelfAttention::Options attention{.qkv_bias = config.attention_bias, .output_bias = config.attention_bias};
-  return std::make_unique<PreNormLayer>(weights, name, config, attention, config.mlp_bias);
+  return std::make_unique<PreNormLayer<>>(weights, index, config, attention,
+                                          GatedMlp::Options{.bias = config.mlp_bias});
 }
 
 }  // namespace anywarp

@@ -1,12 +1,12 @@
-// Qwen3: Llama with a norm on each query and key head.
+// Qwen3: Llama with a norm on each query and key head. Qwen3-MoE has experts, and no shared one.
 #include "models/families.h"
 
 namespace anywarp {
 
-std::unique_ptr<Layer> qwen3_layer(Weights& weights, const std::string& name, const ModelConfig& config) {
-  const SelfAttention::Options attention{
-      .qkv_bias = config.attention_bias, .output_bias = config.attention_bias, .head_norms = true};
-  return std::make_unique<PreNormLayer>(weights, name, config, attention, /*mlp_bias=*/false);
+std::unique_ptr<Layer> qwen3_layer(Weights& weights, int index, const ModelConfig& config) {
+  return dense_or_mixture(
+      weights, index, config,
+      {.qkv_bias = config.attention_bias, .output_bias = config.attention_bias, .head_norms = true});
 }
 
 }  // namespace anywarp

@@ -11,41 +11,135 @@ int64_t total_rows(const std::vector<Weights::Part>& parts) {
   return rows;
 }
 
+// One kernel serves all of a set, so it stays packed only if all are packed alike. Else this notes one that differs.
+std::optional<ops::Matrix::Packing> common_packing(std::span<const StoredTensor> parts, std::string& first_unlike) {
+  const auto unlike = std::ranges::find_if(
+      parts, [&](const StoredTensor& part) { return part.quant != parts[0].quant || !part.column_order.empty(); });
+  if (unlike != parts.end() && first_unlike.empty()) first_unlike = unlike->name;
+  const std::optional<QuantType>& type = parts[0].quant;
+  if (unlike != parts.end() || !type) return std::nullopt;
+  return ops::Matrix::Packing{*type, {}};
+}
+
 }  // namespace
 
-Weights::Weights(Checkpoint& checkpoint, Device& device, DType dtype)
-    : checkpoint_(checkpoint), dtype_(dtype), storage_(std::make_shared<Storage>(device)) {}
+Weights::Weights(Checkpoint& checkpoint, Device& device, DType dtype, const Placement& placement)
+    : checkpoint_(checkpoint),
+      dtype_(dtype),
+      placement_(placement),
+      own_(std::make_shared<Storage>(device)),
+      on_host_(placement.host != nullptr ? std::make_shared<Storage>(*placement.host) : nullptr),
+      storage_(own_) {}
 
-ops::Matrix Weights::matrix(std::span<const StoredTensor> parts, bool gated) {
-  const StoredTensor& head = parts[0];
-  const int64_t cols = head.shape[1];
-  std::optional<ops::Matrix::Packing> packing;
-  if (head.quant) packing = {*head.quant, {}};
-  if (packing && !head.column_order.empty()) {
-    packing->column_order = Tensor::append_to(storage_, DType::kInt32, {cols});
-    loads_.emplace_back(
-        [place = packing->column_order, order = head.column_order](ops::MatrixWriter&) { place.upload(order.data()); });
-  }
-  int64_t rows = 0;
-  for (const StoredTensor& part : parts) rows += part.shape[0];
-  ops::Matrix matrix(storage_, dtype_, rows, cols, gated, packing);
+void Weights::begin_layer(std::optional<int> layer) {
+  storage_ = layer && *layer >= placement_.card_layers ? on_host_ : own_;
+}
+
+void Weights::fill(const ops::Matrix& matrix, std::span<const StoredTensor> parts) {
   int64_t first_row = 0;
   for (const StoredTensor& part : parts) {
-    loads_.emplace_back([this, matrix, first_row, part](ops::MatrixWriter& writer) {
+    add_load(matrix.tensor(), [this, matrix, first_row, part](ops::MatrixWriter& writer) {
       if (matrix.quantized())
         return writer.write_quantized(
             matrix, first_row, part.shape[0],
             [&](int64_t first, int64_t count, QuantRows& out) { checkpoint_.read_quantized(part, first, count, out); });
       writer.write(matrix, first_row, part.shape[0], [&](int64_t first, int64_t count, void* out) {
-        checkpoint_.read(part, first * matrix.cols(), count * matrix.cols(), out, dtype_);
+        checkpoint_.read(part, first * matrix.cols(), count * matrix.cols(), out, matrix.dtype());
       });
     });
     first_row += part.shape[0];
   }
-  parameters_ += rows * cols;
-  matrix_weights_ += rows * cols;
-  if (packing) weights_by_type_[std::string(packing->type.name)] += rows * cols;
+  const int64_t count = matrix.rows() * matrix.cols();
+  parameters_ += count;
+  matrix_weights_ += count;
+  if (matrix.quantized()) weights_by_type_[std::string(matrix.quant().name)] += count;
+}
+
+ops::Matrix Weights::matrix(std::span<const StoredTensor> parts, bool gated, DType dtype) {
+  const StoredTensor& head = parts[0];
+  const int64_t cols = head.shape[1];
+  std::optional<ops::Matrix::Packing> packing;
+  if (head.quant) packing = {*head.quant, {}};
+  if (packing && !head.column_order.empty()) {
+    const Tensor place = packing->column_order = Tensor::append_to(storage_, DType::kInt32, {cols});
+    add_load(place, [place, order = head.column_order](ops::MatrixWriter&) { place.upload(order.data()); });
+  }
+  int64_t rows = 0;
+  for (const StoredTensor& part : parts) rows += part.shape[0];
+  ops::Matrix matrix(storage_, dtype, rows, cols, gated, packing);
+  fill(matrix, parts);
   return matrix;
+}
+
+ops::Matrix Weights::exact_matrix(const Part& part, int64_t cols) {
+  const StoredTensor stored = checkpoint_.expect(part.name, {part.rows, cols});
+  ops::Matrix matrix(storage_, DType::kFloat32, part.rows, cols);
+  fill(matrix, {&stored, 1});
+  return matrix;
+}
+
+Weights::LayerExperts Weights::experts(const std::string& name, int64_t count, int64_t width, int64_t hidden) {
+  std::vector<StoredTensor> gate_up;
+  std::vector<StoredTensor> down;
+  for (int64_t expert = 0; expert < count; ++expert) {
+    const std::string prefix = format("{}.{}.", name, expert);
+    gate_up.push_back(checkpoint_.expect(prefix + "gate_proj.weight", {width, hidden}));
+    gate_up.push_back(checkpoint_.expect(prefix + "up_proj.weight", {width, hidden}));
+    down.push_back(checkpoint_.expect(prefix + "down_proj.weight", {hidden, width}));
+  }
+  const auto gate_up_packing = common_packing(gate_up, first_unlike_expert_);
+  const auto down_packing = common_packing(down, first_unlike_expert_);
+  const auto lay_out = [&](const std::shared_ptr<Storage>& storage, int64_t first, int64_t end) {
+    if (first == end) return ops::Experts{};
+    return ops::Experts{{storage, dtype_, 2 * width, hidden, /*gated=*/true, gate_up_packing, end - first},
+                        {storage, dtype_, hidden, width, /*gated=*/false, down_packing, end - first},
+                        first};
+  };
+
+  int64_t here = count;
+  if (storage_ == own_ && on_host_) {
+    const int64_t each = lay_out(std::make_shared<Storage>(device()), 0, 1).bytes();
+    here = std::min(count, (placement_.card_expert_bytes - (experts_.bytes - experts_.host_bytes)) / each);
+  }
+  LayerExperts layer{lay_out(storage_, 0, here), lay_out(on_host_, here, count)};
+  for (const ops::Experts* set : {&layer.here, &layer.on_host}) {
+    for (int64_t i = 0; i < set->count(); ++i) {
+      fill(set->gate_up.members(i, 1), std::span(gate_up).subspan(2 * (set->first + i), 2));
+      fill(set->down.members(i, 1), std::span(down).subspan(set->first + i, 1));
+    }
+    experts_.count += set->count();
+    experts_.bytes += set->bytes();
+    if (set == &layer.here && storage_ == own_) continue;
+    experts_.host_count += set->count();
+    experts_.host_bytes += set->bytes();
+  }
+  return layer;
+}
+
+std::pair<ops::Matrix, ops::Matrix> Weights::split_heads(const std::string& name, int64_t heads, int64_t key_rows,
+                                                         int64_t value_rows, int64_t cols) {
+  const int64_t head_rows = key_rows + value_rows;
+  const StoredTensor stored = checkpoint_.expect(name, {heads * head_rows, cols});
+  ops::Matrix keys(storage_, dtype_, cols, key_rows, false, {}, heads);
+  ops::Matrix values(storage_, dtype_, value_rows, cols, false, {}, heads);
+  add_load(keys.tensor(), [=, this](ops::MatrixWriter& writer) {
+    const int64_t width = size_of(dtype_);
+    std::vector<std::byte> rows(head_rows * cols * width);
+    for (int64_t head = 0; head < heads; ++head) {
+      checkpoint_.read(stored, head * head_rows * cols, head_rows * cols, rows.data(), dtype_);
+      writer.write(keys.members(head, 1), 0, cols, [&](int64_t first, int64_t count, void* out) {
+        for (int64_t i = 0; i < count * key_rows; ++i)
+          std::copy_n(&rows[(i % key_rows * cols + first + i / key_rows) * width], width,
+                      static_cast<std::byte*>(out) + i * width);
+      });
+      writer.write(values.members(head, 1), 0, value_rows, [&](int64_t first, int64_t count, void* out) {
+        std::copy_n(&rows[(key_rows + first) * cols * width], count * cols * width, static_cast<std::byte*>(out));
+      });
+    }
+  });
+  parameters_ += heads * head_rows * cols;
+  matrix_weights_ += heads * head_rows * cols;
+  return {keys, values};
 }
 
 ops::Stack Weights::stack(const std::vector<Part>& parts, int64_t cols, bool gated) {
@@ -57,7 +151,7 @@ ops::Stack Weights::stack(const std::vector<Part>& parts, int64_t cols, bool gat
     const auto end = std::find_if(first, stored.end(), [&](const StoredTensor& part) {
       return part.quant != first->quant || part.column_order != first->column_order;
     });
-    stack.pieces.push_back(matrix({first, end}, gated && end - first == std::ssize(stored)));
+    stack.pieces.push_back(matrix({first, end}, gated && end - first == std::ssize(stored), dtype_));
     first = end;
   }
   return stack;
@@ -70,7 +164,7 @@ ops::Matrix Weights::table(const Part& part, int64_t cols) {
                 "The embedding {} is quantised with act-order, which anywarp does not run. Use a model whose embedding "
                 "is left as it is.",
                 part.name);
-  return matrix({&stored, 1}, false);
+  return matrix({&stored, 1}, false, dtype_);
 }
 
 std::string Weights::quantization() const {
@@ -82,8 +176,8 @@ Tensor Weights::vector(const std::vector<Part>& parts) {
   Tensor vector = Tensor::append_to(storage_, DType::kFloat32, {total_rows(parts)});
   int64_t first = 0;
   for (const Part& part : parts) {
-    loads_.emplace_back([this, place = vector.rows(first, part.rows),
-                         stored = checkpoint_.expect(part.name, {part.rows})](ops::MatrixWriter&) {
+    add_load(vector, [this, place = vector.rows(first, part.rows),
+                      stored = checkpoint_.expect(part.name, {part.rows})](ops::MatrixWriter&) {
       std::vector<float> values(place.count());
       checkpoint_.read(stored, 0, place.count(), values.data(), DType::kFloat32);
       place.upload(values.data());
@@ -96,21 +190,26 @@ Tensor Weights::vector(const std::vector<Part>& parts) {
 
 Tensor Weights::constants(std::vector<float> values) {
   Tensor vector = Tensor::append_to(storage_, DType::kFloat32, {std::ssize(values)});
-  loads_.emplace_back([vector, values = std::move(values)](ops::MatrixWriter&) { vector.upload(values.data()); });
+  add_load(vector, [vector, values = std::move(values)](ops::MatrixWriter&) { vector.upload(values.data()); });
   return vector;
 }
 
 void Weights::load(const Progress& progress) {
-  storage_->allocate();
   int64_t done = 0;
   progress(0, bytes());
-  ops::MatrixWriter writer(storage_->device(), [&](int64_t weights) {
-    const double share = static_cast<double>(done += weights) / static_cast<double>(matrix_weights_);
-    progress(static_cast<int64_t>(share * static_cast<double>(bytes())), bytes());
-  });
-  for (const auto& load_one : loads_) load_one(writer);
+  for (const std::shared_ptr<Storage>& storage : {own_, on_host_}) {
+    if (!storage) continue;
+    storage->allocate();
+    ops::MatrixWriter writer(storage->device(), [&](int64_t weights) {
+      const double share = static_cast<double>(done += weights) / static_cast<double>(matrix_weights_);
+      progress(static_cast<int64_t>(share * static_cast<double>(bytes())), bytes());
+    });
+    for (const auto& [device, load_one] : loads_) {
+      if (device == &storage->device()) load_one(writer);
+    }
+    storage->device().synchronize();
+  }
   loads_.clear();
-  storage_->device().synchronize();
 }
 
 }  // namespace anywarp

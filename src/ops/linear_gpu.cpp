@@ -18,17 +18,17 @@ void matvec(const Product& product, const Tensor& x) {
   const int64_t ahead = std::min<int64_t>(steps, 3);
   const int64_t outputs = rows / product.parts();
   const int64_t registers = 24 + ahead * (4 * rows + 8);  // per thread: weights and gains in flight, and the rest
-  product.gpu.launch(product.kernel("matvec", static_cast<int>(threads))
-                         .blocks_per_core(static_cast<int>(std::min<int64_t>(16, kCoreRegisters / threads / registers)))
-                         .type("Weight", weight.dtype())
-                         .type("In", x.dtype())
-                         .constant("kCols", weight.cols())
-                         .constant("kStride", weight.stride())
-                         .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
-                         .constant("kBlockOutputs", outputs)
-                         .constant("kAhead", ahead)
-                         .flag("kFreshWeight", product.fresh_weight),
-                     {ceil_div(weight.outputs(), outputs)}, product.arguments(product.out, x, {}));
+  product.launch(product.kernel("matvec", static_cast<int>(threads))
+                     .blocks_per_core(static_cast<int>(std::min<int64_t>(16, kCoreRegisters / threads / registers)))
+                     .type("Weight", weight.dtype())
+                     .type("In", x.dtype())
+                     .constant("kCols", weight.cols())
+                     .constant("kStride", weight.stride())
+                     .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
+                     .constant("kBlockOutputs", outputs)
+                     .constant("kAhead", ahead)
+                     .flag("kFreshWeight", product.fresh_weight),
+                 {ceil_div(weight.outputs(), outputs)}, x);
 }
 
 struct Tiling {
@@ -41,7 +41,7 @@ struct Tiling {
 
   int64_t shared_bytes() const { return int64_t{stages} * (tokens + rows) * (depth_bytes + kVectorBytes); }
   int64_t blocks(const Product& product) const {
-    return ceil_div(product.out.size(0), tokens) * ceil_div(product.weight.outputs(), rows / product.parts());
+    return ceil_div(product.tokens(), tokens) * ceil_div(product.weight.outputs(), rows / product.parts());
   }
 };
 
@@ -50,33 +50,13 @@ Tiling choose_tiling(const Product& product) {
   // Large tiles reuse what they load the most; small ones keep every core reading when there are few tokens.
   Tiling tiling{.tokens = 128, .rows = 128, .depth_bytes = 128, .stages = 3, .token_warps = 2, .warps = 4};
   if (!target.has_matrix_unit(product.weight.dtype())) tiling.rows = 64;
-  if (product.out.size(0) <= kMaxReplayTokens || 2 * tiling.blocks(product) < target.cores)
+  if (product.tokens() <= kMaxReplayTokens || 2 * tiling.blocks(product) * product.grouping.count < target.cores)
     tiling = {
         .tokens = 32, .rows = 32 * product.parts(), .depth_bytes = 256, .stages = 4, .token_warps = 2, .warps = 4};
   if (!target.features.async_copy) tiling.stages = 2;
   while (tiling.shared_bytes() > target.dynamic_shared_bytes() && tiling.depth_bytes > 64) tiling.depth_bytes /= 2;
   while (tiling.shared_bytes() > target.dynamic_shared_bytes() && tiling.tokens > 32) tiling.tokens /= 2;
   return tiling;
-}
-
-void matmul(const Product& product, const Tensor& operand, const Tensor& scales) {
-  const Target& target = product.gpu.target();
-  const DType dtype = product.weight.dtype();
-  const Tiling tiling = choose_tiling(product);
-  product.gpu.launch(product.kernel("matmul", tiling.warps * target.warp_size)
-                         .matrix_unit(target.has_matrix_unit(dtype))
-                         .shared_memory(tiling.shared_bytes())
-                         .blocks_per_core(2)
-                         .type("Weight", dtype)
-                         .constant("kStride", product.weight.stride())
-                         .flag("kScale", static_cast<bool>(scales))
-                         .constant("kBlockTokens", tiling.tokens)
-                         .constant("kBlockRows", tiling.rows)
-                         .constant("kDepth", tiling.depth_bytes / size_of(dtype))
-                         .constant("kStages", tiling.stages)
-                         .constant("kTokenWarps", tiling.token_warps)
-                         .flag("kFreshWeight", product.fresh_weight),
-                     {tiling.blocks(product)}, product.arguments(product.out, operand, scales));
 }
 
 void multiply_by_blas(const Product& product, const Tensor& result, const Tensor& operand, bool accumulate) {
@@ -131,12 +111,33 @@ Product::Operand Product::operand(Workspace& workspace, const Tensor& x, bool ti
   return made;
 }
 
+void matmul_on_gpu(const Product& product, const Product::Operand& operand) {
+  const Target& target = product.gpu.target();
+  const DType dtype = product.weight.dtype();
+  const Tiling tiling = choose_tiling(product);
+  product.launch(product.kernel("matmul", tiling.warps * target.warp_size)
+                     .matrix_unit(target.has_matrix_unit(dtype))
+                     .shared_memory(tiling.shared_bytes())
+                     .blocks_per_core(2)
+                     .type("Weight", dtype)
+                     .constant("kStride", product.weight.stride())
+                     .flag("kScale", static_cast<bool>(operand.scales))
+                     .constant("kBlockTokens", tiling.tokens)
+                     .constant("kBlockRows", tiling.rows)
+                     .constant("kDepth", tiling.depth_bytes / size_of(dtype))
+                     .constant("kStages", tiling.stages)
+                     .constant("kTokenWarps", tiling.token_warps)
+                     .flag("kFreshWeight", product.fresh_weight),
+                 {tiling.blocks(product)}, operand.x, operand.scales);
+}
+
 void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x) {
-  if (x.size(0) == 1) return matvec(product, x);
-  const auto [operand, scales] = product.operand(workspace, x);
-  if (x.size(0) > kMaxReplayTokens && product.gpu.target().has_blas(product.weight.dtype()))
-    return blas(workspace, product, operand, scales);
-  matmul(product, operand, scales);
+  if (product.tokens() == 1) return matvec(product, x);
+  const Product::Operand operand = product.operand(workspace, x);
+  if (product.grouping.kind == kUngrouped && x.size(0) > kMaxReplayTokens &&
+      product.gpu.target().has_blas(product.weight.dtype()))
+    return blas(workspace, product, operand.x, operand.scales);
+  matmul_on_gpu(product, operand);
 }
 
 }  // namespace anywarp::ops

@@ -8,13 +8,25 @@ namespace anywarp::ops {
 
 constexpr int64_t kCoreRegisters = 65536;
 
+// How a launch covers several matrices of a set. kernels/shared/routing.h has the kinds.
+struct Grouping {
+  int kind = kUngrouped;
+  int64_t count = 1;  // heads, pairs or segments
+  int64_t rows = 0;   // the most that one of those has
+  Tensor groups;
+  int64_t first_matrix = 0;  // the number that `groups` has for the weight's first member
+  int64_t fan_out = 1;
+};
+
 struct Product {
   GpuDevice& gpu;
   const Tensor& out;
   const Matrix& weight;
   const Fusion& fusion;
   bool fresh_weight = false;  // made by a kernel that may still be running
+  Grouping grouping;
 
+  int64_t tokens() const { return grouping.kind == kUngrouped ? out.size(0) : grouping.rows; }
   int parts() const { return weight.gated() ? 2 : 1; }
 
   // With the constants of kernels/gpu/epilogue.h.
@@ -24,7 +36,8 @@ struct Product {
         .constant("kOutputs", weight.outputs())
         .flag("kBias", static_cast<bool>(fusion.bias))
         .flag("kGated", weight.gated())
-        .flag("kAccumulate", fusion.accumulate);
+        .flag("kAccumulate", fusion.accumulate)
+        .constant("kGrouping", grouping.kind);
   }
 
   LinearArguments arguments(const Tensor& result, const Tensor& x, const Tensor& scales) const {
@@ -35,8 +48,17 @@ struct Product {
             .gain = fusion.norm.gain.data<float>(),
             .scales = scales.data<float>(),
             .column_order = weight.column_order().data<int>(),
-            .tokens = static_cast<int>(x.size(0)),
-            .eps = fusion.norm.eps};
+            .tokens = static_cast<int>(grouping.kind == kUngrouped ? x.size(0) : grouping.rows),
+            .eps = fusion.norm.eps,
+            .groups = grouping.groups.data<int>(),
+            .matrix_bytes = weight.member_bytes(),
+            .first_matrix = static_cast<int>(grouping.first_matrix),
+            .matrices = static_cast<int>(weight.count()),
+            .fan_out = static_cast<int>(grouping.fan_out)};
+  }
+
+  void launch(const Kernel& chosen, Grid grid, const Tensor& x, const Tensor& scales = {}) const {
+    gpu.launch(chosen, {grid.x, grid.y, grouping.count}, arguments(out, x, scales));
   }
 
   struct Operand {
@@ -49,6 +71,10 @@ struct Product {
 };
 
 void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
+void matmul_on_gpu(const Product& product, const Product::Operand& operand);
+
+// With more tokens than this, unpacking a quantised weight once costs less than doing so for every few dozen.
+constexpr int64_t kMaxPackedTokens = 128;
 
 // x has its columns in the weight's order, unless takes_any_order().
 void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);

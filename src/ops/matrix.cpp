@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/cpu/panel.h"
 #include "ops/dispatch.h"
 #include "ops/packed_rows.h"
 
@@ -25,10 +26,11 @@ void spread_rows(std::byte* data, int64_t rows, int64_t row_bytes, int64_t pitch
 }  // namespace
 
 Matrix::Matrix(const std::shared_ptr<Storage>& storage, DType dtype, int64_t rows, int64_t cols, bool gated,
-               std::optional<Packing> packing)
+               std::optional<Packing> packing, int64_t count)
     : dtype_(dtype),
       rows_(rows),
       cols_(cols),
+      count_(count),
       gated_(gated),
       quantized_(packing.has_value()),
       packing_(std::move(packing).value_or(Packing{})) {
@@ -38,17 +40,30 @@ Matrix::Matrix(const std::shared_ptr<Storage>& storage, DType dtype, int64_t row
   if (quantized_) {
     require(cols % kQuantChunk == 0, "A quantised weight has {} columns, but needs a multiple of {}.", cols,
             kQuantChunk);
-    const Shape words = on_gpu ? Shape{rows, PackedRows(quant(), cols).row_bytes() / 4}
-                               : Shape{ceil_div(cpu::packed_bytes(quant_panels()), 4)};
+    const Shape words = on_gpu ? Shape{count * rows, PackedRows(quant(), cols).row_bytes() / 4}
+                               : Shape{count * round_up(cpu::packed_bytes(quant_panels()), cpu::kLineBytes) / 4};
     tensor_ = Tensor::append_to(storage, DType::kInt32, words);
   } else {
-    tensor_ = Tensor::append_to(storage, dtype,
-                                on_gpu ? Shape{rows, stride()} : Shape{cpu::packed_bytes(panels()) / size_of(dtype)});
+    tensor_ = Tensor::append_to(
+        storage, dtype,
+        on_gpu ? Shape{count * rows, stride()} : Shape{count * cpu::packed_bytes(panels()) / size_of(dtype)});
   }
 }
 
-Matrix::Matrix(const Tensor& dense, bool gated)
-    : tensor_(dense), dtype_(dense.dtype()), rows_(dense.size(0)), cols_(dense.size(1)), gated_(gated) {}
+Matrix::Matrix(const Tensor& dense, bool gated, int64_t count)
+    : tensor_(dense),
+      dtype_(dense.dtype()),
+      rows_(dense.size(0) / count),
+      cols_(dense.size(1)),
+      count_(count),
+      gated_(gated) {}
+
+Matrix Matrix::members(int64_t first, int64_t count) const {
+  Matrix some = *this;
+  some.tensor_ = tensor_.rows(first * (tensor_.size(0) / count_), count * (tensor_.size(0) / count_));
+  some.count_ = count;
+  return some;
+}
 
 int64_t Matrix::stride() const { return round_up(cols_, kVectorBytes / size_of(dtype_)); }
 

@@ -12,6 +12,7 @@ namespace anywarp::ops {
 
 // A weight of [rows, cols] in the layout that its device multiplies fastest: panels on the CPU, and on a GPU rows
 // padded with zeros to whole vectors, or PackedRows. A gated one is [gate; up], and its product is silu(gate) * up.
+// It may also be a set of `count` such matrices, such as a layer's experts.
 class Matrix {
  public:
   struct Packing {
@@ -21,8 +22,12 @@ class Matrix {
 
   Matrix() = default;
   Matrix(const std::shared_ptr<Storage>& storage, DType dtype, int64_t rows, int64_t cols, bool gated = false,
-         std::optional<Packing> packing = {});
-  Matrix(const Tensor& dense, bool gated);  // on a GPU, of whole vectors
+         std::optional<Packing> packing = {}, int64_t count = 1);
+  Matrix(const Tensor& dense, bool gated, int64_t count = 1);  // on a GPU, of whole vectors
+
+  int64_t count() const { return count_; }
+  int64_t member_bytes() const { return tensor_.bytes() / count_; }
+  Matrix members(int64_t first, int64_t count) const;
 
   const Tensor& tensor() const { return tensor_; }
   DType dtype() const { return dtype_; }  // if quantised: what a GPU's matrix units get it in
@@ -35,14 +40,19 @@ class Matrix {
   const Tensor& column_order() const { return packing_.column_order; }
 
   int64_t stride() const;  // on a GPU: the elements in a row of `dtype`
-  cpu::PackedMatrix panels() const { return {tensor_.data(), dtype(), rows_, cols_, gated_}; }
-  cpu::QuantMatrix quant_panels() const { return {tensor_.data(), quant(), rows_, cols_, gated_}; }
+  cpu::PackedMatrix panels(int64_t member = 0) const { return {data_of(member), dtype(), rows_, cols_, gated_}; }
+  cpu::QuantMatrix quant_panels(int64_t member = 0) const { return {data_of(member), quant(), rows_, cols_, gated_}; }
 
  private:
+  void* data_of(int64_t member) const {
+    return member == 0 ? tensor_.data() : tensor_.data<std::byte>() + member * member_bytes();
+  }
+
   Tensor tensor_;
   DType dtype_ = DType::kFloat32;
   int64_t rows_ = 0;
   int64_t cols_ = 0;
+  int64_t count_ = 1;
   bool gated_ = false;
   bool quantized_ = false;
   Packing packing_;

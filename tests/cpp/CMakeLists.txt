@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(anywarp_tests ${test_sources} support/devices.cpp support/sanitizer_options.cpp support/values.cpp)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+add_executable(anywarp_tests ${test_sources})
 anywarp_compile_by_folder(anywarp_tests)
 target_include_directories(anywarp_tests PRIVATE .)
 target_compile_options(anywarp_tests PRIVATE -O1)

@@ -6,14 +6,15 @@ import pytest
 
 from support import trained
 from support.echo_model import write_echo_model
+from support.mixture_models import MIXTURE_MODELS
 from support.random_models import RANDOM_MODELS
 from support.texts import TOY_VOCAB, write_tokenizer
 
 
 @pytest.fixture(scope="session")
 def random_model(tmp_path_factory):
-    """Gives the folder of one of RANDOM_MODELS by name. Tests share it, so they must not change it."""
-    return functools.cache(lambda name: RANDOM_MODELS[name].write(tmp_path_factory.mktemp(name)))
+    """Gives the folder of a name in RANDOM_MODELS or MIXTURE_MODELS. Tests share it, so they must not change it."""
+    return functools.cache(lambda name: (RANDOM_MODELS | MIXTURE_MODELS)[name].write(tmp_path_factory.mktemp(name)))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ import torch
 import transformers
 
 from support import texts, trained
+from support.mixture_models import MIXTURE_MODELS, median_error
 from support.random_models import RANDOM_MODELS
 
 HALVES = ("float16", "bfloat16")
@@ -32,7 +33,8 @@ SLICE_TEXT = (
 
 
 def load(folder, dtype="float32"):
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
+    options = {"dtype": getattr(torch, dtype), "experts_implementation": "eager"}  # the default refuses odd widths
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
 
 
 def load_tokenizer(folder):
@@ -132,6 +134,16 @@ def write_logits(source, scratch):
     save("trained", {"slice_text_ids": text_ids, "answers": answers})
 
 
+def write_mixture_logits(scratch):
+    logits, errors = {}, {}
+    for name, model in MIXTURE_MODELS.items():
+        folder = model.write(scratch / name)
+        logits[name] = logits_of(load(folder), model.tokens())
+        errors[name] = {d: median_error(logits_of(load(folder, d), model.tokens()), logits[name]) for d in HALVES}
+    np.savez(trained.EXPECTED / "mixture_logits.npz", **logits)
+    save("mixture_errors", errors)
+
+
 def write_texts(source, scratch):
     folders = {
         "trained": source,
@@ -153,4 +165,5 @@ if __name__ == "__main__":
     transformers.logging.disable_progress_bar()
     with torch.no_grad(), tempfile.TemporaryDirectory() as scratch:
         write_logits(trained.download(), Path(scratch))
+        write_mixture_logits(Path(scratch))
         write_texts(trained.download(), Path(scratch))

@@ -10,7 +10,7 @@ from support.commands import anywarp_cli
 from support.devices import CARD, on_card
 
 VENDORS = ["nvidia", "amd", "hygon", "metax", "iluvatar", "mthreads"]
-OPS = ["add", "argmax", "attention", "copy", "embedding", "linear", "rms_norm", "rope", "sample", "swiglu"]
+OPS = ["add", "argmax", "attention", "copy", "embedding", "experts", "linear", "rms_norm", "rope", "sample", "swiglu"]
 ROCM = os.environ.get("ANYWARP_TEST_ROCM")
 needs_rocm = pytest.mark.skipif(not ROCM, reason="needs AMD's hipRTC, which `make test` installs with conda")
 
@@ -37,6 +37,12 @@ def test_every_op_and_layer_is_checked(random_model, device, disabled):
     assert (report["passed"], report["first_disagreement"], report["switched_off"]) == (True, None, {})
     assert bool(report["fast_paths"]) == (device != "cpu" and not disabled)
     assert report["read_bytes_per_s"] > 0
+
+
+def test_a_flipped_route_is_no_disagreement(random_model):
+    arguments = ["--device=cpu", "--dtype=bfloat16", "--model", random_model("deepseek_v3-halves"), "--json"]
+    (report,) = json.loads(anywarp_cli("doctor", *arguments).stdout)["reports"]
+    assert (len(report["model"]), report["first_disagreement"]) == (5, None)
 
 
 def test_an_absent_device_fails_but_the_machine_is_still_described():

@@ -38,6 +38,18 @@ EXAMPLES = [
     (HERMES, hermes('{"name": "f", "arguments": 3}'), hermes('{"name": "f", "arguments": 3}'), []),
     (HERMES, "Write <tool_call> first." + " And so on." * 40, "Write <tool_call> first." + " And so on." * 40, []),
     (HERMES, '<tool_call>\n{"name": "f", "argu', '<tool_call>\n{"name": "f", "argu', []),
+    (
+        HERMES,
+        "I use <tool_call> tags.\n" + hermes('{"name": "f"}') + " So.",
+        "I use <tool_call> tags.\nSo.",
+        [("f", "{}")],
+    ),
+    (
+        HERMES,
+        hermes('{"name": "f", "arguments": {"a": 1') + hermes('{"name": "g"}'),
+        "",
+        [("f", '{"a": 1\n'), ("g", "{}")],
+    ),
     (LLAMA, f' {{"name": "f", "parameters": {TRICKY}}}; more', "", [("f", TRICKY)]),
     (LLAMA, '{"type": "function", "name": "g", "parameters": {}}', "", [("g", "{}")]),
     (LLAMA, '{"name": "Ada", "parameters": {}}', '{"name": "Ada", "parameters": {}}', []),

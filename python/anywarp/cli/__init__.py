@@ -15,6 +15,7 @@ from .devices import devices
 from .doctor import doctor
 from .flags import with_flag_groups
 from .perplexity import perplexity
+from .plan import plan
 from .quantize import quantize
 from .serve import serve
 from .talk import chat, run
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (run, chat, serve, bench, quantize, perplexity, devices, doctor, compile):
+for command in (run, chat, serve, bench, quantize, perplexity, devices, doctor, compile, plan):
     app.command()(with_flag_groups(command))
 
 

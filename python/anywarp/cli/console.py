@@ -41,6 +41,26 @@ def describe(info: Mapping[str, Any]) -> None:
         f"Model: {info['architecture']}, {size(info['weight_bytes'])} in {info['quantization'] or info['dtype']}, "
         f"context of {info['max_model_len']} tokens, loaded in {info['load_s']:.1f} s"
     )
+    if info["placement"]["host"]:
+        note(placement_table(info["placement"]))
+
+
+def placement_table(placement: Mapping[str, Any]) -> str:
+    sides = [placement["device"], placement["host"] or dict.fromkeys(placement["device"], 0)]
+    parts = {
+        "Routed experts": "expert_bytes",
+        "Other weights": "other_weight_bytes",
+        "Cache": "cache_bytes",
+        "Scratch": "scratch_bytes",
+    }
+    rows: list[tuple[str, ...]] = [("", "Card", "Host"), ("Layers", *(str(side["layers"]) for side in sides))]
+    if any(side["experts"] for side in sides):
+        rows.append(("Experts", *(f"{side['experts']:,}" for side in sides)))
+    else:
+        del parts["Routed experts"]
+    rows += [(label, *(size(side[key]) for side in sides)) for label, key in parts.items()]
+    rows.append(("In all", *(size(sum(side[key] for key in parts.values())) for side in sides)))
+    return "\n".join(f"{label:16}{card:>12}{host:>12}" for label, card, host in rows)
 
 
 @contextlib.contextmanager

@@ -37,6 +37,12 @@ class Mix(enum.Enum):
     Q4_0 = "Q4_0"
 
 
+class Experts(enum.Enum):
+    auto = "auto"
+    cpu = "cpu"
+    gpu = "gpu"
+
+
 class Hub(enum.Enum):
     huggingface = "huggingface"
     modelscope = "modelscope"
@@ -70,6 +76,7 @@ class EngineFlags:
         None
     )
     max_num_batched_tokens: Annotated[int | None, Option(help="Lowers the tokens of one step.")] = None
+    experts: Annotated[Experts, Option(help="Where routed experts lie; auto fills the card.")] = Experts.auto
     hub: HubFlag = Hub.huggingface
 
     def __post_init__(self) -> None:

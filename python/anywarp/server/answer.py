@@ -14,7 +14,7 @@ from ..text.constraint import Constraint
 from ..text.incremental import Detokenizer
 from .service import Service
 
-_LOGPROBS_PER_CHUNK = 32
+LOGPROBS_PER_CHUNK = 32
 
 
 def check_not_cancelled(finish_reason: FinishReason | None) -> None:
@@ -82,7 +82,11 @@ class Answer(abc.ABC):
     @property
     def sent_finish_reason(self) -> str | None:
         """None until the last token is taken."""
-        return self.finish_reason if self.sent == len(self.tokens) else None
+        return None if self.is_behind else self.finish_reason
+
+    @property
+    def is_behind(self) -> bool:
+        return self.sent < len(self.tokens)
 
     def take_tokens(self, streaming: bool) -> tuple[list[int], list[Logprobs] | None]:
         """Those that are unsent. Logprobs are bulky, so a stream that has fallen behind catches up in parts."""
@@ -90,7 +94,7 @@ class Answer(abc.ABC):
         if "logprobs" not in self.task.sampling:
             return self.tokens[first:], None
         if streaming:
-            self.sent = min(self.sent, first + _LOGPROBS_PER_CHUNK)
+            self.sent = min(self.sent, first + LOGPROBS_PER_CHUNK)
         logprobs = self._stream.request.logprobs(first, self.sent - first) if self._stream else []
         return self.tokens[first : self.sent], logprobs
 

@@ -98,6 +98,7 @@ def make_app(service: Service, access: Access) -> FastAPI:
         return await compute(request, MarkdownRequest, lambda _, asked: {"html": chat_page.render_markdown(asked.text)})
 
     @app.get("/v1/models")
+    @app.get("/v1/models/")
     async def models() -> Response:
         return json_response({"object": "list", "data": [_describe_model(service, name) for name in service.names]})
 

@@ -90,4 +90,4 @@ def parse_body(body: bytes, kind: type[Fields]) -> Fields:
         raise ApiError(400, f"{path} is not supported by this server. Leave it out.", path, "unsupported_parameter")
     if problem["type"] == "missing":
         path = f"{path}.{problem['loc'][-1]}".removeprefix(".")
-    raise ApiError(400, f"{path}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.", path)
+    raise ApiError(400, f"{path or 'The request'}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.", path)

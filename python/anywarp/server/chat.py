@@ -1,10 +1,11 @@
 """/v1/chat/completions."""
 
+import contextlib
 import secrets
-from collections.abc import Sequence
 from typing import Any
 
 from .._request import Logprobs
+from ..errors import InvalidArgumentError
 from ..stream import Piece
 from ..text import conversation, grammar
 from ..text.reasoning import Phase, ReasoningParser
@@ -33,7 +34,8 @@ class ChatAnswer(Answer):
         if piece.finish_reason:
             self._add(*self._thoughts.flush())
             self._content.append(self._calls.flush() if self._calls else "")
-        if self._calls and (self._calls.done or (piece.finish_reason == "stop" and self._calls.calls)):
+        calls = self._calls
+        if calls and (calls.done or (piece.finish_reason == "stop" and calls.calls and not calls.in_arguments)):
             return "tool_calls"
         return piece.finish_reason
 
@@ -118,16 +120,22 @@ def _effort_variables(service: Service, effort: str | None) -> dict[str, Any]:
         return {"enable_thinking": False}
     if service.style.mentions("reasoning_effort"):
         return {"reasoning_effort": effort}
-    message = f"This model has no reasoning_effort of {effort[:20]!r}. Leave it out."
+    if effort != "none" and service.style.thinks:  # such a model has one way to think
+        return {"enable_thinking": True}
+    message = f"This model has no reasoning_effort of {effort!r}. Leave it out."
     raise ApiError(400, message, "reasoning_effort", "unsupported_value")
 
 
-def _argument_rules(tools: Sequence[Function]) -> dict[str, str]:
-    nothing = {"properties": {}, "additionalProperties": False}
-    return {
-        tool.name: grammar.json_rule({"type": "object", **(tool.parameters or nothing)}, lenient=not tool.strict)
-        for tool in tools
-    }
+def _arguments_rule(service: Service, tool: Function) -> str:
+    """Without `strict`, as much of the schema as can be enforced."""
+    schema = {"type": "object", **(tool.parameters or {"properties": {}, "additionalProperties": False})}
+    if tool.strict:
+        return grammar.json_rule(schema)
+    for attempt in (schema, grammar.loosened(schema)):
+        with contextlib.suppress(InvalidArgumentError):
+            service.constraint(f"start: {(rule := grammar.json_rule(attempt, lenient=True))}")
+            return rule
+    return grammar.json_rule({"type": "object"})
 
 
 def plan_chat(service: Service, request: ChatRequest) -> Plan:
@@ -147,11 +155,19 @@ def plan_chat(service: Service, request: ChatRequest) -> Plan:
     single_call = not request.parallel_tool_calls or isinstance(request.tool_choice, Tool)
     rule, constraint = answer_rule(request), None
     if rule or must_call or 0 < len(tools) < len(request.tools) or any(tool.strict for tool in tools):
+        if continued:
+            raise ApiError(
+                400, "A format holds for a whole message, so it cannot be continued.", "continue_final_message"
+            )
         if phase is Phase.UNDECIDED and not service.style.thinks:
             phase = Phase.ANSWERING
         form = service.style.tool_format
         constraint = constrain(
-            service, request, grammar.Grammar(phase, rule, _argument_rules(tools), form, must_call, single_call)
+            service,
+            request,
+            grammar.Grammar(
+                phase, rule, {tool.name: _arguments_rule(service, tool) for tool in tools}, form, must_call, single_call
+            ),
         )
     task = Task(
         prompt,

@@ -1,37 +1,59 @@
 """/v1/completions."""
 
 import asyncio
+import functools
 from typing import Any
 
-from .._request import Logprobs
+from .._request import Logprobs, Request
 from ..stream import Piece
 from ..text.grammar import Grammar
 from ..text.incremental import Detokenizer
 from ..text.reasoning import Phase
 from . import limits
-from .answer import Answer, Plan, Task, check_not_cancelled
+from .answer import LOGPROBS_PER_CHUNK, Answer, Plan, Task, check_not_cancelled
 from .errors import ApiError
 from .prompts import answer_rule, constrain, prompt_ids
 from .protocol import CompletionRequest
 from .service import Service
 
 
-async def _score(service: Service, tokens: list[int], top_logprobs: int) -> list[Logprobs]:
-    """Of each token but the first."""
-    if len(tokens) < 2:
-        return []
-    request, news = service.model.score(tokens, top_logprobs), asyncio.Event()
-    tag = service.dispatcher.listen(request, news.set)
-    try:
-        while not (progress := request.poll())[1]:
-            if not progress[0]:
-                await news.wait()
-                news.clear()
-        check_not_cancelled(progress[1])
-    finally:
-        request.cancel()
-        service.dispatcher.forget(tag)
-    return await service.off_loop(request.logprobs, 0, len(tokens) - 1)
+class Echo:
+    """A prompt's text and logprobs, which all its answers share."""
+
+    def __init__(self) -> None:
+        self.text: str | None = None
+        self._scores: Request | None = None
+
+    async def prepare(self, service: Service, task: Task) -> None:
+        if self.text is not None:
+            return
+        self.text = ""
+        if tokenizer := service.optional_tokenizer:
+            whole = Detokenizer(tokenizer, False, task.shown)
+            self.text = await service.off_loop(lambda: "".join(map(whole.feed, task.prompt)) + whole.flush())
+        if "logprobs" in task.sampling and len(task.prompt) > 1:
+            self._scores = service.model.score(task.prompt, task.sampling["logprobs"])
+            await self._wait(service, self._scores)
+
+    def logprobs(self, first: int, end: int) -> list[Logprobs | None]:
+        """The prompt's first token has none."""
+        start = max(first, 1)
+        known = self._scores.logprobs(start - 1, end - start) if self._scores else []
+        return [*[None] * (start - first), *known]
+
+    @staticmethod
+    async def _wait(service: Service, request: Request) -> None:
+        news = asyncio.Event()
+        tag = service.dispatcher.listen(request, news.set)
+        try:
+            while not (progress := request.poll())[1]:
+                if not progress[0]:
+                    await news.wait()
+                    news.clear()
+            check_not_cancelled(progress[1])
+        finally:
+            request.cancel()
+            service.dispatcher.forget(tag)
 
 
 class TextAnswer(Answer):
@@ -87,25 +109,40 @@ class TextAnswer(Answer):
 class EchoedAnswer(TextAnswer):
     """Begins with its prompt. Without max_tokens in its sampling, that is all."""
 
+    def __init__(self, service: Service, task: Task, index: int, variant: int, echo: Echo) -> None:
+        super().__init__(service, task, index, variant)
+        self._echo = echo
+        self._undescribed = len(task.prompt) if "logprobs" in task.sampling else 0  # of the prompt's tokens
+        if tokenizer := service.optional_tokenizer:
+            self._measurer = Detokenizer(tokenizer, False, task.shown)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._undescribed > 0 or super().is_behind
+
     async def start(self, changed: asyncio.Event, arrived_at: float) -> None:
-        prompt, tokenizer = self.task.prompt, self.service.optional_tokenizer
-        self._scored: list[tuple[int, Logprobs | None]] = []
-        if tokenizer:
-            whole = Detokenizer(tokenizer, False, self.task.shown)
-            self._text.append(await self.service.off_loop(lambda: "".join(map(whole.feed, prompt)) + whole.flush()))
-            self._measurer = Detokenizer(tokenizer, False, self.task.shown)
-        if "logprobs" in self.task.sampling:
-            scores = await _score(self.service, prompt, self.task.sampling["logprobs"])
-            self._scored = [*zip(prompt, [None, *scores], strict=True)]
+        await self._echo.prepare(self.service, self.task)
+        self._text.append(self._echo.text or "")
         if "max_tokens" in self.task.sampling:
             await super().start(changed, arrived_at)
         else:
             self.finish_reason = "length"
         changed.set()
 
+    def take_choice(self, streaming: bool) -> dict[str, Any] | None:
+        if not streaming or self._undescribed <= LOGPROBS_PER_CHUNK:
+            return super().take_choice(streaming)
+        logprobs = super()._describe(self._take_prompt(LOGPROBS_PER_CHUNK))
+        return {"index": self.index, "text": "", "logprobs": logprobs, "finish_reason": None}
+
+    def _take_prompt(self, count: int) -> list[tuple[int, Logprobs | None]]:
+        first = len(self.task.prompt) - self._undescribed
+        self._undescribed -= count
+        scores = self._echo.logprobs(first, first + count) if count else []
+        return [*zip(self.task.prompt[first : first + count], scores, strict=True)]
+
     def _describe(self, scored: list[tuple[int, Logprobs | None]]) -> dict[str, Any]:
-        scored, self._scored = self._scored + scored, []
-        return super()._describe(scored)
+        return super()._describe(self._take_prompt(self._undescribed) + scored)
 
 
 def plan_completion(service: Service, request: CompletionRequest) -> Plan:
@@ -121,10 +158,10 @@ def plan_completion(service: Service, request: CompletionRequest) -> Plan:
     rule = answer_rule(request)
     constraint = constrain(service, request, Grammar(Phase.ANSWERING, rule)) if rule else None
     shown = range(service.model.vocab_size) if not request.skip_special_tokens else service.markers if rule else ()
-    kind = EchoedAnswer if request.echo else TextAnswer
     answers: list[Answer] = []
     for prompt in prompts:
         ids = prompt_ids(service, request, prompt, request.add_special_tokens)
         task = Task(ids, sampling, constraint, shown=shown, return_token_ids=request.return_token_ids)
+        kind = functools.partial(EchoedAnswer, echo=Echo()) if request.echo else TextAnswer
         answers += [kind(service, task, len(answers) + variant, variant) for variant in range(request.n)]
     return Plan(answers, name, "cmpl", "text_completion", "text_completion")

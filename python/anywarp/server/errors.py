@@ -9,7 +9,7 @@ from starlette.responses import Response
 from ..errors import BadModelError, CancelledError, DeviceError, Error, InvalidArgumentError, UnsupportedError
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 413: {"Connection": "close"}, 429: {"Retry-After": "1"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -32,6 +32,8 @@ class ApiError(Exception):
             return error
         if isinstance(error, InvalidArgumentError | UnsupportedError | BadModelError):
             return cls(400, str(error))
+        if isinstance(error, UnicodeEncodeError):
+            return cls(400, "The request has text that is not valid Unicode. Send whole characters.")
         if isinstance(error, Error):
             return cls(503 if isinstance(error, DeviceError | CancelledError) else 500, str(error))
         logging.getLogger("uvicorn.error").error("A request failed.", exc_info=error)

@@ -1,6 +1,7 @@
 """A generation over HTTP: it runs the answers, sends them whole or as events, and ends them if the client goes."""
 
 import asyncio
+import collections
 import secrets
 import time
 from collections.abc import Callable
@@ -122,31 +123,55 @@ class Exchange(Response, Generic[Fields]):
         while not all(answer.finish_reason for answer in self._answers):
             await self._next_change()
             self._raise_any_failure()
-
-        def write() -> Response:
+        head = head | {"usage": _usage(self._answers)}
+        if not self._has_logprobs:
             choices = [answer.take_choice(streaming=False) for answer in self._answers]
-            return json_response(head | {"choices": choices, "usage": _usage(self._answers)})
+            return await json_response(head | {"choices": choices})(self._scope, self._receive, self._send)
+        # Logprobs can run to gigabytes, so they are written and sent a choice at a time.
+        await self._send(
+            {"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"application/json")]}
+        )
+        before = to_json(head).removesuffix(b"}") + b',"choices":['
+        for answer in self._answers:
+            await self._send_part(
+                before + await self._service.off_loop(lambda a: to_json(a.take_choice(False)), answer)
+            )
+            before = b","
+        return await self._send({"type": "http.response.body", "body": b"]}"})
 
-        response = await self._service.off_loop(write) if "logprobs" in self._answers[0].task.sampling else write()
-        await response(self._scope, self._receive, self._send)
+    @property
+    def _has_logprobs(self) -> bool:
+        return "logprobs" in self._answers[0].task.sampling
+
+    async def _send_part(self, body: bytes) -> None:
+        await self._send({"type": "http.response.body", "body": body, "more_body": True})
+
+    def _usage_so_far(self, options: StreamOptions) -> dict[str, Any]:
+        if not options.include_usage:
+            return {}
+        return {"usage": _usage(self._answers) if options.continuous_usage_stats else None}
 
     async def _stream(self, head: dict[str, Any], options: StreamOptions) -> None:
         await self._send({"type": "http.response.start", "status": 200, "headers": list(_EVENT_HEADERS)})
-        going, events = self._answers, []
+        going, events = collections.deque(self._answers), []
         try:
-            while True:
-                choices = [choice for answer in going if (choice := answer.take_choice(streaming=True))]
-                going = [answer for answer in going if not answer.sent_finish_reason]
-                usage = {"usage": _usage(self._answers) if options.continuous_usage_stats else None}
-                events = [_event(head | {"choices": [c]} | (usage if options.include_usage else {})) for c in choices]
+            while going:
+                self._changed.clear()
+                # With logprobs a chunk is much work, so other requests get a turn after each.
+                for _ in range(1 if self._has_logprobs else len(going)):
+                    answer = going.popleft()
+                    if choice := answer.take_choice(streaming=True):
+                        events.append(_event(head | {"choices": [choice]} | self._usage_so_far(options)))
+                    if not answer.sent_finish_reason:
+                        going.append(answer)
                 self._raise_any_failure()
-                if not going:
-                    break
-                if events:
-                    await self._send({"type": "http.response.body", "body": b"".join(events), "more_body": True})
+                if going and events:
+                    await self._send_part(b"".join(events))
                     events = []
-                behind = any(answer.sent < len(answer.tokens) for answer in going)
-                await (asyncio.sleep(0) if behind else self._next_change())
+                if going:
+                    await (
+                        asyncio.sleep(0) if any(a.is_behind or a.finish_reason for a in going) else self._changed.wait()
+                    )
             if options.include_usage:
                 events.append(_event(head | {"choices": [], "usage": _usage(self._answers)}))
         except Exception as error:

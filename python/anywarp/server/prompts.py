@@ -39,8 +39,10 @@ def prompt_ids(service: Service, request: GenerationRequest, prompt: str | list[
             ids = service.tokenizer.encode(prompt, add_special_tokens=add_special)
     else:
         ids = prompt
-    ids = ids[-(request.truncate_prompt_tokens or len(ids)) :]
-    if len(ids) >= service.context:
+    room = service.context - (getattr(request, "max_tokens", None) != 0)
+    if wanted := request.truncate_prompt_tokens:
+        ids = ids[-(min(wanted, room) if wanted > 0 else room) :]
+    if len(ids) > room:
         raise _too_long(service, str(len(ids)), param)
     if not ids:
         raise ApiError(400, "The prompt is empty. Give at least one token.", param)
@@ -59,7 +61,7 @@ def answer_rule(request: GenerationRequest) -> str | None:
     form, outputs = request.response_format, request.structured_outputs
     rules = []
     if form.type != "text":
-        schema = form.json_schema.definition if form.json_schema else form.definition
+        schema = (form.json_schema.definition or form.definition or {}) if form.json_schema else form.definition
         if schema is None and form.type == "json_schema":
             raise ApiError(400, "response_format lacks its json_schema.", "response_format.json_schema")
         rules.append(grammar.json_rule(schema or {"type": "object"}))

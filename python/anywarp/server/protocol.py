@@ -23,7 +23,7 @@ _StopString = Annotated[str, Field(min_length=1, max_length=limits.STOP_STRING_L
 
 
 class _Fields(BaseModel):
-    """A null is taken as left out."""
+    """A null is taken as left out, and 100.0 as 100."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
     without_effect: ClassVar[frozenset[str]] = frozenset()
@@ -35,7 +35,7 @@ class _Fields(BaseModel):
         if not isinstance(given, dict):
             return given
         return {
-            name: value
+            name: int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
             for name, value in given.items()
             if value is not None and name not in cls.without_effect and value != cls.only_as.get(name)
         }
@@ -87,6 +87,7 @@ class GenerationRequest(_ModelRequest):
         "functions": [],
         "include_stop_str_in_output": False,
         "length_penalty": 1,
+        "logit_bias": [],
         "min_tokens": 0,
         "modalities": ["text"],
         "priority": 0,
@@ -115,7 +116,7 @@ class GenerationRequest(_ModelRequest):
     logit_bias: dict[Annotated[str, Field(pattern="^[0-9]{1,9}$")], float] = Field({}, max_length=1024)
     skip_special_tokens: bool = True
     return_token_ids: bool = False
-    truncate_prompt_tokens: int | None = Field(None, ge=1)
+    truncate_prompt_tokens: int | None = Field(None, ge=-1)  # -1: to what fits
     response_format: ResponseFormat = ResponseFormat(type="text")
     structured_outputs: StructuredOutputs = StructuredOutputs()
 
@@ -125,6 +126,8 @@ class GenerationRequest(_ModelRequest):
         for name in ("json", "regex", "choice"):
             if given.get(f"guided_{name}") is not None and given.get("structured_outputs") is None:
                 given = given | {f"guided_{name}": None, "structured_outputs": {name: given[f"guided_{name}"]}}
+        if given.get("best_of") == given.get("n"):
+            given = given | {"best_of": None}
         return {name: value for name, value in given.items() if value is not None}
 
     @field_validator("stop", mode="before")
@@ -136,7 +139,7 @@ class GenerationRequest(_ModelRequest):
         given = {name: getattr(self, name, None) for name in settings.Sampling.__annotations__}
         given |= {"max_tokens": max_tokens, "logprobs": logprobs}
         given["logit_bias"] = {int(token): bias for token, bias in self.logit_bias.items()}
-        given["seed"] = None if self.seed is None else self.seed % 2**64
+        given["seed"] = None if self.seed in (None, -1) else (self.seed or 0) % 2**64  # -1 is llama-server's none
         if self.top_p == 0:  # legal with OpenAI
             given |= {"top_p": 1, "top_k": 1}
         return settings.check_sampling(given)
@@ -183,6 +186,7 @@ class Message(_OpenFields):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | Items[TextPart] | None = None
     tool_calls: Items[ToolCall] = []
+    function_call: None = None  # of the API before tools; no template reads it
 
     def for_template(self) -> dict[str, Any]:
         message = self.model_dump(exclude_none=True)
@@ -240,10 +244,18 @@ class ChatRequest(GenerationRequest, ChatFields):
     top_logprobs: int = Field(0, ge=0, le=settings.MAX_TOP_LOGPROBS)
     tool_choice: Literal["none", "auto", "required"] | Tool | AllowedToolsChoice = "auto"
     parallel_tool_calls: bool = True
-    reasoning_effort: str | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+
+    @field_validator("tool_choice", mode="before")
+    @classmethod
+    def _names_its_function(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("type") == "function" and "function" not in given:
+            raise ValueError('it lacks "function": {"name": ...}')
+        return given
 
 
 class TokenizeRequest(_ModelRequest, ChatFields):
+    only_as: ClassVar[dict[str, object]] = {"with_pieces": False, "parse_special": True}
     messages: Items[Message] = Field([])
     prompt: str | None = Field(None, validation_alias=AliasChoices("prompt", "content"))
     add_special: bool | None = None  # llama-server's name

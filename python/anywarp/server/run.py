@@ -46,9 +46,9 @@ def url_of(listener: socket.socket) -> str:
 class _DrainingServer(uvicorn.Server):
     """When time is up it fails the requests that are left, so that their clients hear why."""
 
-    def __init__(self, config: uvicorn.Config, drain_seconds: int, give_up: Callable[[], object]) -> None:
+    def __init__(self, config: uvicorn.Config, drain_seconds: int, fail_requests: Callable[[], object]) -> None:
         super().__init__(config)
-        self._drain_seconds, self._give_up = drain_seconds, give_up
+        self._drain_seconds, self._fail_requests = drain_seconds, fail_requests
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self.should_exit:  # a second signal
@@ -58,6 +58,15 @@ class _DrainingServer(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         asyncio.get_running_loop().call_later(self._drain_seconds, self._give_up)
         await super().shutdown(sockets)
+
+    def _give_up(self) -> None:
+        self._fail_requests()
+        asyncio.get_running_loop().call_later(1, self._drop_connections)
+
+    def _drop_connections(self) -> None:
+        for connection in list(self.server_state.connections):
+            if transport := getattr(connection, "transport", None):
+                transport.abort()
 
 
 def run(

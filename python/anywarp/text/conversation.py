@@ -1,5 +1,6 @@
 """Prompts for chats that may use tools, whatever the model's template knows of them."""
 
+import contextlib
 import functools
 import json
 import re
@@ -42,6 +43,13 @@ def _as_json(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def _completed(tool: Message) -> Message:
+    """With the optional keys that some templates take for granted."""
+    given = {key: value for key, value in tool["function"].items() if value is not None}
+    parameters = {"type": "object", "properties": {}, **given.get("parameters", {})}
+    return tool | {"function": {"description": "", **given, "parameters": parameters}}
+
+
 class ChatStyle:
     """What a template can do, as found by rendering a sample with it."""
 
@@ -70,7 +78,9 @@ class ChatStyle:
         if uses_tools and not self._native_format:
             messages = self._spell_out(messages, tools)
         elif tools:
-            variables = {**variables, "tools": list(tools)}
+            with contextlib.suppress(InvalidArgumentError):
+                return self._template.render(messages, {**variables, "tools": list(tools)})
+            variables = {**variables, "tools": [_completed(tool) for tool in tools]}
         return self._template.render(messages, variables)
 
     def render_open(self, messages: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]) -> str:
@@ -106,8 +116,10 @@ class ChatStyle:
             example = self.tool_format.write([("tool_name", '{"argument": "value"}')])
             listing = "\n".join(_as_json(tool["function"]) for tool in tools)
             guide = f"These tools are at hand:\n{listing}\n\nWhen one is needed, call it in this form:\n{example}"
-            if plain[0]["role"] == "system":
-                plain[0] = plain[0] | {"content": f"{text_of(plain[0])}\n\n{guide}"}
+            # Some templates keep only the last system message.
+            last = max((i for i, message in enumerate(plain) if message["role"] == "system"), default=None)
+            if last is not None:
+                plain[last] = plain[last] | {"content": f"{text_of(plain[last])}\n\n{guide}"}
             elif "Be brief." in self._sample([{"role": "system", "content": "Be brief."}, _PROBE_CHAT[0]]):
                 plain.insert(0, {"role": "system", "content": guide})
             else:

@@ -51,7 +51,7 @@ _JINJA.globals.update(
 
 def _parse_arguments(call: Any) -> Any:
     """OpenAI's clients give a tool call's arguments as JSON text, which a template would quote a second time."""
-    with contextlib.suppress(KeyError, TypeError, ValueError):
+    with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
         return {**call, "function": {**call["function"], "arguments": json.loads(call["function"]["arguments"])}}
     return call
 

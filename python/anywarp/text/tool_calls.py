@@ -22,16 +22,16 @@ class _JsonDepth:
 
     def __init__(self) -> None:
         self.depth = 0
-        self._quoted = False
+        self.quoted = False
         self._escaped = False
 
     def feed(self, character: str) -> None:
         if self._escaped:
             self._escaped = False
-        elif self._quoted:
-            self._escaped, self._quoted = character == "\\", character != '"'
+        elif self.quoted:
+            self._escaped, self.quoted = character == "\\", character != '"'
         elif character == '"':
-            self._quoted = self.depth > 0
+            self.quoted = self.depth > 0
         elif character in "{[":
             self.depth += 1
         elif character in "}]":
@@ -42,7 +42,7 @@ class ToolCallParser:
     """Works a character at a time, so the result does not depend on where the text is cut.
 
     A call whose name comes first is listed at once, and its arguments grow. Any other is listed when it is whole.
-    What only looked like a call stays in the text. Whitespace around calls is dropped.
+    What only looked like a call stays in the text. A call and the whitespace around it part texts as a line break.
     """
 
     def __init__(self, form: ToolFormat, names: Container[str], single: bool = False) -> None:
@@ -54,6 +54,7 @@ class ToolCallParser:
         self._markers = [marker for marker in (form.trigger, form.opening) if marker]
         self._step: Callable[[str], None] = self._in_text if form.trigger else self._at_start
         self._text: list[str] = []
+        self._has_text = False
         self._space = ""  # what would be dropped if a call followed
         self._held = ""
         self._json = _JsonDepth()
@@ -67,6 +68,10 @@ class ToolCallParser:
         text, self._text = "".join(self._text), []
         return text
 
+    @property
+    def in_arguments(self) -> bool:
+        return self._step == self._in_arguments
+
     def flush(self) -> str:
         return "" if self._step in (self._in_arguments, self._in_tail, self._after_call) else self._space + self._held
 
@@ -74,7 +79,7 @@ class ToolCallParser:
         words = text.rstrip()
         if words:
             self._text += self._space, words
-            self._space = ""
+            self._space, self._has_text = "", True
         self._space += text[len(words) :]
 
     def _at_start(self, character: str) -> None:
@@ -101,6 +106,9 @@ class ToolCallParser:
         if head and self._accepts(head[1]):
             self._add(ToolCall(head[1], character))
             self._step, self._outer_depth = self._in_arguments, outer_depth
+        elif self._form.trigger and self._held.endswith(self._form.trigger) and not self._json.quoted:
+            self._release(self._held.removesuffix(self._form.trigger))  # the earlier trigger was only mentioned
+            self._space, self._held, self._json = self._space + self._form.trigger, "", _JsonDepth()
         elif self._json.depth == 0 and (outer_depth > 0 or len(self._held) > _LONGEST_HEAD):
             self._read_whole()
 
@@ -128,6 +136,10 @@ class ToolCallParser:
         self._space = self._held = ""
 
     def _in_arguments(self, character: str) -> None:
+        if not self._json.quoted and any(ending.startswith(character) for ending in self._form.endings):
+            self._end_call()  # its braces were left open
+            self._step(character)
+            return
         self._json.feed(character)
         self.calls[-1].arguments += character
         if self._json.depth == self._outer_depth:
@@ -149,6 +161,6 @@ class ToolCallParser:
         text = (self._held + character).lstrip()
         self._held = "" if text in self._form.endings else text
         if not any(ending.startswith(self._held) for ending in self._form.endings):
-            self._step, self._held = self._in_text, ""
+            self._step, self._held, self._space = self._in_text, "", "\n" if self._has_text else ""
             for each in text:
                 self._step(each)

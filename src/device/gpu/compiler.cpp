@@ -28,6 +28,7 @@ double time_limit() {
 // Files count by name and size, and without their folders, so that moving an installation keeps its cache. A script,
 // such as hipcc, says nothing of the compiler behind it, so its place and age count too.
 std::string identity_of(const Toolchain& toolchain, const Target& target) {
+  if (toolchain.compiler.empty()) return {};  // of a card that is only planned for
   const fs::path compiler = fs::canonical(toolchain.compiler);
   std::string identity =
       format("{} {} {} {}", target.vendor, target.architecture, compiler.filename().string(), fs::file_size(compiler));

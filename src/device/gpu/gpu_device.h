@@ -20,6 +20,7 @@ class GpuDevice final : public Device {
 
   // What rehearsals have asked for since the last prepare_kernels().
   std::vector<Kernel> noted_kernels() const;
+  void forget_noted_kernels() { noted_.clear(); }
 
   // A kernel that no rehearsal noted is compiled now.
   template <class Arguments>

@@ -52,6 +52,19 @@ Floats difference(const Floats& a, const Floats& b) {
   return result;
 }
 
+// Rounding can flip a route, which changes a good part of a token's result. So the median token counts, and a lone one
+// only if nearly nothing of it is right.
+double routed_error(std::span<const float> got, std::span<const float> expected, size_t cols) {
+  constexpr double kMostOfAFlip = 0.8;
+  std::vector<double> errors;
+  for (size_t first = 0; first < got.size(); first += cols)
+    errors.push_back(
+        worst_row_error(got.subspan(first, cols), expected.subspan(first, cols), static_cast<int64_t>(cols)));
+  std::ranges::sort(errors);
+  if (std::isinf(errors.back())) return errors.back();
+  return errors.size() == 1 && errors[0] < kMostOfAFlip ? 0 : errors[errors.size() / 2];
+}
+
 }  // namespace
 
 std::vector<Check> check_built_in_model(const LoadOptions& options) {
@@ -94,7 +107,8 @@ Trace trace_model(const fs::path& path, LoadOptions options, const Trace* guide)
   const ops::BatchItem items[] = {
       {.tokens = {ids.begin(), ids.end() - 1}, .pages = pages, .logit_rows = std::min(tokens - 1, 2)},
       {.tokens = {ids.back()}, .cached = tokens - 1, .pages = pages, .logit_rows = 1}};
-  Trace trace{model.weights.dtype(), !model.weights.quantization().empty(), config.hidden_size, config.vocab_size};
+  Trace trace{model.weights.dtype(), !model.weights.quantization().empty(), config.hidden_size, config.vocab_size,
+              !config.mixture.in_layer.empty()};
   for (size_t step = 0; step < trace.steps.size(); ++step) {
     std::vector<Floats>& stages = trace.steps[step];
     model.runner.trace(items[step], [&](const Tensor& x) {
@@ -125,8 +139,9 @@ std::vector<Check> compare_traces(const Trace& got, const Trace& expected) {
         const Floats& after = trace.steps[step][stage];
         return is_layer ? difference(after, expected.steps[step][stage - 1]) : after;
       };
-      check.error = std::max(
-          check.error, worst_row_error(added(got), added(expected), is_logits ? got.vocab_size : got.hidden_size));
+      const int64_t cols = is_logits ? got.vocab_size : got.hidden_size;
+      check.error = std::max(check.error, is_layer && got.routed ? routed_error(added(got), added(expected), cols)
+                                                                 : worst_row_error(added(got), added(expected), cols));
     }
     checks.push_back(check);
   }

@@ -14,6 +14,7 @@ struct Trace {
   bool quantized;
   int64_t hidden_size;
   int64_t vocab_size;
+  bool routed;  // it has experts
   std::array<std::vector<Floats>, 2> steps;
 };
 

@@ -11,6 +11,8 @@
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
+#include "ops/experts.h"
+#include "ops/latent_attention.h"
 #include "ops/linear.h"
 #include "ops/logprobs.h"
 #include "ops/rope.h"
@@ -38,15 +40,21 @@ class Operands {
     return tensor;
   }
 
-  ops::Matrix matrix(int64_t rows, int64_t cols, bool gated = false) {
-    ops::Matrix matrix(storage_, dtype, rows, cols, gated);
+  ops::Matrix matrix(int64_t rows, int64_t cols, bool gated = false, int64_t members = 1) {
+    ops::Matrix set(storage_, dtype, rows, cols, gated, {}, members);
+    for (int64_t member = 0; member < members; ++member) fill_later(set.members(member, 1));
+    return set;
+  }
+
+  void fill_later(const ops::Matrix& matrix) {
+    const int64_t rows = matrix.rows();
+    const int64_t cols = matrix.cols();
     fills_.emplace_back([=, this, values = draw(rows * cols, 0.125F)] {
       ops::MatrixWriter(storage_->device(), [](int64_t) {
       }).write(matrix, 0, rows, [&](int64_t first, int64_t count, void* out) {
         convert(out, dtype, &values[first * cols], DType::kFloat32, count * cols);
       });
     });
-    return matrix;
   }
 
   void fill() {
@@ -169,6 +177,48 @@ SetUp attention(int step) {
   };
 }
 
+// The logits are exact in every type, so all devices choose alike.
+SetUp experts(int64_t tokens) {
+  return [tokens](Operands& o) {
+    constexpr Routing kRouting{.experts = 12, .chosen = 3, .groups = 4, .chosen_groups = 2, .normalize = true};
+    const ops::Experts held{o.matrix(96, 200, /*gated=*/true, kRouting.experts),
+                            o.matrix(200, 48, false, kRouting.experts)};
+    const Tensor x = o.random(DType::kFloat32, {tokens, 200});
+    const Tensor logits = o.random(DType::kFloat32, {tokens, kRouting.experts}, 2);
+    const Tensor out = o.zeros(DType::kFloat32, x.shape());
+    return Trial{out, [=, &o] {
+                   const Workspace::Scope scope(o.workspace);
+                   ops::experts(o.workspace, out, x, ops::route(o.workspace, logits, {}, kRouting), held,
+                                kRouting.experts);
+                 }};
+  };
+}
+
+// A prompt, and then a token whose keys are split.
+Trial latent_attention(Operands& o) {
+  constexpr int kPrompt = 70;
+  const ops::LatentHeads heads{
+      .heads = 4, .rank = 128, .plain_dim = 32, .rotary_dim = 16, .value_dim = 32, .scale = 0.15F};
+  const Tensor cache = o.zeros(o.dtype, {3, heads.page_elements(o.workspace.device())});
+  const ops::Norm norm{o.random(DType::kFloat32, {128}, 2), 1e-6F};
+  const ops::LatentInputs all{.queries = o.random(DType::kFloat32, {kPrompt + 1, int64_t{4} * 48}),
+                              .compressed = o.random(DType::kFloat32, {kPrompt + 1, 144}),
+                              .angles = o.random(DType::kFloat32, {kPrompt + 1, 16}),
+                              .norm = norm,
+                              .keys = o.matrix(128, 32, false, 4),
+                              .values = o.matrix(32, 128, false, 4)};
+  const Tensor out = o.zeros(DType::kFloat32, {kPrompt + 1, 128});
+  return {
+      out, [=, &o] {
+        for (const auto& [first, count] : {std::pair{0, kPrompt}, {kPrompt, 1}}) {
+          const ops::BatchItem item{.tokens = std::vector<int32_t>(count), .cached = first, .pages = {2, 0, 1}};
+          ops::LatentInputs some = all;
+          for (Tensor* input : {&some.queries, &some.compressed, &some.angles}) *input = input->rows(first, count);
+          ops::latent_attention(o.workspace, out.rows(first, count), some, heads, cache, o.batches.upload({&item, 1}));
+        }
+      }};
+}
+
 constexpr int kLogitColumns = 3001;
 
 SetUp sample(bool steered) {
@@ -215,6 +265,9 @@ std::vector<std::pair<std::string, SetUp>> trials() {
           {"linear, 300 tokens", linear(300)},
           {"attention, prompt", attention(0)},
           {"attention, decode", attention(1)},
+          {"attention, latent", latent_attention},
+          {"experts, 2 tokens", experts(2)},
+          {"experts, 40 tokens", experts(40)},
           {"sample", sample(false)},
           {"sample, steered", sample(true)},
           {"logprobs", logprobs}};

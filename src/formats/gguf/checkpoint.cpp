@@ -5,6 +5,7 @@
 #include <set>
 
 #include "formats/elements.h"
+#include "formats/expert_names.h"
 #include "formats/gguf/config.h"
 #include "formats/gguf/names.h"
 
@@ -39,27 +40,23 @@ class GgufCheckpoint final : public Checkpoint {
   }
 
   StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override {
-    const std::string stored_name = tensor_name(name);
-    const Parts::Tensor* const tensor = parts_.find(stored_name);
-    if (tensor == nullptr && is_absent_bias(stored_name)) return {name, DType::kFloat32, shape};
-    if (tensor == nullptr)
-      throw Error(Status::kBadModel, "{} lacks tensor {}. {}", file().string(),
-                  stored_name.empty() ? name : stored_name, kRemedy);
-    const TensorEntry& entry = *tensor->entry;
-    if (entry.shape != shape)
-      throw Error(Status::kBadModel, "Tensor {} in {} has shape [{}], but the model's settings call for [{}]. {}",
-                  stored_name, tensor->file->name(), join(entry.shape), join(shape), kRemedy);
-    if (entry.type->quant && shape.size() != 2)
+    const Place place = locate(name, shape);
+    if (place.tensor == nullptr && is_absent_bias(place.name)) return {name, DType::kFloat32, shape};
+    if (is_split_latent(place)) {
+      for (const Place& half : latent_halves(place)) take(half);
+      return {name, DType::kFloat32, shape};
+    }
+    const TensorType& type = *take(place).entry->type;
+    if (type.quant && shape.size() != 2)
       throw Error(Status::kUnsupported, "Tensor {} in {} has type {}, but only matrices may be quantised. {}",
-                  stored_name, tensor->file->name(), entry.type->name, kRemedy);
-    expected_.insert(stored_name);
-    return {name, entry.type->quant ? DType::kBFloat16 : entry.type->dtype, shape, entry.type->quant};
+                  place.name, place.tensor->file->name(), type.name, kRemedy);
+    return describe(name, type, shape);
   }
 
   void check_all_used() const override {
     std::vector<std::string> unused;
     for (const auto& [name, tensor] : parts_.tensors())
-      if (!expected_.contains(name)) unused.push_back(name);
+      if (!expected_.contains(name) && !config_.is_of_draft_layer(name, "blk.")) unused.push_back(name);
     if (unused.empty()) return;
     throw Error(Status::kBadModel, "{} holds tensor {}{}, for which this {} model has no place. {}", file().string(),
                 unused[0], unused.size() > 1 ? format(" and {} more", unused.size() - 1) : "", config_.model_type,
@@ -69,16 +66,21 @@ class GgufCheckpoint final : public Checkpoint {
   void read(const StoredTensor& stored, int64_t first, int64_t count, void* out, DType dtype) const override {
     check_elements(stored, first, count);
     if (stored.quant) return read_dequantized(*this, stored, first, count, out, dtype);
-    if (const std::string name = tensor_name(stored.name); !parts_.find(name) && is_absent_bias(name)) {
+    const Place place = locate(stored.name, stored.shape);
+    if (place.tensor == nullptr && is_absent_bias(place.name)) {
       std::fill_n(static_cast<char*>(out), count * size_of(dtype), 0);
       return;
     }
-    const Parts::Tensor& tensor = tensor_of(stored);
+    if (is_split_latent(place))
+      return read_unpacked(stored, std::bind_front(&GgufCheckpoint::join_latent_rows, this, place), first, count, out,
+                           dtype);
+    const Parts::Tensor& tensor = tensor_at(place);
     const int64_t cols = stored.shape.size() == 1 ? 1 : stored.shape.back();
     const bool paired = has_paired_rows(config_.model_type, tensor.entry->name);
     for (int64_t at = first; at < first + count;) {
       const int64_t run = paired ? std::min(cols - at % cols, first + count - at) : count;
-      const int64_t from = paired ? paired_row(at / cols, config_.head_dim) * cols + at % cols : at;
+      const int64_t from =
+          paired ? paired_row(at / cols, config_.head_dim) * cols + at % cols : place.first_row * cols + at;
       read_floats(stored, *tensor.file, tensor.entry->offset + from * size_of(stored.dtype), run,
                   static_cast<std::byte*>(out) + (at - first) * size_of(dtype), dtype);
       at += run;
@@ -87,9 +89,106 @@ class GgufCheckpoint final : public Checkpoint {
 
   void read_quantized(const StoredTensor& stored, int64_t first, int64_t count, QuantRows& out) const override {
     check_rows(stored, first, count);
-    const Parts::Tensor& tensor = tensor_of(stored);
+    const Place place = locate(stored.name, stored.shape);
+    read_blocks(tensor_at(place), place.first_row + first, count, out);
+  }
+
+ private:
+  // Where a tensor that a model asks for lies.
+  struct Place {
+    std::string name;
+    const Parts::Tensor* tensor;  // null if the file lacks it
+    std::vector<int64_t> shape;   // that it must have
+    int64_t first_row = 0;
+  };
+
+  static constexpr std::string_view kRemedy = "Download the file again, or convert the model again.";
+
+  static StoredTensor describe(const std::string& name, const TensorType& type, const std::vector<int64_t>& shape) {
+    return {name, type.quant ? DType::kBFloat16 : type.dtype, shape, type.quant};
+  }
+
+  Place locate(const std::string& name, const std::vector<int64_t>& shape) const {
+    const std::optional<ExpertName> expert = ExpertName::parse(name);
+    std::string stored = tensor_name(expert ? expert->prefix + expert->matrix : name);
+    if (!expert) {
+      const Parts::Tensor* const tensor = parts_.find(stored);
+      const bool is_bare_row =
+          tensor != nullptr && shape.size() == 2 && shape[0] == 1 && tensor->entry->shape.size() == 1;
+      return {stored.empty() ? name : stored, tensor, is_bare_row ? std::vector{shape[1]} : shape};
+    }
+    const std::string both = stored.substr(0, stored.find("ffn_")) + "ffn_gate_up_exps.weight";
+    const bool fused = !expert->is_down() && parts_.find(both) != nullptr;
+    if (fused) stored = both;
+    return {stored,
+            parts_.find(stored),
+            {config_.mixture.routing.experts, shape[0] * (fused ? 2 : 1), shape[1]},
+            expert->first_row(shape[0], fused)};
+  }
+
+  const Parts::Tensor& tensor_at(const Place& place) const {
+    if (place.tensor == nullptr)
+      throw Error(Status::kBadModel, "{} lacks tensor {}. {}", file().string(), place.name, kRemedy);
+    if (place.tensor->entry->shape != place.shape)
+      throw Error(Status::kBadModel, "Tensor {} in {} has shape [{}], but the model's settings call for [{}]. {}",
+                  place.name, place.tensor->file->name(), join(place.tensor->entry->shape), join(place.shape), kRemedy);
+    return *place.tensor;
+  }
+
+  const Parts::Tensor& take(const Place& place) {
+    const Parts::Tensor& tensor = tensor_at(place);
+    expected_.insert(place.name);
+    return tensor;
+  }
+
+  // Newer files hold latent attention's second matrix as two: each head's keys transposed, and its values.
+  static bool is_split_latent(const Place& place) {
+    return place.tensor == nullptr && place.name.ends_with("attn_kv_b.weight");
+  }
+
+  std::array<Place, 2> latent_halves(const Place& whole) const {
+    const LatentConfig& latent = config_.latent;
+    const auto half = [&](const char* name, int64_t rows, int64_t cols) {
+      const std::string stored = whole.name.substr(0, whole.name.find("attn_")) + name;
+      return Place{stored, parts_.find(stored), {config_.num_heads, rows, cols}};
+    };
+    return {half("attn_k_b.weight", latent.rank, latent.plain_dim),
+            half("attn_v_b.weight", latent.value_dim, latent.rank)};
+  }
+
+  std::vector<float> read_head(const Place& half, int64_t head) const {
+    const Parts::Tensor& tensor = tensor_at(half);
+    std::vector<float> values(half.shape[1] * half.shape[2]);
+    const TensorType& type = *tensor.entry->type;
+    if (QuantRows rows; type.quant) {
+      read_blocks(tensor, head * half.shape[1], half.shape[1], rows);
+      dequantize(rows, values.data());
+    } else {
+      read_floats(describe(half.name, type, half.shape), *tensor.file,
+                  tensor.entry->offset + head * std::ssize(values) * size_of(type.dtype), std::ssize(values),
+                  values.data(), DType::kFloat32);
+    }
+    return values;
+  }
+
+  void join_latent_rows(const Place& whole, int64_t first, int64_t count, float* out) const {
+    const LatentConfig& latent = config_.latent;
+    const auto [keys, values] = latent_halves(whole);
+    const int64_t head_rows = latent.plain_dim + latent.value_dim;
+    std::vector<float> half;
+    for (int64_t row = first; row < first + count; ++row, out += latent.rank) {
+      const int64_t within = row % head_rows;
+      const bool is_key = within < latent.plain_dim;
+      if (row == first || within == 0 || within == latent.plain_dim)
+        half = read_head(is_key ? keys : values, row / head_rows);
+      for (int64_t col = 0; col < latent.rank; ++col)
+        out[col] = half[is_key ? col * latent.plain_dim + within : (within - latent.plain_dim) * latent.rank + col];
+    }
+  }
+
+  void read_blocks(const Parts::Tensor& tensor, int64_t first, int64_t count, QuantRows& out) const {
     const TensorEntry& entry = *tensor.entry;
-    const int64_t row_bytes = entry.type->row_bytes(stored.shape[1]);
+    const int64_t row_bytes = entry.type->row_bytes(entry.shape.back());
     const auto blocks = std::make_unique_for_overwrite<std::byte[]>(count * row_bytes);
     if (has_paired_rows(config_.model_type, entry.name)) {
       for (int64_t row = 0; row < count; ++row)
@@ -98,25 +197,16 @@ class GgufCheckpoint final : public Checkpoint {
     } else {
       tensor.file->read(entry.offset + first * row_bytes, count * row_bytes, blocks.get());
     }
-    decode_rows(*entry.type, blocks.get(), count, stored.shape[1], out);
+    decode_rows(*entry.type, blocks.get(), count, entry.shape.back(), out);
     check_scales(out.scales, entry.name, *tensor.file);
     check_scales(out.mins, entry.name, *tensor.file);
   }
 
- private:
-  static constexpr std::string_view kRemedy = "Download the file again, or convert the model again.";
-
   // GGUF makes each kind of bias optional, where a config has one switch for several. A kind that the model lacks from
   // its first layer on reads as zeros.
   bool is_absent_bias(const std::string& name) const {
-    return name.starts_with("blk.") && name.ends_with(".bias") &&
+    return name.starts_with("blk.") && name.ends_with(".bias") && !name.ends_with(kChoiceBias) &&
            parts_.find("blk.0" + name.substr(name.find('.', std::strlen("blk.")))) == nullptr;
-  }
-
-  const Parts::Tensor& tensor_of(const StoredTensor& stored) const {
-    const Parts::Tensor* const tensor = parts_.find(tensor_name(stored.name));
-    require(tensor != nullptr && tensor->entry->shape == stored.shape, "Tensor {} is not this model's.", stored.name);
-    return *tensor;
   }
 
   Parts parts_;

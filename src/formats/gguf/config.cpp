@@ -5,35 +5,32 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "formats/gguf/mixture.h"
 #include "formats/rotary.h"
 #include "kernels/shared/batch.h"
 
 namespace anywarp::gguf {
 namespace {
 
-// These have the same name in GGUF as in config.json.
-constexpr std::string_view kArchitectures[] = {"llama", "qwen2", "qwen3"};
+// GGUF's name, and config.json's. DeepSeek's two families share theirs.
+constexpr std::pair<std::string_view, std::string_view> kArchitectures[] = {
+    {"llama", "llama"},        {"qwen2", "qwen2"},        {"qwen3", "qwen3"},
+    {"qwen2moe", "qwen2_moe"}, {"qwen3moe", "qwen3_moe"}, {"deepseek2", "deepseek_v2"}};
+
+constexpr const char* kYarnGrowth = "rope.scaling.yarn_log_multiplier";  // a tenth of DeepSeek's two mscales
 
 // A file has room for one or two end tokens, and converters often drop the one that ends a turn or a text.
 constexpr std::string_view kEndTokens[] = {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>",
                                            "<|end_of_text|>"};
 
-// The keys under an architecture's name.
-struct ModelKeys {
-  Json settings;
-  std::string architecture;
-
-  Json operator[](std::string_view key) const { return settings[format("{}.{}", architecture, key)]; }
-};
-
-std::string read_architecture(const Json& settings, std::span<const std::string> model_types) {
+std::string read_model_type(const Json& settings, std::span<const std::string> model_types) {
   if (const Json kind = settings["general.type"]; kind && kind.string() != "model")
     throw kind.unsupported("It is not a whole model. Give the model's own GGUF file.");
   const Json architecture = settings["general.architecture"];
-  if (std::ranges::count(model_types, architecture.string()) == 0 ||
-      std::ranges::count(kArchitectures, architecture.string()) == 0)
-    throw architecture.unsupported(format("The supported model types are {}.", join(model_types)));
-  return architecture.string();
+  for (const auto& [name, type] : kArchitectures) {
+    if (name == architecture.string() && std::ranges::count(model_types, type) > 0) return std::string(type);
+  }
+  throw architecture.unsupported(format("The supported model types are {}.", join(model_types)));
 }
 
 int size_in(const Json& size, int most) { return static_cast<int>(size.integer(1, most)); }
@@ -58,6 +55,7 @@ void read_sizes(const ModelKeys& keys, ModelConfig& model) {
   if (model.num_heads % model.num_kv_heads != 0)
     throw kv_heads.invalid(format("a divisor of the head count ({})", model.num_heads));
 
+  if (model.model_type == "deepseek_v2") return read_latent_attention(keys, model);
   const Json head_dim = keys["attention.key_length"];
   model.head_dim = head_dim ? size_in(head_dim, kMaxWidth) : model.hidden_size / model.num_heads;
   if (model.head_dim == 0 || model.head_dim % 2 != 0 || model.head_dim > kMaxHeadDim)
@@ -70,10 +68,12 @@ void read_sizes(const ModelKeys& keys, ModelConfig& model) {
 
 void refuse_other_maths(const ModelKeys& keys, const ModelConfig& model) {
   constexpr double kAny = std::numeric_limits<double>::max();
-  for (const char* key : {"expert_count", "embedding_scale", "residual_scale", "logit_scale", "attn_logit_softcapping",
-                          "final_logit_softcapping", "attention.scale", "attention.clamp_kqv",
-                          "attention.max_alibi_bias", "rope.scaling.alpha", "rope.scaling.yarn_log_multiplier"})
+  for (const char* key : {"attention.temperature_scale", "embedding_scale", "residual_scale", "logit_scale",
+                          "attn_logit_softcapping", "final_logit_softcapping", "attention.scale", "attention.clamp_kqv",
+                          "attention.max_alibi_bias", "rope.scaling.alpha"})
     if (keys[key].number_or(0, -kAny, kAny) != 0) throw keys[key].unsupported("Models that set it are not supported.");
+  if (const Json growth = keys[kYarnGrowth]; growth.number_or(0, 0, 1) != 0 && model.latent.rank == 0)
+    throw growth.unsupported("Models that set it are not supported.");
   if (const Json sections = keys["rope.dimension_sections"])
     throw sections.unsupported("Rotation in sections is not supported.");
   if (const Json causal = keys["attention.causal"]; !causal.boolean_or(true))
@@ -103,6 +103,8 @@ nlohmann::json rotary_parameters(const ModelKeys& keys) {
                                  {"rope.scaling.yarn_beta_fast", "beta_fast"},
                                  {"rope.scaling.yarn_beta_slow", "beta_slow"}})
     if (const Json value = keys[from]) parameters[to] = value.number(1e-6, 1e6);
+  if (const Json growth = keys[kYarnGrowth])
+    parameters["mscale"] = parameters["mscale_all_dim"] = 10 * growth.number(0, 1);
   return parameters;
 }
 
@@ -164,10 +166,11 @@ bool has_bias(const Parts& parts, std::initializer_list<const char*> modules) {
 
 ModelConfig read_config(const Parts& parts, std::span<const std::string> model_types) {
   const Json& settings = parts.first().settings();
-  const ModelKeys keys{settings, read_architecture(settings, model_types)};
   ModelConfig model;
-  model.model_type = keys.architecture;
+  model.model_type = read_model_type(settings, model_types);
+  const ModelKeys keys{settings, settings["general.architecture"].string()};
   read_sizes(keys, model);
+  read_mixture(parts, keys, model);
   refuse_other_maths(keys, model);
   read_rotary(parts, keys, model);
   model.vocab_size = read_vocab_size(parts);

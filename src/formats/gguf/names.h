@@ -6,7 +6,10 @@
 
 namespace anywarp::gguf {
 
+constexpr const char* kChoiceBias = "exp_probs_b.bias";
+
 // "model.layers.3.mlp.up_proj.weight" gives "blk.3.ffn_up.weight". Empty for a name that GGUF has no word for.
+// All of a layer's experts are one tensor, which is asked for without an expert's number.
 std::string tensor_name(std::string_view hugging_face_name);
 
 // Whether the rows of that GGUF tensor are rearranged so that each rotary pair is adjacent.

@@ -43,7 +43,10 @@ const Mix& find_mix(std::string_view name) {
 }
 
 std::optional<QuantType> type_in(const Mix& mix, std::string_view name, int64_t cols, int layers, bool is_output) {
-  if (cols % kQuantChunk != 0) return std::nullopt;
+  // Routers are small and decide much. Latent attention's second matrix is taken apart, so it is unpacked anyway.
+  const bool stays =
+      name.ends_with(".mlp.gate.weight") || name.ends_with("expert_gate.weight") || name.ends_with(".kv_b_proj.weight");
+  if (stays || cols % kQuantChunk != 0) return std::nullopt;
   const QuantType& type = is_output ? mix.output : is_sensitive(name, layers) ? mix.sensitive : mix.usual;
   return cols % type.span == 0 ? type : with_short_spans(type);
 }

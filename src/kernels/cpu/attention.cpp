@@ -21,8 +21,8 @@ using Task = AttentionPlan::Task;
 constexpr int kBlockQueries = AttentionPlan::kBlockQueries;
 
 struct alignas(kLineBytes) ThreadScratch {
-  std::byte queries[kBlockQueries * kMaxHeadDim * sizeof(float)];
-  float sums[kBlockQueries * kMaxHeadDim];
+  std::byte queries[kBlockQueries * kMaxLatentDim * sizeof(float)];
+  float sums[kBlockQueries * kMaxLatentDim];
   float scores[kMaxTileTokens * kBlockKeys];
   std::byte weights[kMaxTileTokens * kBlockKeys * sizeof(float)];
   SoftmaxState states[kBlockQueries];
@@ -33,14 +33,14 @@ struct Scratch {
     const int64_t partial_queries = plan.most_partials() * attention.kv_heads * kBlockQueries;
     of_thread = cutter.take<ThreadScratch>(threads);
     partial_states = cutter.take<SoftmaxState>(partial_queries);
-    partial_outputs = cutter.take<float>(partial_queries * attention.head_dim);
+    partial_outputs = cutter.take<float>(partial_queries * attention.value_dim);
     bytes = cutter.used();
   }
 
   AttentionPlan plan;
   ThreadScratch* of_thread;
   SoftmaxState* partial_states;  // [partials][kv_heads][kBlockQueries]
-  float* partial_outputs;        // the same, by [head_dim]
+  float* partial_outputs;        // the same, by [value_dim]
   int64_t bytes;
 };
 
@@ -90,7 +90,7 @@ class Attender {
   }
   float* output(const Task& task, int kv_head, int query) const {
     return attention_.out +
-           (token_of(task, query) * attention_.heads + head_of(task, kv_head, query)) * attention_.head_dim;
+           (token_of(task, query) * attention_.heads + head_of(task, kv_head, query)) * attention_.value_dim;
   }
   int64_t partial_index(const Task& task, int kv_head, int query) const {
     return (int64_t{task.partial} * attention_.kv_heads + kv_head) * kBlockQueries + query;
@@ -99,12 +99,13 @@ class Attender {
   void normalise_and_rotate(float* out, int64_t token, int head, const float* gain) const {
     const int dim = attention_.head_dim;
     const float* x = input(token, head);
+    if (attention_.angles == nullptr) return static_cast<void>(std::copy_n(x, dim, out));
     if (gain != nullptr) primitives_.scale(out, x, primitives_.inverse_rms(x, dim, attention_.eps), gain, dim);
     primitives_.rotate(out, gain != nullptr ? out : x, attention_.angles + token * dim, dim);
   }
 
   void write_cache(int first_token, int end_token) const {
-    static constexpr float kZeros[kMaxHeadDim] = {};
+    static constexpr float kZeros[kMaxLatentDim] = {};
     for (const SequenceSpan& sequence : attention_.sequences) {
       const int sequence_end = sequence.first_token + sequence.token_count;
       for (int token = std::max(first_token, sequence.first_token); token < std::min(end_token, sequence_end);
@@ -112,7 +113,7 @@ class Attender {
         const int position = sequence.cached + token - sequence.first_token;
         for (int kv_head = 0; kv_head < attention_.kv_heads; ++kv_head) {
           const CachedHead cache(attention_, sequence, kv_head);
-          float key[kMaxHeadDim];
+          float key[kMaxLatentDim];
           normalise_and_rotate(key, token, attention_.heads + kv_head, attention_.k_gain);
           cache.store_key(cached_, position, key);
           cache.store_value(cached_, position, input(token, attention_.heads + attention_.kv_heads + kv_head));
@@ -151,7 +152,7 @@ class Attender {
   void begin_tile(const Task& task, int kv_head, const Tile& tile) const {
     const float scale = attention_.scale * std::numbers::log2e_v<float>;
     for (int i = 0; i < tile.count; ++i) {
-      float query[kMaxHeadDim];
+      float query[kMaxLatentDim];
       normalise_and_rotate(query, token_of(task, tile.first + i), head_of(task, kv_head, tile.first + i),
                            attention_.q_gain);
       cached_.store_operand(tile.queries + ptrdiff_t{i} * kLineBytes, tile.count, query, scale, nullptr,
@@ -216,10 +217,10 @@ class Attender {
   }
 
   void end_tile(const Task& task, int kv_head, const Tile& tile) const {
-    const int dim = attention_.head_dim;
+    const int dim = attention_.value_dim;
     for (int64_t i = 0; i < tile.count; ++i) {
       const int query = tile.first + static_cast<int>(i);
-      float sums[kMaxHeadDim];
+      float sums[kMaxLatentDim];
       for (int64_t line = 0; line * kLineFloats < dim; ++line)
         std::memcpy(sums + line * kLineFloats, tile.sums + (line * tile.count + i) * kLineFloats, kLineBytes);
       if (task.partial == AttentionPlan::kUnsplit) {
@@ -233,13 +234,14 @@ class Attender {
   }
 
   void merge(std::span<const Task> tasks, int kv_head, int query) const {
-    const int dim = attention_.head_dim;
+    const int dim = attention_.value_dim;
     float peak = std::numeric_limits<float>::lowest();
     for (const Task& task : tasks)
       peak = std::max(peak, scratch_.partial_states[partial_index(task, kv_head, query)].peak);
 
     float total = 0;
-    float sums[kMaxHeadDim] = {};
+    float sums[kMaxLatentDim];
+    std::fill_n(sums, dim, 0.0F);
     for (const Task& task : tasks) {
       const int64_t index = partial_index(task, kv_head, query);
       const float weight = std::exp2(scratch_.partial_states[index].peak - peak);

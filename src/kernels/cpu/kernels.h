@@ -17,6 +17,9 @@ struct Runner {
   Isa isa;
   ThreadPool& pool;
   std::byte* scratch = nullptr;
+  // A product makes only this one of so many parts of its outputs, for a caller that deals out work of its own.
+  int64_t part = 0;
+  int64_t parts = 1;
 };
 
 // ---- Weights, repacked at load into panels of rows that stream through the vector units ----
@@ -61,9 +64,10 @@ void run(const Runner& runner, const Linear& linear);
 // ---- Attention over the paged cache, with head norms, rotation and the cache write ----
 
 struct Attention {
-  float* out = nullptr;           // [tokens, heads * head_dim]
+  float* out = nullptr;           // [tokens, heads * value_dim]
   const float* qkv = nullptr;     // [tokens, (heads + 2 * kv_heads) * head_dim]: queries, keys, values
   const float* angles = nullptr;  // [tokens, head_dim]: cosines, then sines; element i pairs with i + head_dim / 2
+                                  // Without them, nothing is rotated
   const float* q_gain = nullptr;  // [head_dim], optional, with k_gain: each head is RMS-normalised before rotation
   const float* k_gain = nullptr;
   float eps = 0;
@@ -71,7 +75,8 @@ struct Attention {
   int heads = 0;
   int kv_heads = 0;
   int head_dim = 0;
-  // [pages][kv_heads][keys, values][kPageTokens * round_up(head_dim, kHeadAlignment)], 64-byte aligned. The order
+  int value_dim = head_dim;  // a value, and a head of `out`, has only these first elements
+  // [pages][kv_heads][keys, values][kPageTokens * their size, padded to kHeadAlignment], 64-byte aligned. The order
   // within the last axis is the kernels' own. A slot that a sequence has not written may hold anything, NaN too.
   void* cache = nullptr;
   DType cache_dtype = DType::kFloat32;

@@ -50,20 +50,21 @@ class Product {
         stored_(of_type(primitives_, linear.weight.dtype)),
         scratch_(linear, runner.pool.size(), ScratchCutter(runner.scratch)),
         tiles_(ceil_div(linear.tokens, primitives_.tile_tokens)),
-
+        own_(part_of(layout_.strips, runner.parts, runner.part)),
         col_bytes_(panel_bytes(linear.weight.dtype, 1)) {}
 
   void run(ThreadPool& pool) const {
+    if (own_.size() == 0) return;
     pool.run(tiles_, [&](int64_t tile, int /*thread*/) { store_tile(tile); });
 
     // Tokens are cut finer than the cache needs only where there are too few strips to go round.
     const bool streams = linear_.tokens <= kMaxTileTokens;
     const int64_t wanted = pool.size() * (streams ? kStreamTasksPerThread : kBlockedTasksPerThread);
-    const int64_t row_parts = std::min(layout_.strips, wanted);
+    const int64_t row_parts = std::min(own_.size(), wanted);
     const int64_t token_parts = std::max(ceil_div(linear_.tokens, kBlockTokens),
                                          std::min(ceil_div(wanted, row_parts), linear_.tokens / kManyTokens));
     pool.run(token_parts * row_parts, [&](int64_t task, int thread) {
-      const Range strips = part_of(layout_.strips, row_parts, task % row_parts);
+      const Range strips = part_of(own_.size(), row_parts, task % row_parts) + own_.begin;
       if (streams) return stream(strips, scratch_.of_thread[thread]);
       multiply_in_blocks(strips, part_of(tiles_, token_parts, task / row_parts), scratch_.of_thread[thread]);
     });
@@ -174,7 +175,7 @@ class Product {
   const TypePrimitives& stored_;
   Scratch scratch_;
   int64_t tiles_;
-
+  Range own_;          // strips
   int64_t col_bytes_;  // of a panel
 };
 

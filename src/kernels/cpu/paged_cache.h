@@ -20,13 +20,14 @@ class CachedHead {
   int64_t value_panel_bytes() const { return value_panel_bytes_; }
   int value_panels() const { return value_panels_; }
 
-  // Each takes [head_dim] floats.
+  // They take [head_dim] and [value_dim] floats.
   void store_key(const TypePrimitives& type, int position, const float* key) const;
   void store_value(const TypePrimitives& type, int position, const float* value) const;
 
  private:
   DType dtype_;
   int head_dim_;
+  int value_dim_;
   int value_panels_;
   int64_t key_panel_bytes_;
   int64_t value_panel_bytes_;

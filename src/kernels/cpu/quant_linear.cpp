@@ -89,18 +89,20 @@ class QuantProduct {
                                        : quant_.tile_tokens),
         tiles_(ceil_div(linear.tokens, tile_tokens_)),
         chunks_(linear.weight.cols / kQuantChunk),
-        block_chunks_(codes_ != nullptr ? kByteBlockChunks : kFloatBlockChunks) {}
+        block_chunks_(codes_ != nullptr ? kByteBlockChunks : kFloatBlockChunks),
+        own_(part_of(layout_.strips, runner.parts, runner.part)) {}
 
   void run(ThreadPool& pool) const {
+    if (own_.size() == 0) return;
     pool.run(tiles_, [&](int64_t tile, int /*thread*/) { store_tile(tile); });
 
     // Tokens are cut finer than the cache needs only where there are too few strips to go round.
     const int64_t token_parts =
         std::max(ceil_div(linear_.tokens, kBlockTokens),
-                 std::min(ceil_div(pool.size() * kTasksPerThread, layout_.strips), linear_.tokens / kLeastTaskTokens));
-    const ShrinkingParts row_parts(layout_.strips, pool.size());
+                 std::min(ceil_div(pool.size() * kTasksPerThread, own_.size()), linear_.tokens / kLeastTaskTokens));
+    const ShrinkingParts row_parts(own_.size(), pool.size());
     pool.run(token_parts * row_parts.size(), [&](int64_t task, int thread) {
-      const Range strips = row_parts[task / token_parts];
+      const Range strips = row_parts[task / token_parts] + own_.begin;
       if (streams_) return stream(strips, scratch_.of_thread[thread]);
       multiply_in_blocks(strips, part_of(tiles_, token_parts, task % token_parts), scratch_.of_thread[thread]);
     });
@@ -240,6 +242,7 @@ class QuantProduct {
   int64_t tiles_;
   int64_t chunks_;  // of a row
   int64_t block_chunks_;
+  Range own_;  // strips
 };
 
 }  // namespace

@@ -46,6 +46,9 @@ inline StripLayout::RowPlace StripLayout::locate(int64_t row) const {
 struct Range {
   int64_t begin;
   int64_t end;
+
+  int64_t size() const { return end - begin; }
+  Range operator+(int64_t offset) const { return {begin + offset, end + offset}; }
 };
 
 // One of `parts` nearly equal parts of [0, count).

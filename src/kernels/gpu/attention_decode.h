@@ -3,8 +3,8 @@
 // The query heads that share a key head are the rows of one tile, and each warp takes 16 keys of a block. The grid is
 // splits x (key heads x tiles of query heads) x sequences. It is the same at every length, so that a graph can replay
 // it: a short sequence leaves splits idle, and the last split to finish merges the others.
-// Constants: those of online_softmax.h.
-#include "kernels/gpu/online_softmax.h"
+// Constants: those of key_block.h.
+#include "kernels/gpu/key_block.h"
 
 namespace anywarp {
 

@@ -1,7 +1,7 @@
 // Flash attention for prompts, over the paged cache. The grid is heads x blocks of queries x sequences.
 // Values are fetched while the scores are computed, and the next keys while the values are summed.
-// Constants: those of online_softmax.h, and kQueryTiles per warp.
-#include "kernels/gpu/online_softmax.h"
+// Constants: those of key_block.h, and kQueryTiles per warp.
+#include "kernels/gpu/key_block.h"
 
 namespace anywarp {
 

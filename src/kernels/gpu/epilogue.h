@@ -1,4 +1,4 @@
-// What every product does with its sums. Constants: Out, kOutputs, kBias, kGated, kAccumulate.
+// What every product does with its sums. Constants: Out, kOutputs, kBias, kGated, kAccumulate, kGrouping.
 // A gated weight is [gate; up], so output i comes from rows i and kOutputs + i.
 #pragma once
 
@@ -7,6 +7,26 @@
 namespace anywarp {
 
 constexpr int kParts = kGated ? 2 : 1;
+
+// Turns the arguments of a grouped product into those of this block's own plain one. False if it has none.
+// Rows of x are kXStride apart.
+template <class X, int kXStride>
+AW_DEVICE bool enter_group(LinearArguments& args) {
+  if constexpr (kGrouping != kUngrouped) {
+    Segment own = {block_z(), block_z() * args.tokens, args.tokens};
+    if (kGrouping != kByHead) await_previous_kernel();
+    if (kGrouping == kByPair) own.matrix = args.groups[block_z()];
+    if (kGrouping == kBySegment) own = reinterpret_cast<const Segment*>(args.groups)[block_z()];
+    if (own.rows == 0 || u32(own.matrix - args.first_matrix) >= u32(args.matrices)) return false;
+    const int x_row = kGrouping == kByPair ? block_z() / args.fan_out : own.first_row;
+    args.weight = static_cast<const char*>(args.weight) + (own.matrix - args.first_matrix) * args.matrix_bytes;
+    args.x = static_cast<const X*>(args.x) + i64(x_row) * kXStride;
+    args.out = static_cast<Out*>(args.out) + i64(own.first_row) * kOutputs;
+    if (args.scales != nullptr) args.scales += x_row;
+    args.tokens = own.rows;
+  }
+  return true;
+}
 
 // For outputs [col, col + N) of one token, where N divides both col and kOutputs.
 // start() only loads, so that the wait can overlap other work.

@@ -81,8 +81,10 @@ AW_DEVICE void finish_tiles(const LinearArguments& args, const Tile (&sums)[kRow
   }
 }
 
-AW_KERNEL matmul(const LinearArguments args) {
+AW_KERNEL matmul(LinearArguments args) {
   release_next_kernel();
+  if (!enter_group<Weight, kStride>(args)) return;
+  if (kGrouping == kBySegment && block_x() >= divide_up(args.tokens, kBlockTokens) * kOutputBlocks) return;
   if (kFreshWeight) await_previous_kernel();
   auto& stages = shared_memory<Stage[kStages], kSharedBytes>();
   const Corner corner = block_corner(args.tokens);

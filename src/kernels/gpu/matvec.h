@@ -28,8 +28,9 @@ AW_DEVICE void fetch_weights(Vector (&to)[kRows], const Weight* weight, int step
   for (int row = 0; row < kRows; ++row) to[row] = load_streaming(row_of(weight, row) + col);
 }
 
-AW_KERNEL matvec(const LinearArguments args) {
+AW_KERNEL matvec(LinearArguments args) {
   release_next_kernel();
+  if (!enter_group<In, kCols>(args)) return;
   if (kFreshWeight) await_previous_kernel();
   const Weight* weight = static_cast<const Weight*>(args.weight);
   Vector weights[kAhead][kRows];

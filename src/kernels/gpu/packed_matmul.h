@@ -114,8 +114,9 @@ AW_DEVICE void finish_tokens(Shared& shared, const LinearArguments& args, const 
   barrier();
 }
 
-AW_KERNEL packed_matmul(const LinearArguments args) {
+AW_KERNEL packed_matmul(LinearArguments args) {
   release_next_kernel();
+  if (!enter_group<Element, kStride>(args)) return;
   Chunks even, odd;  // one is on its way while the other is used
   fetch_step(even, args.weight, warp_index());
   fetch_step(odd, args.weight, warp_index() + kWarps);

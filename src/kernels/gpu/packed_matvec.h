@@ -149,8 +149,10 @@ AW_DEVICE void add_step(float (&sums)[kTokens][kRows], const Shared& shared, con
   }
 }
 
-AW_KERNEL packed_matvec(const LinearArguments args) {
+AW_KERNEL packed_matvec(LinearArguments args) {
   release_next_kernel();
+  if (!enter_group<In, kCols>(args)) return;
+  if (kGrouping == kBySegment && block_y() * kTokens >= args.tokens) return;
   Shared& shared = shared_memory<Shared, kSharedBytes>();
   Chunk weights[kSteps][kRows];
   AW_UNROLL

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/shared/batch.h"
+#include "kernels/shared/routing.h"
 
 namespace anywarp {
 
@@ -67,6 +68,13 @@ struct LinearArguments {
   const int* column_order;
   int tokens;
   float eps;
+
+  // Of a grouped product. `weight` holds the matrices [first_matrix, first_matrix + matrices), and others are skipped.
+  const int* groups;
+  long long matrix_bytes;
+  int first_matrix;
+  int matrices;
+  int fan_out;
 };
 
 struct AnglesArguments {
@@ -99,6 +107,28 @@ struct AttentionArguments {
   float* partials;         // results of the splits; decode only
   unsigned* counters;
   int first_token;  // of the prompts
+  float eps;
+  float scale;
+};
+
+// Whatever is for each head lies head by head: [heads, tokens, ...].
+struct LatentArguments {
+  const float* queries;     // [tokens, heads, plain + rotary]
+  const float* compressed;  // [tokens, rank + rotary]
+  const float* gain;
+  const float* angles;
+  void* plain_queries;
+  void* rotated_queries;
+  const void* absorbed_queries;
+  void* out;
+  void* cache;  // [pages, kPageTokens, padded rank + padded rotary]
+  const SequenceSpan* sequences;
+  const int* page_table;
+  const int* cache_slots;
+  float* partials;
+  int tokens;
+  int sequence_count;
+  int splits;
   float eps;
   float scale;
 };

@@ -7,6 +7,8 @@
 #include "ops/bandwidth.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
+#include "ops/experts.h"
+#include "ops/latent_attention.h"
 #include "ops/linear.h"
 #include "ops/rope.h"
 #include "support/values.h"
@@ -42,7 +44,33 @@ void multiply_quantized(Workspace& workspace, DType dtype) {
   multiply(quant::fp8(128), 4096, 3584, 3584);
 }
 
-// Those that a 16-bit model does not use.
+// DeepSeek-V3's, for one token and for a short prompt.
+void use_experts_and_latents(Workspace& workspace, DType dtype) {
+  const auto storage = std::make_shared<Storage>(workspace.device());
+  const auto floats = [&](const Shape& shape) { return workspace.take(DType::kFloat32, shape); };
+  const ops::Matrix::Packing packing{quant::kQ4_K, {}};
+  const ops::Experts held{{storage, dtype, 4096, 7168, true, packing, 256},
+                          {storage, dtype, 7168, 2048, false, packing, 256}};
+  for (const int64_t tokens : {1, 64}) {
+    const ops::Routes routes =
+        ops::route(workspace, floats({tokens, 256}), floats({256}),
+                   {.experts = 256, .chosen = 8, .groups = 8, .chosen_groups = 4, .sigmoid = true});
+    ops::experts(workspace, floats({tokens, 7168}), floats({tokens, 7168}), routes, held, 256);
+  }
+  const ops::LatentHeads heads{.heads = 128, .rank = 512, .plain_dim = 128, .rotary_dim = 64, .value_dim = 128};
+  const ops::LatentInputs inputs{floats({1, 24576}),
+                                 floats({1, 576}),
+                                 floats({1, 64}),
+                                 {floats({512})},
+                                 {storage, dtype, 512, 128, false, {}, 128},
+                                 {storage, dtype, 128, 512, false, {}, 128}};
+  const ops::BatchItem item{.tokens = {0}, .pages = {0}};
+  ops::latent_attention(workspace, floats({1, 16384}), inputs, heads,
+                        workspace.take(dtype, {1, heads.page_elements(workspace.device())}),
+                        ops::BatchBuffer(workspace.device()).upload({&item, 1}));
+}
+
+// Those that a dense 16-bit model does not use.
 std::vector<KernelReport> other_kernels(const std::string& architecture, DType dtype) {
   const auto rehearse = [&](GpuDevice& gpu) {
     Workspace workspace(gpu);
@@ -56,6 +84,7 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
       ops::rope(workspace, x.reshape({8, 1, 64}), x.reshape({8, 1, 64}), wide);
       ops::take_columns(x, x, workspace.take(DType::kInt32, {64}));
       multiply_quantized(workspace, dtype);
+      use_experts_and_latents(workspace, dtype);
       ops::read_memory(workspace.take(DType::kInt32, {1 << 18}));
     });
   };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/pacer.h"
 #include "support/values.h"
 
 namespace anywarp::test {
@@ -71,7 +72,7 @@ class Rig {
 
   // One turn of the engine's loop. False if there was nothing to do.
   bool turn() {
-    StepPlan plan = scheduler.plan();
+    StepPlan plan = scheduler.plan(prompt_tokens);
     const bool planned = !plan.items.empty();
     if (planned) {
       Drawn drawn = execute(plan);
@@ -93,6 +94,7 @@ class Rig {
   }
 
   Scheduler scheduler;
+  int prompt_tokens = INT32_MAX;
   int computed = 0;
   int widest_step = 0;
 
@@ -214,6 +216,7 @@ TEST(Scheduler, RandomTrafficGivesTheAnswersOfEachRequestAloneAndLeaksNoPage) {
   for (int round = 0; round < 150 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     Rig rig(random_limits(), random_int(1, 2));
+    rig.prompt_tokens = random_int(1, 100);
     std::vector<Client> clients;
     const auto turn = [&] {
       rig.turn();
@@ -269,6 +272,31 @@ TEST(Scheduler, ARequestWithoutItsMaskHoldsUpNoOther) {
   held->allow(mask_of(0));
   rig.finish();
   EXPECT_EQ(outcome_of(*held).first, answer_alone(held->job()));
+}
+
+TEST(Scheduler, PromptsArePacedOnlyWhileOthersDecode) {
+  Rig rig(kRoomy, 1);
+  rig.prompt_tokens = 10;
+  rig.add({.prompt = counting(40), .max_tokens = 3});
+  rig.turn();
+  rig.add({.prompt = counting(200, 1)});
+  rig.add({.prompt = counting(200, 2)});
+  for (const int computed : {40 + 11, 40 + 22, 40 + 22 + 48}) {
+    rig.turn();
+    EXPECT_EQ(rig.computed, computed);
+  }
+}
+
+TEST(Pacer, SettlesAtHalfASecondOrThreeDecodeSteps) {
+  for (const auto& [decode, per_token, settled] : {std::tuple{0.02, 0.004, 120}, {1.0, 0.1, 20}, {0.1, 1.0, 8}}) {
+    Pacer pacer;
+    pacer.observe(0, decode);
+    for (int step = 0; step < 20; ++step) {
+      pacer.observe(pacer.prompt_tokens(), decode + pacer.prompt_tokens() * per_token);
+      if (per_token < 0.01) pacer.observe(2, decode + 2 * per_token);  // the end of a prompt
+    }
+    EXPECT_NEAR(pacer.prompt_tokens(), settled, 2);
+  }
 }
 
 TEST(Scheduler, SeveralAnswersToOnePromptComputeItOnce) {

@@ -8,6 +8,7 @@
 #include "ops/embedding.h"
 #include "ops/linear.h"
 #include "support/devices.h"
+#include "support/quantized.h"
 
 namespace anywarp::test {
 namespace {
@@ -29,34 +30,6 @@ constexpr QuantType kTypes[] = {quant::kQ4_K,
                                 quant::kMxfp4,
                                 quant::integers(8, 64, DType::kFloat32)};
 
-// Every code and sub-scale of the type's range turns up, and weights are about 1 / sqrt(cols), around zero.
-QuantRows random_rows(const QuantType& type, int64_t rows, int64_t cols) {
-  QuantRows out(type, rows, cols);
-  const int codes = 1 << type.bits;
-  for (uint8_t& code : out.codes) {
-    code = random_int(0, codes - 1);
-    if (type.levels == Levels::kFp8 && code % 128 == 127) --code;
-  }
-  const bool has_sub_mins = type.offset == Offset::kSubMin;
-  const int most = type.bits == 2 ? 15 : type.bits == 6 ? 127 : has_sub_mins ? 63 : 31;
-  for (int8_t& scale : out.sub_scales) scale = static_cast<int8_t>(random_int(has_sub_mins ? 0 : -most - 1, most));
-  for (uint8_t& min : out.sub_mins) min = random_int(0, most);
-  const float level = type.levels == Levels::kLinear ? static_cast<float>(codes) / 2
-                      : type.levels == Levels::kFp4  ? 12
-                                                     : 127;
-  const float size = 2 / std::sqrt(static_cast<float>(cols)) / level / static_cast<float>(type.group > 0 ? most : 1);
-  out.scales = random_floats(std::ssize(out.scales), type.scale_dtype, size / 4, size);
-  out.mins = random_floats(std::ssize(out.mins), type.scale_dtype, size * level / 4, size * level);
-  if (type.offset == Offset::kZeroPoint)
-    std::ranges::generate(out.mins, [&] { return static_cast<float>(random_int(0, codes)); });
-  return out;
-}
-
-template <class T>
-void copy_rows(std::vector<T>& to, const std::vector<T>& from, int64_t first, int64_t rows_in_all) {
-  std::copy_n(from.begin() + first * std::ssize(from) / rows_in_all, to.size(), to.begin());
-}
-
 struct Weight {
   ops::Matrix matrix;
   Floats values;  // with their columns in x's order
@@ -75,15 +48,7 @@ class QuantizedOp : public OnEachDevice {
                    ops::Matrix::Packing{type, shuffled ? to_device(device(), order) : Tensor()}},
                   Floats(rows * cols)};
     storage->allocate();
-    ops::MatrixWriter(device(), [](int64_t) {
-    }).write_quantized(weight.matrix, 0, rows, [&](int64_t first, int64_t count, QuantRows& out) {
-      out.reshape(type, count, cols);
-      copy_rows(out.codes, stored.codes, first, rows);
-      copy_rows(out.scales, stored.scales, first, rows);
-      copy_rows(out.mins, stored.mins, first, rows);
-      copy_rows(out.sub_scales, stored.sub_scales, first, rows);
-      copy_rows(out.sub_mins, stored.sub_mins, first, rows);
-    });
+    write_rows(weight.matrix, stored);
     Floats values(rows * cols);
     dequantize(stored, values.data());
     for (int64_t i = 0; i < rows * cols; ++i) weight.values[i - i % cols + order[i % cols]] = values[i];

@@ -55,15 +55,17 @@ Tensor to_device(Device& device, const std::vector<int32_t>& values) {
   return tensor;
 }
 
-ops::Matrix matrix_on(Device& device, DType dtype, int64_t cols, const Floats& values, bool gated) {
+ops::Matrix matrix_on(Device& device, DType dtype, int64_t cols, const Floats& values, bool gated, int64_t members) {
   const auto storage = std::make_shared<Storage>(device);
-  ops::Matrix matrix(storage, dtype, std::ssize(values) / cols, cols, gated);
+  ops::Matrix set(storage, dtype, std::ssize(values) / cols / members, cols, gated, {}, members);
   storage->allocate();
-  ops::MatrixWriter(device, [](int64_t) {
-  }).write(matrix, 0, matrix.rows(), [&](int64_t first, int64_t count, void* out) {
-    convert(out, dtype, &values[first * cols], DType::kFloat32, count * cols);
-  });
-  return matrix;
+  ops::MatrixWriter writer(device, [](int64_t) {});
+  for (int64_t member = 0; member < members; ++member) {
+    writer.write(set.members(member, 1), 0, set.rows(), [&](int64_t first, int64_t count, void* out) {
+      convert(out, dtype, &values[(member * set.rows() + first) * cols], DType::kFloat32, count * cols);
+    });
+  }
+  return set;
 }
 
 Tensor poisoned(Device& device, DType dtype, const Shape& shape) {

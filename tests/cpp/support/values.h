@@ -22,7 +22,8 @@ int random_int(int least, int most);
 
 Tensor to_device(Device& device, DType dtype, const Shape& shape, const Floats& values);
 Tensor to_device(Device& device, const std::vector<int32_t>& values);
-ops::Matrix matrix_on(Device& device, DType dtype, int64_t cols, const Floats& values, bool gated = false);
+ops::Matrix matrix_on(Device& device, DType dtype, int64_t cols, const Floats& values, bool gated = false,
+                      int64_t members = 1);
 Tensor poisoned(Device& device, DType dtype, const Shape& shape);
 Floats floats_of(const Tensor& tensor);
 std::vector<int32_t> ints_of(const Tensor& tensor);

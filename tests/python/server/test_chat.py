@@ -111,6 +111,9 @@ def test_n_answers_differ_repeat_with_their_seed_and_share_the_prompt(client, as
     assert [choice.index for choice in several.choices] == list(range(12))
     assert len({str(gist(choice)) for choice in several.choices}) == 12
     assert gist(several.choices[5]) == gist(ask(client, "x", seed=2, **settings).choices[0])
+    assert gist(ask(client, "x", seed=-1, **settings).choices[0]) != gist(
+        ask(client, "x", seed=-1, **settings).choices[0]
+    )
     assert (several.usage.prompt_tokens, several.usage.completion_tokens) == (LAG + 1, 72)
 
 

@@ -83,6 +83,16 @@ def test_an_echo_scores_the_prompt(llm, complete, new_tokens):
         assert text.startswith(token, offset)
 
 
+def test_a_streamed_echo_comes_in_parts_and_is_scored_once(toy_server, complete):
+    asked = {"echo": True, "logprobs": 1, "max_tokens": 0}
+    before = toy_server.metric("steps_total")
+    whole = complete([7, 8, 9] * 30, n=3, **asked).choices
+    assert toy_server.metric("steps_total") - before == 1
+    parts = [c.choices[0] for c in complete([7, 8, 9] * 30, n=2, stream=True, **asked) if c.choices[0].index == 1]
+    assert [part.finish_reason for part in parts] == [None, None, "length"]
+    assert [p for part in parts for p in part.logprobs.token_logprobs] == whole[2].logprobs.token_logprobs
+
+
 def test_a_long_prompt_is_refused_with_its_count_and_trimmed_only_when_asked(llm, complete):
     with pytest.raises(openai.BadRequestError, match=r"32768 tokens, but .* is 32768") as caught:
         complete([5] * 32768)

@@ -104,11 +104,13 @@ def test_sigterm_lets_running_and_queued_requests_finish(toy_model):
 def test_what_outlasts_the_drain_gets_an_error(toy_model):
     with Server(toy_model, "--shutdown-timeout", 1) as server:
         whole, stream = (server.send(TEXT, ENDLESS | {"n": 8, "stream": stream}) for stream in (False, True))
+        stalled = server.send(TEXT, b"{", {"Content-Length": "100"})
         wait_for_load(server, 16)
         server.process.send_signal(signal.SIGTERM)
         assert b"shutting down" in stream.getresponse().read().split(b"\n\n")[-3]
         assert whole.getresponse().status == 503
         assert server.process.wait(TIMEOUT) == 0
+        stalled.close()
 
 
 def test_after_a_device_fault_health_fails_and_nothing_hangs(toy_model, tmp_path):

@@ -60,7 +60,9 @@ def error_of(response, status=400):
         ({"tools": [{"type": "function", "function": {"name": 'a"b'}}]}, "tools[0].function.name"),
         ({"tool_choice": "sometimes"}, "tool_choice"),
         ({"response_format": {"type": "yaml"}}, "response_format.type"),
-        ({"reasoning_effort": "high"}, "reasoning_effort"),
+        ({"reasoning_effort": "fierce"}, "reasoning_effort"),
+        ({"guided_regex": "\ud800"}, "Unicode"),
+        ({"messages": [{"role": "assistant", "function_call": {"name": "f"}}]}, "function_call"),
         ({"modalities": ["audio"]}, "modalities is not supported"),
         ({"best_of": 2}, "best_of is not supported"),
         ({"temprature": 1}, "temprature is not supported"),
@@ -112,6 +114,9 @@ def test_nulls_neutral_values_and_a_byte_order_mark_change_nothing(server):
         "metadata": {},
         "best_of": 1,
         "modalities": ["text"],
+        "logit_bias": [],
+        "max_tokens": 99.0,
+        "truncate_prompt_tokens": -1,
         "stop": "",
         "tools": [],
     }
@@ -125,6 +130,7 @@ def test_nulls_neutral_values_and_a_byte_order_mark_change_nothing(server):
 def test_a_large_body_is_refused_before_it_is_read(server):
     declared = server.call(CHAT, b"", {"Content-Length": str(limits.BODY_BYTES + 1)})
     assert error_of(declared, 413)["code"] == "request_too_large"
+    error_of(server.call(CHAT, b" " * (limits.BODY_BYTES + 1)), 413)  # a client that reads only after it has sent
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as undeclared:
         head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n{1 << 30:x}\r\n"
         undeclared.sendall(head.encode() + b" " * (limits.BODY_BYTES + 1))

@@ -72,12 +72,25 @@ def test_a_round_of_calls_in_each_format(tmp_path, family):
 
         strict = [tool("dice", True, sides={"enum": [6, 20]})]
         assert both_ways(client, "Only words.", tools=strict)[1:] == ("Only words.", [], "stop")
+        mention = f"I could write {form.trigger}."
+        said = f"<think>{mention}</think>\n\n{form.write(CALLS[1:])}"
+        assert both_ways(client, said, tools=strict) == (mention, "", CALLS[1:], "tool_calls")
         check_call(*both_ways(client, form.write([("dice", '{"sides": 7}')]), tools=strict)[2][0])
 
 
 def test_a_call_cut_short_says_length(client):
     _, _, calls, finish = both_ways(client, HERMES.write(CALLS), tools=TOOLS, max_tokens=40)
     assert (calls, finish) == ([("weather", '{"cit')], "length")
+
+
+def test_a_call_cut_by_a_stop_string_is_not_called_whole(client):
+    assert both_ways(client, HERMES.write(CALLS), tools=TOOLS, stop="京")[2:] == ([("weather", '{"city": "北')], "stop")
+
+
+def test_a_forced_tool_without_strict_takes_any_schema(client):
+    awkward = tool("f", mail={"type": "string", "pattern": "^(?!x)"}, pattern={"type": "integer", "maximum": 2**63})
+    calls = [("f", '{"mail": "a", "pattern": 1}')]
+    assert both_ways(client, HERMES.write(calls), tools=[awkward], tool_choice="required")[2] == calls
 
 
 def test_the_clients_own_parsing(client):
@@ -127,6 +140,8 @@ def test_random_weights_follow_formats_with_either_kind_of_tokenizer(toy_server,
         ({"extra": {"ignore_eos": True}, "response_format": {"type": "json_object"}}, "ignore_eos"),
         ({"tool_choice": "required"}, "no tools"),
         ({"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "x"}}}, "not among the tools"),
+        ({"tools": TOOLS, "tool_choice": {"type": "function"}}, "lacks"),
+        ({"extra": {"guided_regex": "a", "continue_final_message": True}}, "cannot be continued"),
         ({"tools": TOOLS * 2}, "same name"),
     ],
 )

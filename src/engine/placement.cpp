@@ -1,0 +1,180 @@
+#include "engine/placement.h"
+
+#include <algorithm>
+
+#include "core/log.h"
+#include "core/math.h"
+#include "device/discovery.h"
+#include "device/gpu/gpu_device.h"
+#include "device/vendors/vendors.h"
+#include "engine/memory_plan.h"
+
+namespace anywarp {
+namespace {
+
+constexpr float kDefaultUtilization = 0.9F;
+
+// When weights compete for the card, the cache gets room for this many tokens, but at most this share of it.
+constexpr int64_t kUsualCacheTokens = 32768;
+constexpr int64_t kCacheShare = 8;
+
+class Placer {
+ public:
+  Placer(Checkpoint& checkpoint, Device& device, const LoadOptions& options, const Memories& memories)
+      : checkpoint_(checkpoint), device_(device), options_(options), memories_(memories) {}
+
+  std::unique_ptr<PlacedModel> place() {
+    const std::vector<bool>& sparse = checkpoint_.config().mixture.in_layer;
+    const bool has_experts = std::ranges::count(sparse, true) > 0;
+    require(device_.is_gpu() || options_.experts != "gpu", "--experts gpu needs a GPU, but the device is the CPU.");
+    const bool none_on_card = device_.is_gpu() && has_experts && options_.experts == "cpu";
+    lay_out(none_on_card ? std::optional(Placement{.card_expert_bytes = 0}) : std::nullopt);
+    checkpoint_.check_all_used();
+    // Moving a few experts costs little, so it is done for a useful cache. Moving layers is done only to run at all.
+    if (device_.is_gpu() && options_.experts != "gpu" && card_spare(has_experts && !none_on_card) < 0) {
+      if (has_experts && !none_on_card) fit_experts();
+      if (card_spare(false) < 0) fit_layers();
+    }
+    size_cache();
+    return std::move(model_);
+  }
+
+ private:
+  void lay_out(std::optional<Placement> split) {
+    model_.reset();
+    if (device_.is_gpu()) static_cast<GpuDevice&>(device_).forget_noted_kernels();
+    model_ = std::make_unique<PlacedModel>(checkpoint_, device_, options_, split);
+  }
+
+  MemoryRequest request() const {
+    return {.device = device_.id(),
+            .on_gpu = device_.is_gpu(),
+            .memory = memories_.device,
+            .utilization = options_.gpu_memory_utilization > 0 ? options_.gpu_memory_utilization : kDefaultUtilization,
+            .weight_bytes = model_->weights.bytes() - model_->weights.host_bytes(),
+            .scratch_bytes = model_->runner.scratch_bytes(),
+            .page_bytes = model_->runner.page_bytes(),
+            .cache_bytes = options_.kv_cache_memory_bytes,
+            .sequences = model_->limits.sequences,
+            .positions = model_->limits.positions,
+            .positions_fixed = options_.max_model_len > 0,
+            .can_narrow = model_->weights.dtype() == DType::kFloat32};
+  }
+
+  // What the card has left beside the least cache that would do, or beside a `useful` one.
+  int64_t card_spare(bool useful) const {
+    const MemoryRequest asked = request();
+    int64_t cache = least_cache_bytes(asked);
+    if (useful && asked.cache_bytes == 0) {
+      const int64_t pages =
+          std::min(asked.sequences * ceil_div(asked.positions, kPageTokens), kUsualCacheTokens / kPageTokens);
+      cache = std::max(cache, std::min(pages * asked.page_bytes, usable_bytes(asked) / kCacheShare));
+    }
+    return spare_bytes(asked) - cache;
+  }
+
+  // Experts on the card need scratch of their own, so the first guess may be too many.
+  void fit_experts() {
+    lay_out(Placement{.card_expert_bytes = 0});
+    for (int64_t budget = card_spare(true); budget > 0;) {
+      lay_out(Placement{.card_expert_bytes = budget});
+      const Weights::ExpertTotals& experts = model_->weights.expert_totals();
+      if (experts.host_count == 0) {  // all fit, with the shorter steps of a split model
+        budget = std::min(budget, experts.bytes) - 1;
+      } else if (card_spare(true) < 0) {
+        budget = experts.bytes - experts.host_bytes + card_spare(true);
+      } else {
+        return;
+      }
+    }
+    lay_out(Placement{.card_expert_bytes = 0});
+  }
+
+  // The most layers that fit. If not even one does, size_cache() says so.
+  void fit_layers() {
+    int fitting = 1;
+    for (int most = checkpoint_.config().num_layers - 1; fitting < most;) {
+      const int middle = (fitting + most + 1) / 2;
+      lay_out(Placement{.card_layers = middle, .card_expert_bytes = 0});
+      if (card_spare(true) >= 0) {
+        fitting = middle;
+      } else {
+        most = middle - 1;
+      }
+    }
+    if (fitting < checkpoint_.config().num_layers) lay_out(Placement{.card_layers = fitting, .card_expert_bytes = 0});
+  }
+
+  void size_cache() {
+    MemoryRequest asked = request();
+    if (model_->host) {
+      asked.host = {.available = memories_.host.available,
+                    .weight_bytes = model_->weights.host_bytes(),
+                    .scratch_bytes = model_->runner.host_scratch_bytes(),
+                    .page_bytes = model_->runner.host_page_bytes(),
+                    .can_quantize = model_->weights.quantization().empty()};
+    }
+    const MemoryPlan plan = plan_memory(asked);
+    model_->limits.positions = plan.positions;
+    model_->limits.pages = plan.pages;
+  }
+
+  Checkpoint& checkpoint_;
+  Device& device_;
+  const LoadOptions& options_;
+  const Memories& memories_;
+  std::unique_ptr<PlacedModel> model_;
+};
+
+Placement on_host(std::optional<Placement> split, Device* host) {
+  Placement placement = split.value_or(Placement{});
+  placement.host = host;
+  return placement;
+}
+
+std::unique_ptr<Checkpoint> open_config(const fs::path& path, LoadOptions options) {
+  options.random_weights = true;
+  return check_and_open(path, options);
+}
+
+std::unique_ptr<Device> described_card(const std::string& architecture) {
+  const NominalCard card = nominal_cards(architecture).at(0);
+  const Target target = card.vendor->target(card.facts);
+  return std::make_unique<GpuDevice>("the card", target.architecture, target, Toolchain{}, nullptr);
+}
+
+}  // namespace
+
+PlacedModel::PlacedModel(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+                         std::optional<Placement> split)
+    : host(split ? open_device("cpu", options.threads).device : nullptr),
+      limits(step_limits(checkpoint.config(), options,
+                         split             ? RunsOn::kBoth
+                         : device.is_gpu() ? RunsOn::kGpu
+                                           : RunsOn::kCpu)),
+      weights(checkpoint, device, parse_float_dtype(options.dtype).value_or(checkpoint.dtype()),
+              on_host(split, host.get())),
+      decoder(weights, checkpoint.config()),
+      runner(device, decoder, weights.dtype(), checkpoint.config().vocab_size, limits, host.get()) {}
+
+std::unique_ptr<PlacedModel> place_model(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+                                         const Memories& memories) {
+  std::unique_ptr<PlacedModel> model = Placer(checkpoint, device, options, memories).place();
+  if (const std::string& unlike = model->weights.first_unlike_expert(); !unlike.empty())
+    log(LogLevel::kWarning,
+        "{} is quantised with act-order, or unlike the experts beside it, so they are unpacked to {}. A model whose "
+        "experts are quantised alike would take less memory.",
+        unlike, model->weights.dtype());
+  if (const int layers = checkpoint.config().num_layers; model->decoder.card_layers() < layers)
+    log(LogLevel::kWarning, "{} has room for {} of the {} layers. The others run on the CPU, which is much slower.",
+        device.id(), model->decoder.card_layers(), layers);
+  return model;
+}
+
+PlannedModel::PlannedModel(const fs::path& path, const std::string& architecture, const LoadOptions& options,
+                           const Memories& memories)
+    : checkpoint(open_config(path, options)),
+      card(described_card(architecture)),
+      placed(place_model(*checkpoint, *card, options, memories)) {}
+
+}  // namespace anywarp

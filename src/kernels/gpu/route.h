@@ -1,0 +1,85 @@
+// Chooses a token's experts, in one block. An expert's place is the count of those that beat it, which needs no sort.
+// Constants: kExperts, kChosen, kExpertGroups, kChosenGroups, kSigmoid, kNormalize, kBiased.
+#include "kernels/shared/routing.h"
+
+namespace anywarp {
+
+constexpr int kPerThread = (kExperts + kThreads - 1) / kThreads;
+constexpr int kGroupSize = kExperts / kExpertGroups;
+
+AW_DEVICE int expert_of(int i) { return i * kThreads + thread_index(); }
+
+// Of equal values the first wins.
+template <int kCount>
+AW_DEVICE int place_among(const float (&values)[kCount], int own) {
+  const float value = values[own];
+  int place = 0;
+  for (int other = 0; other < kCount; ++other)
+    place += values[other] > value || (values[other] == value && other < own) ? 1 : 0;
+  return place;
+}
+
+AW_DEVICE void score(float (&scores)[kPerThread], const float* logits) {
+  float peak = -infinity(), total = 0;
+  AW_UNROLL
+  for (int i = 0; i < kPerThread; ++i) {
+    scores[i] = expert_of(i) < kExperts ? logits[expert_of(i)] : -infinity();
+    peak = fmaxf(peak, scores[i]);
+  }
+  if (!kSigmoid) peak = block_reduce<kThreads>(peak, Max{});
+  AW_UNROLL
+  for (float& value : scores) total += value = kSigmoid ? 1 / (1 + expf(-value)) : expf(value - peak);
+  if (kSigmoid) return;
+  total = block_reduce<kThreads>(total, Sum{});
+  AW_UNROLL
+  for (float& value : scores) value /= total;
+}
+
+AW_DEVICE void keep_best_groups(float (&merits)[kExperts]) {
+  AW_SHARED float of_group[kExpertGroups];
+  for (int group = thread_index(); group < kExpertGroups; group += kThreads) {
+    float best = -infinity(), second = -infinity();
+    for (int i = 0; i < kGroupSize; ++i) {
+      second = fmaxf(second, fminf(best, merits[group * kGroupSize + i]));
+      best = fmaxf(best, merits[group * kGroupSize + i]);
+    }
+    of_group[group] = kSigmoid ? best + second : best;
+  }
+  barrier();
+  for (int expert = thread_index(); expert < kExperts; expert += kThreads) {
+    if (place_among(of_group, expert / kGroupSize) >= kChosenGroups) merits[expert] = -infinity();
+  }
+  barrier();
+}
+
+AW_KERNEL route(const RouteArguments args) {
+  begin_kernel();
+  AW_SHARED float merits[kExperts];
+  AW_SHARED float chosen[kChosen];
+  float scores[kPerThread];
+  score(scores, args.logits + i64(block_x()) * kExperts);
+  AW_UNROLL
+  for (int i = 0; i < kPerThread; ++i) {
+    // fmaxf drops a NaN, so that every place is taken once. The weights keep it.
+    if (expert_of(i) < kExperts)
+      merits[expert_of(i)] = fminf(fmaxf(scores[i] + (kBiased ? args.bias[expert_of(i)] : 0.0f), -1e30f), 1e30f);
+  }
+  barrier();
+  if constexpr (kChosenGroups < kExpertGroups) keep_best_groups(merits);
+  AW_UNROLL
+  for (int i = 0; i < kPerThread; ++i) {
+    const int place = expert_of(i) < kExperts ? place_among(merits, expert_of(i)) : kChosen;
+    if (place >= kChosen) continue;
+    args.ids[block_x() * kChosen + place] = expert_of(i);
+    chosen[place] = scores[i];
+  }
+  barrier();
+  static_assert(kChosen <= kThreads, "a thread for each weight");
+  if (thread_index() >= kChosen) return;
+  float total = 1e-20f;
+  for (float weight : chosen) total += weight;
+  args.weights[block_x() * kChosen + thread_index()] =
+      chosen[thread_index()] / (kNormalize ? total : 1.0f) * args.scale;
+}
+
+}  // namespace anywarp

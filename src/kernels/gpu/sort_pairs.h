@@ -1,0 +1,38 @@
+// Gives each pair of a token and an expert a row, so that an expert's rows lie together, and cuts those into segments.
+// One block counts, lays out and deals. The order within an expert varies from run to run, and changes no result.
+#include "kernels/shared/arguments.h"
+
+namespace anywarp {
+
+AW_KERNEL sort_pairs(const SortArguments args) {
+  begin_kernel();
+  AW_SHARED u32 counts[kMaxExperts];
+  AW_SHARED u32 next_row[kMaxExperts];
+  for (int expert = thread_index(); expert < args.experts; expert += kThreads) counts[expert] = 0;
+  for (int row = thread_index(); row < args.row_count; row += kThreads) args.sources[row] = 0;
+  for (int i = thread_index(); i < args.segment_count; i += kThreads) args.segments[i] = {0, 0, 0};
+  barrier();
+  for (int pair = thread_index(); pair < args.pairs; pair += kThreads) {
+    if (args.ids[pair] < args.experts) atomicAdd(&counts[args.ids[pair]], 1u);
+  }
+  barrier();
+  for (int expert = thread_index(); expert < args.experts; expert += kThreads) {
+    int row = 0, segment = 0;
+    for (int before = 0; before < expert; ++before) {
+      row += divide_up(int(counts[before]), kTiledTokens) * kTiledTokens;
+      segment += divide_up(int(counts[before]), args.segment_rows);
+    }
+    next_row[expert] = u32(row);
+    for (int done = 0; done < int(counts[expert]); done += args.segment_rows)
+      args.segments[segment++] = {expert, row + done, smaller(args.segment_rows, int(counts[expert]) - done)};
+  }
+  barrier();
+  for (int pair = thread_index(); pair < args.pairs; pair += kThreads) {
+    if (args.ids[pair] >= args.experts) continue;
+    const int row = int(atomicAdd(&next_row[args.ids[pair]], 1u));
+    args.rows[pair] = row;
+    args.sources[row] = pair / args.chosen;
+  }
+}
+
+}  // namespace anywarp

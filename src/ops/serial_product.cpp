@@ -1,0 +1,32 @@
+#include "ops/serial_product.h"
+
+#include <algorithm>
+
+namespace anywarp::ops {
+
+SerialProducts::SerialProducts(Workspace& workspace, std::initializer_list<const Matrix*> weights, int64_t most_tokens)
+    : device_(cpu_of(workspace.device())) {
+  for (const Matrix* set : weights) {
+    const int64_t bytes =
+        set->quantized() ? cpu::scratch_bytes(cpu::QuantLinear{.tokens = most_tokens, .weight = set->quant_panels()}, 1)
+                         : cpu::scratch_bytes(cpu::Linear{.tokens = most_tokens, .weight = set->panels()}, 1);
+    thread_bytes_ = std::max(thread_bytes_, round_up(bytes, Storage::kAlignment));
+  }
+  scratch_ = workspace.take_bytes(thread_bytes_ * device_.pool().size());
+}
+
+int64_t SerialProducts::parts_for(int64_t products) const {
+  constexpr int64_t kTasksPerThread = 4;
+  const int threads = device_.pool().size();
+  return threads == 1 ? 1 : ceil_div(threads * kTasksPerThread, std::max<int64_t>(products, 1));
+}
+
+void SerialProducts::multiply(float* out, const float* x, int64_t tokens, const Matrix& set, int64_t member,
+                              Share share) const {
+  static ThreadPool no_workers(1);  // it has no state to share
+  const cpu::Runner runner{device_.isa(), no_workers, scratch_ + share.thread * thread_bytes_, share.part, share.parts};
+  if (set.quantized()) return cpu::run(runner, cpu::QuantLinear{out, x, tokens, set.quant_panels(member)});
+  cpu::run(runner, cpu::Linear{out, x, tokens, set.panels(member)});
+}
+
+}  // namespace anywarp::ops

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ops/dispatch.h"
+#include "ops/matrix.h"
+
+namespace anywarp::ops {
+
+// Products on the CPU that one thread makes alone, for ops that have many small ones to deal out.
+class SerialProducts {
+ public:
+  // Takes scratch for each thread, for up to `most_tokens` with any of `weights`.
+  SerialProducts(Workspace& workspace, std::initializer_list<const Matrix*> weights, int64_t most_tokens);
+
+  // Into how many parts to cut each of `products`, so that all threads are busy and end together.
+  int64_t parts_for(int64_t products) const;
+
+  struct Share {
+    int thread;
+    int64_t part;
+    int64_t parts;
+  };
+
+  // That part of the columns of out: [tokens, outputs] = x: [tokens, cols] times a member of the set.
+  void multiply(float* out, const float* x, int64_t tokens, const Matrix& set, int64_t member, Share share) const;
+
+ private:
+  CpuDevice& device_;
+  int64_t thread_bytes_ = 0;
+  std::byte* scratch_;
+};
+
+}  // namespace anywarp::ops

@@ -1,0 +1,143 @@
+#include "ops/experts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/linear.h"
+#include "support/devices.h"
+#include "support/quantized.h"
+
+namespace anywarp::test {
+namespace {
+
+Floats row_of(const Floats& values, int64_t row, int64_t cols) {
+  return {values.begin() + row * cols, values.begin() + (row + 1) * cols};
+}
+
+class ExpertsOp : public OnEachDevice {
+ protected:
+  static constexpr int kExperts = 7;
+  static constexpr int kHeld = 5;  // the others are elsewhere
+  static constexpr int kChosen = 3;
+
+  struct Set {
+    ops::Matrix matrix;
+    Floats values;
+  };
+
+  Set make(const std::optional<QuantType>& type, DType dtype, int64_t rows, int64_t cols, bool gated) {
+    if (!type) {
+      const Floats values = random_floats(kHeld * rows * cols, dtype, 1 / std::sqrt(static_cast<float>(cols)));
+      return {matrix_on(device(), dtype, cols, values, gated, kHeld), values};
+    }
+    const auto storage = std::make_shared<Storage>(device());
+    Set set{{storage, dtype, rows, cols, gated, ops::Matrix::Packing{*type, {}}, kHeld}, Floats(kHeld * rows * cols)};
+    storage->allocate();
+    for (int64_t member = 0; member < kHeld; ++member) {
+      const QuantRows stored = random_rows(*type, rows, cols);
+      write_rows(set.matrix.members(member, 1), stored);
+      dequantize(stored, &set.values[member * rows * cols]);
+    }
+    return set;
+  }
+
+  // Nearly every token takes expert 0, and none takes expert 3.
+  void check(const std::optional<QuantType>& type, DType dtype, int64_t hidden, int64_t width,
+             const std::vector<int64_t>& token_counts) {
+    const Set gate_up = make(type, dtype, 2 * width, hidden, true);
+    const Set down = make(type, dtype, hidden, width, false);
+    for (const int64_t tokens : token_counts) {
+      const Floats x = random_floats(tokens * hidden);
+      const Floats before = random_floats(tokens * hidden, DType::kFloat32, 0.1F);
+      const Floats weights = random_floats(tokens * kChosen, DType::kFloat32, 0.1F, 0.5F);
+      std::vector<int32_t> ids;
+      for (int64_t token = 0; token < tokens; ++token)
+        ids.insert(ids.end(), {token % 50 == 9 ? 5 : 0, random_int(0, 1) * 2 + 4, random_int(1, 2)});
+      Floats expected = before;
+      for (int64_t pair = 0; pair < std::ssize(ids); ++pair) {
+        if (ids[pair] >= kHeld) continue;
+        const Floats both = reference::linear(row_of(x, pair / kChosen, hidden),
+                                              row_of(gate_up.values, ids[pair], 2 * width * hidden), hidden);
+        const Floats result = reference::linear(reference::swiglu(row_of(both, 0, width), row_of(both, 1, width)),
+                                                row_of(down.values, ids[pair], hidden * width), width);
+        for (int64_t col = 0; col < hidden; ++col)
+          expected[pair / kChosen * hidden + col] += weights[pair] * result[col];
+      }
+      const Tensor input = to_device(device(), DType::kFloat32, {tokens, hidden}, x);
+      const Tensor out = to_device(device(), DType::kFloat32, {tokens, hidden}, before);
+      const ops::Routes routes{to_device(device(), ids).reshape({tokens, kChosen}),
+                               to_device(device(), DType::kFloat32, {tokens, kChosen}, weights)};
+      run([&](Workspace& workspace) {
+        ops::experts(workspace, out, input, routes, {gate_up.matrix, down.matrix}, kExperts);
+      });
+      // Quantised, activations are rounded twice.
+      Floats got = floats_of(out);
+      for (size_t i = 0; i < got.size() && type; ++i) got[i] = (got[i] + expected[i]) / 2;
+      EXPECT_TRUE(agrees(got, expected, hidden, type ? DType::kBFloat16 : dtype))
+          << (type ? type->name : "dense") << ' ' << dtype << ", " << tokens << " tokens";
+    }
+  }
+
+  // Compiling is what a simulator costs, so the covering set has one with matrix units and one without.
+  bool covers() const {
+    const std::string& device = GetParam().device;
+    return !device.starts_with("sim:") || environment("ANYWARP_TEST_FULL") || device == "sim:gfx928" ||
+           device == "sim:mp_22";
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, ExpertsOp, testing::ValuesIn(device_cases()),
+                         [](const auto& which) { return which.param.label; });
+
+// The counts take each way: by pairs, in short segments and in long ones.
+TEST_P(ExpertsOp, DenseAtAwkwardSizes) {
+  if (!covers()) GTEST_SKIP() << "only in `make test-full`";
+  const bool simulated = GetParam().device.starts_with("sim:");
+  for (const DType dtype : simulated ? std::vector{DType::kFloat16} : dtypes())
+    check({}, dtype, 75, 37, {1, 3, 40, 210});
+}
+
+TEST_P(ExpertsOp, Quantized) {
+  if (!covers()) GTEST_SKIP() << "only in `make test-full`";
+  check(quant::kQ5_1, DType::kBFloat16, 160, 96, {2, 40, 135});
+  if (GetParam().device.starts_with("sim:")) return;
+  for (const QuantType& type :
+       {quant::kQ4_K, quant::kQ6_K, quant::fp8(128), quant::kMxfp4, quant::integers(4, 128, DType::kFloat16)})
+    check(type, DType::kFloat16, 256, 256, {1, 9});
+}
+
+TEST_P(ExpertsOp, RoutesAreThoseOfTheReferenceAndValidEvenForNan) {
+  constexpr int64_t kTokens = 20;
+  const std::vector<Routing> routings = {
+      {.experts = 384, .chosen = 8, .groups = 8, .chosen_groups = 3, .sigmoid = true, .normalize = true, .scale = 2.5F},
+      {.experts = 30, .chosen = 4, .groups = 5, .chosen_groups = 2, .scale = 16}};
+  for (const Routing& routing : routings) {
+    Floats logits = random_floats(kTokens * routing.experts, DType::kFloat32, 1.5F);
+    std::fill_n(logits.end() - routing.experts, routing.experts, NAN);
+    const Floats bias = routing.sigmoid ? random_floats(routing.experts, DType::kFloat32, 0.2F) : Floats();
+    const Tensor input = to_device(device(), DType::kFloat32, {kTokens, routing.experts}, logits);
+    const Tensor on_device = bias.empty() ? Tensor() : to_device(device(), DType::kFloat32, {routing.experts}, bias);
+    std::vector<int32_t> ids;
+    Floats weights;
+    run([&](Workspace& workspace) {
+      const Workspace::Scope scope(workspace);
+      const ops::Routes routes = ops::route(workspace, input, on_device, routing);
+      if (device().rehearsing()) return;
+      ids = ints_of(routes.ids);
+      weights = floats_of(routes.weights);
+    });
+    for (int64_t token = 0; token + 1 < kTokens; ++token) {
+      const auto [chosen, shares] = reference::route(row_of(logits, token, routing.experts), bias, routing);
+      EXPECT_TRUE(std::equal(chosen.begin(), chosen.end(), ids.begin() + token * routing.chosen)) << token;
+      EXPECT_TRUE(agrees(row_of(weights, token, routing.chosen), shares, routing.chosen, DType::kFloat32));
+    }
+    const std::set last(ids.end() - routing.chosen, ids.end());
+    EXPECT_TRUE(std::ssize(last) == routing.chosen && *last.begin() >= 0 && *last.rbegin() < routing.experts);
+    EXPECT_TRUE(std::isnan(weights.back()));
+  }
+}
+
+}  // namespace
+}  // namespace anywarp::test

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ops/matrix.h"
+
+namespace anywarp::test {
+
+// Every code and sub-scale of the type's range turns up, and weights are about 1 / sqrt(cols), around zero.
+QuantRows random_rows(const QuantType& type, int64_t rows, int64_t cols);
+
+void write_rows(const ops::Matrix& matrix, const QuantRows& stored);
+
+}  // namespace anywarp::test

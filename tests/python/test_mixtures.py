@@ -1,0 +1,144 @@
+"""Models with experts against transformers' logits: on each device, from each format, and split with the host."""
+
+import dataclasses
+import itertools
+import json
+import logging
+
+import numpy as np
+import pytest
+
+import anywarp
+from support import trained
+from support.checkpoint import write_checkpoint
+from support.devices import CARD, COVERING_PROFILES, DTYPES, FULL, on_card
+from support.mixture_gguf import write_mixture_gguf
+from support.mixture_models import MIXTURE_MODELS, median_error
+from support.placing import utilization_for
+
+LOGITS = np.load(trained.EXPECTED / "mixture_logits.npz")
+ERRORS = trained.expected("mixture_errors")
+V3 = MIXTURE_MODELS["deepseek_v3"]
+SMALL = {"max_num_seqs": 1, "max_model_len": 160}
+
+
+def assert_parity(llm, name, bound=None):
+    """A whole prompt, and one whose last tokens go one at a time through the cache."""
+    tokens, reference, dtype = MIXTURE_MODELS[name].tokens(), LOGITS[name], llm.info["dtype"]
+    exact = dtype == "float32" and bound is None
+    bound = bound or (1e-3 if exact else 1.5 * ERRORS[name][dtype])
+    whole, stepwise = llm.logits(tokens), llm.logits(tokens, len(tokens) - 12)
+    assert median_error(whole, reference) < bound
+    assert median_error(stepwise[-12:], reference[-12:]) < 1.5 * bound
+    if exact:  # no route flips, so every token counts
+        assert max(np.abs(whole - reference).max(), np.abs(stepwise - reference).max()) < 1e-3 * np.abs(reference).max()
+
+
+def cases():
+    for name, dtype in itertools.product(MIXTURE_MODELS, DTYPES):
+        yield name, "cpu", dtype
+        yield on_card(name, CARD, dtype)
+    yield from (("deepseek_v3", "sim:gfx928", "bfloat16"), ("qwen3_moe-odd", "sim:gfx906", "float32"))
+    if FULL:
+        yield from ((name, "sim:gfx928", "float16") for name in ("qwen2_moe", "qwen3_moe", "deepseek_v2"))
+        yield from zip(itertools.cycle(reversed(MIXTURE_MODELS)), COVERING_PROFILES, itertools.repeat("bfloat16"))
+
+
+@pytest.mark.parametrize(("name", "device", "dtype"), list(cases()))
+def test_each_family(random_model, name, device, dtype):
+    with anywarp.LLM(random_model(name), device, dtype, **SMALL) as llm:
+        assert llm.info["placement"]["host"] is None
+        assert_parity(llm, name)
+
+
+@pytest.mark.parametrize("device", ["sim:gfx928", on_card(CARD)])
+def test_with_some_or_none_of_the_experts_on_the_card(random_model, device):
+    folder = random_model(V3.name)
+    with anywarp.LLM(folder, device, experts="cpu", **SMALL) as llm:
+        assert [side["experts"] for side in llm.info["placement"].values()] == [0, 32]
+        assert_parity(llm, V3.name)
+        share = utilization_for(llm, lambda host: 0.7 * host["expert_bytes"])
+    with anywarp.LLM(folder, device, gpu_memory_utilization=share, **SMALL) as llm:
+        assert 0 < llm.info["placement"]["device"]["experts"] < 32
+        assert llm.info["placement"]["device"]["experts"] != 16, "a layer should be divided"
+        assert_parity(llm, V3.name)
+
+
+@pytest.mark.parametrize("layout", [{}, {"split_latent": False, "fused": True}], ids=str)
+@pytest.mark.parametrize("name", ["qwen2_moe", "qwen3_moe", "deepseek_v2", "deepseek_v3"])
+def test_gguf_in_each_layout(tmp_path, name, layout):
+    layout = layout and layout | {"fused": name.startswith("deepseek")}
+    with anywarp.LLM(write_mixture_gguf(MIXTURE_MODELS[name], tmp_path / "m.gguf", **layout), "cpu") as llm:
+        assert llm.info["architecture"] == name
+        assert_parity(llm, name)
+
+
+@pytest.mark.parametrize("split_latent", [False, True])
+def test_quantised_gguf(tmp_path, split_latent):
+    path = write_mixture_gguf(V3, tmp_path / "m.gguf", split_latent, type_of=lambda _: "Q8_0")
+    with anywarp.LLM(path, "cpu") as llm:
+        assert llm.info["quantization"] == "Q8_0"
+        assert_parity(llm, V3.name, bound=0.08)
+
+
+def test_experts_of_unlike_types_are_unpacked_with_a_warning(tmp_path, caplog):
+    path = write_mixture_gguf(V3, tmp_path / "m.gguf", type_of=lambda name: "Q8_0" if "gate_exps" in name else "F32")
+    with caplog.at_level(logging.WARNING), anywarp.LLM(path, "cpu") as llm:
+        assert_parity(llm, V3.name, bound=0.04)
+    assert "layers.1.mlp.experts.0.up_proj" in caplog.text
+
+
+def test_quantising_at_load(random_model):
+    with anywarp.LLM(random_model(V3.name), "cpu", quantize="Q8_0") as llm:
+        assert llm.info["placement"]["device"]["expert_bytes"] < 1.1 * 32 * 3 * 32 * 96
+        assert_parity(llm, V3.name, bound=0.08)
+
+
+def test_kimi_stacked_experts_and_a_draft_layer(tmp_path):
+    tensors = V3.tensors()
+    for layer in (1, 2):
+        at = f"model.layers.{layer}.mlp.experts"
+        gate, up, down = ([tensors.pop(f"{at}.{e}.{p}_proj.weight") for e in range(16)] for p in ("gate", "up", "down"))
+        tensors |= {f"{at}.gate_up_proj": np.concatenate([gate, up], axis=1), f"{at}.down_proj": np.stack(down)}
+    tensors["model.layers.3.eh_proj.weight"] = np.ones((2, 2), np.float32)
+    with anywarp.LLM(
+        write_checkpoint(tmp_path, V3.config() | {"model_type": "kimi_k2"}, tensors), "cpu", "float32"
+    ) as llm:
+        assert_parity(llm, V3.name)
+    with pytest.raises(anywarp.BadModelError, match="eh_proj"):
+        anywarp.LLM(write_checkpoint(tmp_path, V3.config() | {"num_nextn_predict_layers": 0}, tensors), "cpu")
+
+
+def test_the_answers_of_a_batch_do_not_depend_on_it_or_on_the_threads(random_model):
+    prompts = [V3.tokens()[:length] for length in (1, 9, 40, 70)]
+    settings = {"max_tokens": 20, "temperature": 0, "ignore_eos": True}
+    with anywarp.LLM(random_model(V3.name), "cpu", "float32", threads=1) as llm:
+        alone = [llm.generate(prompt, **settings).token_ids for prompt in prompts]
+    with anywarp.LLM(random_model(V3.name), "cpu", "float32", threads=5) as llm:
+        assert [reply.token_ids for reply in llm.generate(prompts, **settings)] == alone
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "named"),
+    [
+        ("deepseek_v3", {"n_group": 3}, "n_group"),
+        ("deepseek_v3", {"topk_group": 5}, "n_group"),
+        ("deepseek_v3", {"num_experts_per_tok": 9}, "at most the 8 experts"),
+        ("deepseek_v3", {"scoring_func": "softmax"}, "scoring_func"),
+        ("deepseek_v3", {"topk_method": "greedy"}, "topk_method"),
+        ("deepseek_v3", {"moe_layer_freq": 2}, "moe_layer_freq"),
+        ("deepseek_v3", {"kv_lora_rank": 1024}, "ranks up to 624"),
+        ("deepseek_v3", {"qk_rope_head_dim": 7}, "qk_rope_head_dim"),
+        ("deepseek_v3", {"n_routed_experts": 12}, "mlp.gate.weight"),
+        ("deepseek_v2", {"norm_topk_prob": True}, "norm_topk_prob"),
+        ("qwen3_moe", {"num_experts": 5000}, "num_experts"),
+        ("qwen3_moe", {"use_sliding_window": True, "sliding_window": 8}, "Sliding-window"),
+    ],
+)
+def test_what_is_not_understood_is_refused_by_name(tmp_path, name, change, named):
+    model = MIXTURE_MODELS[name]
+    (model.write(tmp_path) / "config.json").write_text(
+        json.dumps(dataclasses.replace(model, settings=model.settings | change).config())
+    )
+    with pytest.raises((anywarp.BadModelError, anywarp.UnsupportedError), match=named):
+        anywarp.LLM(tmp_path, "cpu")
