@@ -18,6 +18,7 @@ struct LoadOptions {
   int64_t kv_cache_memory_bytes = 0;
   int max_num_batched_tokens = 0;
   std::string experts = "auto";
+  std::optional<std::vector<MemoryNode>> memory_nodes;  // in place of the machine's, for tests
   Weights::Progress progress = [](int64_t, int64_t) {};
 };
 

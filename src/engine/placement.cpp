@@ -8,6 +8,7 @@
 #include "device/gpu/gpu_device.h"
 #include "device/vendors/vendors.h"
 #include "engine/memory_plan.h"
+#include "ops/dispatch.h"
 
 namespace anywarp {
 namespace {
@@ -40,7 +41,7 @@ class Placer {
   }
 
  private:
-  void lay_out(std::optional<Placement> split) {
+  void lay_out(const std::optional<Placement>& split) {
     model_.reset();
     if (device_.is_gpu()) static_cast<GpuDevice&>(device_).forget_noted_kernels();
     model_ = std::make_unique<PlacedModel>(checkpoint_, device_, options_, split);
@@ -126,9 +127,22 @@ class Placer {
   std::unique_ptr<PlacedModel> model_;
 };
 
-Placement on_host(std::optional<Placement> split, Device* host) {
+// Where the CPU computes experts, its threads are dealt out to the memory nodes that the experts will be divided among.
+Placement settle(const std::optional<Placement>& split, Device& device, Device* host, const ModelConfig& config,
+                 const LoadOptions& options) {
   Placement placement = split.value_or(Placement{});
   placement.host = host;
+  Device& cpu = host != nullptr ? *host : device;
+  if (cpu.is_gpu() || config.mixture.in_layer.empty()) return placement;
+  ThreadPool& pool = ops::cpu_of(cpu).pool();
+  std::vector<MemoryNode> nodes = options.memory_nodes.value_or(memory_nodes());
+  if (nodes.size() < 2 || std::ssize(nodes) > pool.size()) return placement;
+  int pinned = 0;
+  for (int thread = 1; thread < pool.size(); ++thread)
+    pinned += pool.pin(thread, nodes[ops::home_slice(thread, nodes.size())].cpus) ? 1 : 0;
+  log(LogLevel::kInfo, "Experts are divided among {} memory nodes. {} of {} workers keep to theirs.", nodes.size(),
+      pinned, pool.size() - 1);
+  placement.nodes = std::move(nodes);
   return placement;
 }
 
@@ -146,14 +160,14 @@ std::unique_ptr<Device> described_card(const std::string& architecture) {
 }  // namespace
 
 PlacedModel::PlacedModel(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
-                         std::optional<Placement> split)
+                         const std::optional<Placement>& split)
     : host(split ? open_device("cpu", options.threads).device : nullptr),
       limits(step_limits(checkpoint.config(), options,
                          split             ? RunsOn::kBoth
                          : device.is_gpu() ? RunsOn::kGpu
                                            : RunsOn::kCpu)),
       weights(checkpoint, device, parse_float_dtype(options.dtype).value_or(checkpoint.dtype()),
-              on_host(split, host.get())),
+              settle(split, device, host.get(), checkpoint.config(), options)),
       decoder(weights, checkpoint.config()),
       runner(device, decoder, weights.dtype(), checkpoint.config().vocab_size, limits, host.get()) {}
 
@@ -166,7 +180,9 @@ std::unique_ptr<PlacedModel> place_model(Checkpoint& checkpoint, Device& device,
         "experts are quantised alike would take less memory.",
         unlike, model->weights.dtype());
   if (const int layers = checkpoint.config().num_layers; model->decoder.card_layers() < layers)
-    log(LogLevel::kWarning, "{} has room for {} of the {} layers. The others run on the CPU, which is much slower.",
+    log(LogLevel::kWarning,
+        "{} has room for {} of the {} layers. The others run on the CPU, which is much slower. A lower --max-model-len "
+        "or --quantize would keep more there.",
         device.id(), model->decoder.card_layers(), layers);
   return model;
 }

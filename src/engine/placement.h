@@ -9,7 +9,8 @@ namespace anywarp {
 // A model that is laid out and rehearsed. It has taken no memory yet.
 struct PlacedModel {
   // Without a `split`, all of it is on the device.
-  PlacedModel(Checkpoint& checkpoint, Device& device, const LoadOptions& options, std::optional<Placement> split);
+  PlacedModel(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+              const std::optional<Placement>& split);
 
   int64_t cache_bytes() const { return (runner.page_bytes() + runner.host_page_bytes()) * limits.pages; }
 

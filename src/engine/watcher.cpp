@@ -3,16 +3,15 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <system_error>
-
 #include "core/error.h"
+#include "core/system.h"
 
 namespace anywarp {
 
 Watcher::Watcher() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (descriptor_ < 0)
     throw Error(Status::kOutOfMemory, "Cannot open an event descriptor: {}. Raise the limit with `ulimit -n`.",
-                std::generic_category().message(errno));
+                system_message(errno));
 }
 
 Watcher::~Watcher() { close(descriptor_); }

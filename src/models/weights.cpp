@@ -1,6 +1,7 @@
 #include "models/weights.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace anywarp {
 namespace {
@@ -23,31 +24,43 @@ std::optional<ops::Matrix::Packing> common_packing(std::span<const StoredTensor>
 
 }  // namespace
 
-Weights::Weights(Checkpoint& checkpoint, Device& device, DType dtype, const Placement& placement)
+Weights::Weights(Checkpoint& checkpoint, Device& device, DType dtype, Placement placement)
     : checkpoint_(checkpoint),
       dtype_(dtype),
-      placement_(placement),
+      placement_(std::move(placement)),
       own_(std::make_shared<Storage>(device)),
-      on_host_(placement.host != nullptr ? std::make_shared<Storage>(*placement.host) : nullptr),
+      on_host_(placement_.host != nullptr ? std::make_shared<Storage>(*placement_.host) : nullptr),
       storage_(own_) {}
 
 void Weights::begin_layer(std::optional<int> layer) {
   storage_ = layer && *layer >= placement_.card_layers ? on_host_ : own_;
 }
 
-void Weights::fill(const ops::Matrix& matrix, std::span<const StoredTensor> parts) {
-  int64_t first_row = 0;
+std::vector<int64_t> Weights::bytes_by_node() const {
+  std::vector<int64_t> sizes(on_nodes_.size());
+  std::ranges::transform(on_nodes_, sizes.begin(), &Storage::bytes);
+  return sizes;
+}
+
+int64_t Weights::node_bytes() const {
+  const std::vector<int64_t> sizes = bytes_by_node();
+  return std::reduce(sizes.begin(), sizes.end());
+}
+
+void Weights::fill(const ops::Matrix& matrix, std::span<const StoredTensor> parts, int64_t first_row, int64_t rows) {
+  int64_t filled = 0;
   for (const StoredTensor& part : parts) {
-    add_load(matrix.tensor(), [this, matrix, first_row, part](ops::MatrixWriter& writer) {
+    const int64_t taken = rows > 0 ? rows : part.shape[0];
+    add_load(matrix.tensor(), [=, this](ops::MatrixWriter& writer) {
       if (matrix.quantized())
-        return writer.write_quantized(
-            matrix, first_row, part.shape[0],
-            [&](int64_t first, int64_t count, QuantRows& out) { checkpoint_.read_quantized(part, first, count, out); });
-      writer.write(matrix, first_row, part.shape[0], [&](int64_t first, int64_t count, void* out) {
-        checkpoint_.read(part, first * matrix.cols(), count * matrix.cols(), out, matrix.dtype());
+        return writer.write_quantized(matrix, filled, taken, [&](int64_t first, int64_t count, QuantRows& out) {
+          checkpoint_.read_quantized(part, first_row + first, count, out);
+        });
+      writer.write(matrix, filled, taken, [&](int64_t first, int64_t count, void* out) {
+        checkpoint_.read(part, (first_row + first) * matrix.cols(), count * matrix.cols(), out, matrix.dtype());
       });
     });
-    first_row += part.shape[0];
+    filled += taken;
   }
   const int64_t count = matrix.rows() * matrix.cols();
   parameters_ += count;
@@ -78,50 +91,79 @@ ops::Matrix Weights::exact_matrix(const Part& part, int64_t cols) {
   return matrix;
 }
 
-Weights::LayerExperts Weights::experts(const std::string& name, int64_t count, int64_t width, int64_t hidden) {
-  std::vector<StoredTensor> gate_up;
+struct Weights::StoredExperts {
+  DType dtype;
+  int64_t width;
+  int64_t hidden;
+  std::vector<StoredTensor> gate_up;  // two for each expert
   std::vector<StoredTensor> down;
+  std::optional<ops::Matrix::Packing> gate_up_packing;
+  std::optional<ops::Matrix::Packing> down_packing;
+
+  ops::Experts::Slice lay_out(const std::shared_ptr<Storage>& storage, int64_t count, int64_t inner_rows,
+                              int64_t down_rows) const {
+    return {{storage, dtype, 2 * inner_rows, hidden, /*gated=*/true, gate_up_packing, count},
+            {storage, dtype, down_rows, width, /*gated=*/false, down_packing, count}};
+  }
+};
+
+ops::Experts Weights::hold_experts(const std::shared_ptr<Storage>& storage, const StoredExperts& stored, int64_t first,
+                                   int64_t end) {
+  constexpr int64_t kStrip = 32;  // rows that the CPU multiplies together
+  ops::Experts held{.first = first};
+  if (first == end) return held;
+  const bool divides = !storage->device().is_gpu() && placement_.nodes.size() > 1 &&
+                       std::min(stored.width, stored.hidden) >= kStrip * std::ssize(placement_.nodes);
+  const int64_t slices = divides ? std::ssize(placement_.nodes) : 1;
+  while (divides && std::ssize(on_nodes_) < slices) on_nodes_.push_back(std::make_shared<Storage>(storage->device()));
+  for (int64_t slice = 0; slice < slices; ++slice) {
+    const auto run_of = [&](int64_t rows) {
+      const int64_t start = rows / kStrip * slice / slices * kStrip;
+      return std::pair{start, (slice + 1 == slices ? rows : rows / kStrip * (slice + 1) / slices * kStrip) - start};
+    };
+    const auto [inner_start, inner_rows] = run_of(stored.width);
+    const auto [down_start, down_rows] = run_of(stored.hidden);
+    const auto& sets = held.slices.emplace_back(
+        stored.lay_out(divides ? on_nodes_[slice] : storage, end - first, inner_rows, down_rows));
+    for (int64_t expert = first; expert < end; ++expert) {
+      fill(sets.gate_up.members(expert - first, 1), std::span(stored.gate_up).subspan(2 * expert, 2), inner_start,
+           inner_rows);
+      fill(sets.down.members(expert - first, 1), std::span(stored.down).subspan(expert, 1), down_start, down_rows);
+    }
+  }
+  experts_.count += held.count();
+  experts_.bytes += held.bytes();
+  if (storage == on_host_) {
+    experts_.host_count += held.count();
+    experts_.host_bytes += held.bytes();
+  }
+  return held;
+}
+
+Weights::LayerExperts Weights::experts(const std::string& name, int64_t count, int64_t width, int64_t hidden) {
+  StoredExperts stored{dtype_, width, hidden};
   for (int64_t expert = 0; expert < count; ++expert) {
     const std::string prefix = format("{}.{}.", name, expert);
-    gate_up.push_back(checkpoint_.expect(prefix + "gate_proj.weight", {width, hidden}));
-    gate_up.push_back(checkpoint_.expect(prefix + "up_proj.weight", {width, hidden}));
-    down.push_back(checkpoint_.expect(prefix + "down_proj.weight", {hidden, width}));
+    stored.gate_up.push_back(checkpoint_.expect(prefix + "gate_proj.weight", {width, hidden}));
+    stored.gate_up.push_back(checkpoint_.expect(prefix + "up_proj.weight", {width, hidden}));
+    stored.down.push_back(checkpoint_.expect(prefix + "down_proj.weight", {hidden, width}));
   }
-  const auto gate_up_packing = common_packing(gate_up, first_unlike_expert_);
-  const auto down_packing = common_packing(down, first_unlike_expert_);
-  const auto lay_out = [&](const std::shared_ptr<Storage>& storage, int64_t first, int64_t end) {
-    if (first == end) return ops::Experts{};
-    return ops::Experts{{storage, dtype_, 2 * width, hidden, /*gated=*/true, gate_up_packing, end - first},
-                        {storage, dtype_, hidden, width, /*gated=*/false, down_packing, end - first},
-                        first};
-  };
-
+  stored.gate_up_packing = common_packing(stored.gate_up, first_unlike_expert_);
+  stored.down_packing = common_packing(stored.down, first_unlike_expert_);
   int64_t here = count;
   if (storage_ == own_ && on_host_) {
-    const int64_t each = lay_out(std::make_shared<Storage>(device()), 0, 1).bytes();
+    const int64_t each = ops::Experts{{stored.lay_out(std::make_shared<Storage>(device()), 1, width, hidden)}}.bytes();
     here = std::min(count, (placement_.card_expert_bytes - (experts_.bytes - experts_.host_bytes)) / each);
   }
-  LayerExperts layer{lay_out(storage_, 0, here), lay_out(on_host_, here, count)};
-  for (const ops::Experts* set : {&layer.here, &layer.on_host}) {
-    for (int64_t i = 0; i < set->count(); ++i) {
-      fill(set->gate_up.members(i, 1), std::span(gate_up).subspan(2 * (set->first + i), 2));
-      fill(set->down.members(i, 1), std::span(down).subspan(set->first + i, 1));
-    }
-    experts_.count += set->count();
-    experts_.bytes += set->bytes();
-    if (set == &layer.here && storage_ == own_) continue;
-    experts_.host_count += set->count();
-    experts_.host_bytes += set->bytes();
-  }
-  return layer;
+  return {hold_experts(storage_, stored, 0, here), hold_experts(on_host_, stored, here, count)};
 }
 
 std::pair<ops::Matrix, ops::Matrix> Weights::split_heads(const std::string& name, int64_t heads, int64_t key_rows,
                                                          int64_t value_rows, int64_t cols) {
   const int64_t head_rows = key_rows + value_rows;
   const StoredTensor stored = checkpoint_.expect(name, {heads * head_rows, cols});
-  ops::Matrix keys(storage_, dtype_, cols, key_rows, false, {}, heads);
-  ops::Matrix values(storage_, dtype_, value_rows, cols, false, {}, heads);
+  const ops::Matrix keys(storage_, dtype_, cols, key_rows, false, {}, heads);
+  const ops::Matrix values(storage_, dtype_, value_rows, cols, false, {}, heads);
   add_load(keys.tensor(), [=, this](ops::MatrixWriter& writer) {
     const int64_t width = size_of(dtype_);
     std::vector<std::byte> rows(head_rows * cols * width);
@@ -197,6 +239,10 @@ Tensor Weights::constants(std::vector<float> values) {
 void Weights::load(const Progress& progress) {
   int64_t done = 0;
   progress(0, bytes());
+  for (size_t node = 0; node < on_nodes_.size(); ++node) {
+    on_nodes_[node]->allocate();
+    prefer_node(on_nodes_[node]->data(), on_nodes_[node]->bytes(), placement_.nodes[node].id);
+  }
   for (const std::shared_ptr<Storage>& storage : {own_, on_host_}) {
     if (!storage) continue;
     storage->allocate();

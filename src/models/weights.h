@@ -16,6 +16,7 @@ struct Placement {
   Device* host = nullptr;                                           // null: nothing
   int card_layers = std::numeric_limits<int>::max();                // the leading ones
   int64_t card_expert_bytes = std::numeric_limits<int64_t>::max();  // layers take their experts from this in turn
+  std::vector<MemoryNode> nodes;  // if several, each expert on the CPU is divided among them
 };
 
 // A model's weights. Declaring one checks it against the checkpoint and gives it a place; nothing is allocated or
@@ -42,7 +43,7 @@ class Weights {
   // Hears about how many bytes are done, and how many there are. It may throw, to give up.
   using Progress = std::function<void(int64_t, int64_t)>;
 
-  Weights(Checkpoint& checkpoint, Device& device, DType dtype, const Placement& placement = {});
+  Weights(Checkpoint& checkpoint, Device& device, DType dtype, Placement placement = {});
 
   bool has(const std::string& name) const { return checkpoint_.has(name); }
 
@@ -70,8 +71,9 @@ class Weights {
 
   DType dtype() const { return dtype_; }
   std::string quantization() const;  // the type that holds the most quantised weights; empty if there are none
-  int64_t bytes() const { return own_->bytes() + host_bytes(); }
-  int64_t host_bytes() const { return on_host_ ? on_host_->bytes() : 0; }
+  int64_t bytes() const { return own_->bytes() + (on_host_ ? on_host_->bytes() : 0) + node_bytes(); }
+  int64_t host_bytes() const { return on_host_ ? on_host_->bytes() + node_bytes() : 0; }
+  std::vector<int64_t> bytes_by_node() const;  // of experts; empty unless they are divided
   int64_t parameters() const { return parameters_; }
   const ExpertTotals& expert_totals() const { return experts_; }
 
@@ -80,9 +82,14 @@ class Weights {
 
  private:
   using Load = std::function<void(ops::MatrixWriter&)>;
+  struct StoredExperts;
 
   ops::Matrix matrix(std::span<const StoredTensor> parts, bool gated, DType dtype);
-  void fill(const ops::Matrix& matrix, std::span<const StoredTensor> parts);
+  // With `rows`, only that run of each part.
+  void fill(const ops::Matrix& matrix, std::span<const StoredTensor> parts, int64_t first_row = 0, int64_t rows = 0);
+  ops::Experts hold_experts(const std::shared_ptr<Storage>& storage, const StoredExperts& stored, int64_t first,
+                            int64_t end);
+  int64_t node_bytes() const;
   void add_load(const Tensor& place, Load load) { loads_.emplace_back(&place.device(), std::move(load)); }
 
   Checkpoint& checkpoint_;
@@ -91,6 +98,7 @@ class Weights {
   std::shared_ptr<Storage> own_;
   std::shared_ptr<Storage> on_host_;
   std::shared_ptr<Storage> storage_;  // one of those two
+  std::vector<std::shared_ptr<Storage>> on_nodes_;
   std::vector<std::pair<Device*, Load>> loads_;
   int64_t parameters_ = 0;
   int64_t matrix_weights_ = 0;

@@ -8,16 +8,28 @@
 
 namespace anywarp::ops {
 
+int64_t Experts::bytes() const {
+  int64_t total = 0;
+  for (const Slice& slice : slices) total += slice.gate_up.tensor().bytes() + slice.down.tensor().bytes();
+  return total;
+}
+
 void experts(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
              int64_t layer_experts) {
-  const Shape shape{routes.ids.size(0), held.down.rows()};
+  const Experts::Slice& first = held.slices.at(0);
   for (const Tensor* operand : {&out, &x}) {
-    check_operand("An operand of the experts", *operand, shape, held.down.tensor());
+    check_operand("An operand of the experts", *operand, {routes.ids.size(0), first.gate_up.cols()},
+                  first.down.tensor());
     check_dtype("An operand of the experts", *operand, DType::kFloat32);
   }
-  require(held.gate_up.cols() == shape[1] && held.gate_up.outputs() == held.down.cols() &&
-              held.gate_up.count() == held.count(),
-          "The two matrices of the experts do not fit each other.");
+  int64_t width = 0;
+  int64_t hidden = 0;
+  for (const Experts::Slice& slice : held.slices) {
+    width += slice.gate_up.outputs();
+    hidden += slice.down.rows();
+  }
+  require(width == first.down.cols() && hidden == x.size(1) && (held.slices.size() == 1 || !out.device().is_gpu()),
+          "The matrices of the experts do not fit each other.");
   const Workspace::Scope scope(workspace);
   if (out.device().is_gpu()) return experts_on_gpu(workspace, out, x, routes, held, layer_experts);
   experts_on_cpu(workspace, out, x, routes, held);
@@ -28,6 +40,7 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
                     int64_t layer_experts) {
   constexpr int64_t kMostUnsortedTokens = 4;
   GpuDevice& gpu = *gpu_of(out.device());
+  const auto& [gate_up, down] = held.slices[0];
   const int64_t chosen = routes.ids.size(1);
   const int64_t pairs = routes.ids.count();
   Grouping grouping{.kind = kByPair, .count = pairs, .rows = 1, .groups = routes.ids, .fan_out = chosen};
@@ -67,11 +80,11 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
     (set.quantized() ? packed_linear_on_gpu : dense_linear_on_gpu)(workspace, {gpu, result, set, {}, false, grouping},
                                                                    operand);
   };
-  const Tensor inner = workspace.take(activation_dtype(gpu, held.down.dtype()), {row_count, held.down.cols()});
-  multiply(inner, input, held.gate_up);
+  const Tensor inner = workspace.take(activation_dtype(gpu, down.dtype()), {row_count, down.cols()});
+  multiply(inner, input, gate_up);
   grouping.fan_out = 1;
   const Tensor results = rows ? input : workspace.take(DType::kFloat32, {row_count, x.size(1)});
-  multiply(results, inner, held.down);
+  multiply(results, inner, down);
   weighted_sum(out, results, routes, rows, 0, held.count());
 }
 

@@ -5,16 +5,25 @@
 
 namespace anywarp::ops {
 
-// Those of a layer's experts that lie on one device: two sets with a member for each.
+// Those of a layer's experts that lie on one device.
 struct Experts {
-  Matrix gate_up;
-  Matrix down;
+  // Two sets with a member for each expert.
+  struct Slice {
+    Matrix gate_up;
+    Matrix down;
+  };
+
+  // One, or on a host with several memory nodes one for each: a run of both matrices' outputs, in order.
+  std::vector<Slice> slices;
   int64_t first = 0;  // its number in the layer; 0 on a card
 
-  explicit operator bool() const { return static_cast<bool>(down.tensor()); }
-  int64_t count() const { return *this ? down.count() : 0; }
-  int64_t bytes() const { return *this ? gate_up.tensor().bytes() + down.tensor().bytes() : 0; }
+  explicit operator bool() const { return !slices.empty(); }
+  int64_t count() const { return *this ? slices[0].down.count() : 0; }
+  int64_t bytes() const;
 };
+
+// The slice on whose memory node a thread of the pool is kept.
+constexpr size_t home_slice(int thread, size_t slices) { return thread % slices; }
 
 // out[token] += weight * down(gate_up(x[token])), over those of its routes that lead to these experts.
 // x and out: float32 [tokens, hidden]. `layer_experts` counts those on other devices too.

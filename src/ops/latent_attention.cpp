@@ -42,8 +42,8 @@ void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, co
   const int64_t parts = products.parts_for(set.count());
   cpu_of(out.device()).pool().run(set.count() * parts, [&](int64_t task, int thread) {
     const int64_t head = task / parts;
-    products.multiply(out.data<float>() + head * tokens * set.rows(), x.data<float>() + head * tokens * set.cols(),
-                      tokens, set, head, {thread, task % parts, parts});
+    products.multiply(out.data<float>() + head * tokens * set.rows(), set.rows(),
+                      x.data<float>() + head * tokens * set.cols(), tokens, set, head, {thread, task % parts, parts});
   });
 }
 

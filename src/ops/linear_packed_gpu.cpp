@@ -16,12 +16,13 @@ PackedRows layout_of(const Matrix& weight) { return {weight.quant(), weight.cols
 // The launch shape of kernels/gpu/packed_matvec.h.
 struct Teams {
   Teams(const Product& product, int tokens_at_once) : tokens(tokens_at_once) {
-    constexpr int64_t kMostSteps = 5;
+    // With several tokens of an expert, more steps spill on AMD's cards.
+    const int64_t most_steps = product.grouping.kind == kBySegment ? 2 : 5;
     const Matrix& weight = product.weight;
     const int64_t chunks = weight.cols() / kQuantChunk;
-    while (team < kBlockThreads && ceil_div(chunks, team) > kMostSteps) team *= 2;
-    const int64_t registers = (product.grouping.kind == kBySegment ? 56 : 40) + 12 * tokens +
-                              ceil_div(chunks, team) * kTeamRows * layout_of(weight).words_per_chunk();
+    while (team < kBlockThreads && ceil_div(chunks, team) > most_steps) team *= 2;
+    const int64_t registers =
+        40 + 12 * tokens + ceil_div(chunks, team) * kTeamRows * layout_of(weight).words_per_chunk();
     blocks_per_core = 2 * registers * kBlockThreads <= kCoreRegisters ? 2 : 1;
 
     const int64_t lanes = std::min<int64_t>(team, product.gpu.target().warp_size);

@@ -4,7 +4,7 @@
 
 namespace anywarp::ops {
 
-SerialProducts::SerialProducts(Workspace& workspace, std::initializer_list<const Matrix*> weights, int64_t most_tokens)
+SerialProducts::SerialProducts(Workspace& workspace, const std::vector<const Matrix*>& weights, int64_t most_tokens)
     : device_(cpu_of(workspace.device())) {
   for (const Matrix* set : weights) {
     const int64_t bytes =
@@ -21,12 +21,17 @@ int64_t SerialProducts::parts_for(int64_t products) const {
   return threads == 1 ? 1 : ceil_div(threads * kTasksPerThread, std::max<int64_t>(products, 1));
 }
 
-void SerialProducts::multiply(float* out, const float* x, int64_t tokens, const Matrix& set, int64_t member,
-                              Share share) const {
+void SerialProducts::multiply(float* out, int64_t out_stride, const float* x, int64_t tokens, const Matrix& set,
+                              int64_t member, Share share) const {
   static ThreadPool no_workers(1);  // it has no state to share
   const cpu::Runner runner{device_.isa(), no_workers, scratch_ + share.thread * thread_bytes_, share.part, share.parts};
-  if (set.quantized()) return cpu::run(runner, cpu::QuantLinear{out, x, tokens, set.quant_panels(member)});
-  cpu::run(runner, cpu::Linear{out, x, tokens, set.panels(member)});
+  if (set.quantized())
+    return cpu::run(
+        runner,
+        cpu::QuantLinear{
+            .out = out, .x = x, .tokens = tokens, .weight = set.quant_panels(member), .out_stride = out_stride});
+  cpu::run(runner,
+           cpu::Linear{.out = out, .x = x, .tokens = tokens, .weight = set.panels(member), .out_stride = out_stride});
 }
 
 }  // namespace anywarp::ops

@@ -9,7 +9,7 @@ namespace anywarp::ops {
 class SerialProducts {
  public:
   // Takes scratch for each thread, for up to `most_tokens` with any of `weights`.
-  SerialProducts(Workspace& workspace, std::initializer_list<const Matrix*> weights, int64_t most_tokens);
+  SerialProducts(Workspace& workspace, const std::vector<const Matrix*>& weights, int64_t most_tokens);
 
   // Into how many parts to cut each of `products`, so that all threads are busy and end together.
   int64_t parts_for(int64_t products) const;
@@ -21,7 +21,9 @@ class SerialProducts {
   };
 
   // That part of the columns of out: [tokens, outputs] = x: [tokens, cols] times a member of the set.
-  void multiply(float* out, const float* x, int64_t tokens, const Matrix& set, int64_t member, Share share) const;
+  // The rows of `out` lie `out_stride` apart.
+  void multiply(float* out, int64_t out_stride, const float* x, int64_t tokens, const Matrix& set, int64_t member,
+                Share share) const;
 
  private:
   CpuDevice& device_;

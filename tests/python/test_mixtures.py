@@ -15,6 +15,7 @@ from support.devices import CARD, COVERING_PROFILES, DTYPES, FULL, on_card
 from support.mixture_gguf import write_mixture_gguf
 from support.mixture_models import MIXTURE_MODELS, median_error
 from support.placing import utilization_for
+from support.quantized_safetensors import Awq, Fp8, Gptq, quantize, write_folder
 
 LOGITS = np.load(trained.EXPECTED / "mixture_logits.npz")
 ERRORS = trained.expected("mixture_errors")
@@ -86,6 +87,16 @@ def test_experts_of_unlike_types_are_unpacked_with_a_warning(tmp_path, caplog):
     with caplog.at_level(logging.WARNING), anywarp.LLM(path, "cpu") as llm:
         assert_parity(llm, V3.name, bound=0.04)
     assert "layers.1.mlp.experts.0.up_proj" in caplog.text
+
+
+@pytest.mark.parametrize("packing", [Fp8((32, 32)), Awq(group=32), Gptq(group=32, order="own")], ids=repr)
+@pytest.mark.parametrize("device", ["cpu", on_card(CARD)])
+def test_quantised_safetensors_give_the_logits_of_their_unpacked_weights(tmp_path, device, packing):
+    config, tensors, weights = quantize(V3, {"_proj": packing})
+    with anywarp.LLM(write_checkpoint(tmp_path / "dense", V3.config(), weights, "F32"), "cpu") as llm:
+        expected = llm.logits(V3.tokens())
+    with anywarp.LLM(write_folder(tmp_path / "packed", config, tensors), device, **SMALL) as llm:
+        assert median_error(llm.logits(V3.tokens(), 60), expected) < 0.08
 
 
 def test_quantising_at_load(random_model):

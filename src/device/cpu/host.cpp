@@ -1,9 +1,11 @@
 #include "device/cpu/host.h"
 
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <set>
 #include <thread>
@@ -100,6 +102,29 @@ constexpr MemoryFiles kMemoryFiles[] = {
 };
 
 }  // namespace
+
+std::vector<MemoryNode> memory_nodes(const fs::path& root) {
+  const std::string status = text_of(root / "proc/self/status");
+  const std::set<int64_t> allowed = parse_cpus(field(status, "Cpus_allowed_list"));
+  std::vector<MemoryNode> nodes;
+  for (const int64_t id : parse_cpus(field(status, "Mems_allowed_list"))) {
+    MemoryNode node{static_cast<int>(id)};
+    for (const int64_t cpu : parse_cpus(text_of(root / format("sys/devices/system/node/node{}/cpulist", id)))) {
+      if (allowed.contains(cpu)) node.cpus.push_back(static_cast<int>(cpu));
+    }
+    if (!node.cpus.empty()) nodes.push_back(std::move(node));
+  }
+  return nodes;
+}
+
+// By the bare system call, as libnuma is not everywhere.
+void prefer_node(void* data, int64_t bytes, int node) {
+  constexpr int kPreferred = 1;  // MPOL_PREFERRED: a full node spills over, where binding would kill the process
+  std::array<uint64_t, 16> mask{};
+  if (node >= 64 * std::ssize(mask)) return;
+  mask[node / 64] = uint64_t{1} << node % 64;
+  syscall(SYS_mbind, data, bytes, kPreferred, mask.data(), 64 * mask.size() + 1, 0);
+}
 
 ThreadCount default_threads(const fs::path& root) {
   const fs::path topology = root / "sys/devices/system/cpu";

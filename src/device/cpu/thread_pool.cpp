@@ -1,5 +1,7 @@
 #include "device/cpu/thread_pool.h"
 
+#include <pthread.h>
+
 #include <utility>
 
 #include "core/error.h"
@@ -46,6 +48,13 @@ void ThreadPool::stop() {
   }
   wake_.notify_all();
   for (std::thread& worker : workers_) worker.join();
+}
+
+bool ThreadPool::pin(int thread, const std::vector<int>& cpus) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int cpu : cpus) CPU_SET(cpu, &set);
+  return pthread_setaffinity_np(workers_.at(thread - 1).native_handle(), sizeof set, &set) == 0;
 }
 
 void ThreadPool::run_erased(int64_t count, const void* task, Call call) {

@@ -19,6 +19,9 @@ class ThreadPool {
   // The calling thread is one of them.
   int size() const { return static_cast<int>(workers_.size()) + 1; }
 
+  // Keeps worker `thread`, from 1 on, to those processors. False if the system refuses.
+  bool pin(int thread, const std::vector<int>& cpus);
+
   // Calls task(index, thread) for each index in [0, count), handing indices out in order to whichever thread is free,
   // and rethrows the first exception. One caller at a time.
   template <class Task>

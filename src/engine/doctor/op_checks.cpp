@@ -181,8 +181,8 @@ SetUp attention(int step) {
 SetUp experts(int64_t tokens) {
   return [tokens](Operands& o) {
     constexpr Routing kRouting{.experts = 12, .chosen = 3, .groups = 4, .chosen_groups = 2, .normalize = true};
-    const ops::Experts held{o.matrix(96, 200, /*gated=*/true, kRouting.experts),
-                            o.matrix(200, 48, false, kRouting.experts)};
+    const ops::Experts held{
+        {{o.matrix(96, 200, /*gated=*/true, kRouting.experts), o.matrix(200, 48, false, kRouting.experts)}}};
     const Tensor x = o.random(DType::kFloat32, {tokens, 200});
     const Tensor logits = o.random(DType::kFloat32, {tokens, kRouting.experts}, 2);
     const Tensor out = o.zeros(DType::kFloat32, x.shape());

@@ -52,6 +52,7 @@ struct Linear {
   const float* gain = nullptr;  // [cols], optional: x is RMS-normalised first
   float eps = 0;
   bool accumulate = false;
+  int64_t out_stride = 0;  // if `out` is some columns of a wider result. Not with a gated bias
 };
 
 // Depends on sizes alone, and never shrinks as tokens grow.

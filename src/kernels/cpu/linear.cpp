@@ -71,6 +71,7 @@ class Product {
   }
 
  private:
+  int64_t out_stride() const { return std::max(linear_.out_stride, layout_.outputs); }
   int64_t first_token(int64_t tile) const { return tile * primitives_.tile_tokens; }
 
   int tokens_in(int64_t tile) const {
@@ -158,8 +159,8 @@ class Product {
     const int64_t row = strip * layout_.strip_outputs;
     const float* bias = linear_.bias != nullptr ? linear_.bias + row : nullptr;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-      primitives_.store_output({.out = linear_.out + first_token(tile) * layout_.outputs + row,
-                                .out_stride = layout_.outputs,
+      primitives_.store_output({.out = linear_.out + first_token(tile) * out_stride() + row,
+                                .out_stride = out_stride(),
                                 .tokens = tokens_in(tile),
                                 .width = static_cast<int>(std::min(layout_.strip_outputs, layout_.outputs - row)),
                                 .accumulate = linear_.accumulate,

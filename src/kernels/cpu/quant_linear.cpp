@@ -109,6 +109,7 @@ class QuantProduct {
   }
 
  private:
+  int64_t out_stride() const { return std::max(linear_.out_stride, layout_.outputs); }
   int64_t first_token(int64_t tile) const { return tile * tile_tokens_; }
   int tokens_in(int64_t tile) const {
     return static_cast<int>(std::min(tile_tokens_, linear_.tokens - first_token(tile)));
@@ -220,8 +221,8 @@ class QuantProduct {
 
   void store_output(const float* sums, int64_t tile, int64_t strip) const {
     const int64_t row = strip * layout_.strip_outputs;
-    primitives_.store_output({.out = linear_.out + first_token(tile) * layout_.outputs + row,
-                              .out_stride = layout_.outputs,
+    primitives_.store_output({.out = linear_.out + first_token(tile) * out_stride() + row,
+                              .out_stride = out_stride(),
                               .tokens = tokens_in(tile),
                               .width = static_cast<int>(std::min(layout_.strip_outputs, layout_.outputs - row)),
                               .accumulate = linear_.accumulate,

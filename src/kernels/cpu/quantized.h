@@ -35,6 +35,7 @@ struct QuantLinear {
   const float* gain = nullptr;  // [cols], optional: x is RMS-normalised first
   float eps = 0;
   bool accumulate = false;
+  int64_t out_stride = 0;
 };
 
 // Depends on sizes alone, and never shrinks as tokens grow.

@@ -47,6 +47,17 @@ class Host : public testing::Test {
   TemporaryFolder folder_;
 };
 
+TEST_F(Host, MemoryNodesAreThoseWithPermittedMemoryAndProcessors) {
+  EXPECT_TRUE(memory_nodes(root()).empty());
+  write("proc/self/status", "Cpus_allowed_list:\t2-9\nMems_allowed_list:\t0,2-4");
+  for (const auto& [node, cpus] : {std::pair{0, "0-3,12"}, {1, "4-7"}, {2, "8-11"}, {3, "13-15"}, {4, ""}})
+    write(format("sys/devices/system/node/node{}/cpulist", node), cpus);
+  const std::vector<MemoryNode> nodes = memory_nodes(root());
+  ASSERT_EQ(nodes.size(), 2);
+  EXPECT_EQ(std::pair(nodes[0].id, nodes[0].cpus), std::pair(0, std::vector{2, 3}));
+  EXPECT_EQ(std::pair(nodes[1].id, nodes[1].cpus), std::pair(2, std::vector{8, 9}));
+}
+
 TEST_F(Host, CountsPhysicalCoresWithinTheAffinityMask) {
   EXPECT_EQ(default_threads(root()).threads, 8);
   EXPECT_EQ(default_threads(root()).reason, "the physical cores");

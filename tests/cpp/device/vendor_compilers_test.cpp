@@ -49,8 +49,8 @@ void use_experts_and_latents(Workspace& workspace, DType dtype) {
   const auto storage = std::make_shared<Storage>(workspace.device());
   const auto floats = [&](const Shape& shape) { return workspace.take(DType::kFloat32, shape); };
   const ops::Matrix::Packing packing{quant::kQ4_K, {}};
-  const ops::Experts held{{storage, dtype, 4096, 7168, true, packing, 256},
-                          {storage, dtype, 7168, 2048, false, packing, 256}};
+  const ops::Experts held{
+      {{{storage, dtype, 4096, 7168, true, packing, 256}, {storage, dtype, 7168, 2048, false, packing, 256}}}};
   for (const int64_t tokens : {1, 64}) {
     const ops::Routes routes =
         ops::route(workspace, floats({tokens, 256}), floats({256}),
@@ -58,10 +58,11 @@ void use_experts_and_latents(Workspace& workspace, DType dtype) {
     ops::experts(workspace, floats({tokens, 7168}), floats({tokens, 7168}), routes, held, 256);
   }
   const ops::LatentHeads heads{.heads = 128, .rank = 512, .plain_dim = 128, .rotary_dim = 64, .value_dim = 128};
+  const ops::Norm norm{floats({512})};
   const ops::LatentInputs inputs{floats({1, 24576}),
                                  floats({1, 576}),
                                  floats({1, 64}),
-                                 {floats({512})},
+                                 norm,
                                  {storage, dtype, 512, 128, false, {}, 128},
                                  {storage, dtype, 128, 512, false, {}, 128}};
   const ops::BatchItem item{.tokens = {0}, .pages = {0}};

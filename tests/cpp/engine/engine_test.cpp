@@ -165,6 +165,33 @@ TEST_P(EngineTest, ASecondStartCompilesNothing) {
   EXPECT_GT(gpu->compiler().cached(), 10);
 }
 
+// The last two nodes do not exist, so placing and pinning are refused there.
+TEST(Engine, ExpertsDividedAmongMemoryNodesAreHeldOnceAndGiveTheSameLogits) {
+  const TemporaryFolder folder;
+  write_file_atomically(folder.path() / "config.json",
+                        R"({"model_type": "qwen3_moe", "vocab_size": 64, "hidden_size": 160,
+      "moe_intermediate_size": 128, "num_experts": 5, "num_experts_per_tok": 2, "num_hidden_layers": 1,
+      "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 16, "max_position_embeddings": 64})");
+  const Tokens tokens = {5, 1, 9, 9, 60, 33, 2, 7, 8, 21, 22, 0, 63, 14};
+  for (const std::optional<std::string>& mix : {std::optional<std::string>(), {"Q4_0"}}) {
+    const auto run_on = [&](const std::vector<MemoryNode>& nodes) {
+      Engine engine(folder.path() / "config.json",
+                    {.device = "cpu", .threads = 4, .random_weights = true, .quantize = mix, .memory_nodes = nodes});
+      Floats logits(tokens.size() * 64);
+      engine.logits(tokens, 12, logits.data());
+      const Weights& weights = engine.model().weights;
+      return std::tuple(logits, weights.expert_totals().bytes, weights.bytes_by_node());
+    };
+    const auto [whole, bytes, undivided] = run_on({{0, {0}}});
+    const auto [divided, divided_bytes, by_node] = run_on({{0, {0}}, {900, {900}}, {901, {901}}});
+    EXPECT_EQ(divided, whole);
+    EXPECT_EQ(divided_bytes, bytes);
+    EXPECT_TRUE(undivided.empty());
+    ASSERT_EQ(by_node.size(), 3);
+    EXPECT_GT(std::ranges::min(by_node), bytes / 5);
+  }
+}
+
 TEST(Engine, ClosingFailsWhatStillRuns) {
   const TinyModel model;
   std::vector<std::shared_ptr<Request>> requests;

@@ -71,7 +71,7 @@ class ExpertsOp : public OnEachDevice {
       const ops::Routes routes{to_device(device(), ids).reshape({tokens, kChosen}),
                                to_device(device(), DType::kFloat32, {tokens, kChosen}, weights)};
       run([&](Workspace& workspace) {
-        ops::experts(workspace, out, input, routes, {gate_up.matrix, down.matrix}, kExperts);
+        ops::experts(workspace, out, input, routes, {{{gate_up.matrix, down.matrix}}}, kExperts);
       });
       // Quantised, activations are rounded twice.
       Floats got = floats_of(out);

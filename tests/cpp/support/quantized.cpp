@@ -6,6 +6,14 @@
 #include "support/values.h"
 
 namespace anywarp::test {
+namespace {
+
+template <class T>
+void copy_rows(std::vector<T>& to, const std::vector<T>& from, int64_t first, int64_t rows_in_all) {
+  std::copy_n(from.begin() + first * std::ssize(from) / rows_in_all, to.size(), to.begin());
+}
+
+}  // namespace
 
 QuantRows random_rows(const QuantType& type, int64_t rows, int64_t cols) {
   QuantRows out(type, rows, cols);
@@ -27,11 +35,6 @@ QuantRows random_rows(const QuantType& type, int64_t rows, int64_t cols) {
   if (type.offset == Offset::kZeroPoint)
     std::ranges::generate(out.mins, [&] { return static_cast<float>(random_int(0, codes)); });
   return out;
-}
-
-template <class T>
-void copy_rows(std::vector<T>& to, const std::vector<T>& from, int64_t first, int64_t rows_in_all) {
-  std::copy_n(from.begin() + first * std::ssize(from) / rows_in_all, to.size(), to.begin());
 }
 
 void write_rows(const ops::Matrix& matrix, const QuantRows& stored) {

@@ -13,6 +13,7 @@ class MixtureModel:
     name: str  # starts with the model_type
     settings: dict  # of its config.json
     length: int = 70  # of the sequence that is compared
+    storage = "BF16"
 
     @property
     def family(self):
