@@ -96,6 +96,8 @@ def test_sentencepiece(keys, text, expected):
         ("deepseek-r1-qwen", "We|'LL| |1|2|3|4|5| camelCase|.x|(y|)\n|/"),
         ("qwen35", "We|'LL| |1|2|3|4|5| camelCase|.x|(y|)\n|/"),
         ("deepseek-v3", "We|'LL| |123|45| camelCase|.x|(y|)\n|/"),
+        ("deepseek-llm", "We|'|LL| |12345| camelCase|.|x|(|y|)|\n|/"),
+        ("kimi-k2", "We'LL| |123|45| camel|Case|.x|(y|)\n|/"),
         ("tekken", "We|'LL| |1|2|3|4|5| camel|Case|.x|(y|)\n/"),
         ("gpt-4o", "We'LL| |123|45| camel|Case|.x|(y|)\n/"),
     ],

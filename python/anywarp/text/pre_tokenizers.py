@@ -52,6 +52,20 @@ _DEEPSEEK_V3 = (
     ),
 )
 _DEEPSEEK_CODER = (r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+", _DIGIT)
+# Letters with case, less those that DeepSeek's list leaves out: mathematical ones, and additions to Unicode.
+_UNLISTED = (
+    "\u0560-\u0588\u10c7-\u10ff\u1c80-\u1c88\u2d00-\u2d2d\ua790-\uab68\U00010570-\U000105bc\U00016e40-\U0001df1e"
+)
+_DEEPSEEK_V2 = (
+    r"[\r\n]",
+    rf"\s?[\p{{Lu}}\p{{Ll}}\p{{Lt}}&&[^{_UNLISTED}]]+",
+    "\\s?[!-/:-~\uff01-\uff0f\uff1a-\uff5e\u2018-\u201f\u3000-\u3002]+",
+    r"\s+$",
+    _DEEPSEEK_CODER[3],
+    r"\p{N}+",
+)
+_WORDS_BUT_HAN = (word.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]") + f"{_ENDING}?" for word in _CASED_WORDS)
+_KIMI = _any_of(r"\p{Han}+", *_WORDS_BUT_HAN, _DIGITS, _SIGNS + r"[\r\n]*", _SPACES)
 
 # Values of tokenizer.ggml.pre. Of several that fit a tokenizer, the first is written.
 _NAMES = {
@@ -63,6 +77,8 @@ _NAMES = {
     "tekken": PreTokenizer((_TEKKEN,), keeps_words=True, adds_bos=True),
     "gpt-4o llama4": PreTokenizer((_GPT4O,), keeps_words=True),
     "deepseek-v3": PreTokenizer(_DEEPSEEK_V3),
+    "deepseek-llm": PreTokenizer(_DEEPSEEK_V2),
+    "kimi-k2": PreTokenizer((_KIMI,), keeps_words=True),
     "deepseek-coder": PreTokenizer(_DEEPSEEK_CODER),
     "smollm starcoder refact": PreTokenizer((_DIGIT, _GPT2)),
     "gpt-2 gpt2 phi-2": PreTokenizer((_GPT2,)),

@@ -71,6 +71,12 @@ void use_experts_and_latents(Workspace& workspace, DType dtype) {
                         ops::BatchBuffer(workspace.device()).upload({&item, 1}));
 }
 
+// They take long to compile, so the covering set has each kind of card once.
+bool covers_experts(const std::string& architecture) {
+  return environment("ANYWARP_TEST_FULL") || architecture == "sm_90" || architecture == "gfx906" ||
+         architecture == "gfx942";
+}
+
 // Those that a dense 16-bit model does not use.
 std::vector<KernelReport> other_kernels(const std::string& architecture, DType dtype) {
   const auto rehearse = [&](GpuDevice& gpu) {
@@ -85,7 +91,7 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
       ops::rope(workspace, x.reshape({8, 1, 64}), x.reshape({8, 1, 64}), wide);
       ops::take_columns(x, x, workspace.take(DType::kInt32, {64}));
       multiply_quantized(workspace, dtype);
-      use_experts_and_latents(workspace, dtype);
+      if (covers_experts(architecture)) use_experts_and_latents(workspace, dtype);
       ops::read_memory(workspace.take(DType::kInt32, {1 << 18}));
     });
   };
@@ -124,6 +130,10 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     std::set<std::string> expected = entries_in_the_sources();
     if (!model.target.has_blas(dtype)) expected.erase("linear_finish");
     if (!model.target.has_matrix_unit(dtype)) expected.erase("packed_matmul");
+    if (!covers_experts(GetParam()))
+      std::erase_if(expected, [](const std::string& entry) {
+        return entry.starts_with("latent_") || entry == "route" || entry == "sort_pairs" || entry == "weighted_sum";
+      });
     EXPECT_EQ(built, expected);
   }
 
