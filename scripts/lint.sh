@@ -8,5 +8,6 @@ git ls-files -z '*.c' '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
 .venv/bin/ruff format --check .
 .venv/bin/ruff check .
 .venv/bin/mypy
+git ls-files -z '*.js' | xargs -0 .toolchains/biome/bin/biome lint --error-on-warnings
 .venv/bin/python scripts/check_layers.py
 .venv/bin/python scripts/tidy.py .toolchains/clang-tidy/bin/clang-tidy build

@@ -91,4 +91,5 @@ if [ "$purpose" = dev ] && [ "$(uname -m)" = x86_64 ]; then
   scripts/toolchain.sh rocm || echo "note: Going on without AMD's compiler, so the test that needs it will be skipped."
 fi
 [ "$purpose" != lint ] || scripts/toolchain.sh clang-tidy
+[ "$purpose" != lint ] || scripts/toolchain.sh biome
 [ "$purpose" != release ] || scripts/toolchain.sh manylinux

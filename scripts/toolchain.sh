@@ -9,6 +9,8 @@ case $1 in
   # Debian 12's cannot parse the standard ranges, and those before 22 spend most of their time in system headers.
   # clang-22 holds the compiler's own headers; an unpinned libclang13 would bring a second LLVM.
   clang-tidy) packages="clang-tools=22.1 clang-22=22.1 libclang13=22.1" ;;
+  # The chat page's linter, which needs no Node.
+  biome) packages="biome=2.4" ;;
   # A compiler that builds against glibc 2.28, and what auditwheel needs.
   manylinux)
     platform=linux-$(uname -m | sed s/x86_//)
