@@ -15,7 +15,7 @@
 #include "core/math.h"
 #include "device/cpu/host.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/quantized.h"
+#include "kernels/cpu/quant/quantized.h"
 
 namespace anywarp::cpu {
 namespace {

@@ -2,7 +2,8 @@
 # instruction set; device/cpu/isa.cpp checks the same features before any of it runs.
 get_filename_component(anywarp_root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 
-file(GLOB cpu_kernel_sources CONFIGURE_DEPENDS "${anywarp_root}/src/kernels/cpu/*.cpp")
+file(GLOB_RECURSE cpu_kernel_sources CONFIGURE_DEPENDS "${anywarp_root}/src/kernels/cpu/*.cpp")
+list(FILTER cpu_kernel_sources EXCLUDE REGEX "/simd/[^/]+$")
 target_sources(anywarp_core PRIVATE ${cpu_kernel_sources})
 
 # Optimised in every configuration, since unoptimised vector code is too slow even for tests. Builds that only check

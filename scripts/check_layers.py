@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["capi", "engine", "models", "formats", "arrays", "ops", "kernels", "tensor", "device", "core"]  # top first
+LAYERS = ["capi", "tools", "engine", "models", "formats", "arrays", "ops", "kernels", "tensor", "device", "core"]
 # Text that is compiled at run time, into kernels: it stands in for a vendor's compiler, so it sits beside them.
 KERNEL_TEXT = "device/sim/builtins/"
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"')
@@ -23,7 +23,7 @@ VENDOR_NAME = re.compile(
 
 def layer_of(path: str) -> int | None:
     folder = "kernels" if path.startswith(KERNEL_TEXT) else path.split("/")[0]
-    folder = "capi" if folder == "anywarp" else folder
+    folder = {"anywarp": "capi", "runtime": "engine"}.get(folder, folder)
     return LAYERS.index(folder) if folder in LAYERS else None
 
 

@@ -17,7 +17,8 @@ void run_generator(const Tensor& out, Generator generator, ULong start, ULong st
   const GenerateArguments args{elements_of(out), out.count(), generator, start, step};
   GpuDevice* gpu = ops::gpu_of(out.device());
   if (gpu == nullptr) return generate_on_cpu(out.device(), args, work);
-  gpu->launch(Kernel("array_generate", ops::kBlockThreads).type("Work", work), striding_grid(*gpu, out.count()), args);
+  gpu->launch(Kernel("arrays/array_generate", ops::kBlockThreads).type("Work", work), striding_grid(*gpu, out.count()),
+              args);
 }
 
 }  // namespace

@@ -62,7 +62,7 @@ void move_indexed(const Tensor& listed, const Tensor& table, const Tensor& offse
                         args.strides, false);
   GpuDevice* gpu = ops::gpu_of(table.device());
   if (gpu == nullptr) return move_indexed_on_cpu(table.device(), args);
-  gpu->launch(Kernel("array_indexed", ops::kBlockThreads), striding_grid(*gpu, listed.count()), args);
+  gpu->launch(Kernel("arrays/array_indexed", ops::kBlockThreads), striding_grid(*gpu, listed.count()), args);
 }
 
 }  // namespace

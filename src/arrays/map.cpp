@@ -29,7 +29,7 @@ void map_on_gpu(GpuDevice& gpu, const MapArguments& args, DType dtype, DType wor
   const bool large = is_large(gpu, args.axes.count);
   const int run = large ? run_of(args) : 1;
   const int turns = !large ? 1 : run > 1 ? kRunsInFlight : kElementsInFlight;
-  Kernel kernel("array_map", ops::kBlockThreads);
+  Kernel kernel("arrays/array_map", ops::kBlockThreads);
   int repeated = 0;
   for (int i = 0; i < 4; ++i) {
     const Elements& operand = args.operands[i];
@@ -64,7 +64,7 @@ bool transpose_on_gpu(GpuDevice& gpu, const MapArguments& args, DType dtype) {
                                .strides = {out, in}};
   transpose.batch.sizes[0] = transpose.batch.sizes[down] = 1;
   const int64_t matrices = axes.count / transpose.rows / transpose.cols;
-  gpu.launch(Kernel("array_transpose", ops::kBlockThreads).type("Bits", dtype).constant("kSide", kSide),
+  gpu.launch(Kernel("arrays/array_transpose", ops::kBlockThreads).type("Bits", dtype).constant("kSide", kSide),
              {matrices * ceil_div(transpose.rows, kSide) * ceil_div(transpose.cols, kSide)}, transpose);
   return true;
 }

@@ -7,9 +7,9 @@
 #include "arrays/map.h"
 #include "arrays/product.h"
 #include "arrays/reduce.h"
-#include "ops/elementwise.h"
-#include "ops/rms_norm.h"
-#include "ops/rope.h"
+#include "ops/attention/rope.h"
+#include "ops/rows/elementwise.h"
+#include "ops/rows/rms_norm.h"
 
 namespace anywarp::arrays {
 namespace {

@@ -65,7 +65,7 @@ void multiply_plainly(const Factors& given, DType dtype) {
     factors.b = last_axes_swapped(as_dense(last_axes_swapped(given.b), work));
   GpuDevice* gpu = ops::gpu_of(given.out.device());
   if (gpu == nullptr) return multiply_on_cpu(given.out.device(), factors.arguments(), work);
-  gpu->launch(Kernel("array_plain_product", ops::kBlockThreads).type("Work", work),
+  gpu->launch(Kernel("arrays/array_plain_product", ops::kBlockThreads).type("Work", work),
               striding_grid(*gpu, given.out.count()), factors.arguments());
 }
 
@@ -98,7 +98,7 @@ void multiply_on_tiles(GpuDevice& gpu, const Factors& given, DType dtype) {
   };
   const bool matrix_unit = target.has_matrix_unit(dtype);
   const int side = matrix_unit && std::min(args.rows, args.cols) > 64 && blocks(128) >= target.cores ? 128 : 64;
-  gpu.launch(Kernel("array_product", 4 * target.warp_size)
+  gpu.launch(Kernel("arrays/array_product", 4 * target.warp_size)
                  .matrix_unit(matrix_unit)
                  .shared_memory(int64_t{4} * side * (kDepthBytes + ops::kVectorBytes))
                  .blocks_per_core(2)

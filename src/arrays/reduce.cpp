@@ -82,7 +82,7 @@ class Pass {
     args.identity = identity_of(args.reduction, work_);
     GpuDevice* gpu = ops::gpu_of(device_);
     if (gpu == nullptr) return reduce_on_cpu(device_, args, work_);
-    gpu->launch(Kernel("array_reduce", ops::kBlockThreads)
+    gpu->launch(Kernel("arrays/array_reduce", ops::kBlockThreads)
                     .type("Work", work_)
                     .constant("kReduction", large_ ? args.reduction : kAsGiven)
                     .constant("kIn", large_ ? args.in.type : kAsGiven)

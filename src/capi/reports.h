@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "engine/bench.h"
-#include "engine/doctor/doctor.h"
-#include "engine/precompile.h"
-#include "engine/quantize_model.h"
+#include "tools/bench.h"
+#include "tools/doctor/doctor.h"
+#include "tools/precompile.h"
+#include "tools/quantize_model.h"
 
 namespace anywarp {
 

@@ -2,15 +2,15 @@
 
 namespace anywarp {
 
-void Device::rehearse(const std::function<void()>& work) {
-  rehearsing_ = true;
+void Device::dry_run(const std::function<void()>& work) {
+  in_dry_run_ = true;
   try {
     work();
   } catch (...) {
-    rehearsing_ = false;
+    in_dry_run_ = false;
     throw;
   }
-  rehearsing_ = false;
+  in_dry_run_ = false;
 }
 
 }  // namespace anywarp

@@ -58,13 +58,13 @@ class Device {
   virtual void replay(uint64_t /*key*/, const std::function<void()>& work) { work(); }
 
   // Calls `work`, which may wait for the device. Inside replay(), it is kept and called at this point of every replay.
-  virtual void interlude(const std::function<void()>& work) { work(); }
+  virtual void host_callback(const std::function<void()>& work) { work(); }
 
   // Calls `work` with ops that only note which kernels and how much scratch they need. Memory need not exist yet.
-  void rehearse(const std::function<void()>& work);
-  bool rehearsing() const { return rehearsing_; }
+  void dry_run(const std::function<void()>& work);
+  bool in_dry_run() const { return in_dry_run_; }
 
-  // Readies the kernels that rehearsals noted, while `meanwhile` runs on this thread.
+  // Readies the kernels that dry runs noted, while `meanwhile` runs on this thread.
   virtual void prepare_kernels(const std::function<void()>& meanwhile) { meanwhile(); }
 
  protected:
@@ -73,7 +73,7 @@ class Device {
  private:
   std::string id_;
   std::string name_;
-  bool rehearsing_ = false;
+  bool in_dry_run_ = false;
 };
 
 }  // namespace anywarp

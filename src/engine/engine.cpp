@@ -17,7 +17,7 @@ Engine::~Engine() {
     const std::lock_guard lock(mutex_);
     closed_ = Error(Status::kCancelled, "The model was closed before the request finished.");
   }
-  doorbell_->ring();
+  wake_signal_->ring();
   thread_.join();
 }
 
@@ -63,11 +63,11 @@ Job Engine::make_scoring_job(std::span<const int32_t> tokens, int top_logprobs) 
 std::vector<std::shared_ptr<Request>> Engine::submit(std::vector<Job> jobs) {
   std::vector<std::shared_ptr<Request>> requests;
   requests.reserve(jobs.size());
-  for (Job& job : jobs) requests.push_back(std::make_shared<Request>(std::move(job), doorbell_));
+  for (Job& job : jobs) requests.push_back(std::make_shared<Request>(std::move(job), wake_signal_));
   const std::lock_guard lock(mutex_);
   if (closed_) throw Error(*closed_);
   arrivals_.insert(arrivals_.end(), requests.begin(), requests.end());
-  doorbell_->ring();
+  wake_signal_->ring();
   return requests;
 }
 
@@ -110,8 +110,8 @@ bool Engine::take_arrivals() {
 // A mask comes a moment after the token before it. Without this wait its sequence would miss every other step.
 void Engine::await_masks(const StepPlan& plan, Request::Clock::duration longest) {
   const auto deadline = Request::Clock::now() + longest;
-  for (uint64_t rings = doorbell_->rings(); Scheduler::awaits_masks(plan); rings = doorbell_->rings()) {
-    if (Request::Clock::now() >= deadline || !doorbell_->wait_past(rings, deadline)) return;
+  for (uint64_t rings = wake_signal_->rings(); Scheduler::awaits_masks(plan); rings = wake_signal_->rings()) {
+    if (Request::Clock::now() >= deadline || !wake_signal_->wait_past(rings, deadline)) return;
   }
 }
 
@@ -145,12 +145,12 @@ bool Engine::turn() {
 }
 
 void Engine::rest(uint64_t rings) {
-  if (!team_) return doorbell_->wait_past(rings);
-  doorbell_->wait_past(rings, team_->leader().keep_in_touch());
+  if (!team_) return wake_signal_->wait_past(rings);
+  wake_signal_->wait_past(rings, team_->leader().send_heartbeat());
 }
 
 void Engine::serve() {
-  for (uint64_t rings = doorbell_->rings(); take_arrivals(); rings = doorbell_->rings()) {
+  for (uint64_t rings = wake_signal_->rings(); take_arrivals(); rings = wake_signal_->rings()) {
     try {
       if (!turn()) rest(rings);
     } catch (...) {

@@ -3,10 +3,10 @@
 #include <mutex>
 #include <thread>
 
-#include "engine/loaded_model.h"
-#include "engine/pacer.h"
-#include "engine/ranks/team.h"
 #include "engine/sampling.h"
+#include "engine/schedule/pacer.h"
+#include "runtime/loaded_model.h"
+#include "runtime/parallel/team.h"
 
 namespace anywarp {
 
@@ -57,7 +57,7 @@ class Engine {
   std::deque<StepPlan> in_flight_;
   Pacer pacer_;  // only where the host computes: a card's steps are short, and overlap
   std::mutex device_mutex_;
-  const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();  // requests may outlive the engine
+  const std::shared_ptr<WakeSignal> wake_signal_ = std::make_shared<WakeSignal>();  // requests may outlive the engine
 
   mutable std::mutex mutex_;
   Occupancy occupancy_;

@@ -50,7 +50,7 @@ void Request::allow(std::span<const uint32_t> mask) {
     const std::lock_guard lock(mutex_);
     if (!ended()) masks_.push_back(std::move(bits));
   }
-  doorbell_->ring();
+  wake_signal_->ring();
 }
 
 void Request::watch(std::shared_ptr<Watcher> watcher, uint64_t tag) {
@@ -61,7 +61,7 @@ void Request::watch(std::shared_ptr<Watcher> watcher, uint64_t tag) {
 }
 
 void Request::cancel() {
-  if (!cancelled_.exchange(true)) doorbell_->ring();
+  if (!cancelled_.exchange(true)) wake_signal_->ring();
 }
 
 std::vector<uint32_t> Request::take_mask() {

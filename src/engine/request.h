@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "engine/doorbell.h"
+#include "engine/wake_signal.h"
 #include "engine/watcher.h"
 #include "kernels/shared/logprobs.h"
 
@@ -54,8 +54,8 @@ class Request {
     Finish finish = Finish::kNone;
   };
 
-  explicit Request(Job job, std::shared_ptr<Doorbell> doorbell = std::make_shared<Doorbell>())
-      : job_(std::move(job)), doorbell_(std::move(doorbell)) {}
+  explicit Request(Job job, std::shared_ptr<WakeSignal> wake_signal = std::make_shared<WakeSignal>())
+      : job_(std::move(job)), wake_signal_(std::move(wake_signal)) {}
 
   const Job& job() const { return job_; }
 
@@ -91,7 +91,7 @@ class Request {
   void announce();
 
   const Job job_;
-  const std::shared_ptr<Doorbell> doorbell_;
+  const std::shared_ptr<WakeSignal> wake_signal_;
   std::atomic<bool> cancelled_ = false;
   std::atomic<int> cached_tokens_ = 0;
 

@@ -72,7 +72,7 @@ struct RankConfig {
   int absent_experts = 0;  // of a layer
 
   // Ranks have equally many rows of the output matrix, so the last may overlap.
-  static int64_t first_word(int64_t words, int rank, int ranks) {
+  static int64_t vocab_offset(int64_t words, int rank, int ranks) {
     return std::min(rank * ceil_div(words, ranks), words - ceil_div(words, ranks));
   }
 };

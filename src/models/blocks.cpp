@@ -1,6 +1,6 @@
 #include "models/blocks.h"
 
-#include "ops/copy.h"
+#include "ops/rows/copy.h"
 
 namespace anywarp {
 namespace {

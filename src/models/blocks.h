@@ -5,15 +5,15 @@
 #pragma once
 
 #include "models/weights.h"
-#include "ops/attention.h"
-#include "ops/host_link.h"
-#include "ops/linear.h"
-#include "ops/route.h"
+#include "ops/attention/attention.h"
+#include "ops/gemm/linear.h"
+#include "ops/moe/route.h"
+#include "ops/transfer/host_link.h"
 
 namespace anywarp {
 
 // Each sees, and may change, what a pass computes.
-struct Taps {
+struct DebugHooks {
   std::function<void(const Tensor&)> stream;       // the residual one: after the embedding, and after each layer
   std::function<void(const ops::Routes&)> routes;  // of each layer that has experts
 };
@@ -23,7 +23,7 @@ struct Step {
   Workspace& workspace;
   const ops::Batch& batch;
   Tensor angles;
-  const Taps& taps;
+  const DebugHooks& hooks;
   ops::HostLink* host = nullptr;        // if some experts are there
   ops::ExpertStream* stream = nullptr;  // if they come to the card for this step
   ops::Collectives* ranks = nullptr;    // if there are several

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "models/families.h"
-#include "ops/copy.h"
-#include "ops/embedding.h"
-#include "ops/rope.h"
+#include "ops/attention/rope.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/embedding.h"
 
 namespace anywarp {
 namespace {
@@ -82,7 +82,7 @@ void Decoder::run_layers(const Step& step, const Tensor& x, int first, int end, 
   for (int i = first; i < end; ++i) {
     const Workspace::Scope scope(step.workspace);
     layers_[i]->forward(step, x, caches[i]);
-    if (step.taps.stream) step.taps.stream(x);
+    if (step.hooks.stream) step.hooks.stream(x);
   }
 }
 
@@ -100,23 +100,23 @@ Tensor Decoder::gather_logits(Workspace& workspace, const Tensor& own) const {
   if (rank_.index > 0) return {};
   Tensor logits = workspace.take(DType::kFloat32, {rows, vocab_size_});
   for (int rank = 0; rank < rank_.count && rows > 0; ++rank)
-    ops::copy(logits.slice(1, RankConfig::first_word(vocab_size_, rank, rank_.count), own.size(1)),
+    ops::copy(logits.slice(1, RankConfig::vocab_offset(vocab_size_, rank, rank_.count), own.size(1)),
               parts.rows(rank * rows, rows));
   return logits;
 }
 
 Tensor Decoder::forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
-                        const Tensor& last_tokens, HostSide host, const Taps& taps) const {
-  const Step step{workspace,   batch, angles_of(workspace, batch, inverse_frequencies_), taps, host.link,
+                        const Tensor& last_tokens, HostSide host, const DebugHooks& hooks) const {
+  const Step step{workspace,   batch, angles_of(workspace, batch, inverse_frequencies_), hooks, host.link,
                   host.stream, ranks_};
   Tensor x = embed(step, last_tokens);
-  if (taps.stream) taps.stream(x);
+  if (hooks.stream) hooks.stream(x);
   run_layers(step, x, 0, card_layers_, caches);
   if (host_frequencies_) {
     host.link->start({x});
     host.link->finish(x, [&](const std::vector<Tensor>& sent) {  // such a step is never replayed
       Workspace& on_host = host.link->workspace();
-      const Step there{on_host, *host.batch, angles_of(on_host, *host.batch, host_frequencies_), taps};
+      const Step there{on_host, *host.batch, angles_of(on_host, *host.batch, host_frequencies_), hooks};
       run_layers(there, sent[0], card_layers_, static_cast<int>(layers_.size()), caches);
       return sent[0];
     });

@@ -35,7 +35,7 @@ class Decoder {
   // Returns float32 [batch.logit_rows, vocabulary], in the workspace. `caches` has a tensor per layer. Of several
   // ranks, only the first gets it.
   Tensor forward(Workspace& workspace, const ops::Batch& batch, std::span<const Tensor> caches,
-                 const Tensor& last_tokens, HostSide host = {}, const Taps& taps = {}) const;
+                 const Tensor& last_tokens, HostSide host = {}, const DebugHooks& hooks = {}) const;
 
  private:
   void run_layers(const Step& step, const Tensor& x, int first, int end, std::span<const Tensor> caches) const;

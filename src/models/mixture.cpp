@@ -35,7 +35,7 @@ void Mixture::add_to(const Tensor& residual, const Step& step, const Input& inpu
   ops::rms_norm(step.workspace, x, input.x, input.norm);
   if (step.ranks != nullptr && !step.ranks->leads()) ops::clear(residual);
   const ops::Routes routes = route(step, x);
-  if (step.taps.routes) step.taps.routes(routes);
+  if (step.hooks.routes) step.hooks.routes(routes);
   const bool host_computes = experts_.on_host && step.stream == nullptr;
   if (host_computes) step.host->start({x, routes.ids, routes.weights});
   // The residual stream changes little in one layer, so the next router mostly chooses the same from this input.
@@ -61,7 +61,7 @@ void Mixture::add_shared(const Tensor& residual, const Step& step, const Tensor&
 
 Tensor Mixture::compute_on_host(ops::HostLink& link, const Tensor& x, const ops::Routes& routes) const {
   Tensor sums = link.workspace().take(DType::kFloat32, x.shape());
-  if (!link.host().rehearsing()) link.host().zero(sums.data(), sums.bytes());
+  if (!link.host().in_dry_run()) link.host().zero(sums.data(), sums.bytes());
   ops::Guesses guesses;
   if (link.takes_guesses(x) && turn_ > 0) guesses.own = link.guess(turn_);
   if (link.takes_guesses(x) && next_ != nullptr)

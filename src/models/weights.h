@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "formats/checkpoint.h"
-#include "ops/collectives.h"
-#include "ops/experts.h"
+#include "ops/moe/experts.h"
+#include "ops/transfer/collectives.h"
 
 namespace anywarp {
 

@@ -84,7 +84,7 @@ Batch BatchBuffer::upload(std::span<const BatchItem> items) {
   const auto put = [&](const auto& values) {
     const auto bytes = static_cast<int64_t>(std::span(values).size_bytes());
     Tensor part(storage_, used, DType::kInt32, {bytes / size_of(DType::kInt32)});
-    if (!device.rehearsing() && bytes > 0) {
+    if (!device.in_dry_run() && bytes > 0) {
       if (used + bytes > storage_->bytes()) throw Error(Status::kInternal, "A batch is larger than was planned.");
       std::memcpy(staging_[current_].get() + used, values.data(), bytes);
     }
@@ -100,7 +100,7 @@ Batch BatchBuffer::upload(std::span<const BatchItem> items) {
   batch.device_sampling = put(batch.sampling);
   batch.device_extras = put(batch.extras);
   batch.page_table = put(page_table);
-  if (!device.rehearsing()) device.upload(storage_->data(), staging_[current_].get(), used);
+  if (!device.in_dry_run()) device.upload(storage_->data(), staging_[current_].get(), used);
   return batch;
 }
 

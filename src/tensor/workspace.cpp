@@ -16,7 +16,7 @@ Workspace::Workspace(Device& device)
 Tensor Workspace::take(DType dtype, const Shape& shape) {
   Tensor tensor(storage_, round_up(top_, Storage::kAlignment), dtype, shape);
   top_ = round_up(top_, Storage::kAlignment) + tensor.bytes();
-  if (!device().rehearsing() && top_ > storage_->bytes())
+  if (!device().in_dry_run() && top_ > storage_->bytes())
     throw Error(Status::kInternal, "A step needs more than the {} of scratch that were planned. Please report it.",
                 Bytes(storage_->bytes()));
   peak_ = std::max(peak_, top_);

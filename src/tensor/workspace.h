@@ -4,7 +4,7 @@
 
 namespace anywarp {
 
-// The scratch memory of a step: a stack whose size is found by rehearsal, so that a step allocates nothing.
+// The scratch memory of a step: a stack whose size is found by dry run, so that a step allocates nothing.
 class Workspace {
  public:
   static constexpr int kCounters = 1024;
@@ -31,7 +31,7 @@ class Workspace {
   // kCounters integers that every kernel finds, and leaves, at zero.
   unsigned* counters() const { return counters_.data<unsigned>(); }
 
-  // The most that the rehearsals so far have needed; allocate() takes that much.
+  // The most that the dry runs so far have needed; allocate() takes that much.
   int64_t bytes() const { return peak_; }
   void allocate();
 

@@ -1,4 +1,4 @@
-# A make-believe installation of each vendor's toolkit, in <build>/stand_ins/<vendor>. See docs/simulator.md.
+# A mock installation of each vendor's toolkit, in <build>/stand_ins/<vendor>. See docs/simulator.md.
 set(roots ${PROJECT_BINARY_DIR}/stand_ins)
 include_directories(.)
 add_compile_options(-O0)  # the work is done in anywarp_core

@@ -26,7 +26,7 @@ Driver& GpuDevice::queue() {
 
 void GpuDevice::launch(const Kernel& kernel, Grid grid, const void* arguments, size_t bytes) {
   if (grid.x * grid.y * grid.z == 0) return;
-  if (rehearsing()) {
+  if (in_dry_run()) {
     if (std::string key = kernel.key(); !loaded_.contains(key)) noted_.emplace(std::move(key), kernel);
     return;
   }
@@ -42,11 +42,11 @@ const Driver::Launcher& GpuDevice::launcher(const Kernel& kernel) {
 }
 
 void GpuDevice::multiply(const BlasProduct& product) {
-  if (!rehearsing()) queue().multiply(product);
+  if (!in_dry_run()) queue().multiply(product);
 }
 
 void GpuDevice::replay(uint64_t key, const std::function<void()>& work) {
-  if (!target_.features.graphs || rehearsing()) return work();
+  if (!target_.features.graphs || in_dry_run()) return work();
   auto found = graphs_.find(key);
   if (found == graphs_.end()) {
     recording_.emplace(driver());
@@ -62,7 +62,9 @@ void GpuDevice::replay(uint64_t key, const std::function<void()>& work) {
   found->second();
 }
 
-void GpuDevice::interlude(const std::function<void()>& work) { recording_ ? recording_->add_interlude(work) : work(); }
+void GpuDevice::host_callback(const std::function<void()>& work) {
+  recording_ ? recording_->add_host_callback(work) : work();
+}
 
 std::vector<Kernel> GpuDevice::noted_kernels() const {
   std::vector<Kernel> kernels;

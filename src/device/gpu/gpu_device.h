@@ -9,7 +9,7 @@
 
 namespace anywarp {
 
-// Any GPU: a target, a compiler for it, and a driver. With no driver it can only rehearse and compile.
+// Any GPU: a target, a compiler for it, and a driver. With no driver it can only do dry runs and compile.
 class GpuDevice final : public Device {
  public:
   GpuDevice(std::string id, std::string name, const Target& target, Toolchain toolchain, std::unique_ptr<Driver> driver,
@@ -19,12 +19,12 @@ class GpuDevice final : public Device {
   const Compiler& compiler() const { return compiler_; }
   const Failures& failures() const { return failures_; }  // of its proof
 
-  // What rehearsals have asked for since the last prepare_kernels().
+  // What dry runs have asked for since the last prepare_kernels().
   std::vector<Kernel> noted_kernels() const;
   void forget_noted_kernels() { noted_.clear(); }
   void forget_graphs() { graphs_.clear(); }
 
-  // A kernel that no rehearsal noted is compiled now.
+  // A kernel that no dry run noted is compiled now.
   template <class Arguments>
   void launch(const Kernel& kernel, Grid grid, const Arguments& arguments) {
     static_assert(std::is_trivially_copyable_v<Arguments>);
@@ -32,7 +32,7 @@ class GpuDevice final : public Device {
   }
   void multiply(const BlasProduct& product);
 
-  // For launches that are never rehearsed or recorded. It lasts as long as the device.
+  // For launches outside dry runs and graphs. It lasts as long as the device.
   const Driver::Launcher& launcher(const Kernel& kernel);
 
   // From now on a kernel starts only when the one before it has finished.
@@ -58,7 +58,7 @@ class GpuDevice final : public Device {
   void use_stream(void* stream) override { driver().use_stream(stream); }
   void* make_stream() override { return driver().make_stream(); }
   void replay(uint64_t key, const std::function<void()>& work) override;
-  void interlude(const std::function<void()>& work) override;
+  void host_callback(const std::function<void()>& work) override;
   void prepare_kernels(const std::function<void()>& meanwhile) override;
 
  private:

@@ -67,7 +67,7 @@ class Assembler {
 }  // namespace
 
 Kernel::Kernel(std::string_view file, int threads, std::string_view entry)
-    : file_(file), entry_(entry.empty() ? file : entry), threads_(threads) {}
+    : file_(file), entry_(entry.empty() ? file.substr(file.rfind('/') + 1) : entry), threads_(threads) {}
 
 Kernel& Kernel::constant(std::string_view name, int64_t value) {
   constants_.append("constexpr int ").append(name).append(" = ").append(std::to_string(value)).append(";\n");

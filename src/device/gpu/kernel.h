@@ -18,7 +18,7 @@ struct Grid {
 // One kernel with its compile-time constants. Only a model's sizes belong among them, never a count of tokens.
 class Kernel {
  public:
-  // `file` names kernels/gpu/<file>.h, and the entry too unless one is given.
+  // `file` names kernels/gpu/<file>.h. Its last part names the entry, unless one is given.
   Kernel(std::string_view file, int threads, std::string_view entry = {});
 
   Kernel& constant(std::string_view name, int64_t value);

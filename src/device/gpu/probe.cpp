@@ -135,7 +135,7 @@ Kernel kernel(const Features& features) {
       .shared_memory((features.group_matrix ? 13 : 5) << 10);
 }
 
-Kernel hand_over_kernel() { return {"hand_over", kLength}; }
+Kernel hand_over_kernel() { return {"transfer/hand_over", kLength}; }
 
 void check_primitives(Driver& driver, const Driver::Launcher& launch, int warp_size, bool replayed) {
   constexpr const char* kNames[kResults] = {"A shuffle",

@@ -22,7 +22,7 @@ class Recording {
     open_ = true;
   }
 
-  void add_interlude(std::function<void()> work) {
+  void add_host_callback(std::function<void()> work) {
     close();
     parts_.push_back(std::move(work));
   }

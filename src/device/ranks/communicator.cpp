@@ -98,7 +98,7 @@ void Communicator::queue(const std::function<int(void*, void*)>& call) {
     peers_.check();
     api_->check(call(communicator_, stream));
   };
-  record_ ? work() : device_.interlude(work);
+  record_ ? work() : device_.host_callback(work);
 }
 
 void Communicator::sum(float* values, size_t count) {

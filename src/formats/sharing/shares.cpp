@@ -138,9 +138,9 @@ struct Survey {
   int64_t unit_for(int ranks) const { return deals_evenly(best_unit, ranks) ? best_unit : least_unit; }
 };
 
-class Dealer {
+class ShardPlanner {
  public:
-  Dealer(const ModelConfig& config, const Tensors& tensors) : config_(config) {
+  ShardPlanner(const ModelConfig& config, const Tensors& tensors) : config_(config) {
     for (const auto& [name, tensor] : tensors) {
       const Role role = role_of(name);
       if (!name.starts_with("model.layers.") || (role.cuts_columns && tensor.shape.size() == 1)) continue;
@@ -162,7 +162,7 @@ class Dealer {
                       .shared_expert = width(kShared),
                       .expert_width = narrows_experts(ranks) ? width(kExpert) : Run{0, config_.mixture.width},
                       .experts = narrows_experts(ranks) ? Run{0, experts} : part_of(experts, 1, rank, ranks),
-                      .vocabulary = {RankConfig::first_word(words, rank, ranks), ceil_div(words, ranks)}};
+                      .vocabulary = {RankConfig::vocab_offset(words, rank, ranks), ceil_div(words, ranks)}};
     }
     return shares;
   }
@@ -264,10 +264,10 @@ class Dealer {
 }  // namespace
 
 std::vector<Share> deal_shares(const ModelConfig& config, const Tensors& tensors, int ranks) {
-  const Dealer dealer(config, tensors);
-  std::vector<Share> shares = dealer.deal(ranks);
-  if (const std::string obstacle = dealer.obstacle(shares); !obstacle.empty()) {
-    const auto works = [&](int size) { return dealer.obstacle(dealer.deal(size)).empty(); };
+  const ShardPlanner planner(config, tensors);
+  std::vector<Share> shares = planner.deal(ranks);
+  if (const std::string obstacle = planner.obstacle(shares); !obstacle.empty()) {
+    const auto works = [&](int size) { return planner.obstacle(planner.deal(size)).empty(); };
     int fewer = ranks - 1;
     while (fewer > 1 && !works(fewer)) --fewer;
     int more = ranks + 1;
@@ -276,7 +276,7 @@ std::vector<Share> deal_shares(const ModelConfig& config, const Tensors& tensors
                 "This model cannot be split among {} ranks: {}. Use --tensor-parallel-size {}{}.", ranks, obstacle,
                 fewer, more <= kMaxRanks ? format(" or {}", more) : "");
   }
-  dealer.level(shares);
+  planner.level(shares);
   return shares;
 }
 

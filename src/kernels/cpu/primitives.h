@@ -6,7 +6,7 @@
 
 #include "core/dtype.h"
 #include "device/cpu/isa.h"
-#include "kernels/cpu/panel.h"
+#include "kernels/cpu/gemm/panel.h"
 
 namespace anywarp::cpu {
 

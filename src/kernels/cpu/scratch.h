@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/math.h"
-#include "kernels/cpu/panel.h"
+#include "kernels/cpu/gemm/panel.h"
 
 namespace anywarp::cpu {
 

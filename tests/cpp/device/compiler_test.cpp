@@ -23,7 +23,7 @@ class CompilerTest : public testing::Test {
   // How many had to be compiled.
   static int build(int size = 1, const std::string& architecture = "one") {
     Compiler copier = compiler(R"(cp "$0" "$1")", architecture);
-    const Kernel kernel = Kernel("copy", 32).constant("kSize", size);
+    const Kernel kernel = Kernel("rows/copy", 32).constant("kSize", size);
     EXPECT_EQ(copier.build({kernel, kernel}), std::vector(2, kernel.key()));
     return copier.compiled();
   }
@@ -61,7 +61,8 @@ TEST_F(CompilerTest, FailuresBecomeMessages) {
   for (const auto& [script, words] : {std::pair{"kill -SEGV $$", "killed by signal 11"},
                                       {"echo no such type; exit 3", "no such type"},
                                       {"true", "gave no output"}})
-    EXPECT_TRUE(refuses(Status::kDevice, words, [script = script] { compiler(script).build({Kernel("copy", 32)}); }));
+    EXPECT_TRUE(
+        refuses(Status::kDevice, words, [script = script] { compiler(script).build({Kernel("rows/copy", 32)}); }));
 }
 
 TEST_F(CompilerTest, AHangIsCutShort) {

@@ -8,20 +8,20 @@
 #include "arrays/product.h"
 #include "arrays/reduce.h"
 #include "device/cpu/cpu_device.h"
-#include "engine/precompile.h"
-#include "ops/argmax.h"
-#include "ops/bandwidth.h"
-#include "ops/collectives.h"
-#include "ops/copy.h"
-#include "ops/delta_rule.h"
+#include "ops/attention/delta_rule.h"
+#include "ops/attention/latent_attention.h"
+#include "ops/attention/rope.h"
 #include "ops/dispatch.h"
-#include "ops/elementwise.h"
-#include "ops/expert_stream.h"
-#include "ops/host_link.h"
-#include "ops/latent_attention.h"
-#include "ops/linear.h"
-#include "ops/rope.h"
+#include "ops/gemm/linear.h"
+#include "ops/moe/expert_stream.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/elementwise.h"
+#include "ops/sampling/argmax.h"
+#include "ops/transfer/bandwidth.h"
+#include "ops/transfer/collectives.h"
+#include "ops/transfer/host_link.h"
 #include "support/values.h"
+#include "tools/precompile.h"
 
 namespace anywarp::test {
 namespace {
@@ -29,7 +29,7 @@ namespace {
 std::set<std::string> entries_in_the_sources() {
   const std::regex entry("\nAW_KERNEL (\\w+)");
   std::set<std::string> entries;
-  for (const fs::directory_entry& file : fs::directory_iterator("src/kernels/gpu")) {
+  for (const fs::directory_entry& file : fs::recursive_directory_iterator("src/kernels/gpu")) {
     const std::string text = read_file(file.path()).value_or("");
     for (std::sregex_iterator match(text.begin(), text.end(), entry), end; match != end; ++match)
       entries.insert((*match)[1]);
@@ -97,7 +97,7 @@ void use_the_host(Workspace& workspace, DType dtype) {
   const Tensor x = workspace.take(DType::kFloat32, {1, 2048});
   ops::HostLink link(workspace.device(), host);
   link.start({x});
-  host.rehearse([&] { link.finish_adding(workspace, x, [](const std::vector<Tensor>& sent) { return sent[0]; }); });
+  host.dry_run([&] { link.finish_adding(workspace, x, [](const std::vector<Tensor>& sent) { return sent[0]; }); });
   ops::ExpertStream stream(workspace.device());
   for (const auto& packing : {std::optional<ops::Matrix::Packing>(), {{quant::kQ4_K, {}}}}) {
     const ops::Matrix set(std::make_shared<Storage>(host), dtype, 1536, 2048, true, packing, 4);
@@ -113,9 +113,9 @@ bool covers_experts(const std::string& architecture) {
 
 // Those that a dense 16-bit model does not use.
 std::vector<KernelReport> other_kernels(const std::string& architecture, DType dtype) {
-  const auto rehearse = [&](GpuDevice& gpu) {
+  const auto dry_run = [&](GpuDevice& gpu) {
     Workspace workspace(gpu);
-    gpu.rehearse([&] {
+    gpu.dry_run([&] {
       const Tensor x = workspace.take(dtype, {8, 64});
       const Tensor wide = workspace.take(DType::kFloat32, {8, 64});
       ops::add(workspace, x, x, x);
@@ -135,7 +135,7 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
       ops::read_memory(workspace.take(DType::kInt32, {1 << 18}));
     });
   };
-  return CompileTarget(architecture).compile(rehearse, [](int64_t, int64_t) {}).kernels;
+  return CompileTarget(architecture).compile(dry_run, [](int64_t, int64_t) {}).kernels;
 }
 
 class RealCompiler : public testing::TestWithParam<std::string> {
@@ -221,9 +221,9 @@ std::vector<Kernel> kernels_of_arrays(const std::string& architecture) {
   const arrays::ArrayDevice::Turn turn(owner);
   EXPECT_TRUE(owner.has_float64());
   GpuDevice& simulator = *ops::gpu_of(owner.device());
-  simulator.rehearse(use_arrays);
+  simulator.dry_run(use_arrays);
   std::vector<Kernel> kernels = simulator.noted_kernels();
-  kernels.emplace_back("array_indexed", ops::kBlockThreads);  // no rehearsal gets past the check of the indices
+  kernels.emplace_back("arrays/array_indexed", ops::kBlockThreads);  // no dry run gets past the check of the indices
   return kernels;
 }
 
@@ -234,13 +234,13 @@ INSTANTIATE_TEST_SUITE_P(For, RealCompilerOfArrays, testing::Values("sm_90", "gf
 
 TEST_P(RealCompilerOfArrays, BuildsEveryKernelWithoutSpills) {
   const std::vector<Kernel> kernels = kernels_of_arrays(GetParam());
-  const auto rehearse = [&](GpuDevice& gpu) {
-    gpu.rehearse([&] {
+  const auto dry_run = [&](GpuDevice& gpu) {
+    gpu.dry_run([&] {
       for (const Kernel& kernel : kernels) gpu.launch(kernel, {}, 0);
     });
   };
   std::set<std::string> built;
-  for (const KernelReport& report : CompileTarget(GetParam()).compile(rehearse, [](int64_t, int64_t) {}).kernels) {
+  for (const KernelReport& report : CompileTarget(GetParam()).compile(dry_run, [](int64_t, int64_t) {}).kernels) {
     built.insert(report.kernel.entry());
     EXPECT_EQ(report.spill_bytes, 0) << report.kernel.entry() << ' ' << report.kernel.summary();
   }

@@ -1,12 +1,12 @@
-#include "engine/doctor/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "device/gpu/pci.h"
-#include "engine/doctor/model_checks.h"
 #include "support/tiny_model.h"
 #include "support/values.h"
+#include "tools/doctor/model_checks.h"
 
 namespace anywarp::test {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "device/gpu/gpu_device.h"
-#include "engine/bench.h"
-#include "ops/logprobs.h"
-#include "ops/sample.h"
+#include "ops/sampling/logprobs.h"
+#include "ops/sampling/sample.h"
 #include "support/devices.h"
 #include "support/tiny_model.h"
+#include "tools/bench.h"
 
 namespace anywarp::test {
 namespace {

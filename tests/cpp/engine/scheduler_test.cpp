@@ -1,11 +1,11 @@
 // The scheduler against a stand-in device, whose "model" draws a hash of everything that the cache holds for a
 // sequence, and of its recurrent state. A wrong, stale or shared page or snapshot therefore changes the answer.
-#include "engine/scheduler.h"
+#include "engine/schedule/scheduler.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "engine/pacer.h"
+#include "engine/schedule/pacer.h"
 #include "support/values.h"
 
 namespace anywarp::test {

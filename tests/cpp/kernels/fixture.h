@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "core/system.h"
-#include "kernels/cpu/amx_primitives.h"
+#include "kernels/cpu/gemm/amx_primitives.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/primitives.h"
 

@@ -2,7 +2,7 @@
 
 #include "core/format.h"
 #include "fixture.h"
-#include "kernels/cpu/amx_linear.h"
+#include "kernels/cpu/gemm/amx_linear.h"
 
 namespace anywarp::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/quantized.h"
+#include "kernels/cpu/quant/quantized.h"
 
 #include <algorithm>
 #include <numeric>
@@ -6,8 +6,8 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "fixture.h"
-#include "kernels/cpu/amx_linear.h"
-#include "kernels/cpu/quant_primitives.h"
+#include "kernels/cpu/gemm/amx_linear.h"
+#include "kernels/cpu/quant/quant_primitives.h"
 
 namespace anywarp::cpu {
 

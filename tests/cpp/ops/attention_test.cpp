@@ -1,13 +1,13 @@
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "core/system.h"
-#include "ops/copy.h"
-#include "ops/rms_norm.h"
-#include "ops/rope.h"
+#include "ops/attention/rope.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/rms_norm.h"
 #include "support/devices.h"
 #include "support/scattered_pages.h"
 

@@ -1,4 +1,4 @@
-#include "ops/delta_rule.h"
+#include "ops/attention/delta_rule.h"
 
 #include <cmath>
 

@@ -1,14 +1,14 @@
-#include "ops/experts.h"
+#include "ops/moe/experts.h"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "device/cpu/cpu_device.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
-#include "ops/expert_stream.h"
-#include "ops/linear.h"
+#include "ops/gemm/linear.h"
+#include "ops/moe/expert_stream.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/elementwise.h"
 #include "support/devices.h"
 #include "support/quantized.h"
 
@@ -108,11 +108,11 @@ class ExpertsOp : public OnEachDevice {
     ops::ExpertStream stream(device());
     int seen = 0;
     run([&](Workspace& workspace) {
-      if (!device().rehearsing()) stream.allocate();
+      if (!device().in_dry_run()) stream.allocate();
       stream.begin_step();
       for (const ops::Experts& layer : layers) {
         stream.for_each_wave(workspace, layer, &ops::Experts::Slice::down, [&](const ops::Matrix& unpacked, int64_t) {
-          if (device().rehearsing()) return;
+          if (device().in_dry_run()) return;
           const int64_t rows = unpacked.tensor().size(0);
           const Floats got = reference::copy(floats_of(unpacked.tensor()), 0, {rows, cols}, {unpacked.stride(), 1});
           EXPECT_TRUE(agrees(got, rounded(expected[seen++], dtype), cols,
@@ -182,7 +182,7 @@ TEST_P(ExpertsOp, RoutesAreThoseOfTheReferenceAndValidEvenForNan) {
     run([&](Workspace& workspace) {
       const Workspace::Scope scope(workspace);
       const ops::Routes routes = ops::route(workspace, input, on_device, routing);
-      if (device().rehearsing()) return;
+      if (device().in_dry_run()) return;
       ids = ints_of(routes.ids);
       weights = floats_of(routes.weights);
     });

@@ -1,12 +1,12 @@
 // The reference forms every head's keys and values, as the model is defined, where the op absorbs them.
-#include "ops/latent_attention.h"
+#include "ops/attention/latent_attention.h"
 
 #include <cmath>
 #include <numeric>
 
-#include "ops/copy.h"
-#include "ops/linear.h"
-#include "ops/rope.h"
+#include "ops/attention/rope.h"
+#include "ops/gemm/linear.h"
+#include "ops/rows/copy.h"
 #include "support/devices.h"
 #include "support/scattered_pages.h"
 

@@ -1,9 +1,9 @@
-#include "ops/linear.h"
+#include "ops/gemm/linear.h"
 
 #include <cmath>
 
-#include "ops/copy.h"
-#include "ops/elementwise.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/elementwise.h"
 #include "support/devices.h"
 
 namespace anywarp::test {

@@ -1,4 +1,4 @@
-#include "ops/logprobs.h"
+#include "ops/sampling/logprobs.h"
 
 #include <gmock/gmock.h>
 
@@ -31,7 +31,7 @@ TEST_P(LogprobsOp, AreThoseOfTheLogitsBeforeTheDraw) {
     const Tensor out = poisoned(device(), DType::kInt32, {rows, ops::kLogprobsWords});
     run([&](Workspace& workspace) {
       ops::logprobs(workspace, out, logits, drawn, batch, [&] {
-        if (device().rehearsing()) return;
+        if (device().in_dry_run()) return;
         device().zero(logits.data(), logits.bytes());
         drawn.upload(tokens.data());
       });

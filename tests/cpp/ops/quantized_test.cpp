@@ -3,10 +3,10 @@
 #include <numeric>
 
 #include "device/sim/simulator.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
-#include "ops/embedding.h"
-#include "ops/linear.h"
+#include "ops/gemm/linear.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/elementwise.h"
+#include "ops/rows/embedding.h"
 #include "support/devices.h"
 #include "support/quantized.h"
 
@@ -161,7 +161,7 @@ TEST(EarlyLaunch, OnlyAWeightThatWasJustUnpackedIsWaitedFor) {
     std::optional<ops::Matrix::Packing> packing;
     if (quantized) packing = {quant::kQ4_0, {}};
     const ops::Matrix weight(std::make_shared<Storage>(*gpu), DType::kBFloat16, 64, 64, false, packing);
-    gpu->rehearse([&] {
+    gpu->dry_run([&] {
       ops::linear(workspace, workspace.take(DType::kFloat32, {200, 64}), workspace.take(DType::kBFloat16, {200, 64}),
                   weight);
     });

@@ -1,4 +1,4 @@
-#include "ops/sample.h"
+#include "ops/sampling/sample.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/argmax.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
-#include "ops/embedding.h"
-#include "ops/rms_norm.h"
-#include "ops/rope.h"
+#include "ops/attention/rope.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/elementwise.h"
+#include "ops/rows/embedding.h"
+#include "ops/rows/rms_norm.h"
+#include "ops/sampling/argmax.h"
 #include "support/devices.h"
 
 namespace anywarp::test {

@@ -52,7 +52,7 @@ void OnEachDevice::SetUp() {
 
 void OnEachDevice::run(const std::function<void(Workspace&)>& work) {
   Workspace workspace(device());
-  device().rehearse([&] { work(workspace); });
+  device().dry_run([&] { work(workspace); });
   device().prepare_kernels([&] { workspace.allocate(); });
   work(workspace);
   device().synchronize();

@@ -26,7 +26,7 @@ class OnEachDevice : public testing::TestWithParam<DeviceCase> {
 
   Device& device() { return *device_; }
 
-  // Rehearses `work` and then runs it, as the engine does, so it gets just the scratch that it said it needs.
+  // Runs `work` after a dry run, as the engine does, so it gets just the scratch that it said it needs.
   void run(const std::function<void(Workspace&)>& work);
 
   // All three types; on a simulator, where each costs a compilation, one in turn.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/matrix.h"
+#include "ops/gemm/matrix.h"
 
 namespace anywarp::test {
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "core/error.h"
-#include "ops/matrix.h"
+#include "ops/gemm/matrix.h"
 #include "ops/reference.h"
 
 namespace anywarp::test {

@@ -18,14 +18,14 @@ TEST(Tensor, ViewsStayInsideTheirTensor) {
   EXPECT_TRUE(refuses(Status::kInvalidArgument, "cannot be viewed", [&] { view.reshape({12}); }));
 }
 
-TEST(Workspace, HoldsWhatWasRehearsedAndNoMore) {
+TEST(Workspace, HoldsWhatTheDryRunTookAndNoMore) {
   CpuDevice cpu(1);
   Workspace workspace(cpu);
   const auto take = [&](int64_t floats) {
     const Workspace::Scope scope(workspace);
     return workspace.take(DType::kFloat32, {floats}).data();
   };
-  cpu.rehearse([&] { EXPECT_EQ(take(1000), nullptr); });
+  cpu.dry_run([&] { EXPECT_EQ(take(1000), nullptr); });
   workspace.allocate();
   EXPECT_EQ(take(1000), take(10));
   EXPECT_TRUE(refuses(Status::kInternal, "planned", [&] { take(1001); }));

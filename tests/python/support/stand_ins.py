@@ -1,4 +1,4 @@
-"""A make-believe machine with the stand-in toolkits of tests/stand_ins. docs/simulator.md says how they work."""
+"""A mock machine with the stand-in toolkits of tests/stand_ins. docs/simulator.md says how they work."""
 
 import json
 import os

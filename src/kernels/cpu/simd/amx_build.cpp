@@ -1,5 +1,5 @@
 // Compiled for AMX, and for the tests' model of it, as build.cpp is for each instruction set.
-#include "kernels/cpu/amx_primitives.h"
+#include "kernels/cpu/gemm/amx_primitives.h"
 #include "kernels/cpu/simd/amx_multiply.h"
 
 namespace anywarp::cpu {

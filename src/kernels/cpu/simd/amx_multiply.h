@@ -1,7 +1,7 @@
 // Products in tile registers. amx_primitives.h describes each.
 #pragma once
 
-#include "kernels/cpu/amx_primitives.h"
+#include "kernels/cpu/gemm/amx_primitives.h"
 #include "kernels/cpu/simd/vector.h"
 
 namespace anywarp::cpu::ANYWARP_SIMD_BUILD {

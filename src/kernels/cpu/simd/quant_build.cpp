@@ -1,7 +1,7 @@
 // Compiled once per instruction set, as build.cpp is.
 #include <utility>
 
-#include "kernels/cpu/quant_primitives.h"
+#include "kernels/cpu/quant/quant_primitives.h"
 #include "kernels/cpu/simd/fp8.h"
 #include "kernels/cpu/simd/quant_multiply.h"
 

@@ -1,7 +1,7 @@
 // Reads the layout of quant_layout.h: kLanes rows at a time, each in its own lane.
 #pragma once
 
-#include "kernels/cpu/quant_primitives.h"
+#include "kernels/cpu/quant/quant_primitives.h"
 #include "kernels/cpu/simd/byte_dot.h"
 #include "kernels/cpu/simd/types.h"
 

@@ -7,7 +7,7 @@
 
 #include <cstddef>
 
-#include "kernels/cpu/panel.h"
+#include "kernels/cpu/gemm/panel.h"
 #include "kernels/cpu/simd/vector.h"
 
 namespace anywarp::cpu::ANYWARP_SIMD_BUILD {

@@ -1,0 +1,291 @@
+// Three passes: write the new keys and values to the cache, attend, and merge the queries whose keys were split.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+
+#include "kernels/cpu/attention/attention_plan.h"
+#include "kernels/cpu/attention/paged_cache.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/primitives.h"
+#include "kernels/cpu/scratch.h"
+
+namespace anywarp::cpu {
+namespace {
+
+constexpr int kBlockPages = 8;  // of keys, between steps of the softmax
+constexpr int kBlockKeys = kBlockPages * kPageTokens;
+
+using Task = AttentionPlan::Task;
+constexpr int kBlockQueries = AttentionPlan::kBlockQueries;
+
+struct alignas(kLineBytes) ThreadScratch {
+  std::byte queries[kBlockQueries * kMaxLatentDim * sizeof(float)];
+  float sums[kBlockQueries * kMaxLatentDim];
+  float scores[kMaxTileTokens * kBlockKeys];
+  std::byte weights[kMaxTileTokens * kBlockKeys * sizeof(float)];
+  SoftmaxState states[kBlockQueries];
+};
+
+struct Scratch {
+  Scratch(const Attention& attention, int threads, ScratchCutter cutter) : plan(attention, threads, cutter) {
+    const int64_t partial_queries = plan.most_partials() * attention.kv_heads * kBlockQueries;
+    of_thread = cutter.take<ThreadScratch>(threads);
+    partial_states = cutter.take<SoftmaxState>(partial_queries);
+    partial_outputs = cutter.take<float>(partial_queries * attention.value_dim);
+    bytes = cutter.used();
+  }
+
+  AttentionPlan plan;
+  ThreadScratch* of_thread;
+  SoftmaxState* partial_states;  // [partials][kv_heads][kBlockQueries]
+  float* partial_outputs;        // the same, by [value_dim]
+  int64_t bytes;
+};
+
+class Attender {
+ public:
+  Attender(const Runner& runner, const Attention& attention)
+      : attention_(attention),
+        pool_(runner.pool),
+        primitives_(primitives_of(runner.isa)),
+        cached_(of_type(primitives_, attention.cache_dtype)),
+        scratch_(attention, pool_.size(), ScratchCutter(runner.scratch)),
+        group_(attention.heads / attention.kv_heads),
+        padded_dim_(round_up(attention.head_dim, kStripRows)),
+        operand_bytes_(size_of(cached_.operand)) {}
+
+  void run() {
+    const int kv_heads = attention_.kv_heads;
+    pool_.run(ceil_div(attention_.tokens, kPageTokens), [&](int64_t part, int /*thread*/) {
+      write_cache(static_cast<int>(part * kPageTokens),
+                  static_cast<int>(std::min((part + 1) * kPageTokens, attention_.tokens)));
+    });
+    scratch_.plan.make();
+    // Backwards, since a prompt's last queries see the most keys and the short tasks should come last.
+    const std::span<const Task> tasks = scratch_.plan.tasks();
+    pool_.run(std::ssize(tasks) * kv_heads, [&](int64_t index, int thread) {
+      attend(tasks[tasks.size() - 1 - index / kv_heads], static_cast<int>(index % kv_heads),
+             scratch_.of_thread[thread]);
+    });
+    pool_.run(std::ssize(scratch_.plan.merges()) * attention_.heads, [&](int64_t index, int /*thread*/) {
+      const std::span<const Task> parts = scratch_.plan.merges()[index / attention_.heads];
+      const auto head = static_cast<int>(index % attention_.heads);
+      for (int query = head % group_; query < parts[0].queries; query += group_) merge(parts, head / group_, query);
+    });
+  }
+
+ private:
+  // `head` counts through the queries, keys and values of a token.
+  const float* input(int64_t token, int head) const {
+    const int gates = attention_.gated ? attention_.heads : 0;
+    return attention_.qkv +
+           (token * (attention_.heads + gates + 2 * attention_.kv_heads) + head + std::min(head, gates)) *
+               attention_.head_dim;
+  }
+
+  int64_t token_of(const Task& task, int query) const {
+    return task.sequence->first_token + (task.first_query + query) / group_;
+  }
+  int head_of(const Task& task, int kv_head, int query) const {
+    return kv_head * group_ + (task.first_query + query) % group_;
+  }
+  float* output(const Task& task, int kv_head, int query) const {
+    return attention_.out +
+           (token_of(task, query) * attention_.heads + head_of(task, kv_head, query)) * attention_.value_dim;
+  }
+  int64_t partial_index(const Task& task, int kv_head, int query) const {
+    return (int64_t{task.partial} * attention_.kv_heads + kv_head) * kBlockQueries + query;
+  }
+
+  void normalise_and_rotate(float* out, int64_t token, int head, const float* gain) const {
+    const int dim = attention_.head_dim;
+    const float* x = input(token, head);
+    if (attention_.angles == nullptr) return static_cast<void>(std::copy_n(x, dim, out));
+    if (gain != nullptr) primitives_.scale(out, x, primitives_.inverse_rms(x, dim, attention_.eps), gain, dim);
+    if (gain != nullptr) x = out;
+    const int turned = attention_.rotary_dim;
+    if (x != out) std::copy(x + turned, x + dim, out + turned);
+    float halves[kMaxHeadDim];  // queries and keys are reordered alike, which changes no score
+    for (int i = 0; attention_.interleaved && i < turned; ++i) halves[i % 2 * (turned / 2) + i / 2] = x[i];
+    primitives_.rotate(out, attention_.interleaved ? halves : x, attention_.angles + token * turned, turned);
+  }
+
+  void store_result(const Task& task, int kv_head, int query, const float* sums, float total) const {
+    float* const out = output(task, kv_head, query);
+    primitives_.scale(out, sums, 1 / total, nullptr, attention_.value_dim);
+    if (!attention_.gated) return;
+    const float* const gates = input(token_of(task, query), head_of(task, kv_head, query)) + attention_.head_dim;
+    for (int i = 0; i < attention_.value_dim; ++i) out[i] /= 1 + std::exp(-gates[i]);
+  }
+
+  void write_cache(int first_token, int end_token) const {
+    static constexpr float kZeros[kMaxLatentDim] = {};
+    for (const SequenceSpan& sequence : attention_.sequences) {
+      const int sequence_end = sequence.first_token + sequence.token_count;
+      for (int token = std::max(first_token, sequence.first_token); token < std::min(end_token, sequence_end);
+           ++token) {
+        const int position = sequence.cached + token - sequence.first_token;
+        for (int kv_head = 0; kv_head < attention_.kv_heads; ++kv_head) {
+          const CachedHead cache(attention_, sequence, kv_head);
+          float key[kMaxLatentDim];
+          normalise_and_rotate(key, token, attention_.heads + kv_head, attention_.k_gain);
+          cache.store_key(cached_, position, key);
+          cache.store_value(cached_, position, input(token, attention_.heads + attention_.kv_heads + kv_head));
+          // Values are multiplied in pairs of positions, and a weight of zero would not cancel a stale NaN.
+          if (token + 1 == sequence_end && position % 2 == 0) cache.store_value(cached_, position + 1, kZeros);
+        }
+      }
+    }
+  }
+
+  // Queries [first, first + count) of a task, and their part of the thread's scratch.
+  struct Tile {
+    int first;
+    int count;
+    std::byte* queries;
+    float* sums;
+    SoftmaxState* states;
+  };
+
+  template <class Visit>
+  void for_each_tile(const Task& task, ThreadScratch& scratch, const Visit& visit) const {
+    for (int first = 0; first < task.queries; first += primitives_.tile_tokens)
+      visit(Tile{first, std::min(primitives_.tile_tokens, task.queries - first),
+                 scratch.queries + first * padded_dim_ * operand_bytes_, scratch.sums + first * padded_dim_,
+                 scratch.states + first});
+  }
+
+  void attend(const Task& task, int kv_head, ThreadScratch& scratch) const {
+    const CachedHead cache(attention_, *task.sequence, kv_head);
+    for_each_tile(task, scratch, [&](const Tile& tile) { begin_tile(task, kv_head, tile); });
+    for (int key = task.first_key; key < task.end_key; key += kBlockKeys)
+      for_each_tile(task, scratch, [&](const Tile& tile) { attend_block(task, cache, tile, key, scratch); });
+    for_each_tile(task, scratch, [&](const Tile& tile) { end_tile(task, kv_head, tile); });
+  }
+
+  void begin_tile(const Task& task, int kv_head, const Tile& tile) const {
+    const float scale = attention_.scale * std::numbers::log2e_v<float>;
+    for (int i = 0; i < tile.count; ++i) {
+      float query[kMaxLatentDim];
+      normalise_and_rotate(query, token_of(task, tile.first + i), head_of(task, kv_head, tile.first + i),
+                           attention_.q_gain);
+      cached_.store_operand(tile.queries + ptrdiff_t{i} * kLineBytes, tile.count, query, scale, nullptr,
+                            attention_.head_dim);
+      tile.states[i] = {std::numeric_limits<float>::lowest(), 0};
+    }
+    std::fill_n(tile.sums, tile.count * padded_dim_, 0.0F);
+  }
+
+  // The product with a page's keys prefetches its values, and that with its values the keys of the next block.
+  void attend_block(const Task& task, const CachedHead& cache, const Tile& tile, int first_key,
+                    ThreadScratch& scratch) const {
+    const int keys =
+        std::min({first_key + kBlockKeys, task.end_key, scratch_.plan.keys_seen(task, tile.first + tile.count - 1)}) -
+        first_key;
+    if (keys <= 0) return;
+    const auto multiply = cached_.multiply[tile.count - 1];
+    const int first_page = first_key / kPageTokens;
+    const int last_page = (task.end_key - 1) / kPageTokens;
+    const auto pages = static_cast<int>(ceil_div(keys, kPageTokens));
+    const int64_t page_scores = int64_t{tile.count} * kPageTokens;
+    const int64_t ahead_step = tile.first == 0 ? cache.value_panel_bytes() / (kPageTokens / 2) : 0;
+
+    for (int page = 0; page < pages; ++page) {
+      const std::byte* values = cache.values(first_page + page);
+      multiply({.sums = scratch.scores + page * page_scores,
+                .accumulate = false,
+                .x = tile.queries,
+                .strip = cache.keys(first_page + page),
+                .panel_stride = cache.key_panel_bytes(),
+                .cols = attention_.head_dim,
+                .ahead = values,
+                .ahead_stride = cache.key_panel_bytes(),
+                .ahead_step = ahead_step});
+    }
+    for (int i = 0; i < tile.count; ++i) {
+      const int before_window = std::min(scratch_.plan.first_seen(task, tile.first + i) - first_key, keys);
+      for (int key = 0; key < before_window; ++key)
+        scratch.scores[(key / kLineFloats * tile.count + i) * kLineFloats + key % kLineFloats] = -HUGE_VALF;
+      cached_.softmax({.state = tile.states + i,
+                       .scores = scratch.scores + ptrdiff_t{i} * kLineFloats,
+                       .weights = scratch.weights + ptrdiff_t{i} * kLineBytes,
+                       .sums = tile.sums + ptrdiff_t{i} * kLineFloats,
+                       .tokens = tile.count,
+                       .keys = pages * kPageTokens,
+                       .visible = std::clamp(scratch_.plan.keys_seen(task, tile.first + i) - first_key, 0, keys),
+                       .sum_lines = cache.value_panels()});
+    }
+    for (int page = 0; page < pages; ++page) {
+      const std::byte* next_keys = cache.keys(std::min(first_page + page + kBlockPages, last_page));
+      for (int64_t panel = 0; panel < cache.value_panels(); panel += kStripPanels) {
+        const int64_t offset = panel * cache.value_panel_bytes();
+        const int64_t stride = panel + 1 < cache.value_panels() ? cache.value_panel_bytes() : 0;  // an odd one twice
+        multiply({.sums = tile.sums + panel * tile.count * kPanelRows,
+                  .accumulate = true,
+                  .x = scratch.weights + page * page_scores * operand_bytes_,
+                  .strip = cache.values(first_page + page) + offset,
+                  .panel_stride = stride,
+                  .cols = round_up(std::min(kPageTokens, keys - page * kPageTokens), 2),
+                  .ahead = next_keys + offset,
+                  .ahead_stride = stride,
+                  .ahead_step = ahead_step});
+      }
+    }
+  }
+
+  void end_tile(const Task& task, int kv_head, const Tile& tile) const {
+    const int dim = attention_.value_dim;
+    for (int64_t i = 0; i < tile.count; ++i) {
+      const int query = tile.first + static_cast<int>(i);
+      float sums[kMaxLatentDim];
+      for (int64_t line = 0; line * kLineFloats < dim; ++line)
+        std::memcpy(sums + line * kLineFloats, tile.sums + (line * tile.count + i) * kLineFloats, kLineBytes);
+      if (task.partial == AttentionPlan::kUnsplit) {
+        store_result(task, kv_head, query, sums, tile.states[i].total);
+      } else {
+        const int64_t index = partial_index(task, kv_head, query);
+        scratch_.partial_states[index] = tile.states[i];
+        std::copy_n(sums, dim, scratch_.partial_outputs + index * dim);
+      }
+    }
+  }
+
+  void merge(std::span<const Task> tasks, int kv_head, int query) const {
+    const int dim = attention_.value_dim;
+    float peak = std::numeric_limits<float>::lowest();
+    for (const Task& task : tasks)
+      peak = std::max(peak, scratch_.partial_states[partial_index(task, kv_head, query)].peak);
+
+    float total = 0;
+    float sums[kMaxLatentDim];
+    std::fill_n(sums, dim, 0.0F);
+    for (const Task& task : tasks) {
+      const int64_t index = partial_index(task, kv_head, query);
+      const float weight = std::exp2(scratch_.partial_states[index].peak - peak);
+      total += weight * scratch_.partial_states[index].total;
+      for (int i = 0; i < dim; ++i) sums[i] += weight * scratch_.partial_outputs[index * dim + i];
+    }
+    store_result(tasks[0], kv_head, query, sums, total);
+  }
+
+  const Attention& attention_;
+  ThreadPool& pool_;
+  const Primitives& primitives_;
+  const TypePrimitives& cached_;
+  Scratch scratch_;
+  int group_;  // query heads for each key-value head
+  int64_t padded_dim_;
+  int64_t operand_bytes_;
+};
+
+}  // namespace
+
+int64_t scratch_bytes(const Attention& attention, int threads) {
+  return Scratch(attention, threads, ScratchCutter()).bytes;
+}
+
+void run(const Runner& runner, const Attention& attention) { Attender(runner, attention).run(); }
+
+}  // namespace anywarp::cpu

@@ -1,0 +1,201 @@
+// Attention for sequences with one new token, with the head norms, the rotation and the cache write fused.
+//
+// The query heads that share a key head are the rows of one tile, and each warp takes 16 keys of a block. The grid is
+// splits x (key heads x tiles of query heads) x sequences. It is the same at every length, so that a graph can replay
+// it: a short sequence leaves splits idle, and the last split to finish merges the others.
+// Constants: those of key_block.h.
+#include "kernels/gpu/attention/key_block.h"
+
+namespace anywarp {
+
+constexpr int kWarps = kThreads / kWarpSize;
+constexpr int kHeadTiles = (kGroup + kTile - 1) / kTile;
+constexpr int kRows = kGroup < kTile ? kGroup : kTile;
+constexpr int kRun = kHeadDim % 4 == 0 ? 4 : 2;
+constexpr int kRowRuns = kHeadDim / kRun;
+static_assert(kKeys == kWarps * kTile, "a warp takes one tile of keys");
+
+// One query head's attention over some of the keys.
+struct alignas(16) Partial {
+  float out[kDim];  // not yet divided by the total
+  float peak;
+  float total;
+};
+
+struct Shared {
+  Element queries[kTile][kRowPitch];
+  Element fresh[2][kRowPitch];  // the new token's key and value
+  union {
+    Element cached[2][kKeys][kRowPitch];  // keys, values
+    Partial of_warp[kWarps][kRows];
+  };
+};
+
+// Which heads a block works on.
+struct Heads {
+  int kv_head;
+  int first;
+  int count;
+};
+
+// Fills shared.queries, and in the block that holds the new token also shared.fresh and the cache.
+AW_DEVICE void prepare_token(Shared& shared, const AttentionArguments& args, int token, Heads heads, int cache_slot) {
+  constexpr int kRounds = (kRows + 2 + kWarps - 1) / kWarps;
+  const auto head_of = [&](int row) {
+    return row < kRows ? heads.first + smaller(row, heads.count - 1)
+                       : kHeads + smaller(row - kRows, 1) * kKvHeads + heads.kv_head;
+  };
+  Head angles, loaded[kRounds];
+  angles.load_angles(args, token);
+  AW_UNROLL
+  for (int i = 0; i < kRounds; ++i) loaded[i].load(args, token, head_of(i * kWarps + warp_index()));
+  AW_UNROLL
+  for (int i = 0; i < kRounds; ++i) {
+    const int row = i * kWarps + warp_index();
+    loaded[i].prepare(args, head_of(row), angles);
+    if (row >= kRows + 2) continue;
+    loaded[i].store(row < kRows ? shared.queries[row] : shared.fresh[row - kRows]);
+    if (row >= kRows && cache_slot >= 0) loaded[i].store_in_cache(args, cache_slot, head_of(row));
+  }
+}
+
+// Merges a run of columns over `count` partials that lie kRows apart. Loads go in batches, as their latency is the
+// cost.
+template <int kBatch>
+struct Merged {
+  float out[kRun] = {};
+  float peak = -1e30f;
+  float total = 0;
+
+  AW_DEVICE Merged(const Partial* partials, int count, int col) {
+    AW_NO_UNROLL
+    for (int first = 0; first < count; first += kBatch) {
+      float outs[kBatch][kRun], stats[kBatch][2];
+      float largest = peak;
+      AW_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        const Partial& partial = partials[smaller(first + i, count - 1) * kRows];
+        load_run(outs[i], partial.out + col);
+        load_run(stats[i], &partial.peak);
+        largest = fmaxf(largest, stats[i][0]);
+      }
+      const float shrink = exp2_fast(peak - largest);
+      peak = largest;
+      total *= shrink;
+      AW_UNROLL
+      for (float& value : out) value *= shrink;
+      AW_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        const float weight = first + i < count ? exp2_fast(stats[i][0] - peak) : 0.0f;
+        total += weight * stats[i][1];
+        AW_UNROLL
+        for (int j = 0; j < kRun; ++j) out[j] += weight * outs[i][j];
+      }
+    }
+  }
+
+  AW_DEVICE void store_result(Element* to, const float* gates) {
+    AW_UNROLL
+    for (float& value : out) value = __fdividef(value, total);
+    if constexpr (kGated) {
+      AW_UNROLL
+      for (int i = 0; i < kRun; ++i) out[i] *= sigmoid(gates[i]);
+    }
+    store_run(to, out);
+  }
+};
+
+AW_DEVICE void publish(Partial (&to)[kRows], OnlineSoftmax<1>& softmax) {
+  softmax.sum_totals();
+  AW_UNROLL
+  for (int i = 0; i < kTileShare; ++i) {
+    if (Unit::row(i) >= kRows) continue;
+    Partial& partial = to[Unit::row(i)];
+    AW_UNROLL
+    for (int n = 0; n < kDimTiles; ++n) partial.out[n * kTile + Unit::col(i)] = softmax.out[0][n].share[i];
+    if (Unit::col(i) == 0) {
+      partial.peak = softmax.peak[0][Unit::row_slot(i)];
+      partial.total = softmax.total[0][Unit::row_slot(i)];
+    }
+  }
+}
+
+AW_KERNEL attention_decode(const AttentionArguments args) {
+  release_next_kernel();
+  Shared& shared = shared_memory<Shared, kSharedBytes>();
+  const int token = block_z(), split = block_x();  // single tokens lead the batch, so sequence i holds token i
+  const SequenceSpan sequence = args.sequences[token];
+  const int position = sequence.cached;
+  const int start = window_start(position), first_block = start / kKeys, last_block = position / kKeys;
+  const int splits = smaller(grid_x(), last_block - first_block + 1);
+  if (split >= splits) return;
+  const int in_group = block_y() % kHeadTiles * kTile, kv_head = block_y() / kHeadTiles;
+  const Heads heads = {kv_head, kv_head * kGroup + in_group, smaller(kRows, kGroup - in_group)};
+
+  KeyBlock block(args, sequence, (first_block + split) * kKeys, start, position);
+  block.fetch(shared.cached[0][0], args, kv_head, 0);
+  block.fetch(shared.cached[1][0], args, kv_head, 1);
+  for (int i = thread_index(); i < (kTile - kRows) * kDim; i += kThreads)
+    shared.queries[kRows + i / kDim][i % kDim] = Element{};
+  const int cache_slot = (last_block - first_block) % splits == split && in_group == 0 ? args.cache_slots[token] : -1;
+  await_previous_kernel();
+  prepare_token(shared, args, token, heads, cache_slot);
+
+  OnlineSoftmax<1> softmax;
+  const int warp_key = warp_index() * kTile;
+  AW_NO_UNROLL
+  for (int index = first_block + split; index <= last_block; index += splits) {
+    const int seen = position + 1 - index * kKeys;  // keys of this block that the token sees, if under kKeys
+    const bool more = index + splits <= last_block;
+    if (more) block = KeyBlock(args, sequence, (index + splits) * kKeys, start, position);
+    if (index == last_block) {
+      await_copies<0>();
+      barrier();
+      for (int i = thread_index(); i < 2 * kDim; i += kThreads)
+        shared.cached[i / kDim][seen - 1][i % kDim] = shared.fresh[i / kDim][i % kDim];
+    }
+    await_copies<1>();
+    barrier();
+    Tile scores[1][1] = {};
+    multiply<kDim>(scores, shared.queries[0], shared.cached[0][warp_key]);
+    AW_UNROLL
+    for (int i = 0; i < kTileShare; ++i) {
+      if (warp_key + Unit::col(i) >= seen) scores[0][0].share[i] = -infinity();
+      if (kWindow > 0 && index * kKeys + warp_key + Unit::col(i) < start) scores[0][0].share[i] = -infinity();
+    }
+    softmax.weigh(scores, args.scale);
+
+    await_copies<0>();
+    barrier();
+    if (more) block.fetch(shared.cached[0][0], args, kv_head, 0);
+    multiply_chained(softmax.out, scores, shared.cached[1][warp_key]);
+    barrier();
+    if (more) block.fetch(shared.cached[1][0], args, kv_head, 1);
+  }
+  publish(shared.of_warp[warp_index()], softmax);
+  barrier();
+
+  const int group = block_z() * grid_y() + block_y();
+  Partial* of_split = reinterpret_cast<Partial*>(args.partials) + group * grid_x() * kRows;
+  Element* out = static_cast<Element*>(args.out) + (i64(token) * kHeads + heads.first) * kHeadDim;
+  const auto gates_of = [&](int run) {
+    return input_of(args, token, heads.first + run / kRowRuns) + kHeadDim + run % kRowRuns * kRun;
+  };
+  for (int run = thread_index(); run < heads.count * kRowRuns; run += kThreads) {
+    const int row = run / kRowRuns, col = run % kRowRuns * kRun;
+    Merged<kWarps> merged(&shared.of_warp[0][row], kWarps, col);
+    if (splits == 1) {
+      merged.store_result(out + run * kRun, gates_of(run));
+      continue;
+    }
+    Partial& partial = of_split[split * kRows + row];
+    store_run(partial.out + col, merged.out);
+    if (col == 0) store_run(&partial.peak, {merged.peak, merged.total});
+  }
+  if (splits == 1 || !arrives_last(args.counters + group, splits)) return;
+  for (int run = thread_index(); run < heads.count * kRowRuns; run += kThreads) {
+    Merged<12>(of_split + run / kRowRuns, splits, run % kRowRuns * kRun).store_result(out + run * kRun, gates_of(run));
+  }
+}
+
+}  // namespace anywarp

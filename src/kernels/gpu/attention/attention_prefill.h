@@ -1,0 +1,102 @@
+// Flash attention for prompts, over the paged cache. The grid is heads x blocks of queries x sequences.
+// Values are fetched while the scores are computed, and the next keys while the values are summed.
+// Constants: those of key_block.h, and kQueryTiles per warp.
+#include "kernels/gpu/attention/key_block.h"
+
+namespace anywarp {
+
+constexpr int kWarpQueries = kQueryTiles * kTile;
+constexpr int kQueries = kThreads / kWarpSize * kWarpQueries;
+constexpr int kKeyTiles = kKeys / kTile;
+constexpr int kRun = kHeadDim % Unit::kRun == 0 ? Unit::kRun : 1;
+
+struct Shared {
+  Element queries[kQueries][kRowPitch];
+  Element keys[kKeys][kRowPitch];
+  Element values[kKeys][kRowPitch];
+};
+
+// `lead` is the first query's position less the first key's.
+AW_DEVICE void mask_unseen(Tile (&scores)[kQueryTiles][kKeyTiles], int lead) {
+  AW_UNROLL
+  for (int m = 0; m < kQueryTiles; ++m) {
+    AW_UNROLL
+    for (int n = 0; n < kKeyTiles; ++n) {
+      AW_UNROLL
+      for (int i = 0; i < kTileShare; ++i) {
+        const int ahead = (n - m) * kTile + Unit::col(i) - Unit::row(i);
+        if (ahead > lead || (kWindow > 0 && ahead <= lead - kWindow)) scores[m][n].share[i] = -infinity();
+      }
+    }
+  }
+}
+
+AW_KERNEL attention_prefill(const AttentionArguments args) {
+  begin_kernel();
+  Shared& shared = shared_memory<Shared, kSharedBytes>();
+  const SequenceSpan sequence = args.sequences[block_z()];
+  const int head = block_x(), kv_head = head / kGroup;
+  const int first_query = (grid_y() - 1 - block_y()) * kQueries;  // the longest blocks start first
+  const int queries = smaller(kQueries, sequence.token_count - first_query);
+  if (queries <= 0) return;
+  const i64 first_row = i64(sequence.first_token + first_query) * kHeads + head;
+  const int end = sequence.cached + first_query + queries;
+  const int warp_query = warp_index() * kWarpQueries;
+  const int warp_position = sequence.cached + first_query + warp_query;
+
+  const Element* rotated = static_cast<const Element*>(args.queries) + first_row * kDim;
+  copy_rows_async<kThreads, kQueries, kDim>(
+      shared.queries[0], [&](int row, int col) { return rotated + col + row * (kHeads * kDim); },
+      [&](int row, int) { return row < queries; });
+  const int start = window_start(sequence.cached + first_query);
+  KeyBlock block(args, sequence, start / kKeys * kKeys, start, end);
+  block.fetch(shared.keys[0], args, kv_head, 0);
+
+  OnlineSoftmax<kQueryTiles> softmax;
+  AW_NO_UNROLL
+  for (int first_key = start / kKeys * kKeys; first_key < end; first_key += kKeys) {
+    await_copies<0>();
+    barrier();
+    block.fetch(shared.values[0], args, kv_head, 1);
+    block = KeyBlock(args, sequence, first_key + kKeys, start, end);
+    Tile scores[kQueryTiles][kKeyTiles] = {};
+    multiply<kDim>(scores, shared.queries[warp_query], shared.keys[0]);
+
+    await_copies<0>();
+    barrier();
+    if (block.count > 0) block.fetch(shared.keys[0], args, kv_head, 0);
+    if (first_key + kKeys - 1 > warp_position ||
+        (kWindow > 0 && first_key < window_start(warp_position + kWarpQueries)))
+      mask_unseen(scores, warp_position - first_key);
+    softmax.weigh(scores, args.scale);
+    multiply_chained(softmax.out, scores, shared.values[0]);
+  }
+
+  softmax.sum_totals();
+  Element* out = static_cast<Element*>(args.out) + first_row * kHeadDim;
+  AW_UNROLL
+  for (int m = 0; m < kQueryTiles; ++m) {
+    AW_UNROLL
+    for (int i = 0; i < kTileShare; i += kRun) {
+      const int query = warp_query + m * kTile + Unit::row(i);
+      const float factor = 1 / softmax.total[m][Unit::row_slot(i)];
+      AW_UNROLL
+      for (int n = 0; n < kDimTiles; ++n) {
+        const int col = n * kTile + Unit::col(i);
+        float run[kRun];
+        AW_UNROLL
+        for (int j = 0; j < kRun; ++j) run[j] = softmax.out[m][n].share[i + j] * factor;
+        if (kGated && query < queries && col < kHeadDim) {
+          float gates[kRun];
+          load_run(gates, input_of(args, sequence.first_token + first_query + query, head) + kHeadDim + col);
+          AW_UNROLL
+          for (int j = 0; j < kRun; ++j) run[j] *= sigmoid(gates[j]);
+        }
+        if (query < queries && (kDim == kHeadDim || col < kHeadDim))
+          store_run(out + query * (kHeads * kHeadDim) + col, run);
+      }
+    }
+  }
+}
+
+}  // namespace anywarp

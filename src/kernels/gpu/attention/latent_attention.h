@@ -1,0 +1,154 @@
+// Attention of absorbed queries over the cache of latents, each of which is both a key and a value.
+//
+// A block takes 16 heads of one token, and each of its warps kDim columns of the latents: its part of every score, and
+// those columns of the result. The grid is tokens x tiles of heads x splits of the keys; latent_merge joins the splits.
+// Constants: Element, kHeads, kRank, kPaddedRank, kPaddedRotary, kDim, kKeys.
+#include "kernels/gpu/attention/online_softmax.h"
+#include "kernels/shared/arguments.h"
+
+namespace anywarp {
+
+constexpr int kWarps = kThreads / kWarpSize;
+constexpr int kKeyTiles = kKeys / kTile;
+constexpr int kCacheRow = kPaddedRank + kPaddedRotary;
+constexpr int kPartialFloats = kRank + 2;  // not yet divided by the total; the peak; the total
+static_assert(kWarps * kDim == kPaddedRank && kPageTokens % kKeys == 0,
+              "warps share the rank, and keys lie in one page");
+
+template <int kRows>
+struct Latents {
+  Element parts[kWarps][kRows][kRowPitch];
+  Element rotary[kRows][kPitch<Element, kPaddedRotary>];
+};
+
+struct Shared {
+  Latents<kTile> queries;
+  Latents<kKeys> keys;
+  float scores[kWarps][kKeyTiles * kTileShare][kWarpSize];
+};
+
+AW_DEVICE SequenceSpan sequence_of(const LatentArguments& args, int token) {
+  int first = 0;
+  for (int last = args.sequence_count - 1; first < last;) {
+    const int middle = (first + last + 1) / 2;
+    if (args.sequences[middle].first_token <= token) {
+      first = middle;
+    } else {
+      last = middle - 1;
+    }
+  }
+  return args.sequences[first];
+}
+
+// Heads past the end repeat the last one, and are never stored.
+AW_DEVICE void load_queries(Latents<kTile>& to, const LatentArguments& args, int token) {
+  const auto row_of = [&](int row) { return i64(smaller(block_y() * kTile + row, kHeads - 1)) * args.tokens + token; };
+  for_own_vectors<kThreads, kTile, kPaddedRank, Element>([&](int, int row, int col) {
+    float values[sizeof(Vector) / sizeof(Element)];
+    load_clipped<kRank>(values, static_cast<const Element*>(args.absorbed_queries) + row_of(row) * kRank, col);
+    store_run(&to.parts[col / kDim][row][col % kDim], values);
+  });
+  copy_rows_async<kThreads, kTile, kPaddedRotary>(
+      to.rotary[0],
+      [&](int row, int col) {
+        return static_cast<const Element*>(args.rotated_queries) + row_of(row) * kPaddedRotary + col;
+      },
+      [](int, int) { return true; });
+}
+
+// Rows from `count` on become zero, since a stale NaN would survive a weight of zero.
+AW_DEVICE void load_keys(Latents<kKeys>& to, const Element* from, int count) {
+  const auto exists = [&](int row, int) { return row < count; };
+  AW_UNROLL
+  for (int part = 0; part < kWarps; ++part) {
+    copy_rows_async<kThreads, kKeys, kDim>(
+        to.parts[part][0], [&](int row, int col) { return from + row * kCacheRow + part * kDim + col; }, exists);
+  }
+  copy_rows_async<kThreads, kKeys, kPaddedRotary>(
+      to.rotary[0], [&](int row, int col) { return from + row * kCacheRow + kPaddedRank + col; }, exists);
+  commit_copies();
+  await_copies<0>();
+  barrier();
+}
+
+AW_DEVICE void find_scores(Tile (&scores)[1][kKeyTiles], Shared& shared, int seen) {
+  Tile part[1][kKeyTiles] = {};
+  multiply<kDim>(part, shared.queries.parts[warp_index()][0], shared.keys.parts[warp_index()][0]);
+  AW_UNROLL
+  for (int i = 0; i < kKeyTiles * kTileShare; ++i)
+    shared.scores[warp_index()][i][lane()] = part[0][i / kTileShare].share[i % kTileShare];
+  multiply<kPaddedRotary>(scores, shared.queries.rotary[0], shared.keys.rotary[0]);
+  barrier();
+  AW_UNROLL
+  for (int i = 0; i < kKeyTiles * kTileShare; ++i) {
+    float& score = scores[0][i / kTileShare].share[i % kTileShare];
+    AW_UNROLL
+    for (int warp = 0; warp < kWarps; ++warp) score += shared.scores[warp][i][lane()];
+    if (i / kTileShare * kTile + Unit::col(i % kTileShare) >= seen) score = -infinity();
+  }
+}
+
+AW_KERNEL latent_attention(const LatentArguments args) {
+  begin_kernel();
+  Shared& shared = shared_memory<Shared, kSharedBytes>();
+  const int token = args.tokens - 1 - block_x();  // the longest rows first
+  const SequenceSpan sequence = sequence_of(args, token);
+  const int end = sequence.cached + token - sequence.first_token + 1;
+  if (block_z() * kKeys >= end) return;
+  load_queries(shared.queries, args, token);
+
+  OnlineSoftmax<1> softmax;
+  AW_NO_UNROLL
+  for (int key = block_z() * kKeys; key < end; key += args.splits * kKeys) {
+    const i64 slot = i64(args.page_table[sequence.first_page + key / kPageTokens]) * kPageTokens + key % kPageTokens;
+    load_keys(shared.keys, static_cast<const Element*>(args.cache) + slot * kCacheRow, end - key);
+    Tile scores[1][kKeyTiles] = {};
+    find_scores(scores, shared, end - key);
+    softmax.weigh(scores, args.scale);
+    multiply_chained(softmax.out, scores, shared.keys.parts[warp_index()][0]);
+    barrier();
+  }
+  softmax.sum_totals();
+
+  AW_UNROLL
+  for (int i = 0; i < kDimTiles * kTileShare; ++i) {
+    const int at = i % kTileShare, head = block_y() * kTile + Unit::row(at);
+    const int col = warp_index() * kDim + i / kTileShare * kTile + Unit::col(at);
+    if (head >= kHeads || col >= kRank) continue;
+    const i64 row = i64(head) * args.tokens + token;
+    const float value = softmax.out[0][i / kTileShare].share[at], total = softmax.total[0][Unit::row_slot(at)];
+    if (args.splits == 1) {
+      static_cast<Element*>(args.out)[row * kRank + col] = from_float<Element>(__fdividef(value, total));
+      continue;
+    }
+    float* partial = args.partials + (row * args.splits + block_z()) * kPartialFloats;
+    partial[col] = value;
+    if (col == 0) {
+      partial[kRank] = softmax.peak[0][Unit::row_slot(at)];
+      partial[kRank + 1] = total;
+    }
+  }
+}
+
+// The grid is tokens x heads.
+AW_KERNEL latent_merge(const LatentArguments args) {
+  begin_kernel();
+  const SequenceSpan sequence = sequence_of(args, block_x());
+  const int splits = smaller(args.splits, (sequence.cached + block_x() - sequence.first_token) / kKeys + 1);
+  const i64 row = i64(block_y()) * args.tokens + block_x();
+  const float* partials = args.partials + row * args.splits * kPartialFloats;
+  float peak = -infinity();
+  for (int split = 0; split < splits; ++split) peak = fmaxf(peak, partials[split * kPartialFloats + kRank]);
+  for (int col = thread_index(); col < kRank; col += kThreads) {
+    float sum = 0, total = 0;
+    for (int split = 0; split < splits; ++split) {
+      const float* partial = partials + split * kPartialFloats;
+      const float weight = exp2_fast(partial[kRank] - peak);
+      sum += weight * partial[col];
+      total += weight * partial[kRank + 1];
+    }
+    static_cast<Element*>(args.out)[row * kRank + col] = from_float<Element>(__fdividef(sum, total));
+  }
+}
+
+}  // namespace anywarp

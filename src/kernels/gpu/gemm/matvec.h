@@ -1,0 +1,91 @@
+// The product for one token, with the norm before it and the epilogue after it.
+//
+// A block makes kBlockOutputs outputs. Its threads split the columns, so each reads its share of x straight into
+// registers. The first kAhead steps of weights are fetched while the previous kernel still runs.
+// Constants: Weight, In, kCols, kStride (of the weight), kNorm, kBlockOutputs, kAhead, kFreshWeight (written
+// by an earlier kernel of this step, so not to be fetched early).
+#include "kernels/gpu/gemm/epilogue.h"
+
+namespace anywarp {
+
+constexpr int kRun = sizeof(Vector) / sizeof(Weight);
+constexpr int kSteps = (kStride / kRun + kThreads - 1) / kThreads;
+constexpr int kRows = kBlockOutputs * kParts;
+constexpr int kWarps = kThreads / kWarpSize;
+
+AW_DEVICE int column_of(int step) { return (step * kThreads + thread_index()) * kRun; }
+
+// Rows and columns past the end repeat the last ones: they are never stored, or meet zeros in x.
+AW_DEVICE const Weight* row_of(const Weight* weight, int row) {
+  int output = block_x() * kBlockOutputs + row % kBlockOutputs;
+  if (kOutputs % kBlockOutputs != 0) output = smaller(output, kOutputs - 1);
+  return weight + i64(row / kBlockOutputs * kOutputs + output) * kStride;
+}
+
+AW_DEVICE void fetch_weights(Vector (&to)[kRows], const Weight* weight, int step) {
+  const int col = (step + 1) * kThreads * kRun <= kStride ? column_of(step) : smaller(column_of(step), kStride - kRun);
+  AW_UNROLL
+  for (int row = 0; row < kRows; ++row) to[row] = load_streaming(row_of(weight, row) + col);
+}
+
+AW_KERNEL matvec(LinearArguments args) {
+  release_next_kernel();
+  if (!enter_group<In, kCols>(args)) return;
+  if (kFreshWeight) await_previous_kernel();
+  const Weight* weight = static_cast<const Weight*>(args.weight);
+  Vector weights[kAhead][kRows];
+  float gains[kAhead][kRun];
+  AW_UNROLL
+  for (int step = 0; step < kAhead; ++step) {
+    fetch_weights(weights[step], weight, step);
+    if (kNorm) load_clipped<kCols>(gains[step], args.gain, column_of(step));
+  }
+  const int output = block_x() * kBlockOutputs + thread_index();
+  const bool stores = thread_index() < kBlockOutputs && output < kOutputs;
+  await_previous_kernel();
+  Epilogue<1> epilogue;
+  if (stores) epilogue.start(args, 0, output);
+
+  float sums[kRows + 1] = {};  // the last is the sum of x's squares
+  AW_UNROLL
+  for (int step = 0; step < kSteps; ++step) {
+    const int slot = step % kAhead;
+    float x[kRun];
+    load_clipped<kCols>(x, static_cast<const In*>(args.x), column_of(step));
+    AW_UNROLL
+    for (int i = 0; i < kRun; ++i) {
+      if (kNorm) {
+        sums[kRows] += x[i] * x[i];
+        x[i] *= gains[slot][i];
+      }
+      AW_UNROLL
+      for (int row = 0; row < kRows; ++row) sums[row] += element<Weight>(weights[slot][row], i) * x[i];
+    }
+    if (step + kAhead < kSteps) {
+      fetch_weights(weights[slot], weight, step + kAhead);
+      if (kNorm) load_clipped<kCols>(gains[slot], args.gain, column_of(step + kAhead));
+    }
+  }
+
+  AW_SHARED float of_warp[kWarps][kRows + 1];
+  AW_UNROLL
+  for (int row = 0; row < kRows + kNorm; ++row) {
+    const float sum = warp_reduce(sums[row], Sum{});
+    if (lane() == 0) of_warp[warp_index()][row] = sum;
+  }
+  barrier();
+  if (!stores) return;
+  float totals[kParts][1] = {};
+  float squares = 0;
+  AW_UNROLL
+  for (int warp = 0; warp < kWarps; ++warp) {
+    AW_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      totals[part][0] += of_warp[warp][part * kBlockOutputs + thread_index()];
+    }
+    if (kNorm) squares += of_warp[warp][kRows];
+  }
+  epilogue.finish(totals, kNorm ? rsqrtf(squares / kCols + args.eps) : 1.0f);
+}
+
+}  // namespace anywarp

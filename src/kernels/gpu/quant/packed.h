@@ -1,0 +1,112 @@
+// The one decoder of quantised weights, a chunk of 32 columns at a time. ops/quant/packed_rows.h describes a row's
+// bytes. Constants: kCols, kRowBytes, kLowBits, kHighBits, kZero, kSpan, kGroups (of a chunk; 0 without sub-scales),
+// Scale, kHighAt, kSubsAt, kScalesAt, kFp8, kTable with kTable0 to kTable3, kMin, kSubMin, kZeroPoint.
+#pragma once
+
+#include "kernels/shared/arguments.h"
+
+namespace anywarp {
+
+constexpr int kChunk = 32;
+constexpr int kChunks = kCols / kChunk;
+constexpr int kQuads = kChunk / 4;
+constexpr int kHalves = kGroups == 2 ? 2 : 1;  // parts of a chunk that have scales of their own
+constexpr int kSubBytes = kGroups == 0 ? 0 : kGroups == 2 || kSubMin ? 2 : 1;
+constexpr int kScaleCount = kMin || kSubMin || kZeroPoint ? 2 : 1;
+// A level is its signed byte plus this.
+constexpr int kLevelBias = kTable || kFp8 ? 0 : (kLowBits == 8 ? 128 : 0) - kZero;
+
+template <int N>
+AW_DEVICE void load_words(Words<N>& to, const char* from) {
+  if constexpr (N >= 4) {
+    AW_UNROLL
+    for (int i = 0; i < N; i += 4) {
+      const Vector loaded = load_streaming(from + 4 * i);
+      AW_UNROLL
+      for (int j = 0; j < 4; ++j) to.word[i + j] = loaded.word[j];
+    }
+  } else {
+    AW_UNROLL
+    for (int i = 0; i < N; ++i) to.word[i] = reinterpret_cast<const Words<N>*>(from)->word[i];
+  }
+}
+
+// Of one half of a chunk: weight = scale * level - offset.
+struct Factors {
+  float scale;
+  float offset;
+};
+
+struct Chunk {
+  Words<kLowBits> low;
+  Words<kHighBits == 0 ? 1 : kHighBits> high;
+  Words<(kScaleCount * sizeof(Scale) + 3) / 4> scales;
+  u32 subs;
+
+  // Only loads, so that several chunks can be on their way.
+  AW_DEVICE void fetch(const void* weight, i64 row, u32 chunk) {
+    const char* bytes = static_cast<const char*>(weight) + row * kRowBytes;
+    load_words(low, bytes + chunk * sizeof low);
+    if constexpr (kHighBits > 0) load_words(high, bytes + kHighAt + chunk * sizeof high);
+    if constexpr (kSubBytes == 1) subs = reinterpret_cast<const unsigned char*>(bytes + kSubsAt)[chunk];
+    if constexpr (kSubBytes == 2) subs = reinterpret_cast<const u16*>(bytes + kSubsAt)[chunk];
+    const char* scale = bytes + kScalesAt + chunk / (kSpan / kChunk) * (kScaleCount * sizeof(Scale));
+    if constexpr (kScaleCount * sizeof(Scale) == 2) {
+      scales.word[0] = *reinterpret_cast<const u16*>(scale);
+    } else {
+      load_words(scales, scale);
+    }
+  }
+
+  AW_DEVICE Factors factors(int half) const {
+    const float scale = element<Scale>(scales, 0), min = element<Scale>(scales, kScaleCount - 1);
+    if constexpr (kSubMin) {
+      constexpr int kWidth = 8 / kHalves;
+      const u32 pair = subs >> 8 * half, mask = (1u << kWidth) - 1;
+      return {scale * float(pair & mask), min * float(pair >> kWidth & mask)};
+    } else if constexpr (kGroups > 0) {
+      return {scale * float(int(subs << (24 - 8 * half)) >> 24), 0};
+    } else {
+      return {scale, kMin ? min : kZeroPoint ? min * scale : 0.0f};
+    }
+  }
+
+  // The codes of columns 4 quad to 4 quad + 3, a byte each.
+  AW_DEVICE u32 codes(int quad) const {
+    u32 four = field<kLowBits>(low, quad);
+    if constexpr (kHighBits > 0) four |= field<kHighBits>(high, quad) << kLowBits;
+    return four;
+  }
+
+  // Their levels less kLevelBias, as signed bytes. Not for FP8.
+  AW_DEVICE int levels(int quad) const {
+    const u32 four = codes(quad);
+    if constexpr (kTable) {
+      const u32 index = four & 0x07070707u, upper = (four >> 3 & 0x01010101u) * 255;
+      return int((select_bytes(kTable0, kTable1, index) & ~upper) | (select_bytes(kTable2, kTable3, index) & upper));
+    } else {
+      return int(kLowBits == 8 ? four ^ 0x80808080u : four);
+    }
+  }
+
+  AW_DEVICE float level(int col) const {
+    const u32 four = kTable ? u32(levels(col / 4)) ^ 0x80808080u : codes(col / 4);
+    const u32 byte = four >> col % 4 * 8 & 0xffu;
+    // An e4m3 is a float16 with its exponent 8 too low. An integer converts fastest as the last bits of 2^23.
+    if constexpr (kFp8) return widen_f16(u16((byte + (byte & 0x80u)) << 7)) * 256;
+    return __uint_as_float(0x4b000000u | byte) - (0x1p23f + (kTable ? 128 : kZero));
+  }
+
+  AW_DEVICE float weight(int col) const {
+    const Factors of = factors(col * kHalves / kChunk);
+    return kScaleCount == 1 ? of.scale * level(col) : of.scale * level(col) - of.offset;
+  }
+
+ private:
+  template <int kWidth, int N>
+  static AW_DEVICE u32 field(const Words<N>& plane, int quad) {
+    return plane.word[quad * kWidth / 8] >> quad * kWidth % 8 & ((1u << kWidth) - 1) * 0x01010101u;
+  }
+};
+
+}  // namespace anywarp

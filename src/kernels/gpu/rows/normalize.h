@@ -1,0 +1,46 @@
+// Makes rows fit to be multiplied: RMS-normalised (kNorm) or scaled into float16's range (kScale), converted, and
+// padded with zeros to kStride. One block per row. Constants: Out, In, kCols, kStride, kRun, kNorm, kScale,
+// kTiled (to store them in the order of tiled_rows.h).
+#include "kernels/gpu/quant/tiled_rows.h"
+
+namespace anywarp {
+
+AW_KERNEL normalize(const NormalizeArguments args) {
+  begin_kernel();
+  const In* x = static_cast<const In*>(args.x) + i64(block_x()) * kCols;
+  float values[kRun];
+  float factor = 1;
+  if (kNorm || kScale) {
+    float size = 0;
+    AW_UNROLL
+    for (int first = 0; first < kCols; first += kThreads * kRun) {
+      load_clipped<kCols>(values, x, first + thread_index() * kRun);
+      AW_UNROLL
+      for (float value : values) size = kNorm ? size + value * value : fmaxf(size, fabsf(value));
+    }
+    if (kNorm) {
+      factor = rsqrtf(block_reduce<kThreads>(size, Sum{}) / kCols + args.eps);
+    } else {
+      // A power of two that brings the row below 2^15, so that scaling rounds nothing.
+      const float scale =
+          __uint_as_float(__float_as_uint(block_reduce<kThreads>(size, Max{})) & 0x7f800000u) * 0x1p-14f;
+      factor = 1 / fmaxf(scale, 1.0f);
+      if (thread_index() == 0) args.scales[block_x()] = fmaxf(scale, 1.0f);
+    }
+  }
+  AW_UNROLL
+  for (int first = 0; first < kStride; first += kThreads * kRun) {
+    const int col = first + thread_index() * kRun;
+    if (col >= kStride) break;
+    float gain[kRun];
+    load_clipped<kCols>(values, x, col);
+    if (kNorm) load_clipped<kCols>(gain, args.gain, col);
+    AW_UNROLL
+    for (int i = 0; i < kRun; ++i) values[i] *= kNorm ? factor * gain[i] : factor;
+    store_run(
+        static_cast<Out*>(args.out) + (kTiled ? tiled_offset(block_x(), col, kStride) : i64(block_x()) * kStride + col),
+        values);
+  }
+}
+
+}  // namespace anywarp

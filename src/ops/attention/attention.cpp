@@ -1,0 +1,88 @@
+#include "ops/attention/attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/attention/attention_gpu.h"
+#include "ops/dispatch.h"
+
+namespace anywarp {
+
+void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs, const AttentionHeads& heads,
+                    const Tensor& cache, const Batch& batch) {
+  require(heads.kv_heads > 0 && heads.heads > 0 && heads.heads % heads.kv_heads == 0 && heads.head_dim > 0 &&
+              heads.head_dim % 2 == 0 && heads.head_dim <= kMaxHeadDim,
+          "Attention cannot have {} heads over {} key heads of size {}.", heads.heads, heads.kv_heads, heads.head_dim);
+  require(heads.rotary_dim > 0 && heads.rotary_dim % 2 == 0 && heads.rotary_dim <= heads.head_dim && heads.window >= 0,
+          "Attention cannot rotate {} of {} elements, in a window of {}.", heads.rotary_dim, heads.head_dim,
+          heads.window);
+  check_float("The cache", cache, 2);
+  check_operand("The cache", cache, {cache.size(0), heads.page_elements()}, out);
+  check_operand("The result of attention", out, {batch.tokens, heads.out_width()}, out);
+  check_dtype("The result of attention", out, attention_dtype(cache));
+  const auto check_input = [&](const Tensor& input, const Shape& shape) {
+    check_operand("An input of attention", input, shape, out);
+    check_dtype("An input of attention", input, DType::kFloat32);
+  };
+  check_input(inputs.qkv, {batch.tokens, heads.qkv_width()});
+  check_input(inputs.angles, {batch.tokens, heads.rotary_dim});
+  if (inputs.q_gain || inputs.k_gain) {
+    check_input(inputs.q_gain, {heads.head_dim});
+    check_input(inputs.k_gain, {heads.head_dim});
+  }
+
+  const Workspace::Scope scope(workspace);
+  const float scale = 1 / std::sqrt(static_cast<float>(heads.head_dim));
+  if (out.device().is_gpu()) return attention_on_gpu(workspace, out, inputs, heads, cache, batch, scale);
+  CpuDevice& device = cpu_of(out.device());
+  const cpu::Attention call{.out = out.data<float>(),
+                            .qkv = inputs.qkv.data<float>(),
+                            .angles = inputs.angles.data<float>(),
+                            .q_gain = inputs.q_gain.data<float>(),
+                            .k_gain = inputs.k_gain.data<float>(),
+                            .eps = inputs.eps,
+                            .scale = scale,
+                            .heads = heads.heads,
+                            .kv_heads = heads.kv_heads,
+                            .head_dim = heads.head_dim,
+                            .rotary_dim = heads.rotary_dim,
+                            .interleaved = heads.interleaved,
+                            .gated = heads.gated,
+                            .window = heads.window,
+                            .cache = cache.data(),
+                            .cache_dtype = cache.dtype(),
+                            .tokens = batch.tokens,
+                            .sequences = batch.spans,
+                            .page_table = batch.page_table.data<int32_t>()};
+  std::byte* scratch = workspace.take_bytes(cpu::scratch_bytes(call, device.pool().size()));
+  if (!device.in_dry_run()) cpu::run({device.isa(), device.pool(), scratch}, call);
+}
+
+reference::Floats reference::attention(const Floats& q, const Floats& k, const Floats& v,
+                                       const ops::AttentionHeads& heads) {
+  const int64_t dim = heads.head_dim;
+  const int64_t queries = std::ssize(q) / heads.out_width();
+  const int64_t positions = std::ssize(k) / (heads.kv_heads * dim);
+  Floats out(q.size());
+  for (int64_t row = 0; row < queries * heads.heads; ++row) {
+    const int64_t kv_head = row % heads.heads / (heads.heads / heads.kv_heads);
+    const auto at = [&](size_t position, int64_t i) { return (position * heads.kv_heads + kv_head) * dim + i; };
+    std::vector<double> weights(positions - queries + row / heads.heads + 1);
+    for (size_t position = 0; position < weights.size(); ++position) {
+      for (int64_t i = 0; i < dim; ++i) weights[position] += double{q[row * dim + i]} * k[at(position, i)];
+    }
+    if (heads.window > 0 && std::ssize(weights) > heads.window)
+      std::fill(weights.begin(), weights.end() - heads.window, -HUGE_VAL);
+    const double peak = *std::max_element(weights.begin(), weights.end());
+    double total = 0;
+    for (double& weight : weights) total += weight = std::exp((weight - peak) / std::sqrt(dim));
+    for (int64_t i = 0; i < dim; ++i) {
+      double sum = 0;
+      for (size_t position = 0; position < weights.size(); ++position) sum += weights[position] * v[at(position, i)];
+      out[row * dim + i] = static_cast<float>(sum / total);
+    }
+  }
+  return out;
+}
+
+}  // namespace anywarp

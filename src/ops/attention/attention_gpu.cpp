@@ -1,0 +1,129 @@
+#include "ops/attention/attention_gpu.h"
+
+#include <algorithm>
+
+#include "ops/dispatch.h"
+
+namespace anywarp::ops {
+namespace {
+
+constexpr int kTile = 16;
+constexpr int kMaxSplits = 48;  // one block merges them all, so more would cost more than they gain
+
+struct Launch {
+  GpuDevice& gpu;
+  const AttentionHeads& heads;
+  DType dtype;
+  bool norm;
+
+  const Target& target() const { return gpu.target(); }
+
+  // Of one head in shared memory.
+  int64_t row_bytes() const { return heads.padded_dim() * size_of(dtype) + kVectorBytes; }
+
+  // With the constants of kernels/gpu/attention/heads.h.
+  Kernel kernel(std::string_view file, int threads) const {
+    return Kernel(file, threads)
+        .type("Element", dtype)
+        .constant("kHeads", heads.heads)
+        .constant("kKvHeads", heads.kv_heads)
+        .constant("kHeadDim", heads.head_dim)
+        .constant("kDim", heads.padded_dim())
+        .constant("kRotaryDim", heads.rotary_dim)
+        .constant("kWindow", heads.window)
+        .flag("kInterleaved", heads.interleaved)
+        .flag("kGated", heads.gated)
+        .flag("kNorm", norm);
+  }
+
+  void check_fits(int64_t shared_bytes) const {
+    if (shared_bytes > target().dynamic_shared_bytes())
+      throw Error(Status::kUnsupported,
+                  "Heads of size {} in {} need {} of shared memory, but {} has {}. Use a 16-bit --dtype.",
+                  heads.head_dim, dtype, Bytes(shared_bytes), gpu.id(), Bytes(target().shared_bytes));
+  }
+};
+
+void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionArguments arguments, int sequences) {
+  const Target& target = launch.target();
+  const int group = launch.heads.heads / launch.heads.kv_heads;
+  const int64_t rows = std::min(group, kTile);
+  const int64_t partial_floats = launch.heads.padded_dim() + 4;
+  const auto shared_bytes = [&](int64_t warps) {
+    return (kTile + 2) * launch.row_bytes() +
+           warps * std::max(launch.row_bytes() * 2 * kTile, rows * partial_floats * 4);
+  };
+  int warps = kBlockThreads / target.warp_size;
+  while (warps > 1 && shared_bytes(warps) > target.dynamic_shared_bytes()) warps /= 2;
+  launch.check_fits(shared_bytes(warps));
+
+  // Keys are split until the card is full.
+  const int64_t head_blocks = launch.heads.kv_heads * ceil_div(group, kTile);
+  const int64_t most_blocks = std::min(2 * target.cores, Workspace::kCounters);
+  const int64_t splits = std::clamp<int64_t>(most_blocks / (head_blocks * sequences), 1, kMaxSplits);
+  arguments.partials = workspace.take(DType::kFloat32, {most_blocks, rows, partial_floats}).data<float>();
+  arguments.counters = workspace.counters();
+  launch.gpu.launch(launch.kernel("attention/attention_decode", warps * target.warp_size)
+                        .matrix_unit(target.has_matrix_unit(launch.dtype))
+                        .shared_memory(shared_bytes(warps))
+                        .blocks_per_core(launch.heads.padded_dim() <= 128 ? 2 : 1)
+                        .constant("kKeys", int64_t{warps} * kTile),
+                    {splits, head_blocks, sequences}, arguments);
+}
+
+void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArguments arguments, const Batch& batch) {
+  const Target& target = launch.target();
+  const bool matrix_unit = target.has_matrix_unit(launch.dtype);
+  // A warp with two tiles of queries reads each key half as often, if its registers can hold them. Those of
+  // 32 lanes cannot, if copies pass through them too.
+  const bool has_room = launch.heads.padded_dim() <= 128 && (target.warp_size == 64 || target.features.async_copy);
+  int query_tiles = matrix_unit && has_room ? 2 : 1;
+  int warps = 4;
+  int keys = matrix_unit ? 64 : 32;
+  const auto queries = [&] { return int64_t{warps} * query_tiles * kTile; };
+  const auto shared_bytes = [&] { return (queries() + int64_t{2} * keys) * launch.row_bytes(); };
+  for (const auto& [size, least] : {std::pair{&keys, 32}, {&query_tiles, 1}, {&warps, 1}, {&keys, kTile}}) {
+    while (*size > least && shared_bytes() > target.dynamic_shared_bytes()) *size /= 2;
+  }
+  launch.check_fits(shared_bytes());
+
+  const std::span<const SequenceSpan> prompts = std::span(batch.spans).subspan(batch.decoding);
+  const int longest = std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count;
+  arguments.queries =
+      workspace.take(launch.dtype, {batch.tokens, launch.heads.heads, launch.heads.padded_dim()}).data();
+  arguments.first_token = batch.decoding;
+  launch.gpu.launch(launch.kernel("attention/attention_append", kBlockThreads), {batch.tokens - batch.decoding},
+                    arguments);
+  if (arguments.sequences != nullptr) arguments.sequences += batch.decoding;
+  launch.gpu.launch(launch.kernel("attention/attention_prefill", warps * target.warp_size)
+                        .matrix_unit(matrix_unit)
+                        .shared_memory(shared_bytes())
+                        .blocks_per_core(2)
+                        .constant("kKeys", keys)
+                        .constant("kQueryTiles", query_tiles),
+                    {launch.heads.heads, ceil_div(longest, queries()), std::ssize(prompts)}, arguments);
+}
+
+}  // namespace
+
+void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,
+                      const AttentionHeads& heads, const Tensor& cache, const Batch& batch, float scale) {
+  require(out.aligned(kVectorBytes) && cache.aligned(kVectorBytes),
+          "The cache or the result of attention does not start on a 16-byte boundary.");
+  const Launch launch{*gpu_of(out.device()), heads, cache.dtype(), static_cast<bool>(inputs.q_gain)};
+  const AttentionArguments arguments{.out = out.data(),
+                                     .qkv = inputs.qkv.data<float>(),
+                                     .angles = inputs.angles.data<float>(),
+                                     .q_gain = inputs.q_gain.data<float>(),
+                                     .k_gain = inputs.k_gain.data<float>(),
+                                     .cache = cache.data(),
+                                     .sequences = batch.device_spans.data<SequenceSpan>(),
+                                     .page_table = batch.page_table.data<int>(),
+                                     .cache_slots = batch.cache_slots.data<int>(),
+                                     .eps = inputs.eps,
+                                     .scale = scale};
+  if (batch.decoding > 0) attend_single_tokens(workspace, launch, arguments, batch.decoding);
+  if (batch.decoding < batch.tokens) attend_prompts(workspace, launch, arguments, batch);
+}
+
+}  // namespace anywarp::ops

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ops/attention/attention.h"
+
+namespace anywarp::ops {
+
+// attention() after its checks: the choice of kernels and launch shapes.
+void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,
+                      const AttentionHeads& heads, const Tensor& cache, const Batch& batch, float scale);
+
+}  // namespace anywarp::ops

@@ -1,0 +1,49 @@
+// DeepSeek's attention. The cache holds one latent and one rotary key for all heads. Each head's key matrix is absorbed
+// into its query and its value matrix applied to its result, so keys and values are never formed.
+#pragma once
+
+#include "ops/attention/attention.h"
+#include "ops/gemm/matrix.h"
+#include "ops/rows/rms_norm.h"
+
+namespace anywarp::ops {
+
+struct LatentHeads {
+  int heads = 0;
+  int rank = 0;        // even; with rotary_dim, at most kMaxLatentDim
+  int plain_dim = 0;   // of a query, before its rotary part
+  int rotary_dim = 0;  // even
+  int value_dim = 0;
+  bool interleaved = true;  // rotary pairs are neighbours
+  float scale = 1;          // of the scores
+
+  // The CPU keeps each latent twice, as it multiplies keys and values in different orders.
+  int64_t page_elements(const Device& device) const;
+};
+
+struct LatentInputs {
+  Tensor queries;     // float32 [tokens, heads * (plain_dim + rotary_dim)]
+  Tensor compressed;  // float32 [tokens, rank + rotary_dim]
+  Tensor angles;      // from rotary_angles()
+  Norm norm;          // of the latent
+  Matrix keys;        // dense; for each head [rank, plain_dim], its key matrix transposed
+  Matrix values;      // dense; for each head [value_dim, rank]
+};
+
+// Appends to `cache`: [pages, page_elements], and attends causally within each sequence.
+// out: float32 [tokens, heads * value_dim].
+void latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs, const LatentHeads& heads,
+                      const Tensor& cache, const Batch& batch);
+
+// The two halves of it. They return the weighted latents, [heads * tokens, rank] of attention_dtype().
+Tensor attend_to_latents_on_cpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
+                                const Tensor& cache, const Batch& batch);
+Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
+                                const Tensor& cache, const Batch& batch);
+
+// out: [heads * tokens, rows] = each head's run of x: [heads * tokens, cols] times its member of a dense set.
+void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set);
+
+constexpr int kLatentWarps = 4;  // that share the rank on a GPU
+
+}  // namespace anywarp::ops

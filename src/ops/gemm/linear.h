@@ -1,0 +1,38 @@
+#pragma once
+
+#include "ops/gemm/matrix.h"
+#include "ops/reference.h"
+#include "ops/rows/rms_norm.h"
+#include "tensor/workspace.h"
+
+namespace anywarp::ops {
+
+// What is fused around a product. Each part is optional.
+struct Fusion {
+  Norm norm;                // of x, first
+  Tensor bias;              // float32 [rows]
+  bool accumulate = false;  // into `out`, last
+};
+
+// out: [tokens, outputs] (+)= gate(norm(x: [tokens, cols]) weight^T + bias), where the gate applies if the weight is
+// gated. x and out are of any float type, and must not overlap. Sums are float32. For a quantised weight, x may be
+// rounded to int8 in blocks.
+void linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& weight, const Fusion& fusion = {});
+
+// The same with a product for each piece. Several pieces cannot accumulate.
+void linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight, const Fusion& fusion = {});
+
+// The cheapest type in which to hand unbounded activations to a product with weights of `dtype`. Never float16.
+DType activation_dtype(const Device& device, DType dtype);
+
+// Up to this many tokens, a product runs on our own kernels alone, so a step of that size can be replayed.
+constexpr int kMaxReplayTokens = 64;
+
+}  // namespace anywarp::ops
+
+namespace anywarp::reference {
+
+// x weight^T + bias, with `bias` empty for none. The fused forms are this, rms_norm, swiglu and add in a row.
+Floats linear(const Floats& x, const Floats& weight, int64_t cols, const Floats& bias = {});
+
+}  // namespace anywarp::reference

@@ -1,0 +1,93 @@
+// linear() on a GPU, after its checks: the choice of kernel and launch shape.
+#pragma once
+
+#include "ops/dispatch.h"
+#include "ops/gemm/linear.h"
+
+namespace anywarp::ops {
+
+constexpr int64_t kCoreRegisters = 65536;
+
+// How a launch covers several matrices of a set. kernels/shared/routing.h has the kinds.
+struct Grouping {
+  int kind = kUngrouped;
+  int64_t count = 1;  // heads, pairs or segments
+  int64_t rows = 0;   // the most that one of those has
+  Tensor groups;
+  int64_t first_matrix = 0;  // the number that `groups` has for the weight's first member
+  int64_t fan_out = 1;
+};
+
+struct Product {
+  GpuDevice& gpu;
+  const Tensor& out;
+  const Matrix& weight;
+  const Fusion& fusion;
+  bool fresh_weight = false;  // made by a kernel that may still be running
+  Grouping grouping;
+
+  int64_t tokens() const { return grouping.kind == kUngrouped ? out.size(0) : grouping.rows; }
+  int parts() const { return weight.gated() ? 2 : 1; }
+
+  // With the constants of kernels/gpu/gemm/epilogue.h.
+  Kernel kernel(std::string_view file, int threads) const {
+    return Kernel(file, threads)
+        .type("Out", out.dtype())
+        .constant("kOutputs", weight.outputs())
+        .flag("kBias", static_cast<bool>(fusion.bias))
+        .flag("kGated", weight.gated())
+        .flag("kAccumulate", fusion.accumulate)
+        .constant("kGrouping", grouping.kind);
+  }
+
+  LinearArguments arguments(const Tensor& result, const Tensor& x, const Tensor& scales) const {
+    return {.out = result.data(),
+            .x = x.data(),
+            .weight = weight.tensor().data(),
+            .bias = fusion.bias.data<float>(),
+            .gain = fusion.norm.gain.data<float>(),
+            .scales = scales.data<float>(),
+            .column_order = weight.column_order().data<int>(),
+            .tokens = static_cast<int>(grouping.kind == kUngrouped ? x.size(0) : grouping.rows),
+            .eps = fusion.norm.eps,
+            .groups = grouping.groups.data<int>(),
+            .matrix_bytes = weight.member_bytes(),
+            .first_matrix = static_cast<int>(grouping.first_matrix),
+            .matrices = static_cast<int>(weight.count()),
+            .fan_out = static_cast<int>(grouping.fan_out)};
+  }
+
+  void launch(const Kernel& chosen, Grid grid, const Tensor& x, const Tensor& scales = {}) const {
+    gpu.launch(chosen, {grid.x, grid.y, grouping.count}, arguments(out, x, scales));
+  }
+
+  struct Operand {
+    Tensor x;
+    Tensor scales;  // optional: what each of its rows must be multiplied by
+  };
+
+  // x, normalised and in the weight's type, as matrix units take it.
+  Operand operand(Workspace& workspace, const Tensor& x, bool tiled = false) const;
+};
+
+void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
+void matmul_on_gpu(Workspace& workspace, const Product& product, const Product::Operand& operand);
+
+// How many of `count` experts to unpack together, if each then takes `bytes`. Waves are about equal.
+int64_t wave_size(int64_t count, int64_t bytes);
+
+// The part of a grouped product that falls to `unpacked`, which stands for the weight's members from `first` on.
+void multiply_wave(Workspace& workspace, const Product& product, const Product::Operand& operand,
+                   const Matrix& unpacked, int64_t first);
+
+// With more tokens than this, unpacking a quantised weight once costs less than doing so for every few dozen.
+constexpr int64_t kMaxPackedTokens = 128;
+
+// x has its columns in the weight's order, unless takes_any_order().
+void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
+bool takes_any_order(const Product& product);
+
+// Unpacks the rows that `ids` names, as embedding() does; without ids, all of them.
+void expand_on_gpu(const Tensor& out, const Matrix& weight, const Tensor& ids = {}, const Tensor& last_tokens = {});
+
+}  // namespace anywarp::ops

@@ -1,0 +1,150 @@
+#include <algorithm>
+
+#include "ops/gemm/linear_gpu.h"
+#include "ops/quant/packed_rows.h"
+
+namespace anywarp::ops {
+namespace {
+
+constexpr int kMostAtOnce = 4;  // tokens in packed_matvec; for that few, it beats matrix units
+constexpr int64_t kTeamRows = 2;
+constexpr int kTileSide = 16;
+constexpr int64_t kWaveBytes = 256 << 20;  // of experts that are unpacked together
+
+PackedRows layout_of(const Matrix& weight) { return {weight.quant(), weight.cols()}; }
+
+// The launch shape of kernels/gpu/quant/packed_matvec.h.
+struct Teams {
+  Teams(const Product& product, int tokens_at_once) : tokens(tokens_at_once) {
+    // With several tokens of an expert, more steps spill on AMD's cards.
+    const int64_t most_steps = product.grouping.kind == kBySegment ? 2 : 5;
+    const Matrix& weight = product.weight;
+    const int64_t chunks = weight.cols() / kQuantChunk;
+    while (team < kBlockThreads && ceil_div(chunks, team) > most_steps) team *= 2;
+    const int64_t registers =
+        40 + 12 * tokens + ceil_div(chunks, team) * kTeamRows * layout_of(weight).words_per_chunk();
+    blocks_per_core = 2 * registers * kBlockThreads <= kCoreRegisters ? 2 : 1;
+
+    const int64_t lanes = std::min<int64_t>(team, product.gpu.target().warp_size);
+    const bool fp8 = weight.quant().levels == Levels::kFp8;
+    const int64_t chunk_bytes = fp8 ? 64 : 32 + (weight.quant().group == 16 ? 16 : 8);
+    shared_bytes = tokens * (chunks * chunk_bytes + 8 * kTeamRows * kBlockThreads / lanes) + 3 * int64_t{kVectorBytes};
+  }
+
+  bool fit(const Product& product) const { return shared_bytes <= product.gpu.target().dynamic_shared_bytes(); }
+
+  int64_t tokens;
+  int64_t team = 16;
+  int64_t blocks_per_core = 0;
+  int64_t shared_bytes = 0;
+};
+
+void packed_matvec(const Product& product, const Tensor& x, const Teams& teams) {
+  const Matrix& weight = product.weight;
+  const int64_t outputs = kTeamRows / product.parts();
+  const int64_t groups = ceil_div(weight.outputs(), kBlockThreads / teams.team * outputs);
+  // No more blocks than run at once, as each rounds x for itself, and about as many groups for each.
+  const int64_t room = ceil_div(product.gpu.target().cores * teams.blocks_per_core, product.grouping.count);
+  const int64_t blocks = ceil_div(groups, ceil_div(groups, room));
+  product.launch(layout_of(weight)
+                     .described(product.kernel("quant/packed_matvec", kBlockThreads))
+                     .blocks_per_core(static_cast<int>(teams.blocks_per_core))
+                     .shared_memory(teams.shared_bytes)
+                     .type("In", x.dtype())
+                     .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
+                     .flag("kOrdered", weight.column_order() && takes_any_order(product))
+                     .constant("kTokens", teams.tokens)
+                     .constant("kTeam", teams.team)
+                     .constant("kTeamOutputs", outputs),
+                 {blocks, ceil_div(product.tokens(), teams.tokens)}, x);
+}
+
+void packed_matmul(Workspace& workspace, const Product& product, const Tensor& x) {
+  constexpr int64_t kEnoughBlocks = 100;  // for a large card
+  const Matrix& weight = product.weight;
+  const auto [operand, scales] = product.operand(workspace, x, /*tiled=*/true);
+  const int64_t tokens = product.tokens();
+  const int64_t token_tiles = tokens <= kTileSide ? 1 : tokens <= int64_t{2} * kTileSide ? 2 : 4;
+  const int64_t warps = kBlockThreads / product.gpu.target().warp_size;
+  // Two tiles of rows read x half as often, which pays once x is large.
+  const int64_t row_tiles =
+      weight.gated() || (token_tiles > 1 && weight.rows() >= 2 * kEnoughBlocks * kTileSide) ? 2 : 1;
+  const int64_t block_outputs = row_tiles / product.parts() * kTileSide;
+  product.launch(layout_of(weight)
+                     .described(product.kernel("quant/packed_matmul", kBlockThreads))
+                     .matrix_unit(true)
+                     .blocks_per_core(row_tiles * token_tiles <= 2 && weight.quant().bits <= 4 ? 2 : 1)
+                     .shared_memory(warps * row_tiles * kTileSide * (kTileSide + 1) * 4)
+                     .type("Element", weight.dtype())
+                     .flag("kScale", static_cast<bool>(scales))
+                     .constant("kRowTiles", row_tiles)
+                     .constant("kTokenTiles", token_tiles),
+                 {ceil_div(weight.outputs(), block_outputs), ceil_div(tokens, token_tiles * kTileSide)},
+                 operand.rows(0, x.size(0)), scales);
+}
+
+void multiply_in_waves(Workspace& workspace, const Product& product, const Tensor& x) {
+  const Matrix& set = product.weight;
+  const int64_t wave = wave_size(set.count(), set.rows() * set.cols() * size_of(set.dtype()));
+  const Tensor dense = workspace.take(set.dtype(), {wave * set.rows(), set.cols()});
+  const Product::Operand operand = product.operand(workspace, x);
+  for (int64_t first = 0; first < set.count(); first += wave) {
+    const int64_t count = std::min(wave, set.count() - first);
+    const Matrix unpacked(dense.rows(0, count * set.rows()), set.gated(), count);
+    expand_on_gpu(unpacked.tensor(), set.members(first, count));
+    multiply_wave(workspace, product, operand, unpacked, first);
+  }
+}
+
+}  // namespace
+
+int64_t wave_size(int64_t count, int64_t bytes) {
+  return ceil_div(count, ceil_div(count, std::max<int64_t>(1, kWaveBytes / bytes)));
+}
+
+void multiply_wave(Workspace& workspace, const Product& product, const Product::Operand& operand,
+                   const Matrix& unpacked, int64_t first) {
+  Grouping grouping = product.grouping;
+  grouping.first_matrix += first;
+  matmul_on_gpu(workspace, {product.gpu, product.out, unpacked, product.fusion, /*fresh_weight=*/true, grouping},
+                operand);
+}
+
+void expand_on_gpu(const Tensor& out, const Matrix& weight, const Tensor& ids, const Tensor& last_tokens) {
+  constexpr int kThreads = 128;
+  const int64_t chunks = out.count() / kQuantChunk;
+  gpu_of(out.device())
+      ->launch(layout_of(weight)
+                   .described(Kernel("quant/packed_expand", kThreads))
+                   .shared_memory(kThreads * (kQuantChunk * size_of(out.dtype()) + kVectorBytes))
+                   .type("Out", out.dtype()),
+               {ceil_div(chunks, kThreads)},
+               ExpandArguments{out.data(), weight.tensor().data(), ids.data<int>(), last_tokens.data<int>(), chunks});
+}
+
+bool takes_any_order(const Product& product) { return product.out.size(0) == 1 && Teams(product, 1).fit(product); }
+
+void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x) {
+  const Matrix& weight = product.weight;
+  const int64_t tokens = product.tokens();
+  const bool grouped = product.grouping.kind != kUngrouped;
+  if (tokens <= (grouped ? kMaxReplayTokens : kMaxPackedTokens)) {
+    const bool on_units = product.gpu.target().has_matrix_unit(weight.dtype());
+    for (const int at_once : {kMostAtOnce, 2, 1}) {
+      if (at_once > 1 && tokens == 1) continue;
+      const Teams teams(product, at_once);
+      if ((!on_units || tokens <= at_once) && teams.fit(product)) return packed_matvec(product, x, teams);
+    }
+    if (product.grouping.kind == kByPair)
+      throw Error(Status::kUnsupported, "Experts of {} columns need more shared memory than {} has. Use --experts cpu.",
+                  weight.cols(), product.gpu.id());
+    if (on_units) return packed_matmul(workspace, product, x);
+  }
+  if (grouped) return multiply_in_waves(workspace, product, x);
+  const Tensor dense = workspace.take(weight.dtype(), {weight.rows(), weight.cols()});
+  expand_on_gpu(dense, weight);
+  dense_linear_on_gpu(
+      workspace, {product.gpu, product.out, Matrix(dense, weight.gated()), product.fusion, /*fresh_weight=*/true}, x);
+}
+
+}  // namespace anywarp::ops

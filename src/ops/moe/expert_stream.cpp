@@ -1,0 +1,157 @@
+#include "ops/moe/expert_stream.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/system.h"
+#include "kernels/cpu/gemm/packed_matrix.h"
+#include "kernels/cpu/quant/quant_layout.h"
+#include "ops/gemm/linear_gpu.h"
+#include "ops/quant/packed_rows.h"
+
+namespace anywarp::ops {
+namespace {
+
+// The bus takes about 10 ms to fill it, which is longer than a layer's attention.
+constexpr int64_t kRingBytes = 384 << 20;
+constexpr int64_t kMostSlots = 8;
+
+int64_t bytes_of(const std::vector<Matrix>& wave) {
+  int64_t bytes = 0;
+  for (const Matrix& part : wave) bytes += part.tensor().bytes();
+  return bytes;
+}
+
+// `arguments` has the pointers, and where the part's outputs belong.
+void expand_panels(GpuDevice& card, const Matrix& part, PanelArguments arguments) {
+  constexpr int kThreads = 128;
+  constexpr int64_t kBlockCols = kThreads / cpu::kPanelRows * kQuantChunk;
+  Kernel kernel = Kernel(part.quantized() ? "quant/panels_expand" : "quant/panels_copy", kThreads)
+                      .shared_memory(cpu::kPanelRows * (kBlockCols * size_of(part.dtype()) + kVectorBytes))
+                      .type("Out", part.dtype())
+                      .constant("kStride", part.stride())
+                      .flag("kGated", part.gated());
+  cpu::StripLayout layout = cpu::MatrixLayout(part.panels());
+  if (part.quantized()) {
+    const cpu::SpanLayout span = cpu::span_layout(part.quant());
+    layout = {part.rows(), part.gated(), cpu::panel_bytes(span, part.cols())};
+    kernel = PackedRows(part.quant(), part.cols())
+                 .described(kernel)
+                 .constant("kSpanBytes", span.bytes)
+                 .constant("kSpanMinsAt", span.mins_at)
+                 .constant("kSpanSubsAt", span.sub_scales_at)
+                 .constant("kSpanCodesAt", span.codes_at);
+  }
+  arguments.member_bytes = part.member_bytes();
+  arguments.panel_bytes = static_cast<int>(layout.strip_stride);
+  arguments.outputs = static_cast<int>(part.outputs());
+  card.launch(kernel, {ceil_div(part.stride(), kBlockCols), cpu::kStripPanels * layout.strips, part.count()},
+              arguments);
+}
+
+}  // namespace
+
+ExpertStream::ExpertStream(Device& card) : card_(*gpu_of(card)) {}
+
+int64_t ExpertStream::slot_bytes() const {
+  int64_t most = 0;
+  for (const Wave& wave : waves_) most = std::max(most, bytes_of(wave));
+  return most;
+}
+
+int64_t ExpertStream::ring_size() const {
+  if (waves_.empty()) return 0;
+  return std::min(std::clamp<int64_t>(kRingBytes / slot_bytes(), 2, kMostSlots), std::ssize(waves_) / 2 + 1);
+}
+
+void ExpertStream::allocate() {
+  const auto storage = std::make_shared<Storage>(card_);
+  ring_.resize(ring_size());
+  for (Slot& slot : ring_)
+    slot = {Tensor::append_to(storage, DType::kInt32, {slot_bytes() / 4}), card_.make_uploader()};
+  storage->allocate();
+}
+
+bool ExpertStream::pin() {
+  std::set<const Storage*> storages;
+  for (const Wave& wave : waves_) {
+    for (const Matrix& part : wave) storages.insert(&part.tensor().storage());
+  }
+  for (const Storage* storage : storages) pins_.push_back(card_.pin(storage->data(), storage->bytes()));
+  return std::ranges::count(pins_, nullptr) == 0;
+}
+
+double ExpertStream::measure_seconds() {
+  double seconds = 0;
+  for (int trial = 0; trial < 2; ++trial) {  // the first wakes the bus
+    const Stopwatch clock;
+    begin_step();
+    for (const Slot& slot : ring_) slot.uploader->join();
+    card_.synchronize();
+    seconds = clock.seconds();
+  }
+  int64_t sent = 0;
+  int64_t all = 0;
+  for (size_t i = 0; i < waves_.size(); ++i) {
+    all += bytes_of(waves_[i]);
+    sent += i < ring_.size() ? bytes_of(waves_[i]) : 0;
+  }
+  return seconds * static_cast<double>(all) / static_cast<double>(sent);
+}
+
+void ExpertStream::send(size_t wave) {
+  if (wave >= waves_.size()) return;
+  std::vector<Uploader::Copy> copies;
+  auto* to = slot_of(wave).memory.data<std::byte>();
+  for (const Matrix& part : waves_[wave]) {
+    copies.push_back({to, part.tensor().data(), part.tensor().bytes()});
+    to += part.tensor().bytes();
+  }
+  slot_of(wave).uploader->start(copies);
+}
+
+void ExpertStream::begin_step() {
+  next_ = 0;
+  if (card_.in_dry_run()) return waves_.clear();
+  for (size_t wave = 0; wave < ring_.size(); ++wave) send(wave);
+}
+
+void ExpertStream::unpack_next(const Tensor& dense, const Wave& wave) {
+  const bool in_dry_run = card_.in_dry_run();
+  if (in_dry_run) waves_.push_back(wave);
+  if (next_ >= waves_.size() || waves_[next_][0].tensor().data() != wave[0].tensor().data())
+    throw Error(Status::kInternal, "Experts are needed in another order than was planned. Please report it.");
+  if (!in_dry_run) slot_of(next_).uploader->join();
+  PanelArguments arguments{.out = dense.data()};
+  for (const Matrix& part : wave) arguments.all_outputs += static_cast<int>(part.outputs());
+  int64_t used = 0;
+  for (const Matrix& part : wave) {
+    if (!in_dry_run) arguments.panels = slot_of(next_).memory.data<std::byte>() + used;
+    expand_panels(card_, part, arguments);
+    used += part.tensor().bytes();
+    arguments.first_output += static_cast<int>(part.outputs());
+  }
+  if (!in_dry_run) send(next_ + ring_.size());
+  ++next_;
+}
+
+void ExpertStream::for_each_wave(Workspace& workspace, const Experts& on_host, Matrix Experts::Slice::*set,
+                                 const Use& use) {
+  const Matrix& sample = on_host.slices[0].*set;
+  int64_t rows = 0;
+  for (const Experts::Slice& slice : on_host.slices) rows += (slice.*set).rows();
+  // Weights that are not quantised go in smaller waves, so that the ring still holds several.
+  const int64_t most =
+      wave_size(on_host.count(), rows * sample.stride() * size_of(sample.dtype()) * (sample.quantized() ? 1 : 2));
+  const Workspace::Scope scope(workspace);
+  const Tensor dense = workspace.take(sample.dtype(), {most * rows, sample.stride()});
+  for (int64_t first = 0; first < on_host.count(); first += most) {
+    const int64_t count = std::min(most, on_host.count() - first);
+    Wave wave;
+    for (const Experts::Slice& slice : on_host.slices) wave.push_back((slice.*set).members(first, count));
+    unpack_next(dense, wave);
+    use({dense.rows(0, count * rows), sample.gated(), count}, first);
+  }
+}
+
+}  // namespace anywarp::ops

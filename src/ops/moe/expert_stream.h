@@ -1,0 +1,53 @@
+#pragma once
+
+#include "device/gpu/gpu_device.h"
+#include "ops/moe/experts.h"
+
+namespace anywarp::ops {
+
+// Brings the host's experts to a card for one step, as they lie and in the order that a dry run showed. They cross in
+// waves, into a ring of buffers, so the bus runs ahead of the layer that is being computed.
+class ExpertStream {
+ public:
+  // Gets dense matrices on the card, and the number of the first among the host's.
+  using Use = std::function<void(const Matrix& unpacked, int64_t first)>;
+
+  explicit ExpertStream(Device& card);
+
+  // Of the card's memory. Both go by the last dry run.
+  int64_t bytes() const { return ring_size() * slot_bytes(); }
+  void allocate();
+
+  // Once the experts are loaded. False if the driver would not pin them, which makes copies several times slower.
+  bool pin();
+
+  // How long a step's copies take, judged by some of them.
+  double measure_seconds();
+
+  void begin_step();
+
+  // Unpacks one of a layer's two sets, a wave at a time.
+  void for_each_wave(Workspace& workspace, const Experts& on_host, Matrix Experts::Slice::*set, const Use& use);
+
+ private:
+  using Wave = std::vector<Matrix>;  // some members of a set, from each slice
+
+  struct Slot {
+    Tensor memory;
+    std::unique_ptr<Uploader> uploader;
+  };
+
+  int64_t slot_bytes() const;
+  int64_t ring_size() const;
+  Slot& slot_of(size_t wave) { return ring_[wave % ring_.size()]; }
+  void send(size_t wave);
+  void unpack_next(const Tensor& dense, const Wave& wave);
+
+  GpuDevice& card_;
+  std::vector<Wave> waves_;
+  size_t next_ = 0;
+  std::vector<Slot> ring_;
+  std::vector<std::shared_ptr<void>> pins_;
+};
+
+}  // namespace anywarp::ops

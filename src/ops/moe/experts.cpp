@@ -1,0 +1,130 @@
+#include "ops/moe/experts.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "ops/gemm/linear_gpu.h"
+#include "ops/moe/expert_stream.h"
+#include "ops/rows/embedding.h"
+
+namespace anywarp::ops {
+namespace {
+
+void check_experts(const Experts& held, int64_t hidden) {
+  if (!held) return;
+  const Experts::Slice& first = held.slices[0];
+  int64_t gate_up_outputs = 0;
+  int64_t down_rows = 0;
+  for (const Experts::Slice& slice : held.slices) {
+    gate_up_outputs += slice.gate_up.outputs();
+    down_rows += slice.down.rows();
+  }
+  require(first.gate_up.cols() == hidden && gate_up_outputs == first.down.cols() && down_rows == hidden &&
+              (held.slices.size() == 1 || !first.down.tensor().device().is_gpu()),
+          "The matrices of the experts do not fit each other.");
+}
+
+// Pairs of a token and an expert, grouped by expert.
+struct SortedPairs {
+  Grouping grouping;
+  Tensor rows;     // of each pair
+  Tensor sources;  // the token of each row
+};
+
+SortedPairs sort_on_gpu(Workspace& workspace, const Routes& routes, int64_t count, int64_t layer_experts) {
+  const int64_t chosen = routes.ids.size(1);
+  const int64_t pairs = routes.ids.count();
+  // Up to about 64 rows an expert. A power of two, as those are the sizes of the dry run.
+  const auto few_tokens = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(64 * layer_experts / chosen)));
+  const int64_t segment_rows = routes.ids.size(0) <= few_tokens ? 32 : 128;
+  const int64_t used = std::min(count, pairs);
+  const int64_t segments = pairs / segment_rows + used;
+  SortedPairs sorted{
+      .grouping = {.kind = kBySegment,
+                   .count = segments,
+                   .rows = segment_rows,
+                   .groups = workspace.take(DType::kInt32, {segments, sizeof(Segment) / sizeof(int32_t)})},
+      .rows = workspace.take(DType::kInt32, {pairs}),
+      .sources = workspace.take(DType::kInt32, {pairs + used * (kTiledTokens - 1)})};
+  gpu_of(workspace.device())
+      ->launch(Kernel("moe/sort_pairs", kBlockThreads), {},
+               SortArguments{.segments = sorted.grouping.groups.data<Segment>(),
+                             .rows = sorted.rows.data<int>(),
+                             .sources = sorted.sources.data<int>(),
+                             .ids = routes.ids.data<int>(),
+                             .pairs = static_cast<int>(pairs),
+                             .chosen = static_cast<int>(chosen),
+                             .experts = static_cast<int>(count),
+                             .segment_rows = static_cast<int>(segment_rows),
+                             .segment_count = static_cast<int>(segments),
+                             .row_count = static_cast<int>(sorted.sources.count())});
+  return sorted;
+}
+
+// A few tokens take a block for each pair of a token and an expert. More are sorted by expert first.
+void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
+                    int64_t layer_experts, const StreamedExperts& streamed) {
+  constexpr int64_t kMostUnsortedTokens = 4;
+  GpuDevice& gpu = *gpu_of(out.device());
+  const Matrix& down = (held ? held : *streamed.on_host).slices[0].down;
+  const DType narrow = activation_dtype(gpu, down.dtype());
+  const int64_t count = held.count() + streamed.count();
+  const int64_t pairs = routes.ids.count();
+  SortedPairs sorted{{.kind = kByPair, .count = pairs, .rows = 1, .groups = routes.ids, .fan_out = routes.ids.size(1)}};
+  if (x.size(0) > kMostUnsortedTokens || streamed.count() > 0)
+    sorted = sort_on_gpu(workspace, routes, count, layer_experts);
+  const int64_t row_count = sorted.rows ? sorted.sources.count() : pairs;
+
+  const auto multiply = [&](const Tensor& result, const Tensor& input, Matrix Experts::Slice::*set) {
+    if (held) {
+      const Workspace::Scope scope(workspace);
+      const Matrix& own = held.slices[0].*set;
+      (own.quantized() ? packed_linear_on_gpu : dense_linear_on_gpu)(
+          workspace, {gpu, result, own, {}, false, sorted.grouping}, input);
+    }
+    if (streamed.count() == 0) return;
+    const Workspace::Scope scope(workspace);
+    const Fusion none;
+    const Product product{gpu, result, streamed.on_host->slices[0].*set, none, false, sorted.grouping};
+    const Product::Operand operand = product.operand(workspace, input);
+    streamed.stream->for_each_wave(workspace, *streamed.on_host, set, [&](const Matrix& unpacked, int64_t first) {
+      multiply_wave(workspace, product, operand, unpacked, held.count() + first);
+    });
+  };
+  const Tensor inner = workspace.take(narrow, {row_count, down.cols()});
+  {
+    const Workspace::Scope scope(workspace);
+    const Tensor input = sorted.rows ? workspace.take(narrow, {row_count, x.size(1)}) : x;
+    if (sorted.rows) gather_rows(input, x, sorted.sources);
+    multiply(inner, input, &Experts::Slice::gate_up);
+  }
+  sorted.grouping.fan_out = 1;
+  const Tensor results = workspace.take(DType::kFloat32, {row_count, x.size(1)});
+  multiply(results, inner, &Experts::Slice::down);
+  weighted_sum(out, results, routes, sorted.rows, 0, count);
+}
+
+}  // namespace
+
+int64_t Experts::bytes() const {
+  int64_t total = 0;
+  for (const Slice& slice : slices) total += slice.gate_up.tensor().bytes() + slice.down.tensor().bytes();
+  return total;
+}
+
+void experts(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
+             int64_t layer_experts, const StreamedExperts& streamed) {
+  if (held.count() + streamed.count() == 0) return;
+  for (const Tensor* operand : {&out, &x}) {
+    check_operand("An operand of the experts", *operand, {routes.ids.size(0), x.size(1)},
+                  held ? held.slices[0].down.tensor() : routes.ids);
+    check_dtype("An operand of the experts", *operand, DType::kFloat32);
+  }
+  check_experts(held, x.size(1));
+  if (streamed.count() > 0) check_experts(*streamed.on_host, x.size(1));
+  const Workspace::Scope scope(workspace);
+  if (out.device().is_gpu()) return experts_on_gpu(workspace, out, x, routes, held, layer_experts, streamed);
+  experts_on_cpu(workspace, out, x, routes, held);
+}
+
+}  // namespace anywarp::ops

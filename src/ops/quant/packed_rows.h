@@ -1,0 +1,43 @@
+#pragma once
+
+#include "core/quant.h"
+#include "device/gpu/kernel.h"
+
+namespace anywarp::ops {
+
+// How a GPU keeps a quantised row, which kernels/gpu/quant/packed.h decodes. It has four parts, each in the order of
+// its chunks of 32 columns:
+//   low     the codes' low 8, 4 or 2 bits. With w bits, byte i of word j holds columns 4 (8 j / w + n) + i, n = 0, 1,
+//   ...
+//           from its lowest bits up, so that one shift and one mask give four columns as four bytes
+//   high    their other 1 or 2 bits, if any, in the same way
+//   subs    per group, a sub-scale and then a sub-min: a byte each, or a nibble each if a chunk has two of both
+//   scales  per span, a scale and then a min
+class PackedRows {
+ public:
+  PackedRows(const QuantType& type, int64_t cols);
+
+  int64_t row_bytes() const { return row_bytes_; }  // a multiple of 16
+  int words_per_chunk() const;                      // in registers
+
+  // out: [rows.rows, row_bytes]
+  void pack(const QuantRows& rows, std::byte* out) const;
+
+  // Gives `kernel` the constants of packed.h.
+  Kernel described(Kernel kernel) const;
+
+ private:
+  void pack_subs(const QuantRows& rows, int64_t row, uint8_t* out) const;
+
+  QuantType type_;
+  int64_t cols_;
+  int low_bits_;
+  int groups_;  // in a chunk
+  int scale_count_;
+  int64_t high_at_;
+  int64_t subs_at_;
+  int64_t scales_at_;
+  int64_t row_bytes_;
+};
+
+}  // namespace anywarp::ops

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "ops/reference.h"
+#include "tensor/workspace.h"
+
+namespace anywarp::ops {
+
+// An absent gain means no norm.
+struct Norm {
+  Tensor gain;  // float32 [cols]
+  float eps = 0;
+};
+
+// out = gain * x / sqrt(mean(x^2) + eps), for each row of [rows, cols].
+void rms_norm(Workspace& workspace, const Tensor& out, const Tensor& x, const Norm& norm);
+
+// The GPU's form of it, which also prepares the operand of a product. `out` may be wider than x, and is padded with
+// zeros. Without a norm, and given `scales` [rows], each row is divided by what keeps it within float16's range.
+// If `tiled`, `out` is in the order of kernels/gpu/quant/tiled_rows.h.
+void normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales = {},
+                      bool tiled = false);
+
+}  // namespace anywarp::ops
+
+namespace anywarp::reference {
+
+Floats rms_norm(const Floats& x, const Floats& gain, float eps);
+
+}  // namespace anywarp::reference

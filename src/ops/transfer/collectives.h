@@ -1,0 +1,52 @@
+#pragma once
+
+#include "tensor/tensor.h"
+
+namespace anywarp {
+class Communicator;
+class Peers;
+}  // namespace anywarp
+
+namespace anywarp::ops {
+
+// Exchanges contiguous float32 tensors among the ranks of a model. Cards use their vendor's library if they are given
+// one, and otherwise go through the host. Either way the calls may be part of a replayed step.
+class Collectives {
+ public:
+  Collectives(Device& device, Peers& peers);
+  ~Collectives();
+  Collectives(const Collectives&) = delete;
+  Collectives& operator=(const Collectives&) = delete;
+
+  bool leads() const;  // it is rank 0's
+
+  // All ranks call it after their dry runs, all with a library or all without. It ends with a trial.
+  void connect(std::unique_ptr<Communicator> library);
+  Communicator* library() const { return library_.get(); }
+
+  // Every rank ends with the sum of all.
+  void sum(const Tensor& x);
+
+  // Rank 0's `all`: [ranks, ...] gets each rank's `own`. The others' may be overwritten.
+  void gather(const Tensor& all, const Tensor& own);
+
+ private:
+  bool only_notes(int64_t staged_bytes);
+  float* staging() const { return reinterpret_cast<float*>(staging_.get()); }
+  void prove();
+
+  Device& device_;
+  Peers& peers_;
+  std::unique_ptr<Communicator> library_;
+  int64_t staging_bytes_ = 0;
+  std::shared_ptr<std::byte> staging_;
+  Tensor trial_;
+};
+
+// x: contiguous float32 = 0
+void clear(const Tensor& x);
+
+// ids: int32 = (ids - first) modulo count
+void renumber(const Tensor& ids, int first, int count);
+
+}  // namespace anywarp::ops

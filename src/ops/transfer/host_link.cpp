@@ -1,0 +1,112 @@
+#include "ops/transfer/host_link.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/system.h"
+#include "device/gpu/probe.h"
+#include "ops/dispatch.h"
+#include "ops/rows/elementwise.h"
+
+namespace anywarp::ops {
+
+void HostLink::Staging::hold(int64_t needed, bool in_dry_run) {
+  if (in_dry_run) bytes = std::max(bytes, needed);
+  if (needed > bytes) throw Error(Status::kInternal, "A hand-over to the host is larger than was planned.");
+}
+
+HostLink::HostLink(Device& card, Device& host) : card_(*gpu_of(card)), workspace_(host) {}
+
+void HostLink::allocate() {
+  const bool mapped = card_.target().features.mapped_memory;
+  workspace_.allocate();
+  for (Staging* staging : {&inbox_, &outbox_}) {
+    if (staging->bytes > 0)
+      staging->data = mapped ? card_.allocate_mapped(staging->bytes) : card_.allocate_staging(staging->bytes);
+  }
+  copied_ = card_.make_event();
+  if (!mapped) return;
+  signals_ = std::reinterpret_pointer_cast<Signals>(card_.allocate_mapped(sizeof(Signals)));
+  *signals_ = {};
+}
+
+bool HostLink::maps(const Tensor& rows) const {
+  return card_.target().features.mapped_memory && rows.size(0) <= kMaxReplayTokens;
+}
+
+void HostLink::start(const std::vector<Tensor>& tensors) {
+  sent_ = tensors;
+  HandOverArguments parts{.arrived = signals_ ? signals_->arrived : nullptr};
+  int64_t used = 0;
+  for (size_t i = 0; i < tensors.size(); used += tensors[i++].bytes()) {
+    inbox_.hold(used + tensors[i].bytes(), card_.in_dry_run());
+    parts.to[i] = card_.in_dry_run() ? nullptr : reinterpret_cast<unsigned*>(inbox_.data.get() + used);
+    parts.from[i] = tensors[i].data<unsigned>();
+    parts.words[i] = static_cast<int>(tensors[i].size(1));
+  }
+  if (maps(tensors[0])) return card_.launch(probe::hand_over_kernel(), {tensors[0].size(0)}, parts);
+  if (card_.in_dry_run()) return;
+  card_.host_callback([this, parts, tensors] {
+    for (size_t i = 0; i < tensors.size(); ++i) card_.download(parts.to[i], parts.from[i], tensors[i].bytes());
+    copied_->record();
+  });
+}
+
+void HostLink::send_guess(int turn, const Tensor& ids) {
+  card_.launch(probe::hand_over_kernel(), {},
+               HandOverArguments{.to = {reinterpret_cast<unsigned*>(guess(turn))},
+                                 .from = {ids.data<unsigned>()},
+                                 .words = {static_cast<int>(ids.count())},
+                                 .arrived = signals_ ? &signals_->unwatched : nullptr});
+}
+
+// Watching is the quickest way to learn of it. Only the driver can tell that a card has failed.
+void HostLink::await_flags(int64_t tokens) {
+  constexpr double kWatchSeconds = 2e-3;
+  const Stopwatch clock;
+  for (unsigned& flag : std::span(signals_->arrived, tokens)) {
+    while (std::atomic_ref(flag).load(std::memory_order_acquire) == 0 && clock.seconds() < kWatchSeconds) {
+    }
+    if (std::atomic_ref(flag).load(std::memory_order_acquire) == 0) card_.synchronize();
+  }
+  std::fill_n(signals_->arrived, tokens, 0);
+}
+
+// The card has read the last result by now, since what was queued after that has arrived.
+void HostLink::fill_outbox(const std::vector<Tensor>& sent, const Work& work) {
+  const bool in_dry_run = card_.in_dry_run();
+  if (!in_dry_run) maps(sent[0]) ? await_flags(sent[0].size(0)) : copied_->wait();
+  const Workspace::Scope scope(workspace_);
+  std::vector<Tensor> arrived;
+  int64_t used = 0;
+  for (const Tensor& tensor : sent) {
+    arrived.push_back(workspace_.take(tensor.dtype(), tensor.shape()));
+    if (!in_dry_run) arrived.back().upload(inbox_.data.get() + used);
+    used += tensor.bytes();
+  }
+  const Tensor result = work(arrived);
+  outbox_.hold(result.bytes(), in_dry_run);
+  if (!in_dry_run) result.download(outbox_.data.get());
+}
+
+void HostLink::finish(const Tensor& to, const Work& work) {
+  card_.host_callback([=, this, sent = sent_] {
+    fill_outbox(sent, work);
+    if (!card_.in_dry_run()) to.upload(outbox_.data.get());
+  });
+}
+
+void HostLink::finish_adding(Workspace& on_card, const Tensor& to, const Work& work) {
+  if (!maps(to)) {
+    const Workspace::Scope scope(on_card);
+    const Tensor result = on_card.take(DType::kFloat32, to.shape());
+    finish(result, work);
+    return add(on_card, to, to, result);
+  }
+  card_.host_callback([=, this, sent = sent_] { fill_outbox(sent, work); });
+  card_.launch(Kernel("transfer/hand_back", kBlockThreads), {ceil_div(to.count(), kBlockThreads)},
+               HandBackArguments{to.data<float>(), reinterpret_cast<const float*>(outbox_.data.get()),
+                                 static_cast<int>(to.count())});
+}
+
+}  // namespace anywarp::ops

@@ -1,0 +1,84 @@
+#include "runtime/load_options.h"
+
+#include <algorithm>
+
+#include "device/cpu/cpu_device.h"
+#include "formats/quantize/quantizing_checkpoint.h"
+#include "formats/sharing/rank_checkpoint.h"
+#include "models/decoder.h"
+
+namespace anywarp {
+namespace {
+
+constexpr int kDefaultSequences = 16;
+constexpr int kMaxSequences = 1024;
+
+int sequences_of(const LoadOptions& options) {
+  return options.max_num_seqs > 0 ? options.max_num_seqs : kDefaultSequences;
+}
+
+}  // namespace
+
+void check_options(const LoadOptions& options) {
+  require(options.dtype == "auto" || parse_float_dtype(options.dtype),
+          "There is no dtype called '{}'. Use auto, float32, float16 or bfloat16.", options.dtype);
+  require(options.max_num_seqs >= 0 && options.max_num_seqs <= kMaxSequences, "max_num_seqs is {}. Use 1 to {}.",
+          options.max_num_seqs, kMaxSequences);
+  require(options.gpu_memory_utilization >= 0 && options.gpu_memory_utilization <= 1,
+          "gpu_memory_utilization is {}. Use a share above 0 and at most 1.", options.gpu_memory_utilization);
+  require(options.kv_cache_memory_bytes >= 0, "kv_cache_memory_bytes is {}. Use a size above 0.",
+          options.kv_cache_memory_bytes);
+  const int sequences = sequences_of(options);
+  require(options.max_num_batched_tokens == 0 || options.max_num_batched_tokens >= sequences,
+          "max_num_batched_tokens is {}, but a step holds a token of each of {} sequences. Use at least that, or "
+          "lower max_num_seqs.",
+          options.max_num_batched_tokens, sequences);
+  require(options.experts == "auto" || options.experts == "cpu" || options.experts == "gpu",
+          "Experts cannot be placed on '{}'. Use auto, cpu or gpu.", options.experts);
+  require(options.tensor_parallel_size >= 1 && options.tensor_parallel_size <= kMaxRanks,
+          "tensor_parallel_size is {}. Use 1 to {}.", options.tensor_parallel_size, kMaxRanks);
+  require(options.tensor_parallel_size > 1 || options.device.find(',') == std::string::npos,
+          "The device '{}' is a list. Add --tensor-parallel-size {}, or name one device.", options.device,
+          split(options.device, ',').size());
+  if (options.quantize) find_mix(*options.quantize);
+}
+
+std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptions& options) {
+  check_options(options);
+  auto checkpoint = find_checkpoint(path, options.random_weights);
+  const int longest = checkpoint->config().max_positions;
+  require(options.max_model_len >= 0 && options.max_model_len <= longest,
+          "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.", options.max_model_len,
+          longest, longest);
+  if (!options.quantize) return checkpoint;
+  return std::make_unique<QuantizingCheckpoint>(std::move(checkpoint), find_mix(*options.quantize));
+}
+
+std::unique_ptr<Checkpoint> open_share(const fs::path& path, const LoadOptions& options, int rank) {
+  if (options.tensor_parallel_size == 1) return check_and_open(path, options);
+  return sharing::rank_checkpoint(check_and_open(path, options), rank, options.tensor_parallel_size,
+                                  [](Checkpoint& whole) {
+                                    CpuDevice nowhere(1);
+                                    Weights weights(whole, nowhere, whole.dtype());
+                                    const Decoder decoder(weights, whole.config());
+                                  });
+}
+
+std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_weights) {
+  return (random_weights ? random_checkpoint : open_checkpoint)(path, Decoder::model_types());
+}
+
+Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn where) {
+  Limits limits{.sequences = sequences_of(options),
+                .positions = options.max_model_len > 0 ? options.max_model_len : config.max_positions};
+  // A GPU needs long steps to fill its matrix units. The CPU does not, and a short step can be cancelled sooner.
+  // Experts on the host are between: each needs a few dozen tokens to be worth reading.
+  const int usual = where == RunsOn::kGpu ? 4096 : where == RunsOn::kBoth ? 1024 : 256;
+  int64_t tokens = std::min<int64_t>(usual, int64_t{limits.sequences} * limits.positions);
+  if (options.max_num_batched_tokens > 0) tokens = std::min<int64_t>(tokens, options.max_num_batched_tokens);
+  limits.batch_tokens = std::max(static_cast<int>(tokens), limits.sequences);
+  limits.logit_rows = std::min(std::max(limits.sequences, 128), limits.batch_tokens);
+  return limits;
+}
+
+}  // namespace anywarp

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "device/discovery.h"
+#include "runtime/offload/streaming.h"
+
+namespace anywarp {
+
+// A model on its device, ready to run. Files, shapes, hardware and memory are all checked before a weight is read,
+// and kernels compile while the weights load.
+struct LoadedModel {
+  LoadedModel(const fs::path& path, const LoadOptions& options);
+
+  // A rank's share, in two parts: the ranks agree on their limits before load() takes any memory.
+  LoadedModel(std::unique_ptr<Checkpoint> share, OpenedDevice own, const LoadOptions& options,
+              const Memories& memories);
+  void load(const LoadOptions& options);
+
+  const ModelConfig& config() const { return checkpoint->config(); }
+  Device& device() const { return *opened.device; }
+
+  const Stopwatch clock;
+  const std::unique_ptr<Checkpoint> checkpoint;
+  const OpenedDevice opened;
+  const std::unique_ptr<PlacedModel> placed;
+  const Limits& limits = placed->limits;
+  Weights& weights = placed->weights;
+  Runner& runner = placed->runner;
+  std::optional<Streaming> streaming;
+  double load_seconds = 0;
+
+  struct RankFacts {
+    std::string host;
+    std::string device;
+    int64_t weight_bytes;
+    int64_t cache_bytes;
+  };
+  std::vector<RankFacts> ranks;  // both are empty unless there are several
+  std::string collectives;
+};
+
+}  // namespace anywarp

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "ops/transfer/collectives.h"
+#include "runtime/loaded_model.h"
+#include "runtime/parallel/local_rank.h"
+
+namespace anywarp {
+
+// A rank's share of a model, on its device. Rank 0 leads: it has the scheduler, the embedding and the sampler, and
+// tells the others the shape of each step. They follow, and never see a token.
+class Rank {
+ public:
+  explicit Rank(std::unique_ptr<Peers> peers) : peers_(std::move(peers)) {}
+
+  Peers& peers() const { return *peers_; }
+  LoadedModel& model() const { return *model_; }
+
+  // All ranks call it together. If one fails, all do.
+  void load(const fs::path& path, LoadOptions options);
+
+  // For the others: runs rank 0's steps until it shuts them down.
+  void follow();
+
+  // For rank 0. Between steps it must call send_heartbeat() by the time that the last call returned.
+  void enqueue(const StepPlan& plan);
+  StepResult collect();
+  std::chrono::steady_clock::time_point send_heartbeat();
+  void shut_down_others();
+
+ private:
+  struct Opening;
+
+  static Opening describe_opening(const Checkpoint& checkpoint, Device& device, const LocalRank& local,
+                                  const LoadOptions& options);
+  void agree_on_limits();
+  void connect(const std::vector<Opening>& openings);
+  void watched(const std::function<void()>& work);
+  void send_order();
+
+  const std::unique_ptr<Peers> peers_;
+  std::unique_ptr<LoadedModel> model_;
+  std::unique_ptr<ops::Collectives> collectives_;  // goes before the model, whose device it uses
+  std::vector<int32_t> order_;
+  std::chrono::steady_clock::time_point last_order_;
+};
+
+// The processes of an MPI job, which must be as many as the options ask for.
+std::unique_ptr<Peers> join_job(const MpiHandles& handles, const LoadOptions& options);
+
+// The whole life of a process of such a job other than rank 0.
+void follow_job(const fs::path& path, const LoadOptions& options);
+
+}  // namespace anywarp

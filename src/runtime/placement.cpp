@@ -1,0 +1,244 @@
+#include "runtime/placement.h"
+
+#include <algorithm>
+
+#include "core/log.h"
+#include "core/math.h"
+#include "device/discovery.h"
+#include "device/gpu/gpu_device.h"
+#include "device/vendors/vendors.h"
+#include "ops/dispatch.h"
+#include "runtime/memory_plan.h"
+#include "runtime/offload/streaming.h"
+
+namespace anywarp {
+namespace {
+
+constexpr float kDefaultUtilization = 0.9F;
+
+// When weights compete for the card, the cache gets room for this many tokens, but at most this share of it.
+constexpr int64_t kUsualCacheTokens = 32768;
+constexpr int64_t kCacheShare = 8;
+
+// A chat keeps one snapshot near the end of its prompt and one in its answer. More are kept, up to so many for each
+// sequence, in at most this share of the memory that is left.
+constexpr int kLeastSnapshots = 2;
+constexpr int64_t kSequenceSnapshots = 4;
+constexpr int64_t kSnapshotShare = 4;
+
+class Placer {
+ public:
+  Placer(Checkpoint& checkpoint, Device& device, const LoadOptions& options, const Memories& memories)
+      : checkpoint_(checkpoint), device_(device), options_(options), memories_(memories) {}
+
+  std::unique_ptr<PlacedModel> place() {
+    const std::vector<bool>& sparse = checkpoint_.config().mixture.in_layer;
+    const bool has_experts = std::ranges::count(sparse, true) > 0;
+    require(device_.is_gpu() || options_.experts != "gpu", "--experts gpu needs a GPU, but the device is the CPU.");
+    const bool none_on_card = device_.is_gpu() && has_experts && options_.experts == "cpu";
+    none_on_card ? lay_out_without_experts() : lay_out(std::nullopt);
+    checkpoint_.check_all_used();
+    // Moving a few experts costs little, so it is done for a useful cache. Moving layers is done only to run at all.
+    if (device_.is_gpu() && options_.experts != "gpu" && card_spare(has_experts && !none_on_card) < 0) {
+      if (has_experts && !none_on_card) fit_experts();
+      if (card_spare(false) < 0 && options_.collectives == nullptr) fit_layers();
+    }
+    add_snapshots();
+    size_cache();
+    return std::move(model_);
+  }
+
+ private:
+  void lay_out(const std::optional<Placement>& split) {
+    model_.reset();
+    if (device_.is_gpu()) static_cast<GpuDevice&>(device_).forget_noted_kernels();
+    model_ = std::make_unique<PlacedModel>(checkpoint_, device_, options_, split);
+    fit_sequences();
+  }
+
+  // Unlike pages, a recurrent state is set aside for every sequence that may run.
+  void fit_sequences() {
+    const int64_t state_bytes = model_->runner.cache().state_bytes + model_->runner.host_cache().state_bytes;
+    if (state_bytes == 0 || options_.max_num_seqs > 0) return;
+    const int64_t fitting = usable_bytes(request()) / kCacheShare / state_bytes - kLeastSnapshots;
+    model_->limits.sequences = static_cast<int>(std::clamp<int64_t>(fitting, 1, model_->limits.sequences));
+  }
+
+  // Streaming takes buffers and the scratch of long steps, so a card that is short of room does without.
+  void lay_out_without_experts() {
+    lay_out(Placement{.card_expert_bytes = 0, .streams = streams_});
+    if (!streams_ || card_spare(true) >= 0) return;
+    streams_ = false;
+    lay_out_without_experts();
+  }
+
+  MemoryRequest request() const {
+    return {.device = device_.id(),
+            .on_gpu = device_.is_gpu(),
+            .memory = memories_.device,
+            .utilization = options_.gpu_memory_utilization > 0 ? options_.gpu_memory_utilization : kDefaultUtilization,
+            .weight_bytes = model_->weights.bytes() - model_->weights.host_bytes(),
+            .scratch_bytes = model_->runner.scratch_bytes(),
+            .page_bytes = std::max<int64_t>(model_->runner.cache().page_bytes, 1),  // its layers may all be recurrent
+            .states_bytes = model_->runner.cache().states_bytes(model_->limits),
+            .held_pages = model_->limits.held_pages(),
+            .cache_bytes = options_.kv_cache_memory_bytes,
+            .sequences = model_->limits.sequences,
+            .positions = model_->limits.positions,
+            .positions_fixed = options_.max_model_len > 0,
+            .can_narrow = model_->weights.dtype() == DType::kFloat32};
+  }
+
+  // What the card has left beside the least cache that would do, or beside a `useful` one.
+  int64_t card_spare(bool useful) const {
+    const MemoryRequest asked = request();
+    int64_t cache = least_cache_bytes(asked);
+    if (useful && asked.cache_bytes == 0) {
+      const int64_t pages =
+          std::min(asked.sequences * asked.pages_for(asked.positions), kUsualCacheTokens / kPageTokens);
+      cache = std::max(cache, std::min(pages * asked.page_bytes, usable_bytes(asked) / kCacheShare));
+    }
+    return spare_bytes(asked) - cache;
+  }
+
+  // Experts on the card need scratch of their own, so the first guess may be too many.
+  void fit_experts() {
+    lay_out_without_experts();
+    for (int64_t budget = card_spare(true); budget > 0;) {
+      lay_out(Placement{.card_expert_bytes = budget, .streams = streams_});
+      const Weights::ExpertTotals& experts = model_->weights.expert_totals();
+      if (experts.host_count == 0) {  // all fit, with the shorter steps of a split model
+        budget = std::min(budget, experts.bytes) - 1;
+      } else if (card_spare(true) < 0) {
+        budget = experts.bytes - experts.host_bytes + card_spare(true);
+      } else {
+        return;
+      }
+    }
+    lay_out_without_experts();
+  }
+
+  // The most layers that fit. If not even one does, size_cache() says so.
+  void fit_layers() {
+    int fitting = 1;
+    for (int most = checkpoint_.config().num_layers - 1; fitting < most;) {
+      const int middle = (fitting + most + 1) / 2;
+      lay_out(Placement{.card_layers = middle, .card_expert_bytes = 0});
+      if (card_spare(true) >= 0) {
+        fitting = middle;
+      } else {
+        most = middle - 1;
+      }
+    }
+    if (fitting < checkpoint_.config().num_layers) lay_out(Placement{.card_layers = fitting, .card_expert_bytes = 0});
+  }
+
+  void add_snapshots() {
+    Limits& limits = model_->limits;
+    const int64_t state_bytes = model_->runner.cache().state_bytes;
+    if (state_bytes == 0 || model_->runner.host_cache().state_bytes > 0 || options_.kv_cache_memory_bytes > 0) return;
+    const int64_t room = card_spare(true) / kSnapshotShare / state_bytes;
+    limits.snapshots += static_cast<int>(std::clamp<int64_t>(room, 0, kSequenceSnapshots * limits.sequences));
+  }
+
+  void size_cache() {
+    MemoryRequest asked = request();
+    if (model_->host) {
+      asked.host = {.available = memories_.host.available,
+                    .weight_bytes = model_->weights.host_bytes(),
+                    .scratch_bytes =
+                        model_->runner.host_scratch_bytes() + model_->runner.host_cache().states_bytes(model_->limits),
+                    .page_bytes = model_->runner.host_cache().page_bytes,
+                    .can_quantize = model_->weights.quantization().empty()};
+    }
+    const MemoryPlan plan = plan_memory(asked);
+    model_->limits.positions = plan.positions;
+    model_->limits.pages = plan.pages;
+  }
+
+  Checkpoint& checkpoint_;
+  Device& device_;
+  const LoadOptions& options_;
+  const Memories& memories_;
+  bool streams_ = stream_choice() != StreamChoice::kNever;
+  std::unique_ptr<PlacedModel> model_;
+};
+
+// Where the CPU computes experts, its threads are dealt out to the memory nodes that the experts will be divided among.
+Placement settle(const std::optional<Placement>& split, Device& device, Device* host, const ModelConfig& config,
+                 const LoadOptions& options) {
+  Placement placement = split.value_or(Placement{});
+  placement.host = host;
+  placement.collectives = options.collectives;
+  Device& cpu = host != nullptr ? *host : device;
+  if (cpu.is_gpu() || config.mixture.in_layer.empty()) return placement;
+  ThreadPool& pool = ops::cpu_of(cpu).pool();
+  std::vector<MemoryNode> nodes = options.memory_nodes.value_or(memory_nodes());
+  if (nodes.size() < 2 || std::ssize(nodes) > pool.size()) return placement;
+  int pinned = 0;
+  for (int thread = 1; thread < pool.size(); ++thread)
+    pinned += pool.pin(thread, nodes[ops::home_slice(thread, nodes.size())].cpus) ? 1 : 0;
+  log(LogLevel::kInfo, "Experts are divided among {} memory nodes. {} of {} workers keep to theirs.", nodes.size(),
+      pinned, pool.size() - 1);
+  placement.nodes = std::move(nodes);
+  return placement;
+}
+
+std::unique_ptr<Checkpoint> open_config(const fs::path& path, LoadOptions options) {
+  options.random_weights = true;
+  return open_share(path, options, 0);
+}
+
+LoadOptions with_collectives(LoadOptions options, ops::Collectives* collectives) {
+  options.collectives = collectives;
+  return options;
+}
+
+std::unique_ptr<Device> described_card(const std::string& architecture) {
+  const NominalCard card = nominal_cards(architecture).at(0);
+  const Target target = card.vendor->target(card.facts);
+  return std::make_unique<GpuDevice>("the card", target.architecture, target, Toolchain{}, nullptr);
+}
+
+}  // namespace
+
+PlacedModel::PlacedModel(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+                         const std::optional<Placement>& split)
+    : host(split ? open_device("cpu", options.threads).device : nullptr),
+      limits(step_limits(checkpoint.config(), options,
+                         split && !split->streams ? RunsOn::kBoth
+                         : device.is_gpu()        ? RunsOn::kGpu
+                                                  : RunsOn::kCpu)),
+      weights(checkpoint, device, parse_float_dtype(options.dtype).value_or(checkpoint.dtype()),
+              settle(split, device, host.get(), checkpoint.config(), options)),
+      decoder(weights, checkpoint.config()),
+      runner(device, decoder, weights.dtype(), checkpoint.config().vocab_size, limits, weights.placement()) {
+  limits.window = decoder.window();
+  limits.snapshots = decoder.is_recurrent() ? kLeastSnapshots : 0;
+}
+
+std::unique_ptr<PlacedModel> place_model(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+                                         const Memories& memories) {
+  std::unique_ptr<PlacedModel> model = Placer(checkpoint, device, options, memories).place();
+  if (const std::string& unlike = model->weights.first_unlike_expert(); !unlike.empty())
+    log(LogLevel::kWarning,
+        "{} is quantised with act-order, or unlike the experts beside it, so they are unpacked to {}. A model whose "
+        "experts are quantised alike would take less memory.",
+        unlike, model->weights.dtype());
+  if (const int layers = checkpoint.config().num_layers; model->decoder.card_layers() < layers)
+    log(LogLevel::kWarning,
+        "{} has room for {} of the {} layers. The others run on the CPU, which is much slower. A lower --max-model-len "
+        "or --quantize would keep more there.",
+        device.id(), model->decoder.card_layers(), layers);
+  return model;
+}
+
+PlannedModel::PlannedModel(const fs::path& path, const std::string& architecture, const LoadOptions& options,
+                           const Memories& memories)
+    : checkpoint(open_config(path, options)),
+      card(described_card(architecture)),
+      peers(thread_peers(options.tensor_parallel_size)),
+      collectives(peers.size() > 1 ? std::make_unique<ops::Collectives>(*card, *peers[0]) : nullptr),
+      placed(place_model(*checkpoint, *card, with_collectives(options, collectives.get()), memories)) {}
+
+}  // namespace anywarp
