@@ -1,6 +1,7 @@
 """`anywarp serve`."""
 
 import contextlib
+import os
 import re
 from typing import Annotated
 
@@ -15,10 +16,13 @@ from .flags import EngineFlags, ModelArgument, RandomWeightsFlag, count_option
 _SEQUENCES = 64
 
 
-def _check_key(key: str | None) -> str | None:
-    if key is not None and not re.fullmatch("[!-~]+", key.strip()):
-        raise BadParameter("it must be ASCII letters, digits and punctuation, and not empty.")
-    return key and key.strip()
+def _keys(given: list[str] | None) -> list[str]:
+    """The variable holds one key. Typer would split it at spaces, and take a blank one for none."""
+    variable = os.environ.get("ANYWARP_API_KEY")
+    keys = [key.strip() for key in given or ([variable] if variable else [])]
+    if not all(re.fullmatch("[!-~]+", key) for key in keys):
+        raise BadParameter("an API key must be ASCII letters, digits and punctuation, and not empty.")
+    return keys
 
 
 def _origins(given: list[str]) -> list[str]:
@@ -35,8 +39,8 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on; 0.0.0.0 is all of them.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
     api_key: Annotated[
-        str | None,
-        Option(envvar="ANYWARP_API_KEY", callback=_check_key, help="Clients must send it as a bearer token."),
+        list[str] | None,
+        Option(metavar="KEY", help="A bearer token for clients. May be repeated. Default: $ANYWARP_API_KEY."),
     ] = None,
     served_model_name: Annotated[
         list[str] | None, Option(metavar="NAME", help="What clients call the model. May be repeated. Default: MODEL.")
@@ -54,7 +58,7 @@ def serve(
     from ..server.access import Access
     from ..server.service import Service
 
-    origins = _origins(allowed_origins or [])
+    keys, origins = _keys(api_key), _origins(allowed_origins or [])
     options = model_options(
         **engine.keywords(max_num_seqs=min(_SEQUENCES, engine.max_num_batched_tokens or _SEQUENCES))
     )
@@ -72,8 +76,8 @@ def serve(
                 f"Cache: {console.size(info['cache_bytes'])} for {info['cache_tokens']} tokens, "
                 f"shared by up to {info['max_num_seqs']} requests at once"
             )
-            access = Access(api_key, origins, run.is_loopback(listener))
-            if not access.loopback_only and not api_key:
+            access = Access(keys, origins, run.is_loopback(listener))
+            if not access.loopback_only and not keys:
                 console.note("Anyone who can reach this machine can use the model. --api-key would prevent that.")
             service = Service(loaded, tokenizer, served_model_name or [model], max_queue)
             url = run.url_of(listener)

@@ -1,5 +1,6 @@
-"""Who may use the server: the API key, and the rules that keep other sites' pages out."""
+"""Who may use the server: the API keys, and the rules that keep other sites' pages out."""
 
+import hashlib
 import hmac
 import ipaddress
 from collections.abc import Sequence
@@ -29,20 +30,24 @@ def _cannot_be_rebound(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Access:
-    api_key: str | None
+    api_keys: Sequence[str]
     origins: Sequence[str]  # whose pages may call the server; "*" is any
     loopback_only: bool
 
-    def check(self, method: str, path: str, headers: Headers) -> None:
+    def check(self, method: str, path: str, headers: Headers) -> str:
+        """Returns who is calling: a digest of their key, or "" where none is needed."""
         if method in ("GET", "HEAD") and (path in ("/", "/health") or path.startswith("/static/")):
-            return
+            return ""
         if "*" not in self.origins:
             self._check_site(headers)
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        matches = hmac.compare_digest(given.strip().encode("latin-1"), (self.api_key or "").encode())
-        if self.api_key and not (matches and scheme.lower() == "bearer"):
+        if not self.api_keys:
+            return ""
+        scheme, _, text = headers.get("authorization", "").partition(" ")
+        given = text.strip().encode("latin-1")
+        if scheme.lower() != "bearer" or not sum(hmac.compare_digest(given, key.encode()) for key in self.api_keys):
             message = "The API key is missing or wrong. Send the server's as 'Authorization: Bearer KEY'."
             raise ApiError(401, message, code="invalid_api_key")
+        return hashlib.sha256(given).hexdigest()
 
     def _check_site(self, headers: Headers) -> None:
         host, origin = headers.get("host", "localhost"), headers.get("origin")
@@ -51,6 +56,6 @@ class Access:
             raise ApiError(403, "Pages of other sites may not use this server. List the site in --allowed-origins.")
         name = _host_of(f"//{host}")
         is_known = _cannot_be_rebound(name) or name in map(_host_of, self.origins)
-        if self.loopback_only and not self.api_key and not is_known:
+        if self.loopback_only and not self.api_keys and not is_known:
             message = "The server answers only as localhost. Behind a proxy, give it --api-key or --allowed-origins."
             raise ApiError(403, message)

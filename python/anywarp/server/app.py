@@ -34,7 +34,8 @@ class _Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         try:
-            self._access.check(scope["method"], scope["path"], Headers(scope=scope))
+            caller = self._access.check(scope["method"], scope["path"], Headers(scope=scope))
+            scope.setdefault("state", {})["caller"] = caller
             await self._app(scope, receive, send)
         except ClientDisconnect:
             pass

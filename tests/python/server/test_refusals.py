@@ -8,8 +8,10 @@ import openai
 import pytest
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming as ChatParameters
 from openai.types.completion_create_params import CompletionCreateParamsStreaming as TextParameters
+from starlette.datastructures import Headers
 
 from anywarp.server import limits
+from anywarp.server.access import Access
 from support.chats import chat, user
 from support.commands import anywarp_cli
 from support.server import Server
@@ -179,6 +181,18 @@ def test_a_key_guards_all_but_health_and_the_page(echo_model):
         }
         assert server.call(CHAT, None, asking, "OPTIONS").getheader("access-control-allow-origin") == site
         assert "s3cret" not in server.log
+
+
+def test_each_of_several_keys_is_a_caller_of_its_own(echo_model):
+    access = Access(["red", "green"], [], True)
+    callers = [
+        access.check("POST", CHAT, Headers({"authorization": f"Bearer {key}"})) for key in ("red", "green", "red ")
+    ]
+    assert callers[0] == callers[2] != callers[1]
+    assert Access([], [], True).check("POST", CHAT, Headers({"authorization": "Bearer red"})) == ""
+    with Server(echo_model, "--api-key", "red", "--api-key", "green") as server:
+        keys = ("red", "green", "blue", "redgreen")
+        assert [server.call(CHAT, HELLO, {"Authorization": f"Bearer {k}"}).status for k in keys] == [200, 200, 401, 401]
 
 
 def test_bad_flags_and_a_taken_port_are_found_before_the_model(server):
