@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BadModelError, UnsupportedError
-from .pre_tokenizers import BYTE_LEVEL, PRE_TOKENIZERS
+from .pre_tokenizers import BYTE_LEVEL, PRE_TOKENIZERS, PreTokenizer
 from .source import Source
 
 SPACE = "\u2581"  # as SentencePiece spells it
@@ -24,6 +24,10 @@ SPECIAL_KEYS = {
 CHATGLM_PIECES = "chatglm-spm"  # the tokenizer.ggml.pre of ChatGLM2 and 3
 # Their markers sop and eop would be found inside words, so they get the brackets that GLM-4 gave them.
 _BRACKETED = {"sop": "<sop>", "eop": "<eop>"}
+# Gemma's. Some of its files give them the type of ordinary tokens, and do not say that the second ends an answer.
+_GEMMA_TURNS = ("<start_of_turn>", "<end_of_turn>")
+# The control tokens that Mistral's templates write text after.
+_MISTRAL_MARKS = ("<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[TOOL_CALLS]", "[TOOL_RESULTS]")
 _SENTENCEPIECE_IDS = {"unk_token": 0, "bos_token": 1, "eos_token": 2}  # unless the file says otherwise
 _IDS_ONLY = "The model takes token ids but no text; for text, use its safetensors version."
 
@@ -52,6 +56,17 @@ class _Vocabulary:
         if self.is_chatglm:
             typed = zip(self.tokens, self.types, strict=True)
             self.tokens = [_BRACKETED.get(t, t) if kind == TokenType.CONTROL else t for t, kind in typed]
+        self.adds_space = self.model == "llama" and self.value("add_space_prefix", True)
+        if self.model == "llama":
+            typed = zip(self.tokens, self.types, strict=True)
+            self.types = [TokenType.CONTROL if token in _GEMMA_TURNS else kind for token, kind in typed]
+        # User-defined tokens that are found after spaces have become SPACE: Gemma's runs of spaces. Converters spell
+        # them either way.
+        self.spaced: set[int] = set()
+        if self.model == "llama" and not self.adds_space:
+            defined = (i for i, kind in enumerate(self.types) if kind == TokenType.USER_DEFINED)
+            self.spaced = {i for i in defined if {" ", SPACE} & set(self.tokens[i])}
+            self.tokens = [t.replace(" ", SPACE) if i in self.spaced else t for i, t in enumerate(self.tokens)]
         # Of two tokens with one spelling, the first is used.
         used = (i for i in reversed(range(len(self.tokens))) if self.tokens[i] and self.types[i] != TokenType.UNUSED)
         self.ids = {self.tokens[i]: i for i in used}
@@ -80,9 +95,15 @@ class _Vocabulary:
 
 def _added_tokens(vocabulary: _Vocabulary) -> list[dict[str, Any]]:
     kinds = (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED)
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip"), False)
     return [
-        {"id": i, "content": token, "special": kind != TokenType.USER_DEFINED, **flags}
+        {
+            "id": i,
+            "content": token,
+            "special": kind != TokenType.USER_DEFINED,
+            "normalized": i in vocabulary.spaced,
+            **flags,
+        }
         for i, (token, kind) in enumerate(zip(vocabulary.tokens, vocabulary.types, strict=True))
         if kind in kinds and vocabulary.ids.get(token) == i
     ]
@@ -108,14 +129,17 @@ def _post_processor(vocabulary: _Vocabulary, adds_bos: bool) -> dict[str, Any]:
     }
 
 
-def _byte_level(vocabulary: _Vocabulary) -> dict[str, Any]:
+def _named_pre_tokenizer(vocabulary: _Vocabulary) -> PreTokenizer:
     name = vocabulary.value("pre", "")
     if name not in PRE_TOKENIZERS:
         problem = f"has the pre-tokenizer {name!r}, which is not supported" if name else "names no pre-tokenizer"
         raise UnsupportedError(
             f"{vocabulary.file} {problem}. {_IDS_ONLY} The supported ones are {', '.join(sorted(PRE_TOKENIZERS))}."
         )
-    pre = PRE_TOKENIZERS[name]
+    return PRE_TOKENIZERS[name]
+
+
+def _byte_level(vocabulary: _Vocabulary, pre: PreTokenizer) -> dict[str, Any]:
     merges = vocabulary.values("merges", str)
     return {
         "normalizer": {"type": "NFC"} if pre.composes else None,
@@ -149,7 +173,7 @@ def _sentencepiece(vocabulary: _Vocabulary) -> dict[str, Any]:
         {"type": "ByteFallback"},
         {"type": "Fuse"},
     ]
-    if vocabulary.value("add_space_prefix", True):
+    if vocabulary.adds_space:
         encoding.insert(0, {"type": "Prepend", "prepend": SPACE})
         decoding.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
     if vocabulary.value("remove_extra_whitespaces", False):
@@ -173,14 +197,16 @@ def _sentencepiece(vocabulary: _Vocabulary) -> dict[str, Any]:
     }
 
 
-def _definition(vocabulary: _Vocabulary) -> str:
-    kinds = {"gpt2": _byte_level, "llama": _sentencepiece}
-    if vocabulary.model not in kinds:
+def _definition(vocabulary: _Vocabulary, pre: PreTokenizer | None) -> str:
+    if vocabulary.model == "gpt2":
+        parts = _byte_level(vocabulary, pre or _named_pre_tokenizer(vocabulary))
+    elif vocabulary.model == "llama":
+        parts = _sentencepiece(vocabulary)
+    else:
         raise UnsupportedError(
             f"{vocabulary.file} has a tokenizer of the kind {vocabulary.model!r}; only gpt2 (byte-level BPE) and "
             f"llama (SentencePiece) are supported. {_IDS_ONLY}"
         )
-    parts = kinds[vocabulary.model](vocabulary)
     return json.dumps({"version": "1.0", "added_tokens": _added_tokens(vocabulary), **parts}, ensure_ascii=False)
 
 
@@ -192,25 +218,39 @@ def _templates(metadata: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
+def _without_double_spaces(template: str, vocabulary: _Vocabulary) -> str:
+    """This tokenizer puts a space after each control token. Mistral's later templates write that space themselves."""
+    marks = (mark for mark in _MISTRAL_MARKS if mark in vocabulary.ids)
+    opening = "{% filter string" + "".join(f" | replace('{mark} ', '{mark}')" for mark in marks) + " +%}"
+    if "[INST]" not in template or template.startswith(opening):
+        return template
+    return opening + template.removesuffix("\n") + "{% endfilter %}"
+
+
 def from_gguf(
     file: Path,
     metadata: Mapping[str, Any],
     templates: Callable[[], dict[str, str]] | None = None,
     marks_start: bool = False,
+    pre: PreTokenizer | None = None,
 ) -> Source:
-    """`templates` replace the file's. With `marks_start`, a text begins as GLM's do."""
+    """`templates` and `pre` replace the file's. With `marks_start`, a text begins as GLM's do."""
     vocabulary = _Vocabulary(file, metadata, marks_start)
     read = templates or _templates(metadata).copy
 
-    def bracketed() -> dict[str, str]:
-        return {name: text.replace("[gMASK]sop", "[gMASK]<sop>") for name, text in read().items()}
+    def adapt(template: str) -> str:
+        if vocabulary.is_chatglm:
+            return template.replace("[gMASK]sop", "[gMASK]<sop>")
+        if vocabulary.adds_space and WHOLE_DEFINITION not in metadata:
+            return _without_double_spaces(template, vocabulary)
+        return template
 
     return Source(
         where=file,
         files=str(file),
-        definition=metadata.get(WHOLE_DEFINITION) or _definition(vocabulary),
+        definition=metadata.get(WHOLE_DEFINITION) or _definition(vocabulary, pre),
         added_tokens={},
         special_tokens=vocabulary.special,
-        templates=bracketed if vocabulary.is_chatglm else read,
-        turn_ends=("<|user|>", "<|observation|>") if vocabulary.marks_start else (),
+        templates=lambda: {name: adapt(text) for name, text in read().items()},
+        turn_ends=("<|user|>", "<|observation|>") if vocabulary.marks_start else _GEMMA_TURNS[1:],
     )

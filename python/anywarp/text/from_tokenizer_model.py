@@ -1,17 +1,16 @@
 """The tokenizer of a folder that has only a tokenizer.model: SentencePiece's, or the list of ranks of GLM-4."""
 
-import base64
-import dataclasses
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from .._files import read_json, read_text
 from ..errors import BadModelError, UnsupportedError
-from .from_gguf import CHATGLM_PIECES, SPECIAL_KEYS, TokenType, from_gguf
-from .pre_tokenizers import BYTE_OF
-from .source import Source, special_tokens_in, templates_in
+from .from_gguf import CHATGLM_PIECES, TokenType
+from .from_ranks import keys_of_lines
+from .source import Source
+from .vocabulary_keys import append_token, from_keys
 
 # ChatGLM's code appends these to its vocabulary.
 _CHATGLM2_TOKENS = ("[MASK]", "[gMASK]", "[sMASK]", "sop", "eop")
@@ -71,20 +70,10 @@ def _sentencepiece_keys(file: Path, content: bytes) -> dict[str, Any]:
         "token_type": [int(piece.get(3, TokenType.NORMAL)) for piece in pieces],  # GGUF took its numbers from here
         "add_space_prefix": bool(normalizer.get(3, True)),
         "remove_extra_whitespaces": bool(normalizer.get(4, True)),
+        "unknown_token_id": trainer.get(40, 0),
+        "bos_token_id": trainer.get(41, 1),
+        "eos_token_id": trainer.get(42, 2),
     }
-
-
-def _glm4_keys(text: str) -> dict[str, Any]:
-    """Each line is a token in base64 and its rank. Two neighbours are joined in the order of what they make."""
-    letter_of = {byte: letter for letter, byte in BYTE_OF.items()}
-    lines = (line.split() for line in text.splitlines() if line)
-    ranks = {base64.b64decode(token).decode("latin-1").translate(letter_of): int(rank) for token, rank in lines}
-    tokens = sorted(ranks, key=ranks.__getitem__)
-    if [ranks[token] for token in tokens] != list(range(len(tokens))):
-        raise ValueError
-    cuts = ((token[:cut], token[cut:]) for token in tokens for cut in range(1, len(token)))
-    merges = [f"{left} {right}" for left, right in cuts if left in ranks and right in ranks]
-    return {"model": "gpt2", "pre": "glm4", "tokens": tokens, "merges": merges, "token_type": [1] * len(tokens)}
 
 
 def _read_keys(file: Path, is_chatglm: bool) -> dict[str, Any]:
@@ -99,41 +88,18 @@ def _read_keys(file: Path, is_chatglm: bool) -> dict[str, Any]:
         text = read_text(file)
         if not is_chatglm:
             raise UnsupportedError(f"{file} does not say how to cut a text into words. Add the model's tokenizer.json.")
-        return _glm4_keys(text)
+        return keys_of_lines(text) | {"pre": "glm4"}
     except (ValueError, LookupError, TypeError, AttributeError, struct.error):
         raise BadModelError(f"{file} is damaged, or is not a tokenizer. Download it again.") from None
 
 
-def _append(keys: dict[str, Any], token: str, kind: TokenType) -> None:
-    for key, entry in {"tokens": token, "token_type": kind, "scores": 0.0}.items():
-        keys.get(key, []).append(entry)
-
-
-def _add_listed_tokens(keys: dict[str, Any], listed: Mapping[str, Any]) -> None:
-    for place, token in sorted((int(place), token) for place, token in listed.items()):
-        if place == len(keys["tokens"]):
-            _append(keys, token["content"], TokenType.CONTROL if token.get("special") else TokenType.USER_DEFINED)
-
-
 def from_tokenizer_model(folder: Path) -> Source:
     file = folder / "tokenizer.model"
-    config, model = read_json(folder / "tokenizer_config.json"), read_json(folder / "config.json")
+    model = read_json(folder / "config.json")
     is_chatglm, is_chatglm2 = model.get("model_type") == "chatglm", "chatglm2" in str(model.get("_name_or_path"))
     keys = _read_keys(file, is_chatglm)
     if is_chatglm and keys["model"] == "llama":
         keys["pre"] = CHATGLM_PIECES
         for token in _CHATGLM2_TOKENS if is_chatglm2 else _CHATGLM3_TOKENS:
-            _append(keys, token, TokenType.CONTROL)
-    try:
-        _add_listed_tokens(keys, config.get("added_tokens_decoder", {}))
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise BadModelError(f"The added_tokens_decoder in {folder} is not a map of ids to tokens.") from None
-    keys |= {key: config[key] for key in ("add_bos_token", "add_eos_token") if isinstance(config.get(key), bool)}
-
-    metadata = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
-    for name, token in special_tokens_in(folder, config).items():
-        if name in SPECIAL_KEYS and token in keys["tokens"]:
-            metadata[SPECIAL_KEYS[name]] = keys["tokens"].index(token)
-    default = {"default": _CHATGLM2_TEMPLATE} if is_chatglm2 else {}
-    source = from_gguf(file, metadata, lambda: templates_in(folder, config) or default, marks_start=is_chatglm)
-    return dataclasses.replace(source, where=folder)
+            append_token(keys, token, TokenType.CONTROL)
+    return from_keys(file, keys, _CHATGLM2_TEMPLATE if is_chatglm2 else None, marks_start=is_chatglm)

@@ -10,6 +10,9 @@ from typing import Any
 from .._files import read_json, read_text
 from ..errors import BadModelError
 
+# Of several in one folder, the first is read.
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tekken.json", "tiktoken.model")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -22,15 +25,20 @@ class Source:
     turn_ends: tuple[str, ...] = ()  # tokens that end an answer, although no config lists them
 
 
+def tokenizer_file(folder: Path) -> str | None:
+    return next((name for name in TOKENIZER_FILES if os.path.lexists(folder / name)), None)
+
+
 def has_tokenizer(folder: Path) -> bool:
-    return any(os.path.lexists(folder / name) for name in ("tokenizer.json", "tokenizer.model"))
+    return tokenizer_file(folder) is not None
 
 
 def from_folder(folder: Path) -> Source:
     if not has_tokenizer(folder):
         raise BadModelError(
-            f"{folder} has no tokenizer.json, so the model takes token ids but no text. Copy it from the "
-            "model's repository, or write one with transformers' AutoTokenizer and save_pretrained()."
+            f"{folder} has no {', '.join(TOKENIZER_FILES[:-1])} or {TOKENIZER_FILES[-1]}, so the model takes token "
+            "ids but no text. Add the one that its publisher gives, or write a tokenizer.json into the model's folder "
+            "with transformers' AutoTokenizer and save_pretrained()."
         )
     config = read_json(folder / "tokenizer_config.json")
     return Source(
@@ -57,7 +65,7 @@ def special_tokens_in(folder: Path, config: Mapping[str, Any]) -> dict[str, str]
 def templates_in(folder: Path, config: Mapping[str, Any]) -> dict[str, str]:
     """Files of their own win over the entry in tokenizer_config.json."""
     files = {path.stem: path for path in folder.glob("additional_chat_templates/*.jinja")}
-    if (folder / "chat_template.jinja").exists():
+    if os.path.lexists(folder / "chat_template.jinja"):
         files["default"] = folder / "chat_template.jinja"
     if files:
         return {name: read_text(path) for name, path in files.items()}

@@ -45,16 +45,20 @@ def _merges(definition: Mapping[str, Any]) -> list[str]:
     return [merge if isinstance(merge, str) else " ".join(merge) for merge in definition["model"]["merges"]]
 
 
-def _sentencepiece_keys(tokenizer: Tokenizer, definition: Mapping[str, Any], tokens: list[str]) -> dict[str, Any]:
+def _sentencepiece_keys(tokenizer: Tokenizer, definition: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
     """A piece's score is minus the rank of the first merge that makes it."""
     merges = _merges(definition)
     ranks = {merge.replace(" ", ""): rank for rank, merge in reversed(list(enumerate(merges)))}
     first = tokenizer.spelling(tokenizer.encode("a", add_special_tokens=False)[0]) or ""
+    adds_space, tokens = first.startswith(SPACE), keys["tokens"]
+    # llama.cpp looks for user-defined tokens in the text as it was typed, where Gemma's runs of spaces are spaces.
+    as_typed = [not adds_space and kind == TokenType.USER_DEFINED for kind in keys["token_type"]]
     return {
+        "tokens": [t.replace(SPACE, " ") if respell else t for t, respell in zip(tokens, as_typed, strict=True)],
         "model": "llama",
         "pre": "default",
         "scores": [-float(ranks.get(token, len(merges))) for token in tokens],
-        "add_space_prefix": first.startswith(SPACE),
+        "add_space_prefix": adds_space,
     }
 
 
@@ -81,6 +85,8 @@ def _gives_the_same_ids(tokenizer: Tokenizer, metadata: Mapping[str, Any], added
     except (BadModelError, UnsupportedError):
         return False
     around_added = "".join(f"a {token['content']} b{token['content']}\n" for token in added)
+    if rebuilt.source.templates().get("default") != tokenizer.source.templates().get("default"):
+        return False
     return all(rebuilt.encode(text) == tokenizer.encode(text) for text in (*_PROBES, around_added))
 
 
@@ -94,7 +100,7 @@ def to_gguf(tokenizer: Tokenizer, vocab_size: int) -> dict[str, Any]:
         )
     keys = _token_keys(definition, vocab_size)
     if definition["model"].get("byte_fallback"):
-        keys |= _sentencepiece_keys(tokenizer, definition, keys["tokens"])
+        keys |= _sentencepiece_keys(tokenizer, definition, keys)
         exact = True
     else:
         name, exact = name_of(definition)
