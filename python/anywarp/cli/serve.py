@@ -56,6 +56,7 @@ def serve(
     """Serve an OpenAI-compatible API and a chat page."""
     from ..server import run
     from ..server.access import Access
+    from ..server.forker import Forker
     from ..server.service import Service
 
     keys, origins = _keys(api_key), _origins(allowed_origins or [])
@@ -64,9 +65,11 @@ def serve(
     )
     options.random_weights = random_weights
     engine.follow_unless_first(model, options)
-    with run.reserve_port(host, port) as listener:
+    with run.reserve_port(host, port) as listener, contextlib.ExitStack() as stack:
         path = resolve(model, engine.hub.value, config_only=random_weights)
-        tokenizer = Tokenizer.find(check_model(path, config_only=random_weights).home)
+        home = check_model(path, config_only=random_weights).home
+        tokenizer = Tokenizer.find(home)
+        forker = stack.enter_context(contextlib.closing(Forker(home if tokenizer else None)))
         with console.progress_bar("Loading") as progress:
             loaded = Model(path, options, progress)
         with contextlib.closing(loaded):
@@ -79,7 +82,7 @@ def serve(
             access = Access(keys, origins, run.is_loopback(listener))
             if not access.loopback_only and not keys:
                 console.note("Anyone who can reach this machine can use the model. --api-key would prevent that.")
-            service = Service(loaded, tokenizer, served_model_name or [model], max_queue)
+            service = Service(loaded, tokenizer, served_model_name or [model], max_queue, forker)
             url = run.url_of(listener)
             announcement = f"Serving {service.names[0]} at {url}/v1, with a chat page at {url}/"
             run.run(service, access, listener, shutdown_timeout, lambda: console.note(announcement))

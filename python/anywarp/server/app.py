@@ -1,7 +1,7 @@
 """The routes."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import prometheus_client
@@ -14,11 +14,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from . import chat_page
 from .access import Access
-from .body import Fields, parse_body, read_body
+from .call import Computation
 from .chat import plan_chat
 from .completions import plan_completion
 from .errors import ApiError, json_response
 from .exchange import Exchange
+from .markdown import markdown
 from .protocol import ChatRequest, CompletionRequest, DetokenizeRequest, MarkdownRequest, TokenizeRequest
 from .service import Service
 from .tokenize import detokenize, tokenize
@@ -61,7 +62,9 @@ def make_app(service: Service, access: Access) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         service.dispatcher.attach()
+        await service.workers.start()
         yield
+        service.workers.close()
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)  # its pages of documentation load scripts from the network
     app.add_exception_handler(HTTPException, _no_such_route)
@@ -69,14 +72,6 @@ def make_app(service: Service, access: Access) -> FastAPI:
     if access.origins:
         app.add_middleware(CORSMiddleware, allow_origins=access.origins, allow_methods=["*"], allow_headers=["*"])
     app.include_router(chat_page.router)
-
-    async def compute(request: Request, kind: type[Fields], work: Callable[[Service, Fields], object]) -> Response:
-        service.queue.take(1)
-        try:
-            body = await read_body(request)
-            return await service.off_loop(lambda: json_response(work(service, parse_body(body, kind))))
-        finally:
-            service.queue.give_back(1)
 
     @app.post("/v1/chat/completions")
     async def chat() -> Response:
@@ -87,16 +82,16 @@ def make_app(service: Service, access: Access) -> FastAPI:
         return Exchange(service, CompletionRequest, plan_completion)
 
     @app.post("/tokenize")
-    async def to_tokens(request: Request) -> Response:
-        return await compute(request, TokenizeRequest, tokenize)
+    async def to_tokens() -> Response:
+        return Computation(service, TokenizeRequest, tokenize)
 
     @app.post("/detokenize")
-    async def to_text(request: Request) -> Response:
-        return await compute(request, DetokenizeRequest, detokenize)
+    async def to_text() -> Response:
+        return Computation(service, DetokenizeRequest, detokenize)
 
     @app.post("/markdown")
-    async def to_html(request: Request) -> Response:
-        return await compute(request, MarkdownRequest, lambda _, asked: {"html": chat_page.render_markdown(asked.text)})
+    async def to_html() -> Response:
+        return Computation(service, MarkdownRequest, markdown)
 
     @app.get("/v1/models")
     @app.get("/v1/models/")

@@ -1,7 +1,9 @@
 """A request's body, read within the limits and checked against its type."""
 
 import asyncio
+import itertools
 import json
+import time
 from typing import Any, NoReturn, TypeVar
 
 import pydantic
@@ -9,26 +11,38 @@ from starlette.requests import ClientDisconnect, Request
 
 from . import limits
 from .errors import ApiError
+from .service import Allowance
 
 Fields = TypeVar("Fields", bound=pydantic.BaseModel)
 
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}:'))
+_DEPTH_STEP = dict(zip("[{]}:", (1, 1, -1, -1, 0), strict=True))
 
-async def read_body(request: Request) -> bytes:
-    too_large = f"The request is larger than the limit of {limits.BODY_BYTES} bytes. Send less."
-    if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
-        raise ApiError(413, too_large, code="request_too_large")
-    body, more = bytearray(), True
+
+def _check_size(size: int) -> None:
+    if size > limits.BODY_BYTES:
+        message = f"The request is larger than the limit of {limits.BODY_BYTES} bytes. Send less."
+        raise ApiError(413, message, code="request_too_large")
+
+
+async def read_body(request: Request, allowance: Allowance, holder: object) -> bytes:
+    """Only bytes that have come are held in `allowance`: a declared length costs a client nothing."""
+    declared = int(request.headers.get("content-length", 0))
+    _check_size(declared)
+    allowance.check(holder, declared)
+    body, more, began = bytearray(), True, time.monotonic()
     while more:
+        ahead = began + len(body) / limits.BODY_BYTES_PER_SECOND - time.monotonic()
         try:
-            message = await asyncio.wait_for(request.receive(), limits.CLIENT_SECONDS)
+            message = await asyncio.wait_for(request.receive(), limits.CLIENT_SECONDS + min(ahead, 0))
         except asyncio.TimeoutError:
-            raise ApiError(408, f"The request stopped coming for {limits.CLIENT_SECONDS:g} s. Send it again.") from None
+            raise ApiError(408, "The request's body stopped coming, or came too slowly. Send it again.") from None
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         body += message.get("body", b"")
         more = message.get("more_body", False)
-        if len(body) > limits.BODY_BYTES:
-            raise ApiError(413, too_large, code="request_too_large")
+        _check_size(len(body))
+        allowance.hold(holder, len(body))
     return bytes(body)
 
 
@@ -36,34 +50,28 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def _too_deep() -> ApiError:
-    return ApiError(400, f"The request nests deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it.")
-
-
-def _check_shape(value: dict[str, Any]) -> None:
-    level: list[Any] = [value]
-    parts = 0
-    for _ in range(limits.JSON_DEPTH):
-        parts += len(level) + sum(len(item) for item in level[: limits.JSON_PARTS] if type(item) is dict)
-        if parts > limits.JSON_PARTS:
-            raise ApiError(400, f"The request has more than {limits.JSON_PARTS} arrays, objects and keys. Send less.")
-        insides = (item.values() if type(item) is dict else item for item in level)
-        level = [inner for inside in insides for inner in inside if type(inner) in (dict, list)]
-        if not level:
-            return
-    raise _too_deep()
+def _check_shape(text: str) -> None:
+    """Before parsing, which takes about 70 bytes for each array, and the stack for each level."""
+    unescaped = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Dropping two quotes in a row changes nothing about which other marks are inside a string.
+    marks = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    structure = "".join(marks.decode().split('"')[::2])
+    steps = map(_DEPTH_STEP.__getitem__, structure[: 2 * limits.JSON_PARTS])
+    if max(itertools.accumulate(steps), default=0) > limits.JSON_DEPTH:
+        raise ApiError(400, f"The request nests deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it.")
+    if sum(map(structure.count, "[{:")) > limits.JSON_PARTS:
+        raise ApiError(400, f"The request has more than {limits.JSON_PARTS} arrays, objects and keys. Send less.")
 
 
 def _load(body: bytes) -> dict[str, Any]:
     try:
-        value = json.loads(body, parse_constant=_refuse_constant)
-    except RecursionError:
-        raise _too_deep() from None
+        text = body.decode(json.detect_encoding(body), "surrogatepass")  # as json.loads does
+        _check_shape(text)
+        value = json.loads(text, parse_constant=_refuse_constant)
     except ValueError as error:
         raise ApiError(400, f"The request is not JSON in UTF-8: {error}.") from None
     if not isinstance(value, dict):
         raise ApiError(400, "The request must be a JSON object.")
-    _check_shape(value)
     return value
 
 

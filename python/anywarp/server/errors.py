@@ -26,6 +26,9 @@ class ApiError(Exception):
         super().__init__(message)
         self.status, self.param, self.code = status, param, code
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ApiError, (self.status, str(self), self.param, self.code)
+
     @classmethod
     def of(cls, error: BaseException) -> "ApiError":
         if isinstance(error, ApiError):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import ipaddress
 import resource
@@ -16,7 +17,25 @@ from ..errors import DeviceError, InvalidArgumentError
 from . import limits
 from .access import Access
 from .app import make_app
+from .connection import Connection
 from .service import Service
+
+_TRIM_TICKS = 20
+_OWN_DESCRIPTORS = 64  # for the engine, the log and the workers that prepare requests
+
+
+def _give_back_free_memory() -> None:
+    """glibc keeps freed pages that lie between used ones, so without this the server seems to grow for ever."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def _most_connections(service: Service) -> int:
+    with contextlib.suppress(ValueError, OSError):  # a connection takes a descriptor
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    free: int = descriptors - _OWN_DESCRIPTORS - service.model.info["max_num_seqs"]
+    return min(service.queue.capacity + limits.SPARE_CONNECTIONS, max(free, descriptors // 2))
 
 
 def reserve_port(host: str, port: int) -> socket.socket:
@@ -56,6 +75,9 @@ class _DrainingServer(uvicorn.Server):
         if counter % 5 == 0 and self._service.model.info["ranks"] and self._service.failure():
             self.lost_rank = self.should_exit = True
             self._drain_seconds = 1
+        self._service.workers.tend()
+        if counter % _TRIM_TICKS == 0:
+            await asyncio.to_thread(_give_back_free_memory)
         return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -69,6 +91,7 @@ class _DrainingServer(uvicorn.Server):
 
     def _give_up(self) -> None:
         self._service.dispatcher.cancel_all()
+        self._service.workers.close()
         asyncio.get_running_loop().call_later(1, self._drop_connections)
 
     def _drop_connections(self) -> None:
@@ -81,10 +104,10 @@ def run(
     service: Service, access: Access, listener: socket.socket, drain_seconds: int, announce: Callable[[], object]
 ) -> None:
     """Serves until SIGTERM or Ctrl-C, and then lets the requests under way finish."""
-    with contextlib.suppress(ValueError, OSError):  # a connection takes a descriptor
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    Connection.most = _most_connections(service)
     config = uvicorn.Config(
         make_app(service, access),
+        http=Connection,
         ws="none",
         lifespan="on",
         log_level="warning",

@@ -1,11 +1,8 @@
 """The model as the server offers it, and what all requests share."""
 
 import asyncio
-import functools
 import itertools
-import json
 import logging
-import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,35 +10,61 @@ from typing import Any, TypeVar
 
 from .._engine import Model
 from .._request import Request, Watcher
-from ..text import reasoning
-from ..text.constraint import Constraint, Constraints
-from ..text.conversation import ChatStyle
 from ..text.tokenizer import Tokenizer
-from ..text.tool_formats import FORMATS
+from . import limits
 from .errors import ApiError
+from .forker import Forker
 from .metrics import Metrics
+from .planner import ModelFacts, Planner
+from .pool import Pool
 
 T = TypeVar("T")
+
+_MOST_LOGGED = 256  # names of unknown fields
 
 
 class Queue:
     """Counts the answers that are asked for and not yet sent."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        self.capacity = capacity
         self._taken = 0
 
     def take(self, places: int, held: int = 0) -> None:
-        if held + places > self._capacity:
-            message = f"The request asks for {held + places} answers, but the server holds {self._capacity}. Lower n."
+        if held + places > self.capacity:
+            message = f"The request asks for {held + places} answers, but the server holds {self.capacity}. Lower n."
             raise ApiError(400, message, "n")
-        if self._taken + places > self._capacity:
+        if self._taken + places > self.capacity:
             message = f"The server is full, with {self._taken} requests. Try again shortly, or raise --max-queue."
             raise ApiError(429, message, code="queue_full")
         self._taken += places
 
     def give_back(self, places: int) -> None:
         self._taken -= places
+
+
+class Allowance:
+    """Counts the bytes of one kind that requests hold together."""
+
+    def __init__(self, capacity: int, kind: str) -> None:
+        self._capacity, self._kind = capacity, kind
+        self._held: dict[object, int] = {}
+        self._total = 0
+
+    def check(self, holder: object, size: int) -> None:
+        if self._total - self._held.get(holder, 0) + size - limits.SMALL_BYTES > self._capacity:
+            message = f"The server holds its limit of {self._capacity >> 20} MiB of {self._kind}. Try again shortly."
+            raise ApiError(429, message, code="memory_full")
+
+    def hold(self, holder: object, size: int) -> None:
+        """In place of what it held before."""
+        self.check(holder, size)
+        self.release(holder)
+        self._held[holder] = max(size - limits.SMALL_BYTES, 0)
+        self._total += self._held[holder]
+
+    def release(self, holder: object) -> None:
+        self._total -= self._held.pop(holder, 0)
 
 
 class Dispatcher:
@@ -74,51 +97,25 @@ class Dispatcher:
                 self._listeners[tag][1]()
 
 
-class Service:
-    def __init__(self, model: Model, tokenizer: Tokenizer | None, names: Sequence[str], max_queue: int) -> None:
-        self.model = model
-        self.optional_tokenizer = tokenizer
-        self.names = names
+class Service(Planner):
+    model: Model
+
+    def __init__(
+        self, model: Model, tokenizer: Tokenizer | None, names: Sequence[str], max_queue: int, forker: Forker
+    ) -> None:
+        super().__init__(model, tokenizer, names)
         self.started = int(time.time())
-        self.context: int = model.info["max_model_len"]
         self.queue = Queue(model.info["max_num_seqs"] + max_queue)
+        self.buffered = Allowance(limits.BUFFERED_BYTES, "bodies and responses")
+        self.prepared = Allowance(limits.PREPARED_BYTES, "prompts and tools")
         self.dispatcher = Dispatcher()
         self.metrics = Metrics(model)
-        # Apart, so that a long prompt or a large schema delays no answer that is under way.
-        self._preparers = ThreadPoolExecutor(4, "prepare")
+        forker.describe((ModelFacts(model.info, model.vocab_size), names))
+        self.workers = Pool(forker, self, model.info["max_num_seqs"])
         self.maskers = ThreadPoolExecutor(4, "mask")
+        self._threads = ThreadPoolExecutor(2, "respond")
         self._failure: str | None = None
-        self._constraints: Constraints | None = None
-        self._constraints_lock = threading.Lock()
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        if not self.optional_tokenizer:
-            raise ApiError(400, "The model has no tokenizer that anywarp reads. Send token ids to /v1/completions.")
-        return self.optional_tokenizer
-
-    @functools.cached_property
-    def style(self) -> ChatStyle:
-        return ChatStyle(self.tokenizer.chat_template)
-
-    @functools.cached_property
-    def markers(self) -> frozenset[int]:
-        """Tokens that the parsers of a chat must see, even where they are special."""
-        spellings = (*reasoning.USUAL_MARKS, *reasoning.MISTRAL_MARKS, *(t for form in FORMATS for t in form.tokens))
-        return frozenset(self._in_vocabulary(list(map(self.tokenizer.token_id, spellings))))
-
-    @functools.cached_property
-    def end_tokens(self) -> list[int]:
-        return self._in_vocabulary([*self.tokenizer.end_token_ids, *self.model.info["eos_token_ids"]])
-
-    def name_for(self, asked: str) -> str:
-        if asked and asked not in self.names:
-            message = (
-                f"There is no model {json.dumps(asked[:200])} here. Ask for {json.dumps(self.names[0])}, "
-                "or start the server with that --served-model-name."
-            )
-            raise ApiError(404, message, "model", "model_not_found")
-        return asked or self.names[0]
+        self._ignored: set[str] = set()
 
     def failure(self) -> str | None:
         """Why the model has stopped, if it has."""
@@ -131,14 +128,12 @@ class Service:
         if failure := self.failure():
             raise ApiError(503, f"{failure} Restart the server.", code="model_stopped")
 
-    def constraint(self, lark: str) -> Constraint:
-        with self._constraints_lock:
-            if not self._constraints:
-                self._constraints = Constraints(self.tokenizer, self.model.vocab_size, self.end_tokens, self.markers)
-        return self._constraints.compile(lark)
+    def log_ignored(self, fields: Sequence[str]) -> None:
+        for field in fields:
+            if field not in self._ignored and len(self._ignored) < _MOST_LOGGED:
+                self._ignored.add(field)
+                logging.getLogger("anywarp").warning("Requests have the unknown field %s, which is ignored.", field)
 
     async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._preparers, work, *arguments)
-
-    def _in_vocabulary(self, tokens: Sequence[int | None]) -> list[int]:
-        return [token for token in dict.fromkeys(tokens) if token is not None and token < self.model.vocab_size]
+        """For writing a long response. Whatever a client can make slow belongs in a worker."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)

@@ -1,12 +1,20 @@
 """/tokenize and /detokenize, with the fields of both vLLM and llama-server."""
 
+import collections
 from typing import Any
 
 from .. import settings
+from . import limits
 from .errors import ApiError
 from .prompts import render_chat
 from .protocol import DetokenizeRequest, TokenizeRequest
 from .service import Service
+
+
+def check_length(length: int, param: str) -> None:
+    if length > limits.TEXT_LENGTH:
+        message = f"The text's length is {length}, and the limit is {limits.TEXT_LENGTH}. Send it in parts."
+        raise ApiError(400, message, param, "text_too_long")
 
 
 def tokenize(service: Service, request: TokenizeRequest) -> dict[str, Any]:
@@ -14,6 +22,7 @@ def tokenize(service: Service, request: TokenizeRequest) -> dict[str, Any]:
     if (request.prompt is None) == (not request.messages):
         raise ApiError(400, "Give either a prompt or messages.", "prompt")
     text = render_chat(service, request, request.tools, {}) if request.prompt is None else request.prompt
+    check_length(len(text), "messages" if request.prompt is None else "prompt")
     add_special = (
         request.add_special_tokens if "add_special_tokens" in request.model_fields_set else request.add_special
     )
@@ -26,5 +35,8 @@ def tokenize(service: Service, request: TokenizeRequest) -> dict[str, Any]:
 
 def detokenize(service: Service, request: DetokenizeRequest) -> dict[str, Any]:
     service.name_for(request.model)
-    text = service.tokenizer.decode(settings.token_ids("tokens", request.tokens, service.model.vocab_size))
+    counts = collections.Counter(request.tokens)
+    settings.token_ids("tokens", list(counts), service.model.vocab_size)
+    check_length(sum(len(service.tokenizer.shown_bytes(token)) * count for token, count in counts.items()), "tokens")
+    text = service.tokenizer.decode(request.tokens)
     return {"prompt": text, "content": text}

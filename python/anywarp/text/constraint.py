@@ -1,4 +1,7 @@
-"""Token masks that keep an answer within a grammar, from llguidance."""
+"""Token masks that keep an answer within a grammar, from llguidance.
+
+A grammar can make llguidance overflow its stack or take gigabytes, so the server uses this only in its workers.
+"""
 
 import importlib
 from collections.abc import Collection
@@ -48,14 +51,14 @@ class _Vocabulary:
         return tokens
 
 
-class Constraint:
-    """One answer's place in its grammar. Its calls let other threads run."""
+class Matcher:
+    """One answer's place in its grammar."""
 
     def __init__(self, matcher: Any) -> None:
         self._matcher = matcher
 
-    def copy(self) -> "Constraint":
-        return Constraint(self._matcher.deep_copy())
+    def copy(self) -> "Matcher":
+        return Matcher(self._matcher.deep_copy())
 
     def mask_after(self, token: int | None) -> bytes:
         """The tokens that may follow; None stands for the start."""
@@ -68,7 +71,7 @@ class Constraint:
         return mask
 
 
-class Constraints:
+class Grammars:
     """Compiles grammars for one model. Making it reads the whole vocabulary, which takes a second or two."""
 
     def __init__(self, tokenizer: Tokenizer, vocab_size: int, end_tokens: list[int], shown: Collection[int]) -> None:
@@ -79,7 +82,10 @@ class Constraints:
         self._tokenizer = self._library.LLTokenizer(wrapper, eos_token=end_tokens)
         self._limits = self._library.LLParserLimits(verbose_errors=False)
 
-    def compile(self, lark: str) -> Constraint:
-        constraint = Constraint(self._library.LLMatcher(self._tokenizer, lark, log_level=0, limits=self._limits))
-        constraint.mask_after(None)  # a faulty grammar fails now
-        return constraint
+    def compile(self, lark: str) -> Matcher:
+        matcher = Matcher(self._library.LLMatcher(self._tokenizer, lark, log_level=0, limits=self._limits))
+        matcher.mask_after(None)  # a faulty grammar fails now
+        return matcher
+
+
+Constraint = Any  # until answer.py and prompts.py import it from server/masks.py

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from anywarp.server.chat_page import render_markdown
+from anywarp.server.markdown import render_markdown
 from support.server import MODEL, Server, wait_until
 
 KEY = "open-sesame"

@@ -1,0 +1,88 @@
+"""The token masks of constrained answers. One worker computes all those of a request."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import copy
+import itertools
+from collections.abc import AsyncIterator, Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from . import budget
+from .pool import Pool, Process
+
+if TYPE_CHECKING:
+    from .worker import Worker
+
+
+class _Ask(NamedTuple):
+    answer: int
+    token: int | None
+    allow: Callable[[bytes], None]
+    fail: Callable[[BaseException], None]
+
+
+def _compute(worker: "Worker", lark: str | None, asks: list[tuple[int, int | None]]) -> list[bytes]:
+    """In the worker. The grammar comes with the first asks only."""
+    if lark is not None:
+        worker.matchers = {0: worker.matcher(lark)}
+    masks, size = [], (worker.model.vocab_size + 31) // 32 * 4
+    for answer, token in asks:
+        budget.GRAMMAR.start_clock()
+        if token is None:
+            worker.matchers[answer] = worker.matchers[0].copy()
+        masks.append(worker.matchers[answer].mask_after(token)[:size])
+    return masks
+
+
+class Constraint:
+    """A grammar that is known to compile. While it is open, each answer follows a copy of it."""
+
+    def __init__(self, lark: str) -> None:
+        self._lark = lark
+        self._answer = 0
+
+    @contextlib.asynccontextmanager
+    async def open(self, workers: Pool) -> AsyncIterator[None]:
+        self._asks: asyncio.Queue[_Ask] = asyncio.Queue()
+        self._numbers = itertools.count(1)
+        self._loop = asyncio.get_running_loop()
+        async with workers.hold() as process:
+            self._serving = serving = asyncio.create_task(self._serve(process))
+            try:
+                yield
+            finally:
+                serving.cancel()
+
+    def copy(self) -> "Constraint":
+        own = copy.copy(self)
+        own._answer = next(self._numbers)
+        return own
+
+    def ask_for_mask(
+        self, token: int | None, allow: Callable[[bytes], None], fail: Callable[[BaseException], None]
+    ) -> None:
+        """Calls `allow` later, with the tokens that may follow `token`. None stands for the start."""
+        self._asks.put_nowait(_Ask(self._answer, token, allow, fail))
+
+    def mask_after(self, token: int | None) -> bytes:
+        """For threads other than the event loop's."""
+        future: concurrent.futures.Future[bytes] = concurrent.futures.Future()
+        self._loop.call_soon_threadsafe(self.ask_for_mask, token, future.set_result, future.set_exception)
+        while not self._serving.done() and not concurrent.futures.wait([future], 0.02).done:
+            pass
+        return future.result(0) if future.done() else b""
+
+    async def _serve(self, process: Process) -> None:
+        lark: str | None = self._lark
+        while True:
+            asks = [await self._asks.get()]
+            asks += [self._asks.get_nowait() for _ in range(self._asks.qsize())]
+            try:
+                masks = await process.call(budget.GRAMMAR, _compute, lark, [(ask.answer, ask.token) for ask in asks])
+                for ask, mask in zip(asks, masks, strict=True):
+                    ask.allow(mask)
+            except Exception as error:
+                asks[0].fail(error)  # which fails the whole request
+                return
+            lark = None

@@ -1,0 +1,76 @@
+"""What planning a request needs to know of the model. The server and its workers each have one."""
+
+import functools
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ..text import reasoning
+from ..text.conversation import ChatStyle
+from ..text.tokenizer import Tokenizer
+from ..text.tool_formats import FORMATS
+from .errors import ApiError
+from .masks import Constraint
+
+
+class Described(Protocol):
+    @property
+    def info(self) -> dict[str, Any]: ...
+
+    @property
+    def vocab_size(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """Stands for the model in a worker, which has no engine."""
+
+    info: dict[str, Any]
+    vocab_size: int
+
+
+class Planner:
+    caller = ""  # in a worker: the digest of the API key that the request in hand came with
+
+    def __init__(self, model: Described, tokenizer: Tokenizer | None, names: Sequence[str]) -> None:
+        self.model = model
+        self.optional_tokenizer = tokenizer
+        self.names = names
+        self.context: int = model.info["max_model_len"]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        if not self.optional_tokenizer:
+            raise ApiError(400, "The model has no tokenizer that anywarp reads. Send token ids to /v1/completions.")
+        return self.optional_tokenizer
+
+    @functools.cached_property
+    def style(self) -> ChatStyle:
+        return ChatStyle(self.tokenizer.chat_template)
+
+    @functools.cached_property
+    def markers(self) -> frozenset[int]:
+        """Tokens that the parsers of a chat must see, even where they are special."""
+        spellings = (*reasoning.USUAL_MARKS, *reasoning.MISTRAL_MARKS, *(t for form in FORMATS for t in form.tokens))
+        return frozenset(self._in_vocabulary(list(map(self.tokenizer.token_id, spellings))))
+
+    @functools.cached_property
+    def end_tokens(self) -> list[int]:
+        return self._in_vocabulary([*self.tokenizer.end_token_ids, *self.model.info["eos_token_ids"]])
+
+    def name_for(self, asked: str) -> str:
+        if asked and asked not in self.names:
+            message = (
+                f"There is no model {json.dumps(asked[:200])} here. Ask for {json.dumps(self.names[0])}, "
+                "or start the server with that --served-model-name."
+            )
+            raise ApiError(404, message, "model", "model_not_found")
+        return asked or self.names[0]
+
+    def constraint(self, lark: str) -> Constraint:
+        """Compiles the grammar, so that a faulty one fails now."""
+        raise NotImplementedError("Only workers compile grammars.")
+
+    def _in_vocabulary(self, tokens: Sequence[int | None]) -> list[int]:
+        return [token for token in dict.fromkeys(tokens) if token is not None and token < self.model.vocab_size]
