@@ -13,16 +13,26 @@ using Shorts2 = short __attribute__((vector_size(4)));
 using Shorts8 = short __attribute__((vector_size(16)));
 using Shorts16 = short __attribute__((vector_size(32)));
 
+// wmma reads its operands from every lane, even from those that a branch has switched off. LLVM before 2026 does not
+// know that, and may move it, with the code that packs its operands, into the one branch that uses the result. An
+// empty volatile statement that takes the result keeps it where all lanes run.
+AW_DEVICE void assign_in_whole_wave(float (&c)[8], Floats8 sums) {
+#ifdef __clang__  // the simulator's GCC has no such registers
+  asm volatile("" : "+v"(sums));
+#endif
+  assign(c, sums);
+}
+
 #if defined(__GFX12__)
 
 struct MatrixUnit : ConsecutiveColumns<8> {
   static AW_DEVICE void multiply(f16, float (&c)[8], const Operand& a, const Operand& b) {
-    assign(c, __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(reinterpret<Halves8>(b), reinterpret<Halves8>(a),
-                                                               reinterpret<Floats8>(c)));
+    assign_in_whole_wave(c, __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(
+                                reinterpret<Halves8>(b), reinterpret<Halves8>(a), reinterpret<Floats8>(c)));
   }
   static AW_DEVICE void multiply(bf16, float (&c)[8], const Operand& a, const Operand& b) {
-    assign(c, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(reinterpret<Shorts8>(b), reinterpret<Shorts8>(a),
-                                                                reinterpret<Floats8>(c)));
+    assign_in_whole_wave(c, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(
+                                reinterpret<Shorts8>(b), reinterpret<Shorts8>(a), reinterpret<Floats8>(c)));
   }
 };
 
@@ -35,12 +45,12 @@ struct MatrixUnit : RowPerLane<16> {
   static AW_DEVICE int chained_k(int k) { return k % 8 * 2 + k / 8; }
 
   static AW_DEVICE void multiply(f16, float (&c)[8], const Operand& a, const Operand& b) {
-    assign(c, __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(reinterpret<Halves16>(b), reinterpret<Halves16>(a),
-                                                         reinterpret<Floats8>(c)));
+    assign_in_whole_wave(c, __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(
+                                reinterpret<Halves16>(b), reinterpret<Halves16>(a), reinterpret<Floats8>(c)));
   }
   static AW_DEVICE void multiply(bf16, float (&c)[8], const Operand& a, const Operand& b) {
-    assign(c, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(reinterpret<Shorts16>(b), reinterpret<Shorts16>(a),
-                                                          reinterpret<Floats8>(c)));
+    assign_in_whole_wave(c, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(
+                                reinterpret<Shorts16>(b), reinterpret<Shorts16>(a), reinterpret<Floats8>(c)));
   }
 };
 
