@@ -188,6 +188,22 @@ def test_an_answer_shows_markdown_reasoning_and_speed_and_runs_nothing(visit):
     assert tab.page.evaluate("window.ran") is None
 
 
+def test_formulas_are_typeset_also_in_stored_answers_and_whole_while_they_stream(visit):
+    answer = json.dumps(r"$$\begin{aligned}\|u\| &= \frac{1}{3}\end{aligned}$$ and 7*8*9 for $2 or $3")
+    tab = visit({"conversation.old": VERSION_1.replace('"**Hi**"', answer)})
+    tab.titles.click()
+    numerator, denominator = (tab.answers.locator("mfrac mn").nth(i).bounding_box() for i in range(2))
+    assert numerator["y"] < denominator["y"]
+    expect(tab.answers.locator("mtd").last).to_have_css("padding-left", "0px")  # from a style of the converter's
+    expect(tab.answers).to_contain_text("and 7*8*9 for $2 or $3")
+
+    tab.start_held("more")
+    tab.feed(content=r"So \(\{a^*, b^*")
+    expect(tab.answers.last.locator(".tex")).to_have_text(r"\(\{a^*, b^*")
+    tab.feed(content=r"\}\).")
+    expect(tab.answers.last.locator("annotation")).to_have_text(r"\{a^*, b^*\}")
+
+
 def test_the_key_is_asked_for_and_settings_are_sent_only_when_set(visit):
     tab = visit({"setting.key": ""})
     unlock, settings = tab.page.locator("#unlock"), tab.page.locator("#settings")

@@ -21,6 +21,8 @@ function blocksOf(html) {
     frame(code.parentElement, "code", element("header", {}, language, copy));
   }
   for (const table of content.querySelectorAll("table")) frame(table, "table");
+  // The page's policy forbids style attributes in HTML, but lets a script set them.
+  for (const part of content.querySelectorAll("math [data-style]")) part.style.cssText = part.dataset.style;
   return [...content.children];
 }
 
