@@ -10,7 +10,7 @@ import pytest
 from anywarp import BadModelError, InvalidArgumentError, UnsupportedError
 from anywarp.hub import gguf_files, resolve
 from support.commands import anywarp_cli
-from support.hub_server import NAME, HubServer
+from support.hub_server import NAME, serving
 from support.quantized_gguf import write_gguf
 from support.quantizing import quantize
 from support.random_models import RANDOM_MODELS
@@ -22,16 +22,9 @@ both_hubs = pytest.mark.parametrize("hub", ["huggingface", "modelscope"])
 
 @pytest.fixture
 def server(toy_model, tmp_path, monkeypatch):
-    hub = HubServer({file.name: file.read_bytes() for file in toy_model.iterdir()} | dict.fromkeys(UNNEEDED, b"spare"))
-    for name in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_TOKEN", "MODELSCOPE_API_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
-    variables = {"HF_ENDPOINT": hub.url, "MODELSCOPE_ENDPOINT": hub.url, "no_proxy": "127.0.0.1"}
-    variables |= {name: tmp_path / name for name in ("HF_HOME", "HF_HUB_CACHE", "MODELSCOPE_CACHE")}
-    for name, value in variables.items():
-        monkeypatch.setenv(name, str(value))
-    monkeypatch.chdir(tmp_path)
-    yield hub
-    hub.stop()
+    files = {file.name: file.read_bytes() for file in toy_model.iterdir()} | dict.fromkeys(UNNEEDED, b"spare")
+    with serving(files, tmp_path, monkeypatch) as hub:
+        yield hub
 
 
 def run(model, hub="huggingface", **options):
@@ -61,7 +54,9 @@ def test_a_new_revision_fetches_only_what_changed(server, hub):
     assert after != before
     assert server.downloads == [("tokenizer_config.json", 0)]
     server.stop()
-    assert run(NAME, hub).stdout == after
+    offline = run(NAME, hub)
+    assert offline.stdout == after
+    assert "the cached copy is used" in offline.stderr
 
 
 @both_hubs
@@ -104,6 +99,31 @@ def test_an_unsupported_model_is_refused_before_its_weights_download(server, hub
     for _ in range(2):
         assert "mamba" in run(NAME, hub, status=1).stderr
     assert server.downloads == [("config.json", 0)]
+
+
+@pytest.mark.parametrize(
+    ("command", "changes", "cause"),
+    [
+        ("run", {"tokenizer.json": None}, f"{NAME} has no tokenizer.json"),
+        ("chat", {"tokenizer_config.json": b"{}"}, f"{NAME} has no default chat template"),
+        ("run", {"chat_template.jinja": b"{% if %}"}, "faulty at line 1"),
+        ("run", {SHARD: None}, f"needs {SHARD}"),
+        ("run", {"adapter_config.json": b"{}", "adapter_model.bin": b"pickle"}, "adapter_model.safetensors"),
+        ("quantize", {"tokenizer.json": b"{"}, "Cannot make a tokenizer"),
+        ("perplexity", {"tokenizer.json": None}, "no text"),
+    ],
+)
+def test_what_will_be_refused_is_refused_before_the_weights_download(server, tmp_path, command, changes, cause):
+    server.files = {name: data for name, data in (server.files | changes).items() if data is not None}
+    (tmp_path / "text").write_text("Some words.")
+    arguments = {"run": ["-p", "Hi"], "chat": [], "quantize": ["out.gguf"], "perplexity": ["text"]}[command]
+    assert cause in anywarp_cli(command, NAME, *arguments, "--hub=modelscope", status=1).stderr
+    assert not [name for name, _ in server.downloads if name.endswith(".safetensors")]
+
+
+def test_a_model_without_a_template_still_continues_a_text(server):
+    server.files["tokenizer_config.json"] = b"{}"
+    assert anywarp_cli("run", NAME, "--raw", "-p", "Hi", "--max-tokens=4", "--device=cpu").stdout
 
 
 def test_modelscope_resumes_and_verifies(server):

@@ -38,7 +38,9 @@ def perplexity(
     file = Path(os.path.expanduser(text))
     if not file.exists():
         raise InvalidArgumentError(f"There is no file {file}. Give a text file.")
-    paths = [resolve(name, engine.hub.value) for name in (model, against) if name is not None]
+    paths = [resolve(model, engine.hub.value, check=lambda folder: read_tokens(file, Tokenizer(folder), 1))]
+    if against is not None:
+        paths.append(resolve(against, engine.hub.value, check=Tokenizer.find))
     found = [check_model(path) for path in paths]
     tokenizer = Tokenizer(found[0].home)
     if against is not None:

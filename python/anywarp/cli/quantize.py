@@ -11,7 +11,7 @@ from .._engine import Inspected, check_model, model_metadata, model_options, wri
 from .._files import is_gguf
 from ..errors import InvalidArgumentError
 from ..hub import resolve
-from ..text.to_gguf import to_gguf
+from ..text.to_gguf import require_writable, to_gguf
 from ..text.tokenizer import Tokenizer
 from . import console
 from .flags import Hub, HubFlag, JsonFlag, Mix, ModelArgument, RandomWeightsFlag, ThreadsFlag
@@ -37,7 +37,7 @@ def quantize(
     if not target.parent.is_dir():
         raise InvalidArgumentError(f"There is no folder {target.parent}. Make it, or choose another.")
 
-    path = resolve(model, hub.value, config_only=random_weights)
+    path = resolve(model, hub.value, config_only=random_weights, check=_check_tokenizer)
     metadata = {"general.name": os.fsencode(Path(os.path.abspath(model)).name).decode(errors="replace")}
     metadata |= _tokenizer_keys(check_model(path, config_only=random_weights))
     with console.progress_bar("Quantising") as progress:
@@ -50,10 +50,15 @@ def quantize(
     print(f"Wrote {target}: {console.size(result['bytes'])}, {bits:.2f} bits a weight. Tensors: {types}.", flush=True)
 
 
+def _check_tokenizer(folder: Path) -> None:
+    if tokenizer := Tokenizer.find(folder):
+        require_writable(tokenizer)
+
+
 def _tokenizer_keys(model: Inspected) -> dict[str, Any]:
     if is_gguf(model.home):
         return {key: value for key, value in model_metadata(model.home).items() if key.startswith("tokenizer.")}
     if tokenizer := Tokenizer.find(model.home):
         return to_gguf(tokenizer, model.vocab_size)
-    console.note(f"{model.home} has no tokenizer.json, so the file will take token ids but no text.")
+    console.note(f"{model.home} has no tokenizer that anywarp reads, so the file will take token ids but no text.")
     return {}

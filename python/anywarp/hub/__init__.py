@@ -3,36 +3,68 @@
 import difflib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import BadModelError, HubError, InvalidArgumentError
+from .repository import Repository
 
+Check = Callable[[Path], object]
 HUBS = ("huggingface", "modelscope")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w[\w.-]*))?", re.ASCII)
 
 
-def resolve(model: str | os.PathLike[str], hub: str = "huggingface", *, config_only: bool = False) -> Path:
-    """An existing path wins, and needs no network. `org/name[:tag]` is downloaded into the hub's own cache."""
+def resolve(
+    model: str | os.PathLike[str], hub: str = "huggingface", *, config_only: bool = False, check: Check | None = None
+) -> Path:
+    """An existing path wins, and needs no network. `org/name[:tag]` is downloaded into the hub's own cache.
+
+    Before safetensors weights are downloaded, `check` gets a folder with the tokenizer and all other small files. It
+    may raise, to refuse the model.
+    """
+
+    def fetch(repository: Repository, tag: str | None) -> Path:
+        from .download import download, download_gguf
+
+        return download_gguf(repository, tag) if tag else download(repository, config_only, check)
+
+    return _resolve(model, hub, fetch, "model", "a model's folder, a GGUF file")
+
+
+def resolve_adapter(adapter: str | os.PathLike[str], hub: str = "huggingface") -> Path:
+    """As `resolve`, for a LoRA adapter. A hub name gives a folder."""
+
+    def fetch(repository: Repository, tag: str | None) -> Path:
+        from .download import download_adapter
+
+        if tag:
+            raise InvalidArgumentError(f"An adapter's hub name takes no tag. Leave out :{tag}.")
+        return download_adapter(repository)
+
+    return _resolve(adapter, hub, fetch, "adapter", "an adapter's folder")
+
+
+def _resolve(
+    given: str | os.PathLike[str], hub: str, fetch: Callable[[Repository, str | None], Path], kind: str, paths: str
+) -> Path:
     if hub not in HUBS:
         raise InvalidArgumentError(f"There is no hub {hub!r}. Choose {' or '.join(HUBS)}.")
-    if not isinstance(model, str | os.PathLike) or not model:
-        raise InvalidArgumentError(f"The model must be a folder or a hub name such as org/name, not {model!r}.")
-    path = Path(os.path.expanduser(model))
+    if not isinstance(given, str | os.PathLike) or not given:
+        raise InvalidArgumentError(f"The {kind} must be a folder or a hub name such as org/name, not {given!r}.")
+    path = Path(os.path.expanduser(given))
     for candidate in (path, path.parent / modelscope_spelling(path.name)):
         if os.path.exists(candidate):
             return current_snapshot(candidate) or candidate
 
-    name = _HUB_NAME.fullmatch(model) if isinstance(model, str) else None
+    name = _HUB_NAME.fullmatch(given) if isinstance(given, str) else None
     if not name:
-        raise BadModelError(f"{_no_such_path(path)} Give a model's folder, a GGUF file or a hub name (org/name).")
+        raise BadModelError(f"{_no_such_path(path)} Give {paths} or a hub name (org/name).")
 
-    from .download import download, download_gguf
     from .huggingface import HuggingFace
     from .modelscope import ModelScope
 
-    repository = ModelScope(name[1]) if hub == "modelscope" else HuggingFace(name[1])
     try:
-        return download_gguf(repository, name[2]) if name[2] else download(repository, config_only)
+        return fetch(ModelScope(name[1]) if hub == "modelscope" else HuggingFace(name[1]), name[2])
     except HubError as error:
         if path.parent.is_dir():
             raise BadModelError(f"{_no_such_path(path)} It was also tried as a hub name: {error}") from None

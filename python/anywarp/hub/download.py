@@ -1,121 +1,150 @@
-"""Which files of a repository we need, and what to do when its hub does not answer."""
+"""Brings a model up to date from its hub, or finds a whole copy when the hub does not answer."""
 
+import contextlib
 import logging
-import re
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Protocol
 
 from .._engine import check_model
-from .._files import read_json
-from ..errors import Error, HubError, InvalidArgumentError, UnsupportedError
-from . import gguf_files
+from ..errors import BadModelError, Error, HubError, InvalidArgumentError, UnsupportedError
+from . import Check, gguf_files
+from .model_files import ADAPTER, CONFIG, is_read, is_weights, settings_files, small_files, weight_files
+from .repository import Copy, Repository, files_in
 
-_INDEX = "model.safetensors.index.json"
-_SMALL_FILES = re.compile(
-    r"(generation_config|tokenizer|tokenizer_config|special_tokens_map|chat_template)\.json"
-    r"|(chat_template|additional_chat_templates/[\w-]+)\.jinja"
-)
 # Seconds to wait for the list of files. With start-up, a failure must come within ten.
 _PATIENCE = 6.5
 _PATIENCE_WITH_A_COPY = 2.0
 
 
-class Repository(Protocol):
-    name: str
-    endpoint: str
-    ways_out: str  # what to try when the hub cannot be reached
-    token_variable: str
+def download(repository: Repository, config_only: bool, check: Check | None) -> Path:
+    def find_in(copy: Copy) -> Path | None:
+        whole = _has_settings(copy) if config_only else _has_model(copy)
+        return copy.folder if whole else None
 
-    def cached(self) -> Path | None:
-        """The folder of an earlier download, which may be incomplete."""
-
-    def copies(self) -> list[Path]:
-        """The folders of all earlier downloads, the latest first."""
-
-    def list_files(self) -> Collection[str]: ...
-
-    def fetch(self, file: str) -> Path:
-        """Downloads a file, with a progress bar on stderr, unless the cache has it."""
-
-
-def download(repository: Repository, config_only: bool) -> Path:
-    copy = repository.cached()
-    if copy and not _is_complete(copy, config_only):
-        copy = None
-    return _refresh(repository, copy, lambda files: _fetch_model(repository, files, config_only, is_new=not copy))
+    return _refresh(repository, find_in, lambda latest: _fetch_model(repository, latest, config_only, check))
 
 
 def download_gguf(repository: Repository, tag: str) -> Path:
     """Gives the first part of the one model that `tag` names."""
 
-    def fetch_parts(files: Collection[str]) -> Path:
-        paths = [repository.fetch(part) for part in gguf_files.choose(repository.name, files, tag)]
-        return paths[0]
+    def find_in(copy: Copy) -> Path | None:
+        with contextlib.suppress(InvalidArgumentError, BadModelError):
+            parts = gguf_files.choose(repository.name, copy.files, tag)
+            return copy.folder / parts[0] if all(map(copy.has, parts)) else None
+        return None
 
-    copies = (gguf_files.find_in(folder, tag) for folder in repository.copies())
-    return _refresh(repository, next(filter(None, copies), None), fetch_parts)
+    def fetch(latest: Copy) -> Path:
+        parts = gguf_files.choose(repository.name, latest.files, tag)
+
+        def has_the_tag(file: str) -> bool:  # now, or under a name that the repository has given up
+            return file in parts or (file not in latest.files and gguf_files.is_named(file, tag))
+
+        return repository.install(parts, has_the_tag) / parts[0]
+
+    return _refresh(repository, find_in, fetch)
 
 
-def _refresh(repository: Repository, copy: Path | None, fetch: Callable[[Collection[str]], Path]) -> Path:
-    """Fetches from the hub's list of files. If there is no list to be had, the complete `copy` will do."""
+def download_adapter(repository: Repository) -> Path:
+    def fetch(latest: Copy) -> Path:
+        if missing := [file for file in ADAPTER if file not in latest.files]:
+            raise UnsupportedError(
+                f"{repository.name} has no {missing[0]}. Choose a LoRA adapter that PEFT saved as safetensors."
+            )
+        if CONFIG in latest.files and any(map(is_weights, latest.files)):  # the model beside it keeps its revision
+            return repository.preview(ADAPTER)
+        return repository.install(ADAPTER, ADAPTER.__contains__)
+
+    return _refresh(repository, lambda copy: copy.folder if all(map(copy.has, ADAPTER)) else None, fetch)
+
+
+def _refresh(repository: Repository, find_in: Callable[[Copy], Path | None], fetch: Callable[[Copy], Path]) -> Path:
+    """Fetches the hub's latest revision. If the hub does not say which that is, a whole earlier copy will do."""
+    copies = repository.copies()
+    found = next(filter(None, map(find_in, copies)), None)
     try:
-        files = _within(_PATIENCE_WITH_A_COPY if copy else _PATIENCE, repository.list_files)
+        latest = _within(_PATIENCE_WITH_A_COPY if found else _PATIENCE, repository.latest)
     except Exception as error:  # each release of huggingface_hub has another HTTP client, with its own exceptions
-        if not copy:
-            raise _explain(repository, error) from error
-        logging.getLogger("anywarp").info("Using the cached copy of %s (%s).", repository.name, error)
-        return copy
+        if not found:
+            unusable = f" The copy in {copies[0].folder} is incomplete, or has been changed." if copies else ""
+            raise HubError(f"{_explain(repository, error)}{unusable}") from error
+        logging.getLogger("anywarp").log(
+            logging.INFO if repository.offline else logging.WARNING,
+            "Cannot ask %s for changes to %s (%s), so the cached copy is used.",
+            *(repository.endpoint, repository.name, _cause(error)),
+        )
+        return found
     try:
-        return fetch(files)
+        return fetch(latest)
     except Error:
         raise
     except Exception as error:
         raise _explain(repository, error) from error
 
 
-def _fetch_model(repository: Repository, files: Collection[str], config_only: bool, is_new: bool) -> Path:
-    if "config.json" not in files or not (config_only or any(file.endswith(".safetensors") for file in files)):
-        if choices := gguf_files.choices(repository.name, files):
-            raise InvalidArgumentError(f"{repository.name} holds GGUF files. {choices}")
-        raise UnsupportedError(
-            f"{repository.name} lacks config.json or .safetensors weights. Choose a repository that has both."
-        )
-    if is_new:  # a model that we cannot run is refused before its weights are downloaded
-        check_model(repository.fetch("config.json"), config_only=True)
+def _fetch_model(repository: Repository, latest: Copy, config_only: bool, check: Check | None) -> Path:
+    files = latest.files
+    if CONFIG not in files or not (config_only or any(map(is_weights, files))):
+        raise _no_model(repository.name, files)
+    small = small_files(files)
+    if _has_model(latest):
+        return repository.install(small | weight_files(files, latest.folder), is_read)
+
+    # What will be refused is refused before the weights download, and before an earlier copy is replaced.
+    folder = repository.preview(settings_files(files))
+    with _named(folder, repository.name):
+        check_model(folder / CONFIG, config_only=True)
     if config_only:
-        needed = {"generation_config.json"} & set(files)
-    else:
-        needed = {*filter(_SMALL_FILES.fullmatch, files), *_weights(files, repository.fetch)}
-        needed |= set() if "tokenizer.json" in files else {"tokenizer.model"} & set(files)
-    for file in sorted(needed, key=lambda file: (file.endswith(".safetensors"), file)):
-        repository.fetch(file)
-    return repository.fetch("config.json").parent  # last, so that an interrupted update leaves the old copy current
+        has_weights = any(is_weights(file) for copy in repository.copies() for file in files_in(copy.folder))
+        return folder if has_weights else repository.install(settings_files(files), is_read)
+    folder = repository.preview(small)
+    with _named(folder, repository.name):
+        weights = weight_files(files, folder)
+        if missing := sorted(weights.difference(files)):
+            raise BadModelError(f"{repository.name} needs {missing[0]}, but lacks it. Choose another repository.")
+        if check:
+            check(folder)
+    return repository.install(small | weights, is_read)
 
 
-def _weights(files: Collection[str], fetch: Callable[[str], Path]) -> set[str]:
-    """Repositories often hold the weights twice, in other formats or other splits."""
-    if "model.safetensors" in files:
-        return {"model.safetensors"}
-    if _INDEX in files:
-        return set(read_json(fetch(_INDEX)).get("weight_map", {}).values())
-    return {file for file in files if file.endswith(".safetensors") and "/" not in file}
+def _no_model(name: str, files: Collection[str]) -> Error:
+    if choices := gguf_files.choices(name, files):
+        return InvalidArgumentError(f"{name} holds GGUF files. {choices}")
+    if ADAPTER[0] in files:
+        return UnsupportedError(f"{name} is an adapter, not a whole model. Give its base model, and --lora {name}.")
+    return UnsupportedError(f"{name} lacks config.json or .safetensors weights. Choose a repository that has both.")
 
 
-def _is_complete(folder: Path, config_only: bool) -> bool:
-    files = {path.name for path in folder.iterdir() if path.exists()}
-    if config_only or "config.json" not in files:
-        return "config.json" in files
-    weights = _weights(files, folder.joinpath)
-    all_shards_known = _INDEX in files or not any("-of-" in file for file in weights)
-    return bool(weights) and weights <= files and all_shards_known
+@contextlib.contextmanager
+def _named(folder: Path, name: str) -> Iterator[None]:
+    """Errors speak of the repository, since the folder may be a temporary one."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(str(error).replace(str(folder), name)) from None
 
 
-def _within(seconds: float, ask: Callable[[], Collection[str]]) -> Collection[str]:
+def _has_settings(copy: Copy) -> bool:
+    return CONFIG in copy.files and all(map(copy.has, settings_files(copy.files)))
+
+
+def _has_model(copy: Copy) -> bool:
+    if CONFIG not in copy.files or not any(map(is_weights, copy.files)):
+        return False
+    try:
+        return all(map(copy.has, small_files(copy.files))) and all(map(copy.has, weight_files(copy.files, copy.folder)))
+    except (BadModelError, OSError):
+        return False
+
+
+def _cause(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
+
+
+def _within(seconds: float, ask: Callable[[], Copy]) -> Copy:
     """A socket's timeout covers neither the name look-up nor retries, so the wait is for a thread."""
-    answer: Future[Collection[str]] = Future()
+    answer: Future[Copy] = Future()
 
     def work() -> None:
         try:
@@ -145,7 +174,7 @@ def _explain(repository: Repository, error: Exception) -> HubError:
         and not isinstance(error, ConnectionError | TimeoutError)
     ):
         return HubError(f"Cannot store {repository.name}: {error}. Make room, or move the hub's cache.")
-    cause = str(error).partition("\n")[0] or type(error).__name__
+    cause = _cause(error)
     return HubError(
         f"Cannot download {repository.name} from {repository.endpoint} ({cause}). Try again, or {repository.ways_out}."
     )

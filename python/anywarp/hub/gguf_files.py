@@ -1,10 +1,8 @@
 """Which of a repository's GGUF files a tag such as Q4_K_M means."""
 
-import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from pathlib import Path
 
 from ..errors import BadModelError, InvalidArgumentError
 
@@ -71,9 +69,6 @@ def choose(repository: str, files: Collection[str], tag: str) -> list[str]:
     return models[stems[0]]
 
 
-def find_in(folder: Path, tag: str) -> Path | None:
-    """The first part of that model, if an earlier download left all of them in `folder`."""
-    files = [path.relative_to(folder).as_posix() for path in folder.rglob("*.gguf") if path.exists()]
-    with contextlib.suppress(InvalidArgumentError, BadModelError):
-        return folder / choose(folder.name, files, tag)[0]
-    return None
+def is_named(file: str, tag: str) -> bool:
+    """Whether the file, on its own, would be taken for `tag`."""
+    return bool(_matching(_models([file]), tag))

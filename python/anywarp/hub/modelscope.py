@@ -1,34 +1,39 @@
 """ModelScope over plain HTTP, so that it needs nothing installed. The cache is shared with ModelScope's own client."""
 
-import fcntl
+import atexit
+import contextlib
 import hashlib
 import json
 import os
+import shutil
+import tempfile
 import urllib.parse
 import urllib.request
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from ..errors import HubError
 from . import modelscope_spelling
+from .modelscope_folder import CHUNK, Folder, Version, sha256_of
+from .repository import OWN_FOLDER, Copy
 
 _REVISION = "master"
 _IDLE_SECONDS = 60
-_CHUNK = 1 << 20
-_REHASH_BELOW = 32 << 20  # a larger cached file is recognised by its size alone
 
 
-def _matches(path: Path, sha256: str | None) -> bool:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(_CHUNK):
-            digest.update(chunk)
-    return not sha256 or digest.hexdigest() == sha256.lower()
+def _version(entry: dict[str, Any]) -> Version:
+    sha256 = (entry.get("Sha256") or "").lower()
+    return Version(int(entry["Size"]), sha256, "" if sha256 else str(entry.get("Revision")))
+
+
+def _stays_inside(file: str) -> bool:
+    return file.isprintable() and not {"", ".", "..", OWN_FOLDER} & set(file.split("/"))
 
 
 class ModelScope:
     ways_out = "set MODELSCOPE_ENDPOINT, use --hub huggingface (with HF_ENDPOINT for a mirror), or give a local folder"
     token_variable = "MODELSCOPE_API_TOKEN"
+    offline = False
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -36,49 +41,61 @@ class ModelScope:
         cache = Path(os.environ.get("MODELSCOPE_CACHE") or "~/.cache/modelscope").expanduser()
         owner, model = name.split("/")
         older = [cache / base / owner / modelscope_spelling(model) for base in ("models", "hub/models", "hub")]
-        self._folder = next(
-            filter(Path.is_dir, older), cache / "models" / f"{owner}--{model}" / "snapshots" / _REVISION
-        )
-        self._entries: dict[str, Any] = {}
+        usual = cache / "models" / f"{owner}--{model}" / "snapshots" / _REVISION
+        self._folder = Folder(next(filter(Path.is_dir, older), usual))
+        self._listed: dict[str, Version] = {}
 
-    def cached(self) -> Path | None:
-        return self._folder if self._folder.is_dir() else None
+    def copies(self) -> list[Copy]:
+        return [self._folder.copy()] if self._folder.path.is_dir() else []
 
-    def copies(self) -> list[Path]:
-        return [self._folder]
-
-    def list_files(self) -> list[str]:
+    def latest(self) -> Copy:
         with self._get("repo/files", {"Recursive": "True"}) as response:
             entries = json.load(response)["Data"]["Files"]
-        self._entries = {entry["Path"]: entry for entry in entries if entry.get("Type") != "tree"}
-        return list(self._entries)
+        self._listed = {e["Path"]: _version(e) for e in entries if e.get("Type") != "tree" and _stays_inside(e["Path"])}
+        return Copy(self._folder.path, self._listed.keys(), self._is_installed)
 
-    def fetch(self, file: str) -> Path:
-        if file not in self._entries or file.startswith("/") or ".." in file.split("/"):
-            raise HubError(f"{self.name} names the file {file}, but does not hold it. Choose another repository.")
-        size, sha256 = int(self._entries[file]["Size"]), self._entries[file].get("Sha256")
-        target = self._folder / file
+    def preview(self, files: Collection[str]) -> Path:
+        view = Path(tempfile.mkdtemp(prefix="anywarp-"))
+        atexit.register(shutil.rmtree, view, ignore_errors=True)
+        with contextlib.nullcontext() if all(map(self._is_installed, files)) else self._folder.locked():
+            for file in sorted(files):
+                (view / file).parent.mkdir(exist_ok=True)
+                shutil.copyfile(
+                    self._folder.path / file if self._is_installed(file) else self._fetch(file), view / file
+                )
+        return view
 
-        def is_cached() -> bool:
-            return (
-                target.is_file()
-                and target.stat().st_size == size
-                and (size >= _REHASH_BELOW or _matches(target, sha256))
-            )
+    def install(self, files: Collection[str], is_read: Callable[[str], bool]) -> Path:
+        if all(map(self._is_installed, files)) and not self._folder.stale(self._listed, is_read):
+            with contextlib.suppress(OSError), self._folder.locked(wait=False):  # the cache may be another user's
+                self._folder.update(self._listed, is_read, {})
+            return self._folder.path
+        with self._folder.locked():
+            wanted = {self._waiting_place(file).name for file in self._listed}
+            for path in self._folder.incoming.iterdir():
+                if path.stem not in wanted:  # left by an interrupted update to an earlier revision
+                    path.unlink()
+            arrived = {file: self._fetch(file) for file in sorted(files) if not self._is_installed(file)}
+            self._folder.update(self._listed, is_read, arrived)
+        return self._folder.path
 
-        if is_cached():
-            return target
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with (self._folder / ".anywarp.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not is_cached():  # by another process, while we waited
-                partial = target.with_name(f"{target.name}.partial")
-                self._resume(file, partial, size)
-                if not _matches(partial, sha256):
-                    partial.unlink()
-                    raise ConnectionError(f"{file} arrived damaged")
-                partial.replace(target)
-        return target
+    def _is_installed(self, file: str) -> bool:
+        return file in self._listed and self._folder.holds(file, self._listed[file])
+
+    def _waiting_place(self, file: str) -> Path:
+        """Named by the version too, so that a download never resumes with the bytes of another."""
+        return self._folder.incoming / hashlib.sha256(json.dumps([file, self._listed[file]]).encode()).hexdigest()
+
+    def _fetch(self, file: str) -> Path:
+        version, whole = self._listed[file], self._waiting_place(file)
+        if not whole.exists():
+            partial = whole.with_suffix(".partial")
+            self._resume(file, partial, version.size)
+            if partial.stat().st_size != version.size or version.sha256 not in ("", sha256_of(partial, file)):
+                partial.unlink()
+                raise ConnectionError(f"{file} arrived damaged, or the repository changed meanwhile")
+            partial.replace(whole)
+        return whole
 
     def _resume(self, file: str, partial: Path, size: int) -> None:
         from tqdm import tqdm
@@ -90,7 +107,7 @@ class ModelScope:
                 partial.open("ab" if have else "wb") as output,
                 tqdm(desc=file, total=size, initial=have, unit="B", unit_scale=True, disable=None) as bar,
             ):
-                while chunk := response.read(_CHUNK):
+                while chunk := response.read(CHUNK):
                     bar.update(output.write(chunk))
         if partial.stat().st_size < size:
             raise ConnectionError(f"the connection closed in the middle of {file}, which will resume from there")

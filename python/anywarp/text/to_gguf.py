@@ -90,14 +90,19 @@ def _gives_the_same_ids(tokenizer: Tokenizer, metadata: Mapping[str, Any], added
     return all(rebuilt.encode(text) == tokenizer.encode(text) for text in (*_PROBES, around_added))
 
 
-def to_gguf(tokenizer: Tokenizer, vocab_size: int) -> dict[str, Any]:
-    """Where GGUF's own keys cannot give exactly the same ids, the whole tokenizer.json goes in beside them."""
-    where, definition = tokenizer.source.where, _whole_definition(tokenizer)
-    if (kind := definition["model"].get("type", "BPE")) != "BPE":
+def require_writable(tokenizer: Tokenizer) -> None:
+    where = tokenizer.source.where
+    if (kind := json.loads(tokenizer.source.definition)["model"].get("type", "BPE")) != "BPE":
         raise UnsupportedError(
             f"The tokenizer in {where} is {kind}, but only BPE can be written as GGUF. Use --quantize when you run "
             "the model instead."
         )
+
+
+def to_gguf(tokenizer: Tokenizer, vocab_size: int) -> dict[str, Any]:
+    """Where GGUF's own keys cannot give exactly the same ids, the whole tokenizer.json goes in beside them."""
+    require_writable(tokenizer)
+    where, definition = tokenizer.source.where, _whole_definition(tokenizer)
     keys = _token_keys(definition, vocab_size)
     if definition["model"].get("byte_fallback"):
         keys |= _sentencepiece_keys(tokenizer, definition, keys)

@@ -1,0 +1,55 @@
+"""What the two hubs have in common."""
+
+import os
+import uuid
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+OWN_FOLDER = ".anywarp"  # what we keep inside a hub's cache, which its own tools pass over
+
+
+def files_in(folder: Path) -> set[str]:
+    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {path.as_posix() for path in found if OWN_FOLDER not in path.parts}
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        unfinished.write_text(text)
+        os.replace(unfinished, path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+class Copy(NamedTuple):
+    """What the cache holds of one revision."""
+
+    folder: Path
+    files: Collection[str]  # of that revision, downloaded or not. If only other tools made the copy: those it holds
+    has: Callable[[str], bool]  # whether the folder holds this revision's version of a file
+
+
+class Repository(Protocol):
+    name: str
+    endpoint: str
+    ways_out: str  # what to try when the hub cannot be reached
+    token_variable: str
+    offline: bool  # by the user's wish
+
+    def copies(self) -> list[Copy]:
+        """Earlier downloads, which may be incomplete, the latest first."""
+
+    def latest(self) -> Copy:
+        """Asks the hub for its revision. The two methods below are about that one."""
+
+    def preview(self, files: Collection[str]) -> Path:
+        """A folder that holds these small files, and no file of another revision. Earlier downloads stay whole."""
+
+    def install(self, files: Collection[str], is_read: Callable[[str], bool]) -> Path:
+        """Downloads those files that the cache lacks, and only then makes their folder the current one.
+
+        No file of which `is_read` is true stays in the folder if the revision lacks it.
+        """
