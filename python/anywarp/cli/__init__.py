@@ -49,7 +49,7 @@ def _root(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that cannot show every character
-    console.show_log()
+    console.start()
     try:
         app(prog_name="anywarp")
     except (Error, OSError) as error:

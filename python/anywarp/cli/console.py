@@ -1,7 +1,8 @@
-"""Messages and progress on stderr. Nothing that is printed is read as markup."""
+"""Messages and progress on stderr. Nothing that is printed is read as markup, or as a command to the terminal."""
 
 import contextlib
 import logging
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,25 +10,29 @@ from rich.console import Console
 from rich.text import Text
 
 from .._engine import Progress
+from .terminal import guard_output, harmless
 
 _stderr = Console(stderr=True, soft_wrap=True)
 
 
 def note(message: str, end: str = "\n") -> None:
-    _stderr.print(Text(message, "dim"), end=end)
+    _stderr.print(Text(harmless(message), "dim"), end=end)
 
 
 def error(problem: object) -> None:
-    _stderr.print(Text.assemble(("error: ", "bold red"), str(problem)))
+    _stderr.print(Text.assemble(("error: ", "bold red"), harmless(str(problem))))
 
 
 class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else "dim"
-        _stderr.print(Text.assemble((f"{record.levelname.lower()}: ", style), record.getMessage()))
+        _stderr.print(Text.assemble((f"{record.levelname.lower()}: ", style), harmless(record.getMessage())))
 
 
-def show_log() -> None:
+def start() -> None:
+    """Shows the log, and makes whatever else the process prints harmless."""
+    _stderr.file = sys.stderr  # unguarded, for its colours and progress bars
+    guard_output()
     logging.getLogger("anywarp").addHandler(_LogHandler())
 
 
@@ -77,7 +82,7 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
 
     columns = (label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
     with progress.Progress(
-        *columns, console=_stderr, transient=True, redirect_stdout=False, refresh_per_second=4
+        *columns, console=_stderr, transient=True, redirect_stdout=False, redirect_stderr=False, refresh_per_second=4
     ) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -4,6 +4,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 from typer import BadParameter, Option
@@ -14,8 +15,9 @@ from ..hub import resolve
 from ..llm import LLM
 from ..stream import ReplyStream
 from ..text.tokenizer import Tokenizer
-from . import console
+from . import console, stdin
 from .flags import AnswerFlags, EngineFlags, ModelArgument, SamplingFlags
+from .terminal import AnswerPrinter, is_terminal
 
 _HELP = 'Ctrl-C stops an answer, """ opens and closes several lines, /clear starts again, /exit or Ctrl-D leaves.'
 
@@ -23,7 +25,11 @@ _HELP = 'Ctrl-C stops an answer, """ opens and closes several lines, /clear star
 def run(
     model: ModelArgument,
     *,
-    prompt: Annotated[str | None, Option("--prompt", "-p", help="The question. Default: standard input.")] = None,
+    prompt: Annotated[str | None, Option("--prompt", "-p", help="The question. Piped text goes before it.")] = None,
+    use_stdin: Annotated[
+        bool | None,
+        Option("--stdin/--no-stdin", help="Wait for standard input, or leave it unread. Default: read it if piped."),
+    ] = None,
     raw: Annotated[bool, Option("--raw", help="Continue the text as it is, without the chat template.")] = False,
     answer: AnswerFlags,
     sampling: SamplingFlags,
@@ -33,15 +39,28 @@ def run(
     if raw and (answer.opening or answer.variables):
         raise BadParameter("--raw skips the chat template, which --system and --chat-template-kwargs are for.")
     engine.follow_unless_first(model, model_options(**engine.keywords(max_num_seqs=1)))
-    if prompt is None and not sys.stdin.isatty():
-        prompt = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
-    if not prompt:
+    if prompt is None and use_stdin is None:
+        use_stdin = not is_terminal(sys.stdin)
+    piped = stdin.Context(use_stdin)
+    if not (prompt or piped.text):
         raise BadParameter("give a prompt with -p TEXT or on standard input.")
-    messages = [*answer.opening, {"role": "user", "content": prompt}]
+
+    def text() -> str:
+        if not prompt:
+            return piped.text
+        return piped.text.rstrip("\n") + "\n\n" + prompt if piped.text.strip() else prompt
+
+    def messages() -> list[dict[str, str]]:
+        return [*answer.opening, {"role": "user", "content": text()}]
+
     settings = answer.settings | sampling.settings
-    with _load(model, engine, lambda t: t.encode(prompt) if raw else t.encode_chat(messages, answer.variables)) as llm:
+    with _load(
+        model, engine, lambda t: t.encode(text()) if raw else t.encode_chat(messages(), answer.variables)
+    ) as llm:
+        piped.wait()
         variables = None if raw else answer.variables
-        _print_answer(llm.stream(prompt if raw else messages, chat_template_kwargs=variables, **settings), llm)
+        _print_answer(llm.stream(text() if raw else messages(), chat_template_kwargs=variables, **settings), llm)
+    piped.refuse_late_text()
 
 
 def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, engine: EngineFlags) -> None:
@@ -50,7 +69,7 @@ def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, 
     settings = answer.settings | sampling.settings
     trial = [*history, {"role": "user", "content": "Hello"}]
     with _load(model, engine, lambda tokenizer: tokenizer.encode_chat(trial, answer.variables)) as llm:
-        if sys.stdin.isatty():
+        if is_terminal(sys.stdin):
             console.note(_HELP)
         while (text := _read_turn()).strip() != "/exit":
             if text.strip() == "/clear":
@@ -73,7 +92,10 @@ def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, 
 
 
 def _load(model: str, engine: EngineFlags, try_tokenizer: Callable[[Tokenizer], object]) -> LLM:
-    path = resolve(model, engine.hub.value)
+    def check(folder: Path) -> None:
+        try_tokenizer(Tokenizer(folder))
+
+    path = resolve(model, engine.hub.value, check=check)
     tokenizer = Tokenizer(check_model(path).home)
     try_tokenizer(tokenizer)
     with console.progress_bar("Loading") as progress:
@@ -84,14 +106,15 @@ def _load(model: str, engine: EngineFlags, try_tokenizer: Callable[[Tokenizer], 
 
 def _print_answer(stream: ReplyStream, llm: LLM) -> None:
     start = time.perf_counter()
+    printer = AnswerPrinter()
     arrivals = []  # (seconds, tokens)
     with stream:
         try:
             for piece in stream:
                 arrivals.append((time.perf_counter() - start, len(piece.token_ids)))
-                print(piece.text, end="", flush=True)
+                printer.print(piece.text)
         finally:
-            print(flush=True)
+            printer.print("\n")
     reply = stream.reply
     prompt, answer = len(reply.prompt_token_ids), len(reply.token_ids)
     (first_s, first_tokens), (last_s, _) = arrivals[0], arrivals[-1]
@@ -116,18 +139,20 @@ def _read_turn() -> str:
         console.note("\n/exit or Ctrl-D leaves.")
         return ""
     except EOFError:
-        if sys.stdin.isatty():
+        if is_terminal(sys.stdin):
             console.note("")
         return "/exit"
 
 
 def _read_line(marker: str) -> str:
-    if sys.stdin.isatty() and sys.stdout.isatty():
+    if not stdin.is_open():
+        raise EOFError
+    if sys.stdin.isatty() and is_terminal(sys.stdout):
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401 (gives input() editing and history)
         return input(marker)
     if sys.stdin.isatty():
         console.note(marker, end="")
     if line := sys.stdin.buffer.readline():
-        return line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+        return stdin.decode(line).rstrip("\n")
     raise EOFError

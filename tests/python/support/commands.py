@@ -1,5 +1,6 @@
 """The command line, run as a user runs it."""
 
+import contextlib
 import os
 import pty
 import select
@@ -34,6 +35,12 @@ class Terminal:
         signal.signal(signal.SIGINT, previous)
         os.close(screen)
         self._unread = b""
+
+    def read_to_the_end(self):
+        with contextlib.suppress(OSError):  # which is how Linux reports the end
+            while select.select([self._keyboard], [], [], TIMEOUT)[0]:
+                self._unread += os.read(self._keyboard, 4096)
+        return self._unread.decode(errors="replace")
 
     def type(self, keys):
         os.write(self._keyboard, keys.encode())
