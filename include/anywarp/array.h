@@ -20,7 +20,7 @@ typedef enum aw_dtype {
   AW_FLOAT16 = 1,
   AW_BFLOAT16 = 2,
   AW_INT32 = 3,
-  AW_FLOAT64 = 4, /* any device stores and copies it; see aw_device_has_float64 */
+  AW_FLOAT64 = 4, /* see aw_device_has_float64 */
   AW_INT8 = 5,
   AW_INT16 = 6,
   AW_INT64 = 7,
@@ -47,7 +47,7 @@ AW_API const char* aw_device_id(const aw_device* device); /* such as "nvidia:0" 
 /* Waits for all its streams. */
 AW_API aw_status aw_device_synchronize(aw_device* device);
 
-/* Whether it computes right in float64. The first call tries that out on a card. */
+/* Whether it computes right in float64; if not, the host does such work for it. The first call tries a card out. */
 AW_API aw_status aw_device_has_float64(aw_device* device, int32_t* has);
 
 /* ---- Streams and events ---- */
@@ -169,7 +169,7 @@ typedef struct aw_operand {
 
 AW_API aw_status aw_array_fill(aw_array* array, const aw_operand* number);
 
-/* The type that NumPy gives the operands together; float32 in place of float64 on a device that lacks that. */
+/* The type that NumPy gives the operands together. */
 AW_API aw_status aw_array_result_type(aw_device* device, const aw_operand* operands, size_t count, aw_dtype* dtype);
 
 /* An elementwise function by its name in docs/arrays.md, such as "add", "exp" or "where". The result goes to `out`,

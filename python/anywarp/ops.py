@@ -8,6 +8,7 @@ from typing import Any
 from .arrays._native import native
 from .arrays.core import Array, empty
 from .arrays.creation import asarray
+from .kernels.tensors import order_after
 
 __all__ = ["add", "argmax", "embedding", "linear", "rms_norm", "rope", "self_attention", "swiglu"]
 
@@ -15,6 +16,8 @@ __all__ = ["add", "argmax", "embedding", "linear", "rms_norm", "rope", "self_att
 def _run(op: Any, out: Any, like: Array, shape: tuple[int, ...], *arguments: Array | float | None) -> Array:
     result = empty(shape, like.dtype, device=like.device) if out is None else asarray(out, copy=False)
     op(result._handle, *[argument._handle if isinstance(argument, Array) else argument for argument in arguments])
+    if out is not None:
+        order_after([out], [result])
     return result
 
 

@@ -4,6 +4,8 @@ import operator
 import secrets
 import threading
 
+import numpy
+
 from .arrays import dtypes
 from .arrays._native import native
 from .arrays.core import Array, ShapeLike, empty
@@ -106,6 +108,7 @@ class Generator:
 
 
 def _spread(values: Array, scale: float, shift: float) -> Array:
+    scale, shift = (one.item() if isinstance(one, numpy.generic) else one for one in (scale, shift))
     if scale != 1:
         values *= scale
     if shift != 0:

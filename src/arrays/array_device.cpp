@@ -40,13 +40,15 @@ ArrayDevice::ArrayDevice(std::unique_ptr<Device> device)
   if (GpuDevice* gpu = ops::gpu_of(*device_)) gpu->forgo_early_launch();
 }
 
-ArrayDevice::Turn::Turn(ArrayDevice& device, Stream* stream) : lock_(device.turn_mutex_) {
+ArrayDevice::Turn::Turn(ArrayDevice& device, Stream* stream) : lock_(device.turn_mutex_), outer_(device_in_turn) {
   const std::lock_guard lock(device.books_mutex_);
   device.active_ = &device.checked(stream);
   device.active_->last_turn = ++device.turn_;
   device.device_->use_stream(device.active_->handle);
   device_in_turn = &device;
 }
+
+ArrayDevice::Turn::~Turn() { device_in_turn = outer_; }
 
 ArrayDevice& ArrayDevice::in_turn() { return *device_in_turn; }
 
@@ -107,13 +109,26 @@ void ArrayDevice::order(void* earlier, void* later) {
 void ArrayDevice::precede(Stream* stream, void* handle) {
   const Turn turn(*this, stream);
   order(active_->handle, handle);
+  const std::lock_guard lock(books_mutex_);
+  if (handle == nullptr) streams_.front().last_turn = turn_;
+  has_foreign_streams_ = has_foreign_streams_ || (handle != nullptr && handle != active_->handle);
+}
+
+void ArrayDevice::lend(void* data) {
+  const std::lock_guard lock(books_mutex_);
+  if (device_->is_gpu() && data != nullptr) lent_.insert(data);
 }
 
 std::shared_ptr<std::byte> ArrayDevice::borrow(std::byte* data, std::function<void()> give_back) {
   const std::lock_guard lock(books_mutex_);
-  return {data, [this, since = turn_, give_back = std::move(give_back)](std::byte*) {
+  return {data, [this, since = turn_, give_back = std::move(give_back)](std::byte* dropped) {
+            std::unique_lock books(books_mutex_);
+            lent_.erase(dropped);
+            // If the owner works on the default stream too, the order of that stream is enough.
+            const Stream* shared = has_foreign_streams_ ? nullptr : &streams_.front();
+            books.unlock();
             try {
-              for (Stream* stream : used_since(since, &streams_.front())) {
+              for (Stream* stream : used_since(since, shared)) {
                 const Turn turn(*this, stream);
                 device_->synchronize();
               }
@@ -128,6 +143,7 @@ std::shared_ptr<std::byte> ArrayDevice::borrow(std::byte* data, std::function<vo
 // during the block's life may have used it too, and is waited for before the block is used again.
 std::shared_ptr<std::byte> ArrayDevice::allocate(int64_t bytes) {
   if (bytes == 0) return {};
+  release_retired();
   const Shelf shelf(active_, block_size(bytes));
   std::byte* data = reuse(shelf);
   if (data == nullptr) data = allocate_fresh(shelf.second);
@@ -140,8 +156,21 @@ std::shared_ptr<std::byte> ArrayDevice::allocate(int64_t bytes) {
             if (!device_->is_gpu() && usage_.cached + shelf.second > kHostCacheBytes)
               return device_->release(dropped, shelf.second);
             usage_.cached += shelf.second;
-            cache_[shelf].push_back(std::move(block));
+            if (lent_.erase(dropped) > 0 && has_foreign_streams_) {
+              retired_.emplace_back(dropped, shelf.second);
+            } else {
+              cache_[shelf].push_back(std::move(block));
+            }
           }};
+}
+
+// Before a driver frees memory, it waits for every stream of the card.
+void ArrayDevice::release_retired() {
+  std::unique_lock lock(books_mutex_);
+  const auto blocks = std::exchange(retired_, {});
+  for (const auto& [data, bytes] : blocks) usage_.cached -= bytes;
+  lock.unlock();
+  for (const auto& [data, bytes] : blocks) device_->release(data, bytes);
 }
 
 std::byte* ArrayDevice::reuse(const Shelf& shelf) {
@@ -174,9 +203,10 @@ std::byte* ArrayDevice::allocate_fresh(int64_t bytes) {
 }
 
 void ArrayDevice::empty_cache() {
+  release_retired();
   std::unique_lock lock(books_mutex_);
   const auto shelves = std::exchange(cache_, {});
-  usage_.cached = 0;
+  for (const auto& [shelf, blocks] : shelves) usage_.cached -= shelf.second * std::ssize(blocks);
   lock.unlock();
   for (const Stream* stream : used_since(0, active_)) order(stream->handle, active_->handle);
   for (const auto& [shelf, blocks] : shelves) {

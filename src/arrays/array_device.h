@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "tensor/tensor.h"
@@ -28,14 +29,17 @@ class ArrayDevice {
 
   explicit ArrayDevice(std::unique_ptr<Device> device);
 
-  // While one lives, the thread has the device to itself, and what it queues goes to one stream. They do not nest.
+  // While one lives, the thread has the device to itself, and what it queues goes to one stream. Only the host's
+  // turn may be taken inside another.
   class Turn {
    public:
     explicit Turn(ArrayDevice& device) : Turn(device, device.current_stream()) {}
     Turn(ArrayDevice& device, Stream* stream);
+    ~Turn();
 
    private:
     std::lock_guard<std::mutex> lock_;
+    ArrayDevice* outer_;
   };
 
   Device& device() const { return *device_; }
@@ -54,8 +58,11 @@ class ArrayDevice {
   // Later work on the stream with that handle waits for what is on `stream` now.
   void precede(Stream* stream, void* handle);
 
-  // Another library's memory. `give_back` is called when the result dies, once other streams than the default one have
-  // finished with it.
+  // Notes that another library may use this block, on the stream that it named to precede().
+  void lend(void* data);
+
+  // Another library's memory. `give_back` is called when the result dies, once no work of ours can overtake that
+  // library's next use of it.
   std::shared_ptr<std::byte> borrow(std::byte* data, std::function<void()> give_back);
 
   // ---- In a turn ----
@@ -82,6 +89,7 @@ class ArrayDevice {
   Stream& checked(Stream* stream);
   void order(void* earlier, void* later);
   std::vector<Stream*> used_since(int64_t turn, const Stream* except);
+  void release_retired();
   std::byte* reuse(const Shelf& shelf);
   std::byte* allocate_fresh(int64_t bytes);
 
@@ -96,6 +104,12 @@ class ArrayDevice {
   int64_t turn_ = 0;
   std::map<Shelf, std::vector<Block>> cache_;
   Usage usage_;
+
+  // Another library works on a stream of its own. That may be destroyed at any time, so we cannot wait for it later.
+  bool has_foreign_streams_ = false;
+  std::set<void*> lent_;
+  std::vector<std::pair<std::byte*, int64_t>>
+      retired_;  // lent blocks that such a stream may still use, and their sizes
 };
 
 // Dense and row-major, with any content, on the device whose turn it is.

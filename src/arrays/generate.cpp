@@ -1,6 +1,7 @@
 #include "arrays/generate.h"
 
 #include "arrays/cpu_loops.h"
+#include "arrays/float64.h"
 #include "arrays/launch.h"
 #include "kernels/shared/array_generators.h"
 
@@ -13,6 +14,9 @@ DType generating_type(DType dtype) { return kind_of(dtype) == Kind::kReal ? work
 void run_generator(const Tensor& out, Generator generator, ULong start, ULong step) {
   check_writable(out);
   require(out.contiguous(), "Only a contiguous array can be filled in this way. Fill another, and copy that.");
+  if (needs_host(out.dtype()))
+    return compute_on_host(out, {},
+                           [&](const Tensor& result, const auto&) { run_generator(result, generator, start, step); });
   const DType work = generating_type(out.dtype());
   const GenerateArguments args{elements_of(out), out.count(), generator, start, step};
   GpuDevice* gpu = ops::gpu_of(out.device());

@@ -43,6 +43,14 @@ Shape listed_shape(const Tensor& array, const Tensor& offsets, size_t indexed) {
   return joined(offsets.shape(), part_of(array.shape(), static_cast<int>(indexed), array.shape().rank()));
 }
 
+// False where the values are broadcast along the indices. Then the order of writes does not matter.
+bool varies_with_index(const Tensor& listed, const Tensor& offsets) {
+  for (int axis = 0; axis < offsets.shape().rank(); ++axis) {
+    if (listed.size(axis) > 1 && listed.strides()[axis] != 0) return true;
+  }
+  return false;
+}
+
 void move_indexed(const Tensor& listed, const Tensor& table, const Tensor& offsets, bool to_table) {
   if (listed.count() == 0) return;
   const int rank = listed.shape().rank();
@@ -62,6 +70,17 @@ void move_indexed(const Tensor& listed, const Tensor& table, const Tensor& offse
                         args.strides, false);
   GpuDevice* gpu = ops::gpu_of(table.device());
   if (gpu == nullptr) return move_indexed_on_cpu(table.device(), args);
+  Tensor slots;
+  if (to_table && varies_with_index(listed, offsets)) {  // NumPy keeps the last value of a repeated index
+    require(offsets.count() < UINT32_MAX, "An assignment on a card takes fewer than {} indices. Assign in pieces.",
+            UINT32_MAX);
+    const int bits = static_cast<int>(std::bit_width<uint64_t>(2 * offsets.count() - 1));
+    slots = empty(DType::kUInt32, {int64_t{1} << bits});
+    fill(slots, 0);
+    args.last = {args.offsets, slots.data<unsigned>(), offsets.count(), bits};
+    gpu->launch(Kernel("arrays/array_indexed", ops::kBlockThreads, "array_enter_places"),
+                striding_grid(*gpu, offsets.count()), args.last);
+  }
   gpu->launch(Kernel("arrays/array_indexed", ops::kBlockThreads), striding_grid(*gpu, listed.count()), args);
 }
 

@@ -1,6 +1,7 @@
 #include "arrays/map.h"
 
 #include "arrays/cpu_loops.h"
+#include "arrays/float64.h"
 #include "arrays/launch.h"
 
 namespace anywarp::arrays {
@@ -78,6 +79,9 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
 
 void map(Function function, DType dtype, const Tensor& out, std::vector<Operand> inputs) {
   check_writable(out);
+  if (needs_host(dtype))
+    return compute_on_host(out, std::move(inputs),
+                           [&](const Tensor& result, const auto& copies) { map(function, dtype, result, copies); });
   const DType work = work_type(dtype);
   MapArguments args{.operands = {elements_of(out)}, .function = function};
   std::array<const Shape*, 4> strides = {&out.strides()};

@@ -4,6 +4,7 @@
 
 #include "arrays/cpu_loops.h"
 #include "arrays/elementwise.h"
+#include "arrays/float64.h"
 #include "arrays/launch.h"
 #include "arrays/map.h"
 #include "arrays/reduce.h"
@@ -148,6 +149,10 @@ void multiply_by_reducing(const Factors& factors, DType dtype) {
 void multiply(const Factors& factors, DType dtype) {
   if (factors.out.count() == 0) return;
   if (factors.depth() == 0) return fill(factors.out, 0);
+  if (needs_host(dtype))
+    return compute_on_host(factors.out, {factors.a, factors.b}, [&](const Tensor& result, const auto& copies) {
+      multiply({result, std::get<Tensor>(copies[0]), std::get<Tensor>(copies[1])}, dtype);
+    });
   Device& device = factors.out.device();
   const int64_t results = factors.rows() * factors.cols();
   if (results <= 4 && factors.depth() >= kLongSum && factors.out.shape().rank() < kMaxAxes)

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "arrays/cpu_loops.h"
+#include "arrays/float64.h"
 #include "arrays/launch.h"
 #include "arrays/map.h"
 #include "kernels/shared/array_folds.h"
@@ -31,7 +32,7 @@ Fold fold_named(std::string_view name, DType dtype) {
   if (name == "argmin" || name == "argmax") return {name == "argmin" ? kArgMin : kArgMax, dtype, DType::kInt64};
   if (name == "any" || name == "all") return {name == "any" ? kSum : kProd, DType::kInt64, DType::kBool};
   require(name == "mean", "There is no reduction called '{}'.", name);
-  const DType real = kind == Kind::kReal ? dtype : widest_real();
+  const DType real = kind == Kind::kReal ? dtype : DType::kFloat64;
   return {kSum, real, real};
 }
 
@@ -165,7 +166,13 @@ Tensor reduce(std::string_view name, const Tensor& array, const Shape& axes, boo
                        .divisor = name == "mean" ? folded.count() : 1};
   args.kept = plan_walk(kept, std::array{&in.strides(), &out.strides()}, args.kept_strides, true);
   args.folded = plan_walk(folded, std::array{&in.strides()}, args.folded_strides, fold.reduction < kArgMin);
-  if (out.count() > 0) run_passes(in.device(), args, work);
+  if (needs_host(work)) {
+    compute_on_host(out, {in}, [&](const Tensor& result, const auto& copies) {
+      copy(result, reduce(name, std::get<Tensor>(copies[0]), axes, true));
+    });
+  } else if (out.count() > 0) {
+    run_passes(in.device(), args, work);
+  }
 
   Shape shape;
   for (int axis = 0; axis < kept.rank(); ++axis) {

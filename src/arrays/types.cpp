@@ -22,23 +22,15 @@ DType signed_type(int64_t bytes) {
   return bytes == 4 ? DType::kInt32 : DType::kInt64;
 }
 
-DType widest_real() { return ArrayDevice::in_turn().has_float64() ? DType::kFloat64 : DType::kFloat32; }
-
-DType usable(DType dtype) { return dtype == DType::kFloat64 ? widest_real() : dtype; }
-
 DType promote(DType a, DType b) {
   if (kind_of(a) > kind_of(b) || (kind_of(a) == kind_of(b) && size_of(a) > size_of(b))) std::swap(a, b);
   if (a == b || a == DType::kBool || size_of(b) > size_of(a) || b == DType::kFloat64) return b;
   // b cannot hold all of a, but twice a's width can.
-  if (kind_of(b) == Kind::kReal) return size_of(a) == 2 ? DType::kFloat32 : widest_real();
-  return size_of(a) == 8 ? widest_real() : signed_type(2 * size_of(a));
+  if (kind_of(b) == Kind::kReal) return size_of(a) == 2 ? DType::kFloat32 : DType::kFloat64;
+  return size_of(a) == 8 ? DType::kFloat64 : signed_type(2 * size_of(a));
 }
 
 DType work_type(DType dtype) {
-  if (usable(dtype) != dtype)
-    throw Error(Status::kUnsupported,
-                "{} does not compute right in float64. Convert the array with astype(\"float32\").",
-                ArrayDevice::in_turn().device().id());
   if (is_float(dtype)) return DType::kFloat32;
   return dtype == DType::kFloat64 || dtype == DType::kUInt64 ? dtype : DType::kInt64;
 }
@@ -56,7 +48,7 @@ ULong Number::stored_as(DType dtype) const {
                 format("{}{}", std::setprecision(20), value_), dtype);
   if (dtype == DType::kBool) return value_ != 0 ? 1 : 0;
   if (dtype == DType::kFloat64) return bits_of(static_cast<double>(value_));
-  if (dtype == DType::kFloat32) return bits_of(static_cast<float>(value_));
+  if (dtype == DType::kFloat32) return bits_of(static_cast<float>(static_cast<double>(value_)));  // as NumPy
   if (!is_float(dtype)) return cast_number<ULong>(value_);
   ULong bits = 0;
   store_float(&bits, dtype, 0, to_single(static_cast<double>(value_)));
@@ -83,7 +75,7 @@ DType common_type(std::span<const Operand> operands) {
       numbers = std::max(numbers, std::get<Number>(operand).kind());
     }
   }
-  if (numbers == Kind::kReal && kind_of(common) != Kind::kReal) return widest_real();
+  if (numbers == Kind::kReal && kind_of(common) != Kind::kReal) return DType::kFloat64;
   return numbers == Kind::kSigned && common == DType::kBool ? DType::kInt64 : common;
 }
 

@@ -16,13 +16,9 @@ enum class Kind { kBool, kUnsigned, kSigned, kReal };
 Kind kind_of(DType dtype);
 DType signed_type(int64_t bytes);
 
-// These three are called in the device's turn.
-DType widest_real();        // float64 if it has that, else float32
-DType usable(DType dtype);  // float32 in place of a float64 that it lacks
 DType promote(DType a, DType b);
 
-// What a kernel computes in, for values of `dtype`: float32, float64, int64 or uint64. Throws for a float64 that the
-// device lacks.
+// What a kernel computes in, for values of `dtype`: float32, float64, int64 or uint64.
 DType work_type(DType dtype);
 
 // Calls visit(Work{}).

@@ -241,6 +241,7 @@ aw_status aw_array_to_dlpack(const aw_array* array, int32_t versioned, void** te
   return guarded([&] {
     void*& made = *given(tensor, "tensor");
     made = arrays::to_dlpack(given(array, "array")->tensor, versioned != 0);
+    array->device.lend(array->tensor.storage().data());
   });
 }
 

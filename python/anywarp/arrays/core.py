@@ -20,6 +20,7 @@ from .dtypes import DType, DTypeLike, as_dtype
 
 Axes = int | Sequence[int] | None
 ShapeLike = int | Sequence[int]
+_NUMPY_VALUES = (numpy.generic, numpy.ndarray)
 
 
 def as_integers(given: ShapeLike) -> tuple[int, ...]:
@@ -37,6 +38,8 @@ def apply(function: bytes, operands: Sequence[Any], out: Array | None = None) ->
         if isinstance(operand, Array):
             device = operand.device
             passed += pack_array(0, operand._handle)
+        elif isinstance(operand, _NUMPY_VALUES):
+            return apply(function, _with_typed_numbers(operands, out), out)
         else:
             passed += packed_number(as_number(operand))
     if out is not None:
@@ -46,11 +49,20 @@ def apply(function: bytes, operands: Sequence[Any], out: Array | None = None) ->
         return apply(function, [creation.asarray(operands[0]), *operands[1:]])
     result = c_void_p()
     native.aw_array_apply(function, passed, len(operands), None, result)
-    return wrap(result.value or 0, device)
+    return wrap(result.value or 0, device, is_result=True)
+
+
+def _with_typed_numbers(operands: Sequence[Any], out: Array | None) -> list[Any]:
+    """NumPy's scalars keep their types, as arrays do (NEP 50). So they become arrays, beside the others."""
+    device = next((one.device for one in (*operands, out) if isinstance(one, Array)), None)
+    return [
+        creation.full((), as_number(one), one.dtype, device=device) if isinstance(one, _NUMPY_VALUES) else one
+        for one in operands
+    ]
 
 
 def as_number(value: Any) -> float:
-    if isinstance(value, (numpy.generic, numpy.ndarray)) and value.ndim == 0:
+    if isinstance(value, _NUMPY_VALUES) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, (int, float)):
         raise TypeError(f"An array or a real number is needed, not {type(value).__name__}. Use anywarp.asarray first.")
@@ -70,7 +82,7 @@ def _operators(function: bytes) -> tuple[Callable[[Array, Any], Array], ...]:
     return (
         _forward(function),
         lambda self, other: apply(function, (other, self)),
-        lambda self, other: apply(function, (self, other), self),
+        lambda self, other: apply(function, (self, other), None if self._is_scalar else self),
     )
 
 
@@ -84,7 +96,7 @@ def _equality(function: bytes) -> Any:
 class Array:
     """Elements of one type on one device, as a strided view of memory that other arrays may share."""
 
-    __slots__ = ("__weakref__", "_dtype", "_free", "_handle", "_shape", "device")
+    __slots__ = ("__weakref__", "_dtype", "_free", "_handle", "_is_result", "_shape", "device")
     __array_ufunc__ = None  # NumPy's operators then leave the work to ours
     __hash__ = None  # type: ignore[assignment]
 
@@ -92,6 +104,7 @@ class Array:
     _free: Any
     _shape: tuple[int, ...] | None
     _dtype: DType | None
+    _is_result: bool  # of a function, a reduction or an index
     device: Device
 
     def __new__(cls) -> Array:
@@ -148,6 +161,11 @@ class Array:
         """Whether it is dense and row-major."""
         return bool(native.aw_array_is_contiguous(self._handle))
 
+    @property
+    def _is_scalar(self) -> bool:
+        """Whether NumPy would have given a scalar, which `+=` replaces and does not change."""
+        return self._is_result and not self.shape
+
     def _derive(self, function: Any, *arguments: object) -> Array:
         return wrap(made_by(function, self._handle, *arguments), self.device)
 
@@ -168,7 +186,7 @@ class Array:
         return source._derive(native.aw_array_reshape, packed(sizes), len(sizes), copy is None)
 
     def ravel(self) -> Array:
-        return self.reshape(-1)
+        return (self if self.is_contiguous else self.copy()).reshape(-1)
 
     def transpose(self, *axes: Any) -> Array:
         given = axes[0] if len(axes) == 1 else axes or None
@@ -191,8 +209,6 @@ class Array:
         wanted = as_dtype(dtype)
         if wanted is self.dtype:
             return self.copy() if copy else self
-        if dtypes.float64 in (wanted, self.dtype) and not self.device.has_float64:
-            return self._copied(wanted, Device("cpu")).to_device(self.device)
         return self._copied(wanted, self.device)
 
     def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> Array:
@@ -288,14 +304,22 @@ class Array:
 
     def _reduce(self, name: bytes, axis: Axes, keepdims: bool) -> Array:
         axes = range(self.ndim) if axis is None else as_integers(axis)
-        return wrap(
-            made_by(native.aw_array_reduce, name, self._handle, packed(axes), len(axes), bool(keepdims)), self.device
-        )
+        handle = made_by(native.aw_array_reduce, name, self._handle, packed(axes), len(axes), bool(keepdims))
+        return wrap(handle, self.device, is_result=True)
 
     def _reduce_as(self, name: bytes, axis: Axes, dtype: DTypeLike, keepdims: bool) -> Array:
         if dtype is None:
             return self._reduce(name, axis, keepdims)
-        return self.astype(dtype, copy=False)._reduce(name, axis, keepdims).astype(dtype, copy=False)
+        return self.astype(dtype, copy=False)._reduce(name, axis, keepdims)._result_as(dtype)
+
+    def _result_as(self, dtype: DTypeLike) -> Array:
+        result = self.astype(dtype, copy=False)
+        result._is_result = True
+        return result
+
+    def _count_per(self, result: Array) -> int:
+        """How many elements a reduction folded into each of its results."""
+        return self.size // max(result.size, 1)
 
     def sum(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Array:
         return self._reduce_as(b"sum", axis, dtype, keepdims)
@@ -304,7 +328,10 @@ class Array:
         return self._reduce_as(b"prod", axis, dtype, keepdims)
 
     def mean(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Array:
-        return self._reduce_as(b"mean", axis, dtype, keepdims)
+        if dtype is None or as_dtype(dtype).kind == "f":
+            return self._reduce_as(b"mean", axis, dtype, keepdims)
+        total = self.sum(axis, dtype, keepdims=keepdims)  # which may wrap
+        return (total / self._count_per(total))._result_as(dtype)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
         return self._reduce(b"min", axis, keepdims)
@@ -335,17 +362,26 @@ class Array:
         deviations = wide - wide.mean(axis, keepdims=True)
         deviations *= deviations
         total = deviations.sum(axis, keepdims=keepdims)
-        return total / max(self.size // max(total.size, 1) - ddof, 0)
+        return total / max(self._count_per(total) - as_number(ddof), 0)
 
     def _narrowed(self, result: Array) -> Array:
-        return result.astype(self.dtype, copy=False) if self.dtype.kind == "f" else result
+        return result._result_as(self.dtype) if self.dtype.kind == "f" else result
 
     # ---- Operators ----
 
     def __matmul__(self, other: Array) -> Array:
         if not isinstance(other, Array):
             raise TypeError(f"@ needs two arrays, not {type(other).__name__}. Use anywarp.asarray first.")
-        return self._derive(native.aw_array_matmul, other._handle)
+        return wrap(made_by(native.aw_array_matmul, self._handle, other._handle), self.device, is_result=True)
+
+    def __imatmul__(self, other: Array) -> Array:
+        product = self @ other
+        if product.shape != self.shape or "buif".index(product.dtype.kind) > "buif".index(self.dtype.kind):
+            raise InvalidArgumentError(
+                f"@= gives {product.dtype} of {product.shape}, which {self.dtype} of {self.shape} cannot hold. Use @."
+            )
+        self[...] = product
+        return self
 
     __neg__, __pos__ = _unary(b"negative"), _unary(b"positive")
     __abs__, __invert__ = _unary(b"abs"), _unary(b"bitwise_invert")
@@ -366,22 +402,19 @@ class Array:
     __rshift__, __rrshift__, __irshift__ = _operators(b"bitwise_right_shift")
 
 
-def wrap(handle: int, device: Device) -> Array:
+def wrap(handle: int, device: Device, *, is_result: bool = False) -> Array:
     """Takes the handle over."""
     array = object.__new__(Array)
     array._handle, array._free, array.device = handle, native.aw_array_free, device
     array._shape = array._dtype = None
+    array._is_result = is_result
     return array
 
 
-def widest_float(device: Device) -> DType:
-    return dtypes.float64 if device.has_float64 else dtypes.float32
-
-
 def empty(shape: ShapeLike, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
-    """With any content. The default type is float64, or float32 on a card that lacks that."""
+    """With any content. The default type is float64."""
     sizes, place = as_integers(shape), as_device(device)
-    chosen = widest_float(place) if dtype is None else as_dtype(dtype)
+    chosen = dtypes.float64 if dtype is None else as_dtype(dtype)
     array = wrap(made_by(native.aw_array_empty, place._handle, chosen._number, packed(sizes), len(sizes)), place)
     array._shape, array._dtype = sizes, chosen
     return array

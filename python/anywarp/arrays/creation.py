@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from ..errors import InvalidArgumentError
 from . import dlpack, dtypes
 from ._native import native, packed_number
-from .core import Array, ShapeLike, as_number, empty, widest_float
+from .core import Array, ShapeLike, apply, as_number, empty
 from .devices import Device, DeviceLike, as_device
 from .dtypes import DType, DTypeLike, as_dtype
 
@@ -40,7 +41,7 @@ def _uploaded(data: Any, dtype: DType | None, device: Device) -> Array:
         raise InvalidArgumentError(f"The data cannot become an array: {error}") from None
     own = as_dtype(host.dtype)
     if dtype is None:
-        dtype = widest_float(device) if own is dtypes.float64 and not hasattr(data, "dtype") else own
+        dtype = own
     host = numpy.asarray(host, host.dtype.newbyteorder("="), order="C")
     array = empty(host.shape, own, device=device if dtype is own else "cpu")
     native.aw_array_upload(array._handle, host.ctypes.data)
@@ -59,15 +60,15 @@ def asnumpy(data: Any) -> NDArray[Any]:
     return asarray(data).get()
 
 
-def _type_of(number: float, device: DeviceLike | None) -> DType:
+def _type_of(number: float) -> DType:
     if isinstance(number, float):
-        return widest_float(as_device(device))
+        return dtypes.float64
     return dtypes.bool_ if isinstance(number, bool) else dtypes.int64 if number < 2**63 else dtypes.uint64
 
 
 def full(shape: ShapeLike, fill_value: Any, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
     if dtype is None:
-        dtype = fill_value.dtype if hasattr(fill_value, "dtype") else _type_of(as_number(fill_value), device)
+        dtype = fill_value.dtype if hasattr(fill_value, "dtype") else _type_of(as_number(fill_value))
     result = empty(shape, dtype, device=device)
     result[...] = fill_value
     return result
@@ -106,6 +107,13 @@ def _ranged(count: int, start: float, step: float, dtype: DTypeLike, device: Dev
     return result
 
 
+def _on_host(number: Any) -> Any:
+    """A number of Python's or of NumPy's. One of ours becomes NumPy's, and so keeps its type."""
+    number = number.get() if isinstance(number, Array) else number
+    as_number(number)
+    return number[()] if isinstance(number, numpy.ndarray) else number
+
+
 def arange(
     start: float,
     stop: float | None = None,
@@ -114,15 +122,29 @@ def arange(
     *,
     device: DeviceLike | None = None,
 ) -> Array:
-    start, stop, step = map(as_number, (0, start, step) if stop is None else (start, stop, step))
-    if step == 0 or not all(map(math.isfinite, (start, step, (stop - start) / step))):
-        raise InvalidArgumentError(f"There is no range from {start} to {stop} in steps of {step}.")
-    whole = not isinstance(start + stop + step, float)
-    count = int(-((start - stop) // step)) if whole else math.ceil((stop - start) / step)
-    chosen = _type_of(0 if whole else 0.0, device) if dtype is None else as_dtype(dtype)
-    if chosen.kind != "f":
-        start, step = int(start), int(start + step) - int(start)
-    return _ranged(max(count, 0), start, step, chosen, device)
+    """As in NumPy, the first two elements are converted to the type, and their difference is the step of the rest."""
+    start, stop, step = ends = tuple(map(_on_host, (0, start, step) if stop is None else (start, stop, step)))
+    with numpy.errstate(all="ignore"):
+        if step == 0 or not math.isfinite(steps := (stop - start) / step) or not math.isfinite(start):
+            raise InvalidArgumentError(f"There is no range from {start} to {stop} in steps of {step}.")
+        count = max(math.ceil(steps), int(start < stop if step > 0 else start > stop) if steps == 0 else 0)
+        chosen = as_dtype(numpy.result_type(numpy.int64, *map(numpy.asarray, ends)) if dtype is None else dtype)
+        head = asarray([as_number(one) for one in (start, start + step)[:count]], chosen, "cpu").get()
+        if count <= 2:
+            return asarray(head, chosen, device)
+        if chosen.kind == "b":
+            raise InvalidArgumentError(f"A range of bools has at most 2 elements, not {count}. Use an integer type.")
+        if chosen.kind != "f":
+            first, second = head.tolist()
+            return _ranged(count, first, (second - first + 2**63) % 2**64 - 2**63, chosen, device)
+        if chosen is dtypes.bfloat16:  # NumPy has none. Its rounded step would soon be far off
+            return _ranged(count, float(start), float(step), chosen, device)
+        head = head.astype(numpy.promote_types(head.dtype, numpy.float32))
+        result = _ranged(count, float(head[0]), float(head[1] - head[0]), chosen, device)
+        for place, computed in enumerate(head[0] + (head[1] - head[0]) * numpy.arange(2, dtype=head.dtype)):
+            if computed.tobytes() != head[place].tobytes():
+                result[place] = float(head[place])
+        return result
 
 
 def linspace(
@@ -134,9 +156,25 @@ def linspace(
     dtype: DTypeLike = None,
     device: DeviceLike | None = None,
 ) -> Array:
-    result = _ranged(num, float(start), float(stop - start) / max(num - endpoint, 1), None, device)
+    """With NumPy's own steps of rounding, since for an integer type the last bit can decide an element."""
+    typed = [end.dtype for end in map(_on_host, (start, stop)) if isinstance(end, numpy.generic)]
+    common = numpy.result_type(*typed or [float])
+    real = common if common.kind == "f" else numpy.dtype(float)
+    intervals = operator.index(num) - bool(endpoint)
+    with numpy.errstate(all="ignore"):
+        first, last = real.type(_on_host(start)), real.type(_on_host(stop))
+        length = last - first
+        step = length / real.type(intervals) if intervals > 0 else length
+    result = _ranged(num, 0, 1, real, device)
+    if step == 0 and intervals > 0:  # too small for the type
+        result /= intervals
+        step = length
+    result *= float(step)
+    result += float(first)
     if endpoint and num > 1:
-        result[-1] = stop
+        result[-1] = float(last)
+    if dtype is not None and as_dtype(dtype).kind in "iu":
+        apply(b"floor", (result,), result)
     return result if dtype is None else result.astype(dtype, copy=False)
 
 
@@ -145,6 +183,7 @@ def eye(
 ) -> Array:
     """Ones on the diagonal that lies `k` above the main one."""
     result = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype, device=device)
+    k = operator.index(k)
     corner = result[max(-k, 0) :, max(k, 0) :]
     corner._view(0, [min(corner.shape)], [result.shape[1] + 1]).fill(1)
     return result

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 from ctypes import PYFUNCTYPE, c_char_p, c_int, c_int32, c_void_p, py_object
 from typing import Any
 
 from ..errors import UnsupportedError
 from ._native import made_by, native
-from .core import Array, wrap
+from .core import Array, empty, wrap
 from .devices import Device, DeviceLike, current_stream, device_count
 
 _CPU, _CUDA, _ROCM, _EXTENSION = 1, 2, 10, 12
@@ -82,7 +83,23 @@ def _borrowed(tensor: Any) -> Array:
     versioned = bool(_is_named(capsule, _NAMES[True]))
     handle = made_by(native.aw_array_from_dlpack, device._handle, _pointer_of(capsule, _NAMES[versioned]), versioned)
     _rename(capsule, _USED_NAMES[versioned])
-    return wrap(handle, device)
+    array = wrap(handle, device)
+    if kind not in _HOST_TYPES:
+        # The producer names its stream only when it takes an array from us. If that is a stream of its own, our work
+        # on the tensor must end before the producer gets the memory back.
+        handed_back(_token(device), tensor)
+    return array
+
+
+@functools.cache
+def _token(device: Device) -> Array:
+    return empty(1, "float32", device=device)
+
+
+def handed_back(array: Array, like: Any) -> Any:
+    """As a tensor of the library of `like`, whose current stream then waits for ours."""
+    library = sys.modules.get(type(like).__module__.partition(".")[0])
+    return library.from_dlpack(array) if library and hasattr(library, "from_dlpack") and like is not array else array
 
 
 def from_dlpack(tensor: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:

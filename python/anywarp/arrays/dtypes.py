@@ -8,7 +8,7 @@ from ..errors import InvalidArgumentError
 
 
 class DType:
-    """One of `anywarp.float32` and the like. It equals its name, and NumPy's type of that name."""
+    """One of `anywarp.float32` and the like. It equals its name and NumPy's type, and has that type's hash."""
 
     __slots__ = ("_number", "itemsize", "kind", "name")
 
@@ -24,10 +24,10 @@ class DType:
         return numpy.dtype(self.name)
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (not isinstance(other, DType) and self is _find(other))
+        return self is other or (not isinstance(other, DType) and self is _find(other) and _is_native(other))
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(self.name if self is bfloat16 else self.dtype)
 
     def __str__(self) -> str:
         return self.name
@@ -66,6 +66,11 @@ def _find(given: DTypeLike) -> DType | None:
         return None if given is None else BY_NAME.get(numpy.dtype(given).name)
     except (TypeError, ValueError):
         return None
+
+
+def _is_native(given: DTypeLike) -> bool:
+    """False for a type of NumPy's with its bytes in the other order."""
+    return (isinstance(given, str) and given in BY_NAME) or numpy.dtype(given).isnative
 
 
 def as_dtype(given: DTypeLike) -> DType:

@@ -19,10 +19,14 @@ class BadIndexError(InvalidArgumentError, IndexError):
     """A key does not suit its array."""
 
 
+def _as_tuple(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
 def _entries(array: Array, key: Any) -> list[Any]:
     """Each is an integer, a slice, None, an ellipsis, an array of integers on the device, or a mask on the host."""
     entries = []
-    for entry in key if isinstance(key, tuple) else (key,):
+    for entry in _as_tuple(key):
         if isinstance(entry, (list, tuple, range)):
             entry = numpy.asarray(entry, None if len(entry) else numpy.int64)
         if getattr(entry, "ndim", 0) > 0:
@@ -108,7 +112,9 @@ def _as_index_errors() -> Iterator[None]:
 def get(array: Array, key: Any) -> Array:
     selection = _Selection(array, key)
     if not selection.indices:
-        return selection.view
+        # One element is a value, as in NumPy: `a[0], a[1] = a[1], a[0]` must swap. With an ellipsis it is a view.
+        is_element = not selection.view.shape and not any(entry is ... for entry in _as_tuple(key))
+        return selection.view.copy()._result_as(array.dtype) if is_element else selection.view
     with _as_index_errors():
         return selection.view._derive(native.aw_array_take, *selection.handles()).transpose(selection.order())
 
@@ -122,7 +128,7 @@ def _with_rank(value: Array, rank: int) -> Array:
 
 def assign(array: Array, key: Any, value: Any) -> None:
     is_number = isinstance(value, (int, float))
-    if is_number and isinstance(key, Array) and (key.dtype, key.shape) == (dtypes.bool_, array.shape):
+    if is_number and isinstance(key, Array) and key.dtype is dtypes.bool_ and key.shape == array.shape:
         filler = creation.full((), value, array.dtype, device=array.device)
         apply(b"where", (key.to_device(array.device), filler, array), array)  # no need for the host to see the mask
         return

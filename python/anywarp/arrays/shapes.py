@@ -43,6 +43,7 @@ def broadcast_to(x: Any, /, shape: ShapeLike) -> Array:
 
 def ascontiguousarray(x: Any, /, dtype: DTypeLike = None) -> Array:
     array = asarray(x, dtype)
+    array = array if array.shape else array[None]
     return array if array.is_contiguous else array.copy()
 
 
@@ -50,7 +51,7 @@ def expand_dims(x: Any, /, axis: ShapeLike = 0) -> Array:
     array = asarray(x)
     rank = array.ndim + len(as_integers(axis))
     added = _checked_axes(axis, rank)
-    return array[tuple(None if at in added else slice(None) for at in range(rank))]
+    return array[(*(None if at in added else slice(None) for at in range(rank)), ...)]
 
 
 def squeeze(x: Any, /, axis: Axes = None) -> Array:
@@ -59,7 +60,7 @@ def squeeze(x: Any, /, axis: Axes = None) -> Array:
     dropped = single if axis is None else _checked_axes(axis, array.ndim)
     if not set(dropped) <= set(single):
         raise InvalidArgumentError(f"Only axes of one element can be dropped, which {axis} of {array.shape} is not.")
-    return array[tuple(0 if at in dropped else slice(None) for at in range(array.ndim))]
+    return array[(*(0 if at in dropped else slice(None) for at in range(array.ndim)), ...)]
 
 
 def flip(x: Any, /, axis: Axes = None) -> Array:
@@ -69,13 +70,18 @@ def flip(x: Any, /, axis: Axes = None) -> Array:
 
 
 def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
-    array = asarray(x).ravel() if axis is None else asarray(x)
-    return array[(*[slice(None)] * _checked_axes(axis or 0, array.ndim)[0], indices)]
+    """Always a copy. Bools are the indices 0 and 1 here, and no mask."""
+    array = asarray(x).reshape(-1) if axis is None else asarray(x)
+    places = asarray(indices, device=array.device)
+    if places.dtype is dtypes.bool_ or not places.size:
+        places = places.astype(dtypes.int64)
+    taken = array[(*[slice(None)] * _checked_axes(axis or 0, array.ndim)[0], places)]
+    return taken.copy() if taken.shape and not places.shape else taken
 
 
 def concat(arrays: Iterable[Any], /, axis: int | None = 0) -> Array:
     """Along an axis that they have, or with `axis=None` flattened."""
-    parts = [asarray(array).ravel() if axis is None else asarray(array) for array in arrays]
+    parts = [asarray(array).reshape(-1) if axis is None else asarray(array) for array in arrays]
     if not parts:
         raise InvalidArgumentError("There is nothing to join. Give at least one array.")
     first = parts[0]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..errors import CompileError
+from . import names
 
 TYPE_NAMES = {
     "bool": "bool",
@@ -27,7 +28,7 @@ _BUILT_IN = {"cuda.h", "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "device_l
 _BUILT_IN |= {"float.h", "cfloat", "limits.h", "climits", "stddef.h", "cstddef", "stdio.h", "cstdio"}
 _INTEGERS = {"stdint.h", "cstdint"}
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
-_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_COMMENT = re.compile(names.NOT_CODE, re.DOTALL)
 
 
 def marked(code: str, file: str) -> str:
@@ -63,15 +64,21 @@ def defines(options: Sequence[str]) -> str:
     return "".join(lines)
 
 
-def wrapped(entry: str, block: Sequence[int], members: Sequence[str], header: str, users: str, body: str) -> str:
-    """`members` are the types of aw_args.a0, aw_args.a1 and so on, which `body` uses."""
+def launch_header(header: str, block: Sequence[int], members: Sequence[str]) -> str:
+    """For one shape of block. `members` are the types of aw_args.a0, aw_args.a1 and so on."""
     fields = "".join(f"  alignas(8) {kind} a{number};\n" for number, kind in enumerate(members or ["int"]))
     return (
-        f'#include "kernels/gpu/user/halves.h"\n#include "kernels/gpu/user/{header}"\n'
-        f"namespace anywarp {{\nconstexpr unsigned kBlockX = {block[0]}, kBlockY = {block[1]}, kBlockZ = {block[2]};\n"
+        f'#include "kernels/gpu/user/{header}"\n#include "kernels/gpu/user/place.h"\nnamespace anywarp {{\n'
+        f"AW_DEVICE Place block_shape() {{ return {{{', '.join(map(str, block))}}}; }}\n"
         f"struct AwArguments {{\n{fields}}};\n}}\n"
-        "AW_DEVICE void aw_run(const anywarp::AwArguments& aw_args);\n"
+    )
+
+
+def wrapped(entry: str, header: str, users: str, body: str) -> str:
+    """`header` defines anywarp::AwArguments and anywarp::block_shape. `body` runs with the arguments `aw_args`."""
+    return (
+        f"{header}AW_DEVICE void aw_run(const anywarp::AwArguments& aw_args);\n"
         f"namespace anywarp {{\nAW_KERNEL {entry}(const AwArguments args) {{ aw_run(args); }}\n}}\n"
-        f'#define AW_USERS_CUDA_C\n#include "kernels/gpu/user/cuda_c.h"\n{users}'
-        f'#line 1 "call"\nAW_DEVICE void aw_run(const anywarp::AwArguments& aw_args) {{\n{body}\n}}\n'
+        f'#define AW_USERS_CUDA_C\n#include "kernels/gpu/user/cuda_c.h"\n{names.MACROS}{names.renamed(users)}'
+        f'#line 1 "call"\nAW_DEVICE void aw_run(const anywarp::AwArguments& aw_args) {{\n{names.renamed(body)}\n}}\n'
     )

@@ -9,17 +9,25 @@ from typing import Any, NamedTuple
 import numpy
 
 from .. import settings
-from ..arrays.core import Array, as_number, empty, widest_float
+from ..arrays.core import Array, as_number, empty
+from ..arrays.creation import full
 from ..arrays.devices import Device, Stream
+from ..arrays.dlpack import handed_back
 from ..arrays.dtypes import BY_NAME, DType, as_dtype, float64
 from ..arrays.shapes import broadcast_to
-from ..errors import InvalidArgumentError, UnsupportedError
-from . import cuda_c, tensors
+from ..errors import InvalidArgumentError
+from . import cuda_c, declarations, tensors
+from .arguments import rounded_to_odd
 from .loading import Source, identifier, launch, word
 
 _THREADS = 256
 _ELEMENTS_PER_THREAD = 2  # fewer blocks to start; more would leave small arrays too few threads
 _MOST_BLOCKS = 1 << 22  # HIP counts a grid in threads, with 32 bits
+_MOST_AXES = 8
+_TYPE_NAMES = cuda_c.TYPE_NAMES | {
+    "float16": "anywarp::user::Widened<anywarp::f16>",
+    "bfloat16": "anywarp::user::Widened<anywarp::bf16>",
+}
 
 
 class _Parameter(NamedTuple):
@@ -39,8 +47,8 @@ def _parameters(text: str, written: bool) -> list[_Parameter]:
     return parameters
 
 
-def _view(array: Array) -> tuple[int, bytes]:
-    """The rank and the bytes of its View, with neighbouring axes merged where strides allow."""
+def _view(array: Array, any_layout: bool) -> tuple[int, bytes]:
+    """The rank and the bytes of its View. Neighbouring axes are merged, unless one View must serve every layout."""
     sizes: list[int] = []
     steps: list[int] = []
     for size, step in zip(array.shape, array._steps, strict=True) if not array.is_contiguous else ():
@@ -49,11 +57,15 @@ def _view(array: Array) -> tuple[int, bytes]:
         elif size != 1:
             sizes.append(size)
             steps.append(step)
+    if any_layout:
+        sizes, steps = [1] * (_MOST_AXES - array.ndim) + [*array.shape], [0] * (_MOST_AXES - array.ndim) + array._steps
     return len(sizes), struct.pack(f"P{2 * len(sizes) + 3}q", array.data_ptr, array.size, *sizes, 0, *steps, 0)
 
 
 def _scalar(value: Any, dtype: DType) -> tuple[str, bytes]:
-    name = "float32" if dtype.kind == "f" and dtype.itemsize == 2 else dtype.name
+    if dtype.kind == "f" and dtype.itemsize == 2:
+        return "float", word("f", rounded_to_odd(float(value)))
+    name = dtype.name
     with numpy.errstate(over="ignore"):
         number = numpy.dtype(name).type(value) if dtype.kind in "fb" else as_number(value)
     return cuda_c.TYPE_NAMES[name], word(cuda_c.STRUCT_CODES[name], number)
@@ -90,6 +102,10 @@ class ElementwiseKernel:
             for code, file in ((loop_prep, "loop_prep"), (operation, "operation"), (after_loop, "after_loop"))
         ]
         self._loaded: dict[tuple[Any, ...], int] = {}
+        text = ";\n".join([self._preamble, *self._parts])
+        self._uses_float64 = declarations.uses_float64(text)
+        # Each compiled kernel has its own copy of such variables, so only the types may then choose the kernel.
+        self._has_variables = declarations.has_variables(text)
 
     def __call__(self, *args: Any, size: int | None = None, stream: Stream | None = None) -> Any:
         """Takes the inputs, or those and the outputs. `size` is the number of elements, if no argument tells it."""
@@ -107,7 +123,7 @@ class ElementwiseKernel:
         values += [empty(shape, types[one.kind], device=device) for one in self._parameters[len(values) :]]
         self._launch(device, types, values, shape)
         tensors.order_after([one for one, _ in foreign], [value for _, value in foreign])
-        made = [tensors.handed_back(value, foreign[0][0]) if foreign else value for value in values[len(args) :]]
+        made = [handed_back(value, foreign[0][0]) if foreign else value for value in values[len(args) :]]
         results = (*args[self.nin :], *made)
         return None if self.no_return else results[0] if len(results) == 1 and not self.return_tuple else results
 
@@ -124,12 +140,12 @@ class ElementwiseKernel:
         for one, value in sorted(pairs, key=lambda pair: not hasattr(pair[1], "dtype")):
             if one.kind not in types:
                 own = numpy.asarray(value if hasattr(value, "dtype") else as_number(value)).dtype
-                types[one.kind] = widest_float(device) if type(value) is float else as_dtype(own)
+                types[one.kind] = as_dtype(own)
         for one in self._parameters:
             if one.kind not in types:
                 raise TypeError(f"No input tells what type {one.kind} is. Pass {one.name} too.")
-            if types[one.kind] is float64 and not device.has_float64:
-                raise UnsupportedError(f"{device} does not compute right in float64. Use float32.")
+        if self._uses_float64 or any(types[one.kind] is float64 for one in self._parameters):
+            tensors.require_float64(device)
         return types
 
     def _shape(self, values: Sequence[Any], size: int | None) -> tuple[int, ...]:
@@ -151,10 +167,16 @@ class ElementwiseKernel:
     def _launch(self, device: Device, types: dict[str, DType], values: list[Any], shape: tuple[int, ...]) -> None:
         count = math.prod(shape)
         kinds, packed = ["user::Indexer"], word("q", count)
+        if self._has_variables:
+            values = [
+                value if isinstance(value, Array) else full((), value, types[one.kind], device=device)
+                for one, value in zip(self._parameters, values, strict=True)
+            ]
         for one, value in zip(self._parameters, values, strict=True):
             if isinstance(value, Array):
-                rank, data = _view(value if one.raw or value.shape == shape else broadcast_to(value, shape))
-                kind = f"user::View<{'' if one.written else 'const '}{cuda_c.TYPE_NAMES[value.dtype.name]}, {rank}>"
+                spread = value if one.raw or value.shape == shape else broadcast_to(value, shape)
+                rank, data = _view(spread, self._has_variables)
+                kind = f"user::View<{'' if one.written else 'const '}{_TYPE_NAMES[value.dtype.name]}, {rank}>"
             else:
                 kind, data = _scalar(value, types[one.kind])
             kinds.append(kind)
@@ -166,7 +188,7 @@ class ElementwiseKernel:
         launch(self._loaded[key], [blocks], packed, [value for value in values if isinstance(value, Array)])
 
     def _source(self, kinds: list[str], types: dict[str, DType]) -> Source:
-        names = {one.kind: cuda_c.TYPE_NAMES[types[one.kind].name] for one in self._parameters}
+        names = {one.kind: _TYPE_NAMES[types[one.kind].name] for one in self._parameters}
         letters = "".join(f"typedef {name} {kind};\n" for kind, name in names.items() if len(kind) == 1)
         outside, inside = "const auto _ind = aw_args.a0;\n", ""
         for number, one in enumerate(self._parameters, 1):
@@ -184,5 +206,6 @@ class ElementwiseKernel:
             f" i += gridDim.x * {_THREADS}LL) {{\n{inside}{operation};\n}}\n{after};"
         )
         entry = f"launch_{identifier(self.name)}"
-        users = "typedef aw_half float16;\ntypedef aw_bfloat16 bfloat16;\n" + letters + self._preamble
-        return Source(cuda_c.wrapped(entry, (_THREADS, 1, 1), kinds, "elementwise.h", users, body), entry, _THREADS)
+        halves = "".join(f"typedef {_TYPE_NAMES[name]} {name};\n" for name in ("float16", "bfloat16"))
+        header = cuda_c.launch_header("elementwise.h", (_THREADS, 1, 1), kinds)
+        return Source(cuda_c.wrapped(entry, header, halves + letters + self._preamble, body), entry, _THREADS)

@@ -13,6 +13,7 @@ from ..arrays._native import made_by, native, packed
 from ..arrays.core import Array
 from ..arrays.devices import Device
 from ..errors import CompileError, InvalidArgumentError
+from .names import explained
 
 
 class Target(NamedTuple):
@@ -64,7 +65,7 @@ class Source(NamedTuple):
         except InvalidArgumentError as error:
             if "does not compile" not in str(error):
                 raise
-            raise CompileError(self._with_faulty_line(str(error))) from None
+            raise CompileError(explained(self._with_faulty_line(str(error)))) from None
 
     def _with_faulty_line(self, messages: str) -> str:
         """Not every compiler shows the line of a file that exists only as a #line mark."""

@@ -1,6 +1,5 @@
 """Arrays, and other libraries' tensors, as the arguments of kernels."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +7,8 @@ import numpy
 
 from ..arrays.core import Array
 from ..arrays.devices import Device, current_device
-from ..arrays.dlpack import from_dlpack
-from ..errors import InvalidArgumentError
+from ..arrays.dlpack import from_dlpack, handed_back
+from ..errors import InvalidArgumentError, UnsupportedError
 
 
 def shared(tensor: Any) -> Array:
@@ -32,10 +31,9 @@ def device_of(arrays: Sequence[Array]) -> Device:
     return arrays[0].device if arrays else current_device()
 
 
-def handed_back(array: Array, like: Any) -> Any:
-    """As a tensor of the library of `like`, whose current stream then waits for ours."""
-    library = sys.modules.get(type(like).__module__.partition(".")[0])
-    return library.from_dlpack(array) if library and hasattr(library, "from_dlpack") and like is not array else array
+def require_float64(device: Device) -> None:
+    if not device.has_float64:
+        raise UnsupportedError(f"{device} does not compute right in float64, or `double`. Use float32.")
 
 
 def order_after(given: Sequence[Any], arrays: Sequence[Array]) -> None:

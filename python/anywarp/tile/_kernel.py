@@ -8,7 +8,8 @@ from typing import Any
 
 from ..arrays.core import Array, as_number, empty
 from ..arrays.devices import Device, current_device
-from ..errors import InvalidArgumentError, UnsupportedError
+from ..arrays.dlpack import handed_back
+from ..errors import InvalidArgumentError
 from ..kernels import tensors
 from ..kernels.cuda_c import STRUCT_CODES
 from ..kernels.loading import Source, launch, target_of, word
@@ -80,7 +81,7 @@ class Kernel:
         like = next((value for value in foreign.values() if not isinstance(value, Array)), None)
         if like is not None and not made:
             tensors.order_after(list(foreign.values()), list(arrays.values()))
-        results = [array if like is None else tensors.handed_back(array, like) for array in made.values()]
+        results = [array if like is None else handed_back(array, like) for array in made.values()]
         return None if not results else results[0] if len(results) == 1 else results
 
     def shape_of(self, buffer: Buffer, numbers: dict[Var, Any]) -> tuple[int, ...]:
@@ -114,8 +115,8 @@ class Kernel:
         known = {size: math.gcd(numbers[size], VECTOR_BYTES) for size in self._sizes}
         key = (device, *known.values())
         if key not in self._loaded:
-            if self._has_float64 and not device.has_float64:
-                raise UnsupportedError(f"{device} does not compute right in float64. Use float32.")
+            if self._has_float64:
+                tensors.require_float64(device)
             self._last = write_source(self.program, target_of(device), known)
             self._loaded[key] = self._last.load(device)
         self._device = device

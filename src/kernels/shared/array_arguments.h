@@ -131,6 +131,15 @@ struct GenerateArguments {
   ULong step;   // or the seed
 };
 
+// Finds the last of equal offsets. `slots` is a hash table, zeroed before, with room for twice `count` entries. An
+// entry is 1 + the last place that holds some offset.
+struct LastPlaces {
+  const Long* offsets;
+  unsigned* slots;
+  Long count;
+  int slot_bits;  // log2 of the table's size
+};
+
 // listed[i] = table[i + offsets[i]], or the other way round; each by its own strides.
 struct IndexedArguments {
   void* listed;
@@ -140,6 +149,7 @@ struct IndexedArguments {
   Axes axes;
   int bytes;  // of an element
   bool to_table;
+  LastPlaces last;  // on a GPU, if it has slots: of equal offsets, only the last writes
 };
 
 // Matrices whose rows lie together in `out` and whose columns do in `in`.

@@ -110,10 +110,9 @@ AW_DEVICE Work real_function(int function, Work a, Work b) {
   // clang-format on
 }
 
-// A negative exponent gives the whole part of the fraction.
+// The exponent is not negative.
 template <class Work>
 AW_DEVICE ULong integer_power(Work base, Work exponent) {
-  if (exponent < 1 && exponent != 0 && base != 1 && base != static_cast<Work>(-1)) return 0;
   ULong power = 1;
   for (auto factor = static_cast<ULong>(base), bits = static_cast<ULong>(exponent); bits != 0; bits /= 2) {
     if (bits % 2 == 1) power *= factor;

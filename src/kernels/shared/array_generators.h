@@ -29,9 +29,11 @@ AW_DEVICE RandomBits philox(ULong counter, ULong seed) {
 
 template <class Work>
 AW_DEVICE Work generate(const GenerateArguments& args, Long index) {
-  if (args.generator == kRange)
-    return evaluate(kAdd, from_bits<Work>(args.start),
-                    evaluate(kMultiply, static_cast<Work>(index), from_bits<Work>(args.step)));
+  if (args.generator == kRange) {
+    // NumPy rounds the product before the sum. `volatile` keeps a compiler from fusing the two.
+    const volatile Work distance = evaluate(kMultiply, static_cast<Work>(index), from_bits<Work>(args.step));
+    return evaluate(kAdd, from_bits<Work>(args.start), distance);
+  }
   const RandomBits bits = philox(args.start + index, args.step);
   if constexpr (kIsReal<Work>) {
     // No more digits than the result holds, or it could round to 1.

@@ -48,15 +48,34 @@ NO_FLOAT64 = """
 import json
 import numpy as np
 import anywarp as aw
+from support.array_cases import Cases, assert_same
 
 card = aw.Device("iluvatar").use()
-stored = aw.asarray(np.array([0.1, 2.5]))
-try:
-    stored + 1
-except aw.UnsupportedError as error:
-    refusal = str(error)
-made = [aw.zeros(1), aw.asarray([0.5]), aw.asarray([1, 2]) / 4, stored.astype("float32") * 2]
-print(json.dumps([card.has_float64, stored[::-1].tolist(), refusal, [x.dtype.name for x in made], made[2].tolist()]))
+large = np.array([[2**40 + 1, 2**40 + 3], [2**24 + 1, 2**24]])
+for work in (
+    lambda m, x: x.std(axis=1),
+    lambda m, x: x - x.mean(axis=1, keepdims=True),
+    lambda m, x: (x / 4)[::-1].T @ m.eye(2),
+    lambda m, x: x > 2.0**24,
+    lambda m, x: (m.sqrt(x) + m.zeros(2)).astype("float32") * np.float64(0.1),
+    lambda m, x: m.concatenate([x[0], m.linspace(0.1, 2**30, 4), m.arange(1e9, 1e9 + 4), m.asarray([0.1])]),
+    lambda m, x: m.add(x, 0.5, out=m.ones((2, 4))[:, ::-2]),
+):
+    assert_same(work(aw, aw.asarray(large)), work(np, large))
+assert_same(aw.random.default_rng(1).random(5), aw.random.default_rng(1).random(5, device="cpu").get())
+Cases(card, seed=0).run("conversion", 30)
+
+refusals = []
+for launch in (
+    lambda: aw.RawKernel("__global__ void k(float* y) { double sum = y[0]; y[0] = sum * sum; }", "k")(1, 1, (None,)),
+    lambda: aw.ElementwiseKernel("T x", "T y", "y = x")(aw.ones(1)),
+    lambda: aw.ElementwiseKernel("T x", "T y", "y = double(x) * x")(aw.ones(1, "float32")),
+):
+    try:
+        launch()
+    except aw.UnsupportedError as error:
+        refusals.append(str(error))
+print(json.dumps([card.has_float64, refusals]))
 """
 
 
@@ -79,9 +98,10 @@ def test_eight_cards_agree_with_numpy_and_exchange_arrays(machine):
     assert set(machine.events("refused")) == {"out of memory"}
 
 
-def test_a_card_that_gets_float64_wrong_does_without(machine):
+def test_the_host_computes_for_a_card_that_gets_float64_wrong(machine):
     machine.install("iluvatar")
     machine.set(STAND_IN_FAULT="wrong-float64")
-    (has_float64, stored, refusal, types, quotients), _ = machine.finish(machine.start(NO_FLOAT64))
-    assert (has_float64, stored, types, quotients) == (False, [2.5, 0.1], ["float32"] * 4, [0.25, 0.5])
-    assert "iluvatar:0 does not compute right in float64" in refusal
+    (has_float64, refusals), log = machine.finish(machine.start(NO_FLOAT64))
+    assert not has_float64
+    assert ["iluvatar:0 does not compute right in float64" in refusal for refusal in refusals] == [True] * 3
+    assert log.count("goes to the host") == 1

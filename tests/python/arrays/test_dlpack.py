@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -79,6 +81,48 @@ def test_a_consumer_s_stream_waits_for_ours():
         with theirs:
             assert x.tolist() == [11, 12]
         assert np.from_dlpack(x, device="cpu").tolist() == [11, 12]
+
+
+LENDING = """
+import anywarp as aw
+
+device = aw.Device("sim:sm_90").use()
+theirs = aw.Stream()
+for stream, kept in ((None, True), (theirs.ptr, False)):
+    device.empty_cache()
+    x = aw.empty(1000, "uint8")
+    x.__dlpack__(stream=stream)
+    del x
+    aw.empty(1, "uint8")
+    assert (device.memory_usage().cached >= 1000) == kept
+"""
+
+
+def test_memory_that_another_stream_may_use_goes_back_through_the_driver():
+    subprocess.run([sys.executable, "-c", LENDING], check=True)
+
+
+@pytest.mark.parametrize("card", [on_card(CARD)])
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_an_array_may_be_dropped_while_the_other_library_s_stream_uses_it(card, name):
+    peer = pytest.importorskip(name)
+    their_stream = peer.cuda.stream(peer.cuda.Stream()) if name == "torch" else peer.cuda.Stream(non_blocking=True)
+    with aw.Device(card), their_stream:
+        for _ in range(3):
+            theirs = peer.from_dlpack(aw.ones(2**26, "float32"))
+            total = theirs * 0
+            for _ in range(100):
+                total += theirs
+            del theirs
+            aw.zeros(2**26, "float32")  # would take the same memory
+            assert float(total.min()) == 100
+
+            borrowed, ours = aw.from_dlpack(total * 0 + 1), aw.zeros(2**26, "float32")
+            for _ in range(100):
+                ours += borrowed
+            del borrowed
+            reusing = [total * 0 for _ in range(3)]
+            assert (ours.min().item(), float(reusing[0].max())) == (100, 0)
 
 
 @pytest.mark.parametrize("card", [on_card(CARD)])

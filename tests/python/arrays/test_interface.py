@@ -24,9 +24,9 @@ def test_attributes_and_conversions(cpu):
         assert (twin - x).tolist() == [[1] * 3] * 2
 
 
-def test_numbers_take_the_type_of_arrays(cpu):
+def test_python_s_numbers_take_the_type_of_arrays(cpu):
     x = aw.asarray([1, 200], "uint8")
-    assert ((x + 100).tolist(), (3 - x).tolist(), (np.int64(2) * x).dtype) == ([101, 44], [2, 59], aw.uint8)
+    assert ((x + 100).tolist(), (3 - x).tolist(), (np.int64(2) * x).dtype) == ([101, 44], [2, 59], aw.int64)
     assert ((x < 300).tolist(), (x == -56).tolist(), (-1 < x).tolist()) == ([True] * 2, [False] * 2, [True] * 2)  # noqa: SIM300
     assert (x / 1000).tolist() == [0.001, 0.2]
     assert aw.sqrt(4.0).item() == 2
@@ -50,6 +50,8 @@ def test_results_go_to_out(cpu):
         (lambda x: np.ones(3) + x, TypeError, "anywarp.asarray"),
         (lambda x: x + 1j, TypeError, "real number"),
         (lambda x: x**-1, ValueError, "no negative powers"),
+        (lambda x: aw.reciprocal(x), ValueError, "Write 1 / x"),
+        (lambda x: x.__imatmul__(x.T), ValueError, "cannot hold"),
         (lambda x: x.__iadd__(0.5), ValueError, "cannot hold"),
         (lambda x: x[0].__iadd__(x), ValueError, "`out` has"),
         (lambda x: aw.add(x), ValueError, "takes 2 operands"),

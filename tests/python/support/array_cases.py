@@ -143,16 +143,12 @@ class Cases:
             pairs = pairs[:: self.choice((1, -1))]
         ours, theirs = zip(*pairs, strict=True)
         note = (name, *(getattr(operand, "dtype", operand) for operand in theirs))
-        if {"uint64", "int64"} == set(map(str, note[1:])) and name.startswith(("equal", "not_", "less", "greater")):
-            return  # NumPy compares these exactly, and anywarp as float64
         try:
             with np.errstate(all="ignore"):
                 expected = getattr(np, name)(*theirs)
-        except TypeError:
+        except (TypeError, ValueError):
             with pytest.raises(aw.InvalidArgumentError):
                 getattr(aw, name)(*ours)
-        except ValueError:
-            assert name == "pow"  # negative powers of integers
         else:
             ulps = 0 if name in EXACT_UNARY + EXACT_BINARY else 6
             assert_same(getattr(aw, name)(*ours), expected, ulps=ulps, note=note)

@@ -42,21 +42,50 @@ AW_SIM_VECTORS(uint, unsigned)
 AW_SIM_VECTORS(float, float)
 AW_SIM_VECTORS(double, double)
 
-template <class A, class B>
-auto min(A a, B b) -> decltype(a + b) {
-  return b < a || a != a ? b : a;
-}
-template <class A, class B>
-auto max(A a, B b) -> decltype(a + b) {
-  return b > a || a != a ? b : a;
-}
+struct dim3 {
+  unsigned x, y, z;
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+  constexpr dim3(anywarp::sim::Index index) : x(index.x), y(index.y), z(index.z) {}
+};
+
 template <class T>
-auto abs(T x) -> decltype(+x) {
-  return x > 0 ? +x : 0 - x;
+auto abs(T x) -> decltype(x + 0) {
+  return x > 0 ? x + 0 : 0 - x;
 }
+
+// C++ computes a function of a float in float. These are templates so that an integer still takes the double form.
+namespace anywarp::sim {
 template <class T>
-T __ldg(const T* from) {
-  return *from;
+struct OnlyFloat {};
+template <>
+struct OnlyFloat<float> {
+  using Type = float;
+};
+}  // namespace anywarp::sim
+
+#define AW_SIM_UNARY(name)                              \
+  template <class T>                                    \
+  typename anywarp::sim::OnlyFloat<T>::Type name(T x) { \
+    return name##f(x);                                  \
+  }
+#define AW_SIM_BINARY(name)                                  \
+  template <class T>                                         \
+  typename anywarp::sim::OnlyFloat<T>::Type name(T x, T y) { \
+    return name##f(x, y);                                    \
+  }
+// clang-format off
+AW_SIM_UNARY(sqrt) AW_SIM_UNARY(rsqrt) AW_SIM_UNARY(cbrt) AW_SIM_UNARY(exp) AW_SIM_UNARY(exp2) AW_SIM_UNARY(expm1)
+AW_SIM_UNARY(log) AW_SIM_UNARY(log2) AW_SIM_UNARY(log10) AW_SIM_UNARY(log1p) AW_SIM_UNARY(sin) AW_SIM_UNARY(cos)
+AW_SIM_UNARY(tan) AW_SIM_UNARY(asin) AW_SIM_UNARY(acos) AW_SIM_UNARY(atan) AW_SIM_UNARY(sinh) AW_SIM_UNARY(cosh)
+AW_SIM_UNARY(tanh) AW_SIM_UNARY(asinh) AW_SIM_UNARY(acosh) AW_SIM_UNARY(atanh) AW_SIM_UNARY(erf) AW_SIM_UNARY(erfc)
+AW_SIM_UNARY(lgamma) AW_SIM_UNARY(tgamma) AW_SIM_UNARY(floor) AW_SIM_UNARY(ceil) AW_SIM_UNARY(trunc) AW_SIM_UNARY(rint)
+AW_SIM_UNARY(round) AW_SIM_UNARY(fabs)
+AW_SIM_BINARY(fmax) AW_SIM_BINARY(fmin) AW_SIM_BINARY(fmod) AW_SIM_BINARY(pow) AW_SIM_BINARY(atan2)
+AW_SIM_BINARY(hypot) AW_SIM_BINARY(copysign)
+    // clang-format on
+    template <class T>
+    typename anywarp::sim::OnlyFloat<T>::Type fma(T a, T b, T c) {
+  return fmaf(a, b, c);
 }
 
 inline bool isnan(double x) { return __builtin_isnan(x); }
@@ -69,20 +98,47 @@ inline float __log2f(float x) { return log2f(x); }
 inline float __sinf(float x) { return sinf(x); }
 inline float __cosf(float x) { return cosf(x); }
 inline float __powf(float x, float y) { return powf(x, y); }
-inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
-inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
-inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
-inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
-inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 
-inline int __popcll(unsigned long long bits) { return bits == 0 ? 0 : 1 + __popcll(bits & (bits - 1)); }
-inline int __popc(unsigned bits) { return __popcll(bits); }
+inline int __popc(unsigned bits) { return bits == 0 ? 0 : 1 + __popc(bits & (bits - 1)); }
 inline int __clz(int bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned long>(a) * b >> 32; }
 inline unsigned __brev(unsigned bits) {
   unsigned reversed = 0;
   for (int i = 0; i < 32; ++i) reversed = reversed << 1 | (bits >> i & 1);
   return reversed;
 }
 inline void __threadfence_block() { __threadfence(); }
+
+namespace anywarp::sim {
+
+// The simulator lets all lanes that wait at any shuffle go on together. A card keeps a lane waiting until the lanes
+// that its mask names have arrived with the same mask, while those do other shuffles on the way. So a lane posts its
+// mask here, behind the word that a shuffle uses, until the others do too.
+struct Posted {
+  unsigned long shuffled;
+  unsigned long members;  // of the card's warp; 0 in a lane that is not waiting here
+};
+
+AW_SIM_UNCHECKED inline bool have_met(Lanes<Posted> posted, int lane) {
+  const unsigned long members = posted[lane].members;
+  for (int other = 0; other < AW_SIM_LANES; ++other) {
+    if (((members & core().exchanging) >> other & 1) != 0 && posted[other].members != members) return false;
+  }
+  return true;
+}
+
+AW_SIM_UNCHECKED inline void converge(unsigned members) {
+  if ((members >> own_lane() % 32 & 1) == 0) fail("used a warp's function in a lane that its mask leaves out");
+  while (true) {
+    const Lanes<Posted> posted = exchange(Posted{0, static_cast<unsigned long>(members) << (own_lane() & 32)});
+    if (have_met(posted, own_lane())) break;
+    int lane = 0;
+    while (lane < AW_SIM_LANES && !((core().exchanging >> lane & 1) != 0 && have_met(posted, lane))) ++lane;
+    if (lane == AW_SIM_LANES) fail("has lanes that wait for each other with different masks");
+  }
+  Lanes<Posted>{core().slots}[own_lane()].members = 0;
+}
+
+}  // namespace anywarp::sim
+
+#define AW_CONVERGE(members) anywarp::sim::converge(members)

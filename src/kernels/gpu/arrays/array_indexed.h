@@ -1,5 +1,5 @@
 // Reads or writes the elements of an array that a list of offsets names.
-#include "kernels/shared/array_arguments.h"
+#include "kernels/gpu/arrays/array_last_places.h"
 
 namespace anywarp {
 
@@ -10,11 +10,17 @@ AW_DEVICE void move_element(const arrays::IndexedArguments& args, i64 listed, i6
   *(args.to_table ? second : first) = *(args.to_table ? first : second);
 }
 
+AW_KERNEL array_enter_places(const arrays::LastPlaces last) {
+  for (i64 place = i64(block_x()) * kThreads + thread_index(); place < last.count; place += i64(grid_x()) * kThreads)
+    arrays::enter_place(last, place);
+}
+
 AW_KERNEL array_indexed(const arrays::IndexedArguments args) {
   for (i64 index = i64(block_x()) * kThreads + thread_index(); index < args.axes.count;
        index += i64(grid_x()) * kThreads) {
     i64 at[3];
     arrays::locate<arrays::kAsGiven>(at, args.axes, args.strides, index);
+    if (args.last.slots && !arrays::is_last_place(args.last, at[2])) continue;
     const i64 in_table = at[1] + args.offsets[at[2]];
     if (args.bytes == 1) move_element<unsigned char>(args, at[0], in_table);
     if (args.bytes == 2) move_element<u16>(args, at[0], in_table);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/gpu/user/bytes.h"
+#include "kernels/gpu/user/halves.h"
 
 namespace anywarp::user {
 
@@ -24,6 +25,7 @@ struct Pointer {
 struct Real {
   double wide;
   float narrow;
+  float odd;  // rounded to odd, on the way to 16 bits
 
   template <class T>
   AW_DEVICE operator T() const {
@@ -32,7 +34,7 @@ struct Real {
     if constexpr (kSame<T, double>) {
       return wide;
     } else {
-      return narrow;
+      return kSame<T, aw_half> || kSame<T, aw_bfloat16> ? odd : narrow;
     }
   }
 };

@@ -1,9 +1,26 @@
 // How an ElementwiseKernel finds its elements.
 #pragma once
 
-#include "kernels/gpu/dialect.h"
+#include "kernels/gpu/user/halves.h"
 
 namespace anywarp::user {
+
+// A 16-bit float as CuPy's ElementwiseKernel has it: an expression is computed in float32, and rounded when it is
+// stored.
+template <class Bits>
+struct Widened {
+  using Stored = Bits;
+  Stored stored;
+
+  Widened() = default;
+  template <class T, class = decltype(float(T()))>
+  AW_DEVICE Widened(T value) : stored(from_float<Stored>(to_odd_float(value))) {}
+  AW_DEVICE operator float() const { return to_float(stored); }
+  AW_DEVICE Widened& operator+=(float other) { return *this = *this + other; }
+  AW_DEVICE Widened& operator-=(float other) { return *this = *this - other; }
+  AW_DEVICE Widened& operator*=(float other) { return *this = *this * other; }
+  AW_DEVICE Widened& operator/=(float other) { return *this = *this / other; }
+};
 
 // Of a rank of 0: dense and row-major.
 template <class T, int kRank>
