@@ -124,6 +124,7 @@ AW_API void aw_model_close(aw_model* model);
  *   {"architecture", "folder", "file", "device", "device_name", "device_reason", "dtype", "vocab_size",
  *    "quantization" (the type that holds the most quantised weights, or null),
  *    "max_model_len", "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens",
+ *    "sampling" (the defaults that the model's files name, by the names of aw_sampling),
  *    "scratch_bytes", "kernels_compiled", "kernels_cached", "load_s",
  *    "streamed_from" (the fewest tokens of a step that brings the host's experts to the card, or null),
  *    "ranks": [{"host", "device", "weight_bytes", "cache_bytes"}], "collectives" ("host", or a library's name): both
@@ -174,14 +175,17 @@ typedef struct aw_sampling {
   size_t stop_token_count;
   const aw_logit_bias* logit_bias; /* each token at most once */
   size_t logit_bias_count;
-  int32_t logprobs;     /* nonzero: keep them for aw_request_logprobs */
-  int32_t top_logprobs; /* and those of this many of the likeliest tokens */
-  int32_t constrained;  /* nonzero: each token waits for aw_request_allow, while other requests go on */
+  int32_t logprobs;       /* nonzero: keep them for aw_request_logprobs */
+  int32_t top_logprobs;   /* and those of this many of the likeliest tokens */
+  int32_t constrained;    /* nonzero: each token waits for aw_request_allow, while other requests go on */
+  int32_t reserved;       /* not read: it is padding in programs built with a shorter struct */
+  int32_t min_tokens;     /* no end token and none of stop_token_ids is drawn before the answer has so many */
+  const char* cache_salt; /* requests share cached prefixes only if it is equal. NULL is "" */
 } aw_sampling;
 
 /* Greedy, with no limit. */
 #define AW_SAMPLING_INIT \
-  { sizeof(aw_sampling), 0, 0.0f, 0, 1.0f, 0.0f, 1.0f, 0.0f, 0.0f, 0, 0, 0, NULL, 0, NULL, 0, 0, 0, 0 }
+  { sizeof(aw_sampling), 0, 0.0f, 0, 1.0f, 0.0f, 1.0f, 0.0f, 0.0f, 0, 0, 0, NULL, 0, NULL, 0, 0, 0, 0, 0, 0, NULL }
 
 /* Overwrites an initialised `sampling` with the settings of the model's generation_config.json. */
 AW_API aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling);

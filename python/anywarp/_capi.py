@@ -91,6 +91,9 @@ class Sampling(_Sized):
         ("logprobs", c_int32),
         ("top_logprobs", c_int32),
         ("constrained", c_int32),
+        ("reserved", c_int32),
+        ("min_tokens", c_int32),
+        ("cache_salt", c_char_p),
     )
 
 

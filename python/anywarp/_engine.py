@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import hashlib
 import json
 import os
 import threading
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from . import _capi, settings
 from ._capi import library
 from ._mpi import find_job
-from ._request import POLL_MS, Request
+from ._request import POLL_MS, Request, refuse_after_fork
 from .errors import CancelledError, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ Progress = Callable[[int, int], object]  # done, total
 
 def _array(tokens: Sequence[int]) -> "ctypes.Array[c_int32]":
     return (c_int32 * len(tokens))(*tokens)
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest().encode()
 
 
 def _name(option: str, value: object, example: str = "auto") -> bytes:
@@ -72,8 +77,7 @@ class _ModelHandle:
 
     @contextlib.contextmanager
     def use(self) -> Iterator[c_void_p]:
-        if os.getpid() != self._process:
-            raise InvalidArgumentError("A model's threads do not survive fork(). Open the model in the child process.")
+        refuse_after_fork(self._process)
         with self._idle:
             if self._closing:
                 raise CancelledError("The model is closed.")
@@ -262,7 +266,10 @@ class Model:
                 sampling.logit_bias_count = len(value)
             elif name == "logprobs":
                 sampling.logprobs, sampling.top_logprobs = True, value
+            elif name == "cache_salt":  # a digest has a fixed size, and no zero byte to end it early
+                sampling.cache_salt = _digest(value) if value else None
             else:
                 setattr(sampling, name, value)
+        sampling.temperature = settings.temperature_in_force(self.info["sampling"], given)
         sampling.has_seed = "seed" in given
         return sampling

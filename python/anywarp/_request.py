@@ -1,18 +1,32 @@
 """Requests in flight, and the watcher that serves many of them from one event loop."""
 
+import os
 import weakref
+from collections.abc import Callable
 from ctypes import c_int, c_int32, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
 from typing import Literal
 
 from . import _capi
 from ._capi import library
+from .errors import InvalidArgumentError
 
 FinishReason = Literal["stop", "length", "cancelled"]
 News = tuple[list[int], FinishReason | None]
 
 POLL_MS = 100  # Python sees Ctrl-C only between calls into C
 _FINISH_REASONS: tuple[FinishReason | None, ...] = (None, "stop", "length", "cancelled")
+
+
+def refuse_after_fork(process: int) -> None:
+    """`process` opened the model. In a child, a call would wait for threads that are not there."""
+    if os.getpid() != process:
+        raise InvalidArgumentError("A model's threads do not survive fork(). Open the model in the child process.")
+
+
+def _call_unless_forked(process: int, function: Callable[[c_void_p], object], request: c_void_p) -> None:
+    if os.getpid() == process:
+        function(request)
 
 
 @dataclass(frozen=True)
@@ -43,10 +57,17 @@ class Request:
 
     def __init__(self, model: object, pointer: c_void_p) -> None:
         self._model = model  # keeps it open
-        self._pointer = pointer
+        self._handle = pointer
+        self._process = os.getpid()
         self._tokens = (c_int32 * 256)()
         # Not at exit, when a daemon thread may still be reading.
-        weakref.finalize(self, _capi.finalize, library().aw_request_free, pointer).atexit = False
+        free = (_call_unless_forked, self._process, library().aw_request_free, pointer)
+        weakref.finalize(self, _capi.finalize, *free).atexit = False
+
+    @property
+    def _pointer(self) -> c_void_p:
+        refuse_after_fork(self._process)
+        return self._handle
 
     def read(self) -> News:
         """Waits for new tokens, or for the end."""
@@ -73,7 +94,7 @@ class Request:
         library().aw_request_watch(self._pointer, watcher.pointer, tag)
 
     def cancel(self) -> None:
-        library().aw_request_cancel(self._pointer)
+        _call_unless_forked(self._process, library().aw_request_cancel, self._handle)
 
     @property
     def cached_tokens(self) -> int:

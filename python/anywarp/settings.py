@@ -17,6 +17,7 @@ class Sampling(TypedDict, total=False):
     """Keywords of `generate`, `chat` and `stream`. One left out, or None, is as in generation_config.json."""
 
     max_tokens: int | None
+    min_tokens: int | None
     temperature: float | None
     top_k: int | None
     top_p: float | None
@@ -30,6 +31,7 @@ class Sampling(TypedDict, total=False):
     stop_token_ids: Sequence[int] | None
     logit_bias: Mapping[int, float] | None
     logprobs: int | None  # how many alternatives to report beside each token's own
+    cache_salt: str | None  # requests share cached prefixes only if it is equal
 
 
 def _refuse(name: str, wanted: str, value: object) -> InvalidArgumentError:
@@ -67,6 +69,12 @@ def _flag(name: str, value: Any) -> bool:
     return value
 
 
+def _string(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise _refuse(name, "a string", value)
+    return value
+
+
 def _strings(name: str, value: Any) -> list[str]:
     strings = [value] if isinstance(value, str) else value
     if not isinstance(strings, Sequence) or not all(isinstance(string, str) and string for string in strings):
@@ -83,6 +91,7 @@ def _biases(name: str, value: Any) -> dict[int, float]:
 
 _CHECKS: dict[str, tuple[Any, ...]] = {
     "max_tokens": (integer, 1),
+    "min_tokens": (integer, 0),
     "temperature": (real, 0),
     "top_k": (integer, -1),
     "top_p": (positive, 1),
@@ -96,7 +105,16 @@ _CHECKS: dict[str, tuple[Any, ...]] = {
     "stop_token_ids": (token_ids,),
     "logit_bias": (_biases,),
     "logprobs": (integer, 0, MAX_TOP_LOGPROBS),
+    "cache_salt": (_string,),
 }
+
+
+def temperature_in_force(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> float:
+    """`defaults` are the model's. Asking for a filter or a seed means to sample, even if the model is greedy."""
+    if "temperature" in given:
+        return float(given["temperature"])
+    asks_to_sample = not given.keys().isdisjoint(("top_k", "top_p", "min_p", "seed"))
+    return float(defaults.get("temperature") or asks_to_sample)
 
 
 def check_sampling(settings: Mapping[str, object]) -> dict[str, Any]:

@@ -87,7 +87,9 @@ Sampling sampling_from(const aw_sampling* passed, const Engine& engine) {
           .logit_bias = std::move(biases),
           .logprobs = sampling.logprobs != 0,
           .top_logprobs = sampling.top_logprobs,
-          .constrained = sampling.constrained != 0};
+          .constrained = sampling.constrained != 0,
+          .min_tokens = sampling.min_tokens,
+          .cache_salt = sampling.cache_salt ? sampling.cache_salt : ""};
 }
 
 }  // namespace

@@ -10,17 +10,17 @@
 namespace anywarp {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Output = nlohmann::ordered_json;
 
 // A path need not be UTF-8.
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Output& json) { return json.dump(-1, ' ', false, Output::error_handler_t::replace); }
 
 template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
+Output or_null(const std::optional<T>& value) {
+  return value ? Output(*value) : Output();
 }
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Output text_or_null(const std::string& text) { return text.empty() ? Output() : Output(text); }
 
 // With links followed, since a library's own name often holds its version.
 std::string real_path(const fs::path& path) {
@@ -28,26 +28,26 @@ std::string real_path(const fs::path& path) {
   return fs::canonical(path, ignored);
 }
 
-Json card_json(const Card& card) {
+Output card_json(const Card& card) {
   const VendorApi& api = *card.api;
-  Json json = {{"id", card.id},
-               {"kind", "gpu"},
-               {"name", card.facts.name},
-               {"architecture", card.facts.architecture},
-               {"memory_bytes", memory_of(card)},
-               {"warp_size", api.vendor.target(card.facts).warp_size},
-               {"cores", card.facts.cores},
-               {"shared_bytes", card.facts.shared_bytes},
-               {"pci_bus", text_or_null(card.bus)},
-               {"pci_id", text_or_null(pci_card_at(card.bus).id)},
-               {"driver", real_path(api.library.path())},
-               {"driver_version", card.facts.driver_version},
-               {"compilers", Json::array()},
-               {"blas", nullptr}};
+  Output json = {{"id", card.id},
+                 {"kind", "gpu"},
+                 {"name", card.facts.name},
+                 {"architecture", card.facts.architecture},
+                 {"memory_bytes", memory_of(card)},
+                 {"warp_size", api.vendor.target(card.facts).warp_size},
+                 {"cores", card.facts.cores},
+                 {"shared_bytes", card.facts.shared_bytes},
+                 {"pci_bus", text_or_null(card.bus)},
+                 {"pci_id", text_or_null(pci_card_at(card.bus).id)},
+                 {"driver", real_path(api.library.path())},
+                 {"driver_version", card.facts.driver_version},
+                 {"compilers", Output::array()},
+                 {"blas", nullptr}};
   try {
     for (const Toolchain& toolchain : toolchains_for(card)) {
-      Json& compilers = json["compilers"];
-      if (const Json path = real_path(toolchain.compiler); compilers.empty() || compilers.back() != path)
+      Output& compilers = json["compilers"];
+      if (const Output path = real_path(toolchain.compiler); compilers.empty() || compilers.back() != path)
         compilers.push_back(path);
     }
     if (api.vendor.blas.libraries != nullptr)
@@ -58,12 +58,12 @@ Json card_json(const Card& card) {
   return json;
 }
 
-Json checks_json(const std::vector<doctor::Check>& checks) {
-  Json json = Json::array();
+Output checks_json(const std::vector<doctor::Check>& checks) {
+  Output json = Output::array();
   for (const doctor::Check& check : checks) {
     json.push_back({{"name", check.name},
                     {"dtype", name_of(check.dtype)},
-                    {"error", check.failure.empty() ? Json(check.error) : Json()},  // null too if it is not finite
+                    {"error", check.failure.empty() ? Output(check.error) : Output()},  // null too if it is not finite
                     {"bound", check.bound},
                     {"passed", check.passed()},
                     {"failure", text_or_null(check.failure)}});
@@ -71,29 +71,43 @@ Json checks_json(const std::vector<doctor::Check>& checks) {
   return json;
 }
 
-Json placement_of(const PlacedModel& model) {
+Output placement_of(const PlacedModel& model) {
   const Weights& weights = model.weights;
   const Weights::ExpertTotals& experts = weights.expert_totals();
   const int card_layers = model.decoder.card_layers();
   const auto side = [&](int64_t layers, int64_t count, int64_t expert_bytes, int64_t bytes, Runner::CacheSizes cache,
                         int64_t scratch) {
-    return Json{{"layers", layers},
-                {"experts", count},
-                {"expert_bytes", expert_bytes},
-                {"other_weight_bytes", bytes - expert_bytes},
-                {"cache_bytes", cache.bytes(model.limits)},
-                {"scratch_bytes", scratch}};
+    return Output{{"layers", layers},
+                  {"experts", count},
+                  {"expert_bytes", expert_bytes},
+                  {"other_weight_bytes", bytes - expert_bytes},
+                  {"cache_bytes", cache.bytes(model.limits)},
+                  {"scratch_bytes", scratch}};
   };
   return {{"device", side(card_layers, experts.count - experts.host_count, experts.bytes - experts.host_bytes,
                           weights.bytes() - weights.host_bytes(), model.runner.cache(), model.runner.scratch_bytes())},
           {"host", model.host
                        ? side(std::ssize(model.decoder.layers()) - card_layers, experts.host_count, experts.host_bytes,
                               weights.host_bytes(), model.runner.host_cache(), model.runner.host_scratch_bytes())
-                       : Json()}};
+                       : Output()}};
 }
 
-Json ranks_of(const LoadedModel& model) {
-  Json ranks;
+Output sampling_json(const SamplingDefaults& defaults) {
+  Output json = Output::object();
+  // Through text, so that 0.6F shows as 0.6.
+  const auto add = [&](const char* name, const auto& value) {
+    if (value) json[name] = Output::parse(format("{}", *value));
+  };
+  add("temperature", defaults.temperature);
+  add("top_k", defaults.top_k);
+  add("top_p", defaults.top_p);
+  add("min_p", defaults.min_p);
+  add("repetition_penalty", defaults.repetition_penalty);
+  return json;
+}
+
+Output ranks_of(const LoadedModel& model) {
+  Output ranks;
   for (const LoadedModel::RankFacts& rank : model.ranks)
     ranks.push_back({{"host", rank.host},
                      {"device", rank.device},
@@ -105,7 +119,7 @@ Json ranks_of(const LoadedModel& model) {
 }  // namespace
 
 std::string devices_json() {
-  Json json = {{"devices", Json::array()}, {"absent", Json::array()}, {"simulators", Json::array()}};
+  Output json = {{"devices", Output::array()}, {"absent", Output::array()}, {"simulators", Output::array()}};
   json["devices"].push_back({{"id", "cpu"},
                              {"kind", "cpu"},
                              {"name", processor_name()},
@@ -114,7 +128,7 @@ std::string devices_json() {
                              {"threads", default_threads().threads},
                              {"features", processor_features()}});
   for (const Vendor* vendor : vendors()) json["oldest_toolkits"][vendor->name] = vendor->oldest_toolkit;
-  json["pci"] = Json::array();
+  json["pci"] = Output::array();
   for (const PciCard& card : pci_cards())
     json["pci"].push_back({{"bus", card.bus}, {"id", card.id}, {"kernel_driver", text_or_null(card.kernel_driver)}});
   const Inventory inventory = take_inventory();
@@ -146,7 +160,8 @@ std::string model_json(const LoadedModel& model) {
                {"vocab_size", model.config().vocab_size},
                {"max_model_len", model.limits.positions},
                {"max_num_seqs", model.limits.sequences},
-               {"eos_token_ids", model.config().eos_token_ids},
+               {"eos_token_ids", model.config().generation.eos_token_ids},
+               {"sampling", sampling_json(model.config().generation.sampling)},
                {"parameters", model.weights.parameters()},
                {"weight_bytes", model.weights.bytes()},
                {"cache_bytes", model.placed->cache_bytes()},
@@ -155,7 +170,7 @@ std::string model_json(const LoadedModel& model) {
                {"placement", placement_of(*model.placed)},
                {"ranks", ranks_of(model)},
                {"collectives", text_or_null(model.collectives)},
-               {"streamed_from", model.streaming ? Json(model.streaming->least_tokens) : Json()},
+               {"streamed_from", model.streaming ? Output(model.streaming->least_tokens) : Output()},
                {"kernels_compiled", gpu ? gpu->compiler().compiled() : 0},
                {"kernels_cached", gpu ? gpu->compiler().cached() : 0},
                {"load_s", model.load_seconds}});
@@ -220,7 +235,7 @@ std::string doctor_json(const doctor::Report& report) {
                {"switched_off", report.failures},
                {"checks", checks_json(report.checks)},
                {"model", checks_json(report.stages)},
-               {"first_disagreement", agrees ? Json() : Json(first_fault->name)},
+               {"first_disagreement", agrees ? Output() : Output(first_fault->name)},
                {"read_bytes_per_s", or_null(report.read_bytes_per_s)}});
 }
 
@@ -232,7 +247,7 @@ std::string target_json(const Target& target) {
 }
 
 std::string compile_json(const Precompiled& result) {
-  Json kernels = Json::array();
+  Output kernels = Output::array();
   for (const KernelReport& report : result.kernels) {
     kernels.push_back({{"name", report.kernel.entry()},
                        {"constants", report.kernel.summary()},

@@ -42,11 +42,18 @@ Job Engine::make_job(std::span<const int32_t> prompt, const Sampling& sampling) 
           .sampling = sampling.to_row(config.vocab_size),
           .max_tokens = sampling.max_tokens > 0 ? std::min(sampling.max_tokens, room) : room,
           .stop_tokens = sampling.stop_token_ids,
-          .biases = sampling.sorted_biases(),
+          .biases = sampling.biases_banning(config.generation.banned_token_ids),
+          .min_tokens = sampling.min_tokens,
           .alternatives = sampling.logprobs ? sampling.top_logprobs : -1,
-          .mask_bits = sampling.constrained ? config.vocab_size : 0};
-  if (!sampling.ignore_eos)
-    job.stop_tokens.insert(job.stop_tokens.end(), config.eos_token_ids.begin(), config.eos_token_ids.end());
+          .mask_bits = sampling.constrained ? config.vocab_size : 0,
+          .cache_salt = sampling.cache_salt};
+  const std::vector<int32_t>& ends = config.generation.eos_token_ids;
+  if (!sampling.ignore_eos) job.stop_tokens.insert(job.stop_tokens.end(), ends.begin(), ends.end());
+  if (job.min_tokens > 0) {
+    std::vector<int32_t> banned = config.generation.banned_token_ids;
+    banned.insert(banned.end(), job.stop_tokens.begin(), job.stop_tokens.end());
+    job.early_biases = sampling.biases_banning(banned);
+  }
   return job;
 }
 

@@ -23,7 +23,7 @@ class Engine {
   ~Engine();
 
   const LoadedModel& model() const { return model_; }
-  Sampling default_sampling() const { return Sampling::defaults_of(model_.config().generation); }
+  Sampling default_sampling() const { return Sampling::defaults_of(model_.config().generation.sampling); }
 
   // Throws for a prompt or a setting out of range.
   Job make_job(std::span<const int32_t> prompt, const Sampling& sampling) const;

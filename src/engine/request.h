@@ -27,8 +27,11 @@ struct Job {
   int max_tokens = 1;
   std::vector<int32_t> stop_tokens;
   std::vector<LogitBias> biases;  // by rising token
-  int alternatives = -1;          // reported beside each token's logprob; -1: no logprobs
-  int mask_bits = 0;              // the vocabulary's size if each token waits for a mask, else 0
+  int min_tokens = 0;
+  std::vector<LogitBias> early_biases;  // for the first `min_tokens` tokens: they also ban the stop tokens
+  int alternatives = -1;                // reported beside each token's logprob; -1: no logprobs
+  int mask_bits = 0;                    // the vocabulary's size if each token waits for a mask, else 0
+  std::string cache_salt;               // requests share prefixes only if it is equal
   bool reuse_prefix = true;
   bool lockstep = false;  // decodes only while no prompt is left to run, so that a batch can be timed
 

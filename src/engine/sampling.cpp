@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <random>
 
 #include "core/error.h"
@@ -9,16 +10,18 @@
 
 namespace anywarp {
 
-Sampling Sampling::defaults_of(const GenerationDefaults& generation) {
-  return {.temperature = generation.temperature,
-          .top_k = generation.top_k,
-          .top_p = generation.top_p,
-          .min_p = generation.min_p,
-          .repetition_penalty = generation.repetition_penalty};
+Sampling Sampling::defaults_of(const SamplingDefaults& defaults) {
+  return {.temperature = defaults.temperature.value_or(0),
+          .top_k = defaults.top_k.value_or(0),
+          .top_p = defaults.top_p.value_or(1),
+          .min_p = defaults.min_p.value_or(0),
+          .repetition_penalty = defaults.repetition_penalty.value_or(1)};
 }
 
 void Sampling::check(int vocab_size) const {
   require(max_tokens >= 0, "max_tokens is {}. Use 1 or more.", max_tokens);
+  require(min_tokens >= 0 && (max_tokens == 0 || min_tokens <= max_tokens),
+          "min_tokens is {}. Use 0 or more, and at most max_tokens.", min_tokens);
   require(temperature >= 0 && std::isfinite(temperature), "temperature is {}. Use 0 (greedy) or more.", temperature);
   require(top_k >= -1, "top_k is {}. Use 1 or more, or 0 for no limit.", top_k);
   require(top_p > 0 && top_p <= 1, "top_p is {}. Use a value above 0 and at most 1.", top_p);
@@ -42,12 +45,19 @@ void Sampling::check(int vocab_size) const {
   require(logprobs || top_logprobs == 0, "top_logprobs needs logprobs. Set that too.");
 }
 
-std::vector<LogitBias> Sampling::sorted_biases() const {
-  std::vector<LogitBias> sorted = logit_bias;
-  std::ranges::sort(sorted, {}, &LogitBias::token);
-  if (const auto twice = std::ranges::adjacent_find(sorted, {}, &LogitBias::token); twice != sorted.end())
-    throw Error(Status::kInvalidArgument, "The token {} is in logit_bias twice. Give it once.", twice->token);
-  return sorted;
+std::vector<LogitBias> Sampling::biases_banning(std::span<const int32_t> banned) const {
+  constexpr float kBan = -1e38F;  // finite, so that a mask that allows only banned tokens still leaves one to draw
+  std::map<int, float> by_token;
+  for (const auto& [token, bias] : logit_bias)
+    require(by_token.emplace(token, bias).second, "The token {} is in logit_bias twice. Give it once.", token);
+  for (const int32_t token : banned) by_token[token] = kBan;
+  require(by_token.size() <= kMaxLogitBiases,
+          "logit_bias, and the tokens that min_tokens or the model's files ban, are {} together. Give at most {}.",
+          by_token.size(), kMaxLogitBiases);
+  std::vector<LogitBias> biases;
+  biases.reserve(by_token.size());
+  for (const auto& [token, bias] : by_token) biases.push_back({token, bias});
+  return biases;
 }
 
 SamplingRow Sampling::to_row(int vocab_size) const {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
-#include "formats/model_config.h"
+#include "formats/generation.h"
 #include "kernels/shared/sampling.h"
 
 namespace anywarp {
@@ -25,8 +27,10 @@ struct Sampling {
   bool logprobs = false;
   int top_logprobs = 0;
   bool constrained = false;
+  int min_tokens = 0;
+  std::string cache_salt;
 
-  static Sampling defaults_of(const GenerationDefaults& generation);
+  static Sampling defaults_of(const SamplingDefaults& defaults);
 
   // Throws for a value out of range.
   void check(int vocab_size) const;
@@ -34,8 +38,8 @@ struct Sampling {
   // For the kernels, with a fresh seed if none is set.
   SamplingRow to_row(int vocab_size) const;
 
-  // By rising token. Throws if one is there twice.
-  std::vector<LogitBias> sorted_biases() const;
+  // logit_bias and a ban on each of `banned`, by rising token. Throws if logit_bias has a token twice.
+  std::vector<LogitBias> biases_banning(std::span<const int32_t> banned) const;
 };
 
 }  // namespace anywarp

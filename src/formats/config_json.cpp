@@ -130,29 +130,6 @@ void read_layers(const Json& config, const Family& family, ModelConfig& model) {
   model.head_norms = model.model_type == "glm4_moe" && config["use_qk_norm"].boolean_or(false);
 }
 
-// `ids` is an id, a list of them, or null. One outside the vocabulary can never be produced, so it is dropped.
-void add_end_tokens(const Json& ids, ModelConfig& model) {
-  if (!ids) return;
-  for (const Json& item : ids.is_list() ? ids.items() : std::vector{ids}) {
-    const auto id = static_cast<int32_t>(item.integer(-1, std::numeric_limits<int32_t>::max()));
-    std::vector<int32_t>& known = model.eos_token_ids;
-    if (id >= 0 && id < model.vocab_size && std::find(known.begin(), known.end(), id) == known.end())
-      known.push_back(id);
-  }
-}
-
-GenerationDefaults read_generation(const Json& settings) {
-  const bool samples = settings["do_sample"].boolean_or(false);
-  const int64_t top_k = settings["top_k"].integer_or(samples ? 50 : 0, -1, std::numeric_limits<int>::max());
-  return {
-      .temperature = samples ? static_cast<float>(settings["temperature"].number_or(1, 0, 1e6)) : 0,
-      .top_k = static_cast<int>(std::max<int64_t>(top_k, 0)),
-      .top_p = static_cast<float>(settings["top_p"].number_or(1, 0, 1)),
-      .min_p = static_cast<float>(settings["min_p"].number_or(0, 0, 1)),
-      .repetition_penalty = static_cast<float>(settings["repetition_penalty"].number_or(1, 1e-6, 1e6)),
-  };
-}
-
 }  // namespace
 
 ModelConfig read_config_json(const fs::path& file, std::span<const std::string> model_types) {
@@ -172,14 +149,14 @@ ModelConfig read_config_json(const fs::path& file, std::span<const std::string> 
       model.dtype = parse_float_dtype(dtype.string());
   }
 
-  if (!config["eos_token_id"].stated() && family.eos_token_id) model.eos_token_ids.push_back(*family.eos_token_id);
-  for (const Json& level : {config, whole}) add_end_tokens(level["eos_token_id"], model);
+  std::vector<int32_t>& ends = model.generation.eos_token_ids;
+  if (!config["eos_token_id"].stated() && family.eos_token_id) ends.push_back(*family.eos_token_id);
+  for (const Json& level : {config, whole}) add_tokens(level["eos_token_id"], model.vocab_size, ends);
   const fs::path generation_file = file.parent_path() / "generation_config.json";
-  if (std::error_code ignored; fs::exists(fs::symlink_status(generation_file, ignored))) {
-    const Json settings = Json::load(generation_file, kMaxConfigBytes);
-    add_end_tokens(settings["eos_token_id"], model);
-    model.generation = read_generation(settings);
-  }
+  std::error_code ignored;
+  const bool has_own_file = fs::exists(fs::symlink_status(generation_file, ignored));
+  read_generation_config(has_own_file ? Json::load(generation_file, kMaxConfigBytes) : config, model.vocab_size,
+                         model.generation);
   return model;
 }
 

@@ -11,6 +11,7 @@
 #include "core/delta_heads.h"
 #include "core/dtype.h"
 #include "core/math.h"
+#include "formats/generation.h"
 #include "kernels/shared/routing.h"
 
 namespace anywarp {
@@ -77,15 +78,6 @@ struct RankConfig {
   }
 };
 
-// What generation_config.json asks for; transformers' defaults where it is silent.
-struct GenerationDefaults {
-  float temperature = 0;  // 0 unless do_sample is set
-  int top_k = 0;
-  float top_p = 1;
-  float min_p = 0;
-  float repetition_penalty = 1;
-};
-
 struct ModelConfig {
   // Whether a tensor whose name is `prefix`, a number and a dot belongs to a draft layer.
   bool is_of_draft_layer(std::string_view name, std::string_view prefix) const {
@@ -115,9 +107,8 @@ struct ModelConfig {
   LatentConfig latent;
   DeltaConfig delta;
   RankConfig rank;
-  int draft_layers = 0;                // stored after the last layer, for predicting further tokens. They are not used
-  std::vector<int32_t> eos_token_ids;  // the union from config.json and generation_config.json
-  GenerationDefaults generation;
+  int draft_layers = 0;  // stored after the last layer, for predicting further tokens. They are not used
+  GenerationConfig generation;
 };
 
 }  // namespace anywarp

@@ -10,14 +10,14 @@ namespace anywarp {
 PagePool::PagePool(int pages) : pages_(pages), free_(pages) { std::iota(free_.rbegin(), free_.rend(), 0); }
 
 PagePool::Key PagePool::next_key(const Table& table, std::span<const int32_t> tokens) {
-  Key key{table.prefix, {}};
-  std::copy_n(tokens.begin() + int64_t{table.published} * kPageTokens, kPageTokens, key.second.begin());
+  Key key{table.prefix, {}, table.published == 0 ? table.salt : ""};
+  std::copy_n(tokens.begin() + int64_t{table.published} * kPageTokens, kPageTokens, std::get<1>(key).begin());
   return key;
 }
 
-std::vector<uint64_t> PagePool::known_prefixes(std::span<const int32_t> tokens) const {
+std::vector<uint64_t> PagePool::known_prefixes(const std::string& salt, std::span<const int32_t> tokens) const {
   std::vector<uint64_t> prefixes;
-  for (Table walk; walk.published < std::ssize(tokens) / kPageTokens; ++walk.published) {
+  for (Table walk{.salt = salt}; walk.published < std::ssize(tokens) / kPageTokens; ++walk.published) {
     const auto found = index_.find(next_key(walk, tokens));
     if (found == index_.end()) break;
     prefixes.push_back(walk.prefix = found->second.prefix);

@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "kernels/shared/batch.h"
@@ -21,6 +22,7 @@ class PagePool {
     int dropped = 0;      // leading pages that a window has left behind. They are no longer held
     int published = 0;    // leading pages that others can find
     uint64_t prefix = 0;  // names what those spell; 0 is the empty prefix
+    std::string salt;
   };
 
   explicit PagePool(int pages);
@@ -28,7 +30,7 @@ class PagePool {
   int available() const { return static_cast<int>(free_.size() + idle_.size()); }
 
   // The names of the prefixes of `tokens` that end with a page, as far as their pages are here.
-  std::vector<uint64_t> known_prefixes(std::span<const int32_t> tokens) const;
+  std::vector<uint64_t> known_prefixes(const std::string& salt, std::span<const int32_t> tokens) const;
 
   // Starts an empty table with the pages that already hold the leading `tokens`.
   void adopt_prefix(Table& table, std::span<const int32_t> tokens);
@@ -46,7 +48,7 @@ class PagePool {
 
  private:
   // Exact, not a hash: a collision would hand one user another's context.
-  using Key = std::pair<uint64_t, std::array<int32_t, kPageTokens>>;
+  using Key = std::tuple<uint64_t, std::array<int32_t, kPageTokens>, std::string>;
   struct Entry {
     int32_t page;
     uint64_t prefix;

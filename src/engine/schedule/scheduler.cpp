@@ -145,8 +145,9 @@ void Scheduler::admit(StepPlan& plan) {
 // The last token is always computed, for its logits.
 void Scheduler::reuse_prefix(Sequence& sequence) {
   std::span<const int32_t> tokens = std::span(sequence.tokens).first(sequence.tokens.size() - 1);
+  sequence.table.salt = sequence.job().cache_salt;
   if (limits_.snapshots > 0) {
-    std::vector<uint64_t> prefixes = pages_.known_prefixes(tokens);
+    std::vector<uint64_t> prefixes = pages_.known_prefixes(sequence.table.salt, tokens);
     sequence.fork = static_cast<int>(prefixes.size()) * kPageTokens;
     while (!prefixes.empty() && !snapshots_.find(prefixes.back())) prefixes.pop_back();
     tokens = tokens.first(prefixes.size() * kPageTokens);
@@ -169,8 +170,8 @@ bool Scheduler::next_page_is_coming(const Sequence& sequence) const {
   const auto shared = static_cast<size_t>(sequence.table.published + 1) * kPageTokens;
   if (!sequence.job().reuse_prefix || sequence.tokens.size() <= shared) return false;
   return std::ranges::any_of(running_, [&](const auto& other) {
-    return other->job().reuse_prefix && other->table.published <= sequence.table.published &&
-           other->tokens.size() > shared &&
+    return other->job().reuse_prefix && other->job().cache_salt == sequence.job().cache_salt &&
+           other->table.published <= sequence.table.published && other->tokens.size() > shared &&
            std::ranges::equal(std::span(other->tokens).first(shared), std::span(sequence.tokens).first(shared));
   });
 }
@@ -204,8 +205,10 @@ ops::BatchItem Scheduler::advance(Sequence& sequence, int token_budget, int row_
   if (job.logits != nullptr) count = std::min(count, std::max(job.singly_from - sequence.queued, 1));
   const int end = sequence.queued + count;
 
-  ops::BatchItem item{
-      .cached = sequence.queued, .sampling = job.sampling, .biases = job.biases, .alternatives = job.alternatives};
+  ops::BatchItem item{.cached = sequence.queued,
+                      .sampling = job.sampling,
+                      .biases = end - std::ssize(job.prompt) < job.min_tokens ? job.early_biases : job.biases,
+                      .alternatives = job.alternatives};
   if (sequence.unseen > 0) {
     item.tokens = {ops::last_token_of(sequence.slot)};
   } else {

@@ -192,20 +192,6 @@ std::vector<int32_t> read_end_tokens(const File& file, const Json& settings, con
   return ids;
 }
 
-// The converter copies these from generation_config.json, but not do_sample: a file that has any of them samples.
-GenerationDefaults read_generation(const Json& settings) {
-  const auto sampling = [&](std::string_view key) { return settings[format("general.sampling.{}", key)]; };
-  const bool samples = sampling("temp") || sampling("top_k") || sampling("top_p") || sampling("min_p");
-  const int64_t top_k = sampling("top_k").integer_or(samples ? 50 : 0, -1, std::numeric_limits<int>::max());
-  return {
-      .temperature = static_cast<float>(sampling("temp").number_or(samples ? 1 : 0, 0, 1e6)),
-      .top_k = static_cast<int>(std::max<int64_t>(top_k, 0)),
-      .top_p = static_cast<float>(sampling("top_p").number_or(1, 0, 1)),
-      .min_p = static_cast<float>(sampling("min_p").number_or(0, 0, 1)),
-      .repetition_penalty = static_cast<float>(sampling("penalty_repeat").number_or(1, 1e-6, 1e6)),
-  };
-}
-
 bool has_bias(const Parts& parts, std::initializer_list<const char*> modules) {
   return std::ranges::any_of(
       modules, [&](const char* module) { return parts.find(format("blk.0.{}.bias", module)) != nullptr; });
@@ -230,8 +216,8 @@ ModelConfig read_config(const Parts& parts, std::span<const std::string> model_t
   model.mlp_bias = has_bias(parts, {"ffn_gate", "ffn_up", "ffn_down"});
   model.head_norms = parts.find("blk.0.attn_q_norm.weight") != nullptr;
   model.tie_word_embeddings = parts.find("output.weight") == nullptr;
-  model.eos_token_ids = read_end_tokens(parts.first(), settings, model);
-  model.generation = read_generation(settings);
+  model.generation.eos_token_ids = read_end_tokens(parts.first(), settings, model);
+  model.generation.sampling = read_gguf_sampling(settings);
   return model;
 }
 

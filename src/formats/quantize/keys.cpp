@@ -49,15 +49,15 @@ Keys rotary_keys(const ModelConfig& config) {
   return keys;
 }
 
-// A file that has any of the first four samples by default.
-void add_sampling(const GenerationDefaults& generation, Keys& keys) {
-  if (generation.temperature > 0) {
-    keys["general.sampling.temp"] = generation.temperature;
-    keys["general.sampling.top_k"] = generation.top_k;
-    keys["general.sampling.top_p"] = generation.top_p;
-    keys["general.sampling.min_p"] = generation.min_p;
+void add_sampling(const SamplingDefaults& sampling, Keys& keys) {
+  if (sampling.temperature) {
+    keys["general.sampling.temp"] = *sampling.temperature;
+    keys["general.sampling.top_k"] = sampling.top_k.value_or(0);  // readers have defaults of their own for these
+    keys["general.sampling.top_p"] = sampling.top_p.value_or(1);
+    keys["general.sampling.min_p"] = sampling.min_p.value_or(0);
   }
-  if (generation.repetition_penalty != 1) keys["general.sampling.penalty_repeat"] = generation.repetition_penalty;
+  if (const float penalty = sampling.repetition_penalty.value_or(1); penalty != 1)
+    keys["general.sampling.penalty_repeat"] = penalty;
 }
 
 void add_metadata(std::string_view metadata, int vocab_size, Keys& keys) {
@@ -95,11 +95,11 @@ Keys keys_of(const ModelConfig& config, const Mix& mix, std::string_view metadat
                {"general.type", "model"},
                {"general.file_type", mix.file_type},
                {"general.quantization_version", 2}};
-  add_sampling(config.generation, keys);
+  add_sampling(config.generation.sampling, keys);
   for (const Keys& group : {size_keys(config), rotary_keys(config)})
     for (const auto& item : group.items()) keys[format("{}.{}", architecture_of(config), item.key())] = item.value();
   add_metadata(metadata, config.vocab_size, keys);
-  add_end_tokens(config.eos_token_ids, keys);
+  add_end_tokens(config.generation.eos_token_ids, keys);
   return keys;
 }
 

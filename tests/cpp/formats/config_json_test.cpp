@@ -31,8 +31,8 @@ TEST_F(ConfigJson, AbsentKeysTakeTheFamilysDefaults) {
   EXPECT_EQ(sizes(R"("num_attention_heads": 64)", "qwen2"), std::vector({151936, 32, 64, 32768}));
   EXPECT_EQ(sizes(R"("num_attention_heads": 64)", "qwen3"), std::vector({151936, 32, 128, 32768}));
   EXPECT_EQ(sizes(R"("num_attention_heads": 64, "num_key_value_heads": null)", "qwen2")[1], 64);
-  EXPECT_EQ(config_with("").eos_token_ids, std::vector({2}));
-  EXPECT_TRUE(config_with(R"("eos_token_id": null)").eos_token_ids.empty());
+  EXPECT_EQ(config_with("").generation.eos_token_ids, std::vector({2}));
+  EXPECT_TRUE(config_with(R"("eos_token_id": null)").generation.eos_token_ids.empty());
 }
 
 TEST_F(ConfigJson, RefusesOtherMathsByName) {
@@ -119,18 +119,23 @@ TEST_F(ConfigJson, IgnoresAByteOrderMarkAndCarriageReturns) {
 
 TEST_F(ConfigJson, UnitesTheEndTokensOfBothFiles) {
   write("generation_config.json", R"({"eos_token_id": [7, 5, 32000]})");
-  EXPECT_EQ(config_with(R"("eos_token_id": 5)").eos_token_ids, std::vector({5, 7}));
+  EXPECT_EQ(config_with(R"("eos_token_id": 5)").generation.eos_token_ids, std::vector({5, 7}));
 }
 
-TEST_F(ConfigJson, SamplesOnlyIfAsked) {
+TEST_F(ConfigJson, ATemperatureCountsUnlessDoSampleIsFalse) {
+  constexpr float kAbsent = -1;
   const auto settings = [&](std::string_view text) {
     write("generation_config.json", text);
-    const GenerationDefaults read = config_with("").generation;
-    return std::vector(
-        {read.temperature, static_cast<float>(read.top_k), read.top_p, read.min_p, read.repetition_penalty});
+    const SamplingDefaults read = config_with("").generation.sampling;
+    return std::vector({read.temperature.value_or(kAbsent), static_cast<float>(read.top_k.value_or(kAbsent)),
+                        read.top_p.value_or(kAbsent), read.min_p.value_or(kAbsent),
+                        read.repetition_penalty.value_or(kAbsent)});
   };
-  EXPECT_EQ(settings(R"({"temperature": 0.7})"), std::vector<float>({0, 0, 1, 0, 1}));
-  EXPECT_EQ(settings(R"({"do_sample": true})"), std::vector<float>({1, 50, 1, 0, 1}));
+  EXPECT_EQ(settings("{}"), std::vector<float>(5, kAbsent));
+  EXPECT_EQ(settings(R"({"temperature": 0.7})"), std::vector<float>({0.7F, kAbsent, kAbsent, kAbsent, kAbsent}));
+  EXPECT_EQ(settings(R"({"top_p": 0.5})"), std::vector<float>({1, kAbsent, 0.5, kAbsent, kAbsent}));
+  EXPECT_EQ(settings(R"({"temperature": 0.7, "do_sample": false})")[0], 0);
+  EXPECT_EQ(settings(R"({"do_sample": true})"), std::vector<float>({1, 50, kAbsent, kAbsent, kAbsent}));
   EXPECT_EQ(settings(R"({"do_sample": true, "temperature": 0.5, "top_k": 20, "top_p": 0.75, "min_p": 0.25,
                          "repetition_penalty": 1.5})"),
             std::vector<float>({0.5, 20, 0.75, 0.25, 1.5}));

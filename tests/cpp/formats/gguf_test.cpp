@@ -109,7 +109,7 @@ TEST_F(Gguf, ReadsSettings) {
     EXPECT_EQ(std::tuple(config.vocab_size, config.num_kv_heads, config.head_dim, config.max_positions),
               std::tuple(8, 8, 4, 100));
     EXPECT_TRUE(config.tie_word_embeddings);
-    EXPECT_EQ(config.generation.temperature, 0);
+    EXPECT_FALSE(config.generation.sampling.temperature);
     EXPECT_EQ(checkpoint->dtype(), DType::kFloat16);
     EXPECT_EQ(checkpoint->folder(), root());
   }
@@ -118,13 +118,13 @@ TEST_F(Gguf, ReadsSettings) {
   EXPECT_EQ(untied->dtype(), DType::kBFloat16);
   EXPECT_EQ(untied->expect("lm_head.weight", {8, 32}).quant, quant::kQ8_0);
 
-  const GenerationDefaults sampling = open(draft.with("general.sampling.temp", real(0.6F))
-                                               .with("general.sampling.top_k", whole(20))
-                                               .with("general.sampling.penalty_repeat", real(1.1F)))
-                                          ->config()
-                                          .generation;
+  const SamplingDefaults sampling = open(draft.with("general.sampling.temp", real(0.6F))
+                                             .with("general.sampling.top_k", whole(20))
+                                             .with("general.sampling.penalty_repeat", real(1.1F)))
+                                        ->config()
+                                        .generation.sampling;
   EXPECT_EQ(std::tuple(sampling.temperature, sampling.top_k, sampling.top_p, sampling.repetition_penalty),
-            std::tuple(0.6F, 20, 1.0F, 1.1F));
+            std::tuple(0.6F, 20, std::nullopt, 1.1F));
 }
 
 TEST_F(Gguf, StopsAtEveryEndToken) {
@@ -134,7 +134,7 @@ TEST_F(Gguf, StopsAtEveryEndToken) {
                .with("tokenizer.ggml.eot_token_id", whole(3))
                .with("tokenizer.ggml.eom_token_id", whole(8))
                .with("tokenizer.ggml.tokens", array_of(8, 2) + counted("a") + counted("<|eot_id|>")));
-  EXPECT_EQ(checkpoint->config().eos_token_ids, (std::vector<int32_t>{5, 3, 1}));
+  EXPECT_EQ(checkpoint->config().generation.eos_token_ids, (std::vector<int32_t>{5, 3, 1}));
 }
 
 TEST_F(Gguf, ScalesRotation) {
