@@ -17,7 +17,7 @@ class Event {
   virtual void wait() = 0;  // returns at once if never recorded
 };
 
-// One that other streams can wait for too, and that notes when it was reached.
+// An event that other streams can wait for too, and that notes the time at which it was reached.
 class TimedEvent : public Event {
  public:
   virtual void hold_queue() = 0;                              // what is queued from now on waits for it
@@ -30,7 +30,7 @@ class Device {
   virtual ~Device() = default;
 
   const std::string& id() const { return id_; }      // "cpu", "nvidia:0", "sim:gfx928"
-  const std::string& name() const { return name_; }  // the product's
+  const std::string& name() const { return name_; }  // for people: "NVIDIA H100 80GB HBM3"
   virtual bool is_gpu() const = 0;
   virtual MemoryInfo memory() = 0;
 
@@ -38,10 +38,11 @@ class Device {
   virtual void* allocate(int64_t bytes) = 0;
   virtual void release(void* data, int64_t bytes) noexcept = 0;
 
-  // Host memory that queued copies read and write in the background; so it must be left alone until they are done.
+  // Pinned host memory. Queued copies use it in the background, so leave it alone until they are done.
   virtual std::shared_ptr<std::byte> allocate_staging(int64_t bytes) = 0;
 
-  // Queued. Other host memory than staging may be reused after upload() returns, and read after synchronize().
+  // Queued. Host memory that is not staging may be reused as soon as upload() returns. Read the result of download()
+  // after synchronize().
   virtual void upload(void* to, const void* from, int64_t bytes) = 0;
   virtual void download(void* to, const void* from, int64_t bytes) = 0;
   virtual void zero(void* data, int64_t bytes) = 0;
@@ -57,14 +58,26 @@ class Device {
   // Queues `work`, which must queue the very same ops whenever `key` is the same. A GPU replays them as a graph.
   virtual void replay(uint64_t /*key*/, const std::function<void()>& work) { work(); }
 
+  // Keeps at most `count` graphs, at least 1. The least recently used go first, which waits for the queue.
+  virtual void limit_graphs(int /*count*/) {}
+
   // Calls `work`, which may wait for the device. Inside replay(), it is kept and called at this point of every replay.
+  // A dry run calls it too, since the ops in it need scratch as well.
   virtual void host_callback(const std::function<void()>& work) { work(); }
 
-  // Calls `work` with ops that only note which kernels and how much scratch they need. Memory need not exist yet.
+  // Calls `work`: host code that reads or writes tensors, or waits for others. A dry run skips it.
+  template <class Work>
+  void execute(const Work& work) {
+    if (!in_dry_run_) work();
+  }
+
+  // Calls `work` while the device skips all that it is given: launches, copies, zeroing, waits and execute(). That
+  // finds which kernels and how much scratch the ops need, before any memory exists. Ops do not test for it.
   void dry_run(const std::function<void()>& work);
+  // For the devices themselves, and for what measures its size by dry run: Workspace and Staging.
   bool in_dry_run() const { return in_dry_run_; }
 
-  // Readies the kernels that dry runs noted, while `meanwhile` runs on this thread.
+  // Compiles and loads the kernels that dry runs noted, while `meanwhile` runs on this thread.
   virtual void prepare_kernels(const std::function<void()>& meanwhile) { meanwhile(); }
 
  protected:

@@ -50,10 +50,9 @@ void with_wide_output(Workspace& workspace, const Tensor& out, bool keep,
 
 void for_pieces(Device& device, int64_t total, int64_t item_cost, const std::function<void(int64_t, int64_t)>& task) {
   constexpr int64_t kPieceCost = 16384;
-  if (device.in_dry_run()) return;
   const int64_t piece = ceil_div(kPieceCost, std::max<int64_t>(item_cost, 1));
-  cpu_of(device).pool().run(ceil_div(total, piece),
-                            [&](int64_t index, int) { task(index * piece, std::min(piece, total - index * piece)); });
+  cpu_of(device).parallel_for(ceil_div(total, piece),
+                              [&](int64_t index, int) { task(index * piece, std::min(piece, total - index * piece)); });
 }
 
 }  // namespace anywarp::ops

@@ -35,6 +35,15 @@ Tensor widened(Workspace& workspace, const Tensor& tensor);
 void with_wide_output(Workspace& workspace, const Tensor& out, bool keep,
                       const std::function<void(const Tensor&)>& fill);
 
+// Runs one of the calls of kernels/cpu/kernels.h on the CPU's threads, with the scratch that it needs.
+template <class Call>
+void run_on_cpu(Workspace& workspace, const Call& call) {
+  CpuDevice& device = cpu_of(workspace.device());
+  const Workspace::Scope scope(workspace);
+  std::byte* const scratch = workspace.take_bytes(scratch_bytes(call, device.pool().size()));
+  device.execute([&] { run(cpu::Runner{device.isa(), device.pool(), scratch}, call); });
+}
+
 // Calls task(first, count) on the CPU's threads for pieces of [0, total), each item costing about `item_cost` elements.
 void for_pieces(Device& device, int64_t total, int64_t item_cost, const std::function<void(int64_t, int64_t)>& task);
 

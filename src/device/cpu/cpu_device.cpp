@@ -58,10 +58,12 @@ std::shared_ptr<std::byte> CpuDevice::allocate_staging(int64_t bytes) {
 }
 
 void CpuDevice::upload(void* to, const void* from, int64_t bytes) {
-  if (bytes > 0) std::memcpy(to, from, bytes);
+  if (bytes > 0 && !in_dry_run()) std::memcpy(to, from, bytes);
 }
 
-void CpuDevice::zero(void* data, int64_t bytes) { std::memset(data, 0, bytes); }
+void CpuDevice::zero(void* data, int64_t bytes) {
+  if (bytes > 0 && !in_dry_run()) std::memset(data, 0, bytes);
+}
 
 std::unique_ptr<TimedEvent> CpuDevice::make_timed_event() { return std::make_unique<DoneEvent>(); }
 

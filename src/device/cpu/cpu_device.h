@@ -14,6 +14,12 @@ class CpuDevice final : public Device {
   Isa isa() const { return isa_; }
   ThreadPool& pool() { return pool_; }
 
+  // Calls task(index, thread) for each index in [0, count), on the pool's threads.
+  template <class Task>
+  void parallel_for(int64_t count, const Task& task) {
+    execute([&] { pool_.run(count, task); });
+  }
+
   bool is_gpu() const override { return false; }
   MemoryInfo memory() override { return host_memory(); }
   void* allocate(int64_t bytes) override;

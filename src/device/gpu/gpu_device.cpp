@@ -1,5 +1,6 @@
 #include "device/gpu/gpu_device.h"
 
+#include <algorithm>
 #include <future>
 
 #include "core/error.h"
@@ -27,6 +28,7 @@ Driver& GpuDevice::queue() {
 void GpuDevice::launch(const Kernel& kernel, Grid grid, const void* arguments, size_t bytes) {
   if (grid.x * grid.y * grid.z == 0) return;
   if (in_dry_run()) {
+    ++noted_launches_;
     if (std::string key = kernel.key(); !loaded_.contains(key)) noted_.emplace(std::move(key), kernel);
     return;
   }
@@ -42,24 +44,60 @@ const Driver::Launcher& GpuDevice::launcher(const Kernel& kernel) {
 }
 
 void GpuDevice::multiply(const BlasProduct& product) {
-  if (!in_dry_run()) queue().multiply(product);
+  if (in_dry_run()) ++noted_launches_;
+  execute([&] { queue().multiply(product); });
+}
+
+void GpuDevice::upload(void* to, const void* from, int64_t bytes) {
+  execute([&] { queue().upload(to, from, bytes); });
+}
+
+void GpuDevice::download(void* to, const void* from, int64_t bytes) {
+  execute([&] { queue().download(to, from, bytes); });
+}
+
+void GpuDevice::zero(void* data, int64_t bytes) {
+  execute([&] { queue().zero(data, bytes); });
+}
+
+void GpuDevice::synchronize() {
+  execute([&] { driver().synchronize(); });
+}
+
+Driver::Graph GpuDevice::record(const std::function<void()>& work) {
+  recording_.emplace(driver());
+  try {
+    work();
+    Driver::Graph graph = recording_->finish();
+    recording_.reset();
+    return graph;
+  } catch (...) {
+    recording_.reset();
+    throw;
+  }
 }
 
 void GpuDevice::replay(uint64_t key, const std::function<void()>& work) {
   if (!target_.features.graphs || in_dry_run()) return work();
   auto found = graphs_.find(key);
   if (found == graphs_.end()) {
-    recording_.emplace(driver());
-    try {
-      work();
-      found = graphs_.emplace(key, recording_->finish()).first;
-    } catch (...) {
-      recording_.reset();
-      throw;
-    }
-    recording_.reset();
+    drop_graphs_beyond(graph_limit_ - 1);  // before recording starts, since a stream cannot be waited for during it
+    found = graphs_.emplace(key, KeptGraph{record(work), 0}).first;
   }
-  found->second();
+  found->second.last_use = ++replays_;
+  found->second.launch();
+}
+
+void GpuDevice::limit_graphs(int count) {
+  require(count >= 1, "A device must be able to keep a graph, so it cannot be limited to {}.", count);
+  graph_limit_ = count;
+  drop_graphs_beyond(count);
+}
+
+// A graph may still be running. The driver waits for its queue before it destroys one.
+void GpuDevice::drop_graphs_beyond(int count) {
+  while (graph_count() > count)
+    graphs_.erase(std::ranges::min_element(graphs_, {}, [](const auto& entry) { return entry.second.last_use; }));
 }
 
 void GpuDevice::host_callback(const std::function<void()>& work) {

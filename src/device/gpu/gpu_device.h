@@ -17,12 +17,14 @@ class GpuDevice final : public Device {
 
   const Target& target() const { return target_; }
   const Compiler& compiler() const { return compiler_; }
-  const Failures& failures() const { return failures_; }  // of its proof
+  const Failures& failures() const { return failures_; }  // the fast paths that failed the self-test
 
   // What dry runs have asked for since the last prepare_kernels().
   std::vector<Kernel> noted_kernels() const;
   void forget_noted_kernels() { noted_.clear(); }
+  int64_t noted_launches() const { return noted_launches_; }  // in all dry runs so far, BLAS calls included
   void forget_graphs() { graphs_.clear(); }
+  int graph_count() const { return static_cast<int>(graphs_.size()); }
 
   // A kernel that no dry run noted is compiled now.
   template <class Arguments>
@@ -49,21 +51,29 @@ class GpuDevice final : public Device {
   void* allocate(int64_t bytes) override { return driver().allocate(bytes); }
   void release(void* data, int64_t /*bytes*/) noexcept override { driver_->release(data); }
   std::shared_ptr<std::byte> allocate_staging(int64_t bytes) override { return driver().allocate_staging(bytes); }
-  void upload(void* to, const void* from, int64_t bytes) override { queue().upload(to, from, bytes); }
-  void download(void* to, const void* from, int64_t bytes) override { queue().download(to, from, bytes); }
-  void zero(void* data, int64_t bytes) override { queue().zero(data, bytes); }
-  void synchronize() override { driver().synchronize(); }
+  void upload(void* to, const void* from, int64_t bytes) override;
+  void download(void* to, const void* from, int64_t bytes) override;
+  void zero(void* data, int64_t bytes) override;
+  void synchronize() override;
   std::unique_ptr<Event> make_event() override { return driver().make_event(); }
   std::unique_ptr<TimedEvent> make_timed_event() override { return driver().make_timed_event(); }
   void use_stream(void* stream) override { driver().use_stream(stream); }
   void* make_stream() override { return driver().make_stream(); }
   void replay(uint64_t key, const std::function<void()>& work) override;
+  void limit_graphs(int count) override;
   void host_callback(const std::function<void()>& work) override;
   void prepare_kernels(const std::function<void()>& meanwhile) override;
 
  private:
+  struct KeptGraph {
+    Driver::Graph launch;
+    uint64_t last_use;
+  };
+
   Driver& driver();
-  Driver& queue();  // for what a graph can hold
+  Driver& queue();  // the driver, for work that a graph can record
+  Driver::Graph record(const std::function<void()>& work);
+  void drop_graphs_beyond(int count);
   void launch(const Kernel& kernel, Grid grid, const void* arguments, size_t bytes);
 
   Target target_;
@@ -71,8 +81,11 @@ class GpuDevice final : public Device {
   std::unique_ptr<Driver> driver_;
   Failures failures_;
   std::map<std::string, Kernel> noted_;
+  int64_t noted_launches_ = 0;
   std::unordered_map<std::string, Driver::Launcher> loaded_;
-  std::unordered_map<uint64_t, Driver::Graph> graphs_;
+  std::unordered_map<uint64_t, KeptGraph> graphs_;
+  int graph_limit_ = 128;
+  uint64_t replays_ = 0;
   std::optional<Recording> recording_;
 };
 

@@ -6,7 +6,7 @@
 
 namespace anywarp {
 
-// Launches, as graphs, and between them work of the host's.
+// A step that is being recorded: graphs of launches, with host callbacks between them.
 class Recording {
  public:
   explicit Recording(Driver& driver) : driver_(driver) {}
@@ -27,7 +27,7 @@ class Recording {
     parts_.push_back(std::move(work));
   }
 
-  // Plays it all, in order.
+  // Returns a function that replays all the parts in order.
   Driver::Graph finish() {
     close();
     return [parts = std::move(parts_)] {

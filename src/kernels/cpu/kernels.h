@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "core/activation.h"
+#include "core/cache_format.h"
 #include "core/dtype.h"
 #include "device/cpu/isa.h"
 #include "device/cpu/thread_pool.h"
@@ -25,7 +27,7 @@ struct Runner {
 
 // ---- Weights, repacked at load into panels of rows that stream through the vector units ----
 
-// A logical [rows, cols] matrix. A gated one is [gate; up], each half of rows / 2, and its product is silu(gate) * up.
+// A logical [rows, cols] matrix. A gated one is [gate; up], each half of rows / 2, and gives activation(gate) * up.
 struct PackedMatrix {
   void* data = nullptr;  // 64-byte aligned, packed_bytes() long, zeroed before packing
   DType dtype = DType::kFloat32;
@@ -54,7 +56,8 @@ struct LinearWith {
   const float* gain = nullptr;  // [cols], optional: x is RMS-normalised first
   float eps = 0;
   bool accumulate = false;
-  int64_t out_stride = 0;  // if `out` is some columns of a wider result. Not with a gated bias
+  int64_t out_stride = 0;                     // if `out` is some columns of a wider result. Not with a gated bias
+  Activation activation = Activation::kSilu;  // of a gated weight
 };
 
 using Linear = LinearWith<PackedMatrix>;
@@ -104,8 +107,9 @@ void run(const Runner& runner, const Attention& attention);
 void widen(Isa isa, float* out, const void* in, DType dtype, int64_t count);
 void narrow(Isa isa, void* out, DType dtype, const float* in, int64_t count);
 void add(Isa isa, float* out, const float* a, const float* b, int64_t count);
-void swiglu(Isa isa, float* out, const float* gate, const float* up, int64_t count);
+void glu(Isa isa, float* out, const float* gate, const float* up, int64_t count, Activation activation);
 void rms_norm(Isa isa, float* out, const float* x, const float* gain, int64_t count, float eps);
+void add_rms_norm(Isa isa, float* sums, const float* x, const float* gain, int64_t count, float eps);
 void rotate(Isa isa, float* out, const float* x, const float* angles, int head_dim);
 
 struct Peak {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/activation.h"
 #include "core/dtype.h"
 #include "device/cpu/isa.h"
 #include "kernels/cpu/gemm/panel.h"
@@ -29,7 +30,7 @@ struct TileProduct {
   int64_t ahead_step;
 };
 
-// out (+)= sums + bias, for one strip and one tile of tokens. If gated, that is silu(first panel) * second panel.
+// out (+)= sums + bias, for one strip and one tile of tokens. If gated, that is activation(panel 0) * panel 1.
 struct TileOutput {
   float* out;
   int64_t out_stride;  // floats from token to token
@@ -37,6 +38,7 @@ struct TileOutput {
   int width;
   bool accumulate;
   bool gated;
+  Activation activation;
   const float* sums;
   const float* bias;  // optional; that of the second panel, if gated, lies `out_stride` further on
 };
@@ -89,7 +91,7 @@ struct Primitives {
   TypePrimitives types[3];  // by DType
   void (*store_output)(const TileOutput& output);
   void (*add)(float* out, const float* a, const float* b, int64_t count);
-  void (*swiglu)(float* out, const float* gate, const float* up, int64_t count);
+  void (*glu)(float* out, const float* gate, const float* up, int64_t count, Activation activation);
   float (*inverse_rms)(const float* x, int64_t count, float eps);
   void (*scale)(float* out, const float* x, float scale, const float* gain, int64_t count);
   void (*rotate)(float* out, const float* x, const float* angles, int head_dim);

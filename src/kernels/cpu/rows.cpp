@@ -18,13 +18,25 @@ void add(Isa isa, float* out, const float* a, const float* b, int64_t count) {
   primitives_of(isa).add(out, a, b, count);
 }
 
-void swiglu(Isa isa, float* out, const float* gate, const float* up, int64_t count) {
-  primitives_of(isa).swiglu(out, gate, up, count);
+void glu(Isa isa, float* out, const float* gate, const float* up, int64_t count, Activation activation) {
+  primitives_of(isa).glu(out, gate, up, count, activation);
 }
 
 void rms_norm(Isa isa, float* out, const float* x, const float* gain, int64_t count, float eps) {
   const Primitives& primitives = primitives_of(isa);
   primitives.scale(out, x, primitives.inverse_rms(x, count, eps), gain, count);
+}
+
+void add_rms_norm(Isa isa, float* sums, const float* x, const float* gain, int64_t count, float eps) {
+  constexpr int64_t kBlock = 512;
+  const Primitives& primitives = primitives_of(isa);
+  const float factor = primitives.inverse_rms(x, count, eps);
+  for (int64_t first = 0; first < count; first += kBlock) {
+    float normalized[kBlock];
+    const int64_t length = std::min(kBlock, count - first);
+    primitives.scale(normalized, x + first, factor, gain + first, length);
+    primitives.add(sums + first, sums + first, normalized, length);
+  }
 }
 
 void rotate(Isa isa, float* out, const float* x, const float* angles, int head_dim) {

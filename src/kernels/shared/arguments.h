@@ -41,6 +41,7 @@ struct EmbeddingArguments {
   const void* table;
   const int* ids;
   const int* last_tokens;  // an id of -1 - slot stands for last_tokens[slot]
+  float scale;
 };
 
 struct ExpandArguments {
@@ -49,6 +50,7 @@ struct ExpandArguments {
   const int* ids;  // null for all rows in order
   const int* last_tokens;
   long long chunks;  // of `out`
+  float scale;
 };
 
 struct NormalizeArguments {

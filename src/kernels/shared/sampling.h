@@ -48,6 +48,9 @@ struct LogitBias {
   float bias;
 };
 
+// A bias of -infinity leaves the logit finite, so that a token can still be drawn if a mask allows no other.
+AW_DEVICE float biased(float logit, float bias) { return fmaxf(logit + bias, -1e38F); }
+
 constexpr int kMaxLogitBiases = 1024;
 
 // What few rows ask for. The lists follow the batch's page table, and offsets count words from its start.

@@ -8,16 +8,21 @@
 
 namespace anywarp {
 
+int64_t ops::AttentionHeads::page_bytes(DType dtype, CacheFormat /*format*/) const {
+  return page_elements() * size_of(dtype);
+}
+
 void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs, const AttentionHeads& heads,
-                    const Tensor& cache, const Batch& batch) {
+                    const KvCache& cache, const Batch& batch) {
   require(heads.kv_heads > 0 && heads.heads > 0 && heads.heads % heads.kv_heads == 0 && heads.head_dim > 0 &&
               heads.head_dim % 2 == 0 && heads.head_dim <= kMaxHeadDim,
           "Attention cannot have {} heads over {} key heads of size {}.", heads.heads, heads.kv_heads, heads.head_dim);
   require(heads.rotary_dim > 0 && heads.rotary_dim % 2 == 0 && heads.rotary_dim <= heads.head_dim && heads.window >= 0,
           "Attention cannot rotate {} of {} elements, in a window of {}.", heads.rotary_dim, heads.head_dim,
           heads.window);
-  check_float("The cache", cache, 2);
-  check_operand("The cache", cache, {cache.size(0), heads.page_elements()}, out);
+  const float scale = heads.score_scale();
+  require(scale > 0 && std::isfinite(scale), "Attention cannot scale its scores by {}.", scale);
+  check_cache(cache, heads.page_bytes(cache.dtype, cache.format), out);
   check_operand("The result of attention", out, {batch.tokens, heads.out_width()}, out);
   check_dtype("The result of attention", out, attention_dtype(cache));
   const auto check_input = [&](const Tensor& input, const Shape& shape) {
@@ -32,9 +37,7 @@ void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInpu
   }
 
   const Workspace::Scope scope(workspace);
-  const float scale = 1 / std::sqrt(static_cast<float>(heads.head_dim));
-  if (out.device().is_gpu()) return attention_on_gpu(workspace, out, inputs, heads, cache, batch, scale);
-  CpuDevice& device = cpu_of(out.device());
+  if (out.device().is_gpu()) return attention_on_gpu(workspace, out, inputs, heads, cache, batch);
   const cpu::Attention call{.out = out.data<float>(),
                             .qkv = inputs.qkv.data<float>(),
                             .angles = inputs.angles.data<float>(),
@@ -49,13 +52,12 @@ void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInpu
                             .interleaved = heads.interleaved,
                             .gated = heads.gated,
                             .window = heads.window,
-                            .cache = cache.data(),
-                            .cache_dtype = cache.dtype(),
+                            .cache = cache.pages.data(),
+                            .cache_dtype = cache.dtype,
                             .tokens = batch.tokens,
                             .sequences = batch.spans,
                             .page_table = batch.page_table.data<int32_t>()};
-  std::byte* scratch = workspace.take_bytes(cpu::scratch_bytes(call, device.pool().size()));
-  if (!device.in_dry_run()) cpu::run({device.isa(), device.pool(), scratch}, call);
+  run_on_cpu(workspace, call);
 }
 
 reference::Floats reference::attention(const Floats& q, const Floats& k, const Floats& v,
@@ -75,7 +77,7 @@ reference::Floats reference::attention(const Floats& q, const Floats& k, const F
       std::fill(weights.begin(), weights.end() - heads.window, -HUGE_VAL);
     const double peak = *std::max_element(weights.begin(), weights.end());
     double total = 0;
-    for (double& weight : weights) total += weight = std::exp((weight - peak) / std::sqrt(dim));
+    for (double& weight : weights) total += weight = std::exp((weight - peak) * heads.score_scale());
     for (int64_t i = 0; i < dim; ++i) {
       double sum = 0;
       for (size_t position = 0; position < weights.size(); ++position) sum += weights[position] * v[at(position, i)];

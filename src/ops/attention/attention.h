@@ -1,5 +1,9 @@
 #pragma once
 
+#include <cmath>
+#include <optional>
+
+#include "ops/attention/kv_cache.h"
 #include "ops/batch.h"
 #include "ops/reference.h"
 #include "tensor/workspace.h"
@@ -8,18 +12,21 @@ namespace anywarp::ops {
 
 struct AttentionHeads {
   int heads = 0;
-  int kv_heads = 0;           // divides `heads`
-  int head_dim = 0;           // even, at most kMaxHeadDim
-  int rotary_dim = head_dim;  // even: only these first elements of a head turn
-  bool interleaved = false;   // neighbours turn together; else the halves of the rotary part
-  bool gated = false;         // each query head is followed by as many gates, whose sigmoids multiply its result
-  int window = 0;             // if set, a token sees only so many positions, its own included
+  int kv_heads = 0;            // divides `heads`
+  int head_dim = 0;            // even, at most kMaxHeadDim
+  int rotary_dim = head_dim;   // even: only these first elements of a head turn
+  bool interleaved = false;    // neighbours turn together; else the halves of the rotary part
+  bool gated = false;          // each query head is followed by as many gates, whose sigmoids multiply its result
+  int window = 0;              // if set, a token sees only so many positions, its own included
+  std::optional<float> scale;  // of the scores; by default 1 / sqrt(head_dim)
 
+  float score_scale() const { return scale.value_or(1 / std::sqrt(static_cast<float>(head_dim))); }
   int64_t query_width() const { return out_width() * (gated ? 2 : 1); }
   int64_t qkv_width() const { return query_width() + int64_t{2} * kv_heads * head_dim; }
   int64_t out_width() const { return int64_t{heads} * head_dim; }
   int64_t padded_dim() const { return (int64_t{head_dim} + kHeadAlignment - 1) / kHeadAlignment * kHeadAlignment; }
   int64_t page_elements() const { return int64_t{kv_heads} * 2 * kPageTokens * padded_dim(); }
+  int64_t page_bytes(DType dtype, CacheFormat format) const;
 };
 
 struct AttentionInputs {
@@ -30,13 +37,19 @@ struct AttentionInputs {
   float eps = 0;
 };
 
-// Rotates queries and keys, appends keys and values to `cache`: [pages, page_elements], and attends causally within
-// each sequence, with scores scaled by 1 / sqrt(head_dim). out: [tokens, out_width] of attention_dtype().
+// Rotates queries and keys, appends keys and values to `cache`, and attends causally within each sequence.
+// out: [tokens, out_width] of attention_dtype().
+// Pages that lie wholly before the window of a sequence's first token are not read: their entries in the page table
+// may be stale or -1.
 void attention(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs, const AttentionHeads& heads,
-               const Tensor& cache, const Batch& batch);
+               const KvCache& cache, const Batch& batch);
 
-// A GPU's result is an average of cached values, so it fits their type.
-inline DType attention_dtype(const Tensor& cache) { return cache.device().is_gpu() ? cache.dtype() : DType::kFloat32; }
+// For a cache of floats: [pages, page_elements].
+inline void attention(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,
+                      const AttentionHeads& heads, const Tensor& cache, const Batch& batch) {
+  attention(workspace, out, inputs, heads, KvCache{cache, cache.dtype()}, batch);
+}
+inline DType attention_dtype(const Tensor& cache) { return attention_dtype(KvCache{cache, cache.dtype()}); }
 
 }  // namespace anywarp::ops
 

@@ -107,21 +107,21 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
 }  // namespace
 
 void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,
-                      const AttentionHeads& heads, const Tensor& cache, const Batch& batch, float scale) {
-  require(out.aligned(kVectorBytes) && cache.aligned(kVectorBytes),
+                      const AttentionHeads& heads, const KvCache& cache, const Batch& batch) {
+  require(out.aligned(kVectorBytes) && cache.pages.aligned(kVectorBytes),
           "The cache or the result of attention does not start on a 16-byte boundary.");
-  const Launch launch{*gpu_of(out.device()), heads, cache.dtype(), static_cast<bool>(inputs.q_gain)};
+  const Launch launch{*gpu_of(out.device()), heads, cache.dtype, static_cast<bool>(inputs.q_gain)};
   const AttentionArguments arguments{.out = out.data(),
                                      .qkv = inputs.qkv.data<float>(),
                                      .angles = inputs.angles.data<float>(),
                                      .q_gain = inputs.q_gain.data<float>(),
                                      .k_gain = inputs.k_gain.data<float>(),
-                                     .cache = cache.data(),
+                                     .cache = cache.pages.data(),
                                      .sequences = batch.device_spans.data<SequenceSpan>(),
                                      .page_table = batch.page_table.data<int>(),
                                      .cache_slots = batch.cache_slots.data<int>(),
                                      .eps = inputs.eps,
-                                     .scale = scale};
+                                     .scale = heads.score_scale()};
   if (batch.decoding > 0) attend_single_tokens(workspace, launch, arguments, batch.decoding);
   if (batch.decoding < batch.tokens) attend_prompts(workspace, launch, arguments, batch);
 }

@@ -126,9 +126,9 @@ void ops::delta_rule(Workspace& workspace, const Tensor& out, const Tensor& x, c
   if (!out.device().is_gpu()) {
     check_dtype("The result of the delta rule", out, DType::kFloat32);
     CpuDevice& device = cpu_of(out.device());
-    if (!device.in_dry_run())
+    return device.execute([&] {
       cpu::run({device.isa(), device.pool()}, heads, arguments, static_cast<int>(batch.spans.size()));
-    return;
+    });
   }
   static_assert(kMaxDeltaHeads <= Workspace::kCounters);
   require(states.aligned(kVectorBytes), "The states of the delta rule do not start on a 16-byte boundary.");

@@ -29,6 +29,10 @@ int64_t LatentHeads::page_elements(const Device& device) const {
                             : round_up(rank + rotary_dim, kHeadAlignment) + round_up(rank, kHeadAlignment));
 }
 
+int64_t LatentHeads::page_bytes(const Device& device, DType dtype, CacheFormat /*format*/) const {
+  return page_elements(device) * size_of(dtype);
+}
+
 void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set) {
   const int64_t tokens = x.size(0) / set.count();
   check_operand("The input of a product by heads", x, {set.count() * tokens, set.cols()}, out);
@@ -38,9 +42,8 @@ void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, co
     return dense_linear_on_gpu(workspace,
                                {*gpu, out, set, {}, false, {.kind = kByHead, .count = set.count(), .rows = tokens}}, x);
   const SerialProducts products(workspace, {&set}, tokens);
-  if (out.device().in_dry_run()) return;
   const int64_t parts = products.parts_for(set.count(), set);
-  cpu_of(out.device()).pool().run(set.count() * parts, [&](int64_t task, int thread) {
+  cpu_of(out.device()).parallel_for(set.count() * parts, [&](int64_t task, int thread) {
     const int64_t head = task / parts;
     products.multiply(out.data<float>() + head * tokens * set.rows(), set.rows(),
                       x.data<float>() + head * tokens * set.cols(), tokens, set, head, {thread, task % parts, parts});
@@ -49,8 +52,8 @@ void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, co
 
 // As ordinary attention with one key head, whose value is the first part of its key.
 Tensor attend_to_latents_on_cpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
-                                const Tensor& cache, const Batch& batch) {
-  CpuDevice& device = cpu_of(cache.device());
+                                const KvCache& cache, const Batch& batch) {
+  CpuDevice& device = cpu_of(workspace.device());
   const int64_t tokens = batch.tokens;
   const int64_t rows = heads.heads * tokens;
   const int64_t dim = heads.rank + heads.rotary_dim;
@@ -85,23 +88,22 @@ Tensor attend_to_latents_on_cpu(Workspace& workspace, const LatentInputs& inputs
                             .kv_heads = 1,
                             .head_dim = static_cast<int>(dim),
                             .value_dim = heads.rank,
-                            .cache = cache.data(),
-                            .cache_dtype = cache.dtype(),
+                            .cache = cache.pages.data(),
+                            .cache_dtype = cache.dtype,
                             .tokens = tokens,
                             .sequences = batch.spans,
                             .page_table = batch.page_table.data<int32_t>()};
-  std::byte* scratch = workspace.take_bytes(cpu::scratch_bytes(call, device.pool().size()));
-  if (!device.in_dry_run()) cpu::run({device.isa(), device.pool(), scratch}, call);
+  run_on_cpu(workspace, call);
   copy(by_head.reshape({heads.heads, tokens, heads.rank}), swapped(by_token, tokens, heads.heads));
   return by_head;
 }
 
 void latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs, const LatentHeads& heads,
-                      const Tensor& cache, const Batch& batch) {
+                      const KvCache& cache, const Batch& batch) {
   require(heads.rank % 2 == 0 && heads.rotary_dim % 2 == 0 && heads.rotary_dim > 0 &&
               heads.rank + heads.rotary_dim <= kMaxLatentDim,
           "Latent attention cannot have a rank of {} and a rotary part of {}.", heads.rank, heads.rotary_dim);
-  check_operand("The cache", cache, {cache.size(0), heads.page_elements(cache.device())}, out);
+  check_cache(cache, heads.page_bytes(out.device(), cache.dtype, cache.format), out);
   const int64_t tokens = batch.tokens;
   for (const auto& [tensor, width] : {std::pair{&out, heads.heads * heads.value_dim},
                                       {&inputs.queries, heads.heads * (heads.plain_dim + heads.rotary_dim)},

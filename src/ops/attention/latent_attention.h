@@ -19,6 +19,7 @@ struct LatentHeads {
 
   // The CPU keeps each latent twice, as it multiplies keys and values in different orders.
   int64_t page_elements(const Device& device) const;
+  int64_t page_bytes(const Device& device, DType dtype, CacheFormat format) const;
 };
 
 struct LatentInputs {
@@ -30,16 +31,23 @@ struct LatentInputs {
   Matrix values;      // dense; for each head [value_dim, rank]
 };
 
-// Appends to `cache`: [pages, page_elements], and attends causally within each sequence.
+// Appends to `cache`, and attends causally within each sequence.
 // out: float32 [tokens, heads * value_dim].
 void latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs, const LatentHeads& heads,
-                      const Tensor& cache, const Batch& batch);
+                      const KvCache& cache, const Batch& batch);
 
-// The two halves of it. They return the weighted latents, [heads * tokens, rank] of attention_dtype().
+// For a cache of floats: [pages, page_elements].
+inline void latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs,
+                             const LatentHeads& heads, const Tensor& cache, const Batch& batch) {
+  latent_attention(workspace, out, inputs, heads, KvCache{cache, cache.dtype()}, batch);
+}
+
+// Its first part, on each kind of device. They return the weighted latents, [heads * tokens, rank] of
+// attention_dtype().
 Tensor attend_to_latents_on_cpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
-                                const Tensor& cache, const Batch& batch);
+                                const KvCache& cache, const Batch& batch);
 Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
-                                const Tensor& cache, const Batch& batch);
+                                const KvCache& cache, const Batch& batch);
 
 // out: [heads * tokens, rows] = each head's run of x: [heads * tokens, cols] times its member of a dense set.
 void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set);

@@ -6,13 +6,13 @@
 namespace anywarp::ops {
 
 Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
-                                const Tensor& cache, const Batch& batch) {
+                                const KvCache& cache, const Batch& batch) {
   constexpr int kTileRows = 16;
   constexpr int kAppendedHeads = 4;
   constexpr int64_t kMostSplits = 64;
-  GpuDevice& gpu = *gpu_of(cache.device());
+  GpuDevice& gpu = *gpu_of(workspace.device());
   const Target& target = gpu.target();
-  const DType dtype = cache.dtype();
+  const DType dtype = cache.dtype;
   const int64_t padded_rank = round_up(heads.rank, kLatentWarps * kHeadAlignment);
   const int64_t padded_rotary = round_up(heads.rotary_dim, kHeadAlignment);
   const auto shared_bytes = [&](int64_t keys) {
@@ -43,7 +43,7 @@ Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs
       .rotated_queries = workspace.take(dtype, {rows, padded_rotary}).data(),
       .absorbed_queries = absorbed.data(),
       .out = out.data(),
-      .cache = cache.data(),
+      .cache = cache.pages.data(),
       .sequences = batch.device_spans.data<SequenceSpan>(),
       .page_table = batch.page_table.data<int>(),
       .cache_slots = batch.cache_slots.data<int>(),

@@ -12,7 +12,6 @@ namespace {
 template <class Call, class Weight>
 void multiply_on_cpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Weight& weight,
                      const Fusion& fusion) {
-  CpuDevice& device = cpu_of(out.device());
   with_wide_output(workspace, out, fusion.accumulate, [&](const Tensor& result) {
     const Call product{.out = result.data<float>(),
                        .x = widened(workspace, x).data<float>(),
@@ -21,9 +20,9 @@ void multiply_on_cpu(Workspace& workspace, const Tensor& out, const Tensor& x, c
                        .bias = fusion.bias.data<float>(),
                        .gain = fusion.norm.gain.data<float>(),
                        .eps = fusion.norm.eps,
-                       .accumulate = fusion.accumulate};
-    std::byte* scratch = workspace.take_bytes(cpu::scratch_bytes(product, device.pool().size()));
-    if (!device.in_dry_run()) cpu::run({device.isa(), device.pool(), scratch}, product);
+                       .accumulate = fusion.accumulate,
+                       .activation = fusion.activation};
+    run_on_cpu(workspace, product);
   });
 }
 
@@ -102,7 +101,7 @@ void ops::linear(Workspace& workspace, const Tensor& out, const Tensor& x, const
   }
   if (weight.gated)
     with_wide_output(workspace, out, false,
-                     [&](const Tensor& result) { swiglu(workspace, result, results[0], results[1]); });
+                     [&](const Tensor& result) { glu(workspace, result, results[0], results[1], fusion.activation); });
 }
 
 DType ops::activation_dtype(const Device& device, DType dtype) {

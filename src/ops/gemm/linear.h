@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/activation.h"
 #include "ops/gemm/matrix.h"
 #include "ops/reference.h"
 #include "ops/rows/rms_norm.h"
@@ -9,9 +10,10 @@ namespace anywarp::ops {
 
 // What is fused around a product. Each part is optional.
 struct Fusion {
-  Norm norm;                // of x, first
-  Tensor bias;              // float32 [rows]
-  bool accumulate = false;  // into `out`, last
+  Norm norm;                                  // of x, first
+  Tensor bias;                                // float32 [rows]
+  bool accumulate = false;                    // into `out`, last
+  Activation activation = Activation::kSilu;  // of a gated weight
 };
 
 // out: [tokens, outputs] (+)= gate(norm(x: [tokens, cols]) weight^T + bias), where the gate applies if the weight is
@@ -32,7 +34,7 @@ constexpr int kMaxReplayTokens = 64;
 
 namespace anywarp::reference {
 
-// x weight^T + bias, with `bias` empty for none. The fused forms are this, rms_norm, swiglu and add in a row.
+// x weight^T + bias, with `bias` empty for none. The fused forms are this, rms_norm, glu and add in a row.
 Floats linear(const Floats& x, const Floats& weight, int64_t cols, const Floats& bias = {});
 
 }  // namespace anywarp::reference

@@ -36,6 +36,7 @@ struct Product {
         .constant("kOutputs", weight.outputs())
         .flag("kBias", static_cast<bool>(fusion.bias))
         .flag("kGated", weight.gated())
+        .flag("kGelu", weight.gated() && fusion.activation == Activation::kGeluTanh)
         .flag("kAccumulate", fusion.accumulate)
         .constant("kGrouping", grouping.kind);
   }
@@ -88,6 +89,7 @@ void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Te
 bool takes_any_order(const Product& product);
 
 // Unpacks the rows that `ids` names, as embedding() does; without ids, all of them.
-void expand_on_gpu(const Tensor& out, const Matrix& weight, const Tensor& ids = {}, const Tensor& last_tokens = {});
+void expand_on_gpu(const Tensor& out, const Matrix& weight, const Tensor& ids = {}, const Tensor& last_tokens = {},
+                   float scale = 1);
 
 }  // namespace anywarp::ops

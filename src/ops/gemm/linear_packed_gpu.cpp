@@ -110,16 +110,18 @@ void multiply_wave(Workspace& workspace, const Product& product, const Product::
                 operand);
 }
 
-void expand_on_gpu(const Tensor& out, const Matrix& weight, const Tensor& ids, const Tensor& last_tokens) {
+void expand_on_gpu(const Tensor& out, const Matrix& weight, const Tensor& ids, const Tensor& last_tokens, float scale) {
   constexpr int kThreads = 128;
   const int64_t chunks = out.count() / kQuantChunk;
   gpu_of(out.device())
-      ->launch(layout_of(weight)
-                   .described(Kernel("quant/packed_expand", kThreads))
-                   .shared_memory(kThreads * (kQuantChunk * size_of(out.dtype()) + kVectorBytes))
-                   .type("Out", out.dtype()),
-               {ceil_div(chunks, kThreads)},
-               ExpandArguments{out.data(), weight.tensor().data(), ids.data<int>(), last_tokens.data<int>(), chunks});
+      ->launch(
+          layout_of(weight)
+              .described(Kernel("quant/packed_expand", kThreads))
+              .shared_memory(kThreads * (kQuantChunk * size_of(out.dtype()) + kVectorBytes))
+              .type("Out", out.dtype())
+              .flag("kScale", scale != 1),
+          {ceil_div(chunks, kThreads)},
+          ExpandArguments{out.data(), weight.tensor().data(), ids.data<int>(), last_tokens.data<int>(), chunks, scale});
 }
 
 bool takes_any_order(const Product& product) { return product.out.size(0) == 1 && Teams(product, 1).fit(product); }

@@ -11,7 +11,7 @@
 namespace anywarp::ops {
 
 // A weight of [rows, cols] in the layout that its device multiplies fastest: panels on the CPU, and on a GPU rows
-// padded with zeros to whole vectors, or PackedRows. A gated one is [gate; up], and its product is silu(gate) * up.
+// padded with zeros to whole vectors, or PackedRows. A gated one is [gate; up], and gives activation(gate) * up.
 // It may also be a set of `count` such matrices, such as a layer's experts.
 class Matrix {
  public:

@@ -112,26 +112,26 @@ void ExpertStream::send(size_t wave) {
 
 void ExpertStream::begin_step() {
   next_ = 0;
-  if (card_.in_dry_run()) return waves_.clear();
-  for (size_t wave = 0; wave < ring_.size(); ++wave) send(wave);
+  card_.execute([&] {
+    for (size_t wave = 0; wave < ring_.size(); ++wave) send(wave);
+  });
 }
 
 void ExpertStream::unpack_next(const Tensor& dense, const Wave& wave) {
-  const bool in_dry_run = card_.in_dry_run();
-  if (in_dry_run) waves_.push_back(wave);
+  if (ring_.empty() && next_ == waves_.size()) waves_.push_back(wave);  // the plan is open until allocate()
   if (next_ >= waves_.size() || waves_[next_][0].tensor().data() != wave[0].tensor().data())
     throw Error(Status::kInternal, "Experts are needed in another order than was planned. Please report it.");
-  if (!in_dry_run) slot_of(next_).uploader->join();
   PanelArguments arguments{.out = dense.data()};
+  card_.execute([&] { slot_of(next_).uploader->join(); });
   for (const Matrix& part : wave) arguments.all_outputs += static_cast<int>(part.outputs());
   int64_t used = 0;
   for (const Matrix& part : wave) {
-    if (!in_dry_run) arguments.panels = slot_of(next_).memory.data<std::byte>() + used;
+    card_.execute([&] { arguments.panels = slot_of(next_).memory.data<std::byte>() + used; });
     expand_panels(card_, part, arguments);
     used += part.tensor().bytes();
     arguments.first_output += static_cast<int>(part.outputs());
   }
-  if (!in_dry_run) send(next_ + ring_.size());
+  card_.execute([&] { send(next_ + ring_.size()); });
   ++next_;
 }
 

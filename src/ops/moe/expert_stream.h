@@ -14,7 +14,7 @@ class ExpertStream {
 
   explicit ExpertStream(Device& card);
 
-  // Of the card's memory. Both go by the last dry run.
+  // The ring, in the card's memory. Its size follows from the waves that dry runs asked for.
   int64_t bytes() const { return ring_size() * slot_bytes(); }
   void allocate();
 

@@ -223,8 +223,7 @@ void experts_on_cpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
     const Routes some{routes.ids.rows(first, count), routes.weights.rows(first, count)};
     const Workspace::Scope scope(workspace);
     ExpertPass pass(workspace, x.rows(first, count), some, held);
-    if (out.device().in_dry_run()) return;
-    pass.run(guesses);
+    out.device().execute([&] { pass.run(guesses); });
     weighted_sum(out.rows(first, count), pass.results, some, pass.rows, held.first, held.first + held.count());
   }
 }

@@ -128,12 +128,11 @@ void weighted_sum(const Tensor& out, const Tensor& results, const Routes& routes
         WeightedSumArguments{out.data<float>(), results.data<float>(), routes.weights.data<float>(),
                              routes.ids.data<int>(), rows.data<int>(), static_cast<int>(end)});
   }
-  if (out.device().in_dry_run()) return;
   // The results lie in many cores' caches, and one core would take long to fetch them all. So even one token is shared.
-  ThreadPool& pool = cpu_of(out.device()).pool();
-  const int64_t run = out.size(0) >= pool.size() ? cols : 256;
+  CpuDevice& device = cpu_of(out.device());
+  const int64_t run = out.size(0) >= device.pool().size() ? cols : 256;
   const int64_t runs = ceil_div(cols, run);
-  pool.run(out.size(0) * runs, [&](int64_t task, int /*thread*/) {
+  device.parallel_for(out.size(0) * runs, [&](int64_t task, int /*thread*/) {
     const int64_t token = task / runs;
     const int64_t col = task % runs * run;
     for (int64_t pair = token * chosen; pair < (token + 1) * chosen; ++pair) {

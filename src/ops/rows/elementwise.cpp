@@ -1,6 +1,7 @@
 #include "ops/rows/elementwise.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "ops/dispatch.h"
 
@@ -8,8 +9,10 @@ namespace anywarp {
 namespace ops {
 namespace {
 
-void binary(Workspace& workspace, const Tensor& out, const Tensor& a, const Tensor& b, bool is_swiglu) {
-  const std::string_view name = is_swiglu ? "An operand of swiglu" : "An operand of add";
+// With an activation it is activation(a) * b, and without one a + b.
+void binary(Workspace& workspace, const Tensor& out, const Tensor& a, const Tensor& b,
+            std::optional<Activation> activation) {
+  const std::string_view name = activation ? "An operand of a gated activation" : "An operand of add";
   check_float(name, out, out.shape().rank());
   for (const Tensor* operand : {&out, &a, &b}) {
     check_operand(name, *operand, out.shape(), out);
@@ -20,7 +23,8 @@ void binary(Workspace& workspace, const Tensor& out, const Tensor& a, const Tens
     return gpu->launch(Kernel("rows/binary", kBlockThreads)
                            .type("Element", out.dtype())
                            .constant("kRun", run)
-                           .flag("kSwiglu", is_swiglu),
+                           .flag("kGated", activation.has_value())
+                           .flag("kGelu", activation == Activation::kGeluTanh),
                        {ceil_div(out.count() / run, kBlockThreads)},
                        BinaryArguments{out.data(), a.data(), b.data(), out.count()});
   }
@@ -28,8 +32,10 @@ void binary(Workspace& workspace, const Tensor& out, const Tensor& a, const Tens
     const Tensor left = widened(workspace, a);
     const Tensor right = widened(workspace, b);
     for_pieces(out.device(), out.count(), 1, [&](int64_t first, int64_t count) {
-      (is_swiglu ? cpu::swiglu : cpu::add)(cpu_of(out.device()).isa(), result.data<float>() + first,
-                                           left.data<float>() + first, right.data<float>() + first, count);
+      const Isa isa = cpu_of(out.device()).isa();
+      const auto part = [&](const Tensor& tensor) { return tensor.data<float>() + first; };
+      if (activation) return cpu::glu(isa, part(result), part(left), part(right), count, *activation);
+      cpu::add(isa, part(result), part(left), part(right), count);
     });
   });
 }
@@ -37,11 +43,11 @@ void binary(Workspace& workspace, const Tensor& out, const Tensor& a, const Tens
 }  // namespace
 
 void add(Workspace& workspace, const Tensor& out, const Tensor& a, const Tensor& b) {
-  binary(workspace, out, a, b, false);
+  binary(workspace, out, a, b, std::nullopt);
 }
 
-void swiglu(Workspace& workspace, const Tensor& out, const Tensor& gate, const Tensor& up) {
-  binary(workspace, out, gate, up, true);
+void glu(Workspace& workspace, const Tensor& out, const Tensor& gate, const Tensor& up, Activation activation) {
+  binary(workspace, out, gate, up, activation);
 }
 
 }  // namespace ops
@@ -52,10 +58,15 @@ reference::Floats reference::add(const Floats& a, const Floats& b) {
   return out;
 }
 
-reference::Floats reference::swiglu(const Floats& gate, const Floats& up) {
+reference::Floats reference::glu(const Floats& gate, const Floats& up, Activation activation) {
   Floats out(gate.size());
-  for (size_t i = 0; i < gate.size(); ++i)
-    out[i] = static_cast<float>(gate[i] / (1 + std::exp(-double{gate[i]})) * up[i]);
+  for (size_t i = 0; i < gate.size(); ++i) {
+    const double x = gate[i];
+    const double passed = activation == Activation::kSilu
+                              ? 1 / (1 + std::exp(-x))
+                              : (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    out[i] = static_cast<float>(x * passed * up[i]);
+  }
   return out;
 }
 

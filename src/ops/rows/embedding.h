@@ -11,9 +11,10 @@ namespace anywarp::ops {
 // The id that stands for the token last sampled in `slot`. It lets a step be queued before the one ahead of it is read.
 constexpr int32_t last_token_of(int slot) { return -1 - slot; }
 
-// out: [ids, cols] = the table's rows. ids: int32, each within the table or last_token_of() a slot of `last_tokens`.
+// out: [ids, cols] = scale * the table's rows.
+// ids: int32, each within the table or last_token_of() a slot of `last_tokens`.
 void embedding(Workspace& workspace, const Tensor& out, const Matrix& table, const Tensor& ids,
-               const Tensor& last_tokens = {});
+               const Tensor& last_tokens = {}, float scale = 1);
 
 // The same for the rows of a float32 tensor. On a GPU, `out` may be narrower.
 void gather_rows(const Tensor& out, const Tensor& x, const Tensor& ids);

@@ -7,7 +7,11 @@
 
 namespace anywarp {
 
-void ops::normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool tiled) {
+namespace ops {
+namespace {
+
+void launch_normalize(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool tiled,
+                      bool accumulate) {
   GpuDevice& gpu = *gpu_of(out.device());
   const int run = run_length(out.size(1) | x.size(1), 4, {&out, &x, &norm.gain});
   const int64_t threads =
@@ -20,12 +24,13 @@ void ops::normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm,
                  .constant("kRun", run)
                  .flag("kNorm", static_cast<bool>(norm.gain))
                  .flag("kScale", static_cast<bool>(scales))
-                 .flag("kTiled", tiled),
+                 .flag("kTiled", tiled)
+                 .flag("kAccumulate", accumulate),
              {x.size(0)},
              NormalizeArguments{out.data(), x.data(), norm.gain.data<float>(), scales.data<float>(), norm.eps});
 }
 
-void ops::rms_norm(Workspace& workspace, const Tensor& out, const Tensor& x, const Norm& norm) {
+void normalize_rows(Workspace& workspace, const Tensor& out, const Tensor& x, const Norm& norm, bool accumulate) {
   for (const Tensor* operand : {&out, &x}) {
     check_float("An operand of rms_norm", *operand, 2);
     check_operand("An operand of rms_norm", *operand, x.shape(), out);
@@ -34,16 +39,33 @@ void ops::rms_norm(Workspace& workspace, const Tensor& out, const Tensor& x, con
   check_operand("The gain of rms_norm", norm.gain, {cols}, out);
   check_dtype("The gain of rms_norm", norm.gain, DType::kFloat32);
   if (out.count() == 0) return;
-  if (out.device().is_gpu()) return normalize_on_gpu(out, x, norm);
-  with_wide_output(workspace, out, false, [&](const Tensor& result) {
+  if (out.device().is_gpu()) return launch_normalize(out, x, norm, {}, /*tiled=*/false, accumulate);
+  const auto normalize_row = accumulate ? cpu::add_rms_norm : cpu::rms_norm;
+  with_wide_output(workspace, out, accumulate, [&](const Tensor& result) {
     const Tensor wide = widened(workspace, x);
     for_pieces(out.device(), x.size(0), cols, [&](int64_t first, int64_t count) {
       for (int64_t row = first; row < first + count; ++row)
-        cpu::rms_norm(cpu_of(out.device()).isa(), result.data<float>() + row * cols, wide.data<float>() + row * cols,
+        normalize_row(cpu_of(out.device()).isa(), result.data<float>() + row * cols, wide.data<float>() + row * cols,
                       norm.gain.data<float>(), cols, norm.eps);
     });
   });
 }
+
+}  // namespace
+
+void normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool tiled) {
+  launch_normalize(out, x, norm, scales, tiled, /*accumulate=*/false);
+}
+
+void rms_norm(Workspace& workspace, const Tensor& out, const Tensor& x, const Norm& norm) {
+  normalize_rows(workspace, out, x, norm, /*accumulate=*/false);
+}
+
+void add_rms_norm(Workspace& workspace, const Tensor& residual, const Tensor& x, const Norm& norm) {
+  normalize_rows(workspace, residual, x, norm, /*accumulate=*/true);
+}
+
+}  // namespace ops
 
 reference::Floats reference::rms_norm(const Floats& x, const Floats& gain, float eps) {
   Floats out(x.size());

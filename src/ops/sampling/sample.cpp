@@ -83,7 +83,7 @@ struct Steering {
 
 // False if there was nothing to do.
 bool steer(std::span<float> logits, const SamplingRow& row, const Steering& steering) {
-  for (const LogitBias& entry : steering.biases) logits[entry.token] += entry.bias;
+  for (const LogitBias& entry : steering.biases) logits[entry.token] = biased(logits[entry.token], entry.bias);
   if (has_penalties(row)) {
     for (size_t token = 0; token < logits.size(); ++token)
       logits[token] = penalized(row, logits[token], steering.history[token]);
@@ -125,11 +125,10 @@ void sample_on_cpu(Workspace& workspace, const Tensor& tokens, const Tensor& log
   CpuDevice& device = cpu_of(logits.device());
   const int64_t vocabulary = logits.size(1);
   const Tensor spare = workspace.take(DType::kFloat32, {device.pool().size(), vocabulary});
-  if (device.in_dry_run()) return;
   const auto history_of = [&](const SamplingRow& row) {
     return state.history.data<uint32_t>() + row.slot * vocabulary;
   };
-  device.pool().run(logits.size(0), [&](int64_t i, int thread) {
+  device.parallel_for(logits.size(0), [&](int64_t i, int thread) {
     Steering steering{.history = history_of(batch.sampling[i])};
     if (!batch.extras.empty()) {
       const RowExtras& extras = batch.extras[i];
@@ -142,12 +141,14 @@ void sample_on_cpu(Workspace& workspace, const Tensor& tokens, const Tensor& log
         sample_row(device.isa(), {logits.data<float>() + i * vocabulary, static_cast<size_t>(vocabulary)},
                    batch.sampling[i], steering, spare.data<float>() + thread * vocabulary);
   });
-  for (int64_t i = 0; i < logits.size(0); ++i) {
-    const SamplingRow& row = batch.sampling[i];
-    const int32_t token = tokens.data<int32_t>()[i];
-    state.last_tokens.data<int32_t>()[row.slot] = std::max(token, 0);
-    if (token != kNonFiniteToken && has_penalties(row)) ++history_of(row)[token];
-  }
+  device.execute([&] {
+    for (int64_t i = 0; i < logits.size(0); ++i) {
+      const SamplingRow& row = batch.sampling[i];
+      const int32_t token = tokens.data<int32_t>()[i];
+      state.last_tokens.data<int32_t>()[row.slot] = std::max(token, 0);
+      if (token != kNonFiniteToken && has_penalties(row)) ++history_of(row)[token];
+    }
+  });
 }
 
 }  // namespace
@@ -181,7 +182,7 @@ void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, co
 int32_t reference::sample(Floats logits, const SamplingRow& row, std::span<const uint32_t> history,
                           std::span<const LogitBias> biases, std::span<const uint32_t> mask) {
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) return kNonFiniteToken;
-  for (const LogitBias& entry : biases) logits[entry.token] += entry.bias;
+  for (const LogitBias& entry : biases) logits[entry.token] = biased(logits[entry.token], entry.bias);
   for (size_t token = 0; token < history.size(); ++token) logits[token] = penalized(row, logits[token], history[token]);
   for (size_t token = 0; token < logits.size() && !mask.empty(); ++token) {
     if ((mask[token / 32] & 1U << token % 32) == 0) logits[token] = -INFINITY;

@@ -18,6 +18,10 @@ struct SamplerState {
 // it in `state`. In order: biases, penalties and the mask (in place), temperature, top-k, top-p, min-p. A filter keeps
 // all that tie with its last token. A mask allows at least one. tokens: int32 [rows], kNonFiniteToken for a row that
 // is not finite.
+//
+// A bias of -infinity bans a token, unless the mask allows only banned ones.
+// A slot may have several consecutive rows. Each draws at its own position, and the last gives last_tokens[slot]. With
+// penalties, all of them see the history from before this call, and all their tokens are added to it.
 void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
             const SamplerState& state);
 

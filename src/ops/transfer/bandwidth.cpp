@@ -14,7 +14,7 @@ void read_memory(const Tensor& data, int streams) {
                        {data.bytes() / (int64_t{kBlockThreads} * kLoads * kVectorBytes)},
                        BinaryArguments{.out = data.data(), .a = data.data()});
   CpuDevice& device = cpu_of(data.device());
-  if (!device.in_dry_run()) cpu::read_memory({device.isa(), device.pool()}, data.data(), data.bytes(), streams);
+  device.execute([&] { cpu::read_memory({device.isa(), device.pool()}, data.data(), data.bytes(), streams); });
 }
 
 double measure_read_bandwidth(Device& device) {

@@ -1,7 +1,5 @@
 #include "ops/transfer/collectives.h"
 
-#include <algorithm>
-
 #include "device/ranks/communicator.h"
 #include "kernels/shared/ranks.h"
 #include "ops/dispatch.h"
@@ -18,8 +16,9 @@ void check_exchanged(const Tensor& tensor) {
 
 }  // namespace
 
-Collectives::Collectives(Device& device, Peers& peers)
-    : device_(device), peers_(peers), staging_bytes_((peers.size() + 1) * kTrialFloats * size_of(DType::kFloat32)) {}
+Collectives::Collectives(Device& device, Peers& peers) : device_(device), peers_(peers), staging_(device) {
+  staging_.reserve((peers.size() + 1) * kTrialFloats * size_of(DType::kFloat32));
+}
 
 Collectives::~Collectives() = default;
 
@@ -28,7 +27,7 @@ bool Collectives::leads() const { return peers_.rank() == 0; }
 void Collectives::connect(std::unique_ptr<Communicator> library) {
   library_ = std::move(library);
   peers_.together([&] {
-    if (device_.is_gpu() && !library_) staging_ = device_.allocate_staging(staging_bytes_);
+    if (device_.is_gpu() && !library_) staging_.allocate();
     trial_ = Tensor::empty(device_, DType::kFloat32, {peers_.size() + 1, kTrialFloats});
   });
   library_ ? library_->watched([this] { prove(); }) : prove();
@@ -55,24 +54,21 @@ void Collectives::prove() {
   }
 }
 
-bool Collectives::only_notes(int64_t staged_bytes) {
-  if (device_.in_dry_run()) staging_bytes_ = std::max(staging_bytes_, staged_bytes);
-  if (staged_bytes > staging_bytes_) throw Error(Status::kInternal, "A collective is larger than was planned.");
-  return device_.in_dry_run();
-}
-
-// The staging is free again: the download comes after the last upload in the card's queue.
+// The staging can be reused at once: this download is queued after the upload that last read it.
 void Collectives::sum(const Tensor& x) {
   check_exchanged(x);
-  if (only_notes(x.bytes()) || x.count() == 0) return;
   const auto count = static_cast<size_t>(x.count());
-  if (library_) return library_->sum(x.data<float>(), count);
-  if (!device_.is_gpu()) return peers_.sum({x.data<float>(), count});
-  device_.host_callback([this, count, data = x.data(), bytes = x.bytes()] {
-    device_.download(staging(), data, bytes);
-    device_.synchronize();
-    peers_.sum({staging(), count});
-    device_.upload(data, staging(), bytes);
+  if (count == 0) return;
+  auto* const staged = reinterpret_cast<float*>(staging_.at(0, x.bytes()));
+  device_.execute([&] {
+    if (library_) return library_->sum(x.data<float>(), count);
+    if (!device_.is_gpu()) return peers_.sum({x.data<float>(), count});
+    device_.host_callback([this, count, staged, data = x.data(), bytes = x.bytes()] {
+      device_.download(staged, data, bytes);
+      device_.synchronize();
+      peers_.sum({staged, count});
+      device_.upload(data, staged, bytes);
+    });
   });
 }
 
@@ -81,15 +77,18 @@ void Collectives::gather(const Tensor& all, const Tensor& own) {
   check_exchanged(own);
   require(all.count() == peers_.size() * own.count(), "Shape {} cannot hold {} of {}.", all.shape(), peers_.size(),
           own.shape());
-  if (only_notes(own.bytes() + all.bytes()) || own.count() == 0) return;
   const auto count = static_cast<size_t>(own.count());
-  if (library_) return library_->all_gather(all.data<float>(), own.data<float>(), count);
-  if (!device_.is_gpu()) return peers_.gather({own.data<float>(), count}, all.data<float>());
-  device_.host_callback([this, count, to = all.data(), from = own.data(), bytes = own.bytes()] {
-    device_.download(staging(), from, bytes);
-    device_.synchronize();
-    peers_.gather({staging(), count}, staging() + count);
-    if (leads()) device_.upload(to, staging() + count, bytes * peers_.size());
+  if (count == 0) return;
+  auto* const staged = reinterpret_cast<float*>(staging_.at(0, own.bytes() + all.bytes()));
+  device_.execute([&] {
+    if (library_) return library_->all_gather(all.data<float>(), own.data<float>(), count);
+    if (!device_.is_gpu()) return peers_.gather({own.data<float>(), count}, all.data<float>());
+    device_.host_callback([this, count, staged, to = all.data(), from = own.data(), bytes = own.bytes()] {
+      device_.download(staged, from, bytes);
+      device_.synchronize();
+      peers_.gather({staged, count}, staged + count);
+      if (leads()) device_.upload(to, staged + count, bytes * peers_.size());
+    });
   });
 }
 
@@ -99,7 +98,7 @@ void clear(const Tensor& x) {
   if (GpuDevice* gpu = gpu_of(x.device()))
     return gpu->launch(Kernel("rows/clear", kBlockThreads), {ceil_div(x.count(), kBlockThreads)},
                        ClearArguments{x.data<float>(), x.count()});
-  if (!x.device().in_dry_run()) std::fill_n(x.data<float>(), x.count(), 0.0F);
+  x.device().zero(x.data(), x.bytes());
 }
 
 void renumber(const Tensor& ids, int first, int count) {
@@ -108,8 +107,9 @@ void renumber(const Tensor& ids, int first, int count) {
   if (GpuDevice* gpu = gpu_of(ids.device()))
     return gpu->launch(Kernel("moe/renumber", kBlockThreads), {ceil_div(ids.count(), kBlockThreads)},
                        RenumberArguments{ids.data<int>(), static_cast<int>(ids.count()), first, count});
-  if (ids.device().in_dry_run()) return;
-  for (int32_t& id : std::span(ids.data<int32_t>(), ids.count())) id = (id + count - first) % count;
+  ids.device().execute([&] {
+    for (int32_t& id : std::span(ids.data<int32_t>(), ids.count())) id = (id + count - first) % count;
+  });
 }
 
 }  // namespace anywarp::ops

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tensor/staging.h"
 #include "tensor/tensor.h"
 
 namespace anywarp {
@@ -31,15 +32,12 @@ class Collectives {
   void gather(const Tensor& all, const Tensor& own);
 
  private:
-  bool only_notes(int64_t staged_bytes);
-  float* staging() const { return reinterpret_cast<float*>(staging_.get()); }
   void prove();
 
   Device& device_;
   Peers& peers_;
   std::unique_ptr<Communicator> library_;
-  int64_t staging_bytes_ = 0;
-  std::shared_ptr<std::byte> staging_;
+  Staging staging_;  // allocated only for a card without a library
   Tensor trial_;
 };
 

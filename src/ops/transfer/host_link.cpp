@@ -10,19 +10,13 @@
 
 namespace anywarp::ops {
 
-void HostLink::Staging::hold(int64_t needed, bool in_dry_run) {
-  if (in_dry_run) bytes = std::max(bytes, needed);
-  if (needed > bytes) throw Error(Status::kInternal, "A hand-over to the host is larger than was planned.");
-}
-
-HostLink::HostLink(Device& card, Device& host) : card_(*gpu_of(card)), workspace_(host) {}
+HostLink::HostLink(Device& card, Device& host) : card_(*gpu_of(card)), workspace_(host), inbox_(card), outbox_(card) {}
 
 void HostLink::allocate() {
   const bool mapped = card_.target().features.mapped_memory;
   workspace_.allocate();
   for (Staging* staging : {&inbox_, &outbox_}) {
-    if (staging->bytes > 0)
-      staging->data = mapped ? card_.allocate_mapped(staging->bytes) : card_.allocate_staging(staging->bytes);
+    mapped && staging->bytes() > 0 ? staging->allocate(card_.allocate_mapped(staging->bytes())) : staging->allocate();
   }
   copied_ = card_.make_event();
   if (!mapped) return;
@@ -39,16 +33,14 @@ void HostLink::start(const std::vector<Tensor>& tensors) {
   HandOverArguments parts{.arrived = signals_ ? signals_->arrived : nullptr};
   int64_t used = 0;
   for (size_t i = 0; i < tensors.size(); used += tensors[i++].bytes()) {
-    inbox_.hold(used + tensors[i].bytes(), card_.in_dry_run());
-    parts.to[i] = card_.in_dry_run() ? nullptr : reinterpret_cast<unsigned*>(inbox_.data.get() + used);
+    parts.to[i] = reinterpret_cast<unsigned*>(inbox_.at(used, tensors[i].bytes()));
     parts.from[i] = tensors[i].data<unsigned>();
     parts.words[i] = static_cast<int>(tensors[i].size(1));
   }
   if (maps(tensors[0])) return card_.launch(probe::hand_over_kernel(), {tensors[0].size(0)}, parts);
-  if (card_.in_dry_run()) return;
   card_.host_callback([this, parts, tensors] {
     for (size_t i = 0; i < tensors.size(); ++i) card_.download(parts.to[i], parts.from[i], tensors[i].bytes());
-    copied_->record();
+    card_.execute([&] { copied_->record(); });
   });
 }
 
@@ -73,27 +65,24 @@ void HostLink::await_flags(int64_t tokens) {
 }
 
 // The card has read the last result by now, since what was queued after that has arrived.
-void HostLink::fill_outbox(const std::vector<Tensor>& sent, const Work& work) {
-  const bool in_dry_run = card_.in_dry_run();
-  if (!in_dry_run) maps(sent[0]) ? await_flags(sent[0].size(0)) : copied_->wait();
+std::byte* HostLink::fill_outbox(const std::vector<Tensor>& sent, const Work& work) {
+  card_.execute([&] { maps(sent[0]) ? await_flags(sent[0].size(0)) : copied_->wait(); });
   const Workspace::Scope scope(workspace_);
   std::vector<Tensor> arrived;
   int64_t used = 0;
   for (const Tensor& tensor : sent) {
     arrived.push_back(workspace_.take(tensor.dtype(), tensor.shape()));
-    if (!in_dry_run) arrived.back().upload(inbox_.data.get() + used);
+    arrived.back().upload(inbox_.at(used, tensor.bytes()));
     used += tensor.bytes();
   }
   const Tensor result = work(arrived);
-  outbox_.hold(result.bytes(), in_dry_run);
-  if (!in_dry_run) result.download(outbox_.data.get());
+  std::byte* const staged = outbox_.at(0, result.bytes());
+  result.download(staged);
+  return staged;
 }
 
 void HostLink::finish(const Tensor& to, const Work& work) {
-  card_.host_callback([=, this, sent = sent_] {
-    fill_outbox(sent, work);
-    if (!card_.in_dry_run()) to.upload(outbox_.data.get());
-  });
+  card_.host_callback([=, this, sent = sent_] { to.upload(fill_outbox(sent, work)); });
 }
 
 void HostLink::finish_adding(Workspace& on_card, const Tensor& to, const Work& work) {
@@ -105,7 +94,7 @@ void HostLink::finish_adding(Workspace& on_card, const Tensor& to, const Work& w
   }
   card_.host_callback([=, this, sent = sent_] { fill_outbox(sent, work); });
   card_.launch(Kernel("transfer/hand_back", kBlockThreads), {ceil_div(to.count(), kBlockThreads)},
-               HandBackArguments{to.data<float>(), reinterpret_cast<const float*>(outbox_.data.get()),
+               HandBackArguments{to.data<float>(), reinterpret_cast<const float*>(outbox_.at(0, to.bytes())),
                                  static_cast<int>(to.count())});
 }
 

@@ -5,6 +5,7 @@
 #include "device/gpu/gpu_device.h"
 #include "kernels/shared/routing.h"
 #include "ops/gemm/linear.h"
+#include "tensor/staging.h"
 
 namespace anywarp::ops {
 
@@ -22,7 +23,7 @@ class HostLink {
   Workspace& workspace() { return workspace_; }
 
   // Of the host's memory. Both go by what dry runs needed.
-  int64_t bytes() const { return workspace_.bytes() + inbox_.bytes + outbox_.bytes; }
+  int64_t bytes() const { return workspace_.bytes() + inbox_.bytes() + outbox_.bytes(); }
   void allocate();
 
   // Sends up to kMaxHandedParts tensors of [tokens, any words]. What the card is given next runs while the host works.
@@ -45,16 +46,9 @@ class HostLink {
     unsigned unwatched;
   };
 
-  struct Staging {
-    int64_t bytes = 0;
-    std::shared_ptr<std::byte> data;
-
-    void hold(int64_t needed, bool in_dry_run);
-  };
-
   bool maps(const Tensor& rows) const;
   void await_flags(int64_t tokens);
-  void fill_outbox(const std::vector<Tensor>& sent, const Work& work);
+  std::byte* fill_outbox(const std::vector<Tensor>& sent, const Work& work);
 
   GpuDevice& card_;
   Workspace workspace_;

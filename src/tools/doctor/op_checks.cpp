@@ -104,6 +104,10 @@ SetUp binary(void (*op)(Workspace&, const Tensor&, const Tensor&, const Tensor&)
   };
 }
 
+void geglu(Workspace& workspace, const Tensor& out, const Tensor& gate, const Tensor& up) {
+  ops::glu(workspace, out, gate, up, Activation::kGeluTanh);
+}
+
 Trial argmax(Operands& o) {
   const Tensor x = o.random(o.dtype, {9, 1001});
   const Tensor out = o.zeros(DType::kInt32, {9, 1});
@@ -280,6 +284,7 @@ std::vector<std::pair<std::string, SetUp>> trials() {
       .heads = 4, .kv_heads = 2, .head_dim = 32, .rotary_dim = 8, .gated = true, .window = 40};
   return {{"add", binary(ops::add)},
           {"swiglu", binary(ops::swiglu)},
+          {"geglu", binary(geglu)},
           {"argmax", argmax},
           {"copy", strided_copy},
           {"embedding", embedding},

@@ -59,8 +59,14 @@ TEST_P(CpuRows, GatesOverTheWholeRange) {
       std::vector<double> expected(count);
       for (int64_t i = 0; i < count; ++i) expected[i] = silu(gate[i]) * up[i];
       std::vector<float> out(count, kNan);
-      swiglu(isa(), out.data(), gate.data(), up.data(), count);
+      glu(isa(), out.data(), gate.data(), up.data(), count, Activation::kSilu);
       EXPECT_TRUE(close(out, expected, 1e-6)) << reach;
+      for (int64_t i = 0; i < count; ++i) {
+        const double x = gate[i];
+        expected[i] = x / (1 + std::exp(-2 * 0.7978845608028654 * (x + 0.044715 * x * x * x))) * up[i];
+      }
+      glu(isa(), out.data(), gate.data(), up.data(), count, Activation::kGeluTanh);
+      EXPECT_TRUE(close(out, expected, 2e-5)) << reach;
     }
   }
 }
@@ -68,7 +74,7 @@ TEST_P(CpuRows, GatesOverTheWholeRange) {
 TEST_P(CpuRows, GatingKeepsNan) {
   const float one = 1;
   float out = 0;
-  swiglu(isa(), &out, &kNan, &one, 1);
+  glu(isa(), &out, &kNan, &one, 1, Activation::kSilu);
   EXPECT_TRUE(std::isnan(out));
 }
 

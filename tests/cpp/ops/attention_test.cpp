@@ -44,8 +44,8 @@ Floats rotated(Floats x, const Floats& angles, const ops::AttentionHeads& heads)
 
 class AttentionOp : public OnEachDevice {
  protected:
-  // The cache starts as NaN, and its pages are handed out in no order. Page 0 stays NaN, and takes the place of those
-  // that a window has left behind.
+  // The cache starts as NaN, and its pages are handed out in no order. Page 0 stays NaN. It, or -1, takes the place of
+  // the pages that a window has left behind.
   void check(const ops::AttentionHeads& heads, bool norms, DType dtype, const Steps& steps) {
     const int dim = heads.head_dim;
     const Tensor cache = poisoned(device(), dtype, {ScatteredPages::kCount, heads.page_elements()});
@@ -72,7 +72,8 @@ class AttentionOp : public OnEachDevice {
         Context& context = contexts[sequence];
         pool.extend(context.pages, context.length + count);
         if (heads.window > 0)
-          std::fill_n(context.pages.begin(), std::max(context.length - heads.window + 1, 0) / kPageTokens, 0);
+          std::fill_n(context.pages.begin(), std::max(context.length - heads.window + 1, 0) / kPageTokens,
+                      -(sequence + count) % 2);
         items.push_back({.tokens = std::vector<int32_t>(count), .cached = context.length, .pages = context.pages});
         std::vector<int32_t> positions(count);
         std::iota(positions.begin(), positions.end(), context.length);
@@ -152,11 +153,19 @@ TEST_P(AttentionOp, WindowsGatesAndPartialRotation) {
   }
 }
 
+// Gemma 3's heads. Most simulated cards have only 64 KiB of shared memory.
+TEST_P(AttentionOp, WideHeadsWithNormsAWindowAndTheirOwnScale) {
+  const ops::AttentionHeads heads{.heads = 2, .kv_heads = 1, .head_dim = 256, .window = 20, .scale = 0.11F};
+  for (const DType dtype : dtypes()) check(heads, true, dtype, {{{0, 60}}, {{0, 1}}, {{0, 37}}, {{0, 1}}});
+}
+
 TEST(Reference, Attention) {
   // The second query scores its two keys 0 and log 3, so it weighs their values 1 to 3.
   const Floats q = {9, 9, 9, 9, 2 * std::log(3.0F), 0, 0, 0};
   const Floats out = reference::attention(q, {0, 0, 0, 0, 1, 0, 0, 0}, {4, 0, 0, 8, 0, 4, 0, 8}, {1, 1, 4});
   EXPECT_TRUE(agrees(out, {4, 0, 0, 8, 1, 3, 0, 8}, 4, DType::kFloat32));
+  const ops::AttentionHeads sharper{.heads = 1, .kv_heads = 1, .head_dim = 4, .scale = 1};
+  EXPECT_NEAR(reference::attention(q, {0, 0, 0, 0, 1, 0, 0, 0}, {4, 0, 0, 8, 0, 4, 0, 8}, sharper)[5], 3.6, 1e-5);
   const Floats values = {4, 0, 0, 8, 0, 4, 0, 8};
   EXPECT_EQ(reference::attention(q, Floats(8), values, {.heads = 1, .kv_heads = 1, .head_dim = 4, .window = 1}),
             values);

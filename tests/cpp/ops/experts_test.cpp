@@ -64,7 +64,7 @@ class ExpertsOp : public OnEachDevice {
         if (ids[pair] >= kHeld) continue;
         const Floats both = reference::linear(row_of(x, pair / kChosen, hidden),
                                               row_of(gate_up.values, ids[pair], 2 * width * hidden), hidden);
-        const Floats result = reference::linear(reference::swiglu(row_of(both, 0, width), row_of(both, 1, width)),
+        const Floats result = reference::linear(reference::glu(row_of(both, 0, width), row_of(both, 1, width)),
                                                 row_of(down.values, ids[pair], hidden * width), width);
         for (int64_t col = 0; col < hidden; ++col)
           expected[pair / kChosen * hidden + col] += weights[pair] * result[col];

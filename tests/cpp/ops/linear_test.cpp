@@ -9,7 +9,16 @@
 namespace anywarp::test {
 namespace {
 
-enum Form : unsigned { kPlain = 0, kNorm = 1, kBias = 2, kGated = 4, kAccumulate = 8, kNarrowIn = 16, kNarrowOut = 32 };
+enum Form : unsigned {
+  kPlain = 0,
+  kNorm = 1,
+  kBias = 2,
+  kGated = 4,
+  kAccumulate = 8,
+  kNarrowIn = 16,
+  kNarrowOut = 32,
+  kGelu = 64
+};
 
 struct Case {
   int64_t outputs;
@@ -30,7 +39,8 @@ class LinearOp : public OnEachDevice {
     const Floats gain = random_floats(c.cols, DType::kFloat32, 0.3F, 1);
     const Floats bias = has(kBias) ? random_floats(rows) : Floats();
     const ops::Matrix matrix = matrix_on(device(), dtype, c.cols, weight, has(kGated));
-    ops::Fusion fusion{.accumulate = has(kAccumulate)};
+    ops::Fusion fusion{.accumulate = has(kAccumulate),
+                       .activation = has(kGelu) ? Activation::kGeluTanh : Activation::kSilu};
     if (has(kNorm)) fusion.norm = {to_device(device(), DType::kFloat32, {c.cols}, gain), 0.5F};
     if (has(kBias)) fusion.bias = to_device(device(), DType::kFloat32, {rows}, bias);
 
@@ -42,7 +52,7 @@ class LinearOp : public OnEachDevice {
         const auto half = [&](int64_t first) {
           return reference::copy(expected, first, {tokens, c.outputs}, {rows, 1});
         };
-        expected = reference::swiglu(half(0), half(c.outputs));
+        expected = reference::glu(half(0), half(c.outputs), fusion.activation);
       }
       if (has(kAccumulate)) expected = reference::add(expected, before);
 
@@ -66,6 +76,7 @@ TEST_P(LinearOp, EveryFusedFormAtAwkwardSizes) {
                                          {75, 136, kNorm | kGated | kNarrowOut, tokens},
                                          {50, 264, kAccumulate | kNarrowIn, tokens},
                                          {96, 77, kBias | kGated | kAccumulate, tokens},
+                                         {43, 72, kNorm | kGated | kGelu, tokens},
                                          {41, 640, kBias | kNarrowIn | kNarrowOut | kAccumulate, tokens}}) {
     for (const DType dtype : dtypes()) check(c, dtype);
   }

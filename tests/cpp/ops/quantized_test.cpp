@@ -56,7 +56,8 @@ class QuantizedOp : public OnEachDevice {
   }
 
   // With a norm and a bias if `fused`, and else accumulating.
-  void check(const std::vector<Weight>& pieces, bool gated, bool fused, const std::vector<int64_t>& token_counts) {
+  void check(const std::vector<Weight>& pieces, bool gated, bool fused, const std::vector<int64_t>& token_counts,
+             Activation activation = Activation::kSilu) {
     ops::Stack stack{.gated = gated};
     Floats values;
     for (const Weight& piece : pieces) {
@@ -69,7 +70,7 @@ class QuantizedOp : public OnEachDevice {
     const int64_t outputs = stack.outputs();
     const Floats gain = random_floats(cols, DType::kFloat32, 0.3F, 1);
     const Floats bias = fused ? random_floats(rows, DType::kFloat32, 0.2F) : Floats();
-    ops::Fusion fusion{.accumulate = !fused};
+    ops::Fusion fusion{.accumulate = !fused, .activation = activation};
     if (fused) {
       fusion.norm = {to_device(device(), DType::kFloat32, {cols}, gain), 0.5F};
       fusion.bias = to_device(device(), DType::kFloat32, {rows}, bias);
@@ -80,8 +81,8 @@ class QuantizedOp : public OnEachDevice {
       const Floats before = random_floats(tokens * outputs, DType::kFloat32, 0.2F);
       Floats expected = reference::linear(fused ? reference::rms_norm(x, gain, 0.5F) : x, values, cols, bias);
       if (gated)
-        expected = reference::swiglu(reference::copy(expected, 0, {tokens, outputs}, {rows, 1}),
-                                     reference::copy(expected, outputs, {tokens, outputs}, {rows, 1}));
+        expected = reference::glu(reference::copy(expected, 0, {tokens, outputs}, {rows, 1}),
+                                  reference::copy(expected, outputs, {tokens, outputs}, {rows, 1}), activation);
       if (!fused) expected = reference::add(expected, before);
       const Tensor input = to_device(device(), in_dtype, {tokens, cols}, x);
       const Tensor out = fused ? poisoned(device(), DType::kFloat32, {tokens, outputs})
@@ -139,6 +140,21 @@ TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
     using Counts = std::vector<int64_t>;
     check({weight}, gated, gated, !simulated() ? Counts{1, 2, 7, 19, 70, 131} : gated ? Counts{1, 19} : Counts{1, 67});
   }
+}
+
+// What Gemma adds: GELU as the gate, in one matrix and in two, and a scale on the embedding.
+TEST_P(QuantizedOp, GeluAndScaledLookUps) {
+  if (simulated() && GetParam().label != "sim_sm_90") GTEST_SKIP() << "only in `make test-full`";
+  check({make(quant::kQ8_0, DType::kBFloat16, 602, 256, true)}, true, true, {1, 19, 131}, Activation::kGeluTanh);
+  const Weight table = make(quant::kQ8_0, DType::kBFloat16, 301, 256);
+  check({table, make(quant::kQ4_0, DType::kBFloat16, 301, 256)}, true, true, {1}, Activation::kGeluTanh);
+
+  const Tensor ids = to_device(device(), {36, 0});
+  const Tensor out = poisoned(device(), DType::kFloat32, {2, 256});
+  run([&](Workspace& workspace) { ops::embedding(workspace, out, table.matrix, ids, {}, 33.9F); });
+  Floats expected = reference::embedding(table.values, 256, std::vector{36, 0});
+  for (float& value : expected) value *= 33.9F;
+  EXPECT_TRUE(agrees(floats_of(out), expected, 256, DType::kFloat32));
 }
 
 TEST_P(QuantizedOp, LongRowsAndManyRows) {

@@ -150,6 +150,58 @@ TEST_P(SampleOp, NoSettingDrawsAMaskedToken) {
             Tokens(rows.size(), 33));
 }
 
+// The ban covers whole slices of a GPU's row, the best token, and a token with a penalty.
+TEST_P(SampleOp, ABiasOfMinusInfinityBansATokenUnlessTheMaskAllowsNoOther) {
+  constexpr int kVocabulary = 2500;
+  std::vector<SamplingRow> rows = {
+      settings(0), settings(1), settings(1e-6F), settings(9, 2400), settings(9, 0, 0.99F), settings(2, 5, 0.9F, 0.1F),
+      settings(1), settings(0)};
+  rows[6].repetition_penalty = rows[7].repetition_penalty = 0.5F;
+  std::vector<LogitBias> bans(kMaxLogitBiases);
+  for (int token = 0; token < kMaxLogitBiases; ++token) bans[token] = {token, -INFINITY};
+  Floats logits = random_floats(std::ssize(rows) * kVocabulary);
+  Tokens history(logits.size());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    logits[row * kVocabulary + 7] = 1000;
+    logits[row * kVocabulary + 2000] = 500;
+    history[row * kVocabulary + 7] = 1;
+  }
+  ops::BatchItem item{.biases = bans};
+  EXPECT_EQ(sample(logits, rows, history, std::vector(rows.size(), item)), Tokens(rows.size(), 2000));
+  item.mask.resize(ops::mask_words(kVocabulary));
+  item.mask[0] = 1U << 7;
+  EXPECT_EQ(sample(logits, rows, history, std::vector(rows.size(), item)), Tokens(rows.size(), 7));
+}
+
+// As in speculative decoding. Each item stands for one row of a sequence.
+TEST_P(SampleOp, RowsOfOneSlotDrawAtTheirOwnPositionsAndTheLastIsRemembered) {
+  constexpr int kVocabulary = 2500;
+  constexpr int kRows = 9;
+  const Floats one = random_floats(kVocabulary);
+  std::vector<ops::BatchItem> items;
+  Floats logits;
+  Tokens expected;
+  for (int i = 0; i < kRows; ++i) {
+    SamplingRow row = settings(1);
+    row.slot = i < 5 ? 1 : 0;
+    row.position = 40 + i;
+    items.push_back({.tokens = {0}, .pages = {0}, .logit_rows = 1, .sampling = row});
+    logits.insert(logits.end(), one.begin(), one.end());
+    expected.push_back(reference::sample(one, row));
+  }
+  ASSERT_NE(expected[0], expected[4]);
+  ops::BatchBuffer buffer(device());
+  buffer.allocate(1 << 16);
+  const ops::Batch batch = buffer.upload(items);
+  const ops::SamplerState state{poisoned(device(), DType::kInt32, {2, kVocabulary}),
+                                poisoned(device(), DType::kInt32, {2})};
+  const Tensor input = to_device(device(), DType::kFloat32, {kRows, kVocabulary}, logits);
+  const Tensor out = poisoned(device(), DType::kInt32, {kRows});
+  run([&](Workspace& workspace) { ops::sample(workspace, out, input, batch, state); });
+  EXPECT_EQ(ints_of(out), expected);
+  EXPECT_EQ(ints_of(state.last_tokens), (Tokens{expected[8], expected[4]}));
+}
+
 TEST_P(SampleOp, OnlyTheRowsThatAreNotFiniteFail) {
   const std::vector<SamplingRow> rows = {settings(0), settings(1, 5, 0.5F), settings(1), settings(1, 1)};
   Floats logits = random_floats(10000);

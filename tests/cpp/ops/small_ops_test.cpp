@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/attention/rope.h"
+#include "ops/dispatch.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
 #include "ops/rows/embedding.h"
@@ -27,7 +28,7 @@ TEST_P(SmallOps, AddAndSwiglu) {
         ops::swiglu(workspace, left, left, right);
       });
       EXPECT_TRUE(agrees(floats_of(sum), reference::add(a, b), count, dtype)) << count << ' ' << dtype;
-      EXPECT_TRUE(agrees(floats_of(left), reference::swiglu(a, b), count, dtype)) << count << ' ' << dtype;
+      EXPECT_TRUE(agrees(floats_of(left), reference::glu(a, b), count, dtype)) << count << ' ' << dtype;
     }
   }
 }
@@ -37,6 +38,16 @@ TEST_P(SmallOps, SwigluOfHugeGatesIsFinite) {
   const Tensor up = to_device(device(), DType::kFloat32, {4}, {2, 2, 2, 2});
   run([&](Workspace& workspace) { ops::swiglu(workspace, gate, gate, up); });
   EXPECT_TRUE(agrees(floats_of(gate), {0, 0, 200, 2e6F}, 4, DType::kFloat32));
+}
+
+TEST_P(SmallOps, GeluGatesOverTheWholeRange) {
+  Floats gates = random_floats(200, DType::kFloat32, 2);
+  gates.insert(gates.end(), {-1e30F, -1e6F, -88, 0, 100, 1e6F, 1e30F, 1});
+  const Floats ups = random_floats(std::ssize(gates));
+  const Tensor gate = to_device(device(), DType::kFloat32, {std::ssize(gates)}, gates);
+  const Tensor up = to_device(device(), DType::kFloat32, gate.shape(), ups);
+  run([&](Workspace& workspace) { ops::glu(workspace, gate, gate, up, Activation::kGeluTanh); });
+  EXPECT_TRUE(agrees(floats_of(gate), reference::glu(gates, ups, Activation::kGeluTanh), 8, DType::kFloat32));
 }
 
 TEST_P(SmallOps, ArgmaxTakesTheFirstOfEqualsAndPassesOverNan) {
@@ -64,7 +75,11 @@ TEST_P(SmallOps, Embedding) {
       const Tensor last_tokens = to_device(device(), {3, 33});
       const Tensor out = poisoned(device(), dtype, {4, cols});
       run([&](Workspace& workspace) { ops::embedding(workspace, out, table, ids, last_tokens); });
-      EXPECT_EQ(floats_of(out), reference::embedding(values, cols, std::vector{36, 0, 33, 36})) << cols << ' ' << dtype;
+      Floats expected = reference::embedding(values, cols, std::vector{36, 0, 33, 36});
+      EXPECT_EQ(floats_of(out), expected) << cols << ' ' << dtype;
+      run([&](Workspace& workspace) { ops::embedding(workspace, out, table, ids, last_tokens, 33.9F); });
+      for (float& value : expected) value *= 33.9F;
+      EXPECT_EQ(floats_of(out), rounded(expected, dtype)) << cols << ' ' << dtype;
     }
   }
 }
@@ -81,6 +96,64 @@ TEST_P(SmallOps, RmsNorm) {
       EXPECT_TRUE(agrees(floats_of(out), reference::rms_norm(x, gain, norm.eps), cols, dtype)) << cols << ' ' << dtype;
     }
   }
+}
+
+TEST_P(SmallOps, RmsNormAddedToAResidual) {
+  constexpr int64_t kCols = 1153;
+  for (const DType dtype : dtypes()) {
+    const Floats x = random_floats(3 * kCols, dtype, 3000);
+    const Floats before = random_floats(3 * kCols);
+    const Floats gain = random_floats(kCols, DType::kFloat32, 0.3F, 1);
+    const Tensor input = to_device(device(), dtype, {3, kCols}, x);
+    const Tensor residual = to_device(device(), DType::kFloat32, {3, kCols}, before);
+    const ops::Norm norm{to_device(device(), DType::kFloat32, {kCols}, gain), 1e6F};
+    run([&](Workspace& workspace) { ops::add_rms_norm(workspace, residual, input, norm); });
+    const Floats expected = reference::add(before, reference::rms_norm(x, gain, norm.eps));
+    EXPECT_TRUE(agrees(floats_of(residual), expected, kCols, DType::kFloat32)) << dtype;
+  }
+}
+
+TEST_P(SmallOps, ADryRunTouchesNoMemory) {
+  const Floats values = {1, 2, 3, 4};
+  const Tensor x = to_device(device(), DType::kFloat32, {4}, values);
+  Workspace workspace(device());
+  Floats host(4, 9);
+  device().dry_run([&] {
+    device().dry_run([] {});  // the outer one goes on
+    x.download(host.data());
+    x.upload(host.data());
+    device().zero(x.data(), x.bytes());
+    ops::add(workspace, x, x, x);
+    device().execute([&] { host.clear(); });
+  });
+  EXPECT_EQ(host, Floats(4, 9));
+  EXPECT_EQ(floats_of(x), values);
+}
+
+TEST_P(SmallOps, TheLeastRecentlyUsedGraphsAreDropped) {
+  const GpuDevice* gpu = ops::gpu_of(device());
+  if (gpu == nullptr || !gpu->target().features.graphs) GTEST_SKIP() << "needs graphs";
+  const Tensor sum = to_device(device(), DType::kFloat32, {1}, {0});
+  const Tensor terms = to_device(device(), DType::kFloat32, {3}, {1, 10, 100});
+  Workspace workspace(device());
+  const auto add = [&](int key) { ops::add(workspace, sum, sum, terms.rows(key, 1)); };
+  device().dry_run([&] { add(0); });
+  EXPECT_EQ(gpu->noted_launches(), 1);
+  device().prepare_kernels([] {});
+  device().limit_graphs(2);
+  std::vector<int> recorded;
+  for (const int key : {0, 1, 0, 2, 0, 1}) {  // nothing waits, so graphs are dropped while they are queued
+    device().replay(key, [&] {
+      recorded.push_back(key);
+      add(key);
+    });
+  }
+  EXPECT_EQ(recorded, (std::vector{0, 1, 2, 1}));
+  EXPECT_EQ(gpu->graph_count(), 2);
+  device().limit_graphs(1);
+  EXPECT_EQ(gpu->graph_count(), 1);
+  EXPECT_EQ(floats_of(sum), Floats{123});
+  EXPECT_TRUE(refuses(Status::kInvalidArgument, "limited to 0", [&] { device().limit_graphs(0); }));
 }
 
 TEST_P(SmallOps, RopeAtFarPositions) {
@@ -165,7 +238,9 @@ TEST_P(SmallOps, WrongOperandsAreRefused) {
 // The references themselves, against values worked out by hand.
 TEST(Reference, SmallOps) {
   EXPECT_TRUE(agrees(reference::rms_norm({3, 4}, {1, 2}, 12.5F), {0.6F, 1.6F}, 2, DType::kFloat32));
-  EXPECT_TRUE(agrees(reference::swiglu({std::log(3.0F)}, {4}), {3 * std::log(3.0F)}, 1, DType::kFloat32));
+  EXPECT_TRUE(agrees(reference::glu({std::log(3.0F)}, {4}), {3 * std::log(3.0F)}, 1, DType::kFloat32));
+  EXPECT_TRUE(
+      agrees(reference::glu({1, -2}, {1, 1}, Activation::kGeluTanh), {0.841192F, -0.0454023F}, 2, DType::kFloat32));
   EXPECT_EQ(reference::rope({1, 2, 3, 4}, {0, 1, 1, 0}, 1, 4), (Floats{-3, 2, 1, 4}));
   EXPECT_EQ(reference::copy({0, 1, 2, 3, 4, 5}, 2, {3, 2}, {-1, 3}), (Floats{2, 5, 1, 4, 0, 3}));
 }

@@ -1,5 +1,6 @@
 #include "device/cpu/cpu_device.h"
 #include "support/values.h"
+#include "tensor/staging.h"
 #include "tensor/workspace.h"
 
 namespace anywarp::test {
@@ -29,6 +30,16 @@ TEST(Workspace, HoldsWhatTheDryRunTookAndNoMore) {
   workspace.allocate();
   EXPECT_EQ(take(1000), take(10));
   EXPECT_TRUE(refuses(Status::kInternal, "planned", [&] { take(1001); }));
+}
+
+TEST(Staging, HoldsWhatTheDryRunAskedForAndNoMore) {
+  CpuDevice cpu(1);
+  Staging staging(cpu);
+  cpu.dry_run([&] { EXPECT_EQ(staging.at(100, 28), nullptr); });
+  EXPECT_EQ(staging.bytes(), 128);
+  staging.allocate();
+  EXPECT_EQ(staging.at(100, 28) - staging.at(0, 1), 100);
+  EXPECT_TRUE(refuses(Status::kInternal, "planned", [&] { staging.at(100, 29); }));
 }
 
 }  // namespace

@@ -106,9 +106,8 @@ class DeltaSequence {
   void finish(float* recalled, int at, int64_t head) const {
     const int dim = heads_.value_dim;
     primitives_.scale(recalled, recalled, primitives_.inverse_rms(recalled, dim, arguments_.eps), arguments_.gain, dim);
-    primitives_.swiglu(
-        static_cast<float*>(arguments_.out) + (span_.first_token + at) * heads_.value_width() + head * dim,
-        input(at) + heads_.channels() + head * dim, recalled, dim);
+    primitives_.glu(static_cast<float*>(arguments_.out) + (span_.first_token + at) * heads_.value_width() + head * dim,
+                    input(at) + heads_.channels() + head * dim, recalled, dim, Activation::kSilu);
   }
 
   const Primitives& primitives_;

@@ -18,6 +18,7 @@ TileOutput tile_output(const LinearWith<Matrix>& linear, const StripLayout& layo
           .width = static_cast<int>(std::min(layout.strip_outputs, layout.outputs - row)),
           .accumulate = linear.accumulate,
           .gated = layout.gated,
+          .activation = linear.activation,
           .sums = sums,
           .bias = linear.bias != nullptr ? linear.bias + row : nullptr};
 }

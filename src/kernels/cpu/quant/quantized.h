@@ -8,7 +8,7 @@
 
 namespace anywarp::cpu {
 
-// A logical [rows, cols] matrix. A gated one is [gate; up], each half of rows / 2, and its product is silu(gate) * up.
+// A logical [rows, cols] matrix. A gated one is [gate; up], each half of rows / 2, and gives activation(gate) * up.
 struct QuantMatrix {
   void* data = nullptr;  // 64-byte aligned, packed_bytes() long, zeroed before packing
   QuantType type;

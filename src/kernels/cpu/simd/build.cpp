@@ -30,7 +30,7 @@ constexpr Primitives kPrimitives{
               type_primitives<BFloat16>(kTileSizes)},
     .store_output = store_output,
     .add = add,
-    .swiglu = swiglu,
+    .glu = glu,
     .inverse_rms = inverse_rms,
     .scale = scale,
     .rotate = rotate,

@@ -30,9 +30,9 @@ inline void add(float* out, const float* a, const float* b, int64_t count) {
                   [&](int64_t i, int64_t lanes) { store(out + i, load(a + i, lanes) + load(b + i, lanes), lanes); });
 }
 
-inline void swiglu(float* out, const float* gate, const float* up, int64_t count) {
+inline void glu(float* out, const float* gate, const float* up, int64_t count, Activation activation) {
   for_each_vector(count, [&](int64_t i, int64_t lanes) {
-    store(out + i, silu(load(gate + i, lanes)) * load(up + i, lanes), lanes);
+    store(out + i, activate(load(gate + i, lanes), activation) * load(up + i, lanes), lanes);
   });
 }
 

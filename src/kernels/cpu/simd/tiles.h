@@ -44,7 +44,8 @@ ANYWARP_FLATTEN inline void store_output(const TileOutput& output) {
     for (int64_t token = 0; token < output.tokens; ++token) {
       float* out = output.out + token * output.out_stride + row;
       Floats value = load(sums + token * kPanelRows) + bias;
-      if (output.gated) value = silu(value) * (load(sums + (output.tokens + token) * kPanelRows) + up_bias);
+      if (output.gated)
+        value = activate(value, output.activation) * (load(sums + (output.tokens + token) * kPanelRows) + up_bias);
       store(out, output.accumulate ? load(out, lanes) + value : value, lanes);
     }
   });

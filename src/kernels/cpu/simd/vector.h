@@ -17,6 +17,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "core/activation.h"
 #include ANYWARP_SIMD_HEADER
 
 // Sums stay in registers only if their loops are unrolled and their calls inlined. Under emulation or sanitizers that
@@ -100,9 +101,16 @@ inline Floats exp2(Floats x) {
   return power * Floats(Words(rounded) << 23);
 }
 
-inline Floats silu(Floats x) {
-  const Floats small = exp2(Floats(Words(x * kLog2E) | 0x80000000));  // e^-|x|
-  return (x < 0 ? x * small : x) / (1 + small);
+// x * sigmoid(gate)
+inline Floats times_sigmoid(Floats x, Floats gate) {
+  const Floats small = exp2(Floats(Words(gate * kLog2E) | 0x80000000));  // e^-|gate|
+  return (gate < 0 ? x * small : x) / (1 + small);
+}
+
+inline Floats silu(Floats x) { return times_sigmoid(x, x); }
+
+inline Floats activate(Floats x, Activation activation) {
+  return times_sigmoid(x, activation == Activation::kSilu ? x : x * (1.59576912F + 0.0713548163F * x * x));
 }
 
 }  // namespace anywarp::cpu::ANYWARP_SIMD_BUILD

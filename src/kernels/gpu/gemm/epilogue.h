@@ -1,7 +1,8 @@
-// What every product does with its sums. Constants: Out, kOutputs, kBias, kGated, kAccumulate, kGrouping.
+// What every product does with its sums. Constants: Out, kOutputs, kBias, kGated, kGelu, kAccumulate, kGrouping.
 // A gated weight is [gate; up], so output i comes from rows i and kOutputs + i.
 #pragma once
 
+#include "kernels/gpu/rows/activation.h"
 #include "kernels/shared/arguments.h"
 
 namespace anywarp {
@@ -51,7 +52,7 @@ struct Epilogue {
       const auto part = [&](int which) {
         return kBias ? sums[which][i] * scale + bias[which][i] : sums[which][i] * scale;
       };
-      const float value = kGated ? silu(part(0)) * part(kParts - 1) : part(0);
+      const float value = kGated ? activate<kGelu>(part(0)) * part(kParts - 1) : part(0);
       result[i] = kAccumulate ? result[i] + value : value;
     }
     store_run(out, result);

@@ -1,5 +1,5 @@
 // Unpacks rows of a quantised matrix: those that the ids name, or else all of them in order. A thread takes a chunk,
-// and the block writes its chunks out together. Constants: those of packed.h, and Out.
+// and the block writes its chunks out together. Constants: those of packed.h, Out, and kScale.
 #include "kernels/gpu/quant/packed.h"
 
 namespace anywarp {
@@ -25,7 +25,7 @@ AW_KERNEL packed_expand(const ExpandArguments args) {
     for (int col = 0; col < kChunk; col += kRun) {
       float values[kRun];
       AW_UNROLL
-      for (int i = 0; i < kRun; ++i) values[i] = chunk.weight(col + i);
+      for (int i = 0; i < kRun; ++i) values[i] = kScale ? chunk.weight(col + i) * args.scale : chunk.weight(col + i);
       store_run(shared.chunks[thread_index()] + col, values);
     }
   }

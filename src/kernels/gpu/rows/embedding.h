@@ -12,6 +12,8 @@ AW_KERNEL embedding(const EmbeddingArguments args) {
   for (int col = thread_index() * kRun; col < kCols; col += kThreads * kRun) {
     float values[kRun];
     load_run(values, row + col);
+    AW_UNROLL
+    for (float& value : values) value *= args.scale;
     store_run(out + col, values);
   }
 }

@@ -1,6 +1,6 @@
-// Makes rows fit to be multiplied: RMS-normalised (kNorm) or scaled into float16's range (kScale), converted, and
+// Prepares rows for a matmul: RMS-normalised (kNorm) or scaled into float16's range (kScale), converted, and
 // padded with zeros to kStride. One block per row. Constants: Out, In, kCols, kStride, kRun, kNorm, kScale,
-// kTiled (to store them in the order of tiled_rows.h).
+// kTiled (to store them in the order of tiled_rows.h), kAccumulate (to add them to `out`).
 #include "kernels/gpu/quant/tiled_rows.h"
 
 namespace anywarp {
@@ -37,9 +37,15 @@ AW_KERNEL normalize(const NormalizeArguments args) {
     if (kNorm) load_clipped<kCols>(gain, args.gain, col);
     AW_UNROLL
     for (int i = 0; i < kRun; ++i) values[i] *= kNorm ? factor * gain[i] : factor;
-    store_run(
-        static_cast<Out*>(args.out) + (kTiled ? tiled_offset(block_x(), col, kStride) : i64(block_x()) * kStride + col),
-        values);
+    Out* out =
+        static_cast<Out*>(args.out) + (kTiled ? tiled_offset(block_x(), col, kStride) : i64(block_x()) * kStride + col);
+    if constexpr (kAccumulate) {
+      float before[kRun];
+      load_run(before, out);
+      AW_UNROLL
+      for (int i = 0; i < kRun; ++i) values[i] += before[i];
+    }
+    store_run(out, values);
   }
 }
 

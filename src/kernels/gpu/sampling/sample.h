@@ -75,7 +75,8 @@ AW_DEVICE float bias_of(const LogitBias* biases, int count, int token) {
 AW_DEVICE float steered(const SampleArguments& args, const SamplingRow& row, int token, float logit) {
   const RowExtras extras = args.extras[block_y()];
   if (extras.mask >= 0 && !allows(reinterpret_cast<const u32*>(args.lists + extras.mask), token)) return -infinity();
-  logit += bias_of(reinterpret_cast<const LogitBias*>(args.lists + extras.biases), extras.bias_count, token);
+  logit =
+      biased(logit, bias_of(reinterpret_cast<const LogitBias*>(args.lists + extras.biases), extras.bias_count, token));
   return has_penalties(row) ? penalized(row, logit, args.history[i64(row.slot) * kVocabulary + token]) : logit;
 }
 
@@ -182,8 +183,9 @@ AW_KERNEL sample_commit(const SampleArguments args) {
   if (thread_index() != 0) return;
   args.tokens[block_y()] = token;
   // The next step may be queued already, so even a failed row leaves a token that can be looked up.
-  args.last_tokens[row.slot] = token == kNonFiniteToken ? 0 : token;
-  if (token != kNonFiniteToken && has_penalties(row)) ++args.history[i64(row.slot) * kVocabulary + token];
+  const bool last_of_slot = block_y() + 1 == grid_y() || args.rows[block_y() + 1].slot != row.slot;
+  if (last_of_slot) args.last_tokens[row.slot] = token == kNonFiniteToken ? 0 : token;
+  if (token != kNonFiniteToken && has_penalties(row)) atomicAdd(&args.history[i64(row.slot) * kVocabulary + token], 1u);
 }
 
 }  // namespace anywarp
