@@ -1,6 +1,7 @@
 """The CPU time and memory that a job may take in its worker. The kernel ends a worker that passes them."""
 
 import mmap
+import os
 import resource
 import signal
 from dataclasses import dataclass
@@ -13,6 +14,11 @@ def memory_of(process: int | str = "self") -> tuple[int, int]:
     """Bytes of its address space, and of its resident memory without files."""
     size, resident, files = map(int, Path(f"/proc/{process}/statm").read_bytes().split()[:3])
     return size * mmap.PAGESIZE, (resident - files) * mmap.PAGESIZE
+
+
+def cpu_seconds_of(process: int) -> float:
+    user, system = Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ def for_preparing(body_bytes: int) -> Budget:
     seconds = limits.PREPARE_SECONDS + limits.PREPARE_SECONDS_PER_MIB * body_bytes / 2**20
     memory = limits.PREPARE_BYTES + limits.PREPARE_BYTES_PER_BYTE * body_bytes
     refusal = (
-        f"Preparing the request takes more than the limit of {seconds:.0f} s of CPU time or {memory >> 20} MiB, or it "
+        f"Preparing the request takes more than the limit of {seconds:.1f} s of CPU time or {memory >> 20} MiB, or it "
         "nests too deeply. Send fewer messages or simpler tools."
     )
     return Budget(seconds, memory, refusal)

@@ -18,6 +18,7 @@ from .service import Service
 
 Fields = TypeVar("Fields", bound=GenerationRequest)
 
+_LONG_PROMPT = 4096  # tokens; copying many such prompts to the engine in one go would pause every stream
 _EVENT_HEADERS = {
     "content-type": "text/event-stream; charset=utf-8",
     "cache-control": "no-cache",
@@ -57,6 +58,7 @@ class Exchange(Call[Fields, jobs.Generation]):
         generation, size = await self._prepare()
         plan = generation.plan
         self._service.prepared.hold(self, size)
+        self._service.buffered.hold(self, generation.echo_bytes)
         self._take_places(len(plan.answers) - 1)
         self._answers = plan.answers
         self._is_bulky = generation.echo_bytes > limits.SMALL_BYTES or "logprobs" in plan.answers[0].task.sampling
@@ -66,6 +68,8 @@ class Exchange(Call[Fields, jobs.Generation]):
                 await self._masks.enter_async_context(constraint.open(self._service.workers))
             for answer in self._answers:
                 await answer.start(self._changed, self._arrived_at)
+                if len(answer.task.prompt) > _LONG_PROMPT:
+                    await asyncio.sleep(0)
             head = {
                 "id": f"{plan.id_prefix}-{secrets.token_hex(16)}",
                 "object": plan.chunk_kind if generation.stream else plan.kind,

@@ -31,7 +31,7 @@ class Done(Generic[T]):
 class Generation:
     plan: Plan
     stream: StreamOptions | None  # None for a whole response
-    echo_bytes: int
+    echo_bytes: int  # for one answer to each prompt
 
 
 def _repeated_bytes(planner: Planner, task: Task, echo: bool) -> int:
@@ -48,10 +48,10 @@ def _repeated_bytes(planner: Planner, task: Task, echo: bool) -> int:
 
 def plan(make_plan: Callable[[Service, Any], Plan], service: Service, request: GenerationRequest) -> Generation:
     made, echo = make_plan(service, request), getattr(request, "echo", False)
-    size = request.n * sum(_repeated_bytes(service, a.task, echo) for a in made.answers if a.variant == 0)
-    if size > limits.ECHO_BYTES:
+    size = sum(_repeated_bytes(service, a.task, echo) for a in made.answers if a.variant == 0)
+    if request.n * size > limits.ECHO_BYTES:
         message = (
-            f"The response would repeat about {size >> 20} MiB of the prompts, and the limit is "
+            f"The response would repeat about {request.n * size >> 20} MiB of the prompts, and the limit is "
             f"{limits.ECHO_BYTES >> 20}. Lower n or logprobs, or send fewer prompts."
         )
         raise ApiError(400, message, "echo" if echo else "return_token_ids", "response_too_large")

@@ -12,17 +12,18 @@ TEXT_LENGTH = 8 << 20  # characters that /tokenize and /markdown take, and bytes
 ECHO_BYTES = 128 << 20  # what a response repeats of its prompts: their text, logprobs and token ids
 
 # Its worker process. Seconds are CPU time, so a busy machine refuses nothing that an idle one takes.
-PREPARE_SECONDS = 5.0
-PREPARE_SECONDS_PER_MIB = 2.0  # of the body
+PREPARE_SECONDS = 0.8  # not counting its grammars
+PREPARE_SECONDS_PER_MIB = 5.0  # of the body
 PREPARE_BYTES = 256 << 20
 PREPARE_BYTES_PER_BYTE = 64  # of the body
 GRAMMAR_BYTES = 2 << 20  # of its text, with all its schemas
 GRAMMAR_SECONDS = 0.8  # to compile it, and for each token's mask
+ALL_GRAMMARS_SECONDS = 5.0  # tools without `strict` may be tried one by one
 GRAMMAR_MEMORY = 256 << 20
 
 # All requests together. The first SMALL_BYTES of each are not counted, so that short requests always get through.
 SMALL_BYTES = 64 << 10
-BUFFERED_BYTES = 256 << 20  # bodies not yet prepared, and unsent responses of /tokenize, /detokenize and /markdown
+BUFFERED_BYTES = 256 << 20  # bodies not yet prepared, and unsent responses that cost the model nothing
 PREPARED_BYTES = 96 << 20  # requests that wait or run, at about 3 bytes a token
 WORKERS_MEMORY = 2 << 30  # beyond WORKER_MEMORY each
 WORKER_MEMORY = 32 << 20  # a worker that has grown more is not used again

@@ -10,15 +10,15 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 from . import channel, limits
-from .budget import Budget, memory_of
+from .budget import Budget, cpu_seconds_of, memory_of
 from .errors import ApiError
 from .forker import Forker
 
 T = TypeVar("T")
 
-# Most jobs take a millisecond. One that takes longer than _QUICK_SECONDS moves to the slow lane, out of their way.
+# Most jobs take a millisecond. One that takes _QUICK_SECONDS of CPU time moves to the slow lane, out of their way.
 _QUICK_JOBS, _SLOW_JOBS = 8, 4
-_QUICK_SECONDS = 0.1
+_QUICK_SECONDS = 0.08
 _QUICK_BYTES = 512 << 10  # a larger body starts in the slow lane
 _KEPT_IDLE, _IDLE_SECONDS = 2, 5.0
 
@@ -76,6 +76,11 @@ class Process:
     def can_be_lent(self) -> bool:
         return self.is_alive and not self._is_busy and self._grown <= limits.WORKER_MEMORY
 
+    def cpu_seconds(self) -> float:
+        with contextlib.suppress(OSError):
+            return cpu_seconds_of(self._pid)
+        return 0.0
+
     def excess_memory(self) -> int:
         grown = self._grown
         if self._is_busy and self.is_alive:
@@ -109,16 +114,23 @@ class Pool:
     async def run(self, size: int, budget: Budget, work: Callable[..., T], *arguments: Any) -> tuple[T, int]:
         """The job's result, and the bytes that it took to send. `size` is that of the request's body."""
 
+        process: Process | None = None
+
         async def attempt() -> tuple[T, int]:
+            nonlocal process
             async with self._borrow() as process:
                 return await process.call(budget, work, *arguments), process.reply_bytes
 
-        first = None
+        first, readings = None, []
         try:
             if size <= _QUICK_BYTES:
                 async with self._quick:
                     first = asyncio.create_task(attempt())
-                    await asyncio.wait([first], timeout=_QUICK_SECONDS)
+                    # By the wall clock, every job would seem slow on a busy machine.
+                    while not (await asyncio.wait([first], timeout=_QUICK_SECONDS / 4))[0]:
+                        readings += [process.cpu_seconds()] if process else []
+                        if readings and readings[-1] - readings[0] >= _QUICK_SECONDS:
+                            break
                 if first.done():
                     return first.result()
                 if self._slow.locked():  # it starts again when its turn comes

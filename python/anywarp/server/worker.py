@@ -26,6 +26,7 @@ class Worker(Planner):
     matchers: dict[int, Matcher]  # of the answers whose masks it computes
     _socket: socket.socket
     _budget: budget.Budget  # of the job in hand
+    _grammar_seconds = 0.0  # that it has spent compiling
     _compiled: tuple[str, Matcher] | None = None
 
     @functools.cached_property
@@ -43,16 +44,18 @@ class Worker(Planner):
         if len(lark.encode()) > limits.GRAMMAR_BYTES:
             message = f"The schemas, pattern or choices are larger than the limit of {limits.GRAMMAR_BYTES >> 20} MiB."
             raise ApiError(400, f"{message} Send smaller ones.", code="request_too_complex")
+        if self._grammar_seconds > limits.ALL_GRAMMARS_SECONDS:
+            message = f"The tools' schemas take more than the limit of {limits.ALL_GRAMMARS_SECONDS:g} s of CPU time."
+            raise ApiError(400, f"{message} Send fewer or simpler ones.", "tools", "request_too_complex")
         self._send(budget.GRAMMAR.refusal)
         memory = resource.getrlimit(resource.RLIMIT_AS)
         seconds = budget.GRAMMAR.enforce(budget.memory_of()[0])
         try:
             self.matcher(lark)
         finally:
-            used = budget.GRAMMAR.seconds - signal.setitimer(signal.ITIMER_PROF, 0)[0]
+            self._grammar_seconds += budget.GRAMMAR.seconds - signal.setitimer(signal.ITIMER_PROF, seconds)[0]
             resource.setrlimit(resource.RLIMIT_AS, memory)
             self._send(self._budget.refusal)
-            signal.setitimer(signal.ITIMER_PROF, max(seconds - used, 1e-3))
         return Constraint(lark)
 
     def warm_up(self) -> None:
@@ -71,6 +74,7 @@ class Worker(Planner):
         while True:
             self._budget, work, arguments = channel.read(file)
             self._budget.enforce(size)
+            self._grammar_seconds = 0.0
             result = failure = None
             try:
                 result = work(self, *arguments)

@@ -3,7 +3,6 @@
 import json
 import signal
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
@@ -11,7 +10,7 @@ import pytest
 
 from support.chats import chat, streamed_chat, user
 from support.commands import TIMEOUT
-from support.server import MODEL, Server, wait_until
+from support.server import MODEL, Server, wait_until, with_limits
 from support.stand_ins import Machine
 
 TEXT = "/v1/completions"
@@ -50,8 +49,7 @@ def test_a_client_that_leaves_is_cancelled_in_any_state(toy_model, stream):
 
 
 def test_clients_that_stall_hold_up_no_other_and_are_dropped(echo_model):
-    impatient = "from anywarp import cli; from anywarp.server import limits; limits.CLIENT_SECONDS = 2; cli.main()"
-    with Server(echo_model, "--max-num-seqs", 2, "--max-queue", 1, command=[sys.executable, "-c", impatient]) as server:
+    with Server(echo_model, "--max-num-seqs", 2, "--max-queue", 1, command=with_limits(CLIENT_SECONDS=2)) as server:
         silent = server.send(TEXT, b"{", {"Content-Length": "100"})
         # Tens of megabytes, far more than sockets hold.
         talkative = {"messages": user("x"), "stream": True, "ignore_eos": True, "logprobs": True, "top_logprobs": 20}

@@ -6,6 +6,8 @@ import contextlib
 import json
 import os
 import random
+import re
+from pathlib import Path
 
 import aiohttp
 
@@ -13,7 +15,7 @@ from anywarp.text.tool_formats import HERMES
 from support.chats import tool, user
 from support.server import Server, wait_until
 
-REQUESTS, AT_ONCE = (2000, 200) if os.environ.get("ANYWARP_TEST_SOAK") else (400, 40)
+REQUESTS, AT_ONCE = (20_000, 200) if os.environ.get("ANYWARP_TEST_SOAK") else (400, 40)
 ROUNDS = 10  # memory is read after each, with the requests of the next in flight
 CACHE_BYTES = 8 << 20  # about a dozen requests' worth, so that it fills and preempts
 MALFORMED = [b"{", b"[" * 5000, b'{"messages": 1}', b'{"messages": [{"role": "user", "content": "x"}], "n": 999}']
@@ -78,6 +80,15 @@ async def one_request(session, url, number):
     return "answered"
 
 
+def mib_of(processes):
+    """Pages that several of them share count once."""
+    total = 0
+    for process in processes:
+        with contextlib.suppress(OSError):
+            total += sum(map(int, re.findall(r"^Pss: +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text(), re.M)))
+    return total / 1024
+
+
 async def soak(server):
     numbers, outcomes, resident = iter(range(REQUESTS)), collections.Counter(), []
 
@@ -87,6 +98,9 @@ async def soak(server):
             outcomes[outcome] += 1
             if outcomes.total() % (REQUESTS // ROUNDS) == 0:
                 resident.append(await asyncio.to_thread(server.metric, "process_resident_memory_bytes") / 2**20)
+                workers = server.workers()
+                print(f"{outcomes.total()} requests: the server has {resident[-1]:.1f} MiB, and", end=" ")
+                print(f"the forker and {len(workers)} workers {mib_of([server.forker, *workers]):.0f} MiB")
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         await asyncio.gather(*(client(session) for _ in range(AT_ONCE)))
@@ -95,12 +109,12 @@ async def soak(server):
 
 def test_no_valid_request_is_lost_and_memory_stays_flat(echo_model):
     with Server(echo_model, "--kv-cache-memory-bytes", CACHE_BYTES) as server:
-        descriptors = server.metric("process_open_fds")
+        descriptors, idle_workers = server.metric("process_open_fds"), len(server.workers())
         outcomes, resident = asyncio.run(soak(server))
         print(f"\n{dict(outcomes)}, {server.metric('num_preemptions_total'):.0f} preemptions")
-        print("resident MiB after each tenth:", *(f"{each:.1f}" for each in resident))
         assert outcomes == {"answered": REQUESTS * 3 // 4, "left": REQUESTS // 5, "malformed": REQUESTS // 20}
         held = ("num_requests_running", "num_requests_waiting", "kv_cache_usage_ratio")
         wait_until(lambda: not any(map(server.metric, held)) and server.metric("process_open_fds") <= descriptors)
+        wait_until(lambda: len(server.workers()) <= idle_workers)
         assert server.metric("answers_total", finish_reason="error") == 0
         assert max(resident[ROUNDS // 2 :]) - max(resident[: ROUNDS // 2]) < 4

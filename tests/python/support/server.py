@@ -1,9 +1,11 @@
 """`anywarp serve` in a process of its own, on a free port of this machine."""
 
+import contextlib
 import http.client
 import json
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -21,6 +23,23 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return result
+
+
+def with_limits(**values):
+    """A Server's `command`. The values reach the server's own process, not its workers."""
+    change = f"from anywarp.server import limits; vars(limits).update({values!r})"
+    return [sys.executable, "-c", f"{change}; from anywarp import cli; cli.main()"]
+
+
+def live_processes():
+    """The parent's id, the session's id and the state of each, by its id."""
+    found = {}
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            state, parent, _, session = file.read_text().rpartition(")")[2].split()[:4]
+            if state != "Z":
+                found[int(file.parent.name)] = int(parent), int(session), state
+    return found
 
 
 class Server:
@@ -41,6 +60,15 @@ class Server:
     @property
     def log(self):
         return self._log.read_text()
+
+    @property
+    def forker(self):
+        return next(child for child, (parent, *_) in live_processes().items() if parent == self.process.pid)
+
+    def workers(self, state=""):
+        """Their process ids. The state of one that computes is "R"."""
+        forker = self.forker
+        return [each for each, (parent, _, own) in live_processes().items() if parent == forker and state in own]
 
     def client(self, **options):
         import openai
