@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from anywarp import HubError, InvalidArgumentError, UnsupportedError
-from anywarp.hub import model_files, modelscope_folder, resolve, resolve_adapter
+from anywarp import HubError, InvalidArgumentError, Tokenizer, UnsupportedError
+from anywarp.hub import gguf_preview, model_files, modelscope_folder, resolve, resolve_adapter
 from support.hub_server import NAME, serving
+from support.quantizing import quantize
 
 INDEX = "model.safetensors.index.json"
 GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 32}
@@ -161,6 +162,27 @@ def test_a_gguf_that_is_changed_or_renamed(server, call, hub):
             assert call(resolve, f"{NAME}:Q4_0", hub).read_bytes() == data
             assert call(resolve, f"{NAME}:Q8_0", hub).read_bytes() == b"eight"
         server.refusing = False
+
+
+def resolve_as_if_large(hub):
+    gguf_preview._WORTH_A_LOOK, gguf_preview._FIRST_HEADER = 0, 30_000
+    return resolve(f"{NAME}:Q4_K_M", hub, check=Tokenizer)
+
+
+@both_hubs
+def test_a_large_gguf_is_refused_by_its_header(server, call, toy_model, tmp_path, hub):
+    sound = quantize(toy_model, tmp_path / "sound").read_bytes()
+    assert len(sound) > 100_000
+    for data, cause in (
+        (sound.replace(b"llama", b"mamba"), "mamba"),
+        (quantize(toy_model, tmp_path / "odd", pre="klingon").read_bytes(), f"{NAME}/a-Q4_K_M.gguf .*klingon"),
+    ):
+        server.files = {"a-Q4_K_M.gguf": data}
+        with pytest.raises(UnsupportedError, match=cause):
+            call(resolve_as_if_large, hub)
+    assert not list(tmp_path.rglob("*.gguf"))
+    server.files = {"a-Q4_K_M.gguf": sound}
+    assert call(resolve_as_if_large, hub).read_bytes() == sound
 
 
 @both_hubs

@@ -38,7 +38,7 @@ def perplexity(
     file = Path(os.path.expanduser(text))
     if not file.exists():
         raise InvalidArgumentError(f"There is no file {file}. Give a text file.")
-    paths = [resolve(model, engine.hub.value, check=lambda folder: read_tokens(file, Tokenizer(folder), 1))]
+    paths = [resolve(model, engine.hub.value, check=lambda preview: read_tokens(file, Tokenizer(preview), 1))]
     if against is not None:
         paths.append(resolve(against, engine.hub.value, check=Tokenizer.find))
     found = [check_model(path) for path in paths]

@@ -50,8 +50,8 @@ def quantize(
     print(f"Wrote {target}: {console.size(result['bytes'])}, {bits:.2f} bits a weight. Tensors: {types}.", flush=True)
 
 
-def _check_tokenizer(folder: Path) -> None:
-    if tokenizer := Tokenizer.find(folder):
+def _check_tokenizer(preview: Path) -> None:
+    if not is_gguf(preview) and (tokenizer := Tokenizer.find(preview)):
         require_writable(tokenizer)
 
 

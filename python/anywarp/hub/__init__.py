@@ -19,14 +19,14 @@ def resolve(
 ) -> Path:
     """An existing path wins, and needs no network. `org/name[:tag]` is downloaded into the hub's own cache.
 
-    Before safetensors weights are downloaded, `check` gets a folder with the tokenizer and all other small files. It
-    may raise, to refuse the model.
+    Before weights are downloaded, `check` gets a path that has the tokenizer but perhaps no weights. It may raise, to
+    refuse the model.
     """
 
     def fetch(repository: Repository, tag: str | None) -> Path:
         from .download import download, download_gguf
 
-        return download_gguf(repository, tag) if tag else download(repository, config_only, check)
+        return download_gguf(repository, tag, check) if tag else download(repository, config_only, check)
 
     return _resolve(model, hub, fetch, "model", "a model's folder, a GGUF file")
 

@@ -3,15 +3,16 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from pathlib import Path
 
 from .._engine import check_model
 from ..errors import BadModelError, Error, HubError, InvalidArgumentError, UnsupportedError
 from . import Check, gguf_files
+from .gguf_preview import check_headers
 from .model_files import ADAPTER, CONFIG, is_read, is_weights, settings_files, small_files, weight_files
-from .repository import Copy, Repository, files_in
+from .repository import Copy, Repository, files_in, named
 
 # Seconds to wait for the list of files. With start-up, a failure must come within ten.
 _PATIENCE = 6.5
@@ -26,7 +27,7 @@ def download(repository: Repository, config_only: bool, check: Check | None) -> 
     return _refresh(repository, find_in, lambda latest: _fetch_model(repository, latest, config_only, check))
 
 
-def download_gguf(repository: Repository, tag: str) -> Path:
+def download_gguf(repository: Repository, tag: str, check: Check | None) -> Path:
     """Gives the first part of the one model that `tag` names."""
 
     def find_in(copy: Copy) -> Path | None:
@@ -41,6 +42,8 @@ def download_gguf(repository: Repository, tag: str) -> Path:
         def has_the_tag(file: str) -> bool:  # now, or under a name that the repository has given up
             return file in parts or (file not in latest.files and gguf_files.is_named(file, tag))
 
+        if not all(map(latest.has, parts)):
+            check_headers(repository, parts, check)
         return repository.install(parts, has_the_tag) / parts[0]
 
     return _refresh(repository, find_in, fetch)
@@ -93,13 +96,13 @@ def _fetch_model(repository: Repository, latest: Copy, config_only: bool, check:
 
     # What will be refused is refused before the weights download, and before an earlier copy is replaced.
     folder = repository.preview(settings_files(files))
-    with _named(folder, repository.name):
+    with named(folder, repository.name):
         check_model(folder / CONFIG, config_only=True)
     if config_only:
         has_weights = any(is_weights(file) for copy in repository.copies() for file in files_in(copy.folder))
         return folder if has_weights else repository.install(settings_files(files), is_read)
     folder = repository.preview(small)
-    with _named(folder, repository.name):
+    with named(folder, repository.name):
         weights = weight_files(files, folder)
         if missing := sorted(weights.difference(files)):
             raise BadModelError(f"{repository.name} needs {missing[0]}, but lacks it. Choose another repository.")
@@ -114,15 +117,6 @@ def _no_model(name: str, files: Collection[str]) -> Error:
     if ADAPTER[0] in files:
         return UnsupportedError(f"{name} is an adapter, not a whole model. Give its base model, and --lora {name}.")
     return UnsupportedError(f"{name} lacks config.json or .safetensors weights. Choose a repository that has both.")
-
-
-@contextlib.contextmanager
-def _named(folder: Path, name: str) -> Iterator[None]:
-    """Errors speak of the repository, since the folder may be a temporary one."""
-    try:
-        yield
-    except Error as error:
-        raise type(error)(str(error).replace(str(folder), name)) from None
 
 
 def _has_settings(copy: Copy) -> bool:

@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import urllib.request
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from . import current_snapshot
 from .repository import OWN_FOLDER, Copy, files_in, write_atomically
+
+_IDLE_SECONDS = 60
 
 
 class HuggingFace:
@@ -40,6 +43,21 @@ class HuggingFace:
         self._commit = info.sha
         self._files = [file.rfilename for file in info.siblings or [] if file.rfilename.isprintable()]
         return self._copy(self._commit, self._files)
+
+    def size_of(self, file: str) -> int:
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        return get_hf_file_metadata(hf_hub_url(self.name, file, revision=self._commit)).size or 0
+
+    def start_of(self, file: str, count: int) -> bytes:
+        from huggingface_hub import hf_hub_url
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+        request = urllib.request.Request(hf_hub_url(self.name, file, revision=self._commit))
+        for name, value in build_hf_headers().items():  # the token is not for the storage host that it redirects to
+            request.add_unredirected_header(name, value)
+        with urllib.request.urlopen(request, timeout=_IDLE_SECONDS) as response:
+            return bytes(response.read(count))
 
     def preview(self, files: Collection[str]) -> Path:
         from huggingface_hub import hf_hub_download

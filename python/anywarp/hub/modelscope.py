@@ -54,6 +54,13 @@ class ModelScope:
         self._listed = {e["Path"]: _version(e) for e in entries if e.get("Type") != "tree" and _stays_inside(e["Path"])}
         return Copy(self._folder.path, self._listed.keys(), self._is_installed)
 
+    def size_of(self, file: str) -> int:
+        return self._listed[file].size
+
+    def start_of(self, file: str, count: int) -> bytes:
+        with self._get("repo", {"FilePath": file}) as response:
+            return bytes(response.read(count))
+
     def preview(self, files: Collection[str]) -> Path:
         view = Path(tempfile.mkdtemp(prefix="anywarp-"))
         atexit.register(shutil.rmtree, view, ignore_errors=True)

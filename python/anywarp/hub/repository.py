@@ -1,10 +1,13 @@
 """What the two hubs have in common."""
 
+import contextlib
 import os
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from ..errors import Error
 
 OWN_FOLDER = ".anywarp"  # what we keep inside a hub's cache, which its own tools pass over
 
@@ -22,6 +25,15 @@ def write_atomically(path: Path, text: str) -> None:
         os.replace(unfinished, path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def named(folder: Path, name: str) -> Iterator[None]:
+    """Errors speak of the repository, since the folder may be a temporary one."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(str(error).replace(str(folder), name)) from None
 
 
 class Copy(NamedTuple):
@@ -43,7 +55,12 @@ class Repository(Protocol):
         """Earlier downloads, which may be incomplete, the latest first."""
 
     def latest(self) -> Copy:
-        """Asks the hub for its revision. The two methods below are about that one."""
+        """Asks the hub for its revision. The methods below are about that one."""
+
+    def size_of(self, file: str) -> int: ...
+
+    def start_of(self, file: str, count: int) -> bytes:
+        """The first `count` bytes, which are not kept."""
 
     def preview(self, files: Collection[str]) -> Path:
         """A folder that holds these small files, and no file of another revision. Earlier downloads stay whole."""

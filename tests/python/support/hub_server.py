@@ -61,7 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(fault(body))
+            with contextlib.suppress(ConnectionError):  # a client may want only the start
+                self.wfile.write(fault(body))
 
 
 class HubServer(ThreadingHTTPServer):
