@@ -42,6 +42,26 @@ def test_run_raw_system_and_stdin(toy_model, answer):
     assert result.stdout == answer([{"role": "system", "content": "Be brief"}, user("a\nb")])
 
 
+@pytest.mark.parametrize(
+    ("generation", "flags", "shown"),
+    [
+        ({}, [], "greedy"),
+        ({}, ["--top-p=0.9", "--seed=7"], "temperature 1, top-p 0.9, seed 7"),
+        ({"temperature": 0.6, "top_k": 20}, ["--top-k=5"], "temperature 0.6 (the model's default), top-k 5"),
+        (
+            {"temperature": 0.6, "top_k": 20, "repetition_penalty": 1.1},
+            ["--temperature=0"],
+            "greedy, repetition-penalty 1.1 (the model's default)",
+        ),
+    ],
+)
+def test_the_sampling_in_force_is_shown(toy_copy, generation, flags, shown):
+    (toy_copy / "generation_config.json").write_text(json.dumps(generation))
+    command = ["run", "-p", "a"] if flags else ["chat"]
+    result = anywarp_cli(*command, toy_copy, "--device=cpu", "--max-tokens=1", *flags)
+    assert f"Sampling: {shown}\n" in result.stderr
+
+
 def test_run_is_repeatable_with_a_seed(toy_model):
     flags = ["-p", "a", "--device=cpu", "--max-tokens=16", "--temperature=1.5", "--top-k=50", "--min-p=0.001"]
     first, again, other = (anywarp_cli("run", toy_model, *flags, "--seed", seed).stdout for seed in (1, 1, 2))

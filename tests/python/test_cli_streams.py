@@ -37,6 +37,7 @@ def shell(echo_model, tmp_path):
         ("echo text | RUN -p why", "text\n\nwhy"),
         (r"printf '\xef\xbb\xbfone\r\ntwo\r\n' > f; RUN -p why --stdin < f", "one\ntwo\n\nwhy"),
         ("echo text > f; RUN -p why < f", "text\n\nwhy"),
+        (r"printf '你好\n \n' | LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 RUN -p why", "你好\n\nwhy"),
         ("echo | RUN -p why", "why"),
         ("echo text | RUN -p why --no-stdin", "why"),
         ("RUN -p why <&-", "why"),

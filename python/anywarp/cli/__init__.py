@@ -1,6 +1,7 @@
 """The command line. Results go to stdout, and everything else to stderr."""
 
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -48,7 +49,9 @@ def _root(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # for a terminal that cannot show every character
+        # The C locale names ASCII only for lack of a choice. A terminal may be unable to show every character.
+        unchosen = sys.stdout.encoding in ("ascii", "ANSI_X3.4-1968") and "PYTHONIOENCODING" not in os.environ
+        sys.stdout.reconfigure(encoding="utf-8" if unchosen else None, errors="replace")
     console.start()
     try:
         app(prog_name="anywarp")

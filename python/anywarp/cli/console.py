@@ -10,9 +10,13 @@ from rich.console import Console
 from rich.text import Text
 
 from .._engine import Progress
+from ..settings import temperature_in_force
 from .terminal import guard_output, harmless
 
 _stderr = Console(stderr=True, soft_wrap=True)
+# Each setting that shapes sampling, with the values at which it does nothing.
+_FILTERS = {"top_k": (0, -1), "top_p": (1,), "min_p": (0,), "seed": ()}
+_PENALTIES = {"repetition_penalty": (1,), "presence_penalty": (0,), "frequency_penalty": (0,)}
 
 
 def note(message: str, end: str = "\n") -> None:
@@ -52,6 +56,20 @@ def describe(info: Mapping[str, Any]) -> None:
         note(f"Collectives: {info['collectives']}")
     if info["placement"]["host"]:
         note(placement_table(info["placement"]))
+
+
+def describe_sampling(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """`defaults` are those that the model's files name, and `given` those of the flags."""
+
+    def show(name: str, value: float) -> str:
+        number = str(value) if isinstance(value, int) else f"{value:g}"
+        origin = " (the model's default)" if name in defaults and name not in given else ""
+        return f"{name.replace('_', '-')} {number}{origin}"
+
+    temperature, values = temperature_in_force(defaults, given), {**defaults, **given}
+    active = (_FILTERS if temperature else {}) | _PENALTIES
+    others = [show(name, values[name]) for name, idle in active.items() if name in values and values[name] not in idle]
+    note(f"Sampling: {', '.join([show('temperature', temperature) if temperature else 'greedy', *others])}")
 
 
 def placement_table(placement: Mapping[str, Any]) -> str:

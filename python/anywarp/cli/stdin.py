@@ -31,7 +31,7 @@ def decode(data: bytes) -> str:
     with contextlib.suppress(UnicodeDecodeError):
         if b"\0" not in data:  # as in UTF-16, and in most files that are not text
             return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-    raise InvalidArgumentError("Standard input is not UTF-8 text. Save the text as UTF-8, or convert it with iconv.")
+    raise InvalidArgumentError("Standard input is not UTF-8 text, or holds a NUL byte. Give plain text, as UTF-8.")
 
 
 def is_open() -> bool:

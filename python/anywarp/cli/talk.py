@@ -48,7 +48,7 @@ def run(
     def text() -> str:
         if not prompt:
             return piped.text
-        return piped.text.rstrip("\n") + "\n\n" + prompt if piped.text.strip() else prompt
+        return piped.text.rstrip() + "\n\n" + prompt if piped.text.strip() else prompt
 
     def messages() -> list[dict[str, str]]:
         return [*answer.opening, {"role": "user", "content": text()}]
@@ -57,6 +57,7 @@ def run(
     with _load(
         model, engine, lambda t: t.encode(text()) if raw else t.encode_chat(messages(), answer.variables)
     ) as llm:
+        console.describe_sampling(llm.info["sampling"], settings)
         piped.wait()
         variables = None if raw else answer.variables
         _print_answer(llm.stream(text() if raw else messages(), chat_template_kwargs=variables, **settings), llm)
@@ -69,6 +70,7 @@ def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, 
     settings = answer.settings | sampling.settings
     trial = [*history, {"role": "user", "content": "Hello"}]
     with _load(model, engine, lambda tokenizer: tokenizer.encode_chat(trial, answer.variables)) as llm:
+        console.describe_sampling(llm.info["sampling"], settings)
         if is_terminal(sys.stdin):
             console.note(_HELP)
         while (text := _read_turn()).strip() != "/exit":
@@ -92,8 +94,8 @@ def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, 
 
 
 def _load(model: str, engine: EngineFlags, try_tokenizer: Callable[[Tokenizer], object]) -> LLM:
-    def check(folder: Path) -> None:
-        try_tokenizer(Tokenizer(folder))
+    def check(preview: Path) -> None:
+        try_tokenizer(Tokenizer(preview))
 
     path = resolve(model, engine.hub.value, check=check)
     tokenizer = Tokenizer(check_model(path).home)
