@@ -10,8 +10,8 @@ from typing import Any
 from .._request import FinishReason, Logprobs
 from ..errors import CancelledError
 from ..stream import Piece, ReplyStream
-from ..text.constraint import Constraint
 from ..text.incremental import Detokenizer
+from .masks import Constraint
 from .service import Service
 
 LOGPROBS_PER_CHUNK = 32
@@ -124,18 +124,8 @@ class Answer(abc.ABC):
         self._changed.set()
 
     def _ask_for_mask(self, token: int | None) -> None:
-        if not self._constraint or not self._stream:
-            return
-        constraint, request, loop = self._constraint, self._stream.request, asyncio.get_running_loop()
-        words = (self.service.model.vocab_size + 31) // 32
-
-        def give_mask() -> None:
-            try:
-                request.allow(constraint.mask_after(token)[: 4 * words])
-            except Exception as error:
-                loop.call_soon_threadsafe(self._fail, error)
-
-        self.service.maskers.submit(give_mask)
+        if self._constraint and self._stream:
+            self._constraint.ask_for_mask(token, self._stream.request.allow, self._fail)
 
     def _note_first_token(self, cached_tokens: int) -> None:
         self._first_token_at, self.cached_tokens = time.monotonic(), cached_tokens

@@ -1,7 +1,6 @@
 """The token masks of constrained answers. One worker computes all those of a request."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import copy
 import itertools
@@ -46,9 +45,8 @@ class Constraint:
     async def open(self, workers: Pool) -> AsyncIterator[None]:
         self._asks: asyncio.Queue[_Ask] = asyncio.Queue()
         self._numbers = itertools.count(1)
-        self._loop = asyncio.get_running_loop()
         async with workers.hold() as process:
-            self._serving = serving = asyncio.create_task(self._serve(process))
+            serving = asyncio.create_task(self._serve(process))
             try:
                 yield
             finally:
@@ -64,14 +62,6 @@ class Constraint:
     ) -> None:
         """Calls `allow` later, with the tokens that may follow `token`. None stands for the start."""
         self._asks.put_nowait(_Ask(self._answer, token, allow, fail))
-
-    def mask_after(self, token: int | None) -> bytes:
-        """For threads other than the event loop's."""
-        future: concurrent.futures.Future[bytes] = concurrent.futures.Future()
-        self._loop.call_soon_threadsafe(self.ask_for_mask, token, future.set_result, future.set_exception)
-        while not self._serving.done() and not concurrent.futures.wait([future], 0.02).done:
-            pass
-        return future.result(0) if future.done() else b""
 
     async def _serve(self, process: Process) -> None:
         lark: str | None = self._lark

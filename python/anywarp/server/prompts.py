@@ -6,8 +6,8 @@ from typing import Any
 
 from .. import settings
 from ..text import grammar
-from ..text.constraint import Constraint
 from .errors import ApiError
+from .masks import Constraint
 from .protocol import ChatFields, GenerationRequest, Tool
 from .service import Service
 

@@ -112,7 +112,6 @@ class Service(Planner):
         self.metrics = Metrics(model)
         forker.describe((ModelFacts(model.info, model.vocab_size), names))
         self.workers = Pool(forker, self, model.info["max_num_seqs"])
-        self.maskers = ThreadPoolExecutor(4, "mask")
         self._threads = ThreadPoolExecutor(2, "respond")
         self._failure: str | None = None
         self._ignored: set[str] = set()

@@ -86,6 +86,3 @@ class Grammars:
         matcher = Matcher(self._library.LLMatcher(self._tokenizer, lark, log_level=0, limits=self._limits))
         matcher.mask_after(None)  # a faulty grammar fails now
         return matcher
-
-
-Constraint = Any  # until answer.py and prompts.py import it from server/masks.py

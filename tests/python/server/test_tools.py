@@ -1,8 +1,8 @@
 """Tool calls and formats, from the request to the grammar and back."""
 
 import json
+import os
 import re
-import sys
 
 import jsonschema
 import openai
@@ -187,9 +187,9 @@ def test_what_cannot_be_followed_is_refused(client, fields, cause):
         chat(client, "x", **fields)
 
 
-def test_without_llguidance_only_constraints_are_refused(echo_model):
-    hidden = "import sys; sys.modules['llguidance'] = None; import anywarp.cli; anywarp.cli.main()"
-    with Server(echo_model, command=[sys.executable, "-c", hidden]) as server, server.client() as client:
+def test_without_llguidance_only_constraints_are_refused(echo_model, tmp_path):
+    (tmp_path / "llguidance.py").write_text("raise ImportError")
+    with Server(echo_model, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as server, server.client() as client:
         assert both_ways(client, HERMES.write(CALLS), tools=TOOLS)[2] == CALLS
         with pytest.raises(openai.BadRequestError, match=r"anywarp\[grammar\]"):
             chat(client, "x", tools=TOOLS, tool_choice="required")
