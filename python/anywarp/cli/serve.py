@@ -17,7 +17,7 @@ _SEQUENCES = 64
 
 
 def _keys(given: list[str] | None) -> list[str]:
-    """The variable holds one key. Typer would split it at spaces, and take a blank one for none."""
+    """The variable is read here, because Typer would take a blank one for no key, and leave the server open."""
     variable = os.environ.get("ANYWARP_API_KEY")
     keys = [key.strip() for key in given or ([variable] if variable else [])]
     if not all(re.fullmatch("[!-~]+", key) for key in keys):
@@ -66,7 +66,7 @@ def serve(
     options.random_weights = random_weights
     engine.follow_unless_first(model, options)
     with run.reserve_port(host, port) as listener, contextlib.ExitStack() as stack:
-        path = resolve(model, engine.hub.value, config_only=random_weights)
+        path = resolve(model, engine.hub.value, config_only=random_weights, check=Tokenizer.find)
         home = check_model(path, config_only=random_weights).home
         tokenizer = Tokenizer.find(home)
         forker = stack.enter_context(contextlib.closing(Forker(home if tokenizer else None)))
@@ -79,6 +79,8 @@ def serve(
                 f"Cache: {console.size(info['cache_bytes'])} for {info['cache_tokens']} tokens, "
                 f"shared by up to {info['max_num_seqs']} requests at once"
             )
+            defaults = info["sampling"]
+            console.describe_sampling(defaults, {} if "temperature" in defaults else {"temperature": 1.0})
             access = Access(keys, origins, run.is_loopback(listener))
             if not access.loopback_only and not keys:
                 console.note("Anyone who can reach this machine can use the model. --api-key would prevent that.")

@@ -1,6 +1,7 @@
 """What requests may ask of the server, alone and together, and how long a client may keep it waiting."""
 
 # One request.
+HEADER_BYTES = 64 << 10
 BODY_BYTES = 16 << 20
 JSON_DEPTH = 64
 JSON_PARTS = 100_000  # arrays, objects and their keys

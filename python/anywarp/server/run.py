@@ -108,6 +108,7 @@ def run(
     config = uvicorn.Config(
         make_app(service, access),
         http=Connection,
+        h11_max_incomplete_event_size=limits.HEADER_BYTES,
         ws="none",
         lifespan="on",
         log_level="warning",

@@ -134,6 +134,19 @@ def test_after_a_device_fault_health_fails_and_nothing_hangs(toy_model, tmp_path
         assert "launch failure" in server.log
 
 
+@pytest.mark.parametrize(
+    ("config", "shown"),
+    [
+        ({}, "Sampling: temperature 1\n"),
+        ({"temperature": 0.4, "top_k": 9}, "temperature 0.4 (the model's default), top-k 9 (the model's default)\n"),
+    ],
+)
+def test_the_sampling_defaults_are_printed_at_the_start(toy_copy, config, shown):
+    (toy_copy / "generation_config.json").write_text(json.dumps(config))
+    with Server(toy_copy) as server:
+        assert shown in server.log
+
+
 def test_metrics_count_what_was_served(toy_model):
     with Server(toy_model) as server:
         for _ in range(2):
