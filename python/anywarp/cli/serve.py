@@ -65,11 +65,11 @@ def serve(
     )
     options.random_weights = random_weights
     engine.follow_unless_first(model, options)
-    with run.reserve_port(host, port) as listener, contextlib.ExitStack() as stack:
+    with run.reserve_port(host, port) as listener, contextlib.closing(Forker()) as forker:
         path = resolve(model, engine.hub.value, config_only=random_weights, check=Tokenizer.find)
         home = check_model(path, config_only=random_weights).home
+        forker.load_tokenizer(home)
         tokenizer = Tokenizer.find(home)
-        forker = stack.enter_context(contextlib.closing(Forker(home if tokenizer else None)))
         with console.progress_bar("Loading") as progress:
             loaded = Model(path, options, progress)
         with contextlib.closing(loaded):

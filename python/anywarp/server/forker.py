@@ -19,9 +19,9 @@ _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from anywarp.server.worker i
 
 
 class Forker:
-    def __init__(self, tokenizer_home: Path | None) -> None:
-        """It reads the tokenizer while the server loads the model."""
-        self._setup: list[object] = [tokenizer_home]
+    def __init__(self) -> None:
+        """It is told each thing as soon as that is known, so that it gets ready while the server does."""
+        self._setup: list[object] = []
         self._start()
 
     def _start(self) -> None:
@@ -36,11 +36,18 @@ class Forker:
             )
         self._control.sendall(b"".join(map(channel.pack, self._setup)))
 
+    def _tell(self, fact: object) -> None:
+        self._setup.append(fact)
+        with contextlib.suppress(OSError):  # describe() reports it
+            self._control.sendall(channel.pack(fact))
+
+    def load_tokenizer(self, home: Path) -> None:
+        self._tell(home)
+
     def describe(self, model: object) -> None:
         """Says what has been loaded, and waits until workers can be had."""
-        self._setup.append(model)
+        self._tell(model)
         with contextlib.suppress(OSError):
-            self._control.sendall(channel.pack(model))
             if self._control.recv(1):
                 return
         raise InternalError("The server's worker processes did not start. The lines above may say why.")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import os
 import signal
 import time
@@ -17,9 +18,11 @@ from .forker import Forker
 T = TypeVar("T")
 
 # Most jobs take a millisecond. One that takes _QUICK_SECONDS of CPU time moves to the slow lane, out of their way.
-_QUICK_JOBS, _SLOW_JOBS = 8, 4
+_QUICK_JOBS, _SLOW_JOBS = 32, 4
 _QUICK_SECONDS = 0.08
 _QUICK_BYTES = 512 << 10  # a larger body starts in the slow lane
+# Jobs start a few at a time, so that a burst of quick ones shares a few workers.
+_STARTING_JOBS, _STARTING_SECONDS = 4, 0.02
 _KEPT_IDLE, _IDLE_SECONDS = 2, 5.0
 
 
@@ -36,6 +39,7 @@ class Process:
         self._killed_for: ApiError | None = None
         self._is_busy = False
         self._grown = 0
+        self._first_reading = math.inf
         self.reply_bytes = 0  # of the last job
         self.idle_since = 0.0
 
@@ -48,7 +52,7 @@ class Process:
 
     async def call(self, budget: Budget, work: Callable[..., T], *arguments: Any) -> T:
         """Runs `work(worker, *arguments)` there."""
-        refusal, self._is_busy = budget.refusal, True
+        refusal, self._is_busy, self._first_reading = budget.refusal, True, math.inf
         try:
             self._writer.write(channel.pack((budget, work, arguments)))
             while isinstance(reply := await self._receive(), str):
@@ -76,10 +80,14 @@ class Process:
     def can_be_lent(self) -> bool:
         return self.is_alive and not self._is_busy and self._grown <= limits.WORKER_MEMORY
 
-    def cpu_seconds(self) -> float:
-        with contextlib.suppress(OSError):
-            return cpu_seconds_of(self._pid)
-        return 0.0
+    def has_used(self, seconds: float) -> bool:
+        """Of CPU time, since this was first asked about the job in hand."""
+        try:
+            now = cpu_seconds_of(self._pid)
+        except OSError:  # it has not started, or has ended
+            return False
+        self._first_reading = min(self._first_reading, now)
+        return now - self._first_reading >= seconds
 
     def excess_memory(self) -> int:
         grown = self._grown
@@ -100,6 +108,7 @@ class Pool:
     def __init__(self, forker: Forker, planner: object, running_answers: int) -> None:
         self._forker, self._planner = forker, planner
         self._quick, self._slow = asyncio.Semaphore(_QUICK_JOBS), asyncio.Semaphore(_SLOW_JOBS)
+        self._starting = asyncio.Semaphore(_STARTING_JOBS)
         # A few more than can run, so that the engine always has the next request at hand.
         self._held = asyncio.Semaphore(running_answers + 4)
         self._idle: list[Process] = []  # the most recently used is last
@@ -121,16 +130,16 @@ class Pool:
             async with self._borrow() as process:
                 return await process.call(budget, work, *arguments), process.reply_bytes
 
-        first, readings = None, []
+        first = None
         try:
             if size <= _QUICK_BYTES:
                 async with self._quick:
-                    first = asyncio.create_task(attempt())
+                    async with self._starting:
+                        first = asyncio.create_task(attempt())
+                        await asyncio.wait([first], timeout=_STARTING_SECONDS)
                     # By the wall clock, every job would seem slow on a busy machine.
-                    while not (await asyncio.wait([first], timeout=_QUICK_SECONDS / 4))[0]:
-                        readings += [process.cpu_seconds()] if process else []
-                        if readings and readings[-1] - readings[0] >= _QUICK_SECONDS:
-                            break
+                    while not first.done() and not (process and process.has_used(_QUICK_SECONDS)):
+                        await asyncio.wait([first], timeout=_STARTING_SECONDS)
                 if first.done():
                     return first.result()
                 if self._slow.locked():  # it starts again when its turn comes

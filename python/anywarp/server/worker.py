@@ -112,8 +112,7 @@ def _become(worker: Worker, descriptor: int) -> NoReturn:
 
 def _fork_workers(control: socket.socket) -> NoReturn:
     file = control.makefile("rb", buffering=1)  # reading ahead would drop the descriptors that follow
-    home = channel.read(file)
-    tokenizer = Tokenizer.find(home) if home else None
+    tokenizer = Tokenizer.find(channel.read(file))
     model, names = channel.read(file)
     worker = Worker(model, tokenizer, names)
     worker.warm_up()
@@ -135,6 +134,6 @@ def main() -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     logging.getLogger().addHandler(logging.NullHandler())  # the server has shown the tokenizer's warnings
-    with contextlib.suppress(EOFError, ConnectionError):
+    with contextlib.suppress(EOFError, ConnectionError, Error):  # the server reports a damaged tokenizer itself
         _fork_workers(socket.socket(fileno=0))
     os.killpg(os.getpid(), signal.SIGKILL)  # the server has gone
