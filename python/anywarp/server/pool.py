@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 # Most jobs take a millisecond. One that takes _QUICK_SECONDS of CPU time moves to the slow lane, out of their way.
 _QUICK_JOBS, _SLOW_JOBS = 32, 4
-_QUICK_SECONDS = 0.08
+_QUICK_SECONDS = 0.05
 _QUICK_BYTES = 512 << 10  # a larger body starts in the slow lane
 # Jobs start a few at a time, so that a burst of quick ones shares a few workers.
 _STARTING_JOBS, _STARTING_SECONDS = 4, 0.02
