@@ -3,8 +3,10 @@
 # make test       the covering set of tests
 # make test-full  every combination
 # make test-sim   the op and model tests on every profile of the simulator
+# make test-amd   AMD's real machine code in the emulator, which `make test` includes
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
 # make test-aarch64  the C++ tests, cross-compiled and run under qemu-user
+# make test-rocm-releases  compiles a model's kernels with Debian's ROCm 5.7 and 7.2
 # make soak       2,000 mixed requests to a server, 200 at a time, watching its memory
 # make wheel      the manylinux_2_28 wheel, in dist/
 # make bundle     that wheel and its dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
@@ -22,7 +24,7 @@ JOBS = $(shell test "$$(nproc)" -lt 4 && nproc || echo 4)
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
 PYTEST = scripts/with_compilers.sh .venv/bin/python -m pytest
 
-.PHONY: run build setup build-tests test test-full test-sim test-gpu soak clean
+.PHONY: run build setup build-tests test test-full test-sim test-amd test-gpu soak clean
 
 run: build
 	@model=$${MODEL:-$$(.venv/bin/python scripts/setup_model.py "$$HUB")} && \
@@ -41,8 +43,8 @@ build-tests: setup
 	$(CONFIGURE) -DANYWARP_BUILD_TESTS=ON
 	cmake --build build
 
-test test-full test-sim test-gpu: export ANYWARP_CACHE_DIR = $(CURDIR)/build/kernel-cache
-test test-full test-sim test-gpu soak: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
+test test-full test-sim test-amd test-gpu: export ANYWARP_CACHE_DIR = $(CURDIR)/build/kernel-cache
+test test-full test-sim test-amd test-gpu soak: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
 test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
 test-gpu: JOBS = 1
@@ -58,12 +60,19 @@ test-sim: build-tests
 	GTEST_FILTER='Simulator.*:*/sim_*' scripts/ctest_shards.sh build $(JOBS)
 	$(PYTEST) --numprocesses $(JOBS) --dist worksteal tests/python/test_parity.py -k 'sim:'
 
+test-amd: build-tests
+	build/amd_emulator_tests --gtest_brief=1
+	$(PYTEST) --numprocesses $(JOBS) --dist worksteal tests/python/amd
+
 soak: setup build
 	ANYWARP_TEST_SOAK=1 $(PYTEST) --capture=no tests/python/server/test_soak.py
 
-.PHONY: test-aarch64 wheel bundle test-bundle
+.PHONY: test-aarch64 test-rocm-releases wheel bundle test-bundle
 test-aarch64:
 	scripts/test_aarch64.sh $(JOBS)
+
+test-rocm-releases: build
+	scripts/rocm_releases.sh
 
 wheel:
 	scripts/wheel.sh

@@ -15,9 +15,21 @@ bool in_covering_set(const std::string& architecture) {
   return covering.contains(architecture);
 }
 
+constexpr std::string_view kEmulated = "emulated_";
+
+// A process has one HIP runtime, so the emulator's tests start this program once for each chip, and filter by label.
+// A kernel costs as much there as on the simulator, so these cases have the tests choose the simulator's sizes.
+std::vector<DeviceCase> emulated_cases() {
+  std::vector<DeviceCase> cases;
+  for (const std::string chip : {"gfx906", "gfx942", "gfx1100", "gfx1201", "gfx908", "gfx90a", "gfx1030"})
+    cases.push_back({std::string(kEmulated) + chip, "sim:" + chip, "blas"});
+  return cases;
+}
+
 }  // namespace
 
 std::vector<DeviceCase> device_cases() {
+  if (environment("AMD_EMULATOR_CHIP")) return emulated_cases();
   const bool full = environment("ANYWARP_TEST_FULL").has_value();
   std::vector<DeviceCase> cases = {{"cpu", "cpu", ""},
                                    {"card", "", ""},
@@ -37,6 +49,7 @@ std::vector<DeviceCase> device_cases() {
 }
 
 std::optional<std::string> device_name(const DeviceCase& which) {
+  if (which.label.starts_with(kEmulated)) return "amd";
   return which.device.empty() ? environment("ANYWARP_TEST_DEVICE") : which.device;
 }
 
@@ -60,7 +73,8 @@ void OnEachDevice::run(const std::function<void(Workspace&)>& work) {
 
 std::vector<DType> OnEachDevice::dtypes() {
   const std::string& name = GetParam().device;
-  if (!name.starts_with("sim:") || (environment("ANYWARP_TEST_FULL") && in_covering_set(name.substr(4))))
+  const bool thorough = environment("ANYWARP_TEST_FULL") && !GetParam().label.starts_with(kEmulated);
+  if (!name.starts_with("sim:") || (thorough && in_covering_set(name.substr(4))))
     return {std::begin(kFloatTypes), std::end(kFloatTypes)};
   return {kFloatTypes[turn_++ % std::size(kFloatTypes)]};
 }

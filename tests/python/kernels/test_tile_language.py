@@ -8,6 +8,7 @@ import pytest
 import anywarp as aw
 import anywarp.tile.language as T
 from anywarp import tile
+from anywarp.kernels.loading import target_of
 from support.devices import CARD, on_card
 
 
@@ -55,6 +56,34 @@ def test_products_with_transposes_and_ragged_edges(device, sizes, dtype, flip_a,
     np.testing.assert_allclose(kernel(a.T if flip_a else a, b.T if flip_b else b).get(), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("m", "n", "depth", "rows", "dtype", "flip_b"),
+    [(19, 64, 32, 32, "float16", False), (37, 27, 16, 64, "bfloat16", True)],
+)
+def test_a_ragged_product_of_one_step(device, m, n, depth, rows, dtype, flip_b):
+    """Only the branch that stores a row uses the product, which tempts a compiler to move the product there."""
+
+    @tile.jit
+    def one_step(a, b):
+        a: T.Tensor((m, depth), dtype)
+        b: T.Tensor((n, depth) if flip_b else (depth, n), dtype)
+        c = T.empty((m, n), T.float32)
+        with T.Kernel(T.ceildiv(n, 32), threads=128) as block:
+            left = T.alloc_shared((rows, depth), dtype)
+            right = T.alloc_shared((32, depth) if flip_b else (depth, 32), dtype)
+            sums = T.alloc_fragment((rows, 32), T.float32)
+            T.clear(sums)
+            T.copy(a[0, 0], left)
+            T.copy(b[block * 32, 0] if flip_b else b[0, block * 32], right)
+            T.gemm(left, right, sums, transpose_B=flip_b)
+            T.copy(sums, c[0, block * 32])
+        return c
+
+    a, b = aw.asarray(normal(m, depth)).astype(dtype), aw.asarray(normal(depth, n)).astype(dtype)
+    expected = a.astype("float32").get() @ b.astype("float32").get()
+    np.testing.assert_allclose(one_step(a, b.T if flip_b else b).get(), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("place", ["sim:sm_90", on_card(CARD)])
 @pytest.mark.parametrize(
     ("rows", "cols", "depth", "threads", "dtype", "flip_a", "flip_b"),
@@ -66,6 +95,9 @@ def test_products_with_transposes_and_ragged_edges(device, sizes, dtype, flip_a,
     ],
 )
 def test_products_by_groups_of_warps(place, rows, cols, depth, threads, dtype, flip_a, flip_b):
+    # The two deepest need 80 to 90 KB of shared memory, which most cards lack.
+    if target_of(aw.Device(place)).shared_bytes < 96 << 10:
+        depth = min(depth, 64)
     m, n, k = rows + 8, cols - 8, 2 * depth + 8
 
     @tile.jit
