@@ -23,7 +23,7 @@ MALFORMED = [b"{", b"[" * 5000, b'{"messages": 1}', b'{"messages": [{"role": "us
 
 def valid_request(rng):
     """A body, and the (reasoning, content, arguments) that each of its choices must have."""
-    text = "".join(rng.choices("abc 你🎉", k=rng.choice([3, 30, 200]))) + "."
+    text = "".join(rng.choices("abc 你🎉", k=rng.choices([3, 30, 200], [75, 23, 2])[0])) + "."
     value = json.dumps({"text": text}, ensure_ascii=False)
     said, fields, expected = rng.choice(
         [
