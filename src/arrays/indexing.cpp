@@ -70,6 +70,7 @@ void move_indexed(const Tensor& listed, const Tensor& table, const Tensor& offse
                         args.strides, false);
   GpuDevice* gpu = ops::gpu_of(table.device());
   if (gpu == nullptr) return move_indexed_on_cpu(table.device(), args);
+  const Kernel kernel("arrays/array_indexed", ops::kBlockThreads);
   Tensor slots;
   if (to_table && varies_with_index(listed, offsets)) {  // NumPy keeps the last value of a repeated index
     require(offsets.count() < UINT32_MAX, "An assignment on a card takes fewer than {} indices. Assign in pieces.",
@@ -77,11 +78,11 @@ void move_indexed(const Tensor& listed, const Tensor& table, const Tensor& offse
     const int bits = static_cast<int>(std::bit_width<uint64_t>(2 * offsets.count() - 1));
     slots = empty(DType::kUInt32, {int64_t{1} << bits});
     fill(slots, 0);
-    args.last = {args.offsets, slots.data<unsigned>(), offsets.count(), bits};
-    gpu->launch(Kernel("arrays/array_indexed", ops::kBlockThreads, "array_enter_places"),
-                striding_grid(*gpu, offsets.count()), args.last);
+    args.last = {args.offsets, slots.data<unsigned>(), offsets.count(), bits, true};
+    gpu->launch(kernel, striding_grid(*gpu, offsets.count()), args);
+    args.last.filling = false;
   }
-  gpu->launch(Kernel("arrays/array_indexed", ops::kBlockThreads), striding_grid(*gpu, listed.count()), args);
+  gpu->launch(kernel, striding_grid(*gpu, listed.count()), args);
 }
 
 }  // namespace

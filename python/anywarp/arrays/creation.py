@@ -158,8 +158,8 @@ def linspace(
 ) -> Array:
     """With NumPy's own steps of rounding, since for an integer type the last bit can decide an element."""
     typed = [end.dtype for end in map(_on_host, (start, stop)) if isinstance(end, numpy.generic)]
-    common = numpy.result_type(*typed or [float])
-    real = common if common.kind == "f" else numpy.dtype(float)
+    common = numpy.result_type(*typed) if typed else numpy.dtype(float)
+    real: numpy.dtype[Any] = common if common.kind == "f" else numpy.dtype(float)
     intervals = operator.index(num) - bool(endpoint)
     with numpy.errstate(all="ignore"):
         first, last = real.type(_on_host(start)), real.type(_on_host(stop))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..errors import InvalidArgumentError
 from .core import Array, Axes
 from .creation import asarray
 from .dtypes import DTypeLike
@@ -43,14 +44,20 @@ def all(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return asarray(x).all(axis, keepdims=keepdims)
 
 
+def _either(ddof: float, correction: float) -> float:
+    if ddof and correction:
+        raise InvalidArgumentError("ddof and correction are two names of one setting. Give only one.")
+    return ddof or correction
+
+
 def var(x: Any, /, axis: Axes = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False) -> Array:
     """`correction` is the array API's name for `ddof`."""
-    return asarray(x).var(axis, ddof=ddof or correction, keepdims=keepdims)
+    return asarray(x).var(axis, ddof=_either(ddof, correction), keepdims=keepdims)
 
 
 def std(x: Any, /, axis: Axes = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False) -> Array:
     """`correction` is the array API's name for `ddof`."""
-    return asarray(x).std(axis, ddof=ddof or correction, keepdims=keepdims)
+    return asarray(x).std(axis, ddof=_either(ddof, correction), keepdims=keepdims)
 
 
 def matmul(a: Array, b: Array, /) -> Array:

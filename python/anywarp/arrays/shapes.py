@@ -81,7 +81,10 @@ def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
 
 def concat(arrays: Iterable[Any], /, axis: int | None = 0) -> Array:
     """Along an axis that they have, or with `axis=None` flattened."""
-    parts = [asarray(array).reshape(-1) if axis is None else asarray(array) for array in arrays]
+    given = list(arrays)
+    if axis is None and any(type(one) in (int, float) for one in given):
+        raise TypeError("A Python number has no type of its own to join with. Use anywarp.asarray first.")
+    parts = [asarray(array).reshape(-1) if axis is None else asarray(array) for array in given]
     if not parts:
         raise InvalidArgumentError("There is nothing to join. Give at least one array.")
     first = parts[0]

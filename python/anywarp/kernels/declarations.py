@@ -23,7 +23,8 @@ def has_variables(code: str) -> bool:
     for name, body in re.findall(r"^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+([\w \t]*)$", text, re.MULTILINE):
         words |= {name} if words & set(body.split()) else set()
     text = re.sub(r"^[ \t]*#(?:[ \t]*define[ \t]+\w+(?=.*[;{=(])(.*)|.*)", r";\1;", text, flags=re.MULTILINE)
-    defined, declared = set(), set()
+    defined: set[str] = set()
+    declared: set[str] = set()
     for found in re.finditer(rf"\b(?:{'|'.join(words)})\b", text):
         start = max(text.rfind(mark, 0, found.start()) for mark in ";{}()=") + 1
         parts = _HEAD.match(text, start)
@@ -35,7 +36,16 @@ def has_variables(code: str) -> bool:
             return True
         # `int f(x);` declares a function only if the source defines it too.
         (defined if _FUNCTION_TAIL.match(text, parts.end()) else declared).update(re.findall(r"\w+", head)[-1:])
-    return not declared <= defined
+    return not declared <= defined or _writes_to_constant(text)
+
+
+def _writes_to_constant(text: str) -> bool:
+    """NVRTC refuses that, but not every compiler does."""
+    declaration = r"\b__constant__\b[^;=\[{]*?(\w+)\s*(?=[;=\[{])"
+    rest = re.sub(declaration, " ", text)
+    changes = r"(?:\+\+|--|\batomic\w+\s*\(\s*&?)\s*NAME\b"
+    changes += r"|\bNAME\b(?:\[[^;=]*?\]|\.\w+)*\s*(?:[-+*/%&|^]?=[^=]|\+\+|--)"
+    return any(re.search(changes.replace("NAME", name), rest) for name in re.findall(declaration, text))
 
 
 def has_static_shared_memory(code: str) -> bool:

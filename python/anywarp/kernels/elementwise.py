@@ -116,7 +116,9 @@ class ElementwiseKernel:
             raise TypeError(
                 f"{self.name} takes {self.nin} inputs and maybe {self.nout} outputs, not {len(args)} in all."
             )
-        values = [tensors.shared(one) if hasattr(one, "__dlpack__") else one for one in args]
+        values = [
+            tensors.shared(one, at >= self.nin) if hasattr(one, "__dlpack__") else one for at, one in enumerate(args)
+        ]
         foreign = [(one, value) for one, value in zip(args, values, strict=True) if one is not value]
         device = tensors.device_of([value for value in values if isinstance(value, Array)])
         types, shape = self._types(values, device), self._shape(values, size)

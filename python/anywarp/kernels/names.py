@@ -10,17 +10,18 @@ import re
 # Comments and literals, in which no word is a name.
 NOT_CODE = r""""(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'|//(?:\\\n|[^\n])*|/\*.*?\*/"""
 
-# These mean the same to every compiler. __half and __nv_bfloat16 are macros of ours.
+# These mean the same to every compiler. The 16-bit types are macros of ours.
 _KEPT = """
 __device__ __host__ __shared__ __constant__ __forceinline__ __noinline__ __inline__ __inline __align__ __restrict__
 __restrict __asm__ __asm __volatile__ __typeof__ __alignof__ __int128 __int128_t __uint128_t __extension__
 __attribute__ __aligned__ __packed__ __always_inline__ __unused__ __may_alias__ __vector_size__
 __VA_ARGS__ __VA_OPT__ __LINE__ __FILE__ __COUNTER__ __func__ __FUNCTION__ __PRETTY_FUNCTION__ __cplusplus __LP64__
-__builtin_expect __builtin_unreachable __builtin_assume __builtin_assume_aligned __half __nv_bfloat16
+__builtin_expect __builtin_unreachable __builtin_assume __builtin_assume_aligned
+__half __half2 __nv_bfloat16 __nv_bfloat162
 """
 _RENAMED = (
     rf"(?!(?:{'|'.join(_KEPT.split())})\b)"
-    r"(?:__\w*|h(?:trunc|ceil|floor|rint|r?sqrt|rcp|log|log2|log10|exp|exp2|exp10|sin|cos|tanh|tanh_approx)"
+    r"(?:__\w*|h2?(?:trunc|ceil|floor|rint|r?sqrt|rcp|log|log2|log10|exp|exp2|exp10|sin|cos|tanh|tanh_approx)"
     r"|_Float16|hip[A-Z_]\w*|amd_\w+|(?:un)?safeAtomic\w+|wall_clock64|cooperative_groups|nvcuda"
     r"|make_(?:half2|bfloat162)|syncthreads_\w+)\b"
 )

@@ -11,13 +11,15 @@ from ..arrays.dlpack import from_dlpack, handed_back
 from ..errors import InvalidArgumentError, UnsupportedError
 
 
-def shared(tensor: Any) -> Array:
-    """Never a copy, as a kernel may write to it."""
+def shared(tensor: Any, written: bool = False) -> Array:
+    """Not a copy, as a kernel may write to it. Only a read-only NumPy array is copied."""
     if isinstance(tensor, Array):
         return tensor
     if not hasattr(tensor, "__dlpack__"):
         raise TypeError(f"A kernel takes arrays and DLPack tensors, not {type(tensor).__name__}. Use anywarp.asarray.")
     if isinstance(tensor, numpy.ndarray) and not tensor.flags.writeable:
+        if written:
+            raise InvalidArgumentError("The kernel writes to a NumPy array that is read-only. Pass a copy.")
         return from_dlpack(tensor.copy())
     return from_dlpack(tensor)
 

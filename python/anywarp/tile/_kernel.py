@@ -69,7 +69,7 @@ class Kernel:
             raise TypeError(f"{self.program.name} takes {len(self.inputs)} arguments ({names}), not {len(arguments)}.")
         given = dict(zip(self.inputs, arguments, strict=True))
         foreign = {one: value for one, value in given.items() if isinstance(one, Buffer)}
-        arrays = {one: tensors.shared(value) for one, value in foreign.items()}
+        arrays = {one: tensors.shared(value, one in self._written) for one, value in foreign.items()}
         device = tensors.device_of(list(arrays.values())) if arrays else self.device
         numbers = self._numbers(arrays, {one: as_number(value) for one, value in given.items() if isinstance(one, Var)})
         made = {one: empty(self.shape_of(one, numbers), one.dtype, device=device) for one in self.results}

@@ -41,8 +41,16 @@ AW_DEVICE Work from_bits(ULong bits) {
 template <class To, class From>
 AW_DEVICE To cast_number(From value) {
   if constexpr (kIsReal<From> && !kIsReal<To>) {
-    // A float beyond To's range wraps, as through int64.
-    return static_cast<To>(value >= 0x1p63F ? static_cast<ULong>(value) : static_cast<ULong>(static_cast<Long>(value)));
+    // C++ leaves a float beyond To's range undefined. Every device gives what NumPy does on x86-64: the least int32 or
+    // int64, wrapped to To.
+    constexpr bool kSigned = static_cast<To>(-1) < 1;
+    if constexpr (sizeof(To) < 4 || (sizeof(To) == 4 && kSigned)) {
+      return static_cast<To>(value >= -0x1p31F && value < 0x1p31F ? static_cast<int>(value) : -0x7fffffff - 1);
+    } else {
+      if (!kSigned && sizeof(To) == 8 && value >= 0x1p63F) return value < 0x1p64F ? static_cast<To>(value) : 0;
+      return static_cast<To>(value >= -0x1p63F && value < 0x1p63F ? static_cast<Long>(value)
+                                                                  : -0x7fffffffffffffffLL - 1);
+    }
   } else {
     return static_cast<To>(value);
   }
@@ -138,6 +146,7 @@ struct LastPlaces {
   unsigned* slots;
   Long count;
   int slot_bits;  // log2 of the table's size
+  bool filling;   // this launch fills the table, and moves no element
 };
 
 // listed[i] = table[i + offsets[i]], or the other way round; each by its own strides.

@@ -27,11 +27,22 @@ AW_DEVICE RandomBits philox(ULong counter, ULong seed) {
   return state;
 }
 
+// NumPy rounds a product before it adds to it, but compilers fuse the two. They cannot through a change of the bits,
+// although this one touches only a NaN.
+template <class Work>
+AW_DEVICE Work unfused(Work value) {
+  union {
+    Work value;
+    unsigned low_bits;
+  } both = {value};
+  both.low_bits |= value != value ? 1U : 0U;  // NOLINT(misc-redundant-expression)
+  return both.value;
+}
+
 template <class Work>
 AW_DEVICE Work generate(const GenerateArguments& args, Long index) {
   if (args.generator == kRange) {
-    // NumPy rounds the product before the sum. `volatile` keeps a compiler from fusing the two.
-    const volatile Work distance = evaluate(kMultiply, static_cast<Work>(index), from_bits<Work>(args.step));
+    const Work distance = unfused(evaluate(kMultiply, static_cast<Work>(index), from_bits<Work>(args.step)));
     return evaluate(kAdd, from_bits<Work>(args.start), distance);
   }
   const RandomBits bits = philox(args.start + index, args.step);

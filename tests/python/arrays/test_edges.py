@@ -160,6 +160,15 @@ def test_conversions(cpu):
         agree(lambda library, a, b: library.concatenate([a, b]), edges(source), edges(target))
 
 
+def test_floats_beyond_an_integer_type_give_numpy_s_values_on_x86(device):
+    for source in ("float32", "float64"):
+        x = aw.asarray([np.nan, np.inf, -1e30, 3e9, -300.5], source)
+        assert x.astype("int64").tolist() == [-(2**63)] * 3 + [3_000_000_000, -300]
+        assert x.astype("int32").tolist() == [-(2**31)] * 4 + [-300]
+        assert x.astype("uint8").tolist() == [0, 0, 0, 0, 212]
+        assert x.astype("uint64").tolist() == [2**63, 0, 2**63, 3_000_000_000, 2**64 - 300]
+
+
 def test_reductions(cpu):
     for name, dtype in itertools.product(REDUCTIONS, TYPES):
         x = edges(dtype)
@@ -169,6 +178,7 @@ def test_reductions(cpu):
         agree(calling(name), x[:0], note=name)
     for name, dtype, wanted in itertools.product(("sum", "prod", "mean"), TYPES, TYPES):
         agree(calling(name, dtype=wanted), np.array([100, 90, 1]).astype(dtype), ulps=2, note=name)
+    agree(calling("std", ddof=1, correction=2), np.float32([1, 2, 4]))
     agree(calling("var", ddof=np.int64(1)), np.float32([1, 2, 4]), ulps=4)
 
 

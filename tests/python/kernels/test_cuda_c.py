@@ -111,6 +111,7 @@ def test_elementwise_takes_numpy_and_empty_arrays(cpu):
         (lambda x: SQUARED_DIFFERENCE(x, x.astype("int32")), TypeError, "astype"),
         (lambda x: SQUARED_DIFFERENCE(x, x[:3]), aw.InvalidArgumentError, "do not broadcast"),
         (lambda x: SQUARED_DIFFERENCE(x, x, x[:1]), aw.InvalidArgumentError, "output z"),
+        (lambda x: SQUARED_DIFFERENCE(x, x, np.frombuffer(bytes(16), "f4")), aw.InvalidArgumentError, "read-only"),
         (lambda x: SQUARED_DIFFERENCE(x), TypeError, "2 inputs"),
         (lambda x: aw.ElementwiseKernel("float x", "T y", ""), aw.InvalidArgumentError, "float32 x"),
         (lambda x: aw.ElementwiseKernel("T x", "T y", "y = x;\ny += z")(x), aw.CompileError, "line 2 of operation"),

@@ -31,6 +31,10 @@ def test_arithmetic_and_macros(device):
     cuda_meaning.check_arithmetic()
 
 
+def test_atomic_sums_of_16_bit_floats(device):
+    cuda_meaning.check_atomics()
+
+
 # One for each vendor's spelling of shuffles and votes.
 @pytest.mark.parametrize(
     "name", ["sim:sm_90", "sim:gfx928", "sim:gfx1100", "sim:xcore1000", "sim:ivcore11", "sim:mp_22", on_card(CARD)]
@@ -75,6 +79,12 @@ def test_no_intrinsic_of_a_card_is_reachable(device):
     with pytest.raises(aw.CompileError) as caught:
         cuda_meaning.UNWRAPPED(1, 1, (aw.zeros(1, "int32"),))
     assert_every_line_is_refused(caught.value)
+
+
+def test_the_simulator_reports_lanes_whose_masks_disagree(cpu):
+    kernel = aw.RawKernel("__global__ void k(int* y) { *y = __shfl_sync(threadIdx.x ? ~0u : 3u, 1, 0); }", "k")
+    with pytest.raises(aw.DeviceError, match="different masks"):
+        kernel(1, 32, (aw.zeros(1, "int32"),))
 
 
 def test_assembly_may_not_read_a_flat_thread_index(cpu):
@@ -131,6 +141,7 @@ def test_an_elementwise_kernel_keeps_its_variables_across_layouts(device):
     "code",
     [
         "__device__ int calls;",
+        "__constant__ int calls[2] = {}; __global__ void k() { calls[1] += 1; }",
         "static __device__ volatile unsigned done = 0, more;",
         "namespace a { __device__ __align__(16) float4 table[4 * (N + 1)]; }",
         "__device__ const float* source;",
@@ -158,7 +169,7 @@ __constant__ float weights[3] = {1, 2, 1};  // __device__ int calls;
 __device__ const int kSizes[] = {1, 2};
 static constexpr int kTile = 16;
 __device__ float twice(float x);
-DEVICE float twice(float x) { static __shared__ float tile[kTile]; return static_cast<float>(2 * x); }
+DEVICE float twice(float x) { static __shared__ float tile[kTile]; return static_cast<float>(weights[1] * x); }
 struct Pair {
   float a;
   __device__ Pair() = default;

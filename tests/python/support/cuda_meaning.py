@@ -28,6 +28,10 @@ float(hrint(N(2.5f * one))) == 2 && float(hsqrt(N(9.f))) == 3 && float(hexp2(N(3
 FACTS = """
 __CUDA_ARCH__ >= 600 && __CUDACC_VER_MAJOR__ >= 11 && CUDA_VERSION >= 11000 && kCompiler == 1 && warpSize == 32
 __half2int_rn(half(2.5f * one)) == 2 && __half2int_ru(half(2.5f)) == 3 && __half2int_rd(half(-2.5f)) == -3
+__high2float(__hfma2(pair, pair, __float2half2_rn(1))) == 10 && __half22float2(pair * pair - pair).x == 2
+__hbgt2(pair, __half2half2(1)) && !(pair != make_half2(2, 4)) && __hlt2_mask(pair, __lowhigh2highlow(pair)) == 0xffff
+float(__heq2(pair, __low2half2(pair)).x) == 1 && float(h2exp2(pair).y) == 8 && sizeof(pair) == 4 && alignof(half2) == 4
+__bfloat1622float2(__hadd2(__floats2bfloat162_rn(1, 256), __float2bfloat162_rn(one))).y == 256
 __half2short_rz(half(60000.f * one)) == 32767 && __half2ll_rz(half(NAN * one)) == LLONG_MIN
 __half_as_ushort(__float2half_rz(1e9f * one)) == 0x7bff && __half_as_ushort(__float2half_rd(-1e-9f)) == 0x8001
 __half_as_ushort(__float2half_ru(1.0001f * one)) == 0x3c01 && __half2float(__ushort_as_half(0x4200)) == 3
@@ -79,6 +83,7 @@ template <class N> __device__ void narrow(int* y, int one, float eps) {{
 
 extern "C" __global__ void facts(int* y, int one) {{
   const float near = one + 0x1p-13f;
+  const __half2 pair = __floats2half2_rn(2 * one, 3);
   narrow<half>(y, one, 0x1p-10f);
   narrow<nv_bfloat16>(y + {len(ALL_FACTS) // 2}, one, 0x1p-7f);
 {_assignments(FACTS, len(ALL_FACTS))}}}
@@ -155,6 +160,25 @@ def check_warps():
         np.testing.assert_array_equal(y.get()[..., place], wanted, err_msg=f"y[{place}]")
 
 
+ATOMICS = aw.RawKernel(
+    r"""
+__global__ void atomics(half* counts, nv_bfloat162* pair, float* before) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  before[i] = atomicAdd(&counts[i % 3], 1.f + i % 3);
+  if (i % 8 == 0) atomicAdd(pair, __floats2bfloat162_rn(1, -2));
+}
+""",
+    "atomics",
+)
+
+
+def check_atomics():
+    counts, pair, before = aw.zeros(3, "float16"), aw.zeros(2, "bfloat16"), aw.zeros(384, "float32")
+    ATOMICS(4, 96, (counts, pair, before))
+    assert (counts.tolist(), pair.tolist()) == ([128, 256, 384], [48, -96])
+    np.testing.assert_array_equal(np.sort(before.get().reshape(-1, 3), axis=0), np.arange(128)[:, None] * [1, 2, 3])
+
+
 VARIABLES = r"""
 struct Line { float slope; int start; };
 __device__ float total = 100;
@@ -200,6 +224,7 @@ def compile_all_for(architecture):
     return [
         ARITHMETIC.compile_for(architecture, 1, (None, 1)),
         WARPS.compile_for(architecture, (12, 8), (None, None)),
+        ATOMICS.compile_for(architecture, 96, [None] * 3),
         aw.RawKernel(VARIABLES, "add").compile_for(architecture, 1, ()),
     ]
 
@@ -217,7 +242,7 @@ NOT_OFFERED = {
     "__fadd_rz": "__fadd_rz(1.f, 2.f)",
     "hipThreadIdx_y": "hipThreadIdx_y",
     "ballot": "ballot(true)",
-    "half2": "sizeof(half2)",
+    "__hcmadd": "sizeof(&__hcmadd)",
     "cooperative_groups": "cooperative_groups::this_thread_block().size()",
 }
 UNWRAPPED = aw.RawKernel(

@@ -139,6 +139,18 @@ AW_SIM_UNCHECKED inline void converge(unsigned members) {
   Lanes<Posted>{core().slots}[own_lane()].members = 0;
 }
 
+// Users' 16-bit floats have atomics of their own.
+template <template <class> class Type, class Stored>
+struct Operand<Type<Stored>> {};
+
+// The word around the last element of an array may reach past its buffer, which the simulator would report.
+AW_SIM_UNCHECKED inline unsigned short compare_and_swap(unsigned short* to, unsigned short old, unsigned short value) {
+  check(to, sizeof *to, true);
+  __atomic_compare_exchange_n(to, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return old;
+}
+
 }  // namespace anywarp::sim
 
+#define AW_COMPARE_AND_SWAP_16 anywarp::sim::compare_and_swap
 #define AW_CONVERGE(members) anywarp::sim::converge(members)

@@ -10,12 +10,13 @@ AW_DEVICE void move_element(const arrays::IndexedArguments& args, i64 listed, i6
   *(args.to_table ? second : first) = *(args.to_table ? first : second);
 }
 
-AW_KERNEL array_enter_places(const arrays::LastPlaces last) {
-  for (i64 place = i64(block_x()) * kThreads + thread_index(); place < last.count; place += i64(grid_x()) * kThreads)
-    arrays::enter_place(last, place);
-}
-
 AW_KERNEL array_indexed(const arrays::IndexedArguments args) {
+  if (args.last.filling) {
+    for (i64 place = i64(block_x()) * kThreads + thread_index(); place < args.last.count;
+         place += i64(grid_x()) * kThreads)
+      arrays::enter_place(args.last, place);
+    return;
+  }
   for (i64 index = i64(block_x()) * kThreads + thread_index(); index < args.axes.count;
        index += i64(grid_x()) * kThreads) {
     i64 at[3];

@@ -6,6 +6,7 @@
 // A block is launched flat. anywarp::block_shape() gives the shape that the user asked for.
 #pragma once
 
+#include "kernels/gpu/user/half_pairs.h"
 #include "kernels/gpu/user/limits.h"
 #include "kernels/gpu/user/warp_intrinsics.h"
 
@@ -43,11 +44,13 @@ constexpr int aw_warp_size = anywarp::user::kLanes;
 #define aw__nv_half aw_half
 #define nv_bfloat16 aw_bfloat16
 #define __nv_bfloat16 aw_bfloat16
-
-// Some compilers declare these, but they are not offered. Users may take the names for their own.
 #define half2 aw_half2
-#define nv_half2 aw_nv_half2
-#define nv_bfloat162 aw_nv_bfloat162
+#define __half2 aw_half2
+#define nv_half2 aw_half2
+#define nv_bfloat162 aw_bfloat162
+#define __nv_bfloat162 aw_bfloat162
+
+// Old names of the votes, which some compilers still declare. Users may take them for their own.
 #define any aw_any
 #define all aw_all
 #define ballot aw_ballot
