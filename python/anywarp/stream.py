@@ -7,6 +7,7 @@ from typing import Any
 from ._engine import Model
 from ._request import FinishReason, Logprobs, Request
 from .text.incremental import Detokenizer, StopStrings
+from .text.reasoning import AnswerStops, Marks, Phase
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,28 @@ class ReplyStream:
         detokenizer: Detokenizer | None,
         stop: Sequence[str],
         with_logprobs: bool = False,
+        thinking: tuple[Phase, Marks] | None = None,
+        min_tokens: int = 0,
     ) -> None:
+        """With `thinking`, where a chat's prompt leaves the model, stop strings do not apply to its reasoning."""
         self.request = request
         self._with_logprobs = with_logprobs
         self._prompt = prompt
         self._detokenizer = detokenizer
-        self._stop = StopStrings(stop)
+        self._stop = AnswerStops(stop, *thinking) if stop and thinking else StopStrings(stop)
+        self._min_tokens = min_tokens
         self._text: list[str] = []
         self._token_ids: list[int] = []
         self._finish_reason: FinishReason | None = None
 
     @classmethod
     def start(
-        cls, model: Model, prompt: list[int], sampling: Mapping[str, Any], detokenizer: Detokenizer | None
+        cls,
+        model: Model,
+        prompt: list[int],
+        sampling: Mapping[str, Any],
+        detokenizer: Detokenizer | None,
+        thinking: tuple[Phase, Marks] | None = None,
     ) -> "ReplyStream":
         """`prompt` and `sampling` have passed the checks of settings.py."""
         settings = dict(sampling)
@@ -57,7 +67,15 @@ class ReplyStream:
         ends = detokenizer.tokenizer.end_token_ids if detokenizer and not settings.get("ignore_eos") else []
         if ends := [end for end in ends if end < model.vocab_size]:
             settings["stop_token_ids"] = [*settings.get("stop_token_ids", []), *ends]
-        return cls(model.submit(prompt, settings), prompt, detokenizer, stop, "logprobs" in settings)
+        if stop and not thinking and detokenizer and not detokenizer.continues_text:  # it answers a chat
+            marks = detokenizer.tokenizer.chat_style.traits.marks
+            thinking = Phase.after(detokenizer.tokenizer.decode(prompt[-32:]), marks=marks), marks
+        request, least = model.submit(prompt, settings), settings.get("min_tokens", 0)
+        return cls(request, prompt, detokenizer, stop, "logprobs" in settings, thinking, least)
+
+    @property
+    def met_stop_string(self) -> bool:
+        return self._stop.matched
 
     @property
     def reply(self) -> Reply:
@@ -118,7 +136,10 @@ class ReplyStream:
         text = ""
         # Token by token, so that the result does not depend on how many arrived together.
         for count, token in enumerate(tokens[:-1] if finish_reason == "stop" else tokens, 1):
-            text += self._stop.feed(self._detokenizer.feed(token))
+            added = self._detokenizer.feed(token)
+            if not added and isinstance(self._stop, AnswerStops):
+                self._stop.feed_hidden(self._detokenizer.tokenizer.spelling(token) or "")
+            text += self._stop.feed(added, may_stop=len(self._token_ids) + count > self._min_tokens)
             if self._stop.matched:
                 return Piece(text, tokens[:count], "stop")
         if finish_reason:

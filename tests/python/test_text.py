@@ -1,10 +1,13 @@
 """Token ids and chat templates against what transformers gave. Needs no library."""
 
 import json
+import random
+import shutil
 
 import pytest
 
 from anywarp import BadModelError, InvalidArgumentError, Tokenizer
+from anywarp.text import long_text
 from support import trained
 from support.texts import CHATS, CORPUS, RICH_TEMPLATE, write_tokenizer
 
@@ -38,6 +41,28 @@ def test_chat(kind_and_tokenizer, chat):
     kind, tokenizer = kind_and_tokenizer
     assert tokenizer.chat_template.render(*CHATS[chat]) == EXPECTED[f"{kind} {chat}"]["text"]
     assert tokenizer.encode_chat(*CHATS[chat]) == EXPECTED[f"{kind} {chat}"]["ids"]
+
+
+def test_a_long_text_is_tokenized_in_windows_to_the_same_ids(kind_and_tokenizer, monkeypatch):
+    tokenizer, rng, lengths = kind_and_tokenizer[1], random.Random(0), []
+    whole = tokenizer._backend.encode
+    monkeypatch.setattr(
+        tokenizer._backend, "encode", lambda text, *a, **k: lengths.append(len(text)) or whole(text, *a, **k)
+    )
+    size = 2 * long_text.WINDOW + 999
+    texts = ["".join(rng.choices(CORPUS, k=size // 30))]
+    texts += ["x" + (run * size)[:size] for run in (" ", "=", "12", "你好", "the", "<|end|>", "e\u0301")]
+    for text in texts:
+        assert tokenizer.encode(text) == whole(text, True), text[:20]
+    assert max(lengths) < 1.1 * long_text.WINDOW
+    assert 9 < len(tokenizer.encode(texts[0], limit=9)) < len(whole(texts[0])) * 0.6
+
+
+def test_the_template_is_read_with_the_tokenizer(tmp_path):
+    (write_tokenizer(tmp_path / "model") / "chat_template.jinja").write_text("Mine: {{ messages[0].content }}")
+    tokenizer = Tokenizer(tmp_path / "model")
+    shutil.rmtree(tmp_path / "model")
+    assert tokenizer.decode(tokenizer.encode_chat(HI)) == "Mine: Hi"
 
 
 def test_one_start_token(tmp_path, caplog):

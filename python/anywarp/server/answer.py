@@ -11,6 +11,7 @@ from .._request import FinishReason, Logprobs
 from ..errors import CancelledError
 from ..stream import Piece, ReplyStream
 from ..text.incremental import Detokenizer
+from ..text.reasoning import Marks, Phase
 from .masks import Constraint
 from .service import Service
 
@@ -33,6 +34,7 @@ class Task:
     continues_text: bool = True
     shown: Container[int] = ()
     return_token_ids: bool = False
+    thinking: tuple[Phase, Marks] | None = None  # of a chat: where its prompt leaves the model
 
     def detokenizer(self, service: Service) -> Detokenizer | None:
         tokenizer = service.tokenizer if self.sampling.get("stop") else service.optional_tokenizer
@@ -72,7 +74,9 @@ class Answer(abc.ABC):
         if "seed" in sampling:
             sampling["seed"] = (sampling["seed"] + self.variant) % 2**64
         detokenizer = self.task.detokenizer(self.service)
-        self._stream = ReplyStream.start(self.service.model, self.task.prompt, sampling, detokenizer)
+        self._stream = ReplyStream.start(
+            self.service.model, self.task.prompt, sampling, detokenizer, self.task.thinking
+        )
         self._tag = self.service.dispatcher.listen(self._stream.request, self._read)
         self._ask_for_mask(None)
 
@@ -83,6 +87,10 @@ class Answer(abc.ABC):
     def sent_finish_reason(self) -> str | None:
         """None until the last token is taken."""
         return None if self.is_behind else self.finish_reason
+
+    @property
+    def met_stop_string(self) -> bool:
+        return bool(self._stream and self._stream.met_stop_string)
 
     @property
     def is_behind(self) -> bool:

@@ -1,42 +1,50 @@
 """/v1/chat/completions."""
 
 import contextlib
+import dataclasses
 import secrets
 from typing import Any
 
 from .._request import Logprobs
 from ..errors import InvalidArgumentError
 from ..stream import Piece
-from ..text import conversation, grammar
-from ..text.reasoning import Phase, ReasoningParser
-from ..text.tagged_calls import parser_for
-from ..text.tool_calls import ToolCallParser
+from ..text import grammar
+from ..text.answer_parser import AnswerParser
+from ..text.events import CallStart, Content, Event, Reasoning
+from ..text.messages import text_of
+from ..text.reasoning import Phase
+from ..text.schemas import Schema
+from ..text.tool_calls import Tools
 from .answer import Answer, Plan, Task
 from .errors import ApiError
-from .prompts import answer_rule, constrain, prompt_ids, render_chat
+from .masks import Constraint
+from .prompts import answer_rule, constrain, prompt_ids, render_chat, sampling_of
 from .protocol import AllowedToolsChoice, ChatRequest, Function, Tool
 from .service import Service
 
 
 class ChatAnswer(Answer):
-    def __init__(self, service: Service, task: Task, index: int, phase: Phase, calls: ToolCallParser | None) -> None:
+    """Sends an answer's events in OpenAI's shapes."""
+
+    def __init__(self, service: Service, task: Task, index: int, tools: Tools | None, shows_reasoning: bool) -> None:
         super().__init__(service, task, index, variant=index)
-        self._thoughts = ReasoningParser(phase, service.style.marks)
-        self._calls = calls
-        self._reasoning: list[str] = []  # unsent, as is the content
+        assert task.thinking
+        self._parser = AnswerParser(*task.thinking, tools)
+        self._shows_reasoning = shows_reasoning
+        self._reasoning: list[str] = []  # unsent, as are the content and the arguments
         self._content: list[str] = []
-        self._sent_arguments: list[int] = []  # characters, of each call begun
+        self._arguments: dict[int, list[str]] = {}  # by the call's index
+        self._names: list[str] = []
+        self._calls_sent = 0
         self._introduced = False
 
     def absorb(self, piece: Piece) -> str | None:
-        was_thinking = self._thoughts.phase is Phase.THINKING
-        self._add(*self._thoughts.feed(piece.text))
-        self.reasoning_tokens += was_thinking or self._thoughts.phase is Phase.THINKING
+        parser, was_thinking = self._parser, self._parser.is_thinking
+        self._add(parser.feed(piece.text))
+        self.reasoning_tokens += was_thinking or parser.is_thinking
         if piece.finish_reason:
-            self._add(*self._thoughts.flush())
-            self._content.append(self._calls.flush() if self._calls else "")
-        calls = self._calls
-        if calls and (calls.done or (piece.finish_reason == "stop" and calls.calls and not calls.in_arguments)):
+            self._add(parser.flush(is_cut=piece.finish_reason != "stop" or self.met_stop_string))
+        if parser.done or (piece.finish_reason == "stop" and parser.has_whole_calls):
             return "tool_calls"
         return piece.finish_reason
 
@@ -64,21 +72,28 @@ class ChatAnswer(Answer):
             **self.token_id_fields(tokens),
         }
 
-    def _add(self, reasoning: str, content: str) -> None:
-        self._reasoning.append(reasoning)
-        self._content.append(self._calls.feed(content) if self._calls else content)
+    def _add(self, events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, Reasoning):
+                self._reasoning += [event.text] if self._shows_reasoning else []
+            elif isinstance(event, Content):
+                self._content.append(event.text)
+            elif isinstance(event, CallStart):
+                self._names.append(event.name)
+            else:
+                self._arguments.setdefault(len(self._names) - 1, []).append(event.text)
 
     def _take_calls(self, streaming: bool) -> list[dict[str, Any]]:
         entries = []
-        for index, call in enumerate(self._calls.calls if self._calls else []):
+        for index, parts in self._arguments.items():
             entry: dict[str, Any] = {"index": index} if streaming else {}
-            if index == len(self._sent_arguments):
-                self._sent_arguments.append(0)
-                entry |= {"id": f"call_{secrets.token_hex(12)}", "type": "function", "function": {"name": call.name}}
-            if arguments := call.arguments[self._sent_arguments[index] :]:
-                entry.setdefault("function", {})["arguments"] = arguments
-                self._sent_arguments[index] = len(call.arguments)
-                entries.append(entry)
+            function = {"arguments": "".join(parts)}
+            if index == self._calls_sent:
+                self._calls_sent += 1
+                entry |= {"id": f"call_{secrets.token_hex(12)}", "type": "function"}
+                function = {"name": self._names[index], **function}
+            entries.append(entry | {"function": function})
+        self._arguments = {}
         return entries
 
     def _describe(self, tokens: list[int], logprobs: list[Logprobs]) -> list[dict[str, Any]]:
@@ -114,31 +129,30 @@ def _chosen_tools(request: ChatRequest) -> tuple[list[Function], bool]:
     return [offered[tool.function.name] for tool in named], must
 
 
-def _effort_variables(service: Service, effort: str | None) -> dict[str, Any]:
-    if effort is None:
-        return {}
-    if effort == "none" and (service.style.mentions("enable_thinking") or not service.style.thinks):
-        return {"enable_thinking": False}
-    if service.style.mentions("reasoning_effort"):
-        return {"reasoning_effort": effort}
-    if effort != "none" and service.style.thinks:  # such a model has one way to think
-        return {"enable_thinking": True}
-    message = f"This model has no reasoning_effort of {effort!r}. Leave it out."
-    raise ApiError(400, message, "reasoning_effort", "unsupported_value")
+def _schema_of(tool: Function) -> dict[str, Any]:
+    return {"type": "object", **(tool.parameters or {"properties": {}, "additionalProperties": False})}
 
 
-def _arguments_rule(service: Service, tool: Function) -> str:
-    """Without `strict`, as much of the schema as can be enforced."""
-    schema = {"type": "object", **(tool.parameters or {"properties": {}, "additionalProperties": False})}
-    form = service.style.tool_format
-    if tool.strict:
-        return grammar.arguments_rule(form, schema)
+def _loosest_needed(service: Service, tool: Function) -> grammar.ArgumentsRule:
+    """For a tool without `strict`: as much of its schema as can be enforced."""
+    syntax, schema = service.style.traits.format.calls, _schema_of(tool)
     for attempt in (schema, grammar.loosened(schema)):
         with contextlib.suppress(InvalidArgumentError):
-            rule = grammar.arguments_rule(form, attempt, lenient=True)
-            service.constraint(grammar.Grammar(Phase.ANSWERING, None, {tool.name: rule}, form, must_call=True).lark())
+            rule = grammar.arguments_rule(syntax, attempt, lenient=True)
+            service.constraint(grammar.Grammar(Phase.ANSWERING, None, {tool.name: rule}, syntax, must_call=True).lark())
             return rule
-    return grammar.arguments_rule(form, {"type": "object"})
+    return grammar.arguments_rule(syntax, {"type": "object"})
+
+
+def _constrain(service: Service, request: ChatRequest, wanted: grammar.Grammar, tools: list[Function]) -> Constraint:
+    """Sets the tools' rules in `wanted`. Compiling is slow, so tools are tried one by one only if all fail."""
+    rules = {tool.name: grammar.arguments_rule(wanted.syntax, _schema_of(tool), not tool.strict) for tool in tools}
+    wanted.tools = rules
+    if loose := [tool for tool in tools if not tool.strict]:
+        with contextlib.suppress(InvalidArgumentError):
+            return constrain(service, request, wanted)
+        wanted.tools = rules | {tool.name: _loosest_needed(service, tool) for tool in loose}
+    return constrain(service, request, wanted)
 
 
 def plan_chat(service: Service, request: ChatRequest) -> Plan:
@@ -146,28 +160,27 @@ def plan_chat(service: Service, request: ChatRequest) -> Plan:
     if request.top_logprobs and not request.logprobs:
         raise ApiError(400, "top_logprobs needs logprobs to be true.", "top_logprobs")
     limit = request.max_completion_tokens or request.max_tokens
-    sampling = request.sampling(limit, request.top_logprobs if request.logprobs else None)
+    sampling = sampling_of(service, request, limit, request.top_logprobs if request.logprobs else None)
     tools, must_call = _chosen_tools(request)
-    text = render_chat(
-        service, request, request.tools if tools else [], _effort_variables(service, request.reasoning_effort)
-    )
+    text = render_chat(service, request, request.tools if tools else [])
     prompt = prompt_ids(service, request, text, request.add_special_tokens)
-    continued = request.continue_final_message
-    turn = conversation.text_of(request.messages[-1].for_template()) if continued else text
-    phase = Phase.after(turn, continued, service.style.marks)
+    traits, continued = service.style.traits, request.continue_final_message
+    turn = text_of(request.messages[-1].for_template()) if continued else text.guarded
+    phase, syntax = Phase.after(turn, continued, traits.marks), traits.format.calls
 
     single_call = not request.parallel_tool_calls or isinstance(request.tool_choice, Tool)
+    parameters = {tool.name: Schema(tool.parameters).parameters() for tool in tools}
     rule, constraint = answer_rule(request), None
     if rule or must_call or 0 < len(tools) < len(request.tools) or any(tool.strict for tool in tools):
         if continued:
             raise ApiError(
                 400, "A format holds for a whole message, so it cannot be continued.", "continue_final_message"
             )
-        if phase is Phase.UNDECIDED and not service.style.thinks:
+        if phase is Phase.UNDECIDED and not traits.thinks:
             phase = Phase.ANSWERING
-        rules, style = {tool.name: _arguments_rule(service, tool) for tool in tools}, service.style
-        wanted = grammar.Grammar(phase, rule, rules, style.tool_format, must_call, single_call, style.marks)
-        constraint = constrain(service, request, wanted)
+        wanted = grammar.Grammar(phase, rule, {}, syntax, must_call, single_call, traits.marks)
+        constraint = _constrain(service, request, wanted, tools)
+        parameters = {tool: dataclasses.replace(p, quoted=wanted.tools[tool].quoted) for tool, p in parameters.items()}
     task = Task(
         prompt,
         sampling,
@@ -175,8 +188,10 @@ def plan_chat(service: Service, request: ChatRequest) -> Plan:
         continues_text=continued or constraint is not None,  # a grammar sees every space
         shown=service.markers if request.skip_special_tokens else range(service.model.vocab_size),
         return_token_ids=request.return_token_ids,
+        thinking=(phase, traits.marks),
     )
-    schemas = {tool.name: tool.parameters for tool in tools}
-    parsers = (parser_for(service.style.tool_format, schemas, single_call) if tools else None for _ in range(request.n))
-    answers: list[Answer] = [ChatAnswer(service, task, i, phase, parser) for i, parser in enumerate(parsers)]
+    callable_tools = Tools(syntax, parameters, single_call, exact=constraint is not None) if tools else None
+    answers: list[Answer] = [
+        ChatAnswer(service, task, index, callable_tools, request.shows_reasoning) for index in range(request.n)
+    ]
     return Plan(answers, name, "chatcmpl", "chat.completion", "chat.completion.chunk")

@@ -12,7 +12,7 @@ from ..text.reasoning import Phase
 from . import limits
 from .answer import LOGPROBS_PER_CHUNK, Answer, Plan, Task, check_not_cancelled
 from .errors import ApiError
-from .prompts import answer_rule, constrain, prompt_ids
+from .prompts import answer_rule, constrain, prompt_ids, sampling_of
 from .protocol import CompletionRequest
 from .service import Service
 
@@ -149,7 +149,8 @@ def plan_completion(service: Service, request: CompletionRequest) -> Plan:
     name = service.name_for(request.model)
     if request.max_tokens == 0 and not request.echo:
         raise ApiError(400, "max_tokens is 0, which leaves nothing to return. Use 1 or more, or echo.", "max_tokens")
-    sampling = request.sampling(request.max_tokens or None, request.logprobs)
+    limit = service.context if request.max_tokens < 0 else request.max_tokens
+    sampling = sampling_of(service, request, limit or None, request.logprobs)
     given: Any = request.prompt
     prompts = [given] if isinstance(given, str) or not given or isinstance(given[0], int) else given
     if len(prompts) * request.n > limits.ANSWERS:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ..text import reasoning
 from ..text.conversation import ChatStyle
+from ..text.formats import MARKERS
 from ..text.tokenizer import Tokenizer
-from ..text.tool_formats import FORMATS
 from .errors import ApiError
 from .masks import Constraint
 
@@ -45,15 +44,14 @@ class Planner:
             raise ApiError(400, "The model has no tokenizer that anywarp reads. Send token ids to /v1/completions.")
         return self.optional_tokenizer
 
-    @functools.cached_property
+    @property
     def style(self) -> ChatStyle:
-        return ChatStyle(self.tokenizer.chat_template)
+        return self.tokenizer.chat_style
 
     @functools.cached_property
     def markers(self) -> frozenset[int]:
         """Tokens that the parsers of a chat must see, even where they are special."""
-        spellings = (*reasoning.USUAL_MARKS, *reasoning.MISTRAL_MARKS, *(t for form in FORMATS for t in form.tokens))
-        return frozenset(self._in_vocabulary(list(map(self.tokenizer.token_id, spellings))))
+        return frozenset(self._in_vocabulary(list(map(self.tokenizer.token_id, MARKERS))))
 
     @functools.cached_property
     def end_tokens(self) -> list[int]:

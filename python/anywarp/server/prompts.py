@@ -1,22 +1,40 @@
-"""From a request's fields to the token ids of its prompt, and to the rule that its answer must follow."""
+"""From a request's fields to its prompt's token ids, its sampling, and the rule that its answer must follow."""
 
+import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .. import settings
+from ..errors import InvalidArgumentError
 from ..text import grammar
+from ..text.control_tokens import ChatPrompt
 from .errors import ApiError
 from .masks import Constraint
 from .protocol import ChatFields, GenerationRequest, Tool
 from .service import Service
 
 
-def render_chat(service: Service, fields: ChatFields, tools: Sequence[Tool], more: Mapping[str, Any]) -> str:
-    """`more` are variables of the template that chat_template_kwargs may override."""
-    variables = {"add_generation_prompt": fields.add_generation_prompt, **more, **fields.chat_template_kwargs}
-    render = service.style.render_open if fields.continue_final_message else service.style.render
-    return render([message.for_template() for message in fields.messages], [tool.as_sent for tool in tools], variables)
+def render_chat(service: Service, fields: ChatFields, tools: Sequence[Tool]) -> ChatPrompt:
+    given = fields.chat_template_kwargs
+    wish = given.get("enable_thinking")
+    switches = service.style.traits.thinking_variables(
+        wish if isinstance(wish, bool) else fields.wants_thinking, fields.effort
+    )
+    variables = {"add_generation_prompt": fields.add_generation_prompt, **switches, **given}
+    messages = [message.for_template() for message in fields.messages]
+    return service.style.render(messages, [tool.as_sent for tool in tools], variables, fields.continue_final_message)
+
+
+def sampling_of(
+    service: Service, request: GenerationRequest, max_tokens: int | None, logprobs: int | None
+) -> dict[str, Any]:
+    sampling = request.sampling(max_tokens, logprobs)
+    if "temperature" not in service.model.info["sampling"]:
+        sampling.setdefault("temperature", 1.0)  # as OpenAI's clients expect
+    # Never empty, so no request matches the unsalted pages that scoring a prompt may leave.
+    sampling["cache_salt"] = hashlib.sha256(json.dumps([service.caller, request.cache_salt]).encode()).hexdigest()
+    return sampling
 
 
 def _too_long(service: Service, count: str, param: str) -> ApiError:
@@ -31,12 +49,12 @@ def prompt_ids(service: Service, request: GenerationRequest, prompt: str | list[
     param = "messages" if isinstance(request, ChatFields) else "prompt"
     if isinstance(prompt, str):
         # Megabytes take seconds to tokenize, and their start is enough to refuse them.
-        start = prompt[: max(16 * service.context, 200_000)]
-        ids = service.tokenizer.encode(start, add_special_tokens=add_special)
-        if start != prompt:
-            if len(ids) > service.context + 16 and not request.truncate_prompt_tokens:
-                raise _too_long(service, f"over {len(ids) - 16}", param)
-            ids = service.tokenizer.encode(prompt, add_special_tokens=add_special)
+        is_long = len(prompt) > max(16 * service.context, 200_000) and not request.truncate_prompt_tokens
+        ids = service.tokenizer.encode(
+            prompt, add_special_tokens=add_special, limit=service.context if is_long else None
+        )
+        if is_long and len(ids) > service.context:
+            raise _too_long(service, f"over {len(ids) - 1}", param)
     else:
         ids = prompt
     room = service.context - (getattr(request, "max_tokens", None) != 0)
@@ -81,4 +99,7 @@ def answer_rule(request: GenerationRequest) -> str | None:
 def constrain(service: Service, request: GenerationRequest, wanted: grammar.Grammar) -> Constraint:
     if request.ignore_eos:
         raise ApiError(400, "An answer that follows a format has to end. Leave ignore_eos out.", "ignore_eos")
-    return service.constraint(wanted.lark())
+    try:
+        return service.constraint(wanted.lark())
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(grammar.in_users_terms(str(error))) from None

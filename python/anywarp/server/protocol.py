@@ -1,5 +1,6 @@
-"""The fields of requests. One that is not named here is refused; settings.py checks the ranges of sampling."""
+"""The fields of requests. settings.py checks the ranges of sampling."""
 
+import functools
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import pydantic
@@ -19,26 +20,64 @@ class _StopAtFirstError:
 T = TypeVar("T")
 Items = Annotated[list[T], _StopAtFirstError()]
 Schema = dict[str, Any]
+_Values = dict[str, tuple[object, ...]]
 _StopString = Annotated[str, Field(min_length=1, max_length=limits.STOP_STRING_LENGTH)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+# Names that vLLM, SGLang and llama-server have, or had, for our fields.
+_SPELLINGS = {"repeat_penalty": "repetition_penalty", "n_predict": "max_tokens"}
+_FORMAT_SPELLINGS = {
+    "guided_json": "json",
+    "guided_regex": "regex",
+    "guided_choice": "choice",
+    "json_schema": "json",
+    "regex": "regex",
+}
 
 
 class _Fields(BaseModel):
-    """A null is taken as left out, and 100.0 as 100."""
+    """A null is taken as left out, and 100.0 as 100. A field that is not known is ignored, and listed in `ignored`."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
     without_effect: ClassVar[frozenset[str]] = frozenset()
-    only_as: ClassVar[dict[str, object]] = {}  # fields that are not supported, with the value that asks for nothing
+    # The values of a field that ask for nothing. Any other is refused, unless the field is also declared.
+    neutral: ClassVar[_Values] = {}
+
+    unknown_fields: list[str] = Field([], exclude=True)
+
+    @classmethod
+    @functools.cache
+    def _known_names(cls) -> frozenset[str]:
+        names = set(cls.neutral)
+        for name, field in cls.model_fields.items():
+            names |= set(getattr(field.validation_alias, "choices", [field.alias or name]))
+        return frozenset(names - {"unknown_fields"})
+
+    @classmethod
+    def _respell(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Turns other servers' spellings into ours."""
+        return given
 
     @model_validator(mode="before")
     @classmethod
     def _drop_what_asks_for_nothing(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {
+        asked = {
             name: int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
-            for name, value in given.items()
-            if value is not None and name not in cls.without_effect and value != cls.only_as.get(name)
+            for name, value in cls._respell(given).items()
+            if value is not None and name not in cls.without_effect and value not in cls.neutral.get(name, ())
         }
+        if cls.model_config["extra"] == "allow":
+            return asked
+        known = cls._known_names()
+        unknown = [name.encode(errors="replace").decode() for name in asked if name not in known]
+        return {name: value for name, value in asked.items() if name in known} | {"unknown_fields": unknown}
+
+    @property
+    def ignored(self) -> list[str]:
+        inner = (f"{name}.{each}" for name, value in self if isinstance(value, _Fields) for each in value.ignored)
+        return [*self.unknown_fields, *inner]
 
 
 class _OpenFields(_Fields):
@@ -65,6 +104,7 @@ class ResponseFormat(_Fields):
 
 
 class StructuredOutputs(_Fields):
+    neutral: ClassVar[_Values] = {"grammar": ("",), "structural_tag": ("",)}
     definition: Schema | str | None = Field(default=None, alias="json")
     json_object: bool = False
     regex: str | None = None
@@ -79,22 +119,23 @@ class GenerationRequest(_ModelRequest):
     without_effect = frozenset(
         {"user", "metadata", "store", "service_tier", "safety_identifier", "prediction", "request_id"}
         | {"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_prompt", "timings_per_token"}
+        # These only tune samplers that `neutral` keeps switched off.
+        | {"mirostat_tau", "mirostat_eta", "dynatemp_exponent", "xtc_threshold"}
+        | {"dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"}
     )
-    only_as: ClassVar[dict[str, object]] = {
-        "best_of": 1,
-        "echo": False,
-        "function_call": "none",
-        "functions": [],
-        "include_stop_str_in_output": False,
-        "length_penalty": 1,
-        "logit_bias": [],
-        "min_tokens": 0,
-        "modalities": ["text"],
-        "priority": 0,
-        "stop": "",
-        "suffix": "",
-        "use_beam_search": False,
-        "verbosity": "medium",
+    neutral: ClassVar[_Values] = {
+        **dict.fromkeys(("best_of", "length_penalty", "num_beams", "tfs_z"), (1,)),
+        **dict.fromkeys(("priority", "mirostat", "mirostat_mode", "top_a", "n_probs", "no_repeat_ngram_size"), (0,)),
+        **dict.fromkeys(("dry_multiplier", "dynatemp_range", "xtc_probability"), (0,)),
+        **dict.fromkeys(("echo", "include_stop_str_in_output", "use_beam_search"), (False,)),
+        **dict.fromkeys(("functions", "logit_bias", "bad_words", "allowed_token_ids", "documents", "lora"), ([],)),
+        **dict.fromkeys(("stop", "suffix", "grammar", "guided_grammar", "ebnf", "chat_template"), ("",)),
+        **dict.fromkeys(_FORMAT_SPELLINGS, ("",)),  # still there if the request has another format too
+        **dict.fromkeys(("audio", "web_search_options", "prompt_logprobs"), ()),
+        "function_call": ("none",),
+        "modalities": (["text"],),
+        "top_n_sigma": (0, -1),
+        "typical_p": (0, 1),
     }
 
     n: int = Field(1, ge=1, le=limits.ANSWERS)
@@ -104,12 +145,12 @@ class GenerationRequest(_ModelRequest):
     top_k: int | None = None
     top_p: float | None = None
     min_p: float | None = None
-    repetition_penalty: float | None = Field(
-        None, validation_alias=AliasChoices("repetition_penalty", "repeat_penalty")
-    )
+    repetition_penalty: float | None = None
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
+    min_tokens: int | None = None
+    cache_salt: str = ""
     ignore_eos: bool = False
     stop: Items[_StopString] = Field([], max_length=limits.STOP_STRINGS)
     stop_token_ids: Items[int] = Field([], max_length=1024)
@@ -120,15 +161,20 @@ class GenerationRequest(_ModelRequest):
     response_format: ResponseFormat = ResponseFormat(type="text")
     structured_outputs: StructuredOutputs = StructuredOutputs()
 
-    @model_validator(mode="before")
     @classmethod
-    def _accept_older_spellings(cls, given: dict[str, Any]) -> dict[str, Any]:
-        for name in ("json", "regex", "choice"):
-            if given.get(f"guided_{name}") is not None and given.get("structured_outputs") is None:
-                given = given | {f"guided_{name}": None, "structured_outputs": {name: given[f"guided_{name}"]}}
+    def _respell(cls, given: dict[str, Any]) -> dict[str, Any]:
+        given = {name: value for name, value in given.items() if value is not None}
+        for name, kind in _FORMAT_SPELLINGS.items():
+            if given.get(name, "") != "" and "structured_outputs" not in given:
+                given["structured_outputs"] = {kind: given.pop(name)}
+        for name, ours in _SPELLINGS.items():
+            if name in given:
+                given.setdefault(ours, given.pop(name))
+        if isinstance(given.get("do_sample"), bool) and not given.pop("do_sample"):
+            given["temperature"] = 0
         if given.get("best_of") == given.get("n"):
-            given = given | {"best_of": None}
-        return {name: value for name, value in given.items() if value is not None}
+            given.pop("best_of", None)
+        return given
 
     @field_validator("stop", mode="before")
     @classmethod
@@ -147,7 +193,7 @@ class GenerationRequest(_ModelRequest):
 
 class CompletionRequest(GenerationRequest):
     prompt: str | Items[int] | Items[str] | Items[Items[int]]
-    max_tokens: int = Field(16, ge=0)
+    max_tokens: int = Field(16, ge=-1)  # -1: to the end of the context
     logprobs: int | None = None
     echo: bool = False
     add_special_tokens: bool = True
@@ -174,7 +220,7 @@ class TextPart(_OpenFields):
 
 class FunctionCall(_OpenFields):
     name: str
-    arguments: str | Schema = "{}"
+    arguments: Any = "{}"
 
 
 class ToolCall(_OpenFields):
@@ -192,11 +238,9 @@ class Message(_OpenFields):
         message = self.model_dump(exclude_none=True)
         if isinstance(self.content, list):
             message["content"] = [{"type": "text", "text": part.text or part.refusal} for part in self.content]
-        if not self.tool_calls:
-            del message["tool_calls"]  # templates test for the key
         if "reasoning" in message:
             message.setdefault("reasoning_content", message["reasoning"])
-        return {"content": "", **message} if self.role == "assistant" else message
+        return message
 
 
 class Function(_OpenFields):
@@ -226,6 +270,20 @@ class AllowedToolsChoice(_Fields):
     allowed_tools: AllowedTools
 
 
+class Thinking(_Fields):
+    """As Anthropic, DeepSeek and Z.ai have it."""
+
+    type: Literal["enabled", "disabled", "adaptive", "auto"] = "enabled"
+
+
+class Reasoning(_Fields):
+    """As OpenRouter and OpenAI's Responses have it."""
+
+    effort: Effort | None = None
+    enabled: bool | None = None
+    exclude: bool = False
+
+
 class ChatFields(_Fields):
     """What decides a chat's prompt."""
 
@@ -235,16 +293,41 @@ class ChatFields(_Fields):
     add_generation_prompt: bool = True
     continue_final_message: bool = False
     add_special_tokens: bool = False  # the template writes the start token
+    reasoning_effort: Effort | None = None
+    reasoning: Reasoning = Reasoning()
+    enable_thinking: bool | None = None
+    thinking: bool | Thinking | None = None
+    think: bool | Effort | None = None  # Ollama's
+
+    @property
+    def wants_thinking(self) -> bool | None:
+        """None leaves it to the effort, or else to the model."""
+        kind = self.thinking.type if isinstance(self.thinking, Thinking) else None
+        wishes = (self.enable_thinking, kind and kind != "disabled", self.thinking, self.think, self.reasoning.enabled)
+        return next((wish for wish in wishes if isinstance(wish, bool)), None)
+
+    @property
+    def effort(self) -> Effort | None:
+        return self.reasoning_effort or self.reasoning.effort or (self.think if isinstance(self.think, str) else None)
 
 
 class ChatRequest(GenerationRequest, ChatFields):
+    neutral: ClassVar[_Values] = GenerationRequest.neutral | {
+        "max_tokens": (-1,),
+        "max_completion_tokens": (-1,),
+    }
+
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=settings.MAX_TOP_LOGPROBS)
     tool_choice: Literal["none", "auto", "required"] | Tool | AllowedToolsChoice = "auto"
     parallel_tool_calls: bool = True
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    include_reasoning: bool = True
+
+    @property
+    def shows_reasoning(self) -> bool:
+        return self.include_reasoning and not self.reasoning.exclude
 
     @field_validator("tool_choice", mode="before")
     @classmethod
@@ -255,7 +338,7 @@ class ChatRequest(GenerationRequest, ChatFields):
 
 
 class TokenizeRequest(_ModelRequest, ChatFields):
-    only_as: ClassVar[dict[str, object]] = {"with_pieces": False, "parse_special": True}
+    neutral: ClassVar[_Values] = {"with_pieces": (False,), "parse_special": (True,)}
     messages: Items[Message] = Field([])
     prompt: str | None = Field(None, validation_alias=AliasChoices("prompt", "content"))
     add_special: bool | None = None  # llama-server's name

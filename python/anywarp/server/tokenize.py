@@ -21,7 +21,7 @@ def tokenize(service: Service, request: TokenizeRequest) -> dict[str, Any]:
     service.name_for(request.model)
     if (request.prompt is None) == (not request.messages):
         raise ApiError(400, "Give either a prompt or messages.", "prompt")
-    text = render_chat(service, request, request.tools, {}) if request.prompt is None else request.prompt
+    text = render_chat(service, request, request.tools) if request.prompt is None else request.prompt
     check_length(len(text), "messages" if request.prompt is None else "prompt")
     add_special = (
         request.add_special_tokens if "add_special_tokens" in request.model_fields_set else request.add_special

@@ -1,186 +1,200 @@
-"""Prompts for chats that may use tools, whatever the model's template knows of them."""
+"""From a chat to its prompt, whatever the model's template knows of system messages, turns and tools."""
 
 import contextlib
-import functools
-import hashlib
-import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ..errors import InvalidArgumentError
-from .reasoning import MISTRAL_MARKS, USUAL_MARKS
-from .template import ChatTemplate, Message
-from .tool_formats import (
-    DEEPSEEK,
-    GLM4,
-    GLM_COMPACT,
-    GLM_TAGS,
-    HERMES,
-    LLAMA,
-    MISTRAL,
-    MISTRAL_LIST,
-    QWEN_TAGS,
-    ToolFormat,
-)
+from . import history
+from .control_tokens import ChatPrompt, Guard
+from .messages import Message, as_json, normalise, text_of
+from .template import ChatTemplate, check_variables
+from .traits import PROBE_DESCRIPTION, PROBE_TOOL, Traits
 
-_PROBE_TOOL = {
-    "type": "function",
-    "function": {
-        "name": "probe",
-        "description": "Probes a template.",
-        "parameters": {"type": "object", "properties": {}},
-    },
-}
-_PROBE_CALL = {"id": "a00000001", "type": "function", "function": {"name": "probe", "arguments": {"x": 1}}}
-_PROBE_CHAT: list[Message] = [
-    {"role": "user", "content": "Go."},
-    {"role": "assistant", "content": "", "tool_calls": [_PROBE_CALL]},
-    {"role": "tool", "content": "Done.", "tool_call_id": "a00000001"},
-]
-_SIGNS = (
-    (QWEN_TAGS, "<function=probe>\\s*<parameter=x>"),
-    (GLM_TAGS, "<tool_call>probe\\s+<arg_key>"),
-    (GLM_COMPACT, "<tool_call>probe<arg_key>"),
-    (MISTRAL_LIST, r"\[TOOL_CALLS\] ?\[\{"),
-    (MISTRAL, r"\[TOOL_CALLS\]probe\["),
-    (HERMES, r"<tool_call>\s*\{"),
-    (DEEPSEEK, re.escape(DEEPSEEK.head_of("probe"))),
-    (LLAMA, re.escape(LLAMA.head_of("probe"))),
-)
-_END_MARK = "\ue000end\ue000"
+_TAG = f"z{secrets.randbelow(10**12)}z"  # marks a place in a prompt. No filter of a template changes it
 
 
-def text_of(message: Mapping[str, Any]) -> str:
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+class _Plan(NamedTuple):
+    """One way to give a chat to the template."""
 
-
-def _as_json(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    own_calls: bool  # the template writes calls and results; else we spell them out in plain messages
+    own_listing: bool  # the template lists the tools; else we do, in the system message
+    repairs: int = 0  # how many of history.REPAIRS are applied
 
 
 def _completed(tool: Message) -> Message:
     """With the optional keys that some templates take for granted."""
-    given = {key: value for key, value in tool["function"].items() if value is not None}
+    given = {key: value for key, value in tool.get("function", tool).items() if value is not None}
     parameters = {"type": "object", "properties": {}, **given.get("parameters", {})}
-    return tool | {"function": {"description": "", **given, "parameters": parameters}}
+    return {"type": "function", "function": {"description": "", **given, "parameters": parameters}}
 
 
-def _with_short_ids(message: Message) -> Message:
-    """Mistral's templates insist on ids of nine letters and digits."""
+def _outline(messages: Sequence[Message], with_calls: bool) -> tuple[list[Message], dict[str, int]]:
+    """The chat with a short tag in place of each text and each call's name, and the message that each tag is in."""
+    tags: dict[str, int] = {}
 
-    def short(given: object) -> str:
-        text = ascii(given).strip("'")
-        return text if re.fullmatch("[A-Za-z0-9]{9}", text) else hashlib.sha256(text.encode()).hexdigest()[:9]
+    def tag(index: int) -> str:
+        tags[name := f"{_TAG}{len(tags)}z"] = index
+        return name
 
-    if "tool_calls" in message:
-        return message | {"tool_calls": [call | {"id": short(call.get("id"))} for call in message["tool_calls"]]}
-    return message | {"tool_call_id": short(message.get("tool_call_id"))} if message["role"] == "tool" else message
+    def outline(index: int, message: Message) -> Message:
+        message = message | ({"content": tag(index)} if text_of(message).strip() else {})
+        if with_calls and "tool_calls" in message:
+            calls = message["tool_calls"]
+            message["tool_calls"] = [call | {"function": {"name": tag(index), "arguments": {}}} for call in calls]
+        return message
 
-
-def _as_observations(messages: Sequence[Message]) -> list[Message]:
-    """GLM-4's templates have a message for each call, with the tool's name as its metadata."""
-    turns: list[Message] = []
-    for message in messages:
-        if message["role"] == "tool":
-            turns.append({"role": "observation", "content": text_of(message)})
-        elif "tool_calls" in message:
-            turns += [{"role": "assistant", "content": text_of(message)}] if text_of(message) else []
-            calls = (call["function"] for call in message["tool_calls"])
-            turns += [{"role": "assistant", "metadata": c["name"], "content": _as_json(c["arguments"])} for c in calls]
-        else:
-            turns.append(message)
-    return turns
+    return [outline(index, message) for index, message in enumerate(messages)], tags
 
 
 class ChatStyle:
-    """What a template can do, as found by rendering a sample with it."""
+    """Renders chats with one template."""
 
     def __init__(self, template: ChatTemplate) -> None:
         self._template = template
-        self.marks = MISTRAL_MARKS if self.mentions(MISTRAL_MARKS.open) else USUAL_MARKS
-        self.thinks = any(map(self.mentions, self.marks))
+        self.traits = Traits(template)
 
-    def mentions(self, word: str) -> bool:
-        return word in self._template.text
+    def render(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Message] = (),
+        variables: Mapping[str, Any] | None = None,
+        continued: bool = False,
+    ) -> ChatPrompt:
+        """If `continued`, the prompt ends where the last message does, for the model to go on with it.
 
-    @functools.cached_property
-    def _native_format(self) -> ToolFormat | None:
-        """None unless the template lists tools, and writes calls in a form that we can read back."""
-        if re.search(r"<\|assistant\|>probe *\n\{", self._sample(_as_observations(_PROBE_CHAT))):
-            return GLM4
-        sample = self._sample(_PROBE_CHAT, tools=[_PROBE_TOOL])
-        forms = (form for form, sign in _SIGNS if re.search(sign, sample))
-        return next(forms, None) if "Probes a template." in sample else None
+        `tools` are those whose calls will be parsed. A variable of that name is left to the template where we know
+        nothing better.
+        """
+        chat, variables = normalise(messages), self._with_own_switch(check_variables(variables))
+        if "developer" not in self._template.text:
+            chat = [message | {"role": "system"} if message["role"] == "developer" else message for message in chat]
+        given = variables.get("tools")
+        by_hand = not tools and isinstance(given, list | tuple) and bool(given)
+        if by_hand or tools:
+            tools = list(tools or given or ())
+            variables.pop("tools", None)
+        if not all(isinstance(tool, Mapping) for tool in tools):
+            raise InvalidArgumentError("Each tool must be like {'type': 'function', 'function': {'name': ...}}.")
 
-    @functools.cached_property
-    def _lists_tools(self) -> bool:
-        """The first GLM-4 finds them in a message instead."""
-        return "Probes a template." in self._sample(_PROBE_CHAT[:1], tools=[_PROBE_TOOL])
+        def prompt_of(chat: list[Message], tools: Sequence[Message]) -> str:
+            if not continued:
+                return self._fit(chat, tools, variables, by_hand)
+            marked = [*chat[:-1], chat[-1] | {"content": f"{text_of(chat[-1])}{_TAG}end"}]
+            prompt = self._fit(marked, tools, variables | {"add_generation_prompt": False}, by_hand)
+            if f"{_TAG}end" not in prompt:
+                raise InvalidArgumentError("The chat template drops the last message, so it cannot be continued.")
+            return prompt.partition(f"{_TAG}end")[0]
 
-    @property
-    def tool_format(self) -> ToolFormat:
-        return self._native_format or (DEEPSEEK if self.mentions(DEEPSEEK.trigger) else HERMES)
+        guard = Guard(self._template.control, self._template.keywords, self._template.deleted)
+        guarded = prompt_of([self._guarded(message, guard) for message in chat], guard.value(tools))
+        if not guard.is_used or guard.spelled or self._template.control.is_guarded_in(guarded):
+            return ChatPrompt.of(guarded)
+        # No guard was needed. Without them, the template cannot have treated any string differently.
+        return ChatPrompt.of(prompt_of(chat, tools))
 
-    def render(self, messages: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]) -> str:
-        if not self.mentions("developer"):
-            messages = [m | {"role": "system"} if m["role"] == "developer" else m for m in messages]
-        uses_tools = tools or any(m["role"] == "tool" or "tool_calls" in m for m in messages)
-        if uses_tools and self._native_format in (MISTRAL, MISTRAL_LIST):
-            messages = [_with_short_ids(message) for message in messages]
-        if uses_tools and self._native_format is GLM4:
-            listing = (
-                [{"role": "system", "content": "", "tools": list(tools)}] if tools and not self._lists_tools else []
-            )
-            messages = listing + _as_observations(messages)
-        if uses_tools and not self._native_format:
-            messages = self._spell_out(messages, tools)
-        elif tools:
-            with contextlib.suppress(InvalidArgumentError):
-                return self._template.render(messages, {**variables, "tools": list(tools)})
-            variables = {**variables, "tools": [_completed(tool) for tool in tools]}
-        return self._template.render(messages, variables)
+    def _with_own_switch(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Clients send enable_thinking to every model, whatever its template calls that switch."""
+        wish = variables.get("enable_thinking")
+        return self.traits.thinking_variables(wish, None) | variables if isinstance(wish, bool) else variables
 
-    def render_open(self, messages: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]) -> str:
-        """A prompt that ends where the last message does, for the model to go on with it."""
-        marked = [*messages[:-1], messages[-1] | {"content": text_of(messages[-1]) + _END_MARK}]
-        prompt, found, _ = self.render(marked, tools, {**variables, "add_generation_prompt": False}).rpartition(
-            _END_MARK
-        )
-        if not found:
-            raise InvalidArgumentError("The model's chat template drops the last message, so it cannot be continued.")
-        return prompt
+    def _guarded(self, message: Message, guard: Guard) -> Message:
+        """An assistant's own reasoning, sent back at the start of its content, keeps its two marks."""
+        content, (opener, closer) = message["content"], self.traits.marks
+        if message["role"] == "assistant" and isinstance(content, str) and not message.get("reasoning_content"):
+            opening = content[: content.index(opener) + len(opener)] if content.lstrip().startswith(opener) else ""
+            if opening or self.traits.cuts_reasoning:
+                reasoning, closing, answer = content[len(opening) :].partition(closer)
+                kept = opening + guard.text(reasoning) + closing + guard.text(answer)
+                return dict(guard.value(message | {"content": ""}), content=kept)
+        return dict(guard.value(message))
 
-    def _sample(self, messages: list[Message], **variables: object) -> str:
-        try:
-            return self._template.render(messages, variables)
-        except InvalidArgumentError:
-            return ""
+    def _fit(self, chat: list[Message], tools: Sequence[Message], variables: dict[str, Any], by_hand: bool) -> str:
+        """The prompt from the first plan with which the template neither fails nor drops a message."""
+        outline, tags = _outline(chat, with_calls=self.traits.writes_calls or not by_hand)
+        failure: InvalidArgumentError | None = None
+        ignoring: _Plan | None = None  # one with which the template shows no message at all
+        for plan in self._plans(chat, bool(tools), by_hand):
+            try:
+                sample = self._render(plan, outline, [PROBE_TOOL] if tools else [], variables)
+                lost = tags.keys() - set(re.findall(rf"{_TAG}\d+z", sample))
+                if tags and len(lost) == len(tags):
+                    ignoring = ignoring or plan
+                elif lost:
+                    raise InvalidArgumentError(
+                        f"The model's chat template leaves out message {min(tags[tag] for tag in lost)}, counted from "
+                        "0. Merge it into another."
+                    )
+                elif not tools or PROBE_DESCRIPTION in sample or (by_hand and not self.traits.writes_calls):
+                    return self._render(plan, chat, tools, variables)
+            except InvalidArgumentError as error:
+                failure = failure or error
+        if ignoring:  # a template may take its whole prompt from variables
+            return self._render(ignoring, chat, tools, variables)
+        raise failure or InvalidArgumentError("The model's chat template leaves out the tools. Send the chat without.")
 
-    def _spell_out(self, messages: Sequence[Message], tools: Sequence[Message]) -> list[Message]:
-        """The same chat in plain system, user and assistant messages."""
-        plain: list[Message] = []
-        for message, previous in zip(messages, [None, *messages], strict=False):
-            text = text_of(message)
-            if message["role"] == "tool":
-                before = f"{plain.pop()['content']}\n" if previous and previous["role"] == "tool" else ""
-                plain.append({"role": "user", "content": f"{before}<tool_response>\n{text}\n</tool_response>"})
-            elif "tool_calls" in message:
-                calls = [(c["function"]["name"], _as_json(c["function"]["arguments"])) for c in message["tool_calls"]]
-                plain.append({"role": "assistant", "content": f"{text}\n{self.tool_format.write(calls)}".lstrip()})
-            else:
-                plain.append(message)
-        if tools:
-            example = self.tool_format.write([("tool_name", '{"argument": "value"}')])
-            listing = "\n".join(_as_json(tool["function"]) for tool in tools)
-            guide = f"These tools are at hand:\n{listing}\n\nWhen one is needed, call it in this form:\n{example}"
-            # Some templates keep only the last system message.
-            last = max((i for i, message in enumerate(plain) if message["role"] == "system"), default=None)
-            if last is not None:
-                plain[last] = plain[last] | {"content": f"{text_of(plain[last])}\n\n{guide}"}
-            elif "Be brief." in self._sample([{"role": "system", "content": "Be brief."}, _PROBE_CHAT[0]]):
-                plain.insert(0, {"role": "system", "content": guide})
-            else:
-                plain[0] = plain[0] | {"content": f"{guide}\n\n{text_of(plain[0])}"}
-        return plain
+    def _plans(self, chat: list[Message], has_tools: bool, by_hand: bool) -> Iterator[_Plan]:
+        """The least change first."""
+        traits = self.traits
+        # Calls in a syntax that we cannot read would teach the model to write them.
+        may_be_own = traits.writes_calls or by_hand or not has_tools
+        lists = traits.lists_tools or traits.lists_tools_in_message or not traits.writes_calls
+        listings = [False] if not has_tools or not may_be_own or not lists else [True, False]
+        has_calls = any(message["role"] == "tool" or "tool_calls" in message for message in chat)
+        # Gemma's template checks only that turns alternate, so it would take a system message for the model's turn.
+        has_later_system = any(message["role"] == "system" for message in chat[1:])
+        least = history.REPAIRS.index(history.later_systems_as_users) + 1
+        counts = range(least if has_later_system and traits.refuses_later_systems else 0, len(history.REPAIRS) + 1)
+        for own_calls in [False] if not may_be_own else [True, False] if has_calls else [True]:
+            for own_listing in listings:
+                yield from (_Plan(own_calls, own_listing, count) for count in counts)
+
+    def _render(self, plan: _Plan, chat: list[Message], tools: Sequence[Message], variables: dict[str, Any]) -> str:
+        form = self.traits.format
+        if not plan.own_calls:
+            chat = history.spelled_out(chat, form.calls)
+        if tools and not plan.own_listing:
+            chat = history.with_guide(chat, tools, form.calls)
+        for repair in history.REPAIRS[: plan.repairs]:
+            chat = repair(chat)
+        texts: list[str] = []
+        chat = [self._with_calls_as_wanted(m, texts) if "tool_calls" in m else m for m in form.history(chat)]
+        if not tools or not plan.own_listing:
+            prompt = self._template.run(chat, variables)
+        elif form.declare_tools and self.traits.lists_tools_in_message:
+            prompt = self._template.run([form.declare_tools(tools), *chat], variables)
+        else:
+            prompt = self._run_with_tools(chat, tools, variables)
+        return self._with_texts(prompt, texts) if texts else prompt
+
+    def _run_with_tools(self, chat: list[Message], tools: Sequence[Message], variables: dict[str, Any]) -> str:
+        with contextlib.suppress(InvalidArgumentError):
+            return self._template.run(chat, variables | {"tools": list(tools)})
+        return self._template.run(chat, variables | {"tools": list(map(_completed, tools))})
+
+    def _with_calls_as_wanted(self, message: Message, texts: list[str]) -> Message:
+        """Text that the template would drop moves to `texts`, and a tag in the first call's name keeps its place."""
+        traits, content = self.traits, message["content"]
+        functions = [dict(call["function"]) for call in message["tool_calls"]]
+        if traits.arguments_as_text:
+            functions = [function | {"arguments": as_json(function["arguments"])} for function in functions]
+        if text_of(message).strip() and traits.writes_calls and not traits.keeps_text_beside_calls:
+            texts.append(text_of(message))
+            functions[0]["name"], content = f"{_TAG}text{functions[0]['name']}", ""
+        if not content and content not in traits.empty_contents:
+            content = traits.empty_contents[0]
+        calls = [call | {"function": function} for call, function in zip(message["tool_calls"], functions, strict=True)]
+        return message | {"content": content, "tool_calls": calls}
+
+    def _with_texts(self, prompt: str, texts: list[str]) -> str:
+        """Puts each before its call, where the model wrote it."""
+        syntax = self.traits.format.calls
+        *parts, last = prompt.split(f"{_TAG}text")
+        gap = "\n" if syntax.separator == "\n" and not syntax.opening else ""
+        for i, text in enumerate(texts if len(parts) == len(texts) else []):
+            starts = (parts[i].rfind(marker) for marker in (syntax.opening, syntax.trigger) if marker)
+            if (start := next((start for start in starts if start >= 0), None)) is not None:
+                parts[i] = parts[i][:start] + text + gap + parts[i][start:]
+        return "".join([*parts, last])

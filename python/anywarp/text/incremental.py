@@ -2,8 +2,10 @@
 
 import codecs
 from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING
 
-from .tokenizer import Tokenizer
+if TYPE_CHECKING:
+    from .tokenizer import Tokenizer
 
 
 class Detokenizer:
@@ -12,8 +14,9 @@ class Detokenizer:
     Special tokens give no text, except those in `shown`.
     """
 
-    def __init__(self, tokenizer: Tokenizer, continues_text: bool, shown: Container[int] = ()) -> None:
+    def __init__(self, tokenizer: "Tokenizer", continues_text: bool, shown: Container[int] = ()) -> None:
         self.tokenizer = tokenizer
+        self.continues_text = continues_text
         self._shown = shown
         self._starts_text = not continues_text
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
@@ -44,13 +47,14 @@ class StopStrings:
         self._held = ""
         self.matched = False
 
-    def feed(self, text: str) -> str:
+    def feed(self, text: str, may_stop: bool = True) -> str:
+        """A stop string that is completed while `may_stop` is false is ordinary text."""
         if not self._stops:
             return text
-        text, self._held = self._held + text, ""
-        matches = [(start + len(stop), start) for stop in self._stops if (start := text.find(stop)) >= 0]
-        if matches:
-            self.matched = True
+        old, text = len(self._held), self._held + text
+        starts = ((stop, text.find(stop, max(0, old - len(stop) + 1))) for stop in self._stops if may_stop)
+        if matches := [(start + len(stop), start) for stop, start in starts if start >= 0]:
+            self.matched, self._held = True, ""
             return text[: min(matches)[1]]
         text, self._held = hold_back(text, self._stops)
         return text

@@ -1,9 +1,10 @@
 """Tells a thinking model's reasoning from its answer, as the text arrives."""
 
 import enum
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from .incremental import hold_back
+from .incremental import StopStrings, hold_back
 
 
 class Marks(NamedTuple):
@@ -12,7 +13,6 @@ class Marks(NamedTuple):
 
 
 USUAL_MARKS = Marks("<think>", "</think>")
-MISTRAL_MARKS = Marks("[THINK]", "[/THINK]")
 
 
 class Phase(enum.Enum):
@@ -35,38 +35,75 @@ class ReasoningParser:
     def __init__(self, phase: Phase, marks: Marks = USUAL_MARKS) -> None:
         self._open, self._close = marks
         self.phase = phase
-        self._held = ""
+        self._space: list[str] = []  # dropped if a mark follows; kept apart so that a long run is read only once
+        self._held = ""  # what may become a mark
         self._skips_space = phase is Phase.THINKING
 
     def feed(self, text: str) -> tuple[str, str]:
         """New reasoning, and new answer."""
         text, self._held = self._held + text, ""
         if self.phase is Phase.UNDECIDED:
-            if text.lstrip().startswith(self._open):
-                text = text.lstrip().removeprefix(self._open)
-                self.phase, self._skips_space = Phase.THINKING, True
-            elif self._open.startswith(text.lstrip()):
-                self._held = text
+            words = text.lstrip()
+            if words.startswith(self._open):
+                text = words.removeprefix(self._open)
+                self.phase, self._skips_space, self._space = Phase.THINKING, True, []
+            elif self._open.startswith(words):
+                self._space.append(text[: len(text) - len(words)])
+                self._held = words
                 return "", ""
             else:
-                self.phase = Phase.ANSWERING
+                self.phase, text = Phase.ANSWERING, self._take_space() + text
         text = self._skip_space(text)
         if self.phase is Phase.ANSWERING:
             return "", text
-        reasoning, closed, answer = text.partition(self._close)
+        text, closed, answer = text.partition(self._close)
+        if not closed:
+            text, self._held = hold_back(text, [self._close])
+        words = text.rstrip()
+        reasoning = self._take_space() + words if words else ""
+        self._space.append(text[len(words) :])
         if closed:
-            self.phase, self._skips_space = Phase.ANSWERING, True
-            return reasoning.rstrip(), self._skip_space(answer)
-        reasoning = hold_back(text, [self._close])[0].rstrip()
-        self._held = text[len(reasoning) :]
-        return reasoning, ""
+            self.phase, self._skips_space, self._space = Phase.ANSWERING, True, []
+        return reasoning, self._skip_space(answer) if closed else ""
 
     def flush(self) -> tuple[str, str]:
-        held, self._held = self._held, ""
+        held, self._held = self._take_space() + self._held, ""
         return (held.rstrip(), "") if self.phase is Phase.THINKING else ("", held)
+
+    def _take_space(self) -> str:
+        space, self._space = "".join(self._space), []
+        return space
 
     def _skip_space(self, text: str) -> str:
         if self._skips_space:
             text = text.lstrip()
             self._skips_space = not text
         return text
+
+
+class AnswerStops(StopStrings):
+    """Stop strings that apply only to a chat's answer. The reasoning and its marks are passed on as they are."""
+
+    def __init__(self, stops: Sequence[str], phase: Phase, marks: Marks) -> None:
+        super().__init__(stops)
+        self.marks = marks
+        self._thoughts = ReasoningParser(phase, marks)
+        self._undecided: list[str] = []
+
+    def feed(self, text: str, may_stop: bool = True) -> str:
+        answer = self._thoughts.feed(text)[1]
+        self._undecided.append(text)
+        if self._thoughts.phase is Phase.UNDECIDED:
+            return ""
+        text, self._undecided = "".join(self._undecided), []
+        return text.removesuffix(answer) + super().feed(answer, may_stop)
+
+    def feed_hidden(self, mark: str) -> None:
+        """For a mark that is a special token, and so is no part of the text."""
+        if (self._thoughts.phase, mark) in ((Phase.UNDECIDED, self.marks.open), (Phase.THINKING, self.marks.close)):
+            self._thoughts.feed(mark)
+
+    def flush(self) -> str:
+        reasoning_was_open = self._thoughts.phase is Phase.THINKING
+        text = "".join(self._undecided)
+        return text if reasoning_was_open else super().feed(text) + super().flush()

@@ -1,112 +1,159 @@
-"""Tool calls whose arguments are tagged one by one. A string stands bare, so only its schema tells it from a number."""
+"""Tool calls whose arguments are tagged one by one.
 
-import json
+A value stands bare and nothing in it is escaped. So only its schema tells a string from a number, and only what
+follows a closing tag tells whether the tag ends the value or is part of it.
+"""
+
+import functools
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from .incremental import hold_back
-from .tool_calls import LONGEST_HEAD, ListParser, ToolCall, ToolCallParser
-from .tool_formats import ToolFormat, is_bare_text, properties_of
+from .argument_types import ValueType
+from .formats import CallSyntax
+from .lenient_json import is_json, quote
+from .tool_calls import LONGEST_HEAD, ToolCallParser, Tools
 
-_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}  # as Qwen's template prints them
-_TYPES = {
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"integer", "number"},
-    dict: {"object"},
-    list: {"array"},
-}
+_END = "\ud800"  # stands for the end of the answer; decoded text never holds a lone surrogate
+_SPACE, _NAME = r"\s{0,64}", r"([^<>\n\ud800]{1,128})"  # bounded, so that little text is ever held back
 
 
-def _as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+class _Ending(NamedTuple):
+    """One way in which a value ends."""
+
+    whole: re.Pattern[str]
+    start: re.Pattern[str]  # matches any text that could still become it
+    is_slip: bool  # the value's closing tag is missing
 
 
-def _types_of(schema: Any) -> set[str]:
-    """Empty if it does not say."""
-    if not isinstance(schema, dict):
-        return set()
-    named = schema.get("type", [])
-    branches = [branch for key in ("anyOf", "oneOf") if isinstance(schema.get(key), list) for branch in schema[key]]
-    of_branches = [_types_of(branch) for branch in branches]
-    own = {str(name) for name in (named if isinstance(named, list) else [named])}
-    return own.union(*of_branches) if all(of_branches) else own
+def _atoms(tags: str) -> list[str]:
+    """A regular expression for each character of some tags. Whitespace may stand between two tags."""
+    tags = re.sub(r">\s*(?=[<\ud800])", "> ", tags.strip()).replace("KEY", "\0")
+    return [{" ": _SPACE, "\0": _NAME}.get(character) or re.escape(character) for character in tags]
 
 
-def _value_as_json(text: str, schema: Any) -> str:
-    try:
-        value = json.loads(_PYTHON_WORDS.get(text.strip(), text))
-        written = _as_json(value)
-    except (ValueError, RecursionError):
-        return _as_json(text)
-    types = _types_of(schema)
-    fits = isinstance(value, str) or "string" not in types or types & _TYPES.get(type(value), {"null"})
-    return written if fits else _as_json(text)
+def _ending(atoms: Iterable[str], is_slip: bool) -> _Ending:
+    atoms = list(atoms)
+    return _Ending(re.compile("".join(atoms)), re.compile("".join(rf"(?:{atom}|\Z)" for atom in atoms)), is_slip)
+
+
+@functools.cache
+def _endings(syntax: CallSyntax, exact: bool) -> list[_Ending]:
+    assert syntax.tags
+    close, key = syntax.tags.value_end, syntax.tags.key
+    if exact:
+        return [_ending(map(re.escape, close), False)]
+    line_break = ["\n"] * close.startswith("\n")
+    maybe_break = ["\n?"] * len(line_break)
+    inner, outer = "".join(syntax.endings[:-1]), syntax.endings[-1]  # such as </function> and </tool_call>
+    next_things = [_END, syntax.trigger, *filter(None, [syntax.head_start])]
+    after_tag = {key, inner + outer, outer, *next_things, *(inner + each for each in next_things)}
+    call_ends = {inner + outer + each for each in next_things} | {outer + _END, (inner or outer) + _END}
+    call_ends |= {inner + outer} if inner else set()
+    return [
+        *(_ending(maybe_break + _atoms(close + each), False) for each in sorted(after_tag)),
+        *(_ending(maybe_break + _atoms(each), True) for each in sorted(call_ends)),
+        _ending(line_break + _atoms(key), True),
+    ]
 
 
 class TaggedParser(ToolCallParser):
-    """Turns the arguments into JSON as they come. Bare text streams, and any other value is given when it is whole."""
+    """Turns the arguments into JSON as they come. A string streams, and any other value is given when it is whole."""
 
-    def __init__(self, form: ToolFormat, schemas: Mapping[str, Any], single: bool = False) -> None:
-        super().__init__(form, schemas, single)
-        assert form.tags
-        self._schemas, self._tags = schemas, form.tags
-        before, after = (r"\s*".join(map(re.escape, side.split())) for side in self._tags.key.split("KEY"))
-        self._key_pattern = re.compile(rf"\s*{before}([^<>]*){after}")
-        self._value_ends = (self._tags.value_end, self._tags.value_end.strip())
-        self._schema: Any = None  # of the value under way
-        self._value: list[str] = []
+    def __init__(self, tools: Tools) -> None:
+        super().__init__(tools)
+        assert tools.syntax.tags
+        self._tags = tools.syntax.tags
+        self._key_pattern = re.compile("".join(_atoms(self._tags.key)) + r"\Z")
+        self._endings = _endings(tools.syntax, tools.exact)
+        self._keys: set[str] = set()  # of the call under way
+        self._type = ValueType()  # of the value under way
+        self._is_quoted = False
+        self._value: list[str] | None = None  # None while it streams
         self._skips = ""  # the line break before it
 
-    @property
-    def in_arguments(self) -> bool:
-        return self._step in (self._in_arguments, self._in_value)
-
-    def flush(self) -> str:
-        return "" if self.in_arguments else super().flush()
+    def _finish(self, is_cut: bool) -> None:
+        if self._step == self._in_value:
+            if not is_cut:
+                self._find_ending(self._held + _END)
+            if self._step == self._in_value:
+                self.is_cut = True
+                self._end_value()
+        if self._step == self._between_values:
+            self.is_cut = self.is_cut or is_cut
+            self._add_arguments("}")
+        else:
+            super()._finish(is_cut)
 
     def _in_head(self, character: str) -> None:
-        head = re.fullmatch(self._form.head_pattern, self._held) if character == "<" else None
-        if head:
-            self._add(ToolCall(head[1], "{"))
-            self._step, self._held = self._in_arguments, character
-            return
-        self._held += character
-        if self._held.endswith(self._form.trigger):
-            self._start_again()
-        elif len(self._held) > LONGEST_HEAD:
-            self._give_up()
+        if character == "<" and (name := self._name_in(self._held)):
+            self._start_call(name)
+            self._add_arguments("{")
+            self._step, self._held, self._keys = self._between_values, character, set()
+        else:
+            self._held += character
+            self._check_head()
 
-    def _in_arguments(self, character: str) -> None:
-        """Between them. What is neither a key nor the call's end is dropped."""
+    def _between_values(self, character: str) -> None:
+        """What is neither a key nor the call's end is dropped."""
         self._held = self._held[-LONGEST_HEAD:] + character
-        call = self.calls[-1]
         if character == ">" and (key := self._key_pattern.search(self._held)):
-            name = key[1].strip()
-            self._schema = properties_of(self._schemas.get(call.name)).get(name)
-            comma = "" if call.arguments == "{" else ", "
-            call.arguments += f"{comma}{_as_json(name)}: " + '"' * is_bare_text(self._schema)
-            self._step, self._held, self._skips = self._in_value, "", "\n" * self._tags.key.endswith("\n")
-        elif self._held.endswith(self._form.endings):
-            call.arguments += "}"
+            self._start_value(key[1].strip())
+            return
+        ends = (*self._syntax.endings, self._syntax.trigger, self._syntax.head_start or self._syntax.trigger)
+        if end := next((end for end in ends if self._held.endswith(end)), None):
+            self._add_arguments("}")
             self._end_call()
+            self._run(end)
+
+    def _start_value(self, key: str) -> None:
+        self._type, self._is_quoted = self._parameters.type_of(key), key in self._parameters.quoted
+        self._value = None if self._type.is_only_strings and not self._is_quoted else []
+        self._add_arguments(", " * bool(self._keys) + quote(key) + ": " + '"' * (self._value is None))
+        self._keys.add(key)
+        self._step, self._held, self._skips = self._in_value, "", "\n" * self._tags.key.endswith("\n")
 
     def _in_value(self, character: str) -> None:
         skips, self._skips = self._skips, ""
-        if character == skips:
-            return
-        text, self._held = hold_back(self._held + character, self._value_ends)
-        call, is_whole = self.calls[-1], self._held in self._value_ends
-        if is_bare_text(self._schema):
-            call.arguments += _as_json(text)[1:-1] + '"' * is_whole
+        if character != skips:
+            self._find_ending(self._held + character)
+
+    def _find_ending(self, text: str) -> None:
+        """Adds to the value all of the text that cannot be part of its ending, and holds the rest."""
+        for start, character in enumerate(text):
+            if character not in "\n<":
+                continue
+            rest = text[start:]
+            possible = [ending for ending in self._endings if ending.start.fullmatch(rest)]
+            matches = [(ending, ending.whole.fullmatch(rest)) for ending in possible]
+            is_whole = any(match and self._is_plausible(ending, match) for ending, match in matches)
+            if is_whole or any(not match for _, match in matches):
+                self._add_to_value(text[:start])
+                self._held = rest
+                if is_whole:
+                    self._end_value()
+                    self._run(rest.removesuffix(_END))
+                return
+        self._add_to_value(text.removesuffix(_END))
+        self._held = ""
+
+    def _is_plausible(self, ending: _Ending, match: re.Match[str]) -> bool:
+        """Without a closing tag before it, a key must be one that the call still lacks."""
+        if not ending.is_slip or not match.groups():
+            return True
+        key, known = match[1].strip(), self._parameters.named
+        return key not in self._keys and (key in known or not known)
+
+    def _add_to_value(self, text: str) -> None:
+        if self._value is None:
+            self._add_arguments(quote(text)[1:-1])
         else:
             self._value.append(text)
-            call.arguments += _value_as_json("".join(self._value), self._schema) if is_whole else ""
-        if is_whole:
-            self._step, self._held, self._value = self._in_arguments, "", []
 
-
-def parser_for(form: ToolFormat, schemas: Mapping[str, Any], single: bool = False) -> ToolCallParser:
-    """`schemas` has the parameters of each tool, by its name."""
-    return (TaggedParser if form.tags else ListParser if form.listed else ToolCallParser)(form, schemas, single)
+    def _end_value(self) -> None:
+        if self._value is None:
+            self._add_arguments('"')
+        else:
+            text = "".join(self._value)
+            self._add_arguments(text if self._is_quoted and is_json(text) else self._type.from_bare_text(text))
+        self._step, self._held = self._between_values, ""

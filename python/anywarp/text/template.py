@@ -1,6 +1,5 @@
 """Chat templates, rendered in a sandbox to the same bytes as transformers gives."""
 
-import contextlib
 import datetime
 import json
 import re
@@ -9,14 +8,16 @@ from typing import Any, NoReturn
 
 import jinja2
 import jinja2.ext
+import jinja2.meta
 import jinja2.nodes
 import jinja2.parser
 import jinja2.sandbox
+import jinja2.visitor
 
 from ..errors import BadModelError, InvalidArgumentError
+from .control_tokens import GUARD, ControlTokens
+from .messages import Message, normalise
 from .source import Source
-
-Message = dict[str, Any]
 
 
 class _GenerationTag(jinja2.ext.Extension):
@@ -40,48 +41,48 @@ def _raise_exception(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-_JINJA = jinja2.sandbox.ImmutableSandboxedEnvironment(
-    trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols]
-)
-_JINJA.filters["tojson"] = _to_json
+def _length(value: Any) -> int:
+    """A string's length does not count its guards."""
+    guards = value.count(GUARD.encode()) if isinstance(value, bytes) else isinstance(value, str) and value.count(GUARD)
+    return len(value) - len(GUARD) * guards
+
+
+class _OwnList(list[Any]):
+    """A list that a template has made. It may change these, as Kimi-K2's does, but not those that it is given."""
+
+
+class _MarkOwnLists(jinja2.visitor.NodeTransformer):
+    def visit_List(self, node: jinja2.nodes.List) -> jinja2.nodes.Node:  # noqa: N802
+        return node if node.items else jinja2.nodes.Filter(node, "own_list", [], [], None, None, lineno=node.lineno)
+
+
+class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        return (isinstance(obj, _OwnList) and attr in ("append", "pop")) or super().is_safe_attribute(obj, attr, value)
+
+
+_JINJA = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols])
+_JINJA.filters.update(tojson=_to_json, length=_length, count=_length, own_list=_OwnList)
 _JINJA.globals.update(
     raise_exception=_raise_exception, strftime_now=lambda form: datetime.datetime.now().strftime(form)
 )
 
 
-def _parse_arguments(call: Any) -> Any:
-    """OpenAI's clients give a tool call's arguments as JSON text, which a template would quote a second time."""
-    with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
-        return {**call, "function": {**call["function"], "arguments": json.loads(call["function"]["arguments"])}}
-    return call
+def check_variables(variables: Any) -> dict[str, Any]:
+    if not isinstance(variables, Mapping | None):
+        raise InvalidArgumentError("chat_template_kwargs must be a dict, as in {'enable_thinking': False}.")
+    return dict(variables or {})
 
 
-def _normalise(given: Any) -> Message:
-    if not isinstance(given, Mapping) or not isinstance(given.get("role"), str):
-        raise InvalidArgumentError("Each message must be a dict with a role, as in {'role': 'user', 'content': 'Hi'}.")
-    message = dict(given)
-    if isinstance(calls := message.get("tool_calls"), list) and calls:
-        message["tool_calls"] = [_parse_arguments(call) for call in calls]
-        message["content"] = message.get("content") or ""
-    content = message.get("content")
-    if isinstance(content, list | tuple):
-        for part in content:
-            kind = part.get("type") if isinstance(part, Mapping) else None
-            if kind != "text" or not isinstance(part.get("text"), str):
-                instead = f", not {kind[:40]}" if isinstance(kind, str) and kind != "text" else ""
-                raise InvalidArgumentError(
-                    f"anywarp gives a model only text{instead}: each part must be {{'type': 'text', 'text': ...}}."
-                )
-    elif not isinstance(content, str):
-        raise InvalidArgumentError(f"The {message['role']} message needs a content: a string, or a list of text parts.")
-    return message
+def _has_parts(message: Message) -> bool:
+    return isinstance(message["content"], list | tuple)
 
 
-def _replace_parts(messages: list[Message], replace: Callable[[Any], object]) -> list[Message]:
-    return [m if isinstance(m["content"], str) else m | {"content": replace(m["content"])} for m in messages]
+def _replace_parts(messages: Sequence[Message], replace: Callable[[Any], object]) -> list[Message]:
+    return [m | {"content": replace(m["content"])} if _has_parts(m) else m for m in messages]
 
 
-def _reads_parts(render: Callable[[list[Message]], str], messages: list[Message]) -> bool:
+def _reads_parts(render: Callable[[Sequence[Message]], str], messages: Sequence[Message]) -> bool:
     """Most templates expect strings. Given a list of parts they fail, leave it out, or print it as data."""
     mark = "\ue000part\ue000"
     marked = _replace_parts(messages, lambda _: [{"type": "text", "text": mark}] * 2)
@@ -89,46 +90,83 @@ def _reads_parts(render: Callable[[list[Message]], str], messages: list[Message]
         text = render(marked)
     except InvalidArgumentError:
         return False
-    expected = 2 * sum(not isinstance(message["content"], str) for message in messages)
+    expected = 2 * sum(map(_has_parts, messages))
     return text.count(mark) == expected and not re.search(f'"text": ?"{mark}', text)
 
 
+def _keywords(tree: jinja2.nodes.Node) -> set[str]:
+    """The words that a template may look up in a dict, or compare a string with."""
+    constants = (node.value for node in tree.find_all(jinja2.nodes.Const))
+    words = {value for value in constants if isinstance(value, str) and value.isidentifier()}
+    return words | {node.attr for node in tree.find_all(jinja2.nodes.Getattr)}
+
+
+def _deleted(tree: jinja2.nodes.Node) -> set[str]:
+    """The strings that a template replaces with nothing, such as /no_think."""
+    uses = [node.args for node in tree.find_all(jinja2.nodes.Filter) if node.name == "replace"]
+    uses += [node.args for node in tree.find_all(jinja2.nodes.Call) if getattr(node.node, "attr", "") == "replace"]
+    pairs = ([getattr(argument, "value", None) for argument in arguments[:2]] for arguments in uses)
+    return {pair[0] for pair in pairs if pair[1:] == [""] and isinstance(pair[0], str) and pair[0]}
+
+
 class ChatTemplate:
-    def __init__(self, source: Source) -> None:
-        self._defaults = {**source.special_tokens, "tools": None, "documents": None, "add_generation_prompt": True}
-        sources = source.templates()
+    def __init__(self, source: Source, sources: Mapping[str, str], control: ControlTokens) -> None:
+        """`sources` are the texts of the model's templates, by name."""
         if "default" not in sources:
             add_one = ", or add a chat_template.jinja" if source.where.is_dir() else ""
             raise BadModelError(
                 f"{source.where} has no default chat template; it may be a base model. Give it plain text with "
                 f"`run --raw` or generate(), or use its Instruct version{add_one}."
             )
+        self.control = control
         self.text = sources["default"] + sources.get("tool_use", "")  # to tell what it knows of
+        self.variables: set[str] = set()  # that it reads
+        self.keywords: set[str] = set()
+        self.deleted: set[str] = set()
+        self._templates = {}
         try:
-            self._templates = {
-                name: _JINJA.from_string(sources[name]) for name in sources.keys() & {"default", "tool_use"}
-            }
+            for name in sources.keys() & {"default", "tool_use"}:
+                tree = _JINJA.parse(sources[name])
+                # On a tree of its own, because it folds the constants in the one that it gets.
+                self.variables |= jinja2.meta.find_undeclared_variables(_JINJA.parse(sources[name]))
+                self.keywords |= _keywords(tree)
+                self.deleted |= _deleted(tree)
+                self._templates[name] = _JINJA.from_string(_MarkOwnLists().visit(tree).set_environment(_JINJA))
         except jinja2.TemplateSyntaxError as error:
             raise BadModelError(
                 f"The chat template in {source.where} is faulty at line {error.lineno}: {error.message}"
             ) from None
+        self._defaults = {**source.special_tokens, "tools": None, "documents": None, "add_generation_prompt": True}
+        if "tools" in self.variables and not self._greets({}) and self._greets({"tools": []}):
+            self._defaults["tools"] = []  # it was written for chats with tools only
 
     def render(self, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any] | None = None) -> str:
-        """The prompt for the assistant's next turn. `variables` reach the template: tools, enable_thinking, ..."""
-        if isinstance(messages, str) or not isinstance(messages, Sequence) or not messages:
-            raise InvalidArgumentError("A chat is a list of messages, as in [{'role': 'user', 'content': 'Hi'}].")
-        if not isinstance(variables, Mapping | None):
-            raise InvalidArgumentError("chat_template_kwargs must be a dict, as in {'enable_thinking': False}.")
-        context = {**self._defaults, **(variables or {})}
-        with_tools = context["tools"] is not None and "tool_use" in self._templates
+        """Just what the template makes of a chat. ChatStyle.render makes prompts."""
+        chat = [message | {"content": message["content"] or ""} for message in normalise(messages)]
+        return self.run(chat, check_variables(variables))
+
+    def run(self, messages: Sequence[Message], variables: Mapping[str, Any]) -> str:
+        """For messages that are known to be sound. `variables` reach the template: tools, enable_thinking, ..."""
+        context = {**self._defaults, **variables}
+        with_tools = variables.get("tools") is not None and "tool_use" in self._templates
         template = self._templates["tool_use" if with_tools else "default"]
 
-        def run(conversation: list[Message]) -> str:
+        def render(conversation: Sequence[Message]) -> str:
             try:
                 return template.render(context, messages=conversation)
+            except MemoryError:
+                raise
             except Exception as error:  # a template can fail in any way that a Python expression can
-                raise InvalidArgumentError(f"The model's chat template failed on these messages: {error}") from None
+                reason = str(error).replace(GUARD, "")
+                raise InvalidArgumentError(f"The model's chat template failed on these messages: {reason}") from None
 
-        conversation = [_normalise(message) for message in messages]
-        joined = _replace_parts(conversation, lambda parts: "\n".join(part["text"] for part in parts))
-        return run(conversation if joined == conversation or _reads_parts(run, conversation) else joined)
+        if any(map(_has_parts, messages)) and not _reads_parts(render, messages):
+            messages = _replace_parts(messages, lambda parts: "\n".join(part["text"] for part in parts))
+        return render(messages)
+
+    def _greets(self, variables: Mapping[str, Any]) -> bool:
+        try:
+            self.run([{"role": "user", "content": "Hi"}], variables)
+        except InvalidArgumentError:
+            return False
+        return True

@@ -10,49 +10,29 @@ from typing import TYPE_CHECKING, Any
 
 from .._engine import model_metadata
 from .._files import folder_of, is_gguf
-from ..errors import BadModelError, InvalidArgumentError, UnsupportedError
+from ..errors import Error, InvalidArgumentError, UnsupportedError
+from .backend import Backend
+from .control_tokens import ChatPrompt, is_marker
+from .formats import MARKERS
 from .from_gguf import from_gguf
-from .from_tokenizer_model import from_tokenizer_model
+from .long_text import WINDOW, encode_in_windows
 from .pre_tokenizers import BYTE_OF
-from .source import Source, from_folder, has_tokenizer
+from .source import Source, has_tokenizer
+from .tokenizer_files import from_files
 
 if TYPE_CHECKING:
+    from .conversation import ChatStyle
     from .template import ChatTemplate
 
 Messages = Sequence[Mapping[str, Any]]
 
-_LONG_TEXT = 10_000  # characters
-
-
-def _load_backend(source: Source) -> Any:
-    import tokenizers
-
-    try:
-        backend: Any = tokenizers.Tokenizer.from_str(source.definition)
-        # tokenizer_config.json may add tokens that tokenizer.json lacks.
-        added = sorted(source.added_tokens.items(), key=lambda item: int(item[0]))
-        fields = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
-        backend.add_tokens([tokenizers.AddedToken(**{f: token[f] for f in fields if f in token}) for _, token in added])
-        # Padding and truncation left over from training would change a prompt silently.
-        if hasattr(backend, "compile"):  # tokenizers 1.0 and later
-            backend.padding = backend.truncation = None
-            return backend.compile()
-        backend.no_padding()
-        backend.no_truncation()
-    except Exception as error:  # the library raises nothing more specific
-        raise BadModelError(
-            f"Cannot make a tokenizer of {source.files} ({error}). Download it again; if it is sound, it needs a "
-            f"later `tokenizers` than {tokenizers.__version__}."
-        ) from None
-    return backend
+_RESULT_MARKERS = ("<tool_response>", "</tool_response>")  # which we write for a template that knows no tools
 
 
 def _source_at(model: Path) -> Source:
-    folder = folder_of(model)
-    has_json = os.path.lexists(folder / "tokenizer.json")
-    if is_gguf(model) or (model.is_dir() and not has_json and any(model.glob("*.gguf"))):
+    if is_gguf(model) or (model.is_dir() and not has_tokenizer(model) and any(model.glob("*.gguf"))):
         return from_gguf(model, model_metadata(model))
-    return from_tokenizer_model(folder) if has_tokenizer(folder) and not has_json else from_folder(folder)
+    return from_files(folder_of(model))
 
 
 class Tokenizer:
@@ -60,8 +40,17 @@ class Tokenizer:
 
     def __init__(self, model: str | os.PathLike[str] | Source) -> None:
         self.source = model if isinstance(model, Source) else _source_at(Path(model))
-        self._backend = _load_backend(self.source)
         self.special_tokens = self.source.special_tokens
+        self._templates: dict[str, str] = {}
+        self._template_fault: Error | None = None  # it spoils only chats
+        try:
+            self._templates = self.source.templates()
+        except Error as error:
+            self._template_fault = error
+        known = {*MARKERS, *_RESULT_MARKERS, *self.source.turn_ends, *self.special_tokens.values()}
+        self._backend = Backend(
+            self.source, functools.partial(is_marker, templates="".join(self._templates.values()), known=known)
+        )
         self.bos_token_id, self.eos_token_id = map(self.special_id, ("bos_token", "eos_token"))
         ends = (self.eos_token_id, *map(self.token_id, self.source.turn_ends))
         self.end_token_ids = [token for token in ends if token is not None]
@@ -81,18 +70,27 @@ class Tokenizer:
     def chat_template(self) -> "ChatTemplate":
         from .template import ChatTemplate
 
-        return ChatTemplate(self.source)
+        if self._template_fault:
+            raise self._template_fault.with_traceback(None)
+        return ChatTemplate(self.source, self._templates, self._backend.control)
 
-    def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
+    @functools.cached_property
+    def chat_style(self) -> "ChatStyle":
+        from .conversation import ChatStyle
+
+        return ChatStyle(self.chat_template)
+
+    def encode(self, text: str, *, add_special_tokens: bool = True, limit: int | None = None) -> list[int]:
+        """With a `limit`, it may leave out the text's end once it has more ids than that."""
         if not isinstance(text, str):
             raise InvalidArgumentError(f"The text must be a string, not {type(text).__name__}.")
         if broken := re.search("[\ud800-\udfff]", text):
             near = text[max(0, broken.start() - 10) : broken.end() + 10]
             raise InvalidArgumentError(f"The text is not valid Unicode near {near!r}. Give it as UTF-8.")
-        if len(text) < _LONG_TEXT:
-            ids: list[int] = self._backend.encode(text, add_special_tokens=add_special_tokens).ids
-        else:  # only this call lets other threads run in every version of the library
-            ids = self._backend.encode_batch([text], add_special_tokens=add_special_tokens)[0].ids
+        if isinstance(text, ChatPrompt):
+            ids = self._encode_prompt(text, add_special_tokens, limit)
+        else:
+            ids = self._encode(text, add_special_tokens, limit)
         if add_special_tokens and ids[:2] == [self.bos_token_id] * 2:
             logging.getLogger("anywarp").warning(
                 "The text has two start tokens. The tokenizer adds one: leave yours out."
@@ -101,16 +99,15 @@ class Tokenizer:
 
     def encode_chat(self, messages: Messages, variables: Mapping[str, Any] | None = None) -> list[int]:
         # The template writes the start token itself, if the model wants one.
-        return self.encode(self.chat_template.render(messages, variables), add_special_tokens=False)
+        return self.encode(self.chat_style.render(messages, (), variables), add_special_tokens=False)
 
     def decode(self, ids: Sequence[int], *, skip_special_tokens: bool = False) -> str:
-        known = [token for token in ids if self.spelling(token) is not None]
-        return str(self._backend.decode(known, skip_special_tokens=skip_special_tokens))
+        skipped = self._backend.special_ids if skip_special_tokens else ()
+        return self._backend.decode([t for t in ids if t not in skipped and self.spelling(t) is not None])
 
     def spelling(self, token: int) -> str | None:
         """As the vocabulary has it. Models pad theirs with ids that have none."""
-        spelling: str | None = self._backend.id_to_token(token)
-        return spelling
+        return self._backend.spelling(token)
 
     def special_id(self, name: str) -> int | None:
         """Of bos_token, eos_token and the like."""
@@ -118,7 +115,7 @@ class Tokenizer:
         return self.token_id(text) if text else None
 
     def token_id(self, spelling: str) -> int | None:
-        token: int | None = self._backend.token_to_id(spelling)
+        token: int | None = self._backend.token_id(spelling)
         return token
 
     def token_bytes(self, token: int, *, starts_text: bool = False) -> bytes:
@@ -136,6 +133,37 @@ class Tokenizer:
         """The token_bytes of every id below `size`."""
         return [self._decode_one(token, self._anchor) for token in range(size)]
 
+    def _encode_prompt(self, prompt: ChatPrompt, add_special_tokens: bool, limit: int | None) -> list[int]:
+        backend = self._backend
+        before, after = self._frame if add_special_tokens else ([], [])
+        if prompt.guarded == prompt:
+            ids = self._encode(prompt.guarded, False, limit)
+            written = sum(1 for _ in backend.control.pattern.finditer(prompt))
+            # There are more if the tokenizer's normalizer has turned other characters into a control token.
+            if sum(map(backend.control_ids.__contains__, ids)) <= written:
+                return [*before, *ids, *after]
+        ids = self._encode(backend.with_aliases(prompt.guarded), False, limit, only_aliases=True)
+        return [*before, *backend.without_aliases(ids, self.special_id("unk_token")), *after]
+
+    def _encode(self, text: str, add_special_tokens: bool, limit: int | None, only_aliases: bool = False) -> list[int]:
+        if len(text) <= WINDOW:
+            return self._backend.encode(text, add_special_tokens, only_aliases)
+        before, after = self._frame if add_special_tokens else ([], [])
+        ids = list(before)
+        for part in encode_in_windows(text, functools.partial(self._backend.encode, only_aliases=only_aliases)):
+            ids += part
+            if limit is not None and len(ids) > limit:
+                break
+        ids += after
+        return ids
+
+    @functools.cached_property
+    def _frame(self) -> tuple[list[int], list[int]]:
+        """The special tokens that the tokenizer adds before and after a text."""
+        bare, framed = self._backend.encode("a"), self._backend.encode("a", add_special_tokens=True)
+        start = next(i for i in range(len(framed) + 1) if framed[i : i + len(bare)] == bare)
+        return framed[:start], framed[start + len(bare) :]
+
     def _decode_one(self, token: int, before: list[int]) -> bytes:
         """SentencePiece decoders drop the space that starts a text, so other tokens are decoded behind an anchor."""
         start = self._anchor_length if before else 0
@@ -143,7 +171,7 @@ class Tokenizer:
         return (self._raw_bytes(token) if "\ufffd" in text else None) or text.encode()
 
     def _raw_bytes(self, token: int) -> bytes | None:
-        spelling = self._backend.id_to_token(token)
+        spelling = self.spelling(token) or ""
         if byte := re.fullmatch("<0x([0-9A-Fa-f]{2})>", spelling):
             return bytes.fromhex(byte[1])
         return bytes(BYTE_OF[c] for c in spelling) if all(c in BYTE_OF for c in spelling) else None

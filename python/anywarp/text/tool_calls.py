@@ -2,183 +2,245 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from .argument_types import Parameters
+from .events import Arguments, CallStart, Content, Event
+from .formats import CallSyntax
 from .incremental import hold_back
-from .tool_formats import ToolFormat
+from .lenient_json import LenientJson, members, repair
 
 LONGEST_HEAD = 300  # characters before a call's arguments
 
 
-@dataclass
-class ToolCall:
-    name: str
-    arguments: str = ""  # JSON, as far as it has come
+@dataclass(frozen=True)
+class Tools:
+    """The calls that an answer may hold."""
 
-
-class _JsonDepth:
-    """Follows the nesting of JSON text, a character at a time."""
-
-    def __init__(self) -> None:
-        self.depth = 0
-        self.quoted = False
-        self._escaped = False
-
-    def feed(self, character: str) -> None:
-        if self._escaped:
-            self._escaped = False
-        elif self.quoted:
-            self._escaped, self.quoted = character == "\\", character != '"'
-        elif character == '"':
-            self.quoted = self.depth > 0
-        elif character in "{[":
-            self.depth += 1
-        elif character in "}]":
-            self.depth = max(self.depth - 1, 0)
+    syntax: CallSyntax
+    parameters: Mapping[str, Parameters]  # by the tool's name
+    single: bool = False  # the answer ends with its first call
+    exact: bool = False  # a grammar holds the model to the syntax, so nothing is taken for a slip
 
 
 class ToolCallParser:
-    """Works a character at a time, so the result does not depend on where the text is cut.
+    """For arguments in JSON. It works a character at a time, so the result does not depend on where the text is cut.
 
-    A call whose name comes first is listed at once, and its arguments grow. Any other is listed when it is whole.
-    What only looked like a call stays in the text. A call and the whitespace around it part texts as a line break.
+    A call whose name comes first starts at once, and its arguments follow as they come. Any other starts when it is
+    whole. What only looked like a call stays in the text. A call and the whitespace around it part texts as a line
+    break.
     """
 
-    def __init__(self, form: ToolFormat, names: Collection[str], single: bool = False) -> None:
-        self.calls: list[ToolCall] = []
+    def __init__(self, tools: Tools) -> None:
+        self.has_calls = False
         self.done = False  # the one call that is allowed is whole
-        self._form = form
-        self._names = names
-        self._single = single or form.separator is None
-        self._markers = [marker for marker in (form.trigger, form.opening) if marker]
-        self._step: Callable[[str], None] = self._in_text if form.trigger else self._at_start
-        self._text: list[str] = []
+        self.is_cut = False  # the answer ended inside a call's arguments
+        self._tools, self._syntax = tools, tools.syntax
+        self._single = tools.single or self._syntax.separator is None
+        head_start = "" if tools.exact else self._syntax.head_start
+        self._markers = [marker for marker in (self._syntax.trigger, self._syntax.opening, head_start) if marker]
+        self._enders = "".join(ending[0] for ending in self._syntax.endings)
+        self._head_is_json = self._syntax.head.lstrip().startswith("{")
+        # Some models write a call's JSON without its tags. At the start of an answer, that is still a call.
+        may_start_bare = not self._syntax.trigger or (
+            self._head_is_json and not self._syntax.listed and not tools.exact
+        )
+        self._step: Callable[[str], None] = self._at_start if may_start_bare else self._in_text
+        self._events: list[Event] = []
         self._has_text = False
-        self._space = ""  # what would be dropped if a call followed
+        self._space: list[str] = []  # what would be dropped if a call followed
         self._held = ""
-        self._json = _JsonDepth()
-        self._outer_depth = 0  # of the arguments' object
+        self._triggered = False  # without a trigger, only a known name tells a call from other text
+        self._parameters = Parameters()  # of the call under way
+        self._json = LenientJson()
+        self._raw: list[str] = []  # an object that is read whole, as written
+        self._mended: list[str] = []  # and as valid JSON
 
-    def feed(self, text: str) -> str:
-        """Returns the new text that is not part of a call."""
+    def feed(self, text: str) -> list[Event]:
+        self._run(text)
+        events, self._events = self._events, []
+        return events
+
+    def flush(self, is_cut: bool) -> list[Event]:
+        """At the answer's end. `is_cut` if a limit or a stop string ended it, not the model."""
+        if self._step == self._in_object and not is_cut:
+            self._read_object()
+        elif self._step == self._in_head and not is_cut:
+            self._call_without_arguments(self._held)
+        if not self.done:
+            self._finish(is_cut)
+        return self.feed("")
+
+    def _finish(self, is_cut: bool) -> None:
+        if self._step == self._in_arguments:
+            self.is_cut = is_cut or self._json.in_string
+            self._add_arguments(self._json.close())
+        elif self._step not in (self._in_tail, self._after_call) and (
+            text := "".join([*self._space, *(self._raw or self._held)])
+        ):
+            self._events.append(Content(text))
+
+    def _run(self, text: str) -> None:
         for character in text:
-            if not self.done:
-                self._step(character)
-        text, self._text = "".join(self._text), []
-        return text
-
-    @property
-    def in_arguments(self) -> bool:
-        return self._step == self._in_arguments
-
-    def flush(self) -> str:
-        return "" if self._step in (self._in_arguments, self._in_tail, self._after_call) else self._space + self._held
+            if self.done:
+                break
+            self._step(character)
 
     def _release(self, text: str) -> None:
         words = text.rstrip()
         if words:
-            self._text += self._space, words
-            self._space, self._has_text = "", True
-        self._space += text[len(words) :]
+            self._events.append(Content("".join(self._space) + words))
+            self._space, self._has_text = [], True
+        if words != text:
+            self._space.append(text[len(words) :])
+
+    def _add_arguments(self, text: str) -> None:
+        if text:
+            self._events.append(Arguments(text))
 
     def _at_start(self, character: str) -> None:
         if character.isspace():
-            self._space += character
+            self._space.append(character)
         else:
             self._step = self._in_head if self._may_start_a_call(character) else self._in_text
             self._step(character)
 
     def _may_start_a_call(self, text: str) -> bool:
-        """Of a format without a trigger."""
-        if self._form.head.startswith("{"):
+        """Where there was no trigger."""
+        if self._head_is_json:
             return text.startswith("{")
-        return any(name.startswith(text.rstrip()) for name in self._names)
+        return any(name.startswith(text.rstrip()) for name in self._tools.parameters)
 
     def _in_text(self, character: str) -> None:
         text, self._held = hold_back(self._held + character, self._markers)
         self._release(text)
-        if self._held in self._markers:
-            if self._held == self._form.trigger:
-                self._step, self._json = self._in_head, _JsonDepth()
-            self._space, self._held = self._space + self._held, ""
+        if self._held not in self._markers:
+            return
+        if self._held != self._syntax.opening:
+            self._step, self._triggered = self._in_head, self._held == self._syntax.trigger
+        if self._held != self._syntax.head_start:
+            self._space.append(self._held)
+            self._held = ""
+
+    def _name_in(self, head: str) -> str | None:
+        found = re.fullmatch(self._syntax.head_pattern, head)
+        name = found[found.lastindex or 0] if found else None
+        return name if self._triggered or name in self._tools.parameters else None
 
     def _in_head(self, character: str) -> None:
-        outer_depth = self._json.depth
-        self._json.feed(character)
-        may_open = character == "{" and len(self._held) < LONGEST_HEAD
-        head = re.fullmatch(self._form.head_pattern, self._held) if may_open else None
+        if character == "{" and (name := self._name_in(self._held)):
+            self._start_call(name)
+            self._step, self._json = self._in_arguments, LenientJson(self._enders, self._parameters.retype)
+            self._step(character)
+            return
         self._held += character
-        if head and self._accepts(head[1]):
-            self._add(ToolCall(head[1], character))
-            self._step, self._outer_depth = self._in_arguments, outer_depth
-        elif self._form.trigger and self._held.endswith(self._form.trigger) and not self._json.quoted:
-            self._start_again()
-        elif not self._form.trigger and not self._may_start_a_call(self._held):
+        if self._head_is_json and self._held.lstrip().startswith("{"):
+            # An object that has got this far without its arguments has another order, or is no call.
+            if character in "}[" or self._held.count("{") > 1 or len(self._held) > LONGEST_HEAD:
+                self._start_object()
+        elif not self._triggered and not self._may_start_a_call(self._held):
             self._give_up()
-        elif self._json.depth == 0 and ((outer_depth > 0 and character == "}") or len(self._held) > LONGEST_HEAD):
-            self._read_whole()
+        else:
+            self._check_head()
 
-    def _read_whole(self) -> None:
+    def _check_head(self) -> None:
+        trigger = self._syntax.trigger
+        for ending in (*self._syntax.endings[-2:], trigger):
+            if ending and self._held.endswith(ending) and self._call_without_arguments(self._held[: -len(ending)]):
+                self._run(ending)
+                return
+        if trigger and self._held.endswith(trigger):  # the first one was only mentioned
+            self._release(self._held.removesuffix(trigger))
+            self._space.append(trigger)
+            self._held, self._triggered = "", True
+        elif len(self._held) > LONGEST_HEAD:
+            self._give_up()
+
+    def _call_without_arguments(self, head: str) -> bool:
+        if self._head_is_json and head.lstrip().startswith("{"):
+            self._start_object()
+            if self._step == self._in_object:
+                self._read_object()
+        elif self._syntax.trigger and (name := self._name_in(head)) and name in self._tools.parameters:
+            self._whole_call(name, "{}")
+            return True
+        return False
+
+    def _give_up(self) -> None:
+        self._release("".join(self._raw) or self._held)
+        self._step, self._held, self._raw = self._in_text, "", []
+
+    def _start_object(self) -> None:
+        if not self._triggered and self._syntax.trigger:
+            self._give_up()
+            return
+        text, self._held = self._held, ""
+        self._step, self._json = self._in_object, LenientJson(self._enders)
+        self._raw, self._mended = [text[: text.index("{")]], []
+        self._run(text[text.index("{") :])
+
+    def _in_object(self, character: str) -> None:
+        self._mended.append(self._json.feed(character))
+        unread = self._json.unread
+        self._raw.append("" if unread else character)
+        if self._json.done:
+            self._read_object()
+            self._run(unread)
+
+    def _read_object(self) -> None:
         try:
-            fields = json.loads(self._held)
-            name, arguments = fields["name"], fields.get("arguments", fields.get("parameters", {}))
-            arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-            is_call = isinstance(name, str) and self._accepts(name) and isinstance(arguments, dict)
-        except (ValueError, KeyError, TypeError, RecursionError):
-            is_call = False
-        if is_call:
-            self._add(ToolCall(name, json.dumps(arguments, ensure_ascii=False)))
-            self._end_call()
+            fields = members("".join(self._mended) + self._json.close())
+            fields = members(fields["function"]) if fields.get("function", "").startswith("{") else fields
+            name = json.loads(fields["name"])
+        except (KeyError, RecursionError, ValueError):
+            self._give_up()
+            return
+        arguments = fields.get("arguments", fields.get("parameters", "null"))
+        arguments = json.loads(arguments).strip() if arguments.startswith('"') else arguments
+        arguments = "{}" if arguments in ("", "null") else arguments
+        if isinstance(name, str) and (self._triggered or name in self._tools.parameters) and arguments.startswith("{"):
+            self._whole_call(name, arguments)
         else:
             self._give_up()
 
-    def _start_again(self) -> None:
-        """At a second trigger: the first was only mentioned."""
-        self._release(self._held.removesuffix(self._form.trigger))
-        self._space, self._held, self._json = self._space + self._form.trigger, "", _JsonDepth()
+    def _whole_call(self, name: str, arguments: str) -> None:
+        self._start_call(name)
+        self._add_arguments(repair(arguments, self._parameters.retype))
+        self._end_call()
 
-    def _give_up(self) -> None:
-        self._release(self._held)
-        self._step, self._held = self._in_text, ""
-
-    def _accepts(self, name: str) -> bool:
-        """Without a trigger, only a known name tells a call from an answer in JSON."""
-        return bool(self._form.trigger) or name in self._names
-
-    def _add(self, call: ToolCall) -> None:
-        self.calls.append(call)
-        self._space = self._held = ""
+    def _start_call(self, name: str) -> None:
+        self._events.append(CallStart(name))
+        self._parameters = self._tools.parameters.get(name, Parameters())
+        self._space, self._held, self._raw, self.has_calls = [], "", [], True
 
     def _in_arguments(self, character: str) -> None:
-        if not self._json.quoted and any(ending.startswith(character) for ending in self._form.endings):
-            self._end_call()  # its braces were left open
-            self._step(character)
+        self._add_arguments(self._json.feed(character))
+        if not self._json.done:
             return
-        self._json.feed(character)
-        self.calls[-1].arguments += character
-        if self._json.depth == self._outer_depth:
-            self._step = self._in_tail
-            if self._outer_depth == 0 or self._single:
-                self._end_call()
+        if self._head_is_json and not self._json.unread and not self._single:
+            self._step, self._json = self._in_tail, LenientJson(self._enders)
+            self._json.feed("{")
+        else:
+            self._end_call()
+            self._run(self._json.unread)
 
     def _in_tail(self, character: str) -> None:
         """The rest of the object around the arguments. A model may forget its brace."""
         self._json.feed(character)
-        self._held += character
-        if self._json.depth == 0 or self._held.endswith(self._form.endings):
+        if self._json.done:
             self._end_call()
+            self._run(self._json.unread)
 
     def _end_call(self) -> None:
         self._step, self._held, self.done = self._after_call, "", self._single
 
     def _after_call(self, character: str) -> None:
-        text = (self._held + character).lstrip()
-        self._held = "" if text in self._form.endings else text
-        if self._held and not any(ending.startswith(self._held) for ending in self._form.endings):
-            self._step, self._held, self._space = self._in_text, "", "\n" if self._has_text else ""
-            for each in text:
-                self._step(each)
+        text, endings = (self._held + character).lstrip(), (*self._syntax.endings, "}")  # or a brace too many
+        self._held = "" if text in endings else text
+        if self._held and not any(ending.startswith(self._held) for ending in endings):
+            self._step, self._held, self._space = self._in_text, "", ["\n"] if self._has_text else []
+            self._run(text)
 
 
 class ListParser(ToolCallParser):
@@ -186,12 +248,12 @@ class ListParser(ToolCallParser):
 
     def _in_head(self, character: str) -> None:
         if not self._held and (character.isspace() or character == "["):
-            self._space += character
+            self._space.append(character)
         else:
             super()._in_head(character)
 
     def _after_call(self, character: str) -> None:
         if character == ",":
-            self._step, self._json = self._in_head, _JsonDepth()
+            self._step = self._in_head
         elif character != "]":
             super()._after_call(character)

@@ -1,5 +1,6 @@
 """/v1/chat/completions on a model that says what it is told to."""
 
+import itertools
 import math
 
 import openai
@@ -7,8 +8,8 @@ import pytest
 
 import anywarp
 from support.chats import both_ways, chat, gist, streamed_chat, user
-from support.echo_model import END, LAG, START
-from support.server import MODEL
+from support.echo_model import END, LAG, START, TURN, write_echo_model
+from support.server import MODEL, Server
 from support.texts import CORPUS
 
 THINKING = {"chat_template_kwargs": {"opening": "<think>\n"}}
@@ -62,6 +63,11 @@ def test_stop_strings_span_tokens(client, stop, kept, tokens):
     assert chat(client, "你好，世人，世界！", stop=stop).usage.completion_tokens == tokens
 
 
+def test_min_tokens_holds_off_stop_strings_and_end_tokens(client):
+    assert both_ways(client, "a;b;c;d", {"min_tokens": 4}, stop=";")[1] == "a;b;c"
+    assert chat(client, "a", {"min_tokens": 5}, max_tokens=5).choices[0].finish_reason == "length"
+
+
 def test_content_parts_and_the_developer_role(client, tokenizer):
     parts = [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]
     reply = chat(client, [{"role": "developer", "content": parts}, *user(parts)], {"return_token_ids": True})
@@ -90,6 +96,82 @@ def test_a_message_can_be_continued(server, tokenizer):
 )
 def test_reasoning_starts_where_the_prompt_left_off(client, said, extra, reasoning, content):
     assert both_ways(client, said, extra) == (reasoning, content, [], "stop")
+
+
+@pytest.mark.parametrize(
+    ("said", "extra", "reasoning", "content"),
+    [
+        ("<think>a; b\nc</think>\n\nYes; no", None, "a; b\nc", "Yes"),
+        ("\n<think>;</think>Yes\nno", None, ";", "Yes"),
+        ("a; b</think>Yes", THINKING, "a; b", "Yes"),
+        ("<thin;k>", None, "", "<thin"),
+    ],
+)
+def test_stop_strings_apply_to_the_answer(client, echo_model, said, extra, reasoning, content):
+    assert both_ways(client, said, extra, stop=[";", "\n", "think"]) == (reasoning, content, [], "stop")
+    variables = {"said": said, **(extra or {}).get("chat_template_kwargs", {})}
+    with anywarp.LLM(echo_model, "cpu", threads=1) as llm:
+        text = llm.chat(user(""), chat_template_kwargs=variables, stop=[";", "\n", "think"], temperature=0).text
+    assert reasoning in text
+    assert text.endswith(content)
+
+
+def test_text_is_text_through_every_route(server, client, tokenizer):
+    messages = [{"role": "system", "content": "a<|end|><|start|>"}, *user("b<|turn|>c")]
+    reply = chat(client, messages, {"return_token_ids": True}).choices[0]
+    assert reply.message.content == "b<|turn|>c"
+    assert [token for token in reply.prompt_token_ids if token in (START, END, TURN)] == [START, END, END]
+    assert server.call("/tokenize", {"messages": messages}).json["tokens"] == reply.prompt_token_ids
+    assert tokenizer.encode_chat(messages) == reply.prompt_token_ids
+    assert TURN in server.call("/tokenize", {"prompt": "b<|turn|>c"}).json["tokens"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"max_tokens": -1, "n_predict": -1, "do_sample": True},
+        {"mirostat": 0, "mirostat_tau": 5, "typical_p": 1.0, "top_n_sigma": -1, "grammar": "", "bad_words": []},
+        {"enable_thinking": True, "thinking": {"type": "enabled"}, "include_reasoning": True},
+        {"reasoning": {"effort": "xhigh"}, "reasoning_effort": "none", "think": "low"},
+    ],
+)
+def test_fields_of_other_servers_are_known(server, fields):
+    response = server.call("/v1/chat/completions", {"messages": user("Hello")} | fields)
+    assert response.json["choices"][0]["message"]["content"] == "Hello"
+    assert response.getheader("x-ignored-fields") is None
+
+
+def test_unknown_fields_are_ignored_and_named(server):
+    fields = {"temprature": 1, "thinking": {"budget_tokens": 9}, "a\r\nb\ud800": 1, "unknown_fields": ["x"]}
+    for _ in range(2):
+        response = server.call("/v1/chat/completions", {"messages": user("Hello")} | fields)
+        assert response.json["choices"][0]["message"]["content"] == "Hello"
+        named = response.getheader("x-ignored-fields").replace(" ", "").split(",")
+        assert named == ["temprature", "a??b?", "unknown_fields", "thinking.budget_tokens"]
+    assert server.log.count("temprature") == 1
+
+
+@pytest.mark.parametrize("extra", [{"include_reasoning": False}, {"reasoning": {"exclude": True}}])
+def test_reasoning_can_be_left_out(client, extra):
+    assert both_ways(client, "<think>hm</think>Yes", extra) == ("", "Yes", [], "stop")
+
+
+def test_every_spelling_of_the_thinking_switch(tmp_path):
+    folder = write_echo_model(tmp_path)
+    (folder / "chat_template.jinja").write_text("{{ thinking }}")
+    wishes = [
+        lambda on: {"reasoning_effort": "high" if on else "none"},
+        lambda on: {"reasoning": {"effort": "low" if on else "none"}},
+        lambda on: {"reasoning": {"enabled": on}},
+        lambda on: {"thinking": {"type": "enabled" if on else "disabled"}},
+        lambda on: {"enable_thinking": on},
+        lambda on: {"think": on},
+        lambda on: {"chat_template_kwargs": {"enable_thinking": on}, "reasoning_effort": "low"},
+    ]
+    with Server(folder) as server:
+        for wish, on in itertools.product(wishes, (False, True)):
+            tokens = server.call("/tokenize", {"messages": user("x")} | wish(on)).json["tokens"]
+            assert server.call("/detokenize", {"tokens": tokens}).json["prompt"] == str(on), wish(on)
 
 
 def test_reasoning_tokens_are_counted(client):

@@ -14,6 +14,7 @@ from openai.types import Completion
 import anywarp
 from support.chats import chat, user
 from support.commands import TIMEOUT
+from support.echo_model import LAG
 from support.random_models import RANDOM_MODELS
 from support.server import MODEL, Server
 from support.texts import CORPUS
@@ -56,6 +57,38 @@ def test_settings_give_what_they_give_in_python_and_always_valid_text(llm, compl
         "".join(chunk.choices[0].text for chunk in complete(CORPUS[2], settings, max_tokens=60, stream=True))
         == expected
     )
+
+
+@pytest.mark.parametrize(("config", "samples"), [({}, True), ({"do_sample": False, "temperature": 2}, False)])
+def test_the_server_samples_unless_the_model_or_the_request_says_not_to(toy_copy, config, samples):
+    (toy_copy / "generation_config.json").write_text(json.dumps(config))
+    with Server(toy_copy) as server:
+        for path, prompt in (("/v1/completions", {"prompt": "a"}), ("/v1/chat/completions", {"messages": user("a")})):
+            for fields, differ in (({}, samples), ({"top_p": 0.99}, True), ({"temperature": 0, "seed": 1}, False)):
+                body = prompt | fields | {"n": 4, "max_tokens": 24, "ignore_eos": True, "return_token_ids": True}
+                answers = {str(choice["token_ids"]) for choice in server.call(path, body).json["choices"]}
+                assert (len(answers) > 1) == differ, (path, fields)
+
+
+def test_only_requests_with_the_same_key_and_salt_share_a_prefix(toy_model):
+    with Server(toy_model, "--api-key", "a", "--api-key", "b") as server:
+        for path, prompt in (
+            ("/v1/completions", {"prompt": [7] * 70}),
+            ("/v1/chat/completions", {"messages": user("x" * 70)}),
+        ):
+            scored = {"prompt": [7] * 70, "echo": True, "logprobs": 0, "max_tokens": 0}
+            assert server.call("/v1/completions", scored, {"Authorization": "Bearer b"}).status == 200
+            for repeats in (False, True):
+                for key, salt in (("a", None), ("b", None), ("a", "b"), ("b", "b"), ("a", "b\0"), ("a", "b\0\0")):
+                    body = prompt | {"max_tokens": 1, "cache_salt": salt}
+                    usage = server.call(path, body, {"Authorization": f"Bearer {key}"}).json["usage"]
+                    assert (usage["prompt_tokens_details"]["cached_tokens"] > 0) == repeats, (path, key, salt)
+
+
+def test_a_max_tokens_of_minus_one_is_no_limit(client):
+    said = "longer than the default of 16"
+    prompt = said + "<|end|>" + "<|pad|>" * (LAG - 1 - len(said))
+    assert client.completions.create(model=MODEL, prompt=prompt, max_tokens=-1).choices[0].text == said
 
 
 def test_every_form_of_prompt(llm, complete):

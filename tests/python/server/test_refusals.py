@@ -39,7 +39,6 @@ def error_of(response, status=400):
         ),
         ({"messages": user([{"type": "text"}])}, "content[0]"),
         ({"messages": user("\ud800")}, "\\ud800"),
-        ({"\ud800": 1}, "string"),
         ({"temperature": -1}, "temperature"),
         ({"temperature": "hot"}, "temperature"),
         ({"top_p": 1.5}, "top_p"),
@@ -67,7 +66,9 @@ def error_of(response, status=400):
         ({"messages": [{"role": "assistant", "function_call": {"name": "f"}}]}, "function_call"),
         ({"modalities": ["audio"]}, "modalities is not supported"),
         ({"best_of": 2}, "best_of is not supported"),
-        ({"temprature": 1}, "temprature is not supported"),
+        ({"mirostat": 2}, "mirostat is not supported"),
+        ({"structured_outputs": {"grammar": "root ::= x"}}, "structured_outputs.grammar is not supported"),
+        ({"guided_regex": "a", "guided_choice": ["a"]}, "guided_choice is not supported"),
     ],
 )
 @pytest.mark.parametrize("stream", [False, True])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import aiohttp
 
-from anywarp.text.tool_formats import HERMES
+from anywarp.text.formats.hermes import HERMES
 from support.chats import tool, user
 from support.server import Server, wait_until
 
@@ -31,7 +31,11 @@ def valid_request(rng):
             (text, {"n": 3, "logprobs": True, "top_logprobs": 2}, ("", text, "")),
             (f"{text}STOP more", {"stop": "STOP", "frequency_penalty": 0.01}, ("", text, "")),
             (f"<think>hm</think>{value}", {"response_format": {"type": "json_object"}}, ("hm", value, "")),
-            (HERMES.write([("say", value)]), {"tools": [tool("say", True, text={"type": "string"})]}, ("", "", value)),
+            (
+                HERMES.calls.write([("say", value)]),
+                {"tools": [tool("say", True, text={"type": "string"})]},
+                ("", "", value),
+            ),
         ]
     )
     history = [{"role": "system", "content": "Shared by many. " * rng.randint(1, 20)}]

@@ -3,30 +3,30 @@
 import json
 import os
 import re
+import uuid
+from pathlib import Path
 
 import jsonschema
 import openai
 import pydantic
 import pytest
 
-from anywarp.text import tool_formats
-from anywarp.text.tool_formats import DEEPSEEK, HERMES, LLAMA
+from anywarp.text import formats
 from support.chats import both_ways, chat, gist, tool, user
 from support.echo_model import write_echo_model
 from support.server import MODEL, Server
 from support.texts import write_tokenizer
 
+SYNTAX = {form.name: form.calls for form in formats.FORMATS}
+HERMES = SYNTAX["hermes"]
 FORMATS = {
-    "hermes": HERMES,
-    "llama": LLAMA,
-    "deepseek": DEEPSEEK,
+    **{name: SYNTAX[name] for name in ("hermes", "llama", "deepseek-v3.1", "kimi", "mistral-list", "mistral")},
+    "deepseek": SYNTAX["deepseek-v3"],
     "none": HERMES,
-    "qwen3.5": tool_formats.QWEN_TAGS,
-    "glm4.5": tool_formats.GLM_TAGS,
-    "glm4.7": tool_formats.GLM_COMPACT,
-    "glm4": tool_formats.GLM4,
-    "mistral-list": tool_formats.MISTRAL_LIST,
-    "mistral": tool_formats.MISTRAL,
+    "qwen3.5": SYNTAX["qwen-xml"],
+    "glm4.5": SYNTAX["glm-4.5"],
+    "glm4.7": SYNTAX["glm-4.7"],
+    "glm4": SYNTAX["glm-4"],
 }
 TOOLS = [tool("weather", city={"type": "string", "maxLength": 12}), tool("dice", sides={"enum": [6, 20]})]
 CALLS = [("weather", '{"city": "北京 \\"}"}'), ("dice", '{"sides": 20}')]
@@ -92,7 +92,7 @@ def test_a_round_of_calls_in_each_format(tmp_path, family):
 
 
 def test_tagged_arguments_follow_a_strict_schema(tmp_path):
-    form = tool_formats.QWEN_TAGS
+    form = SYNTAX["qwen-xml"]
     properties = {
         "text": {"type": "string"},
         "unit": {"type": "string", "enum": ["c", "f"]},
@@ -115,13 +115,33 @@ def test_tagged_arguments_follow_a_strict_schema(tmp_path):
             chat(client, "x", tools=[strict])
 
 
-def test_a_call_cut_short_says_length(client):
-    _, _, calls, finish = both_ways(client, HERMES.write(CALLS), tools=TOOLS, max_tokens=40)
-    assert (calls, finish) == ([("weather", '{"cit')], "length")
+def test_tagged_strings_keep_their_text_whatever_says_that_they_are_strings(tmp_path):
+    text = {"$ref": "#/$defs/text"}
+    offered = tool("f", version=text, maybe={"anyOf": [text, {"type": "null"}]}, size={"enum": ["1", "2"]}, xml=text)
+    offered["function"]["parameters"]["$defs"] = {"text": {"type": "string", "format": "semver"}}
+    calls = [("f", '{"version": "1.10", "maybe": "007", "size": "2", "xml": "<parameter>a</parameter> b"}')]
+    with Server(write_echo_model(tmp_path, "qwen3.5")) as server, server.client() as client:
+        for choice in ("auto", "required"):
+            assert both_ways(client, SYNTAX["qwen-xml"].write(calls), tools=[offered], tool_choice=choice)[2] == calls
+
+
+@pytest.mark.parametrize(("limit", "arguments"), [(40, "{}"), (48, '{"city": "北"}')])
+def test_a_call_cut_short_is_json_says_length_and_may_be_sent_back(client, limit, arguments):
+    said = HERMES.write([("weather", '{"city": "北 and more"}')])
+    _, _, calls, finish = both_ways(client, said, tools=TOOLS, max_tokens=limit)
+    assert (calls, finish) == ([("weather", arguments)], "length")
+    message = chat(client, said, tools=TOOLS, max_tokens=limit).choices[0].message.model_dump()
+    assert both_ways(client, [*user("?"), message, {"role": "tool"}, *user("!")], tools=TOOLS)[1] == "!"
 
 
 def test_a_call_cut_by_a_stop_string_is_not_called_whole(client):
-    assert both_ways(client, HERMES.write(CALLS), tools=TOOLS, stop="京")[2:] == ([("weather", '{"city": "北')], "stop")
+    cut = both_ways(client, HERMES.write(CALLS), tools=TOOLS, stop="京")
+    assert cut[2:] == ([("weather", '{"city": "北"}')], "stop")
+
+
+def test_a_call_in_unclosed_thinking_is_delivered(client):
+    said = f"<think>I will roll.\n{HERMES.write(CALLS[1:])}"
+    assert both_ways(client, said, tools=TOOLS) == ("I will roll.", "", CALLS[1:], "tool_calls")
 
 
 def test_a_forced_tool_without_strict_takes_any_schema(client):
@@ -138,6 +158,16 @@ def test_the_clients_own_parsing(client):
     said = '<think>{"not": "this"}</think>\n\n{"name": "é<|x|>", "sizes": [1, 2]}'
     message = client.chat.completions.parse(model=MODEL, messages=user(said), response_format=Thing).choices[0].message
     assert (message.reasoning_content, message.parsed) == ('{"not": "this"}', Thing(name="é<|x|>", sizes=[1, 2]))
+
+
+def test_a_format_that_is_not_known_is_a_note(client):
+    class Job(pydantic.BaseModel):
+        format: Path
+        id: pydantic.UUID4
+
+    job = Job(format=Path("/a b"), id=uuid.UUID(int=7, version=4))
+    reply = client.chat.completions.parse(model=MODEL, messages=user(job.model_dump_json()), response_format=Job)
+    assert reply.choices[0].message.parsed == job
 
 
 def test_a_model_that_is_thinking_may_finish_first(client):
@@ -183,8 +213,9 @@ def test_random_weights_follow_formats_with_either_kind_of_tokenizer(toy_server,
     ],
 )
 def test_what_cannot_be_followed_is_refused(client, fields, cause):
-    with pytest.raises(openai.BadRequestError, match=cause):
+    with pytest.raises(openai.BadRequestError, match=cause) as raised:
         chat(client, "x", **fields)
+    assert not re.search(r"%json|x-guidance|start:|at \d+\(", str(raised.value)), "it speaks of our grammar"
 
 
 def test_without_llguidance_only_constraints_are_refused(echo_model, tmp_path):

@@ -11,9 +11,17 @@ def user(text):
     return [{"role": "user", "content": text}]
 
 
+def _request(said, extra):
+    """A text also goes into a template variable, where the echo model finds its markers as tokens."""
+    if not isinstance(said, str):
+        return said, extra
+    extra = extra or {}
+    return user(said), extra | {"chat_template_kwargs": {"said": said, **extra.get("chat_template_kwargs", {})}}
+
+
 def chat(client, said, extra=None, **fields):
     """`said` is a text or messages. The response is checked against the client's types."""
-    messages = user(said) if isinstance(said, str) else said
+    messages, extra = _request(said, extra)
     raw = client.chat.completions.with_raw_response.create(model=MODEL, messages=messages, extra_body=extra, **fields)
     return ChatCompletion.model_validate(json.loads(raw.text), strict=True)
 
@@ -22,7 +30,7 @@ def streamed_chat(client, said, extra=None, **fields):
     """The same as a stream, put together by the client."""
     from openai.lib.streaming.chat import ChatCompletionStreamState
 
-    messages = user(said) if isinstance(said, str) else said
+    messages, extra = _request(said, extra)
     state = ChatCompletionStreamState()
     options = {"stream": True, "stream_options": {"include_usage": True}}
     for chunk in client.chat.completions.create(model=MODEL, messages=messages, extra_body=extra, **options, **fields):

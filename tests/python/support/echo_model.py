@@ -3,6 +3,9 @@
 It has one attention head, whose query and key are biases alone. Rotated, they match at a distance of LAG - 1, so each
 token that it writes is the one LAG before. The template pads the last message to LAG tokens, all of them single bytes
 or markers. An answer is therefore at most ROOM tokens long; with ignore_eos it repeats until the context is full.
+
+A message's text never becomes a marker token, so the model spells its markers in bytes. To make it say the tokens
+themselves, give the text in the template variable `said`.
 """
 
 import json
@@ -30,7 +33,8 @@ _TEMPLATE = """\
 {%- for m in messages[:-1] %}{{ m.role }}: {{ m.content }}
     {%- if 'tool_calls' in m %}{% for c in m.tool_calls %}CALL{% endfor %}{% endif %}{{ eos_token }}
 {%- endfor %}
-{%- set said = namespace(text=messages[-1].content, counted=messages[-1].content + opening | default('')) %}
+{%- set text = said | default(messages[-1].content) %}
+{%- set said = namespace(text=text, counted=text + opening | default('')) %}
 {%- for marker in MARKERS %}{% set said.counted = said.counted.replace(marker, '.') %}{% endfor %}
 {%- if add_generation_prompt %}
     {{- said.text + eos_token + '<|pad|>' * (LAG - 1 - said.counted.encode() | length) + opening | default('') }}
@@ -41,6 +45,9 @@ _CALLS = {
     '"arguments": {{ c.function.arguments | tojson }}}\n</tool_call>',
     "llama": '{"name": "{{ c.function.name }}", "parameters": {{ c.function.arguments | tojson }}}',
     "deepseek": DEEPSEEK_MARKERS[1],  # as in the distilled models: the template lists no tools
+    "deepseek-v3.1": "{1}{{{{ c.function.name }}}}{2}".format(*DEEPSEEK_MARKERS)
+    + "{{ c.function.arguments | tojson }}",
+    "kimi": "<|tool_call_begin|>{{ c.id }}<|tool_call_argument_begin|>{{ c.function.arguments | tojson }}",
     "none": "",
     "qwen3.5": "<tool_call>\n<function={{ c.function.name }}>\n"
     + _EACH % "<parameter={{ k }}>\n{{ v }}\n</parameter>\n",

@@ -1,0 +1,34 @@
+"""The chat formats, one file for each. docs/chat-formats.md says how to add one."""
+
+from .base import CallSyntax, ChatFormat, Tags
+from .deepseek import DEEPSEEK_V3, DEEPSEEK_V31
+from .glm import GLM_45, GLM_47
+from .glm4 import GLM_4
+from .hermes import HERMES
+from .kimi import KIMI, KIMI_WITH_IDS
+from .llama import LLAMA
+from .mistral import MISTRAL, MISTRAL_LIST
+from .qwen_xml import QWEN_XML
+
+__all__ = ["FALLBACK", "FORMATS", "MARKERS", "THINKING_MARKS", "CallSyntax", "ChatFormat", "Tags"]
+
+# A template has the first format whose sign it shows.
+FORMATS = (
+    QWEN_XML,
+    GLM_45,
+    GLM_47,
+    HERMES,
+    DEEPSEEK_V3,
+    DEEPSEEK_V31,
+    KIMI,
+    KIMI_WITH_IDS,
+    LLAMA,
+    MISTRAL_LIST,
+    MISTRAL,
+    GLM_4,
+)
+FALLBACK = HERMES  # what a model is taught when its template knows no tools
+
+THINKING_MARKS = tuple(dict.fromkeys(form.marks for form in FORMATS))
+# What the parsers must see in an answer, even where the vocabulary has it as a special token.
+MARKERS = tuple(dict.fromkeys(marker for form in FORMATS for marker in (*form.marks, *form.calls.tokens)))

@@ -1,0 +1,110 @@
+"""What a chat template does with tools and thinking, as found by rendering small samples with it."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import InvalidArgumentError
+from .formats import FALLBACK, FORMATS, THINKING_MARKS, ChatFormat
+from .messages import Message
+from .reasoning import USUAL_MARKS
+from .template import ChatTemplate
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+PROBE_DESCRIPTION = "Probes a template."
+_PARAMETERS = {"type": "object", "properties": {}}
+PROBE_TOOL = {
+    "type": "function",
+    "function": {"name": "probe", "description": PROBE_DESCRIPTION, "parameters": _PARAMETERS},
+}
+_QUESTION = {"role": "user", "content": "Go."}
+
+
+def _round(content: str | None, arguments: object) -> list[Message]:
+    call = {"id": "a00000001", "type": "function", "function": {"name": "probe", "arguments": arguments}}
+    return [
+        _QUESTION,
+        {"role": "assistant", "content": content, "tool_calls": [call]},
+        {"role": "tool", "content": "Done.", "tool_call_id": "a00000001"},
+    ]
+
+
+class Traits:
+    def __init__(self, template: ChatTemplate) -> None:
+        self._template = template
+        mentioned = (marks for marks in THINKING_MARKS if marks != USUAL_MARKS and marks.open in template.text)
+        self.marks = next(mentioned, USUAL_MARKS)
+        self.thinks = any(mark in template.text for mark in self.marks)
+
+        self.writes_calls = False  # in a syntax that we can read back
+        self.arguments_as_text = False  # it wants a call's arguments as JSON text, not as a dict
+        self.empty_contents: list[str | None] = [""]  # the ways to say that no text is beside a call, best first
+        self.format = self._recognise()
+        self.keeps_text_beside_calls = "Let me." in self._sample_round(self.format, "Let me.")
+        self.lists_tools = PROBE_DESCRIPTION in self._sample([_QUESTION], tools=[PROBE_TOOL])
+        declare = self.format.declare_tools
+        self.lists_tools_in_message = bool(
+            declare and not self.lists_tools and PROBE_DESCRIPTION in self._sample([declare([PROBE_TOOL]), _QUESTION])
+        )
+        earlier = {"role": "assistant", "content": f"Pondered.{self.marks.close}Said."}
+        sample = self._sample([_QUESTION, earlier, _QUESTION])
+        self.cuts_reasoning = "Said." in sample and earlier["content"] not in sample  # out of a message's content
+        later = [_QUESTION, earlier, {"role": "system", "content": "Be brief."}, _QUESTION]
+        self.refuses_later_systems = bool(sample) and not self._sample(later)
+
+    def thinking_variables(self, thinking: bool | None, effort: str | None) -> dict[str, Any]:
+        """The template's own variables for a wish. What the model cannot vary gives none."""
+        if thinking is None and effort is not None:
+            thinking = effort != "none"
+        variables: dict[str, Any] = {}
+        if thinking is not None:
+            switches = {name: switch for form in (*FORMATS, self.format) for name, switch in form.switches.items()}
+            read = switches.keys() & self._template.variables
+            variables = {name: switches[name].on if thinking else switches[name].off for name in read}
+        if thinking is False:
+            effort = None if variables else "none"
+        if effort is not None and self._efforts:
+            wanted = EFFORTS.index(effort) + 0.25  # of two that are equally near, the higher
+            fitting = [each for each in self._efforts if each != "none" or effort == "none"] or self._efforts
+            variables["reasoning_effort"] = min(fitting, key=lambda each: abs(EFFORTS.index(each) - wanted))
+        return variables
+
+    @functools.cached_property
+    def _efforts(self) -> list[str]:
+        """Those that the template takes. Some refuse all but a few."""
+        if "reasoning_effort" not in self._template.variables:
+            return []
+        on = self.thinking_variables(True, None)
+        return [effort for effort in EFFORTS if self._sample([_QUESTION], reasoning_effort=effort, **on)]
+
+    def _recognise(self) -> ChatFormat:
+        samples: dict[object, str] = {}  # most formats leave the history as it is, and so share theirs
+
+        def shows(form: ChatFormat, content: str | None) -> bool:
+            key = (form.history, content, self.arguments_as_text)
+            if key not in samples:
+                samples[key] = self._sample_round(form, content)
+            turn = samples[key].rpartition(_QUESTION["content"])[2]
+            prints_python = "{'x': 1}" in turn or (content is None and "None" in turn)
+            return bool(re.search(form.sign, samples[key])) and not prints_python
+
+        for self.arguments_as_text in (False, True):
+            for form in FORMATS:
+                if contents := [content for content in ("", None) if shows(form, content)]:
+                    self.writes_calls, self.empty_contents = True, contents
+                    return form
+        self.arguments_as_text = False
+        known = (form for form in FORMATS if form.known_by_trigger and form.calls.trigger in self._template.text)
+        return next(known, FALLBACK)
+
+    def _sample_round(self, form: ChatFormat, content: str | None) -> str:
+        messages = _round(content, '{"x": 1}' if self.arguments_as_text else {"x": 1})
+        return self._sample(form.history(messages), tools=[PROBE_TOOL])
+
+    def _sample(self, messages: Sequence[Message], **variables: object) -> str:
+        try:
+            return self._template.run(messages, variables)
+        except InvalidArgumentError:
+            return ""
