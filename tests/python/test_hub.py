@@ -105,6 +105,7 @@ def test_an_unsupported_model_is_refused_before_its_weights_download(server, hub
     ("command", "changes", "cause"),
     [
         ("run", {"tokenizer.json": None}, f"{NAME} has no tokenizer.json"),
+        ("run", {"tokenizer.json": None, "tekken.json": b"{}"}, f"{NAME}/tekken.json is damaged"),
         ("chat", {"tokenizer_config.json": b"{}"}, f"{NAME} has no default chat template"),
         ("run", {"chat_template.jinja": b"{% if %}"}, "faulty at line 1"),
         ("run", {SHARD: None}, f"needs {SHARD}"),
