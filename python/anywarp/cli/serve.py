@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from .._engine import Model, check_model, model_options
+from ..errors import BadModelError
 from ..hub import resolve
 from ..text.tokenizer import Tokenizer
 from . import console
@@ -31,6 +32,14 @@ def _origins(given: list[str]) -> list[str]:
         if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+", origin):
             raise BadParameter(f"--allowed-origins has {origin!r}. Give a site as https://example.org, or * for any.")
     return origins
+
+
+def _check_template(tokenizer: Tokenizer) -> None:
+    """A model without a sound one still completes text."""
+    try:
+        _ = tokenizer.chat_style
+    except BadModelError as error:
+        console.note(f"Chats will be refused. {error}")
 
 
 def serve(
@@ -70,6 +79,8 @@ def serve(
         home = check_model(path, config_only=random_weights).home
         forker.load_tokenizer(home)
         tokenizer = Tokenizer.find(home)
+        if tokenizer:
+            _check_template(tokenizer)
         with console.progress_bar("Loading") as progress:
             loaded = Model(path, options, progress)
         with contextlib.closing(loaded):

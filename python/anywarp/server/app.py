@@ -70,7 +70,13 @@ def make_app(service: Service, access: Access) -> FastAPI:
     app.add_exception_handler(HTTPException, _no_such_route)
     app.add_middleware(_Gate, access=access, service=service)
     if access.origins:
-        app.add_middleware(CORSMiddleware, allow_origins=access.origins, allow_methods=["*"], allow_headers=["*"])
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=access.origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["X-Ignored-Fields"],
+        )
     app.include_router(chat_page.router)
 
     @app.post("/v1/chat/completions")

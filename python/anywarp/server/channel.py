@@ -30,12 +30,11 @@ class _Pickler(pickle.Pickler):
     planner: object
 
     def reducer_override(self, value: object) -> Any:
-        """The other end has a planner, a tokenizer and a chat style of its own, so these go by name."""
+        """The other end has a planner and a tokenizer of its own, so these go by name."""
         if value is self.planner:
             return _own, ("",)
-        for attribute in ("optional_tokenizer", "style"):
-            if value is getattr(self.planner, "__dict__", {}).get(attribute):
-                return _own, (attribute,)
+        if value is getattr(self.planner, "optional_tokenizer", None):
+            return _own, ("optional_tokenizer",)
         return NotImplemented
 
 

@@ -29,7 +29,7 @@ class Forker:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, *sys.path],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=os.environ | {"TOKENIZERS_PARALLELISM": "false"},  # threads do not survive a fork
                 start_new_session=True,  # Ctrl-C must not end the workers of requests that may still finish

@@ -41,7 +41,8 @@ def _repeated_bytes(planner: Planner, task: Task, echo: bool) -> int:
         return size
     tokenizer, counts = planner.optional_tokenizer, collections.Counter(task.prompt)
     text = sum(len(tokenizer.shown_bytes(token)) * count for token, count in counts.items()) if tokenizer else 0
-    if (top := task.sampling.get("logprobs")) is None:
+    top: int | None = task.sampling.get("logprobs")
+    if top is None:
         return size + text
     return size + 3 * text + _LOGPROB_BYTES * (top + 2) * len(task.prompt)
 

@@ -147,6 +147,14 @@ def test_the_sampling_defaults_are_printed_at_the_start(toy_copy, config, shown)
         assert shown in server.log
 
 
+def test_a_faulty_template_is_reported_at_the_start_and_spoils_only_chats(toy_copy):
+    (toy_copy / "chat_template.jinja").write_text("{% for %}")
+    with Server(toy_copy) as server:
+        assert "Chats will be refused" in server.log
+        assert "faulty at line 1" in server.call("/v1/chat/completions", {"messages": user("x")}).text
+        assert server.call(TEXT, SHORT).status == 200
+
+
 def test_metrics_count_what_was_served(toy_model):
     with Server(toy_model) as server:
         for _ in range(2):

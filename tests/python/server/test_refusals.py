@@ -140,6 +140,14 @@ def test_a_large_body_is_refused_before_it_is_read(server):
         assert undeclared.recv(12) == b"HTTP/1.1 413"
 
 
+def test_the_names_of_ignored_fields_are_harmless_in_the_header_and_the_log(server):
+    fields = {"odd\r\nSet-Cookie: \x1b[2J名": 1, "n" * 5000: 1} | {f"extra{i}": 1 for i in range(1000)}
+    for path, body in ((CHAT, HELLO), (CHAT, HELLO | {"stream": True}), ("/tokenize", HELLO)):
+        names = server.call(path, body | fields).getheader("x-ignored-fields").split(", ")
+        assert (names[:2], len(names)) == (["odd??Set-Cookie???[2J?", "n" * 64], 16)
+    assert server.log.count("odd??Set-Cookie") == 1
+
+
 def test_unknown_routes(server):
     assert "/v1" in error_of(server.call("/chat/completions", HELLO), 404)["message"]
     error_of(server.call(CHAT), 405)
