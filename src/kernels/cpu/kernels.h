@@ -19,10 +19,11 @@ struct Runner {
   Isa isa;
   ThreadPool& pool;
   std::byte* scratch = nullptr;
-  // A product makes only this one of so many parts of its outputs, for a caller that deals out work of its own.
+  // A matmul computes only part `part` of `parts` of its outputs, for a caller that spreads the work over threads
+  // itself.
   int64_t part = 0;
   int64_t parts = 1;
-  bool holds_x = false;  // the last call with this scratch made another part of the same product, which was not empty
+  bool holds_x = false;  // the last call with this scratch was a non-empty part of the same matmul
 };
 
 // ---- Weights, repacked at load into panels of rows that stream through the vector units ----
@@ -41,10 +42,10 @@ int64_t packed_bytes(const PackedMatrix& matrix);
 // Stores rows [first, first + count) from row-major `source` of the matrix's type. Threads may pack disjoint rows.
 void pack_rows(const PackedMatrix& matrix, int64_t first, int64_t count, const void* source);
 
-// out: [cols]. How a tied embedding is looked up without a second copy.
+// out: [cols]. Lets a tied embedding be looked up without a second copy of the weight.
 void unpack_row(const PackedMatrix& matrix, int64_t row, float* out);
 
-// ---- Products: out (+)= gate(norm(x) W^T + bias) ----
+// ---- Matmuls: out (+)= gate(norm(x) W^T + bias) ----
 
 template <class Matrix>
 struct LinearWith {
@@ -67,7 +68,7 @@ int64_t scratch_bytes(const Linear& linear, int threads);
 
 // A token's result is the same, bit for bit, whatever the other tokens and the number of threads. From avx512_bf16
 // on, activations are rounded to bfloat16 where they meet bfloat16 weights, keys or values. With amx, bfloat16 weights
-// give a token one of two results: products of 8 tokens or more add their terms in another order than smaller ones.
+// give a token one of two results: matmuls of 8 tokens or more add their terms in another order than smaller ones.
 void run(const Runner& runner, const Linear& linear);
 
 // ---- Attention over the paged cache, with head norms, rotation and the cache write ----
@@ -89,16 +90,28 @@ struct Attention {
   bool interleaved = false;
   bool gated = false;
   int window = 0;
-  // [pages][kv_heads][keys, values][kPageTokens * their size, padded to kHeadAlignment], 64-byte aligned. The order
-  // within the last axis is the kernels' own. A slot that a sequence has not written may hold anything, NaN too.
+  // [pages][page_bytes()], 64-byte aligned, laid out as attention/paged_cache.h describes. A slot that a sequence has
+  // not written may hold anything, NaN too.
   void* cache = nullptr;
   DType cache_dtype = DType::kFloat32;
   int64_t tokens = 0;
   std::span<const SequenceSpan> sequences;  // their tokens tile [0, tokens) in order
   const int32_t* page_table = nullptr;
+
+  // As in ops::KvCache. An 8-bit format is multiplied as float32, whatever `cache_dtype` is.
+  CacheFormat cache_format = CacheFormat::kAuto;
+  float key_scale = 0;
+  float value_scale = 0;
+  bool hadamard = false;  // transforms queries and keys, as kernels/shared/cache_codes.h describes
+  bool latent = false;    // has a scale for each kv::kLatentGroup elements, rather than for each head
+
+  bool quantized() const { return cache_format != CacheFormat::kAuto; }
 };
 
-// Depends on the head sizes and `tokens` alone (no pointer or span is read), and never shrinks as tokens grow.
+// Of one page, for all KV heads. Depends on the head sizes and the cache's type and format.
+int64_t page_bytes(const Attention& attention);
+
+// Depends on sizes and the cache's format (no pointer or span is read), and never shrinks as tokens grow.
 int64_t scratch_bytes(const Attention& attention, int threads);
 void run(const Runner& runner, const Attention& attention);
 
@@ -113,7 +126,7 @@ void add_rms_norm(Isa isa, float* sums, const float* x, const float* gain, int64
 void rotate(Isa isa, float* out, const float* x, const float* angles, int head_dim);
 
 struct Peak {
-  int64_t index = 0;   // of the first largest value; NaNs are passed over
+  int64_t index = 0;   // of the first largest value; NaNs are ignored
   bool finite = true;  // no NaN and no infinity in the row
 };
 Peak argmax(Isa isa, const float* x, int64_t count);

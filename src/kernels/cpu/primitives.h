@@ -11,8 +11,9 @@
 
 namespace anywarp::cpu {
 
-// How far ahead to prefetch a stream from memory. A loop that outruns the memory does best to stay behind the
-// processor's own prefetcher, which it otherwise upsets (on Zen 4, by a quarter); a slower loop has to lead.
+// How far ahead to prefetch from memory. A loop that is faster than memory should prefetch only a little ahead, or it
+// disturbs the hardware prefetcher (on Zen 4 that costs a quarter of the speed). A slower loop needs to prefetch far
+// ahead.
 constexpr int64_t kNearPrefetchBytes = 512;
 constexpr int64_t kFarPrefetchBytes = 8192;
 
@@ -24,7 +25,7 @@ struct TileProduct {
   const std::byte* strip;
   int64_t panel_stride;  // bytes
   int64_t cols;          // even
-  // Weights that are needed next. For each pair of columns, the product prefetches here and moves on by `ahead_step`.
+  // Weights that are needed next. For each pair of columns, the matmul prefetches here and moves on by `ahead_step`.
   const std::byte* ahead;
   int64_t ahead_stride;
   int64_t ahead_step;
@@ -52,7 +53,7 @@ struct SoftmaxState {
 // One query's step of online softmax. The pointers are to its first line in tiles of `tokens` queries.
 struct SoftmaxStep {
   SoftmaxState* state;
-  float* scores;       // spoilt
+  float* scores;       // overwritten
   std::byte* weights;  // receives 2^(score - peak) in the operand type, and zero for a key that is not visible
   float* sums;         // the weighted values so far, rescaled to the new peak
   int tokens;
@@ -98,6 +99,9 @@ struct Primitives {
   // silu of the sum of inputs[tap] * weights[tap * stride], where null is zeros. `count` is a multiple of kLineFloats.
   void (*convolve)(float* out, const float* const* inputs, const float* weights, int64_t stride, int taps, int count);
   void (*delta_step)(const DeltaStep& step);
+  // Turn `cols` columns of a panel of 8-bit cache codes into floats. There is a scale for each column, or for each row.
+  void (*decode_int8)(float* out, const std::byte* codes, int cols, const float* scales, bool by_column);
+  void (*decode_fp8)(float* out, const std::byte* codes, int cols, const float* scales, bool by_column);
   int64_t (*argmax)(const float* x, int64_t count, bool* finite);
   float (*exp_sum)(const float* x, int64_t count, float peak);
   uint32_t (*read)(const std::byte* data, int64_t bytes,

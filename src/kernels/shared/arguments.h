@@ -10,7 +10,7 @@ namespace anywarp {
 
 constexpr int kMaxRank = 6;
 
-// Tokens in the order of gpu/tiled_rows.h fill whole multiples of these.
+// The layout of gpu/quant/tiled_rows.h pads tokens and columns to multiples of these.
 constexpr int kTiledTokens = 16;
 constexpr int kTiledColumns = 128;
 
@@ -63,7 +63,7 @@ struct NormalizeArguments {
 
 struct LinearArguments {
   void* out;
-  const void* x;  // for linear_finish, the bare product
+  const void* x;  // for linear_finish, the result of BLAS
   const void* weight;
   const float* bias;
   const float* gain;
@@ -72,19 +72,19 @@ struct LinearArguments {
   int tokens;
   float eps;
 
-  // Of a grouped product. `weight` holds the matrices [first_matrix, first_matrix + matrices), and others are skipped.
+  // For a grouped GEMM. `weight` holds the matrices [first_matrix, first_matrix + matrices), and others are skipped.
   const int* groups;
   long long matrix_bytes;
   int first_matrix;
   int matrices;
   int fan_out;
 
-  // Of a product whose columns are split among blocks.
+  // For split-K.
   float* partials;
   unsigned* counters;
 };
 
-// `members` matrices in the CPU's layout become some rows of as many dense ones.
+// Matrices in the CPU's layout become some rows of as many dense matrices.
 struct PanelArguments {
   void* out;
   const void* panels;
@@ -123,19 +123,21 @@ struct AttentionArguments {
   const float* angles;
   const float* q_gain;
   const float* k_gain;
-  void* cache;    // [pages, kv_heads, 2, kPageTokens, padded head_dim]
-  void* queries;  // [tokens, heads, padded head_dim], rotated; prompts only
+  void* cache;    // [pages, kv_heads], each as gpu/attention/page.h describes
+  void* queries;  // [tokens, heads, padded head_dim], rotated; prefill only
   const SequenceSpan* sequences;
   const int* page_table;
   const int* cache_slots;  // [tokens]: page * kPageTokens + offset
   float* partials;         // results of the splits; decode only
   unsigned* counters;
-  int first_token;  // of the prompts
+  int first_token;  // of the prefill
   float eps;
-  float scale;
+  float scale;      // of the scores
+  float key_scale;  // static scales of an 8-bit cache, or 0
+  float value_scale;
 };
 
-// Whatever is for each head lies head by head: [heads, tokens, ...].
+// Intermediate tensors are [heads, tokens, ...].
 struct LatentArguments {
   const float* queries;     // [tokens, heads, plain + rotary]
   const float* compressed;  // [tokens, rank + rotary]
@@ -145,7 +147,7 @@ struct LatentArguments {
   void* rotated_queries;
   const void* absorbed_queries;
   void* out;
-  void* cache;  // [pages, kPageTokens, padded rank + padded rotary]
+  void* cache;  // [pages], each as gpu/attention/latent_page.h describes
   const SequenceSpan* sequences;
   const int* page_table;
   const int* cache_slots;
@@ -154,7 +156,8 @@ struct LatentArguments {
   int sequence_count;
   int splits;
   float eps;
-  float scale;
+  float scale;        // of the scores
+  float cache_scale;  // the static scale of an 8-bit cache, or 0
 };
 
 }  // namespace anywarp

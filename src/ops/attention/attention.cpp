@@ -8,8 +8,9 @@
 
 namespace anywarp {
 
-int64_t ops::AttentionHeads::page_bytes(DType dtype, CacheFormat /*format*/) const {
-  return page_elements() * size_of(dtype);
+// A GPU orders a page's bytes differently, but has as many.
+int64_t ops::AttentionHeads::page_bytes(DType dtype, CacheFormat format) const {
+  return cpu::page_bytes({.kv_heads = kv_heads, .head_dim = head_dim, .cache_dtype = dtype, .cache_format = format});
 }
 
 void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs, const AttentionHeads& heads,
@@ -56,7 +57,11 @@ void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInpu
                             .cache_dtype = cache.dtype,
                             .tokens = batch.tokens,
                             .sequences = batch.spans,
-                            .page_table = batch.page_table.data<int32_t>()};
+                            .page_table = batch.page_table.data<int32_t>(),
+                            .cache_format = cache.format,
+                            .key_scale = cache.key_scale,
+                            .value_scale = cache.value_scale,
+                            .hadamard = cache.hadamard()};
   run_on_cpu(workspace, call);
 }
 

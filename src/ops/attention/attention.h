@@ -14,10 +14,10 @@ struct AttentionHeads {
   int heads = 0;
   int kv_heads = 0;            // divides `heads`
   int head_dim = 0;            // even, at most kMaxHeadDim
-  int rotary_dim = head_dim;   // even: only these first elements of a head turn
-  bool interleaved = false;    // neighbours turn together; else the halves of the rotary part
+  int rotary_dim = head_dim;   // even: RoPE rotates only these first elements of a head
+  bool interleaved = false;    // RoPE pairs neighbours, not the halves of the rotary part
   bool gated = false;          // each query head is followed by as many gates, whose sigmoids multiply its result
-  int window = 0;              // if set, a token sees only so many positions, its own included
+  int window = 0;              // if set, a sliding window: the positions that a token sees, with its own
   std::optional<float> scale;  // of the scores; by default 1 / sqrt(head_dim)
 
   float score_scale() const { return scale.value_or(1 / std::sqrt(static_cast<float>(head_dim))); }

@@ -8,23 +8,27 @@ namespace anywarp::ops {
 namespace {
 
 constexpr int kTile = 16;
-constexpr int kMaxSplits = 48;  // one block merges them all, so more would cost more than they gain
+constexpr int kMaxSplits = 48;  // one block merges all the splits, so more would cost more than they gain
 
 struct Launch {
   GpuDevice& gpu;
   const AttentionHeads& heads;
-  DType dtype;
+  const KvCache& cache;
   bool norm;
 
   const Target& target() const { return gpu.target(); }
 
-  // Of one head in shared memory.
-  int64_t row_bytes() const { return heads.padded_dim() * size_of(dtype) + kVectorBytes; }
+  // The bytes of one head in shared memory.
+  int64_t row_bytes(DType type) const { return heads.padded_dim() * size_of(type) + kVectorBytes; }
+  int64_t row_bytes() const { return row_bytes(cache.dtype); }
 
   // With the constants of kernels/gpu/attention/heads.h.
   Kernel kernel(std::string_view file, int threads) const {
     return Kernel(file, threads)
-        .type("Element", dtype)
+        .type("Element", cache.dtype)
+        .flag("kQuantized", cache.quantized())
+        .flag("kFp8", cache.format == CacheFormat::kFp8)
+        .flag("kHadamard", cache.hadamard())
         .constant("kHeads", heads.heads)
         .constant("kKvHeads", heads.kv_heads)
         .constant("kHeadDim", heads.head_dim)
@@ -36,11 +40,10 @@ struct Launch {
         .flag("kNorm", norm);
   }
 
-  void check_fits(int64_t shared_bytes) const {
-    if (shared_bytes > target().dynamic_shared_bytes())
-      throw Error(Status::kUnsupported,
-                  "Heads of size {} in {} need {} of shared memory, but {} has {}. Use a 16-bit --dtype.",
-                  heads.head_dim, dtype, Bytes(shared_bytes), gpu.id(), Bytes(target().shared_bytes));
+  // `rows` rows of shared memory are the least that the kernel can work with.
+  void check_fits(int64_t rows) const {
+    require_shared_memory(gpu, format("Heads of size {}", heads.head_dim), cache.dtype,
+                          [&](DType type) { return rows * row_bytes(type); });
   }
 };
 
@@ -54,43 +57,49 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
            warps * std::max(launch.row_bytes() * 2 * kTile, rows * partial_floats * 4);
   };
   int warps = kBlockThreads / target.warp_size;
+  int blocks_per_core = 2;
+  // Codes wait in registers. Three smaller blocks have more of those for each thread than two large ones.
+  if (launch.cache.quantized() && warps > 4 && launch.heads.padded_dim() <= 128) {
+    warps = 4;
+    blocks_per_core = 3;
+  }
   while (warps > 1 && shared_bytes(warps) > target.dynamic_shared_bytes()) warps /= 2;
-  launch.check_fits(shared_bytes(warps));
+  launch.check_fits(3 * kTile + 2);
 
   // Keys are split until the card is full.
   const int64_t head_blocks = launch.heads.kv_heads * ceil_div(group, kTile);
-  const int64_t most_blocks = std::min(2 * target.cores, Workspace::kCounters);
+  const int64_t most_blocks = std::min(blocks_per_core * target.cores, Workspace::kCounters);
   const int64_t splits = std::clamp<int64_t>(most_blocks / (head_blocks * sequences), 1, kMaxSplits);
   arguments.partials = workspace.take(DType::kFloat32, {most_blocks, rows, partial_floats}).data<float>();
   arguments.counters = workspace.counters();
   launch.gpu.launch(launch.kernel("attention/attention_decode", warps * target.warp_size)
-                        .matrix_unit(target.has_matrix_unit(launch.dtype))
+                        .matrix_unit(target.has_matrix_unit(launch.cache.dtype))
                         .shared_memory(shared_bytes(warps))
-                        .blocks_per_core(launch.heads.padded_dim() <= 128 ? 2 : 1)
+                        .blocks_per_core(launch.heads.padded_dim() <= 128 ? blocks_per_core : 1)
                         .constant("kKeys", int64_t{warps} * kTile),
                     {splits, head_blocks, sequences}, arguments);
 }
 
 void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArguments arguments, const Batch& batch) {
   const Target& target = launch.target();
-  const bool matrix_unit = target.has_matrix_unit(launch.dtype);
-  // A warp with two tiles of queries reads each key half as often, if its registers can hold them. Those of
-  // 32 lanes cannot, if copies pass through them too.
+  const bool matrix_unit = target.has_matrix_unit(launch.cache.dtype);
+  // A warp with two tiles of queries reads each key half as often, but needs more registers. A warp of 32 lanes has
+  // enough only if copies to shared memory are asynchronous, and so use none.
   const bool has_room = launch.heads.padded_dim() <= 128 && (target.warp_size == 64 || target.features.async_copy);
   int query_tiles = matrix_unit && has_room ? 2 : 1;
   int warps = 4;
-  int keys = matrix_unit ? 64 : 32;
+  int keys = matrix_unit && !launch.cache.quantized() ? 64 : 32;  // codes wait in registers
   const auto queries = [&] { return int64_t{warps} * query_tiles * kTile; };
   const auto shared_bytes = [&] { return (queries() + int64_t{2} * keys) * launch.row_bytes(); };
   for (const auto& [size, least] : {std::pair{&keys, 32}, {&query_tiles, 1}, {&warps, 1}, {&keys, kTile}}) {
     while (*size > least && shared_bytes() > target.dynamic_shared_bytes()) *size /= 2;
   }
-  launch.check_fits(shared_bytes());
+  launch.check_fits(3 * kTile);
 
   const std::span<const SequenceSpan> prompts = std::span(batch.spans).subspan(batch.decoding);
   const int longest = std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count;
   arguments.queries =
-      workspace.take(launch.dtype, {batch.tokens, launch.heads.heads, launch.heads.padded_dim()}).data();
+      workspace.take(launch.cache.dtype, {batch.tokens, launch.heads.heads, launch.heads.padded_dim()}).data();
   arguments.first_token = batch.decoding;
   launch.gpu.launch(launch.kernel("attention/attention_append", kBlockThreads), {batch.tokens - batch.decoding},
                     arguments);
@@ -106,11 +115,22 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
 
 }  // namespace
 
+void require_shared_memory(const GpuDevice& gpu, const std::string& what, DType dtype,
+                           const std::function<int64_t(DType)>& least_bytes) {
+  const int64_t room = gpu.target().dynamic_shared_bytes();
+  if (least_bytes(dtype) <= room) return;
+  throw Error(Status::kUnsupported, "{} in {} need {} of shared memory, but {} has {}. {}", what, dtype,
+              Bytes(least_bytes(dtype)), gpu.id(), Bytes(room),
+              least_bytes(DType::kFloat16) <= room
+                  ? "Use a 16-bit --dtype."
+                  : "No --dtype fits. Run this model with --device cpu, or on a card with more shared memory.");
+}
+
 void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,
                       const AttentionHeads& heads, const KvCache& cache, const Batch& batch) {
   require(out.aligned(kVectorBytes) && cache.pages.aligned(kVectorBytes),
           "The cache or the result of attention does not start on a 16-byte boundary.");
-  const Launch launch{*gpu_of(out.device()), heads, cache.dtype, static_cast<bool>(inputs.q_gain)};
+  const Launch launch{*gpu_of(out.device()), heads, cache, static_cast<bool>(inputs.q_gain)};
   const AttentionArguments arguments{.out = out.data(),
                                      .qkv = inputs.qkv.data<float>(),
                                      .angles = inputs.angles.data<float>(),
@@ -121,7 +141,9 @@ void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionIn
                                      .page_table = batch.page_table.data<int>(),
                                      .cache_slots = batch.cache_slots.data<int>(),
                                      .eps = inputs.eps,
-                                     .scale = heads.score_scale()};
+                                     .scale = heads.score_scale(),
+                                     .key_scale = cache.key_scale,
+                                     .value_scale = cache.value_scale};
   if (batch.decoding > 0) attend_single_tokens(workspace, launch, arguments, batch.decoding);
   if (batch.decoding < batch.tokens) attend_prompts(workspace, launch, arguments, batch);
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+
+#include "device/gpu/gpu_device.h"
 #include "ops/attention/attention.h"
 
 namespace anywarp::ops {
@@ -7,5 +10,10 @@ namespace anywarp::ops {
 // attention() after its checks: the choice of kernels and launch shapes.
 void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,
                       const AttentionHeads& heads, const KvCache& cache, const Batch& batch);
+
+// Refuses an attention kernel for `what` if even its smallest form, which takes least_bytes(type) of shared memory,
+// does not fit the card.
+void require_shared_memory(const GpuDevice& gpu, const std::string& what, DType dtype,
+                           const std::function<int64_t(DType)>& least_bytes);
 
 }  // namespace anywarp::ops

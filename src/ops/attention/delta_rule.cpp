@@ -76,7 +76,7 @@ class DeltaLaunch {
 
   int64_t pitch_bytes(int64_t length) const { return length * size_of(operand_) + kVectorBytes; }
 
-  // Of the factors in kernels/gpu/attention/delta_chunk.h, and so many values.
+  // The bytes of a chunk's factors (kernels/gpu/attention/delta_chunk.h), with `values` value columns.
   int64_t chunk_bytes(int64_t chunk, int64_t values) const {
     return heads_.key_dim * pitch_bytes(2 * chunk) + chunk * (2 * pitch_bytes(chunk) + pitch_bytes(heads_.key_dim)) +
            kVectorBytes + values * chunk * size_of(operand_);

@@ -24,7 +24,7 @@ struct DeltaWeights {
 //   out = norm(M q / sqrt(key_dim)) silu(z)
 //
 // states: float32 [any, state_floats], in an order of the device's own. A sequence goes on from one row and leaves its
-// state in one, as batch.state_rows says. out: [tokens, value_width], float32 on the CPU. On a GPU, prompts are
+// state in one, as batch.state_rows says. out: [tokens, value_width], float32 on the CPU. On a GPU, prefills are
 // multiplied in chunks, with operands rounded to `operand`.
 void delta_rule(Workspace& workspace, const Tensor& out, const Tensor& x, const DeltaWeights& weights,
                 const DeltaHeads& heads, DType operand, const Tensor& states, const Batch& batch);

@@ -18,6 +18,8 @@ struct KvCache {
   float value_scale = 0;
 
   bool quantized() const { return format != CacheFormat::kAuto; }
+  // Whether ordinary attention spreads the outliers of keys, as kernels/shared/cache_codes.h describes.
+  bool hadamard() const { return format == CacheFormat::kInt8 && key_scale == 0; }
 };
 
 // The type of attention's result. On a GPU that is an average of cached values, so it fits their type.
@@ -29,3 +31,15 @@ inline DType attention_dtype(const KvCache& cache) {
 void check_cache(const KvCache& cache, int64_t page_bytes, const Tensor& out);
 
 }  // namespace anywarp::ops
+
+namespace anywarp::reference {
+
+// What an 8-bit cache gives back for the rows of x: [rows, cols]. Each run of `group` columns has one scale, of
+// `scale_bytes` bytes, unless there is a static scale.
+Floats quantize_cached(const Floats& x, int64_t cols, int64_t group, CacheFormat format, float static_scale = 0,
+                       int scale_bytes = 2);
+
+// The transform of KvCache::hadamard(), for each head of x: [heads, head_dim]. Rotary partners lie half a head apart.
+Floats hadamard(const Floats& x, int head_dim);
+
+}  // namespace anywarp::reference

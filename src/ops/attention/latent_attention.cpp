@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/shared/cache_codes.h"
 #include "ops/gemm/linear_gpu.h"
 #include "ops/gemm/serial_product.h"
 #include "ops/rows/copy.h"
@@ -9,7 +10,7 @@
 namespace anywarp::ops {
 namespace {
 
-// out's pairs lie half its length apart.
+// Applies RoPE. In `out`, rotary partners lie half its length apart.
 void rotate_part(Isa isa, float* out, const float* x, const float* angles, const LatentHeads& heads) {
   const int half = heads.rotary_dim / 2;
   for (int i = 0; i < heads.rotary_dim; ++i) out[i] = x[heads.interleaved ? i % half * 2 + i / half : i];
@@ -24,13 +25,20 @@ Tensor swapped(const Tensor& rows, int64_t a, int64_t b) {
 }  // namespace
 
 int64_t LatentHeads::page_elements(const Device& device) const {
-  return kPageTokens * (device.is_gpu()
-                            ? round_up(rank, kLatentWarps * kHeadAlignment) + round_up(rotary_dim, kHeadAlignment)
-                            : round_up(rank + rotary_dim, kHeadAlignment) + round_up(rank, kHeadAlignment));
+  return page_bytes(device, DType::kFloat16, CacheFormat::kAuto) / 2;
 }
 
-int64_t LatentHeads::page_bytes(const Device& device, DType dtype, CacheFormat /*format*/) const {
-  return page_elements(device) * size_of(dtype);
+int64_t LatentHeads::page_bytes(const Device& device, DType dtype, CacheFormat format) const {
+  if (!device.is_gpu())
+    return cpu::page_bytes({.kv_heads = 1,
+                            .head_dim = rank + rotary_dim,
+                            .value_dim = rank,
+                            .cache_dtype = dtype,
+                            .cache_format = format,
+                            .latent = true});
+  const int64_t row = round_up(rank, kLatentWarps * kHeadAlignment) + round_up(rotary_dim, kHeadAlignment);
+  return kPageTokens *
+         (format == CacheFormat::kAuto ? row * size_of(dtype) : row + 2 * ceil_div(row, kv::kLatentGroup));
 }
 
 void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set) {
@@ -92,7 +100,11 @@ Tensor attend_to_latents_on_cpu(Workspace& workspace, const LatentInputs& inputs
                             .cache_dtype = cache.dtype,
                             .tokens = tokens,
                             .sequences = batch.spans,
-                            .page_table = batch.page_table.data<int32_t>()};
+                            .page_table = batch.page_table.data<int32_t>(),
+                            .cache_format = cache.format,
+                            .key_scale = cache.key_scale,
+                            .value_scale = cache.key_scale,
+                            .latent = true};
   run_on_cpu(workspace, call);
   copy(by_head.reshape({heads.heads, tokens, heads.rank}), swapped(by_token, tokens, heads.heads));
   return by_head;

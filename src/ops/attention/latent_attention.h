@@ -1,5 +1,6 @@
-// DeepSeek's attention. The cache holds one latent and one rotary key for all heads. Each head's key matrix is absorbed
-// into its query and its value matrix applied to its result, so keys and values are never formed.
+// DeepSeek's multi-head latent attention (MLA). For each token the cache holds one latent and one rotary key, shared by
+// all heads. Each head's key matrix is absorbed into its query, and its value matrix is applied to its result, so keys
+// and values are never formed.
 #pragma once
 
 #include "ops/attention/attention.h"
@@ -52,6 +53,6 @@ Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs
 // out: [heads * tokens, rows] = each head's run of x: [heads * tokens, cols] times its member of a dense set.
 void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set);
 
-constexpr int kLatentWarps = 4;  // that share the rank on a GPU
+constexpr int kLatentWarps = 4;  // on a GPU, each takes a part of the latent's columns
 
 }  // namespace anywarp::ops

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/attention/attention_gpu.h"
 #include "ops/attention/latent_attention.h"
 #include "ops/dispatch.h"
 
@@ -15,15 +16,13 @@ Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs
   const DType dtype = cache.dtype;
   const int64_t padded_rank = round_up(heads.rank, kLatentWarps * kHeadAlignment);
   const int64_t padded_rotary = round_up(heads.rotary_dim, kHeadAlignment);
-  const auto shared_bytes = [&](int64_t keys) {
-    const int64_t row_bytes = (padded_rank + padded_rotary) * size_of(dtype) + int64_t{kLatentWarps + 1} * kVectorBytes;
+  const auto shared_bytes = [&](int64_t keys, DType type) {
+    const int64_t row_bytes = (padded_rank + padded_rotary) * size_of(type) + int64_t{kLatentWarps + 1} * kVectorBytes;
     return (kTileRows + keys) * row_bytes + keys * kTileRows * kLatentWarps * 4;
   };
-  const int keys = shared_bytes(kPageTokens) <= target.dynamic_shared_bytes() ? kPageTokens : kTileRows;
-  if (shared_bytes(keys) > target.dynamic_shared_bytes())
-    throw Error(Status::kUnsupported,
-                "Latents of {} in {} need {} of shared memory, but {} has {}. Use a 16-bit --dtype.", heads.rank, dtype,
-                Bytes(shared_bytes(keys)), gpu.id(), Bytes(target.shared_bytes));
+  require_shared_memory(gpu, format("Latents of {}", heads.rank), dtype,
+                        [&](DType type) { return shared_bytes(kTileRows, type); });
+  const int keys = shared_bytes(kPageTokens, dtype) <= target.dynamic_shared_bytes() ? kPageTokens : kTileRows;
 
   const int64_t rows = int64_t{heads.heads} * batch.tokens;
   Tensor out = workspace.take(dtype, {rows, heads.rank});
@@ -52,9 +51,12 @@ Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs
       .sequence_count = static_cast<int>(batch.spans.size()),
       .splits = static_cast<int>(splits),
       .eps = inputs.norm.eps,
-      .scale = heads.scale};
+      .scale = heads.scale,
+      .cache_scale = cache.key_scale};
   const auto sized = [&](Kernel kernel) {
     return kernel.type("Element", dtype)
+        .flag("kQuantized", cache.quantized())
+        .flag("kFp8", cache.format == CacheFormat::kFp8)
         .constant("kHeads", heads.heads)
         .constant("kRank", heads.rank)
         .constant("kPaddedRank", padded_rank)
@@ -63,7 +65,7 @@ Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs
   const auto attend = [&](std::string_view entry, Grid grid) {
     gpu.launch(sized(Kernel("attention/latent_attention", kLatentWarps * target.warp_size, entry))
                    .matrix_unit(target.has_matrix_unit(dtype))
-                   .shared_memory(shared_bytes(keys))
+                   .shared_memory(shared_bytes(keys, dtype))
                    .constant("kDim", padded_rank / kLatentWarps)
                    .constant("kKeys", keys),
                grid, arguments);

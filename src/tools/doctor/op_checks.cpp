@@ -35,6 +35,10 @@ class Operands {
   }
   Tensor zeros(DType type, const Shape& shape) { return holding(type, shape, Floats(shape.count())); }
 
+  ops::KvCache cache(int64_t pages, int64_t page_bytes, CacheFormat format) {
+    return {zeros(DType::kUInt8, {pages, page_bytes}), dtype, format};
+  }
+
   Tensor integers(const std::vector<int32_t>& values) {
     Tensor tensor = Tensor::append_to(storage_, DType::kInt32, {std::ssize(values)});
     fills_.emplace_back([tensor, values] { tensor.upload(values.data()); });
@@ -158,12 +162,14 @@ SetUp linear(int64_t tokens) {
   };
 }
 
-// A prompt long enough for its keys to be split, and then one more token. The result is that of `step`.
-SetUp attention(int step, const ops::AttentionHeads& heads = {.heads = 4, .kv_heads = 2, .head_dim = 64}) {
+enum class Rows { kPrefill, kDecode, kBoth };
+
+// A prompt long enough for its keys to be split, and then one more token.
+SetUp attention(Rows checked, const ops::AttentionHeads& heads, CacheFormat format = CacheFormat::kAuto) {
   return [=](Operands& o) {
     constexpr int kPrompt = 150;
     constexpr int64_t kTokens = kPrompt + 1;
-    const Tensor cache = o.zeros(o.dtype, {5, heads.page_elements()});
+    const ops::KvCache cache = o.cache(5, heads.page_bytes(o.dtype, format), format);
     const Tensor qkv = o.random(DType::kFloat32, {kTokens, heads.qkv_width()});
     const Tensor angles = o.random(DType::kFloat32, {kTokens, heads.rotary_dim});
     const Tensor gain = o.random(DType::kFloat32, {heads.head_dim}, 2);
@@ -174,9 +180,10 @@ SetUp attention(int step, const ops::AttentionHeads& heads = {.heads = 4, .kv_he
                      {qkv.rows(first, count), angles.rows(first, count), gain, gain, 1e-6F}, heads, cache,
                      o.batches.upload({&item, 1}));
     };
-    return Trial{step == 0 ? out.rows(0, kPrompt) : out.rows(kPrompt, 1), [=] {
+    const int skipped = checked == Rows::kDecode ? kPrompt : 0;
+    return Trial{out.rows(skipped, (checked == Rows::kPrefill ? kPrompt : kTokens) - skipped), [=] {
                    attend(0, kPrompt);
-                   if (step == 1) attend(kPrompt, 1);
+                   if (checked != Rows::kPrefill) attend(kPrompt, 1);
                  }};
   };
 }
@@ -222,11 +229,11 @@ SetUp experts(int64_t tokens) {
 }
 
 // A prompt, and then a token whose keys are split.
-Trial latent_attention(Operands& o) {
+Trial latent_attention(Operands& o, CacheFormat format) {
   constexpr int kPrompt = 70;
   const ops::LatentHeads heads{
       .heads = 4, .rank = 128, .plain_dim = 32, .rotary_dim = 16, .value_dim = 32, .scale = 0.15F};
-  const Tensor cache = o.zeros(o.dtype, {3, heads.page_elements(o.workspace.device())});
+  const ops::KvCache cache = o.cache(3, heads.page_bytes(o.workspace.device(), o.dtype, format), format);
   const ops::Norm norm{o.random(DType::kFloat32, {128}, 2), 1e-6F};
   const ops::LatentInputs all{.queries = o.random(DType::kFloat32, {kPrompt + 1, int64_t{4} * 48}),
                               .compressed = o.random(DType::kFloat32, {kPrompt + 1, 144}),
@@ -279,7 +286,17 @@ Trial logprobs(Operands& o) {
   return {out, [=, &o] { ops::logprobs(o.workspace, out, logits, drawn, o.batches.upload({&item, 1}), [] {}); }};
 }
 
-std::vector<std::pair<std::string, SetUp>> trials() {
+struct NamedTrial {
+  std::string name;
+  SetUp set_up;
+  double least_bound = 0;  // if the type's own bound is too tight
+};
+
+std::vector<NamedTrial> trials() {
+  // Two devices may round a rare element of an 8-bit cache to neighbouring codes.
+  constexpr double kCodeBound = 2e-2;
+  constexpr ops::AttentionHeads kPlain{.heads = 4, .kv_heads = 2, .head_dim = 64};
+  const auto latent = [](CacheFormat format) { return [=](Operands& o) { return latent_attention(o, format); }; };
   constexpr ops::AttentionHeads kWindowed{
       .heads = 4, .kv_heads = 2, .head_dim = 32, .rotary_dim = 8, .gated = true, .window = 40};
   return {{"add", binary(ops::add)},
@@ -293,11 +310,14 @@ std::vector<std::pair<std::string, SetUp>> trials() {
           {"linear, 1 token", linear(1)},
           {"linear, 33 tokens", linear(33)},
           {"linear, 300 tokens", linear(300)},
-          {"attention, prompt", attention(0)},
-          {"attention, decode", attention(1)},
-          {"attention, window, prompt", attention(0, kWindowed)},
-          {"attention, window, decode", attention(1, kWindowed)},
-          {"attention, latent", latent_attention},
+          {"attention, prompt", attention(Rows::kPrefill, kPlain)},
+          {"attention, decode", attention(Rows::kDecode, kPlain)},
+          {"attention, window, prompt", attention(Rows::kPrefill, kWindowed)},
+          {"attention, window, decode", attention(Rows::kDecode, kWindowed)},
+          {"attention, latent", latent(CacheFormat::kAuto)},
+          {"attention, int8 cache", attention(Rows::kBoth, kPlain, CacheFormat::kInt8), kCodeBound},
+          {"attention, fp8 cache", attention(Rows::kBoth, kPlain, CacheFormat::kFp8), kCodeBound},
+          {"attention, latent, int8", latent(CacheFormat::kInt8), kCodeBound},
           {"delta rule", delta_rule},
           {"experts, 2 tokens", experts(2)},
           {"experts, 40 tokens", experts(40)},
@@ -334,9 +354,9 @@ double op_bound(DType dtype) { return dtype == DType::kFloat32 ? 1e-4 : dtype ==
 std::vector<Check> check_ops(Device& device, DType dtype) {
   // Compiles them all at once. A kernel that does not compile fails again in its own check.
   run_check("", dtype, 0, [&] {
-    for (const auto& [name, set_up] : trials()) {
+    for (const NamedTrial& trial : trials()) {
       Operands operands(device, dtype);
-      device.dry_run(set_up(operands).run);
+      device.dry_run(trial.set_up(operands).run);
     }
     device.prepare_kernels([] {});
     return 0;
@@ -344,10 +364,11 @@ std::vector<Check> check_ops(Device& device, DType dtype) {
   CpuDevice cpu(1, Isa::kPortable);
   std::vector<Check> checks;
   for (const auto& trial : trials()) {
-    const Outcome expected = run_trial(cpu, DType::kFloat32, trial.second);
-    checks.push_back(run_check(trial.first, dtype, expected.exact ? 0 : op_bound(dtype), [&] {
-      return worst_row_error(run_trial(device, dtype, trial.second).values, expected.values, expected.cols);
-    }));
+    const Outcome expected = run_trial(cpu, DType::kFloat32, trial.set_up);
+    checks.push_back(
+        run_check(trial.name, dtype, expected.exact ? 0 : std::max(op_bound(dtype), trial.least_bound), [&] {
+          return worst_row_error(run_trial(device, dtype, trial.set_up).values, expected.values, expected.cols);
+        }));
   }
   return checks;
 }

@@ -26,6 +26,17 @@ using Steps = std::vector<std::vector<std::pair<int, int>>>;  // each step: sequ
 
 void append(Floats& to, const Floats& more) { to.insert(to.end(), more.begin(), more.end()); }
 
+// The relative L2 distance, or 0 if both are zero.
+double distance(const Floats& actual, const Floats& expected) {
+  double squares = 0;
+  double size = 1e-300;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    squares += std::pow(double{actual[i]} - expected[i], 2);
+    size += std::pow(double{expected[i]}, 2);
+  }
+  return std::sqrt(squares / size);
+}
+
 // Turns the rotary part of each head of x: [tokens, heads, head_dim], and leaves every element in its place.
 Floats rotated(Floats x, const Floats& angles, const ops::AttentionHeads& heads) {
   const int64_t half = heads.rotary_dim / 2;
@@ -42,13 +53,32 @@ Floats rotated(Floats x, const Floats& angles, const ops::AttentionHeads& heads)
   return x;
 }
 
+// Puts the rotary partners of each head, and then its other pairs of neighbours, half a head apart.
+Floats in_halves(const Floats& x, const ops::AttentionHeads& heads) {
+  const int64_t half = heads.head_dim / 2;
+  Floats out(x.size());
+  for (size_t head = 0; head < x.size(); head += heads.head_dim) {
+    for (int64_t i = 0; i < half; ++i) {
+      const bool neighbours = heads.interleaved || 2 * i >= heads.rotary_dim;
+      out[head + i] = x[head + (neighbours ? 2 * i : i)];
+      out[head + half + i] = x[head + (neighbours ? 2 * i + 1 : i + heads.rotary_dim / 2)];
+    }
+  }
+  return out;
+}
+
 class AttentionOp : public OnEachDevice {
  protected:
   // The cache starts as NaN, and its pages are handed out in no order. Page 0 stays NaN. It, or -1, takes the place of
   // the pages that a window has left behind.
-  void check(const ops::AttentionHeads& heads, bool norms, DType dtype, const Steps& steps) {
+  void check(const ops::AttentionHeads& heads, bool norms, DType dtype, const Steps& steps, ops::KvCache cache = {}) {
     const int dim = heads.head_dim;
-    const Tensor cache = poisoned(device(), dtype, {ScatteredPages::kCount, heads.page_elements()});
+    cache.pages = poisoned(device(), DType::kUInt8, {ScatteredPages::kCount, heads.page_bytes(dtype, cache.format)});
+    cache.dtype = dtype;
+    const auto as_cached = [&](const Floats& x, float scale) {
+      if (!cache.quantized()) return rounded(x, dtype);
+      return reference::quantize_cached(x, dim, dim, cache.format, scale, dim > 16 ? 2 : 1);
+    };
     const Floats q_gain = random_floats(dim, DType::kFloat32, 0.3F, 1);
     const Floats k_gain = random_floats(dim, DType::kFloat32, 0.3F, 1);
     const Floats frequencies = random_floats(heads.rotary_dim / 2, DType::kFloat32, 0.1F, 0.3F);
@@ -87,10 +117,11 @@ class AttentionOp : public OnEachDevice {
         };
         const auto prepared = [&](int first_head, int how_many, const Floats& gain) {
           const Floats x = part(first_head, how_many);
-          return rotated(norms ? reference::rms_norm(x, gain, inputs.eps) : x, turns, heads);
+          const Floats turned = rotated(norms ? reference::rms_norm(x, gain, inputs.eps) : x, turns, heads);
+          return cache.hadamard() ? reference::hadamard(in_halves(turned, heads), dim) : turned;
         };
-        append(context.keys, rounded(prepared(query_heads, heads.kv_heads, k_gain), dtype));
-        append(context.values, rounded(part(query_heads + heads.kv_heads, heads.kv_heads), dtype));
+        append(context.keys, as_cached(prepared(query_heads, heads.kv_heads, k_gain), cache.key_scale));
+        append(context.values, as_cached(part(query_heads + heads.kv_heads, heads.kv_heads), cache.value_scale));
         Floats results = reference::attention(prepared(0, heads.heads, q_gain), context.keys, context.values, heads);
         const Floats gates = heads.gated ? part(1, heads.heads) : Floats();
         for (size_t i = 0; i < gates.size(); ++i) results[i] /= 1 + std::exp(-gates[i]);
@@ -104,9 +135,40 @@ class AttentionOp : public OnEachDevice {
       inputs.angles = to_device(device(), DType::kFloat32, {batch.tokens, heads.rotary_dim}, angles);
       const Tensor out = poisoned(device(), ops::attention_dtype(cache), {batch.tokens, heads.out_width()});
       run([&](Workspace& workspace) { ops::attention(workspace, out, inputs, heads, cache, batch); });
-      EXPECT_TRUE(agrees(floats_of(out), expected, heads.out_width(), dtype))
-          << heads.heads << '/' << heads.kv_heads << " x " << dim << ' ' << dtype << ", step " << &step - steps.data();
+      // A rare key rounds to the next code. A whole step stays within float16's bound, a quarter of int8's own error.
+      const DType bound = cache.quantized() && dtype == DType::kFloat32 ? DType::kFloat16 : dtype;
+      EXPECT_TRUE(agrees(floats_of(out), expected, cache.quantized() ? out.count() : heads.out_width(), bound))
+          << heads.heads << '/' << heads.kv_heads << " x " << dim << ' ' << dtype << ' ' << cache.format << ", step "
+          << &step - steps.data();
     }
+  }
+
+  // One head of 64, unrotated, for a prompt and then a single token. qkv: [tokens, 3, 64].
+  Floats attend(const Floats& qkv, CacheFormat format) {
+    const ops::AttentionHeads heads{1, 1, 64};
+    const auto tokens = static_cast<int>(std::ssize(qkv) / heads.qkv_width());
+    const ops::KvCache cache{poisoned(device(), DType::kUInt8, {2, heads.page_bytes(DType::kFloat32, format)}),
+                             DType::kFloat32, format};
+    const Tensor input = to_device(device(), DType::kFloat32, {tokens, heads.qkv_width()}, qkv);
+    const Tensor angles = to_device(device(), DType::kFloat32, {tokens, 64},
+                                    reference::rotary_angles(std::vector<int32_t>(tokens), Floats(32), 1));
+    const Tensor out = poisoned(device(), DType::kFloat32, {tokens, 64});
+    ops::BatchBuffer buffer(device());
+    buffer.allocate(1 << 16);
+    for (const auto& [first, count] : {std::pair{0, tokens - 1}, {tokens - 1, 1}}) {
+      const ops::BatchItem item{.tokens = std::vector<int32_t>(count), .cached = first, .pages = {1, 0}};
+      const ops::Batch batch = buffer.upload({&item, 1});
+      const Tensor rows = out.rows(first, count);
+      const ops::AttentionInputs inputs{input.rows(first, count), angles.rows(first, count)};
+      run([&](Workspace& workspace) { ops::attention(workspace, rows, inputs, heads, cache, batch); });
+    }
+    return floats_of(out);
+  }
+
+  // Each case costs a simulator compilations, so some tests take only one profile of each warp size.
+  bool skips_extras() const {
+    return GetParam().device.starts_with("sim:") && !environment("ANYWARP_TEST_FULL") &&
+           GetParam().label != "sim_sm_90" && GetParam().label != "sim_gfx928";
   }
 };
 INSTANTIATE_TEST_SUITE_P(On, AttentionOp, testing::ValuesIn(device_cases()),
@@ -157,6 +219,84 @@ TEST_P(AttentionOp, WindowsGatesAndPartialRotation) {
 TEST_P(AttentionOp, WideHeadsWithNormsAWindowAndTheirOwnScale) {
   const ops::AttentionHeads heads{.heads = 2, .kv_heads = 1, .head_dim = 256, .window = 20, .scale = 0.11F};
   for (const DType dtype : dtypes()) check(heads, true, dtype, {{{0, 60}}, {{0, 1}}, {{0, 37}}, {{0, 1}}});
+}
+
+// The first token is decoded alone, so its result is its own value: as rounded by the cache, though it is not read
+// from there.
+TEST_P(AttentionOp, EightBitCaches) {
+  const Steps steps = {{{0, 1}, {1, 31}, {2, 135}}, {{0, 1}, {1, 1}, {2, 1}}, {{1, 1}, {2, 1}, {0, 40}}, {{2, 1}}};
+  using Heads = ops::AttentionHeads;
+  check({3, 1, 128}, false, DType::kFloat16, steps, {.format = CacheFormat::kInt8});
+  const Heads awkward{.heads = 4, .kv_heads = 2, .head_dim = 40, .rotary_dim = 10, .gated = true, .window = 40};
+  check(awkward, true, DType::kBFloat16, steps, {.format = CacheFormat::kFp8});
+  if (skips_extras()) return;
+  for (const CacheFormat format : {CacheFormat::kInt8, CacheFormat::kFp8}) {
+    for (const Heads& heads :
+         {awkward, {20, 1, 10}, {.heads = 2, .kv_heads = 1, .head_dim = 256, .interleaved = true, .window = 70}}) {
+      for (const DType dtype : dtypes()) check(heads, heads.window > 0, dtype, steps, {.format = format});
+    }
+  }
+}
+
+// These scales make a tenth of the values saturate, and most of the keys subnormal in FP8.
+TEST_P(AttentionOp, EightBitCachesWithStaticScales) {
+  if (skips_extras()) GTEST_SKIP() << "only in `make test-full`";
+  const Steps steps = {{{0, 1}, {1, 600}}, {{0, 1}, {1, 1}}, {{1, 1}}};
+  check({2, 2, 64}, false, DType::kFloat16, steps,
+        {.format = CacheFormat::kFp8, .key_scale = 77.7F, .value_scale = 0.0043F});
+  check({2, 2, 64}, false, DType::kFloat16, steps,
+        {.format = CacheFormat::kInt8, .key_scale = 0.11F, .value_scale = 0.0153F});
+}
+
+TEST_P(AttentionOp, EightBitCachesKeepAnyMagnitudeAndShowANan) {
+  if (skips_extras()) GTEST_SKIP() << "only in `make test-full`";
+  constexpr int64_t kRow = 3 * 64;
+  for (const auto& [format, bound] : {std::pair{CacheFormat::kInt8, 0.012}, {CacheFormat::kFp8, 0.05}}) {
+    for (const float size : {0.0F, 1e-25F, 1e25F}) {
+      Floats qkv = random_floats(5 * kRow);
+      for (size_t i = 0; i < qkv.size(); ++i) qkv[i] *= i % kRow >= 128 ? size : 1;
+      EXPECT_LE(distance(attend(qkv, format), attend(qkv, CacheFormat::kAuto)), bound) << format << ' ' << size;
+    }
+    for (const int64_t at : {2 * kRow + 70, 2 * kRow + 150, 4 * kRow + 70, 4 * kRow + 150}) {
+      Floats qkv = random_floats(5 * kRow);
+      qkv[at] = NAN;
+      const Floats out = attend(qkv, format);
+      EXPECT_FALSE(std::all_of(out.end() - 64, out.end(), [](float x) { return std::isfinite(x); }))
+          << format << ' ' << at;
+    }
+  }
+}
+
+// As in Qwen2.5, whose key bias is huge in a few channels. Without the Hadamard transform the error is about 0.25.
+TEST_P(AttentionOp, Int8KeysSurviveAnOutlierChannel) {
+  if (skips_extras()) GTEST_SKIP() << "only in `make test-full`";
+  Floats qkv = random_floats(60 * 3 * 64);
+  for (size_t at = 64 + 31; at < qkv.size(); at += 3 * 64) qkv[at] += 150;
+  EXPECT_LT(distance(attend(qkv, CacheFormat::kInt8), attend(qkv, CacheFormat::kAuto)), 0.06);
+}
+
+TEST(KvCache, EightBitsTakeAtMost56PercentOf16) {
+  for (const CacheFormat format : {CacheFormat::kInt8, CacheFormat::kFp8}) {
+    for (int dim = 2; dim <= kMaxHeadDim; dim += 2) {
+      const ops::AttentionHeads heads{6, 3, dim};
+      EXPECT_LE(100 * heads.page_bytes(DType::kFloat16, format),
+                56 * heads.page_bytes(DType::kFloat16, CacheFormat::kAuto))
+          << dim;
+    }
+  }
+  EXPECT_EQ(parse_cache_format("fp8_e4m3"), CacheFormat::kFp8);
+  EXPECT_EQ(parse_cache_format("int8"), CacheFormat::kInt8);
+  EXPECT_EQ(parse_cache_format("fp8_e5m2"), std::nullopt);
+}
+
+TEST(Reference, EightBitCaches) {
+  // In e4m3 the step is 2 from 16 on and 2^-9 below 2^-6, and 448 is the largest. Ties go to the even code.
+  EXPECT_EQ(reference::quantize_cached({17, 19, -1000, 0x1.8p-9F, 0x1p-10F, 0.3F}, 6, 6, CacheFormat::kFp8, 1),
+            (Floats{16, 20, -448, 0x1p-8F, 0, 0.3125F}));
+  // The scales are 100 / 127 and 1 / 127, rounded up to powers of two.
+  EXPECT_EQ(reference::quantize_cached({100, 2.5F, 1, 0.01F}, 4, 2, CacheFormat::kInt8, 0, 1),
+            (Floats{100, 2, 1, 0x1p-6F}));
+  EXPECT_EQ(reference::hadamard({1, 2, 3, 4}, 4), (Floats{5, -1, -2, 0}));
 }
 
 TEST(Reference, Attention) {

@@ -10,6 +10,7 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/primitives.h"
 #include "kernels/cpu/scratch.h"
+#include "kernels/shared/cache_codes.h"
 
 namespace anywarp::cpu {
 namespace {
@@ -28,12 +29,51 @@ struct alignas(kLineBytes) ThreadScratch {
   SoftmaxState states[kBlockQueries];
 };
 
+// The type that the matmuls read. Pages of an 8-bit cache are decoded to it first, a block at a time.
+DType multiplied_dtype(const Attention& attention) {
+  return attention.quantized() ? DType::kFloat32 : attention.cache_dtype;
+}
+
+int block_pages(const Attention& attention) {
+  constexpr int64_t kDecodedBytes = 64 << 10;  // they stay in the L2 cache of any CPU
+  if (!attention.quantized()) return kBlockPages;
+  return static_cast<int>(
+      std::clamp<int64_t>(kDecodedBytes / PageLayout(attention, sizeof(float)).bytes(), 1, kBlockPages));
+}
+
+// x: [dim] is a rotated head, whose first `turned` elements are the two halves of its rotary part. Each of the other
+// pairs of neighbours is first split between the halves of the head, as on a GPU, so that both round the same values.
+void hadamard_transform(float* x, int dim, int turned) {
+  const int half = dim / 2;
+  const int block = kv::hadamard_block(dim);
+  const float factor = 1 / std::sqrt(static_cast<float>(2 * block));
+  float halves[kMaxHeadDim];
+  for (int i = 0; i < half; ++i) {
+    const float low = x[2 * i < turned ? i : 2 * i];
+    const float high = x[2 * i < turned ? i + turned / 2 : 2 * i + 1];
+    halves[i] = low + high;
+    halves[half + i] = low - high;
+  }
+  for (int step = 1; step < block; step *= 2) {
+    for (int first = 0; first < dim; first += 2 * step) {
+      for (int i = first; i < first + step; ++i) {
+        const float difference = halves[i] - halves[i + step];
+        halves[i] += halves[i + step];
+        halves[i + step] = difference;
+      }
+    }
+  }
+  for (int i = 0; i < dim; ++i) x[i] = halves[i] * factor;
+}
+
 struct Scratch {
   Scratch(const Attention& attention, int threads, ScratchCutter cutter) : plan(attention, threads, cutter) {
     const int64_t partial_queries = plan.most_partials() * attention.kv_heads * kBlockQueries;
     of_thread = cutter.take<ThreadScratch>(threads);
     partial_states = cutter.take<SoftmaxState>(partial_queries);
     partial_outputs = cutter.take<float>(partial_queries * attention.value_dim);
+    decoded_bytes = attention.quantized() ? block_pages(attention) * PageLayout(attention, sizeof(float)).bytes() : 0;
+    decoded = cutter.take<std::byte>(threads * decoded_bytes);
     bytes = cutter.used();
   }
 
@@ -41,6 +81,8 @@ struct Scratch {
   ThreadScratch* of_thread;
   SoftmaxState* partial_states;  // [partials][kv_heads][kBlockQueries]
   float* partial_outputs;        // the same, by [value_dim]
+  std::byte* decoded;            // [threads][decoded_bytes]: a block of an 8-bit cache
+  int64_t decoded_bytes;
   int64_t bytes;
 };
 
@@ -50,7 +92,8 @@ class Attender {
       : attention_(attention),
         pool_(runner.pool),
         primitives_(primitives_of(runner.isa)),
-        cached_(of_type(primitives_, attention.cache_dtype)),
+        cached_(of_type(primitives_, multiplied_dtype(attention))),
+        layout_(attention, size_of(multiplied_dtype(attention))),
         scratch_(attention, pool_.size(), ScratchCutter(runner.scratch)),
         group_(attention.heads / attention.kv_heads),
         padded_dim_(round_up(attention.head_dim, kStripRows)),
@@ -66,8 +109,7 @@ class Attender {
     // Backwards, since a prompt's last queries see the most keys and the short tasks should come last.
     const std::span<const Task> tasks = scratch_.plan.tasks();
     pool_.run(std::ssize(tasks) * kv_heads, [&](int64_t index, int thread) {
-      attend(tasks[tasks.size() - 1 - index / kv_heads], static_cast<int>(index % kv_heads),
-             scratch_.of_thread[thread]);
+      attend(tasks[tasks.size() - 1 - index / kv_heads], static_cast<int>(index % kv_heads), thread);
     });
     pool_.run(std::ssize(scratch_.plan.merges()) * attention_.heads, [&](int64_t index, int /*thread*/) {
       const std::span<const Task> parts = scratch_.plan.merges()[index / attention_.heads];
@@ -110,6 +152,7 @@ class Attender {
     float halves[kMaxHeadDim];  // queries and keys are reordered alike, which changes no score
     for (int i = 0; attention_.interleaved && i < turned; ++i) halves[i % 2 * (turned / 2) + i / 2] = x[i];
     primitives_.rotate(out, attention_.interleaved ? halves : x, attention_.angles + token * turned, turned);
+    if (attention_.hadamard) hadamard_transform(out, dim, turned);
   }
 
   void store_result(const Task& task, int kv_head, int query, const float* sums, float total) const {
@@ -128,13 +171,13 @@ class Attender {
            ++token) {
         const int position = sequence.cached + token - sequence.first_token;
         for (int kv_head = 0; kv_head < attention_.kv_heads; ++kv_head) {
-          const CachedHead cache(attention_, sequence, kv_head);
+          const CachedHead cache(attention_, primitives_, sequence, kv_head);
           float key[kMaxLatentDim];
           normalise_and_rotate(key, token, attention_.heads + kv_head, attention_.k_gain);
-          cache.store_key(cached_, position, key);
-          cache.store_value(cached_, position, input(token, attention_.heads + attention_.kv_heads + kv_head));
+          cache.store_key(position, key);
+          cache.store_value(position, input(token, attention_.heads + attention_.kv_heads + kv_head));
           // Values are multiplied in pairs of positions, and a weight of zero would not cancel a stale NaN.
-          if (token + 1 == sequence_end && position % 2 == 0) cache.store_value(cached_, position + 1, kZeros);
+          if (token + 1 == sequence_end && position % 2 == 0) cache.store_value(position + 1, kZeros);
         }
       }
     }
@@ -157,11 +200,38 @@ class Attender {
                  scratch.states + first});
   }
 
-  void attend(const Task& task, int kv_head, ThreadScratch& scratch) const {
-    const CachedHead cache(attention_, *task.sequence, kv_head);
+  // The keys between two steps of the softmax.
+  struct Block {
+    int first_key;
+    int end_key;
+    const std::byte* pages[kBlockPages];
+    const std::byte* next_pages[kBlockPages];  // of the next block, to prefetch
+  };
+
+  Block block_at(const Task& task, const CachedHead& cache, int first_key, int thread) const {
+    const int pages = block_pages(attention_);
+    const int last_page = (task.end_key - 1) / kPageTokens;
+    Block block{.first_key = first_key, .end_key = std::min(first_key + pages * kPageTokens, task.end_key)};
+    for (int i = 0, page = first_key / kPageTokens; i < pages && page <= last_page; ++i, ++page) {
+      block.pages[i] = cache.page(page);
+      block.next_pages[i] = cache.page(std::min(page + pages, last_page));
+      if (!attention_.quantized()) continue;
+      std::byte* const decoded = scratch_.decoded + thread * scratch_.decoded_bytes + i * layout_.bytes();
+      cache.decode(page, reinterpret_cast<float*>(decoded));
+      block.pages[i] = decoded;
+    }
+    return block;
+  }
+
+  void attend(const Task& task, int kv_head, int thread) const {
+    ThreadScratch& scratch = scratch_.of_thread[thread];
+    const CachedHead cache(attention_, primitives_, *task.sequence, kv_head);
     for_each_tile(task, scratch, [&](const Tile& tile) { begin_tile(task, kv_head, tile); });
-    for (int key = task.first_key; key < task.end_key; key += kBlockKeys)
-      for_each_tile(task, scratch, [&](const Tile& tile) { attend_block(task, cache, tile, key, scratch); });
+    for (int key = task.first_key; key < task.end_key;) {
+      const Block block = block_at(task, cache, key, thread);
+      for_each_tile(task, scratch, [&](const Tile& tile) { attend_block(task, block, tile, scratch); });
+      key = block.end_key;
+    }
     for_each_tile(task, scratch, [&](const Tile& tile) { end_tile(task, kv_head, tile); });
   }
 
@@ -178,30 +248,26 @@ class Attender {
     std::fill_n(tile.sums, tile.count * padded_dim_, 0.0F);
   }
 
-  // The product with a page's keys prefetches its values, and that with its values the keys of the next block.
-  void attend_block(const Task& task, const CachedHead& cache, const Tile& tile, int first_key,
-                    ThreadScratch& scratch) const {
-    const int keys =
-        std::min({first_key + kBlockKeys, task.end_key, scratch_.plan.keys_seen(task, tile.first + tile.count - 1)}) -
-        first_key;
+  // The matmul with a page's keys prefetches its values, and the one with its values prefetches the next block's keys.
+  void attend_block(const Task& task, const Block& block, const Tile& tile, ThreadScratch& scratch) const {
+    const int first_key = block.first_key;
+    const int keys = std::min(block.end_key, scratch_.plan.keys_seen(task, tile.first + tile.count - 1)) - first_key;
     if (keys <= 0) return;
     const auto multiply = cached_.multiply[tile.count - 1];
-    const int first_page = first_key / kPageTokens;
-    const int last_page = (task.end_key - 1) / kPageTokens;
     const auto pages = static_cast<int>(ceil_div(keys, kPageTokens));
     const int64_t page_scores = int64_t{tile.count} * kPageTokens;
-    const int64_t ahead_step = tile.first == 0 ? cache.value_panel_bytes() / (kPageTokens / 2) : 0;
+    const int64_t ahead_step = tile.first == 0 ? layout_.value_panel_bytes / (kPageTokens / 2) : 0;
 
     for (int page = 0; page < pages; ++page) {
-      const std::byte* values = cache.values(first_page + page);
+      const std::byte* values = block.pages[page] + layout_.values_at();
       multiply({.sums = scratch.scores + page * page_scores,
                 .accumulate = false,
                 .x = tile.queries,
-                .strip = cache.keys(first_page + page),
-                .panel_stride = cache.key_panel_bytes(),
+                .strip = block.pages[page],
+                .panel_stride = layout_.key_panel_bytes,
                 .cols = attention_.head_dim,
                 .ahead = values,
-                .ahead_stride = cache.key_panel_bytes(),
+                .ahead_stride = layout_.key_panel_bytes,
                 .ahead_step = ahead_step});
     }
     for (int i = 0; i < tile.count; ++i) {
@@ -215,17 +281,17 @@ class Attender {
                        .tokens = tile.count,
                        .keys = pages * kPageTokens,
                        .visible = std::clamp(scratch_.plan.keys_seen(task, tile.first + i) - first_key, 0, keys),
-                       .sum_lines = cache.value_panels()});
+                       .sum_lines = layout_.value_panels});
     }
     for (int page = 0; page < pages; ++page) {
-      const std::byte* next_keys = cache.keys(std::min(first_page + page + kBlockPages, last_page));
-      for (int64_t panel = 0; panel < cache.value_panels(); panel += kStripPanels) {
-        const int64_t offset = panel * cache.value_panel_bytes();
-        const int64_t stride = panel + 1 < cache.value_panels() ? cache.value_panel_bytes() : 0;  // an odd one twice
+      const std::byte* next_keys = block.next_pages[page];
+      for (int64_t panel = 0; panel < layout_.value_panels; panel += kStripPanels) {
+        const int64_t offset = panel * layout_.value_panel_bytes;
+        const int64_t stride = panel + 1 < layout_.value_panels ? layout_.value_panel_bytes : 0;  // an odd one twice
         multiply({.sums = tile.sums + panel * tile.count * kPanelRows,
                   .accumulate = true,
                   .x = scratch.weights + page * page_scores * operand_bytes_,
-                  .strip = cache.values(first_page + page) + offset,
+                  .strip = block.pages[page] + layout_.values_at() + offset,
                   .panel_stride = stride,
                   .cols = round_up(std::min(kPageTokens, keys - page * kPageTokens), 2),
                   .ahead = next_keys + offset,
@@ -274,8 +340,9 @@ class Attender {
   ThreadPool& pool_;
   const Primitives& primitives_;
   const TypePrimitives& cached_;
+  PageLayout layout_;  // of the pages that the matmuls read
   Scratch scratch_;
-  int group_;  // query heads for each key-value head
+  int group_;  // query heads for each KV head
   int64_t padded_dim_;
   int64_t operand_bytes_;
 };

@@ -8,8 +8,8 @@
 
 namespace anywarp::cpu {
 
-// Cuts a batch's attention into tasks, the same for each key-value head. The queries of such a head are numbered token
-// by token, and within a token by query head, so that even one decoding token has a group of queries to share each key.
+// Cuts a batch's attention into tasks, the same for each KV head. A KV head's queries are numbered by token, and then
+// by query head. So even one decoding token has several queries that share each load of a key.
 class AttentionPlan {
  public:
   static constexpr int kBlockQueries = 4 * kMaxTileTokens;
@@ -50,7 +50,7 @@ class AttentionPlan {
   std::span<const SequenceSpan> sequences_;
   int group_;
   int window_;
-  int64_t shares_;  // into which all the keys of a key-value head are divided
+  int64_t shares_;  // into which all the keys of a KV head are divided
   Task* tasks_;
   std::span<const Task>* merges_;
   size_t task_count_ = 0;

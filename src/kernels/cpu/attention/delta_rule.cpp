@@ -1,5 +1,5 @@
 // Token by token, which without a matrix unit takes less arithmetic than the chunked form. A strip of a head's memory
-// stays in the first cache while a run of tokens goes by.
+// stays in the L1 cache while a run of tokens goes by.
 #include "kernels/cpu/attention/delta_rule.h"
 
 #include <algorithm>
@@ -124,7 +124,7 @@ void run(const Runner& runner, const DeltaHeads& heads, const DeltaArguments& ar
   const auto sequence = [&](int64_t index) {
     return DeltaSequence(primitives_of(runner.isa), heads, arguments, index);
   };
-  // Backwards, since prompts come last and take longest.
+  // In reverse order, since prefills come last in the batch and take longest.
   runner.pool.run(int64_t{sequences} * heads.value_heads, [&](int64_t task, int /*thread*/) {
     sequence(sequences - 1 - task / heads.value_heads).run_head(task % heads.value_heads);
   });

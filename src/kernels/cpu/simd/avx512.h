@@ -27,6 +27,10 @@ inline Words zero_extend(Halves halves) { return Words(_mm512_maskz_cvtepu16_epi
 inline Floats from_float16(Halves halves) { return _mm512_maskz_cvtph_ps(kAll, __m256i(halves)); }
 inline Halves to_float16(Floats x) { return Halves(_mm512_maskz_cvtps_ph(kAll, x, _MM_FROUND_TO_NEAREST_INT)); }
 
+inline Halves sign_extend(const void* bytes) {
+  return Halves(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(bytes))));
+}
+
 #if defined(ANYWARP_SIMD_BFLOAT16_DOT)
 // Each word is a pair of bfloat16.
 inline Floats dot_bfloat16(Words a, Words b, Floats sum) { return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b)); }
@@ -34,10 +38,6 @@ inline Halves to_bfloat16(Floats x) { return Halves(_mm512_cvtneps_pbh(x)); }  /
 #endif
 
 #if defined(ANYWARP_SIMD_BYTE_DOT)
-inline Halves sign_extend(const void* bytes) {
-  return Halves(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(bytes))));
-}
-
 inline Bytes low_bytes(Words x) { return __builtin_convertvector(x, Bytes); }
 inline Words look_up(Words table, Words indices) {
   return Words(_mm512_shuffle_epi8(__m512i(table), __m512i(indices)));

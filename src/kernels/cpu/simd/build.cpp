@@ -36,6 +36,8 @@ constexpr Primitives kPrimitives{
     .rotate = rotate,
     .convolve = convolve,
     .delta_step = delta_step,
+    .decode_int8 = decode_cache_codes<false>,
+    .decode_fp8 = decode_cache_codes<true>,
     .argmax = argmax,
     .exp_sum = exp_sum,
     .read = read,

@@ -1,4 +1,4 @@
-// What comes before, between and after products. primitives.h describes each.
+// What comes before, between and after matmuls. primitives.h describes each.
 #pragma once
 
 #include "kernels/cpu/primitives.h"
@@ -19,6 +19,21 @@ void decode_panel(float* out, const std::byte* panel, int64_t cols) {
     ANYWARP_UNROLL
     for (int i = 0; i < 2 * kPanelRows; i += kLanes)
       store(out + col * kPanelRows + i, Type::decode(panel, i / kPanelRows, i % kPanelRows));
+  }
+}
+
+template <bool kFp8>
+void decode_cache_codes(float* out, const std::byte* codes, int cols, const float* scales, bool by_column) {
+  for (int col = 0; col < cols; ++col, out += kPanelRows, codes += kPanelRows) {
+    prefetch(codes + kNearPrefetchBytes);
+    ANYWARP_UNROLL
+    for (int row = 0; row < kPanelRows; row += kLanes) {
+      const Halves wide = sign_extend(codes + row);
+      // An e4m3 moved into a float16, sign to sign and mantissa to mantissa, is 1/256 of its value.
+      const Floats levels = kFp8 ? from_float16(wide << 7 & 0xbfff) * 256
+                                 : __builtin_convertvector(Ints(zero_extend(wide) << 16) >> 16, Floats);
+      store(out + row, levels * (by_column ? broadcast(scales[col]) : load(scales + row)));
+    }
   }
 }
 

@@ -1,5 +1,5 @@
-// Before the prompts' attention: rotates their queries and keys, and writes keys and values to the cache.
-// One block per token; a warp has kBatch heads in flight.
+// Runs before attention_prefill: rotates queries and keys, and writes keys and values to the cache. One block per
+// token; a warp has kBatch heads in flight.
 #include "kernels/gpu/attention/heads.h"
 
 namespace anywarp {

@@ -1,4 +1,4 @@
-// Attention for sequences with one new token, with the head norms, the rotation and the cache write fused.
+// Decode attention (one new token for each sequence), with the head norms, RoPE and the cache write fused.
 //
 // The query heads that share a key head are the rows of one tile, and each warp takes 16 keys of a block. The grid is
 // splits x (key heads x tiles of query heads) x sequences. It is the same at every length, so that a graph can replay
@@ -54,13 +54,14 @@ AW_DEVICE void prepare_token(Shared& shared, const AttentionArguments& args, int
     const int row = i * kWarps + warp_index();
     loaded[i].prepare(args, head_of(row), angles);
     if (row >= kRows + 2) continue;
-    loaded[i].store(row < kRows ? shared.queries[row] : shared.fresh[row - kRows]);
     if (row >= kRows && cache_slot >= 0) loaded[i].store_in_cache(args, cache_slot, head_of(row));
+    if (kQuantized && row >= kRows) loaded[i].round_as_cached(args, head_of(row));
+    loaded[i].store(row < kRows ? shared.queries[row] : shared.fresh[row - kRows]);
   }
 }
 
-// Merges a run of columns over `count` partials that lie kRows apart. Loads go in batches, as their latency is the
-// cost.
+// Merges kRun columns of `count` partial results that lie kRows apart. They are loaded kBatch at a time, to hide
+// latency.
 template <int kBatch>
 struct Merged {
   float out[kRun] = {};
@@ -123,7 +124,7 @@ AW_DEVICE void publish(Partial (&to)[kRows], OnlineSoftmax<1>& softmax) {
 AW_KERNEL attention_decode(const AttentionArguments args) {
   release_next_kernel();
   Shared& shared = shared_memory<Shared, kSharedBytes>();
-  const int token = block_z(), split = block_x();  // single tokens lead the batch, so sequence i holds token i
+  const int token = block_z(), split = block_x();  // decoding sequences come first, so sequence i holds token i
   const SequenceSpan sequence = args.sequences[token];
   const int position = sequence.cached;
   const int start = window_start(position), first_block = start / kKeys, last_block = position / kKeys;
@@ -132,9 +133,13 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   const int in_group = block_y() % kHeadTiles * kTile, kv_head = block_y() / kHeadTiles;
   const Heads heads = {kv_head, kv_head * kGroup + in_group, smaller(kRows, kGroup - in_group)};
 
-  KeyBlock block(args, sequence, (first_block + split) * kKeys, start, position);
-  block.fetch(shared.cached[0][0], args, kv_head, 0);
-  block.fetch(shared.cached[1][0], args, kv_head, 1);
+  const auto block_at = [&](int index) { return KeyBlock(args, sequence, index * kKeys, start, position); };
+  KeyBlock block = block_at(first_block + split);
+  Fetch<> fetches[2];
+  const auto fetch = [&](int part) { fetches[part].start(shared.cached[part][0], args, block, kv_head, part); };
+  fetch(kKeyPart);
+  fetch(kValuePart);
+  if (kQuantized) block = block_at(first_block + split + splits);
   for (int i = thread_index(); i < (kTile - kRows) * kDim; i += kThreads)
     shared.queries[kRows + i / kDim][i % kDim] = Element{};
   const int cache_slot = (last_block - first_block) % splits == split && in_group == 0 ? args.cache_slots[token] : -1;
@@ -147,7 +152,16 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   for (int index = first_block + split; index <= last_block; index += splits) {
     const int seen = position + 1 - index * kKeys;  // keys of this block that the token sees, if under kKeys
     const bool more = index + splits <= last_block;
-    if (more) block = KeyBlock(args, sequence, (index + splits) * kKeys, start, position);
+    if constexpr (kQuantized) {  // the next block's codes can be on their way as soon as the registers are free
+      AW_UNROLL
+      for (int part = kKeyPart; part <= kValuePart; ++part) {
+        fetches[part].finish(shared.cached[part][0], args, part);
+        if (more) fetch(part);
+      }
+      block = block_at(index + 2 * splits);  // a step ahead, so that no fetch waits for the page table
+    } else if (more) {
+      block = block_at(index + splits);
+    }
     if (index == last_block) {
       await_copies<0>();
       barrier();
@@ -165,12 +179,14 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
     }
     softmax.weigh(scores, args.scale);
 
-    await_copies<0>();
-    barrier();
-    if (more) block.fetch(shared.cached[0][0], args, kv_head, 0);
+    if constexpr (!kQuantized) {
+      await_copies<0>();
+      barrier();
+      if (more) fetch(kKeyPart);
+    }
     multiply_chained(softmax.out, scores, shared.cached[1][warp_key]);
     barrier();
-    if (more) block.fetch(shared.cached[1][0], args, kv_head, 1);
+    if (!kQuantized && more) fetch(kValuePart);
   }
   publish(shared.of_warp[warp_index()], softmax);
   barrier();

@@ -1,5 +1,5 @@
-// Flash attention for prompts, over the paged cache. The grid is heads x blocks of queries x sequences.
-// Values are fetched while the scores are computed, and the next keys while the values are summed.
+// Flash attention for prefill, over the paged cache. The grid is heads x blocks of queries x sequences. Values are
+// fetched while the scores are computed, and the next keys while the values are summed.
 // Constants: those of key_block.h, and kQueryTiles per warp.
 #include "kernels/gpu/attention/key_block.h"
 
@@ -16,7 +16,7 @@ struct Shared {
   Element values[kKeys][kRowPitch];
 };
 
-// `lead` is the first query's position less the first key's.
+// Applies the causal mask and the window. `lead` is the first query's position minus the first key's.
 AW_DEVICE void mask_unseen(Tile (&scores)[kQueryTiles][kKeyTiles], int lead) {
   AW_UNROLL
   for (int m = 0; m < kQueryTiles; ++m) {
@@ -48,23 +48,27 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
   copy_rows_async<kThreads, kQueries, kDim>(
       shared.queries[0], [&](int row, int col) { return rotated + col + row * (kHeads * kDim); },
       [&](int row, int) { return row < queries; });
+  if (kQuantized) commit_copies();  // otherwise they join the first keys' group
   const int start = window_start(sequence.cached + first_query);
   KeyBlock block(args, sequence, start / kKeys * kKeys, start, end);
-  block.fetch(shared.keys[0], args, kv_head, 0);
+  Fetch<> fetch;
+  fetch.start(shared.keys[0], args, block, kv_head, kKeyPart);
 
   OnlineSoftmax<kQueryTiles> softmax;
   AW_NO_UNROLL
   for (int first_key = start / kKeys * kKeys; first_key < end; first_key += kKeys) {
     await_copies<0>();
+    fetch.finish(shared.keys[0], args, kKeyPart);
     barrier();
-    block.fetch(shared.values[0], args, kv_head, 1);
+    fetch.start(shared.values[0], args, block, kv_head, kValuePart);
     block = KeyBlock(args, sequence, first_key + kKeys, start, end);
     Tile scores[kQueryTiles][kKeyTiles] = {};
     multiply<kDim>(scores, shared.queries[warp_query], shared.keys[0]);
 
     await_copies<0>();
+    fetch.finish(shared.values[0], args, kValuePart);
     barrier();
-    if (block.count > 0) block.fetch(shared.keys[0], args, kv_head, 0);
+    if (block.count > 0) fetch.start(shared.keys[0], args, block, kv_head, kKeyPart);
     if (first_key + kKeys - 1 > warp_position ||
         (kWindow > 0 && first_key < window_start(warp_position + kWarpQueries)))
       mask_unseen(scores, warp_position - first_key);

@@ -7,7 +7,7 @@
 
 namespace anywarp {
 
-constexpr int kRowLanes = kThreads / kDeltaStrip;  // that share a value's row of the memory
+constexpr int kRowLanes = kThreads / kDeltaStrip;  // the lanes that share one row of the memory
 constexpr int kRuns = kKeyDim / (4 * kRowLanes);
 constexpr int kInputs = 2 * kKeyDim + kDeltaStrip;
 constexpr int kRounds = (kInputs + kThreads - 1) / kThreads;
@@ -16,7 +16,7 @@ AW_DEVICE float row_sum(float share) { return warp_reduce<1, kRowLanes>(share, S
 
 AW_KERNEL delta_decode(const DeltaArguments args) {
   release_next_kernel();
-  const int token = args.first_sequence + block_z();  // single tokens lead the batch, so sequence i holds token i
+  const int token = args.first_sequence + block_z();  // decoding sequences come first, so sequence i holds token i
   const int head = block_y(), first_value = block_x() * kDeltaStrip;
   const int value = first_value + thread_index() / kRowLanes, first_col = thread_index() % kRowLanes * 4;
   const int position = args.sequences[token].cached;

@@ -1,4 +1,4 @@
-// After delta_scan: normalises and gates what a prompt's tokens recalled, and keeps its last inputs for the next
+// Runs after delta_scan: normalises and gates the outputs of a prefill, and saves its last inputs for the next step's
 // convolution. The grid is tokens x 1 x sequences. Constants: those of delta_heads.h, and Out.
 #include "kernels/gpu/attention/delta_heads.h"
 

@@ -88,7 +88,7 @@ AW_KERNEL delta_prepare(const DeltaArguments args) {
     const bool exists = first + own < sequence.token_count;
     const float* row = row_of(args, sequence.first_token + (exists ? first + own : 0));
     shared.strengths[own] = exists ? strength_of(row, head) : 0.0f;
-    // Below this nothing is left anyway, and differences of larger sums would lose their last digits.
+    // A smaller decay leaves nothing anyway, and differences of larger sums would lose precision.
     shared.steps[own] = exists ? fmaxf(log_decay_of(args, row, head), -32.0f) : 0.0f;
   }
   const int state = args.state_rows[args.first_sequence + block_z()].from;

@@ -1,9 +1,9 @@
-// A head on its way from the projection to the cache, held by one warp.
-// Constants: Element, kHeads, kKvHeads, kHeadDim, kDim (kHeadDim padded to whole tiles), kNorm, and kRotaryDim,
+// One head of one token, held by a warp between the QKV projection and the cache.
+// Constants: those of page.h; kHeads, kHeadDim (kDim is this, padded to whole tiles), kNorm, kHadamard; and kRotaryDim,
 // kInterleaved, kGated and kWindow as in ops::AttentionHeads.
 #pragma once
 
-#include "kernels/shared/arguments.h"
+#include "kernels/gpu/attention/page.h"
 
 namespace anywarp {
 
@@ -11,12 +11,6 @@ constexpr int kGroup = kHeads / kKvHeads;
 constexpr int kAllHeads = kHeads + 2 * kKvHeads;  // of a token's row: queries, keys, values
 constexpr int kHalf = kHeadDim / 2;
 constexpr int kLanePairs = (kHalf + kWarpSize - 1) / kWarpSize;
-constexpr int kPageElements = kPageTokens * kDim;
-
-// Where the keys of a page and head begin. The values follow, kPageElements on.
-AW_DEVICE Element* page_keys(const AttentionArguments& args, int page, int kv_head) {
-  return static_cast<Element*>(args.cache) + (i64(page) * kKvHeads + kv_head) * (2 * kPageElements);
-}
 
 // `head` counts through the queries, keys and values of a token. A query's gates, if any, follow it.
 AW_DEVICE const float* input_of(const AttentionArguments& args, int token, int head) {
@@ -24,17 +18,18 @@ AW_DEVICE const float* input_of(const AttentionArguments& args, int token, int h
   return args.qkv + (i64(token) * kAllHeads + head) * kHeadDim;
 }
 
-// The first position that a query there sees.
+// The first position that a query at `position` attends to.
 AW_DEVICE int window_start(int position) { return kWindow > 0 && position >= kWindow ? position - kWindow + 1 : 0; }
 
-// Element i and its rotary partner, i + kHalf, stay in one lane. Where partners lie otherwise, queries and keys are
-// brought into that order as they are loaded, which changes no score.
+// Element i and its rotary partner, i + kHalf, are in the same lane. If the model pairs elements differently, queries
+// and keys are both permuted into this order as they are loaded, which changes no score.
 struct Head {
   static constexpr bool kReordered = kInterleaved || kRotaryDim < kHeadDim;
   static constexpr int kTurned = kRotaryDim / 2;
 
   float low[kLanePairs];
   float high[kLanePairs];
+  int largest;  // for an 8-bit cache, after prepare(): the largest kv::magnitude_bits() in the head
 
   AW_DEVICE void load(const float* from) {
     AW_UNROLL
@@ -74,6 +69,48 @@ struct Head {
 
   // Normalises and rotates a query or a key, and leaves a value as it is. All warps of the block must call it.
   AW_DEVICE void prepare(const AttentionArguments& args, int head, const Head& angles) {
+    normalize_and_rotate(args, head, angles);
+    if constexpr (kHadamard) hadamard_transform(head < kHeads + kKvHeads);
+    if constexpr (kQuantized) {
+      largest = 0;
+      AW_UNROLL
+      for (int j = 0; j < kLanePairs; ++j)
+        largest = Larger{}(largest, Larger{}(kv::magnitude_bits(low[j]), kv::magnitude_bits(high[j])));
+      largest = warp_reduce(largest, Larger{});
+    }
+  }
+
+  // As kernels/shared/cache_codes.h describes. A warp that does not want it still takes part in the shuffles.
+  AW_DEVICE void hadamard_transform(bool wanted) {
+    constexpr int kBlock = kv::hadamard_block(kHeadDim);
+    float halves[2 * kLanePairs];
+    AW_UNROLL
+    for (int j = 0; j < kLanePairs; ++j) {
+      halves[j] = low[j] + high[j];
+      halves[kLanePairs + j] = low[j] - high[j];
+    }
+    AW_UNROLL
+    for (int step = 1; step < kBlock; step *= 2) {
+      const int apart = step / kWarpSize;  // from a step of kWarpSize on, the partner is in the same lane
+      AW_UNROLL
+      for (int j = 0; j < 2 * kLanePairs; ++j) {
+        if (apart == 0) {
+          halves[j] = shuffle_xor(halves[j], step) + ((lane() & step) == 0 ? halves[j] : -halves[j]);
+        } else if ((j & apart) == 0) {
+          const float difference = halves[j] - halves[j + apart];
+          halves[j] += halves[j + apart];
+          halves[j + apart] = difference;
+        }
+      }
+    }
+    AW_UNROLL
+    for (int j = 0; j < kLanePairs && wanted; ++j) {
+      low[j] = halves[j] * rsqrtf(2.0f * kBlock);
+      high[j] = halves[kLanePairs + j] * rsqrtf(2.0f * kBlock);
+    }
+  }
+
+  AW_DEVICE void normalize_and_rotate(const AttentionArguments& args, int head, const Head& angles) {
     float squares = 0;
     if (kNorm) {
       AW_UNROLL
@@ -111,10 +148,40 @@ struct Head {
     if (lane() < kDim - kHeadDim) to[kHeadDim + lane()] = Element{};
   }
 
+  static AW_DEVICE int part_of(int head) { return (head - kHeads) / kKvHeads; }
+
+  AW_DEVICE kv::Quantizer quantizer_of(const AttentionArguments& args, int head) const {
+    return {kFp8, largest, kScaleBytes, static_scale(args, part_of(head))};
+  }
+
   // For a key or a value.
   AW_DEVICE void store_in_cache(const AttentionArguments& args, int cache_slot, int head) const {
-    const int part = (head - kHeads) / kKvHeads, kv_head = (head - kHeads) % kKvHeads;
-    store(page_keys(args, cache_slot / kPageTokens, kv_head) + part * kPageElements + cache_slot % kPageTokens * kDim);
+    const Page page(args, cache_slot / kPageTokens, (head - kHeads) % kKvHeads);
+    const int part = part_of(head), row = cache_slot % kPageTokens;
+    if constexpr (!kQuantized) return store(page.elements(part) + row * kDim);
+    const kv::Quantizer quantizer = quantizer_of(args, head);
+    Code* codes = page.codes(part) + row * kDim;
+    AW_UNROLL
+    for (int j = 0; j < kLanePairs; ++j) {
+      const int i = j * kWarpSize + lane();
+      if (i >= kHalf) continue;
+      codes[Page::place_of(i)] = Code(quantizer.code(low[j]));
+      codes[Page::place_of(i + kHalf)] = Code(quantizer.code(high[j]));
+    }
+    if (lane() < kDim - kHeadDim) codes[Page::place_of(kHeadDim + lane())] = 0;
+    if (lane() == 0) page.set_scale(part, row, quantizer.stored);
+  }
+
+  // Replaces a key or a value with what a later step will read from an 8-bit cache.
+  AW_DEVICE void round_as_cached(const AttentionArguments& args, int head) {
+    const kv::Quantizer quantizer = quantizer_of(args, head);
+    AW_UNROLL
+    for (int j = 0; j < kLanePairs; ++j) {
+      float values[4];
+      decode_word(values, quantizer.code(low[j]) | quantizer.code(high[j]) << 8, quantizer.scale);
+      low[j] = values[0];
+      high[j] = values[1];
+    }
   }
 };
 

@@ -1,16 +1,15 @@
-// Attention of absorbed queries over the cache of latents, each of which is both a key and a value.
+// Multi-head latent attention (MLA) with absorbed queries. Each cached latent is both a key and a value.
 //
 // A block takes 16 heads of one token, and each of its warps kDim columns of the latents: its part of every score, and
 // those columns of the result. The grid is tokens x tiles of heads x splits of the keys; latent_merge joins the splits.
-// Constants: Element, kHeads, kRank, kPaddedRank, kPaddedRotary, kDim, kKeys.
+// Constants: those of latent_page.h, and kHeads, kRank, kDim, kKeys.
+#include "kernels/gpu/attention/latent_page.h"
 #include "kernels/gpu/attention/online_softmax.h"
-#include "kernels/shared/arguments.h"
 
 namespace anywarp {
 
 constexpr int kWarps = kThreads / kWarpSize;
 constexpr int kKeyTiles = kKeys / kTile;
-constexpr int kCacheRow = kPaddedRank + kPaddedRotary;
 constexpr int kPartialFloats = kRank + 2;  // not yet divided by the total; the peak; the total
 static_assert(kWarps * kDim == kPaddedRank && kPageTokens % kKeys == 0,
               "warps share the rank, and keys lie in one page");
@@ -57,7 +56,7 @@ AW_DEVICE void load_queries(Latents<kTile>& to, const LatentArguments& args, int
 }
 
 // Rows from `count` on become zero, since a stale NaN would survive a weight of zero.
-AW_DEVICE void load_keys(Latents<kKeys>& to, const Element* from, int count) {
+AW_DEVICE void copy_keys(Latents<kKeys>& to, const Element* from, int count) {
   const auto exists = [&](int row, int) { return row < count; };
   AW_UNROLL
   for (int part = 0; part < kWarps; ++part) {
@@ -66,9 +65,23 @@ AW_DEVICE void load_keys(Latents<kKeys>& to, const Element* from, int count) {
   }
   copy_rows_async<kThreads, kKeys, kPaddedRotary>(
       to.rotary[0], [&](int row, int col) { return from + row * kCacheRow + kPaddedRank + col; }, exists);
-  commit_copies();
-  await_copies<0>();
-  barrier();
+}
+
+// The same from an 8-bit cache. All loads are under way before the first is decoded.
+AW_DEVICE void decode_keys(Latents<kKeys>& to, const LatentRows& from, int count, float static_scale) {
+  constexpr int kTurns = divide_up(kKeys * kCacheRow / int(sizeof(Vector)), kThreads);
+  Vector codes[kTurns];
+  u32 scales[kTurns];
+  for_own_vectors<kThreads, kKeys, kCacheRow, Code>([&](int turn, int row, int col) {
+    codes[turn] = load_codes(from.codes() + row * kCacheRow + col, row < count);
+    scales[turn] = row < count ? from.scales()[row * kRowGroups + col / kv::kLatentGroup] : 0;
+  });
+  for_own_vectors<kThreads, kKeys, kCacheRow, Code>([&](int turn, int row, int col) {
+    const float scale = kv::from_bits(scales[turn] << kv::scale_shift(2)) * (static_scale > 0 ? static_scale : 1.0f);
+    Element* first = col < kPaddedRank ? &to.parts[col / kDim][row][col % kDim] : &to.rotary[row][col - kPaddedRank];
+    store_decoded(first, codes[turn].word[0], codes[turn].word[1], scale);
+    store_decoded(first + 8, codes[turn].word[2], codes[turn].word[3], scale);
+  });
 }
 
 AW_DEVICE void find_scores(Tile (&scores)[1][kKeyTiles], Shared& shared, int seen) {
@@ -100,8 +113,15 @@ AW_KERNEL latent_attention(const LatentArguments args) {
   OnlineSoftmax<1> softmax;
   AW_NO_UNROLL
   for (int key = block_z() * kKeys; key < end; key += args.splits * kKeys) {
-    const i64 slot = i64(args.page_table[sequence.first_page + key / kPageTokens]) * kPageTokens + key % kPageTokens;
-    load_keys(shared.keys, static_cast<const Element*>(args.cache) + slot * kCacheRow, end - key);
+    const LatentRows rows(args, args.page_table[sequence.first_page + key / kPageTokens], key % kPageTokens);
+    if constexpr (kQuantized) {
+      decode_keys(shared.keys, rows, end - key, args.cache_scale);
+    } else {
+      copy_keys(shared.keys, rows.elements(), end - key);
+    }
+    commit_copies();
+    await_copies<0>();
+    barrier();
     Tile scores[1][kKeyTiles] = {};
     find_scores(scores, shared, end - key);
     softmax.weigh(scores, args.scale);

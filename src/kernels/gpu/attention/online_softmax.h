@@ -1,4 +1,4 @@
-// A softmax that takes its scores in pieces. Constants: Element, and kDim, the columns of a warp's values.
+// The online softmax of flash attention. Constants: Element, and kDim, the columns of a warp's values.
 #pragma once
 
 #include "kernels/gpu/tile.h"
@@ -8,12 +8,15 @@ namespace anywarp {
 constexpr int kDimTiles = kDim / kTile;
 constexpr int kRowPitch = kPitch<Element, kDim>;
 
+// Weights are at most 2^kHeadroom. In float16, small ones would otherwise be subnormal, which some matrix units flush.
+constexpr float kHeadroom = kSame<Element, f16> ? 14 : 0;
+
 // The state of 16 M query rows.
 template <int M>
 struct OnlineSoftmax {
   Tile out[M][kDimTiles] = {};       // not yet divided by the total
-  float peak[M][Unit::kRows];        // the largest score so far, times log2(e) and the scale
-  float total[M][Unit::kRows] = {};  // this lane's share of the row's
+  float peak[M][Unit::kRows];        // the largest score so far, times log2(e) and the scale, minus kHeadroom
+  float total[M][Unit::kRows] = {};  // this lane's part of the row's sum of weights
 
   AW_DEVICE OnlineSoftmax() {
     // Finite, so that a row that has seen no key subtracts no infinities.
@@ -36,7 +39,7 @@ struct OnlineSoftmax {
           if (Unit::row_slot(i % kTileShare) == slot)
             largest = fmaxf(largest, scores[m][i / kTileShare].share[i % kTileShare]);
         }
-        largest = fmaxf(peak[m][slot], row_reduce(largest, Max{}) * scale);
+        largest = fmaxf(peak[m][slot], row_reduce(largest, Max{}) * scale - kHeadroom);
         shrink[slot] = exp2_fast(peak[m][slot] - largest);
         peak[m][slot] = largest;
         total[m][slot] *= shrink[slot];
