@@ -1,4 +1,4 @@
-// What the ops' own files share: checks, and the way to each kind of device.
+// Helpers for writing ops: operand checks, and dispatch to the CPU or a GPU.
 #pragma once
 
 #include <vector>
@@ -25,13 +25,15 @@ void check_operand(std::string_view name, const Tensor& tensor, const Shape& sha
 void check_dtype(std::string_view name, const Tensor& tensor, DType dtype);
 void check_float(std::string_view name, const Tensor& tensor, int rank);
 
-// The longest run of elements, a power of two up to `longest`, that divides `length` and suits every tensor's start.
+// How many elements a GPU thread can access at once: the largest power of two up to `longest` that divides `length` and
+// for which every tensor is aligned.
 int run_length(int64_t length, int longest, std::initializer_list<const Tensor*> tensors);
 
-// The CPU's kernels work on float32. These give a float32 tensor to use in place of a narrower one.
+// The CPU's kernels work on float32. Returns `tensor` if it is float32, and else a float32 copy in the workspace.
 Tensor widened(Workspace& workspace, const Tensor& tensor);
 
-// Calls `fill` with a float32 stand-in for `out`, and stores what it wrote. `keep` first loads what `out` holds.
+// Calls `fill` with a float32 tensor, and converts what it wrote into `out`. With `keep`, that tensor starts with the
+// content of `out`.
 void with_wide_output(Workspace& workspace, const Tensor& out, bool keep,
                       const std::function<void(const Tensor&)>& fill);
 

@@ -52,7 +52,7 @@ Peak argmax(Isa isa, const float* x, int64_t count) {
 float exp_sum(Isa isa, const float* x, int64_t count, float peak) { return primitives_of(isa).exp_sum(x, count, peak); }
 
 void read_memory(const Runner& runner, const void* data, int64_t bytes, int streams) {
-  constexpr int64_t kTaskBytes = 6'000'128;  // streams a power of two apart would fight over banks and cache sets
+  constexpr int64_t kTaskBytes = 6'000'128;  // not a power of two, which would cause bank and cache-set conflicts
   const Primitives& primitives = primitives_of(runner.isa);
   runner.pool.run(ceil_div(bytes, kTaskBytes), [&](int64_t task, int /*thread*/) {
     const int64_t offset = task * kTaskBytes;

@@ -22,7 +22,7 @@ struct DeltaArguments {
   const StateRows* state_rows;
   float eps;
 
-  // Of a GPU's launch.
+  // Used only on a GPU.
   int first_sequence;
   float* recalled;  // as `out`, before the norm
   void* chunks;

@@ -18,7 +18,7 @@ struct Routing {
   float scale = 1;         // of the weights, last
 };
 
-// How the blocks of a product, by their z, find one of several matrices and their rows.
+// The kinds of grouped GEMM: how a block finds its matrix and its rows from its z index.
 constexpr int kUngrouped = 0;
 constexpr int kByHead = 1;     // matrix z, and the z-th run of `tokens` rows
 constexpr int kByPair = 2;     // matrix groups[z], row z / fan_out of x, and row z of the result
@@ -33,7 +33,7 @@ struct Segment {
 
 struct RouteArguments {
   int* ids;        // [tokens, chosen], the best first
-  float* weights;  // the same
+  float* weights;  // [tokens, chosen]
   const float* logits;
   const float* bias;
   float scale;
@@ -46,7 +46,7 @@ struct SortArguments {
   const int* ids;
   int pairs;
   int chosen;
-  int experts;  // those from here on are left out
+  int experts;  // ids of this or more are skipped
   int segment_rows;
   int segment_count;
   int row_count;
@@ -58,7 +58,7 @@ struct WeightedSumArguments {
   const float* weights;
   const int* ids;
   const int* rows;  // null: a pair's row is its number
-  int experts;      // those from here on are left out
+  int experts;      // ids of this or more are skipped
 };
 
 }  // namespace anywarp

@@ -53,7 +53,7 @@ AW_DEVICE float biased(float logit, float bias) { return fmaxf(logit + bias, -1e
 
 constexpr int kMaxLogitBiases = 1024;
 
-// What few rows ask for. The lists follow the batch's page table, and offsets count words from its start.
+// Options that few rows use. Their lists follow the batch's page table, and offsets count words from its start.
 struct RowExtras {
   int mask;    // a bit for each token, set if it may be drawn; -1: all may
   int biases;  // LogitBias, by rising token
@@ -77,7 +77,7 @@ AW_DEVICE float gumbel_noise(const SamplingRow& row, int token) {
   const unsigned first = scramble(scramble(row.seed_low) + static_cast<unsigned>(row.position));
   const unsigned second = scramble(first + row.seed_high + 0x9e3779b9U);
   const unsigned bits = scramble(scramble(static_cast<unsigned>(token) ^ first) + second);
-  // The draws that win are those near 0, where a float is exact.
+  // The winning draws are those near 0, where a float is most precise.
   const float uniform = fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
   return -logf(-log1pf(-uniform));
 }
@@ -104,7 +104,7 @@ struct Cut {
 
 struct SampleWork {
   SliceSummary slices[kSampleThreads];
-  Cut cuts[2 * kCutDigits];  // as each pass found it
+  Cut cuts[2 * kCutDigits];  // as each pass started with it
   unsigned histograms[2 * kCutDigits][kSampleThreads];
 };
 

@@ -26,7 +26,7 @@ void multiply_on_cpu(Workspace& workspace, const Tensor& out, const Tensor& x, c
   });
 }
 
-// A norm does not mind the order of the columns, if its gain follows them.
+// Permutes the columns of x. That does not change an RMS norm, if its gain is permuted in the same way.
 Tensor in_order(Workspace& workspace, const Tensor& x, const Tensor& order) {
   if (!x) return x;
   Tensor ordered = workspace.take(x.dtype(), x.shape());
@@ -34,7 +34,7 @@ Tensor in_order(Workspace& workspace, const Tensor& x, const Tensor& order) {
   return ordered;
 }
 
-// A piece's part of the bias, on the boundary that kernels need.
+// A piece's part of the bias, copied if it is not 16-byte aligned.
 Tensor part_of(Workspace& workspace, const Tensor& bias, int64_t first, int64_t count) {
   if (!bias) return bias;
   Tensor part = bias.rows(first, count);

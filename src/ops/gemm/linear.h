@@ -8,7 +8,7 @@
 
 namespace anywarp::ops {
 
-// What is fused around a product. Each part is optional.
+// What is fused before and after a matmul. Each part is optional.
 struct Fusion {
   Norm norm;                                  // of x, first
   Tensor bias;                                // float32 [rows]
@@ -21,13 +21,13 @@ struct Fusion {
 // rounded to int8 in blocks.
 void linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& weight, const Fusion& fusion = {});
 
-// The same with a product for each piece. Several pieces cannot accumulate.
+// The same, with one matmul for each piece. With several pieces, `accumulate` is not allowed.
 void linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight, const Fusion& fusion = {});
 
-// The cheapest type in which to hand unbounded activations to a product with weights of `dtype`. Never float16.
+// The narrowest type for the input of a matmul with weights of `dtype`. Never float16, which activations can overflow.
 DType activation_dtype(const Device& device, DType dtype);
 
-// Up to this many tokens, a product runs on our own kernels alone, so a step of that size can be replayed.
+// Up to this many tokens, a matmul never calls the vendor's BLAS, so a step of that size can be recorded as a graph.
 constexpr int kMaxReplayTokens = 64;
 
 }  // namespace anywarp::ops

@@ -5,13 +5,13 @@
 namespace anywarp::ops {
 namespace {
 
-// The bare product that BLAS leaves for the epilogue is made in slabs of about this size.
+// BLAS writes its result to scratch for the epilogue, about this many bytes at a time.
 constexpr int64_t kSlabBytes = 80 << 20;
 
 void matvec(const Product& product, const Tensor& x) {
   const Matrix& weight = product.weight;
   const int64_t vectors = weight.stride() * size_of(weight.dtype()) / kVectorBytes;
-  // As few steps over a row as a block allows, and as few idle threads in the last.
+  // The fewest steps over a row that a block allows, and then the fewest threads that cover it.
   const int64_t steps = ceil_div(vectors, kBlockThreads);
   const int64_t threads = round_up(ceil_div(vectors, steps), product.gpu.target().warp_size);
   const int64_t rows = steps == 1 ? 8 : 4;
@@ -38,7 +38,7 @@ struct Tiling {
   int stages;
   int token_warps;
   int warps;
-  bool splits = false;  // the columns among blocks, where there are too few of them
+  bool splits = false;  // split-K, for when there would be too few blocks to fill the card
 
   int64_t shared_bytes() const { return int64_t{stages} * (tokens + rows) * (depth_bytes + kVectorBytes); }
   int64_t blocks(const Product& product) const {
@@ -84,7 +84,7 @@ void blas(Workspace& workspace, const Product& product, const Tensor& operand, c
   if (writes_out && !weight.gated() && !product.fusion.bias && !scales)
     return multiply_by_blas(product, out, operand, product.fusion.accumulate);
 
-  // Rounding the bare product to bfloat16 is harmless where the result is rounded so anyway.
+  // BLAS may round its result to bfloat16 if the final result is bfloat16 anyway.
   const DType bare_dtype = writes_out && out.dtype() == DType::kBFloat16 ? out.dtype() : DType::kFloat32;
   const int64_t tokens = out.size(0);
   const int64_t slab =

@@ -8,11 +8,11 @@ namespace anywarp::ops {
 
 constexpr int64_t kCoreRegisters = 65536;
 
-// How a launch covers several matrices of a set. kernels/shared/routing.h has the kinds.
+// A grouped GEMM: how one launch covers several matrices of a set. kernels/shared/routing.h has the kinds.
 struct Grouping {
   int kind = kUngrouped;
   int64_t count = 1;  // heads, pairs or segments
-  int64_t rows = 0;   // the most that one of those has
+  int64_t rows = 0;   // the most rows that one of those has
   Tensor groups;
   int64_t first_matrix = 0;  // the number that `groups` has for the weight's first member
   int64_t fan_out = 1;
@@ -23,7 +23,7 @@ struct Product {
   const Tensor& out;
   const Matrix& weight;
   const Fusion& fusion;
-  bool fresh_weight = false;  // made by a kernel that may still be running
+  bool fresh_weight = false;  // written earlier in this step, so it must not be fetched early
   Grouping grouping;
 
   int64_t tokens() const { return grouping.kind == kUngrouped ? out.size(0) : grouping.rows; }
@@ -74,14 +74,14 @@ struct Product {
 void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
 void matmul_on_gpu(Workspace& workspace, const Product& product, const Product::Operand& operand);
 
-// How many of `count` experts to unpack together, if each then takes `bytes`. Waves are about equal.
+// How many of `count` experts to dequantise at a time (a wave), if each then takes `bytes`. Waves are about equal.
 int64_t wave_size(int64_t count, int64_t bytes);
 
-// The part of a grouped product that falls to `unpacked`, which stands for the weight's members from `first` on.
+// Runs the part of a grouped GEMM that uses `unpacked`, which holds the weight's members from `first` on, dequantised.
 void multiply_wave(Workspace& workspace, const Product& product, const Product::Operand& operand,
                    const Matrix& unpacked, int64_t first);
 
-// With more tokens than this, unpacking a quantised weight once costs less than doing so for every few dozen.
+// With more tokens than this, a weight is dequantised once, rather than again for every few dozen tokens.
 constexpr int64_t kMaxPackedTokens = 128;
 
 // x has its columns in the weight's order, unless takes_any_order().

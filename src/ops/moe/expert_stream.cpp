@@ -12,7 +12,7 @@
 namespace anywarp::ops {
 namespace {
 
-// The bus takes about 10 ms to fill it, which is longer than a layer's attention.
+// PCIe takes about 10 ms to fill the ring, which is longer than a layer's attention takes.
 constexpr int64_t kRingBytes = 384 << 20;
 constexpr int64_t kMostSlots = 8;
 
@@ -83,7 +83,7 @@ bool ExpertStream::pin() {
 
 double ExpertStream::measure_seconds() {
   double seconds = 0;
-  for (int trial = 0; trial < 2; ++trial) {  // the first wakes the bus
+  for (int trial = 0; trial < 2; ++trial) {  // the first is a warm-up
     const Stopwatch clock;
     begin_step();
     for (const Slot& slot : ring_) slot.uploader->join();

@@ -5,11 +5,12 @@
 
 namespace anywarp::ops {
 
-// Brings the host's experts to a card for one step, as they lie and in the order that a dry run showed. They cross in
-// waves, into a ring of buffers, so the bus runs ahead of the layer that is being computed.
+// Streams the host's experts to a card during one step, still quantised, in the order that a dry run showed. They are
+// copied in waves (a few experts each) into a ring of buffers, so that the copies run ahead of the layer being
+// computed.
 class ExpertStream {
  public:
-  // Gets dense matrices on the card, and the number of the first among the host's.
+  // Gets one wave as dense matrices on the card, and the index of its first expert among the host's.
   using Use = std::function<void(const Matrix& unpacked, int64_t first)>;
 
   explicit ExpertStream(Device& card);
@@ -18,10 +19,11 @@ class ExpertStream {
   int64_t bytes() const { return ring_size() * slot_bytes(); }
   void allocate();
 
-  // Once the experts are loaded. False if the driver would not pin them, which makes copies several times slower.
+  // Pins the experts' memory, once they are loaded. False if the driver refuses, which makes copies several times
+  // slower.
   bool pin();
 
-  // How long a step's copies take, judged by some of them.
+  // How long a step's copies take, extrapolated from the first few.
   double measure_seconds();
 
   void begin_step();

@@ -34,7 +34,8 @@ struct SortedPairs {
 SortedPairs sort_on_gpu(Workspace& workspace, const Routes& routes, int64_t count, int64_t layer_experts) {
   const int64_t chosen = routes.ids.size(1);
   const int64_t pairs = routes.ids.count();
-  // Up to about 64 rows an expert. A power of two, as those are the sizes of the dry run.
+  // Short segments suit up to about 64 rows for each expert. The limit is a power of two, since dry runs try those
+  // sizes.
   const auto few_tokens = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(64 * layer_experts / chosen)));
   const int64_t segment_rows = routes.ids.size(0) <= few_tokens ? 32 : 128;
   const int64_t used = std::min(count, pairs);

@@ -5,7 +5,7 @@
 
 namespace anywarp::ops {
 
-// Those of a layer's experts that lie on one device.
+// The experts of one layer that lie on one device.
 struct Experts {
   // Two sets with a member for each expert.
   struct Slice {
@@ -13,9 +13,9 @@ struct Experts {
     Matrix down;
   };
 
-  // One, or on a host with several memory nodes one for each: a run of both matrices' outputs, in order.
+  // One, or on a NUMA host one for each node. Each holds a range of both matrices' outputs, in order.
   std::vector<Slice> slices;
-  int64_t first = 0;  // its number in the layer; 0 on a card
+  int64_t first = 0;  // the first one's id in the layer; 0 on a card
 
   explicit operator bool() const { return !slices.empty(); }
   int64_t count() const { return *this ? slices[0].down.count() : 0; }
@@ -23,12 +23,12 @@ struct Experts {
   int64_t bytes() const;
 };
 
-// The slice on whose memory node a thread of the pool is kept.
+// The slice on whose NUMA node a thread of the pool is pinned.
 constexpr size_t home_slice(int thread, size_t slices) { return thread % slices; }
 
 class ExpertStream;
 
-// The experts that follow a card's own, if they are brought to it for this step.
+// The host's experts, if they are streamed to the card for this step. Their ids follow those of the card's own.
 struct StreamedExperts {
   ExpertStream* stream = nullptr;
   const Experts* on_host = nullptr;
@@ -41,12 +41,12 @@ struct StreamedExperts {
 void experts(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
              int64_t layer_experts, const StreamedExperts& streamed = {});
 
-// For a lone token: guesses of its routes, as many as it has. They only warm caches, so they may hold anything, and a
-// card may be writing them.
+// Predicted expert ids for a step of one token, as many as it chooses. They are used only to prefetch, so they may hold
+// anything, and a card may be writing them.
 struct Guesses {
-  int32_t* own = nullptr;              // what the layer before took for this one's
-  int32_t* next = nullptr;             // of the next layer...
-  const Experts* next_held = nullptr;  // ...whose likely experts the threads read while they wait for it
+  int32_t* own = nullptr;              // the previous layer's prediction for this one
+  int32_t* next = nullptr;             // the prediction for the next layer
+  const Experts* next_held = nullptr;  // that layer's experts, which idle threads prefetch
 };
 
 // The CPU's half of experts(), after its checks.

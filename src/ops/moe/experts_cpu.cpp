@@ -1,7 +1,7 @@
-// All of a layer's experts in one pass of the threads. A job is an expert and some of its tokens. Its two products are
-// cut into small parts, of which a thread takes consecutive ones, so that it reads long streams and rounds the tokens
-// once. A part of the second product waits only for its own job's first. With several memory nodes, a thread takes the
-// parts on its own node, and then helps with the others'.
+// All of a layer's experts in one parallel pass. A job is an expert and some of its tokens. Its two matmuls (gate_up,
+// then down) are cut into small parts. A thread takes consecutive parts, so that it reads memory sequentially and
+// quantises the tokens once. A part of the second matmul waits only for its own job's first. On a NUMA host, a thread
+// takes the parts on its own node first, and then helps the other nodes.
 #include <algorithm>
 #include <atomic>
 #include <thread>
@@ -16,13 +16,13 @@ namespace anywarp::ops {
 namespace {
 
 constexpr int64_t kJobTokens = 192;    // bounds each thread's scratch
-constexpr int64_t kPassTokens = 1024;  // and this what they share
+constexpr int64_t kPassTokens = 1024;  // bounds the scratch that the threads share
 
 struct alignas(64) ExpertJob {
   int64_t member;
   int64_t first_row;
   int64_t rows;
-  int64_t parts_done;  // of the first product
+  int64_t parts_done;  // of the first matmul
 };
 
 // Fills `rows` and `sources` as kernels/shared/routing.h describes them, and returns the jobs, the longest first.
@@ -95,7 +95,7 @@ class ExpertPass {
       stage->parts = parts_of(held_, stage->set, std::ssize(jobs_));
       stage->tasks.deal(std::ssize(jobs_) * stage->parts);
     }
-    // No thread starts on second products before every first one is taken, so what it waits for is already running.
+    // No thread starts on second matmuls before every first one is taken, so what it waits for is already running.
     pool_.run(pool_.size(), [&](int64_t /*index*/, int thread) {
       work_through(first_, thread, &ExpertPass::expand);
       work_through(second_, thread, &ExpertPass::contract);
@@ -112,7 +112,7 @@ class ExpertPass {
     return reinterpret_cast<T*>(workspace.take_bytes(count * int64_t{sizeof(T)}));
   }
 
-  // One of the two products of all jobs. Its tasks are numbered by slice, then job, then part.
+  // One of the two matmuls of all jobs. Its tasks are numbered by slice, then job, then part.
   struct Stage {
     Stage(Workspace& workspace, const Experts& held, Matrix Experts::Slice::*matrix)
         : set(matrix), tasks(slots_in(workspace), static_cast<int>(held.slices.size())) {}
@@ -137,7 +137,7 @@ class ExpertPass {
     return parts;
   }
 
-  // Each expert that was guessed right goes to the threads that have read ahead in it.
+  // Orders the jobs so that each correctly predicted expert goes to the threads that have prefetched it.
   void order_as(const Guessed& guessed) const {
     for (int64_t place = 0; place < std::min(guessed.count, std::ssize(jobs_)); ++place) {
       const auto job = std::ranges::find(jobs_, guessed.members[place], &ExpertJob::member);
@@ -147,7 +147,7 @@ class ExpertPass {
 
   // Where this thread will start in the next layer, if the guess is right.
   ThreadPool::Expected first_reads(const Guesses& guesses, int thread) const {
-    constexpr int64_t kMostBytes = 256 << 10;  // of each panel: both stay in the second cache
+    constexpr int64_t kMostBytes = 256 << 10;  // of each panel: both stay in the L2 cache
     const Experts& next = *guesses.next_held;
     const Guessed guessed(guesses.next, rows.count(), next);
     if (guessed.count == 0 || next.slices.size() != held_.slices.size()) return {};

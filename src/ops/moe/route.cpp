@@ -14,7 +14,8 @@ namespace {
 using ExpertScores = std::array<float, kMaxExperts>;
 using ExpertOrder = std::array<int32_t, kMaxExperts>;
 
-// The first `wanted` of `order` become the best of `count`. Of equal merits the first wins.
+// Sets the first `wanted` entries of `order` to the indices of the largest of `count` merits. Of equal ones the first
+// wins.
 void find_best(ExpertOrder& order, const ExpertScores& merits, int count, int wanted) {
   std::iota(order.begin(), order.begin() + count, 0);
   std::partial_sort(order.begin(), order.begin() + wanted, order.begin() + count,
@@ -128,7 +129,8 @@ void weighted_sum(const Tensor& out, const Tensor& results, const Routes& routes
         WeightedSumArguments{out.data<float>(), results.data<float>(), routes.weights.data<float>(),
                              routes.ids.data<int>(), rows.data<int>(), static_cast<int>(end)});
   }
-  // The results lie in many cores' caches, and one core would take long to fetch them all. So even one token is shared.
+  // The results lie in many cores' caches, and one core would take long to fetch them all. So even one token is split
+  // among threads.
   CpuDevice& device = cpu_of(out.device());
   const int64_t run = out.size(0) >= device.pool().size() ? cols : 256;
   const int64_t runs = ceil_div(cols, run);

@@ -7,9 +7,8 @@ namespace anywarp::ops {
 
 // How a GPU keeps a quantised row, which kernels/gpu/quant/packed.h decodes. It has four parts, each in the order of
 // its chunks of 32 columns:
-//   low     the codes' low 8, 4 or 2 bits. With w bits, byte i of word j holds columns 4 (8 j / w + n) + i, n = 0, 1,
-//   ...
-//           from its lowest bits up, so that one shift and one mask give four columns as four bytes
+//   low     the codes' low 8, 4 or 2 bits. With w bits, byte i of word j holds columns 4 (8 j / w + n) + i,
+//           for n = 0, 1, ..., from its lowest bits up, so that one shift and one mask give four columns as four bytes
 //   high    their other 1 or 2 bits, if any, in the same way
 //   subs    per group, a sub-scale and then a sub-min: a byte each, or a nibble each if a chunk has two of both
 //   scales  per span, a scale and then a min

@@ -7,7 +7,7 @@
 namespace anywarp {
 namespace {
 
-// The same walk with as few axes as can be: at least one.
+// The shape and strides of a copy, with contiguous axes merged. At least one axis remains.
 struct Walk {
   Shape shape;
   Shape out_strides;

@@ -47,7 +47,7 @@ void sample_on_gpu(Workspace& workspace, const Tensor& tokens, const Tensor& log
   launch("sample_commit", 1);
 }
 
-// The least logit that top-k and top-p keep. `spare` is as long as the row.
+// The smallest logit that top-k and top-p keep. `spare` is scratch, as long as the row.
 float least_kept(std::span<const float> logits, float peak, const SamplingRow& row, float* spare) {
   const auto weight = [&](float logit) { return std::exp((logit - peak) / row.temperature); };
   float least = -INFINITY;
@@ -58,7 +58,7 @@ float least_kept(std::span<const float> logits, float peak, const SamplingRow& r
   float* end = std::copy_if(logits.begin(), logits.end(), spare, [&](float logit) { return logit >= least; });
   double need =
       row.top_p * std::accumulate(spare, end, 0.0, [&](double sum, float logit) { return sum + weight(logit); });
-  // Halves the candidates until one is left, keeping the half in which the mass runs out.
+  // A binary search by quickselect: keeps the half in which the cumulative probability reaches top_p.
   while (end - spare > 1) {
     float* middle = spare + (end - spare) / 2;
     std::nth_element(spare, middle, end, std::greater<>());
@@ -81,7 +81,7 @@ struct Steering {
   const uint32_t* mask = nullptr;
 };
 
-// False if there was nothing to do.
+// Applies biases, penalties and the mask in place. False if the row has none.
 bool steer(std::span<float> logits, const SamplingRow& row, const Steering& steering) {
   for (const LogitBias& entry : steering.biases) logits[entry.token] = biased(logits[entry.token], entry.bias);
   if (has_penalties(row)) {

@@ -25,7 +25,8 @@ struct SamplerState {
 void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
             const SamplerState& state);
 
-// The passes that some row needs, as bits. Batches with equal bits queue the same kernels.
+// The sampling passes that some row needs, as bits. Batches with equal bits launch the same kernels, so they can share
+// a graph.
 unsigned sampling_passes(const Batch& batch);
 
 // The blocks that share a row of logits on a GPU.

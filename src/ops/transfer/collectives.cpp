@@ -33,7 +33,7 @@ void Collectives::connect(std::unique_ptr<Communicator> library) {
   library_ ? library_->watched([this] { prove(); }) : prove();
 }
 
-// It also has the library make its connections, which it does on first use.
+// The self-test. It also makes the library connect, which it does on first use.
 void Collectives::prove() {
   const int ranks = peers_.size();
   const Tensor own = trial_.rows(ranks, 1);
@@ -92,7 +92,7 @@ void Collectives::gather(const Tensor& all, const Tensor& own) {
   });
 }
 
-// A kernel rather than the driver's fill, so that early launch goes on through it.
+// A kernel rather than the driver's memset, which would stop the next kernel from launching early.
 void clear(const Tensor& x) {
   check_exchanged(x);
   if (GpuDevice* gpu = gpu_of(x.device()))

@@ -19,13 +19,13 @@ class Collectives {
   Collectives(const Collectives&) = delete;
   Collectives& operator=(const Collectives&) = delete;
 
-  bool leads() const;  // it is rank 0's
+  bool leads() const;  // this is rank 0
 
-  // All ranks call it after their dry runs, all with a library or all without. It ends with a trial.
+  // All ranks call it after their dry runs, all with a library or all without. It ends with a self-test.
   void connect(std::unique_ptr<Communicator> library);
   Communicator* library() const { return library_.get(); }
 
-  // Every rank ends with the sum of all.
+  // All-reduce: every rank ends with the sum over all ranks.
   void sum(const Tensor& x);
 
   // Rank 0's `all`: [ranks, ...] gets each rank's `own`. The others' may be overwritten.

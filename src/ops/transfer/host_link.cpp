@@ -52,7 +52,8 @@ void HostLink::send_guess(int turn, const Tensor& ids) {
                                  .arrived = signals_ ? &signals_->unwatched : nullptr});
 }
 
-// Watching is the quickest way to learn of it. Only the driver can tell that a card has failed.
+// Polling the flags has the least latency. After a while it waits through the driver instead, since only that can
+// report a failed card.
 void HostLink::await_flags(int64_t tokens) {
   constexpr double kWatchSeconds = 2e-3;
   const Stopwatch clock;
@@ -64,7 +65,7 @@ void HostLink::await_flags(int64_t tokens) {
   std::fill_n(signals_->arrived, tokens, 0);
 }
 
-// The card has read the last result by now, since what was queued after that has arrived.
+// The outbox is free: the data that arrives here was queued after the card's last read of it.
 std::byte* HostLink::fill_outbox(const std::vector<Tensor>& sent, const Work& work) {
   card_.execute([&] { maps(sent[0]) ? await_flags(sent[0].size(0)) : copied_->wait(); });
   const Workspace::Scope scope(workspace_);

@@ -9,12 +9,13 @@
 
 namespace anywarp::ops {
 
-// Carries activations between a card and the host, where part of a model lies. A few tokens go through mapped memory,
-// if the card has it. Otherwise it takes only copies and an event. The card never waits inside a kernel, so a host that
-// is stopped cannot hang it.
+// Carries activations between a card and the host, when part of a model is offloaded to the host. A few tokens go
+// through mapped memory, if the card has it; otherwise ordinary copies and an event are used. The card never waits
+// inside a kernel, so a stopped host cannot hang it.
 class HostLink {
  public:
-  // Gets the tensors of start() in the host's workspace, and returns the result there. A replayed step keeps it.
+  // Gets the tensors of start(), copied to the host's workspace, and returns its result there. A recorded step keeps
+  // this function and calls it at every replay.
   using Work = std::function<Tensor(const std::vector<Tensor>&)>;
 
   HostLink(Device& card, Device& host);
@@ -22,7 +23,7 @@ class HostLink {
   Device& host() const { return workspace_.device(); }
   Workspace& workspace() { return workspace_; }
 
-  // Of the host's memory. Both go by what dry runs needed.
+  // The host memory that it needs, as dry runs found.
   int64_t bytes() const { return workspace_.bytes() + inbox_.bytes() + outbox_.bytes(); }
   void allocate();
 
@@ -33,8 +34,8 @@ class HostLink {
   void finish(const Tensor& to, const Work& work);
   void finish_adding(Workspace& on_card, const Tensor& to, const Work& work);
 
-  // Sends a lone token's guessed routes, which nobody waits for. They stay until the next guess but one. Without mapped
-  // memory there are none, and guess() is null.
+  // Sends the predicted expert ids of a step of one token, without waiting. There are two buffers, used in turn.
+  // Without mapped memory there are no predictions, and guess() is null.
   bool takes_guesses(const Tensor& x) const { return x.size(0) == 1 && maps(x); }
   void send_guess(int turn, const Tensor& ids);
   int32_t* guess(int turn) const { return signals_ ? signals_->guesses[turn % 2] : nullptr; }

@@ -1,4 +1,4 @@
-// x is first cut into tiles. A task then takes its strips in blocks of columns: each block stays in the first cache
+// x is first cut into tiles. A task then takes its strips in blocks of columns: each block stays in the L1 cache
 // while all of the task's tiles pass it, and a later block is prefetched meanwhile.
 #include "kernels/cpu/gemm/amx_linear.h"
 
@@ -15,11 +15,11 @@
 namespace anywarp::cpu {
 namespace {
 
-// A task's sums and one block of its activations stay in the second cache.
+// A task's sums and one block of its activations stay in the L2 cache.
 constexpr int64_t kBlockTokens = 288;  // whole tiles of both sizes
 constexpr int64_t kGroupStrips = 8;    // share each block of activations
 
-// Up to this many tokens wait for the weights, so their strips are read one by one, in the order of memory.
+// Up to this many tokens, memory is the limit, so strips are read one by one, in the order in which they are stored.
 constexpr int64_t kFewTokens = 48;
 constexpr int64_t kTasksPerThread = 4;
 
@@ -113,7 +113,7 @@ class QuantOperands {
                              .panel_stride = layout_.panel_stride,
                              .first_chunk = chunk,
                              .end_chunk = chunk + block_size(chunk),
-                             .lead = 0});  // the products prefetch, which spreads it over more time
+                             .lead = 0});  // the matmuls prefetch, which spreads it over more time
     amx.multiply_bytes[runs_ - 1](block, decoded, tile_at(first_tile, chunk), block_size(chunk));
   }
 
@@ -203,7 +203,7 @@ class AmxProduct {
     ThreadPool& pool = runner.pool;
     if (!runner.holds_x) pool.run(tiles_, [&](int64_t tile, int /*thread*/) { store_tile(tile); });
 
-    // Square tasks read the least for what they multiply.
+    // A task that is square in tokens and rows reads the fewest bytes for its arithmetic.
     const int64_t wanted = pool.size() == 1 ? 1 : pool.size() * kTasksPerThread;
     const auto square = static_cast<int64_t>(std::sqrt(wanted * linear_.tokens / (own.size() * kStripRows)));
     const int64_t token_parts =
@@ -240,7 +240,8 @@ class AmxProduct {
     }
   }
 
-  // Other code on the thread may configure the registers between tasks, and released ones cost a thread switch less.
+  // Each task configures the tile registers anew, since other code on the thread may have changed them. Releasing them
+  // makes a context switch cheaper.
   void multiply(Range strips, Range tiles, int thread) const {
     const AmxPrimitives& amx = amx_primitives();
     float* sums = sums_ + thread * group_strips_ * strip_sums_;

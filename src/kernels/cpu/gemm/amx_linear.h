@@ -1,4 +1,4 @@
-// Products of many tokens on AMX, for bfloat16 weights and for quantised ones other than FP8.
+// Matmuls of many tokens on AMX, for bfloat16 weights and for quantised ones other than FP8.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ constexpr int64_t kAmxLeastShortRunTokens = 12;  // runs of 16 columns leave twi
 bool suits_amx(const Linear& linear);
 bool suits_amx(const QuantLinear& linear);
 
-// Zero for a product that does not suit.
+// Zero for a matmul that does not suit.
 int64_t amx_scratch_bytes(const Linear& linear, int threads);
 int64_t amx_scratch_bytes(const QuantLinear& linear, int threads);
 

@@ -26,12 +26,12 @@ struct AmxBlock {
   bool accumulate;
   int64_t tokens;
   int64_t panel_stride;  // bytes between the panels of the packed strip
-  // Weights that are needed later: so many bytes of each panel are prefetched, evenly over the product.
+  // Weights that are needed later: so many bytes of each panel are prefetched, evenly over the matmul.
   const std::byte* ahead;
   int64_t ahead_bytes;
 };
 
-// A thread configures its registers for one kind of product, multiplies, and releases them.
+// A thread configures its registers for one kind of matmul, multiplies, and releases them.
 struct AmxPrimitives {
   void (*configure_bfloat16)();
   // x: tiles as in panel.h, `tile_stride` bytes apart. `cols` is a multiple of kAmxStepCols.

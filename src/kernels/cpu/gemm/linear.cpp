@@ -12,7 +12,7 @@
 namespace anywarp::cpu {
 namespace {
 
-// A task's sums and one block of its activations stay in the second cache, and a block of weights in the first.
+// A task's sums and one block of its activations stay in the L2 cache, and a block of weights in the first.
 constexpr int64_t kBlockTokens = 22 * kMaxTileTokens;
 constexpr int64_t kGroupStrips = 4;          // share each block of activations
 constexpr int64_t kBlockOperandBytes = 512;  // of one token
@@ -97,7 +97,7 @@ class Product {
     }
   }
 
-  // Two tiles take turns on short blocks, so that the second finds the weights in the first cache.
+  // Two tiles take turns on short blocks, so that the second finds the weights in the L1 cache.
   void stream(Range strips, ThreadScratch& scratch) const {
     const int64_t block_cols = tiles_ == 1 ? layout_.padded_cols : kBlockOperandBytes / size_of(stored_.operand);
     const bool outruns_memory =

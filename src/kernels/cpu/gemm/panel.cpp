@@ -21,7 +21,7 @@ void scatter(std::byte* to, int64_t stride, const std::byte* from, int64_t count
 int64_t panel_bytes(DType dtype, int64_t cols) { return cols * kPanelRows * size_of(dtype); }
 
 void store_panel_rows(std::byte* panel, DType dtype, int first, int rows, const void* source, int64_t cols) {
-  constexpr int64_t kBlockCols = 256;  // the lines being filled stay in the first cache
+  constexpr int64_t kBlockCols = 256;  // the lines being filled stay in the L1 cache
   const int64_t width = size_of(dtype);
   for (int64_t col = 0; col < cols; col += kBlockCols) {
     const int64_t count = std::min(kBlockCols, cols - col);

@@ -1,6 +1,6 @@
-// The two layouts that every product works on.
+// The two layouts that every matmul works on.
 //
-// A panel holds 16 rows of weights, column after column, so that a vector holds one column of many rows and a product
+// A panel holds 16 rows of weights, column after column, so that a vector holds one column of many rows and a matmul
 // needs no sum across lanes. bfloat16 interleaves columns in pairs, as vdpbf16ps and AMX want them:
 //   float32, float16: [cols][16 rows]          bfloat16: [cols / 2][16 rows][2]
 // Panels are multiplied two at a time, which is called a strip.

@@ -28,7 +28,7 @@ struct StripLayout {
   int64_t bytes() const { return kStripPanels * panel_stride; }
 
   bool gated;
-  int64_t outputs;  // the width of the product
+  int64_t outputs;  // the width of the matmul
   int64_t strip_outputs;
   int64_t strips;
   int64_t strip_stride;  // bytes

@@ -6,7 +6,7 @@
 
 namespace anywarp::cpu {
 
-// Where one strip's sums for `tokens` go in a product's result.
+// Where one strip's sums for `tokens` go in a matmul's result.
 template <class Matrix>
 TileOutput tile_output(const LinearWith<Matrix>& linear, const StripLayout& layout, int64_t strip, Range tokens,
                        const float* sums) {

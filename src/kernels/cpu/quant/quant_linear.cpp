@@ -1,5 +1,5 @@
 // x is first rounded and cut into tiles. A few tokens then stream the packed strips, decoding them in registers. More
-// take the strips in blocks, each decoded once into the first cache and multiplied by every tile.
+// take the strips in blocks, each decoded once into the L1 cache and multiplied by every tile.
 #include <algorithm>
 
 #include "kernels/cpu/gemm/amx_linear.h"
@@ -13,13 +13,13 @@
 namespace anywarp::cpu {
 namespace {
 
-// A task's sums and one block of its activations stay in the second cache, and a decoded block in the first.
+// A task's sums and one block of its activations stay in the L2 cache, and a decoded block in the first.
 constexpr int64_t kBlockTokens = 24 * kMaxTileTokens;  // whole tiles of every size
 constexpr int64_t kGroupStrips = 4;                    // share each block of activations
 constexpr int64_t kByteBlockChunks = kGroupedSpan / kQuantChunk;
 constexpr int64_t kFloatBlockChunks = 4;
 
-// The most that decode in registers. Each tile's sums take the place of a strip's.
+// The most tokens for which weights are decoded in registers. Each tile's sums use the scratch of one strip.
 constexpr int64_t kStreamTokens = kGroupStrips * kPackedTileTokens;
 
 constexpr int64_t kLeastTaskTokens = 48;  // decoding a block costs as much as multiplying a few tokens by it
@@ -152,7 +152,7 @@ class QuantProduct {
     }
   }
 
-  // Tiles take turns on short blocks, so that all but the first find the weights in the first cache.
+  // Tiles take turns on short blocks, so that all but the first find the weights in the L1 cache.
   void stream(Range strips, ThreadScratch& scratch) const {
     const int64_t step = tiles_ == 1 ? chunks_ : block_chunks_;
     for (int64_t strip = strips.begin; strip < strips.end; ++strip) {

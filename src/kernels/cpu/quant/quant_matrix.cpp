@@ -105,7 +105,7 @@ void move_sub_scales(SubScales kind, std::byte* packed, typename Move::Rows& row
 }
 
 // Moves `plain` of `rows` to or from a panel, where they start at `first`. Span by span, so that the lines being filled
-// stay in the first cache.
+// stay in the L1 cache.
 template <class Move, int kBits>
 void move_panel_rows(const SpanLayout& layout, std::byte* panel, int first, typename Move::Rows& rows, Range plain) {
   const int64_t spans = rows.spans();

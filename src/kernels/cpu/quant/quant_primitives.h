@@ -1,6 +1,6 @@
-// The inner loops of quantised products, compiled once per instruction set from simd/quant_build.cpp.
+// The inner loops of quantised matmuls, compiled once per instruction set from simd/quant_build.cpp.
 //
-// A run is the 16 or 32 columns of a row that share a scale and an offset. Its part of a product is
+// A run is the 16 or 32 columns of a row that share a scale and an offset. Its part of a matmul is
 //   x.scale * scale * dot(codes, x.codes) + x.sum * offset
 // The dot product is exact and the runs are added in order, so every path gives the same bits.
 #pragma once
@@ -46,7 +46,7 @@ struct PackedBlock {
   int64_t lead;  // how many bytes ahead to prefetch
 };
 
-// What depends on the kind of code. Products add to `sums`: [kStripPanels][tokens][kPanelRows].
+// What depends on the kind of code. Matmuls add to `sums`: [kStripPanels][tokens][kPanelRows].
 struct CodePrimitives {
   // Writes one token of a tile: x * scale * gain (optional).
   void (*round)(RoundedChunk* first, int tokens, const float* x, float scale, const float* gain, int64_t chunks);

@@ -1,4 +1,4 @@
-// Products with quantised weights. quant_layout.h says how they are stored.
+// Matmuls with quantised weights. quant_layout.h says how they are stored.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +31,7 @@ using QuantLinear = LinearWith<QuantMatrix>;
 int64_t scratch_bytes(const QuantLinear& linear, int threads);
 
 // After the norm, each 32 activations of a token are rounded to the nearest multiple of their largest magnitude / 127.
-// The worst outlier then costs about 1.3% of the product; among 256 it would cost 3.6%. FP8 weights meet float32
+// The worst outlier then costs about 1.3% of the result; among 256 it would cost 3.6%. FP8 weights meet float32
 // activations. A token's result is the same, bit for bit, whatever the other tokens and the number of threads, and is
 // not finite if any of its activations is not.
 void run(const Runner& runner, const QuantLinear& linear);

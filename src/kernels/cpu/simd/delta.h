@@ -17,7 +17,7 @@ inline void convolve(float* out, const float* const* inputs, const float* weight
   }
 }
 
-// Several sums are under way at once, as each waits for its last term.
+// Uses several independent sums, to hide the latency of each addition.
 inline void delta_step(const DeltaStep& step) {
   constexpr int64_t kWays = 8;
   const auto total = [](const Floats(&sums)[kWays]) {

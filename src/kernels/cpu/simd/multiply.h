@@ -1,4 +1,4 @@
-// The register-tiled product behind every linear layer and both halves of attention.
+// The register-tiled matmul behind every linear layer and both halves of attention.
 #pragma once
 
 #include "kernels/cpu/primitives.h"

@@ -105,7 +105,7 @@ inline float exp_sum(const float* x, int64_t count, float peak) {
   return static_cast<float>(total);
 }
 
-// Prefetched streams side by side, as in a product.
+// Prefetched streams side by side, as in a matmul.
 inline uint32_t read(const std::byte* data, int64_t bytes, int streams) {
   const int64_t length = bytes / kLineBytes / streams * kLineBytes;
   Words checksum{};

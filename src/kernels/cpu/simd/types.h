@@ -2,7 +2,7 @@
 //   widen, narrow  convert a vector of plain elements
 //   kPairBytes     the size of two columns of a panel
 //   decode         kLanes rows of one of those two columns
-//   Multiplier     how the product multiplies them
+//   Multiplier     how the matmul multiplies them
 #pragma once
 
 #include <cstddef>

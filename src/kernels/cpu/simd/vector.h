@@ -60,8 +60,8 @@ template <class Body>
   if (index < count) body(index, (count - index) % kLanes);
 }
 
-// Into the second cache, which can wait for more lines at once than the first.
-// GCC drops a call to this as useless unless it is inlined first.
+// Into the L2 cache, which can have more misses in flight than L1. It must be inlined, or GCC drops the call as
+// useless.
 [[gnu::always_inline]] inline void prefetch(const void* line) { __builtin_prefetch(line, 0, 2); }
 
 inline Floats broadcast(float value) { return value - Floats{}; }

@@ -1,5 +1,6 @@
-// What every product does with its sums. Constants: Out, kOutputs, kBias, kGated, kGelu, kAccumulate, kGrouping.
-// A gated weight is [gate; up], so output i comes from rows i and kOutputs + i.
+// The epilogue of every matmul: bias, gated activation, and adding to the residual. A gated weight is [gate; up], so
+// output i comes from rows i and kOutputs + i.
+// Constants: Out, kOutputs, kBias, kGated, kGelu, kAccumulate, kGrouping.
 #pragma once
 
 #include "kernels/gpu/rows/activation.h"
@@ -9,8 +10,8 @@ namespace anywarp {
 
 constexpr int kParts = kGated ? 2 : 1;
 
-// Turns the arguments of a grouped product into those of this block's own plain one. False if it has none.
-// Rows of x are kXStride apart.
+// In a grouped GEMM, narrows the arguments to this block's matrix and rows. False if it has none. Rows of x are
+// kXStride apart.
 template <class X, int kXStride>
 AW_DEVICE bool enter_group(LinearArguments& args) {
   if constexpr (kGrouping != kUngrouped) {
@@ -29,8 +30,8 @@ AW_DEVICE bool enter_group(LinearArguments& args) {
   return true;
 }
 
-// For outputs [col, col + N) of one token, where N divides both col and kOutputs.
-// start() only loads, so that the wait can overlap other work.
+// For outputs [col, col + N) of one token, where N divides both col and kOutputs. start() only issues loads, so that
+// their latency can overlap other work.
 template <int N>
 struct Epilogue {
   Out* out;

@@ -1,4 +1,4 @@
-// The epilogue alone, after the vendor's BLAS has made the bare product. Constants: Product, kRun, kScale.
+// The epilogue as a kernel of its own, after a GEMM by the vendor's BLAS. Constants: Product, kRun, kScale.
 #include "kernels/gpu/gemm/epilogue.h"
 
 namespace anywarp {

@@ -1,7 +1,7 @@
-// The product for many tokens, on tiles, with the epilogue fused. Both operands are [rows][kStride] of Weight.
+// A tiled GEMM for many tokens, with the epilogue fused. Both operands are [rows][kStride] of Weight.
 //
-// A block makes kBlockTokens x kBlockRows sums, kDepth columns at a time, with kStages of them in flight.
-// With kSplit, the blocks along y share the columns, and the last of them to finish adds up their sums.
+// A block computes kBlockTokens x kBlockRows outputs, kDepth columns at a time, in a pipeline of kStages stages. With
+// kSplit (split-K), the blocks along y share the columns, and the last of them to finish adds up their sums.
 // Constants: Weight, kStride, kScale, kBlockTokens, kBlockRows, kDepth, kStages, kTokenWarps, kSplit, kFreshWeight (as
 // in matvec.h).
 #include "kernels/gpu/gemm/epilogue.h"
@@ -58,7 +58,7 @@ AW_DEVICE void fetch_weight(Stage& stage, const LinearArguments& args, Corner co
       });
 }
 
-// For one row of a warp's tiles. All loads come before the first store, which they could not pass.
+// For one row of a warp's tiles. All loads come first, since the compiler cannot move a load ahead of a store.
 AW_DEVICE void finish_tiles(const LinearArguments& args, const Tile (&sums)[kRowTiles], Corner corner) {
   constexpr int kTileRuns = kTileShare / kRun;
   Epilogue<kRun> epilogues[kRowTiles / kParts * kTileRuns];
@@ -97,7 +97,7 @@ AW_DEVICE bool merge_splits(const LinearArguments& args, Tile (&sums)[kTokenTile
     store_run(place(block_y(), quad), {own(quad, 0), own(quad, 1), own(quad, 2), own(quad, 3)});
   if (!arrives_last(args.counters + block_x(), grid_y())) return false;
 
-  constexpr int kBatch = 4;  // splits whose loads wait together
+  constexpr int kBatch = 4;  // splits that are loaded together, to hide latency
   AW_UNROLL
   for (int i = 0; i < 4 * kQuads; ++i) own(i / 4, i % 4) = 0;
   AW_NO_UNROLL

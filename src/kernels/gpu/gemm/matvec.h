@@ -1,4 +1,4 @@
-// The product for one token, with the norm before it and the epilogue after it.
+// Matrix times vector, for one token, with the RMS norm before it and the epilogue after it fused.
 //
 // A block makes kBlockOutputs outputs. Its threads split the columns, so each reads its share of x straight into
 // registers. The first kAhead steps of weights are fetched while the previous kernel still runs.
@@ -15,7 +15,8 @@ constexpr int kWarps = kThreads / kWarpSize;
 
 AW_DEVICE int column_of(int step) { return (step * kThreads + thread_index()) * kRun; }
 
-// Rows and columns past the end repeat the last ones: they are never stored, or meet zeros in x.
+// Rows and columns past the end repeat the last ones. Such rows are never stored, and such columns are multiplied by
+// zeros in x.
 AW_DEVICE const Weight* row_of(const Weight* weight, int row) {
   int output = block_x() * kBlockOutputs + row % kBlockOutputs;
   if (kOutputs % kBlockOutputs != 0) output = smaller(output, kOutputs - 1);

@@ -1,4 +1,5 @@
-// Chooses a token's experts, in one block. An expert's place is the count of those that beat it, which needs no sort.
+// Chooses a token's top experts, in one block. An expert's rank is the number of experts that beat it, so no sort is
+// needed.
 // Constants: kExperts, kChosen, kExpertGroups, kChosenGroups, kSigmoid, kNormalize, kBiased.
 #include "kernels/shared/routing.h"
 
@@ -60,7 +61,7 @@ AW_KERNEL route(const RouteArguments args) {
   score(scores, args.logits + i64(block_x()) * kExperts);
   AW_UNROLL
   for (int i = 0; i < kPerThread; ++i) {
-    // fmaxf drops a NaN, so that every place is taken once. The weights keep it.
+    // fmaxf drops a NaN, so that the ranks stay distinct. The NaN still reaches the weights.
     if (expert_of(i) < kExperts)
       merits[expert_of(i)] = fminf(fmaxf(scores[i] + (kBiased ? args.bias[expert_of(i)] : 0.0f), -1e30f), 1e30f);
   }

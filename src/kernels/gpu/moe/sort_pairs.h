@@ -1,5 +1,6 @@
-// Gives each pair of a token and an expert a row, so that an expert's rows lie together, and cuts those into segments.
-// One block counts, lays out and deals. The order within an expert varies from run to run, and changes no result.
+// Sorts the (token, expert) pairs by expert: each gets a row, and each expert's rows are cut into segments. One block
+// counts the pairs, takes a prefix sum and assigns the rows. The order within an expert varies from run to run, and
+// changes no result.
 #include "kernels/shared/arguments.h"
 
 namespace anywarp {

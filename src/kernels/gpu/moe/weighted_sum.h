@@ -1,4 +1,4 @@
-// Adds each token's results to its row, weighted and in a fixed order. The grid is tokens x runs of columns.
+// Adds the weighted outputs of a token's experts to its row, in a fixed order. The grid is tokens x runs of columns.
 // Constants: kCols, kChosen, kRun.
 #include "kernels/shared/routing.h"
 

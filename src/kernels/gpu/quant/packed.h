@@ -43,7 +43,7 @@ struct Chunk {
   Words<(kScaleCount * sizeof(Scale) + 3) / 4> scales;
   u32 subs;
 
-  // Only loads, so that several chunks can be on their way.
+  // Only issues loads, so that several chunks can be in flight.
   AW_DEVICE void fetch(const void* weight, i64 row, u32 chunk) {
     const char* bytes = static_cast<const char*>(weight) + row * kRowBytes;
     load_words(low, bytes + chunk * sizeof low);
@@ -78,7 +78,7 @@ struct Chunk {
     return four;
   }
 
-  // Their levels less kLevelBias, as signed bytes. Not for FP8.
+  // Those columns' levels minus kLevelBias, as signed bytes. Not for FP8.
   AW_DEVICE int levels(int quad) const {
     const u32 four = codes(quad);
     if constexpr (kTable) {
@@ -92,7 +92,8 @@ struct Chunk {
   AW_DEVICE float level(int col) const {
     const u32 four = kTable ? u32(levels(col / 4)) ^ 0x80808080u : codes(col / 4);
     const u32 byte = four >> col % 4 * 8 & 0xffu;
-    // An e4m3 is a float16 with its exponent 8 too low. An integer converts fastest as the last bits of 2^23.
+    // An e4m3 moved into a float16 is 1/256 of its value. An integer converts fastest when placed in the low bits of
+    // the float 2^23.
     if constexpr (kFp8) return widen_f16(u16((byte + (byte & 0x80u)) << 7)) * 256;
     return __uint_as_float(0x4b000000u | byte) - (0x1p23f + (kTable ? 128 : kZero));
   }

@@ -1,8 +1,8 @@
-// The product of a quantised weight with a few dozen tokens, on matrix units. Weights are unpacked in registers,
-// straight into the instructions' left operand, and never pass through shared memory.
+// A quantised weight times a few dozen tokens, on matrix units. Weights are dequantised in registers, straight into the
+// A operand, and never pass through shared memory.
 //
-// A sum does not mind the order of its terms. So each of the lanes that share a row takes a whole chunk of it, and the
-// same chunk of x. A block makes kRowTiles tiles of rows, and its warps split the columns. The grid is blocks of
+// The order of k does not change a dot product. So each of the lanes that share a row takes a whole chunk of it, and
+// the same chunk of x. A block computes kRowTiles tiles of rows, and its warps split the columns. The grid is blocks of
 // rows x groups of kTokenTiles tiles of tokens.
 // Constants: those of packed.h and epilogue.h, and Element (of x), kScale, kRowTiles, kTokenTiles.
 #include "kernels/gpu/gemm/epilogue.h"
@@ -26,7 +26,8 @@ struct Shared {
   float sums[kWarps][kRowTiles][kTile][kTile + 1];  // by token, then row
 };
 
-// Rows and chunks past the end repeat the last ones: they are never stored, or meet zeros in x.
+// Rows and chunks past the end repeat the last ones. Such rows are never stored, and such chunks are multiplied by
+// zeros in x.
 AW_DEVICE void fetch_step(Chunks& to, const void* weight, int step) {
   const int chunk = smaller(step * kDepthParts + Unit::depth_part(), kChunks - 1);
   AW_UNROLL
@@ -37,7 +38,7 @@ AW_DEVICE void fetch_step(Chunks& to, const void* weight, int step) {
   }
 }
 
-// The right operands of the columns from `col` on of each chunk of a step. `x` is a tile of tokens.
+// Loads the B operands: the columns from `col` on, in each chunk of a step. `x` is a tile of tokens.
 template <class U = Unit>
 AW_DEVICE void load_right(Unit::Operand (&right)[kPiece / kDepthShare], const Element* x, int tokens, int step,
                           int col) {
@@ -117,7 +118,7 @@ AW_DEVICE void finish_tokens(Shared& shared, const LinearArguments& args, const 
 AW_KERNEL packed_matmul(LinearArguments args) {
   release_next_kernel();
   if (!enter_group<Element, kStride>(args)) return;
-  Chunks even, odd;  // one is on its way while the other is used
+  Chunks even, odd;  // double buffering: one loads while the other is used
   fetch_step(even, args.weight, warp_index());
   fetch_step(odd, args.weight, warp_index() + kWarps);
   await_previous_kernel();

@@ -1,4 +1,4 @@
-// The product of a quantised weight with one token, or a few, with the norm before it and the epilogue after it.
+// A quantised weight times one token, or a few, with the RMS norm before it and the epilogue after it fused.
 //
 // A block rounds x once, into shared memory: to int8 with a scale for each chunk, or for FP8 weights to bfloat16. Then
 // it walks over groups of outputs. A team of kTeam threads splits the chunks of kTeamOutputs outputs, and a chunk's
@@ -13,7 +13,7 @@ constexpr int kSteps = (kChunks + kTeam - 1) / kTeam;
 constexpr int kRows = kTeamOutputs * kParts;
 constexpr int kGroupOutputs = kThreads / kTeam * kTeamOutputs;
 constexpr int kOutputGroups = (kOutputs + kGroupOutputs - 1) / kGroupOutputs;
-constexpr int kLanes = kTeam < kWarpSize ? kTeam : kWarpSize;  // that sum by shuffles
+constexpr int kLanes = kTeam < kWarpSize ? kTeam : kWarpSize;  // the lanes of a team within one warp
 constexpr int kPlanes = kFp8 ? 4 : 2;
 constexpr int kPiece = 8;  // columns that a thread rounds at once
 
@@ -24,9 +24,9 @@ struct alignas(8 * kHalves) Summary {
 };
 
 struct Shared {
-  Vector x[kTokens][kPlanes][kChunks];  // a chunk's Vectors lie apart, so that lanes read neighbours
+  Vector x[kTokens][kPlanes][kChunks];  // transposed, so that lanes read different banks
   Summary summaries[kTokens][kFp8 ? 1 : kChunks];
-  float sums[2][kTokens][kRows][kThreads / kLanes];  // a group's are read while the next one's are written
+  float sums[2][kTokens][kRows][kThreads / kLanes];  // double-buffered from group to group
 };
 
 AW_DEVICE int member() { return int(u32(thread_index()) % kTeam); }
@@ -59,7 +59,7 @@ AW_DEVICE void round_piece(Shared& shared, int token, u32 piece, const float (&v
   if constexpr (kFp8) {
     if (chunk < kChunks) store_run(reinterpret_cast<bf16*>(&shared.x[token][place][chunk]), values);
   } else {
-    float peak = 0, not_finite = 0;  // fmaxf passes over a NaN
+    float peak = 0, not_finite = 0;  // fmaxf ignores a NaN
     AW_UNROLL
     for (float value : values) {
       peak = fmaxf(peak, fabsf(value));
@@ -85,11 +85,11 @@ AW_DEVICE void round_piece(Shared& shared, int token, u32 piece, const float (&v
   }
 }
 
-// Returns what the norm would have multiplied by, which can as well be done to the sums.
+// Returns the norm's factor, 1 / rms(x). The caller applies it to the sums instead of to x.
 AW_DEVICE float round_token(Shared& shared, const LinearArguments& args, int token) {
   constexpr int kPieces = kCols / kPiece;
   constexpr int kRounds = (kPieces + kThreads - 1) / kThreads;
-  constexpr int kBatch = smaller(kRounds, kNorm || sizeof(In) == 4 ? 2 : 5);  // rounds whose loads wait together
+  constexpr int kBatch = smaller(kRounds, kNorm || sizeof(In) == 4 ? 2 : 5);  // rounds that are loaded together
   const In* x = static_cast<const In*>(args.x) + i64(smaller(block_y() * kTokens + token, args.tokens - 1)) * kCols;
   float squares = 0;
   AW_NO_UNROLL

@@ -19,7 +19,7 @@ struct Shared {
 
 AW_DEVICE int panel_row() { return thread_index() % kPanelRows; }
 
-// Of 32 columns. Those past the end repeat the last, and are not written out.
+// This thread's chunk of 32 columns. Chunks past the end repeat the last, and are not written out.
 AW_DEVICE int panel_chunk() {
   return smaller((block_x() * kThreads + thread_index()) / kPanelRows, (kStride - 1) / kThreadCols);
 }
@@ -28,7 +28,7 @@ AW_DEVICE const char* own_panel(const PanelArguments& args) {
   return static_cast<const char*>(args.panels) + block_z() * args.member_bytes + i64(block_y()) * args.panel_bytes;
 }
 
-// weight(col) gives this thread's.
+// weight(col) gives a column of this thread's chunk.
 template <class Weight>
 AW_DEVICE void write_panel(const PanelArguments& args, Weight weight) {
   Shared& shared = shared_memory<Shared, kSharedBytes>();

@@ -1,7 +1,7 @@
-// The order in which packed_matmul.h wants its tokens.
+// The layout of x that packed_matmul.h reads.
 //
-// There a lane reads 8 columns of one token's chunk of 32, and its neighbours do so for the next 3 chunks and 15
-// tokens. All of that lies together here, so a warp's load touches as few cache lines as can be.
+// There a lane reads 8 columns of one token's chunk of 32, and the other lanes do so for the next 3 chunks and 15
+// tokens. This layout keeps all of that contiguous, so a warp's load is coalesced.
 #pragma once
 
 #include "kernels/shared/arguments.h"

@@ -25,7 +25,7 @@ AW_DEVICE SliceSummary own_slice(const SampleWork& work) {
                                   : SliceSummary{-infinity(), kNoIndex, 0, -infinity(), kNoIndex};
 }
 
-// The cut as it stands after `pass`. Every block works it out for itself from that pass's histogram.
+// The search for the threshold, after `pass`. Every block recomputes it from that pass's histogram.
 AW_DEVICE Cut cut_after(const SampleWork& work, const SamplingRow& row, int pass) {
   if (pass < 0) return {};
   Cut cut = work.cuts[pass];
@@ -37,7 +37,7 @@ AW_DEVICE Cut cut_after(const SampleWork& work, const SamplingRow& row, int pass
   AW_SHARED Cut found;
   const int bin = thread_index();
   bins[bin] = work.histograms[pass][bin];
-  if (bin == 0) found = cut;  // stands if the row is not finite
+  if (bin == 0) found = cut;  // kept if the row is not finite
   barrier();
   u32 above = 0, total = 0;
   for (int other = bin + 1; other % kBunch != 0; ++other) above += bins[other];
@@ -134,7 +134,7 @@ AW_KERNEL sample_narrow(const SampleArguments args) {
   const float peak = block_reduce<kThreads>(slice.peak, Max{});
   if (peak == infinity()) return;
   const bool by_mass = args.pass >= kCutDigits;
-  float unit = 0;  // the whole row weighs 2^31
+  float unit = 0;  // scales the row's total mass to 2^31
   if (by_mass) unit = 0x1p31f / block_reduce<kThreads>(slice.mass * expf((slice.peak - peak) / row.temperature), Sum{});
   const int shift = 8 * (kCutDigits - 1 - args.pass % kCutDigits);
   AW_UNROLL

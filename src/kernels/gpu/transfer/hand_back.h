@@ -1,4 +1,4 @@
-// Adds what the host has left in mapped memory. Those loads are volatile, so that no cache answers them.
+// Adds the host's result from mapped memory. The loads are volatile, so that no cache gives stale values.
 #include "kernels/shared/arguments.h"
 
 namespace anywarp {

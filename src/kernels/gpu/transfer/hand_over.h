@@ -1,10 +1,10 @@
-// Puts each token's rows into mapped memory, and then tells the host, which is watching, that they are there.
+// Copies each token's rows to mapped host memory, and then sets a flag that the host polls.
 #include "kernels/shared/arguments.h"
 
 namespace anywarp {
 
 AW_KERNEL hand_over(const HandOverArguments args) {
-  constexpr int kBatch = 8;  // loads that wait together
+  constexpr int kBatch = 8;  // loads in flight at once
   begin_kernel();
   AW_UNROLL
   for (int part = 0; part < kMaxHandedParts; ++part) {
