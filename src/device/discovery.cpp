@@ -28,24 +28,38 @@ void check_chosen_architectures() {
   }
 }
 
-// A vendor's runtime is started only if no card before its own works.
+// Strix Halo, MI300A, DGX Spark and Jetson Orin do. The display unit of a desktop processor does not.
+bool beats_cpu(const Card& card) {
+  constexpr int kLeastCores = 8;
+  return !card.facts.integrated ||
+         (card.facts.cores >= kLeastCores && card.api->vendor.target(card.facts).features.matrix);
+}
+
+// A vendor's runtime is started only if no discrete card before its own works.
 OpenedDevice open_best(int threads, bool prove_again) {
   std::string reason = "no GPU was found";
-  for (const Vendor* vendor : vendors()) {
-    for (const Card& card : take_inventory(vendor->name).cards) {
-      if (card.facts.integrated) {
-        reason = format("{} is not a discrete GPU; --device {} picks it", card.facts.name, card.id);
-        continue;
-      }
+  const auto open_first = [&](const std::vector<Card>& cards) -> std::unique_ptr<Device> {
+    for (const Card& card : cards) {
       try {
-        return {open_card(card, prove_again), "it is the first GPU that works"};
+        if (beats_cpu(card)) return open_card(card, prove_again);
+        reason = format("{} is a small integrated GPU; --device {} picks it", card.facts.name, card.id);
       } catch (const Error& error) {
         if (error.status() == Status::kInvalidArgument) throw;
         log(LogLevel::kWarning, "Cannot use {} ({}). {}", card.id, card.facts.name, error.what());
         reason = format("{} cannot be used", card.id);
       }
     }
+    return nullptr;
+  };
+  std::vector<Card> integrated;
+  for (const Vendor* vendor : vendors()) {
+    std::vector<Card> discrete;
+    for (const Card& card : take_inventory(vendor->name).cards)
+      (card.facts.integrated ? integrated : discrete).push_back(card);
+    if (auto device = open_first(discrete)) return {std::move(device), "it is the first GPU that works"};
   }
+  if (auto device = open_first(integrated))
+    return {std::move(device), "it is a large integrated GPU, and no discrete one works"};
   return {std::make_unique<CpuDevice>(resolve_threads(threads)), reason};
 }
 
@@ -87,6 +101,12 @@ Inventory take_inventory(const std::string& vendor, size_t last_wanted) {
     }
   }
   return inventory;
+}
+
+std::vector<Card> cards_for_auto(std::vector<Card> cards) {
+  std::erase_if(cards, [](const Card& card) { return !beats_cpu(card); });
+  std::ranges::stable_partition(cards, [](const Card& card) { return !card.facts.integrated; });
+  return cards;
 }
 
 OpenedDevice open_device(const std::string& name, int threads, bool prove_again) {

@@ -23,6 +23,9 @@ struct Inventory {
 // Of one vendor, or of all if `vendor` is empty. No further vendor is asked once there is a card at `last_wanted`.
 Inventory take_inventory(const std::string& vendor = {}, size_t last_wanted = SIZE_MAX);
 
+// The cards that "auto" may take, best first: the discrete ones, then those integrated ones that beat a CPU.
+std::vector<Card> cards_for_auto(std::vector<Card> cards);
+
 struct OpenedDevice {
   std::unique_ptr<Device> device;
   std::string reason;  // why this one

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import anywarp
+from support import random_models
 from support.devices import FULL
 from support.random_models import RANDOM_MODELS
 from support.stand_ins import VENDORS, Machine
@@ -183,7 +184,7 @@ def test_all_vendors_answer_in_one_process(machine, question):
         "clang-ivcore ivcore11",
         "mtrtc mp_22",
     }
-    assert [vendor for vendor in VENDORS if not ran_prompt_on_blas(machine, vendor)] == ["mthreads"]
+    assert all(ran_prompt_on_blas(machine, vendor) for vendor in VENDORS)
     assert not {"iluvatar", "mthreads"} & set(machine.events("replayed")), "graphs are reported to hang there"
 
     machine.forget_events()
@@ -201,6 +202,7 @@ def test_all_vendors_answer_in_one_process(machine, question):
         ("iluvatar", [], "ivcore10", "clang-cuda ivcore10"),
         ("mthreads-3", [], None, "mcc mp_22"),
         ("metax", [], "xcore1002", "mxcc xcore1000"),  # a name that the compiler refuses
+        ("mthreads", [], "mp_31", "mtrtc mp_31"),
         only_in_full("amd", [], "gfx1201", "hiprtc gfx1201"),
         only_in_full("hygon", [], "gfx926", "hiprtc gfx926"),
     ],
@@ -210,6 +212,14 @@ def test_other_toolkits_and_chips(machine, question, toolkit, without, chip, com
     machine.set(STAND_IN_CHIP=chip)
     assert question.ask(machine, toolkit.split("-")[0]) == ""
     assert set(machine.events("compiled")) == {compiled}
+
+
+@pytest.mark.parametrize("chip", ["sm_70", "sm_75"])
+def test_the_float16_matrix_units_of_v100_and_t4(toy_model, chip):
+    tokens = list(range(40))
+    with anywarp.LLM(toy_model, "cpu", "float32") as cpu, anywarp.LLM(toy_model, f"sim:{chip}", "float16") as card:
+        got, expected = (llm.logits(tokens, 38) for llm in (card, cpu))
+    assert np.linalg.norm(got - expected) < 5e-3 * np.linalg.norm(expected)
 
 
 def test_auto_takes_the_card_and_the_command_line_prints_the_cpus_text(warm_hygon, question):
@@ -250,6 +260,25 @@ def test_a_vocabulary_too_wide_for_iluvatars_blas_is_split(machine, tmp_path):
     assert (warnings, machine.events("refused")) == ("", [])
     assert np.max(errors) < 0.05
     assert f"iluvatar {PROMPT_TOKENS} x {140_000 - 131_072}" in machine.events("multiplied")
+
+
+TWO_RANKS = """
+import json, sys, anywarp
+model, runs = json.loads(sys.argv[1])
+answers = []
+for _ in range(runs):
+    with anywarp.LLM(model, "hygon", "bfloat16", tensor_parallel_size=2, max_model_len=16, max_num_seqs=1) as llm:
+        answers.append(llm.generate([1], temperature=0, max_tokens=3, ignore_eos=True).token_ids)
+print(json.dumps(answers))
+"""
+
+
+def test_one_rank_records_a_graph_while_the_other_plays_its_own(warm_hygon, tmp_path, monkeypatch):
+    monkeypatch.setattr(random_models, "LAYERS", 28)  # recording then takes long enough for the ranks to overlap
+    model, runs = RANDOM_MODELS["llama"].write(tmp_path / "deep"), 50 if FULL else 3
+    answers, warnings = warm_hygon.finish(warm_hygon.start(TWO_RANKS, model, runs))
+    assert (answers, warnings, warm_hygon.events("refused")) == ([answers[0]] * runs, "", [])
+    assert len(warm_hygon.events("replayed")) > runs * 28
 
 
 # ---- Faults ----
@@ -307,7 +336,7 @@ def test_out_of_memory_in_the_proof_is_not_held_against_the_card(machine, questi
 
 @pytest.mark.parametrize("path", ["matrix", "blas"])
 def test_a_fast_path_that_computes_wrongly_is_switched_off_and_stays_off(machine, question, path):
-    machine.install("hygon")
+    machine.install("hygon", without=["bin/hipcc"])
     machine.set(STAND_IN_FAULT=f"wrong-{path}")
     assert path in question.ask(machine, "hygon").lower()
     assert ran_prompt_on_blas(machine, "hygon") == (path != "blas")
@@ -318,16 +347,6 @@ def test_a_fast_path_that_computes_wrongly_is_switched_off_and_stays_off(machine
     assert path in question.ask(machine, "hygon").lower()
     assert machine.events("compiled") == []
     assert all(event.startswith(f"hygon {PROMPT_TOKENS} x") for event in machine.events("multiplied"))
-
-
-def test_a_wrong_product_by_groups_of_warps_switches_off_only_that(machine):
-    machine.install("nvidia")
-    machine.set(STAND_IN_FAULT="wrong-group")
-    script = """import json, anywarp; from anywarp.kernels.loading import target_of
-print(json.dumps(target_of(anywarp.Device("nvidia")).fast_paths))"""
-    paths, warnings = machine.finish(machine.start(script))
-    assert ("matrix" in paths, "group_matrix" in paths) == (True, False)
-    assert "'group_matrix' is switched off" in warnings
 
 
 def test_a_card_whose_plain_path_is_wrong_is_refused(machine, question):

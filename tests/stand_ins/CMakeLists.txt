@@ -54,12 +54,22 @@ vendor_library(amd amd/lib/libhiprtc.so.6 EXPORTS hiprtc*)
 vendor_library(amd amd/lib/librocblas.so.4 EXPORTS rocblas_*)
 vendor_library(amd amd/lib/librccl.so.1 EXPORTS nccl*)
 vendor_program(amd amd/bin/hipcc)
+file(CONFIGURE OUTPUT ${roots}/amd/lib/libamd_comgr.so.2 CONTENT "The compiler behind hipRTC.\n")
+foreach(chip gfx90a gfx942 gfx1100 gfx1201)
+  file(CONFIGURE OUTPUT ${roots}/amd/lib/rocblas/library/TensileLibrary_lazy_${chip}.dat CONTENT "")
+endforeach()
+
+# Debian's ROCm 5.7, whose runtime holds hipRTC too.
+vendor_library(amd amd-5/lib/libamdhip64.so.5 EXPORTS hip*)
 
 vendor_library(hygon hygon/lib/libgalaxyhip.so.5 EXPORTS hip[A-Z]*)
 link_file(hygon/lib/libamdhip64.so libgalaxyhip.so.5)
 vendor_library(hygon hygon/lib/libhiprtc.so EXPORTS hiprtc*)
 vendor_library(hygon hygon/lib/librocblas.so.4 EXPORTS rocblas_*)
 vendor_program(hygon hygon/bin/hipcc)
+foreach(chip gfx926 gfx928 gfx936)
+  file(CONFIGURE OUTPUT ${roots}/hygon/lib/rocblas/library_gpu5/TensileLibrary_${chip}.dat CONTENT "")
+endforeach()
 
 vendor_library(metax metax/lib/libmcruntime.so EXPORTS mc[A-Z]* mcrtc*)
 vendor_library(metax metax/lib/libmcblas.so EXPORTS mcblas*)
@@ -76,6 +86,7 @@ endforeach()
 
 vendor_library(mthreads mthreads/lib/libmusa.so.1 EXPORTS mu[A-Z]*)
 vendor_library(mthreads mthreads/lib/libmtrtc.so EXPORTS mtrtc*)
+vendor_library(mthreads mthreads/lib/libmublas.so EXPORTS mublas*)
 vendor_program(mthreads mthreads/bin/mcc)
 
 # An older MUSA: no MTRTC, and of the driver only the names that the vendor's own loader resolves, and the free memory.

@@ -5,12 +5,11 @@ Any other lives in shared memory, where every thread can reach every element.
 """
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from ._arithmetic import ZERO
 from ._ir import (
-    HALVES,
     Block,
     Buffer,
     Gemm,
@@ -114,9 +113,11 @@ def _irregular(statement: Statement, matrix_unit: bool) -> list[Buffer]:
     return [load.buffer for load in own_loads(statement)]
 
 
-def can_use_matrix_unit(block: Block) -> bool:
+def can_use_matrix_unit(block: Block, fast_paths: Collection[str]) -> bool:
     products = [one for one in walk(block) if isinstance(one, Gemm)]
-    return bool(products) and all(one.a.dtype == one.b.dtype and one.a.dtype in HALVES for one in products)
+    return bool(products) and all(
+        one.a.dtype == one.b.dtype and f"matrix_{one.a.dtype}" in fast_paths for one in products
+    )
 
 
 def spilled_fragments(block: Block, matrix_unit: bool) -> set[Buffer]:

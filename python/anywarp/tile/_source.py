@@ -244,7 +244,7 @@ def write_source(program: Program, target: Target, known: Mapping[Var, int]) -> 
     threads = -(-program.threads // target.warp_size) * target.warp_size
     if "shuffle" not in target.fast_paths:
         threads = min(threads, _MOST_THREADS_WITHOUT_SHUFFLES)
-    matrix_unit = "matrix" in target.fast_paths and can_use_matrix_unit(program.body)
+    matrix_unit = can_use_matrix_unit(program.body, target.fast_paths)
     spilled = spilled_fragments(program.body, matrix_unit)
     body = through_registers(program.body, spilled)
     placement = Placement(body, spilled, threads, target.warp_size, matrix_unit and "group_matrix" in target.fast_paths)

@@ -5,18 +5,15 @@
 #include "core/error.h"
 
 namespace anywarp {
-namespace {
 
-fs::path find_blas(const BlasDescription& description, const Toolkit& toolkit, const CardFacts& card) {
+fs::path Blas::find(const BlasDescription& description, const Toolkit& toolkit, const CardFacts& card) {
   const std::vector<std::string> names = description.libraries(card);
-  const std::optional<fs::path> path = toolkit.library(names);
+  const std::optional<fs::path> path = toolkit.library(names, /*prefer_loaded=*/true);
   if (!path) throw Error(Status::kDevice, "There is no {} in {}.", join(names, " or "), toolkit.places());
   if (description.covers != nullptr && !description.covers(*path, card.architecture))
     throw Error(Status::kDevice, "{} has no code for {}.", path->string(), card.architecture);
   return *path;
 }
-
-}  // namespace
 
 template <class... Arguments>
 void Blas::call(const std::string& symbol, Arguments... arguments) const {
@@ -27,8 +24,8 @@ void Blas::call(const std::string& symbol, Arguments... arguments) const {
                 library_.path().string(), status);
 }
 
-Blas::Blas(const BlasDescription& description, const Toolkit& toolkit, const CardFacts& card, void* stream)
-    : description_(description), library_(find_blas(description, toolkit, card), toolkit.folders()) {
+Blas::Blas(const BlasDescription& description, const fs::path& path, const Toolkit& toolkit, void* stream)
+    : description_(description), library_(path, toolkit.folders()) {
   call(description_.create, &handle_);
   call(description_.set_stream, handle_, stream);
   if (!description_.set_math_mode.empty()) call(description_.set_math_mode, handle_, description_.math_mode);

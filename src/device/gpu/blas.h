@@ -9,13 +9,15 @@ namespace anywarp {
 // A vendor's BLAS, on one stream at a time. The card must be current in every call.
 class Blas {
  public:
-  // Throws if the library is absent, lacks the card or does not start.
-  Blas(const BlasDescription& description, const Toolkit& toolkit, const CardFacts& card, void* stream);
+  // Throws if the library is absent, or has no code for the card.
+  static fs::path find(const BlasDescription& description, const Toolkit& toolkit, const CardFacts& card);
+
+  // Throws if it does not start.
+  Blas(const BlasDescription& description, const fs::path& path, const Toolkit& toolkit, void* stream);
   ~Blas();
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
 
-  fs::path path() const { return library_.path(); }
   void set_stream(void* stream) const;
   void multiply(const BlasProduct& product) const;
 

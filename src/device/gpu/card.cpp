@@ -17,6 +17,17 @@ std::string architecture_of(const Vendor& vendor, const CardFacts& facts) {
   return vendor.architecture(facts);
 }
 
+// False if it fails, which only costs speed.
+bool blas_step(const std::function<void()>& step) {
+  try {
+    step();
+    return true;
+  } catch (const Error& error) {
+    log(LogLevel::kInfo, "Long prompts will use anywarp's own matrix kernel, which is slower. {}", error.what());
+    return false;
+  }
+}
+
 }  // namespace
 
 std::vector<Card> find_cards(const Vendor& vendor) {
@@ -66,7 +77,8 @@ std::unique_ptr<GpuDevice> open_card(const Card& card, bool prove_again) {
   const VendorApi& api = *card.api;
   const std::vector<Toolchain> toolchains = toolchains_for(card);
   Target target = api.vendor.target(card.facts);
-  if (api.vendor.find(target.architecture) == nullptr)
+  const Architectures* listed = api.vendor.find(target.architecture);
+  if (listed == nullptr)
     log(LogLevel::kWarning,
         "The architecture {} of {} is new to anywarp, so it gets the plain primitives, which are slower.",
         target.architecture, card.id);
@@ -75,18 +87,21 @@ std::unique_ptr<GpuDevice> open_card(const Card& card, bool prove_again) {
   features.early_launch &= static_cast<bool>(api.launch_with_attributes);
 
   auto driver = std::make_unique<VendorDriver>(card);
-  const fs::path blas = features.blas ? driver->start_blas(card.facts) : fs::path();
-  features.blas = !blas.empty();
-  features.blas_bfloat16 &= features.blas;
+  fs::path blas;
+  features.blas = features.blas && blas_step([&] { blas = Blas::find(api.vendor.blas, api.toolkit, card.facts); });
+  features = consistent(features);
   std::error_code ignored;
-  const std::string subject =
-      format("{} {} {} {} {}", card.facts.name, card.facts.driver_version, fs::file_size(api.library.path(), ignored),
-             blas.filename().string(), fs::file_size(blas, ignored));
-  Proof proof = prove(*driver, target, toolchains, {.id = card.id, .subject = subject, .again = prove_again});
-  features = proof.features;
-  driver->set_early_launch(features.early_launch);
-  return std::make_unique<GpuDevice>(card.id, card.facts.name, target, toolchains[proof.toolchain], std::move(driver),
-                                     std::move(proof.failures));
+  Proof proof = prove(*driver, target, toolchains,
+                      {.id = card.id,
+                       .subject = format("{} {} {} {} {}", card.facts.name, card.facts.driver_version,
+                                         fs::file_size(api.library.path(), ignored), blas.filename().string(),
+                                         fs::file_size(blas, ignored)),
+                       .again = prove_again,
+                       .may_flush_float16 = listed != nullptr && listed->flushes_float16,
+                       .start_blas = [&] { return blas_step([&] { driver->start_blas(blas); }); }});
+  driver->set_early_launch(proof.target.features.early_launch);
+  return std::make_unique<GpuDevice>(card.id, card.facts.name, proof.target, toolchains[proof.toolchain],
+                                     std::move(driver), std::move(proof.failures));
 }
 
 }  // namespace anywarp

@@ -5,11 +5,13 @@
 #include <charconv>
 #include <fstream>
 #include <map>
+#include <mutex>
 
 #include "core/error.h"
 #include "core/log.h"
 #include "device/cpu/host.h"
 #include "device/cpu/thread_pool.h"
+#include "device/gpu/private_files.h"
 
 namespace anywarp {
 namespace {
@@ -33,6 +35,10 @@ std::string identity_of(const Toolchain& toolchain, const Target& target) {
   const fs::path compiler = fs::canonical(toolchain.compiler);
   std::string identity =
       format("{} {} {} {}", target.vendor, target.architecture, compiler.filename().string(), fs::file_size(compiler));
+  for (const fs::path& companion : toolchain.companions) {
+    std::error_code ignored;
+    identity += format(" {} {}", companion.filename().string(), fs::file_size(companion, ignored));
+  }
   if (std::ifstream(compiler).peek() == '#')
     identity += format(" {} {}", compiler.string(), fs::last_write_time(compiler).time_since_epoch().count());
   for (const Command& command : toolchain.commands("source", "binary")) {
@@ -93,7 +99,7 @@ Compiler::Built Compiler::build(const Kernel& kernel, const std::string& source)
 }
 
 Compiler::Built Compiler::compile(const Kernel& kernel, const std::string& source) const {
-  const TemporaryFolder folder;
+  const PrivateFolder folder;
   const fs::path source_path = folder.path() / toolchain_.source_name;
   const fs::path binary_path = folder.path() / "kernel.bin";
   if (!write_file_atomically(source_path, source))
@@ -110,6 +116,7 @@ Compiler::Built Compiler::compile(const Kernel& kernel, const std::string& sourc
   for (Command& command : toolchain_.commands(source_path, binary_path)) {
     if (const auto& [usual, needed] = toolchain_.group_matrix_option; kernel.uses_group_matrix())
       std::ranges::replace(command.arguments, usual, needed);
+    command.variables["TMPDIR"] = folder.path();  // for the compiler's own files
     const Outcome outcome = run_process(command, folder.path(), limit_seconds_);
     built.messages += outcome.output;
     if (!outcome.failure.empty()) fail(outcome.failure);

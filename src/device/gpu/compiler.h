@@ -18,6 +18,7 @@ struct Toolchain {
   std::function<std::vector<Command>(const fs::path& source, const fs::path& binary)> commands;  // run in turn
   std::string source_name = "kernel.cpp";
   std::pair<std::string, std::string> group_matrix_option;  // as in CompilerRoute
+  std::vector<fs::path> companions;  // other files that do part of its work; they count as `compiler` does
 };
 
 class Compiler {

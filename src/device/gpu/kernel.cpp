@@ -134,11 +134,18 @@ std::string Kernel::key() const {
 std::string Kernel::source(const Target& target, std::string_view preamble) const {
   Assembler assembler;
   const Features& has = target.features;
-  assembler.add_text(format("#define AW_USE_SHUFFLE {}\n#define AW_USE_HALF {}\n#define AW_USE_INT8_DOT {}\n"
-                            "#define AW_USE_MATRIX {}\n#define AW_USE_ASYNC_COPY {}\n#define AW_USE_EARLY_LAUNCH {}\n"
-                            "#define AW_USE_GROUP_MATRIX {}\nnamespace anywarp {\nconstexpr int kWarpSize = {};\n}\n",
-                            int{has.shuffle}, int{has.half}, int{has.int8_dot}, int{matrix_unit_}, int{has.async_copy},
-                            int{has.early_launch}, int{uses_group_matrix()}, target.warp_size),
+  std::string settings;
+  for (const auto& [name, on] : {std::pair{"SHUFFLE", has.shuffle},
+                                 {"BALLOT", has.ballot},
+                                 {"HALF", has.half},
+                                 {"INT8_DOT", has.int8_dot},
+                                 {"MATRIX", matrix_unit_},
+                                 {"GROUP_MATRIX", uses_group_matrix()},
+                                 {"BLOCK_MATRIX", has.block_matrix},
+                                 {"ASYNC_COPY", has.async_copy},
+                                 {"EARLY_LAUNCH", has.early_launch}})
+    settings += format("#define AW_USE_{} {}\n", name, int{on});
+  assembler.add_text(format("{}namespace anywarp {\nconstexpr int kWarpSize = {};\n}\n", settings, target.warp_size),
                      "settings");
   assembler.add_text(preamble, "preamble");
   assembler.add_file("kernels/gpu/dialect.h");

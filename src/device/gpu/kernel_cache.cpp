@@ -1,6 +1,10 @@
 #include "device/gpu/kernel_cache.h"
 
+#include <mutex>
+#include <set>
+
 #include "core/log.h"
+#include "device/gpu/private_files.h"
 
 namespace anywarp {
 namespace {
@@ -26,33 +30,44 @@ fs::path cache_folder() {
   return {};
 }
 
+void warn_once(const std::string& message) {
+  static std::mutex mutex;
+  static auto* const given = new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  if (given->insert(message).second) write_log(LogLevel::kWarning, message);
+}
+
 }  // namespace
 
 KernelCache::KernelCache() : folder_(cache_folder()) {}
 
-fs::path KernelCache::path_of(const std::string& key) const { return folder_ / digest(key); }
+fs::path KernelCache::path_of(const std::string& key) const {
+  if (folder_.empty()) return {};
+  const std::string exposure = make_private_folder(folder_);
+  if (exposure.empty()) return folder_ / digest(key);
+  warn_once(
+      format("The kernel cache is not used, because {}. Every start compiles the kernels again. Take that right away "
+             "with chmod go-w, or set ANYWARP_CACHE_DIR to a folder of your own.",
+             exposure));
+  return {};
+}
 
 // An entry is the key, the binary's digest, and the binary.
 std::optional<std::string> KernelCache::find(const std::string& key) const {
-  if (folder_.empty()) return std::nullopt;
-  const std::optional<std::string> entry = read_file(path_of(key));
+  const std::optional<std::string> entry = read_private_file(path_of(key));
   if (!entry || !entry->starts_with(key) || entry->size() <= key.size() + kDigestLength) return std::nullopt;
   std::string binary = entry->substr(key.size() + kDigestLength);
   if (entry->compare(key.size(), kDigestLength, digest(binary)) != 0) return std::nullopt;
   return binary;
 }
 
-void KernelCache::store(const std::string& key, const std::string& binary) {
-  if (!folder_.empty()) {
-    std::error_code ignored;
-    fs::create_directories(folder_, ignored);
-    if (write_file_atomically(path_of(key), key + digest(binary) + binary)) return;
-  }
-  if (!warned_.exchange(true))
-    log(LogLevel::kWarning,
-        "Cannot write compiled kernels to {}, so every start compiles them again. Set ANYWARP_CACHE_DIR to a "
-        "writable folder.",
-        folder_.empty() ? "a home folder" : folder_.string());
+void KernelCache::store(const std::string& key, const std::string& binary) const {
+  const fs::path path = path_of(key);
+  if (path.empty() ? !folder_.empty() : write_private_file(path, key + digest(binary) + binary)) return;
+  warn_once(
+      format("Cannot write compiled kernels to {}, so every start compiles them again. Set ANYWARP_CACHE_DIR to a "
+             "writable folder.",
+             folder_.empty() ? "a home folder" : folder_.string()));
 }
 
 }  // namespace anywarp

@@ -9,16 +9,22 @@ namespace anywarp {
 namespace {
 
 constexpr FastPath kFastPaths[] = {{"shuffle", &Features::shuffle},
+                                   {"ballot", &Features::ballot, &Features::shuffle},
                                    {"half", &Features::half},
                                    {"int8_dot", &Features::int8_dot},
                                    {"matrix", &Features::matrix},
-                                   {"group_matrix", &Features::group_matrix},
+                                   {"matrix_float16", &Features::matrix_float16, &Features::matrix},
+                                   {"matrix_bfloat16", &Features::matrix_bfloat16, &Features::matrix},
+                                   {"group_matrix", &Features::group_matrix, &Features::matrix_float16},
+                                   {"block_matrix", &Features::block_matrix},
                                    {"async_copy", &Features::async_copy},
                                    {"early_launch", &Features::early_launch},
                                    {"graphs", &Features::graphs},
                                    {"mapped_memory", &Features::mapped_memory},
                                    {"blas", &Features::blas},
-                                   {"blas_bfloat16", &Features::blas_bfloat16}};
+                                   {"blas_float32", &Features::blas_float32, &Features::blas},
+                                   {"blas_float16", &Features::blas_float16, &Features::blas},
+                                   {"blas_bfloat16", &Features::blas_bfloat16, &Features::blas}};
 
 Features listed_in(const char* variable) {
   std::vector<std::string_view> known = {"all"};
@@ -43,14 +49,17 @@ std::vector<std::string> names_of(const Features& features) {
   return names;
 }
 
+Features consistent(Features features) {
+  for (const FastPath& path : kFastPaths) features.*path.on &= path.needs == nullptr || features.*path.needs;
+  return features;
+}
+
 Features chosen_features(Features usual, const Features& on_request) {
   const Features enabled = listed_in("ANYWARP_ENABLE");
   const Features disabled = listed_in("ANYWARP_DISABLE");
   for (const FastPath& path : kFastPaths)
     usual.*path.on = (usual.*path.on || (on_request.*path.on && enabled.*path.on)) && !(disabled.*path.on);
-  usual.group_matrix &= usual.matrix;
-  usual.blas_bfloat16 &= usual.blas;
-  return usual;
+  return consistent(usual);
 }
 
 }  // namespace anywarp

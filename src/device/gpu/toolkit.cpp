@@ -1,19 +1,22 @@
 #include "device/gpu/toolkit.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
+#include <cstring>
+#include <set>
 
 #include "core/error.h"
+#include "core/log.h"
 #include "device/gpu/shared_library.h"
 
 namespace anywarp {
 namespace {
 
-std::vector<fs::path> sorted_entries(const fs::path& folder) {
+// The files and folders whose path starts with `start`, the highest version first.
+std::vector<fs::path> starting_with(const fs::path& start) {
   std::error_code ignored;
-  std::vector<fs::path> entries(fs::directory_iterator(folder, ignored), {});
-  std::ranges::sort(entries);
+  std::vector<fs::path> entries(fs::directory_iterator(start.parent_path(), ignored), {});
+  std::erase_if(entries, [&](const fs::path& entry) { return !entry.string().starts_with(start.string()); });
+  std::ranges::sort(entries, [](const fs::path& a, const fs::path& b) { return strverscmp(a.c_str(), b.c_str()) > 0; });
   return entries;
 }
 
@@ -35,24 +38,42 @@ fs::path root_of_library(const Vendor& vendor, const fs::path& library) {
 
 std::vector<fs::path> usual_roots(const Vendor& vendor, const fs::path& driver) {
   std::vector<fs::path> roots;
+  const auto add_root_of = [&](const fs::path& file) {
+    const fs::path root = root_of_library(vendor, file);
+    // The system's own compilers are not the vendor's.
+    if (root != "/" && root != "/usr" && root != "/lib" && root != "/usr/lib") add_once(roots, root);
+  };
+  if (!driver.empty()) add_root_of(driver);
   for (const char* variable : vendor.root_variables) {
     if (const auto root = environment(variable)) add_once(roots, fs::absolute(*root));
   }
-  const auto add_root_of = [&](const fs::path& file) {
-    const fs::path root = root_of_library(vendor, file);
-    if (root != "/" && root != "/usr" && root != "/usr/lib") add_once(roots, root);  // the system's own compilers
-  };
-  if (!driver.empty()) add_root_of(driver);
   if (const auto locator = find_program(vendor.locator)) add_root_of(fs::canonical(*locator));
   for (const fs::path& root : vendor.roots) {
     add_once(roots, root);
-    std::vector<fs::path> siblings = sorted_entries(root.parent_path());
-    std::ranges::reverse(siblings);  // newest first
-    for (const fs::path& sibling : siblings) {
-      if (sibling.string().starts_with(root.string() + '-')) add_once(roots, sibling);
-    }
+    for (const fs::path& twin : starting_with(root.string() + '-')) add_once(roots, twin);
   }
   return roots;
+}
+
+std::vector<fs::path> with_packages(const Vendor& vendor, const std::vector<fs::path>& roots) {
+  std::vector<fs::path> all;
+  for (const fs::path& root : roots) {
+    add_once(all, root);
+    if (vendor.packages.empty()) continue;
+    for (const fs::path& package : starting_with(root / vendor.packages)) add_once(all, package);
+  }
+  return all;
+}
+
+std::vector<fs::path> companions_of(const CompilerRoute& route, const fs::path& compiler) {
+  std::vector<fs::path> companions;
+  for (const std::string& name : route.companions) {
+    for (const fs::path& file : starting_with(compiler.parent_path() / name)) {
+      std::error_code ignored;
+      add_once(companions, fs::canonical(file, ignored));
+    }
+  }
+  return companions;
 }
 
 fs::path find_helper() {
@@ -80,11 +101,12 @@ Toolkit::Toolkit(const Vendor& vendor, const fs::path& driver) : vendor_(vendor)
     roots_ = usual_roots(vendor, driver);
     for (const std::string& folder : split(environment("ANYWARP_LIBRARY_PATH").value_or(""), ':'))
       add_once(folders_, fs::absolute(folder));
-    if (!vendor.wheel_folder.empty()) {  // this library lies in site-packages/anywarp/lib
-      for (const fs::path& wheel : sorted_entries(library_folder().parent_path().parent_path() / vendor.wheel_folder))
+    if (!vendor.wheels.empty()) {  // this library lies in site-packages/anywarp/lib
+      for (const fs::path& wheel : starting_with(library_folder().parent_path().parent_path() / vendor.wheels))
         add_once(folders_, wheel / "lib");
     }
   }
+  roots_ = with_packages(vendor, roots_);
   for (const fs::path& root : roots_) {
     for (const fs::path& folder : vendor.library_folders) add_once(folders_, root / folder);
   }
@@ -102,58 +124,73 @@ bool Toolkit::owns(const fs::path& file) const {
   return fs::is_regular_file(file, ignored) && (vendor_.owns_file == nullptr || vendor_.owns_file(file));
 }
 
-std::vector<fs::path> Toolkit::in_folders(const std::vector<std::string>& names) const {
+std::vector<fs::path> Toolkit::libraries(const std::vector<std::string>& names, bool prefer_loaded,
+                                         bool own_thread) const {
   std::vector<fs::path> found;
+  for (const std::string& name : names) {
+    const std::optional<fs::path> path = prefer_loaded && !pinned_ ? SharedLibrary::loaded(name) : std::nullopt;
+    if (path && owns(*path)) add_once(found, *path);
+  }
   for (const fs::path& folder : folders_) {
     const auto name = std::ranges::find_if(names, [&](const std::string& one) { return owns(folder / one); });
-    if (name != names.end()) found.push_back(folder / *name);
+    if (name != names.end()) add_once(found, folder / *name);
   }
-  return found;
-}
-
-std::optional<fs::path> Toolkit::from_loader(const std::vector<std::string>& names) const {
-  if (pinned_) return std::nullopt;
-  for (const std::string& name : names) {
-    if (dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) continue;
-    if (fs::path path = SharedLibrary(name).path(); owns(path)) return path;
-  }
-  return std::nullopt;
-}
-
-std::vector<fs::path> Toolkit::libraries(const std::vector<std::string>& names) const {
-  std::vector<fs::path> found = in_folders(names);
   // Asking the loader opens the library, and two runtimes of one vendor do not share a process well.
-  if (found.empty()) {
-    if (const std::optional<fs::path> path = from_loader(names)) found.push_back(*path);
+  for (auto name = names.begin(); found.empty() && !pinned_ && name != names.end(); ++name) {
+    try {
+      if (const fs::path path = SharedLibrary(*name, {}, {.own_thread = own_thread}).path(); owns(path))
+        found.push_back(path);
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "{}", error.what());
+    }
   }
   return found;
 }
 
-std::optional<fs::path> Toolkit::library(const std::vector<std::string>& names) const {
-  const std::vector<fs::path> found = libraries(names);
+std::vector<fs::path> Toolkit::drivers() const {
+  return libraries(vendor_.driver_libraries, /*prefer_loaded=*/true, vendor_.driver_needs_thread);
+}
+
+std::optional<fs::path> Toolkit::library(const std::vector<std::string>& names, bool prefer_loaded) const {
+  const std::vector<fs::path> found = libraries(names, prefer_loaded, /*own_thread=*/false);
   return found.empty() ? std::nullopt : std::optional(found[0]);
 }
 
-std::optional<Toolchain> Toolkit::toolchain(const CompilerRoute& route) const {
-  fs::path compiler;
-  fs::path root;
-  std::vector<std::vector<std::string>> steps = route.programs;
-  if (steps.empty()) {
-    compiler = library(route.libraries).value_or("");
-    if (compiler.empty()) return std::nullopt;
-    root = root_of_library(vendor_, compiler);
-    steps = {{find_helper(), compiler, route.prefix, route.product, "{source}", "{binary}"}};
-    steps[0].insert(steps[0].end(), route.options.begin(), route.options.end());
-  } else {
-    const auto complete = std::ranges::find_if(roots_, [&](const fs::path& candidate) {
-      return std::ranges::all_of(steps, [&](const auto& step) { return owns(candidate / step[0]); });
-    });
-    if (complete == roots_.end()) return std::nullopt;
-    root = *complete;
-    for (std::vector<std::string>& step : steps) step[0] = root / step[0];
-    compiler = steps[0][0];
+// Every build that is installed: an old one may not know the card, and a new one may have dropped it.
+std::vector<fs::path> Toolkit::compiler_libraries(const std::vector<std::string>& names) const {
+  std::vector<fs::path> folders = folders_;
+  if (!pinned_) std::ranges::copy(SharedLibrary::loader_folders(), std::back_inserter(folders));
+  std::vector<fs::path> found;
+  std::set<fs::path> files;
+  for (const fs::path& folder : folders) {
+    for (const std::string& name : names) {
+      if (owns(folder / name) && files.insert(fs::canonical(folder / name)).second) found.push_back(folder / name);
+    }
   }
+  return found.empty() ? libraries(names, /*prefer_loaded=*/false, vendor_.driver_needs_thread) : found;
+}
 
+std::vector<Toolchain> Toolkit::toolchains(const CompilerRoute& route) const {
+  std::vector<Toolchain> found;
+  for (const fs::path& library : compiler_libraries(route.libraries)) {
+    std::vector<std::string> step = {find_helper(), library, route.prefix, route.product, "{source}", "{binary}"};
+    step.insert(step.end(), route.options.begin(), route.options.end());
+    found.push_back(toolchain(route, library, root_of_library(vendor_, library), {step}));
+    found.back().companions = companions_of(route, library);
+  }
+  std::vector<std::vector<std::string>> steps = route.programs;
+  const auto root = std::ranges::find_if(roots_, [&](const fs::path& candidate) {
+    return std::ranges::all_of(steps, [&](const auto& step) { return owns(candidate / step[0]); });
+  });
+  if (steps.empty() || root == roots_.end()) return found;
+  for (std::vector<std::string>& step : steps) step[0] = *root / step[0];
+  found.push_back(toolchain(route, steps[0][0], *root, steps));
+  for (size_t i = 1; i < steps.size(); ++i) found.back().companions.emplace_back(steps[i][0]);
+  return found;
+}
+
+Toolchain Toolkit::toolchain(const CompilerRoute& route, const fs::path& compiler, const fs::path& root,
+                             const std::vector<std::vector<std::string>>& steps) const {
   // A compiler opens its companions by bare name, and finds its device libraries by the vendor's variable.
   Command surroundings{.library_folders = {compiler.parent_path()}, .variables = {{vendor_.root_variables[0], root}}};
   for (const fs::path& folder : vendor_.library_folders) surroundings.library_folders.push_back(root / folder);
@@ -180,7 +217,7 @@ std::vector<Toolchain> Toolkit::toolchains(const CardFacts& card) const {
   std::vector<Toolchain> found;
   std::vector<std::string> wanted;
   for (const CompilerRoute& route : vendor_.compilers(card)) {
-    if (std::optional<Toolchain> installed = toolchain(route)) found.push_back(std::move(*installed));
+    std::ranges::move(toolchains(route), std::back_inserter(found));
     const std::string name = route.programs.empty() ? join(route.libraries, " or ") : route.programs[0][0];
     if (std::ranges::count(wanted, name) == 0) wanted.push_back(name);
   }

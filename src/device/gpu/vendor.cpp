@@ -16,6 +16,9 @@ Target Vendor::target(const CardFacts& card) const {
   if (const Architectures* listed = find(card.architecture)) {
     for (const FastPath& path : fast_paths()) features.*path.on |= listed->features.*path.on;
   }
+  features.ballot = features.shuffle;
+  features.matrix_float16 = features.matrix;
+  features.blas_float32 = features.blas_float16 = features.blas;
   if (card.driver_version < recent_driver) features.early_launch = features.group_matrix = false;
   return {.vendor = name,
           .architecture = card.architecture,
@@ -23,7 +26,8 @@ Target Vendor::target(const CardFacts& card) const {
           .warp_size = logical_warp_size > 0 ? logical_warp_size : card.warp_size,
           .cores = card.cores,
           .shared_bytes = card.shared_bytes,
-          .features = features};
+          .features = features,
+          .unified_memory = card.integrated};
 }
 
 }  // namespace anywarp

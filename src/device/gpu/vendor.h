@@ -21,7 +21,7 @@ struct CardFacts {
   int cores = 0;
   int shared_bytes = 0;
   int64_t memory_bytes = 0;
-  bool integrated = false;
+  bool integrated = false;  // it uses the host's memory
   int driver_version = 0;
 };
 
@@ -104,6 +104,7 @@ struct CompilerRoute {
   std::string prefix;
   std::string product;
   std::vector<std::string> options;
+  std::vector<std::string> companions;  // how the names start of the files beside it that do part of its work
   std::pair<std::string, std::string> group_matrix_option;  // one of those, and what a kernel that uses it has instead
 
   // ...or programs below the toolkit's root, run in turn.
@@ -159,7 +160,8 @@ struct Architectures {
   std::vector<std::string> names;
   int warp_size;
   int shared_bytes;
-  Features features;
+  Features features;             // matrix and blas stand for their float16 and float32 forms too
+  bool flushes_float16 = false;  // its matrix units are known to read subnormal numbers as zero
 };
 
 struct Vendor {
@@ -172,13 +174,15 @@ struct Vendor {
   std::string inner_root;                   // a folder of a root that may have library folders of its own
   std::string locator;                      // a program on PATH that lies in the root's bin
   std::vector<fs::path> library_folders = {"lib64", "lib"};  // below a root, unless absolute
-  std::string wheel_folder;             // site-packages/<wheel_folder>/*/lib holds the vendor's wheels
-  bool (*owns_file)(const fs::path&);   // tells look-alike toolkits apart; null if there are none
-  bool (*owns_card)(const CardFacts&);  // the same for look-alike drivers
+  std::string packages;                                      // <root>/<packages> and its versioned twins are roots too
+  std::string wheels;                                        // site-packages/<wheels>*/lib holds the vendor's wheels
+  bool (*owns_file)(const fs::path&);                        // tells look-alike toolkits apart; null if there are none
+  bool (*owns_card)(const CardFacts&);                       // the same for look-alike drivers
 
   std::vector<std::string> driver_libraries;
   std::string driver_companion;  // opened first, from the same folder
   bool borrows_driver_name;      // another vendor's driver has the same file name
+  bool driver_needs_thread;      // see LoadMode::own_thread
   std::string driver_hint;
   DriverSymbols symbols;
   DriverNumbers numbers;
@@ -188,10 +192,11 @@ struct Vendor {
   std::string architecture_prefix;
   std::string (*architecture)(const CardFacts&);  // empty if it cannot be told
   std::vector<Architectures> architectures;
-  Features common_features;      // also of architectures that are not listed
-  Features features_on_request;  // reported to hang, or not known to work
-  int logical_warp_size;         // if not what the card reports
-  int recent_driver;             // the first version with group_matrix, and with early_launch in a graph
+  std::vector<std::string> integrated_architectures;  // for drivers that do not tell
+  Features common_features;                           // also of architectures that are not listed
+  Features features_on_request;                       // reported to hang, or not known to work
+  int logical_warp_size;                              // if not what the card reports
+  int recent_driver;  // the first version with group_matrix, and with early_launch in a graph
 
   std::vector<CompilerRoute> (*compilers)(const CardFacts&);  // best first
   std::string compiler_hint;

@@ -16,8 +16,8 @@ SharedLibrary open_driver(const Vendor& vendor, const fs::path& path, const Tool
   if (vendor.borrows_driver_name) dlopen(path.filename().c_str(), RTLD_LAZY | RTLD_LOCAL);
   const fs::path companion = path.parent_path() / vendor.driver_companion;
   if (std::error_code ignored; fs::is_regular_file(companion, ignored)) [[maybe_unused]]
-    const SharedLibrary opened(companion, toolkit.folders(), /*global=*/true);
-  return SharedLibrary(path, toolkit.folders());
+    const SharedLibrary opened(companion, toolkit.folders(), {.global = true});
+  return SharedLibrary(path, toolkit.folders(), {.own_thread = vendor.driver_needs_thread});
 }
 
 }  // namespace
@@ -41,8 +41,9 @@ CardFacts read_facts(const VendorApi& api, int handle) {
     facts.warp_size = attribute(numbers.warp_size);
     facts.cores = attribute(numbers.cores);
     facts.shared_bytes = std::max(attribute(numbers.shared_bytes), attribute(numbers.opt_in_shared_bytes));
-    facts.integrated = attribute(numbers.integrated) == 1;
   }
+  facts.integrated = attribute(numbers.integrated) == 1 ||
+                     std::ranges::count(api.vendor.integrated_architectures, facts.architecture) > 0;
   if (size_t bytes = 0; api.device_memory.unchecked(&bytes, handle) == 0)
     facts.memory_bytes = static_cast<int64_t>(bytes);
   return facts;
@@ -69,7 +70,7 @@ const VendorApi& VendorApi::of(const Vendor& vendor) {
   if (api != nullptr) return *api;
   const Toolkit toolkit(vendor);
   std::vector<std::string> reasons;
-  for (const fs::path& path : toolkit.libraries(vendor.driver_libraries)) {
+  for (const fs::path& path : toolkit.drivers()) {
     try {
       return *(api = new VendorApi(vendor, path, toolkit));
     } catch (const Error& error) {

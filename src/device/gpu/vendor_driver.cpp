@@ -1,9 +1,10 @@
 #include "device/gpu/vendor_driver.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "core/error.h"
-#include "core/log.h"
 
 namespace anywarp {
 
@@ -66,6 +67,9 @@ VendorDriver::VendorDriver(const Card& card) : api_(*card.api), numbers_(api_.ve
     context_ = {context, [this](void*) { api_.context_release.unchecked(card_); }};
   }
   stream_ = streams_.emplace_back(new_stream());
+  if (card.facts.integrated)
+    unified_ = UnifiedMemory{.installed = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE),
+                             .available_at_start = host_memory().available};
 }
 
 VendorDriver::Handle VendorDriver::new_stream() {
@@ -107,22 +111,18 @@ VendorDriver::Handle VendorDriver::own(void* handle, const DriverCall<void*>& de
           }};
 }
 
-fs::path VendorDriver::start_blas(const CardFacts& card) {
-  try {
-    blas_ = std::make_unique<Blas>(api().vendor.blas, api_.toolkit, card, stream_.get());
-    blas_stream_ = stream_.get();
-    return blas_->path();
-  } catch (const Error& error) {
-    log(LogLevel::kInfo, "Long prompts will use anywarp's own matrix kernel, which is slower. {}", error.what());
-    return {};
-  }
+void VendorDriver::start_blas(const fs::path& library) {
+  if (blas_) return;
+  blas_ = std::make_unique<Blas>(api().vendor.blas, library, api_.toolkit, stream_.get());
+  blas_stream_ = stream_.get();
 }
 
 MemoryInfo VendorDriver::memory() {
   size_t available = 0;
   size_t total = 0;
   api().memory_info(&available, &total);
-  return {.total = static_cast<int64_t>(total), .available = static_cast<int64_t>(available)};
+  const MemoryInfo reported{.total = static_cast<int64_t>(total), .available = static_cast<int64_t>(available)};
+  return unified_ ? unified_->usable(reported, host_memory().available) : reported;
 }
 
 void* VendorDriver::allocate(int64_t bytes) {
@@ -199,7 +199,7 @@ Driver::Launcher VendorDriver::load(const Kernel& kernel, const std::string& bin
   void* function = nullptr;
   api_.module_function(&function, loaded, kernel.entry().c_str());
   // A card that has no such limit may refuse the call. If it had one, the launch fails.
-  if (kernel.shared_bytes() > 0 && numbers_.opt_in_shared_bytes)
+  if (kernel.shared_bytes() > 0)
     api_.function_set_attribute.unchecked(function, numbers_.function_shared_bytes, kernel.shared_bytes());
   return [this, module, function, threads = kernel.threads(), shared = kernel.shared_bytes()](
              Grid grid, const void* arguments, size_t) { launch(function, grid, threads, shared, arguments); };

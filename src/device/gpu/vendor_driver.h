@@ -2,6 +2,7 @@
 
 #include "device/gpu/blas.h"
 #include "device/gpu/card.h"
+#include "device/gpu/unified_memory.h"
 
 namespace anywarp {
 
@@ -11,8 +12,8 @@ class VendorDriver final : public Driver {
   explicit VendorDriver(const Card& card);
   ~VendorDriver() override { drain(); }  // also makes the card current for the members' clean-up
 
-  // The library's path; empty if there is none that works.
-  fs::path start_blas(const CardFacts& card);
+  // Does nothing the second time. Throws if the library does not start.
+  void start_blas(const fs::path& library);
 
   MemoryInfo memory() override;
   void* allocate(int64_t bytes) override;
@@ -56,6 +57,7 @@ class VendorDriver final : public Driver {
   const DriverNumbers& numbers_;
   const int card_;
   bool early_launch_ = false;
+  std::optional<UnifiedMemory> unified_;
   Handle context_;
   std::vector<Handle> streams_;  // all that it has made, but the side stream
   Handle stream_;                // the one in use

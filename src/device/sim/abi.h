@@ -44,6 +44,7 @@ struct Core {
   char (*slots)[kSlotBytes];
   unsigned long exchanging;  // a bit for each lane that took part
   alignas(64) Tiles tiles;
+  float wide_operands[2][2][32][16];  // [which 128 threads][A or B][row][k], for an instruction of that many
 
   // Memory that is known to be the kernel's, by address >> kRecentShift.
   Range recent[kRecentRanges];

@@ -114,6 +114,7 @@ void BlockRunner::start_threads(uint64_t order) {
 
 // Until every lane is at a barrier or has ended. Returns how many have ended.
 int BlockRunner::run_warp(Fiber& first) {
+  core_->exchanging = ~Address{0};
   while (true) {
     waiting_ = {};
     switch_to(first);

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/system.h"
+#include "device/gpu/private_files.h"
 
 // The loader's, as the ELF ABI defines it. It gives a thread its storage at the first use.
 extern "C" void* __tls_get_addr(size_t* module_and_offset);  // NOLINT(bugprone-reserved-identifier)
@@ -15,7 +15,7 @@ extern "C" void* __tls_get_addr(size_t* module_and_offset);  // NOLINT(bugprone-
 namespace anywarp::sim {
 
 Module::Module(const std::string& binary) {
-  const TemporaryFolder folder;
+  const PrivateFolder folder;
   const fs::path path = folder.path() / "kernel.so";
   if (!write_file_atomically(path, binary))
     throw Error(Status::kDevice, "Cannot write to {}. Free some space there, or set TMPDIR.", folder.path().string());

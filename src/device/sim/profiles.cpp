@@ -49,7 +49,7 @@ Profile iluvatar_profile(int generation, int max_threads) {
           .headers = {{"cuda_fp16.h", "half.h"}}};
 }
 
-// The card reports warps of 128, but shuffles in groups of 32.
+// An mp_22 reports warps of 128, but shuffles in groups of 32.
 Profile mthreads_profile(int capability, int shared_kib) {
   return {.vendor = "mthreads",
           .architecture = format("mp_{}", capability),
@@ -62,9 +62,10 @@ Profile mthreads_profile(int capability, int shared_kib) {
 
 }  // namespace
 
-// The thread limits of ivcore11 and mp_22 are not published; 1024 is assumed.
+// The thread limits of ivcore11 and of Moore Threads' chips are not published; 1024 is assumed.
 std::vector<Profile> profiles() {
   return {nvidia_profile(70, 96),
+          nvidia_profile(75, 64),
           nvidia_profile(90, 227),
           hip_profile("amd", "gfx906", 9),
           hip_profile("amd", "gfx90a", 9),
@@ -77,7 +78,8 @@ std::vector<Profile> profiles() {
           metax_profile(1000),
           iluvatar_profile(10, 4096),
           iluvatar_profile(11, 1024),
-          mthreads_profile(22, 72)};
+          mthreads_profile(22, 72),
+          mthreads_profile(31, 192)};
 }
 
 Profile profile_of(const std::string& architecture) {

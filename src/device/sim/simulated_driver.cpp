@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <unordered_map>
 #include <utility>
 
 #include "core/error.h"
@@ -13,6 +15,26 @@ namespace {
 
 constexpr int64_t kMemoryBytes = int64_t{2} << 30;
 constexpr int64_t kMaxGridYZ = 65535;
+
+// An operand of BLAS in float32, with equal rows stored once. That makes the proof's large products cheap.
+struct DistinctRows {
+  DistinctRows(const void* data, DType dtype, int64_t rows, int64_t width) {
+    const int64_t bytes = width * size_of(dtype);
+    std::unordered_map<std::string_view, int64_t> seen;
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::string_view text(static_cast<const char*>(data) + row * bytes, bytes);
+      const auto [place, is_new] = seen.emplace(text, count);
+      index.push_back(place->second);
+      if (!is_new) continue;
+      values.resize(++count * width);
+      convert(&values[place->second * width], DType::kFloat32, text.data(), dtype, width);
+    }
+  }
+
+  int64_t count = 0;
+  std::vector<float> values;   // [count, width]
+  std::vector<int64_t> index;  // of each row among those
+};
 
 }  // namespace
 
@@ -181,17 +203,23 @@ void SimulatedDriver::multiply(const BlasProduct& product) {
   check_inside(product.weight, size_of(product.dtype) * product.rows * product.stride);
   check_inside(product.out, size_of(product.out_dtype) * product.tokens * product.rows);
   enqueue([this, p = product] {
-    std::vector<float> x(int64_t{p.tokens} * p.stride);
-    std::vector<float> weight(int64_t{p.rows} * p.stride);
-    convert(x.data(), DType::kFloat32, p.x, p.dtype, std::ssize(x));
-    convert(weight.data(), DType::kFloat32, p.weight, p.dtype, std::ssize(weight));
-    pool_.run(p.tokens, [&](int64_t token, int) {
-      for (int64_t row = 0; row < p.rows; ++row) {
-        float sum = p.accumulate ? load_float(p.out, p.out_dtype, token * p.rows + row) : 0;
-        for (int64_t k = 0; k < p.stride; ++k) sum += x[token * p.stride + k] * weight[row * p.stride + k];
-        store_float(p.out, p.out_dtype, token * p.rows + row, sum);
-      }
+    const DistinctRows x(p.x, p.dtype, p.tokens, p.stride);
+    const DistinctRows weight(p.weight, p.dtype, p.rows, p.stride);
+    std::vector<float> sums(x.count * weight.count);
+    pool_.run(x.count, [&](int64_t token, int) {
+      const float* left = &x.values[token * p.stride];
+      for (int64_t row = 0; row < weight.count; ++row)
+        sums[token * weight.count + row] =
+            std::inner_product(left, left + p.stride, &weight.values[row * p.stride], 0.0F);
     });
+    std::vector<float> line(p.rows);
+    for (int64_t token = 0; token < p.tokens; ++token) {
+      void* out = static_cast<char*>(p.out) + token * p.rows * size_of(p.out_dtype);
+      if (p.accumulate) convert(line.data(), DType::kFloat32, out, p.out_dtype, p.rows);
+      for (int64_t row = 0; row < p.rows; ++row)
+        line[row] = (p.accumulate ? line[row] : 0) + sums[x.index[token] * weight.count + weight.index[row]];
+      convert(out, p.out_dtype, line.data(), DType::kFloat32, p.rows);
+    }
   });
 }
 

@@ -22,7 +22,7 @@ constexpr int kPitch = kLength + int(sizeof(Vector) / sizeof(T));
 using Unit = native::MatrixUnit;
 
 // A lane holds this many k of each of its rows of an operand, so this many lanes share such a row.
-constexpr int kDepthShare = sizeof(Unit::Operand) / 2 / Unit::kRows;
+constexpr int kDepthShare = sizeof(Unit::Operand) / 2 / Unit::kOperandRows;
 constexpr int kDepthParts = kTile / kDepthShare;
 
 // The unit's own loads if it has them, else element by element through its maps.
@@ -39,16 +39,28 @@ struct Operands {
     }
     return operand;
   }
+  // With one access for each of the lane's rows, where its k lie side by side.
+  template <class T, class Locate>
+  static AW_DEVICE Unit::Operand along_depth(const T* tile, Locate locate) {
+    if (!Unit::kConsecutiveDepth) return gather(tile, locate);
+    if (Unit::kOperandRows == 1) return *reinterpret_cast<const Unit::Operand*>(tile + locate(0));
+    constexpr int kWords = kDepthShare / 2;
+    Unit::Operand operand;
+    AW_UNROLL
+    for (int slot = 0; slot < Unit::kOperandRows; ++slot) {
+      const auto run = *reinterpret_cast<const Words<kWords>*>(tile + locate(slot * kDepthShare));
+      AW_UNROLL
+      for (int i = 0; i < kWords; ++i) operand.word[slot * kWords + i] = run.word[i];
+    }
+    return operand;
+  }
   template <class T>
   static AW_DEVICE Unit::Operand a(const T* tile, int pitch) {
-    if (Unit::kConsecutiveDepth)
-      return *reinterpret_cast<const Unit::Operand*>(tile + Unit::a_row(0) * pitch + Unit::a_k(0));
-    return gather(tile, [=](int i) { return Unit::a_row(i) * pitch + Unit::a_k(i); });
+    return along_depth(tile, [=](int i) { return Unit::a_row(i) * pitch + Unit::a_k(i); });
   }
   template <class T>
   static AW_DEVICE Unit::Operand b(const T* tile, int pitch) {
-    if (Unit::kConsecutiveDepth) return a(tile, pitch);
-    return gather(tile, [=](int i) { return Unit::b_col(i) * pitch + Unit::b_k(i); });
+    return along_depth(tile, [=](int i) { return Unit::b_col(i) * pitch + Unit::b_k(i); });
   }
   // From tiles that are stored with k first.
   template <class T>
@@ -59,7 +71,8 @@ struct Operands {
   static AW_DEVICE Unit::Operand b_across(const T* tile, int pitch) {
     return gather(tile, [=](int i) { return Unit::b_k(i) * pitch + Unit::b_col(i); });
   }
-  // A result reused as the A operand may hold its columns in another order. A sum does not mind, if B follows suit.
+  // A result reused as the A operand may hold its columns in another order. The order of k does not change a dot
+  // product, so B is read in the same order.
   template <class T>
   static AW_DEVICE Unit::Operand b_chained(const T* tile, int pitch) {
     return gather(tile, [=](int i) { return Unit::chained_k(Unit::b_k(i)) * pitch + Unit::b_col(i); });
@@ -88,6 +101,9 @@ AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
 // A result as the left operand of the next product.
 template <class T>
 AW_DEVICE Unit::Operand chained(const Tile& tile) {
+#ifdef AW_NATIVE_CHAINED
+  return Unit::chained(tile.share, [](float low, float high) { return pack<T>(low, high); });
+#else
   constexpr int kOwn = kTileShare / 2;
   Unit::Operand operand;
   AW_UNROLL
@@ -102,6 +118,7 @@ AW_DEVICE Unit::Operand chained(const Tile& tile) {
     }
   }
   return operand;
+#endif
 }
 
 // c += a b, for a: [16 M][16 K] left in registers by an earlier product, and b: [16 K][16 N] in shared memory.
@@ -125,6 +142,9 @@ AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T*
 #else
 
 // The plain form, for float32 and for cards without matrix units: a lane holds two rows of a few columns.
+#if AW_USE_BLOCK_MATRIX
+using Unit = native::BlockUnit;  // for its layout, which is of that kind
+#else
 struct Unit {
   static constexpr int kRows = 2;
   static constexpr int kRun = 1;
@@ -134,6 +154,7 @@ struct Unit {
   static AW_DEVICE int row(int i) { return lane() / kRowEndMask + 8 * (i % 2); }
   static AW_DEVICE int col(int i) { return lane() % kRowEndMask + kRowEndMask * (i / 2); }
 };
+#endif
 
 template <int kDepth, int M, int N, class T>
 AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
@@ -168,14 +189,15 @@ AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T*
   constexpr int pitch = kPitch<T, kTile * N>;
   // The other columns of a lane's rows are fetched from its neighbours, one neighbour at a time.
   AW_NO_UNROLL
-  for (int neighbour = 0; neighbour < Unit::kRowEndMask; ++neighbour) {
+  for (int neighbour = 0; neighbour < Unit::kRowEndMask / Unit::kRowFirstMask; ++neighbour) {
+    const int mask = neighbour * Unit::kRowFirstMask;
     AW_UNROLL
     for (int at = 0; at < K * kTileShare; at += 2) {
       const int k = at / kTileShare, j = at % kTileShare;
       const T* row = b + (k * kTile + (Unit::col(j) ^ neighbour)) * pitch;
       AW_UNROLL
       for (int m = 0; m < M; ++m) {
-        const float left[2] = {shuffle_xor(a[m][k].share[j], neighbour), shuffle_xor(a[m][k].share[j + 1], neighbour)};
+        const float left[2] = {shuffle_xor(a[m][k].share[j], mask), shuffle_xor(a[m][k].share[j + 1], mask)};
         AW_UNROLL
         for (int n = 0; n < N; ++n) {
           AW_UNROLL
@@ -189,6 +211,35 @@ AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T*
 }
 
 #endif
+
+// multiply(), for when all warps of the block call it together, and warp w has the (w % kWarpsDown)th part of a and the
+// (w / kWarpsDown)th part of b. Some cards have matrix units only for that.
+template <int kDepth, int kWarpsDown, int M, int N, class T>
+AW_DEVICE void multiply_by_block(Tile (&c)[M][N], const T* a, const T* b) {
+#if AW_USE_BLOCK_MATRIX
+  if constexpr (sizeof(T) == 2 && kWarpsDown == 2 && kThreads % (4 * kWarpSize) == 0) {
+    constexpr int pitch = kPitch<T, kDepth>;
+    a += (Unit::a_half() - warp_index() % 2) * M * kTile * pitch + Unit::k();
+    b += (Unit::b_half() - warp_index() / 2 % 2) * N * kTile * pitch + Unit::k();
+    const auto word = [](const T* rows, int row) { return *reinterpret_cast<const u32*>(rows + row * pitch); };
+    AW_UNROLL
+    for (int k = 0; k < kDepth; k += kTile) {
+      Words<2> left[M];
+      AW_UNROLL
+      for (int m = 0; m < M; ++m)
+        left[m] = {{word(a + k, m * kTile + Unit::a_row(0)), word(a + k, m * kTile + Unit::a_row(1))}};
+      AW_UNROLL
+      for (int n = 0; n < N; ++n) {
+        const Words<2> right = {{word(b + k, n * kTile + Unit::b_row(0)), word(b + k, n * kTile + Unit::b_row(1))}};
+        AW_UNROLL
+        for (int m = 0; m < M; ++m) Unit::multiply(T{}, c[m][n].share, left[m], right);
+      }
+    }
+    return;
+  }
+#endif
+  multiply<kDepth>(c, a, b);
+}
 
 // Combines one value from each of the lanes that share a row.
 template <class Combine>

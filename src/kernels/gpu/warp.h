@@ -24,6 +24,17 @@ AW_DEVICE float shuffle_xor(float value, int mask) {
 }
 #endif
 
+#if AW_USE_SHUFFLE && !AW_USE_BALLOT
+namespace native {
+// Only users' kernels take ballots, and there is no plain form for lanes that have branched apart.
+template <class T>
+AW_DEVICE u32 ballot(u32, T) {
+  static_assert(sizeof(T) == 0, "ballots are switched off on this card; `anywarp doctor` says why");
+  return 0;
+}
+}  // namespace native
+#endif
+
 struct Sum {
   AW_DEVICE float operator()(float a, float b) const { return a + b; }
 };

@@ -185,7 +185,7 @@ class RealCompiler : public testing::TestWithParam<std::string> {
 
 std::vector<std::string> architectures() {
   std::vector<std::string> all = {"sm_80", "sm_90", "gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"};
-  if (environment("ANYWARP_TEST_FULL")) all.insert(all.end(), {"sm_70", "gfx908"});
+  if (environment("ANYWARP_TEST_FULL")) all.insert(all.end(), {"sm_70", "sm_75", "gfx908"});
   return all;
 }
 

@@ -11,7 +11,7 @@ CARD = os.environ.get("ANYWARP_TEST_DEVICE") or "gpu"
 ALL_PROFILES = FULL or bool(os.environ.get("ANYWARP_TEST_ALL_PROFILES"))
 # One for each combination of warp size and matrix layout. MetaX's layout is gfx942's.
 _COVERING = ("mp_22", "gfx906", "sm_90", "gfx942", "gfx1100", "gfx1201", "gfx928", "ivcore11")
-_OTHERS = ("sm_70", "gfx90a", "gfx926", "gfx936", "xcore1000", "ivcore10")
+_OTHERS = ("sm_70", "sm_75", "mp_31", "gfx90a", "gfx926", "gfx936", "xcore1000", "ivcore10")
 PROFILES = tuple(f"sim:{architecture}" for architecture in _COVERING + _OTHERS)
 COVERING_PROFILES = PROFILES[: len(_COVERING)]
 SIMULATORS = PROFILES if ALL_PROFILES else COVERING_PROFILES

@@ -12,8 +12,20 @@ from .commands import TIMEOUT, anywarp_cli
 VENDORS = ("nvidia", "amd", "hygon", "metax", "iluvatar", "mthreads")
 ROOTS = Path(os.environ.get("ANYWARP_LIBRARY", "build/libanywarp.so")).resolve().parent / "stand_ins"
 
-_STEERING = ("ANYWARP_", "STAND_IN_", "CUDA_", "ROCM_", "MACA_", "IXUCA_", "COREX_", "MUSA_")
+_STEERING = ("ANYWARP_", "STAND_IN_", "CUDA_", "ROCM_", "MACA_", "IXUCA_", "COREX_", "MUSA_", "ROCBLAS_")
 _KEPT = ("ANYWARP_LIBRARY", "ANYWARP_SIM_CXX")
+
+
+_OPEN = """
+import json, sys, anywarp
+from anywarp.kernels.loading import target_of
+try:
+    device = anywarp.Device(*json.loads(sys.argv[1]))
+    target = target_of(device)
+    print(json.dumps({"id": device.id, "paths": target.fast_paths, "shared_bytes": target.shared_bytes}))
+except anywarp.DeviceError as error:
+    print(json.dumps({"error": str(error)}))
+"""
 
 
 class Machine:
@@ -71,3 +83,11 @@ class Machine:
             process.kill()
         assert process.returncode == 0, (warnings, self.events("refused"))
         return json.loads(output), warnings
+
+    def start_proof(self, device):
+        """Opens the device, which proves it."""
+        return self.start(_OPEN, device)
+
+    def prove(self, device):
+        """Returns what the device may use, or the error that refuses it, and the warnings."""
+        return self.finish(self.start_proof(device))

@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "backing/chips.h"
+#include "backing/faults.h"
 #include "core/format.h"
 #include "device/sim/host_source.h"
 #include "device/sim/toolchain.h"
@@ -87,7 +88,8 @@ Image compile(const Job& job) {
   const anywarp::TemporaryFolder folder;
   const anywarp::fs::path source = folder.path() / "host.cpp";
   const anywarp::fs::path binary = folder.path() / "host.so";
-  anywarp::write_file_atomically(source, anywarp::sim::host_source(profile_for(job), job.source));
+  anywarp::write_file_atomically(source,
+                                 anywarp::sim::host_source(profile_for(job), miscompiled(job.source, job.route)));
   const anywarp::Outcome outcome =
       anywarp::run_process(anywarp::sim::host_command(source, binary), folder.path(), kHostCompilerSeconds);
   insist(outcome.failure.empty(), kInvalidValue, outcome.output);

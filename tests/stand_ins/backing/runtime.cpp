@@ -1,12 +1,17 @@
 #include "backing/runtime.h"
 
+#include <unistd.h>
+
 #include <any>
+#include <bit>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
 #include <set>
 
+#include "backing/captures.h"
 #include "backing/chips.h"
+#include "backing/faults.h"
 #include "backing/image.h"
 #include "core/error.h"
 #include "device/sim/simulated_driver.h"
@@ -79,6 +84,9 @@ struct Runtime::State {
   uintptr_t last_handle = 0;  // never reused, so a stale one is always refused
   std::map<void*, std::shared_ptr<std::byte>> pinned;
   std::set<void*> registered;
+  Captures captures;
+  int captured_launches = 0;
+  bool dead = false;
 
   template <class Work>
   int guarded(const Work& work) {
@@ -131,6 +139,10 @@ struct Runtime::State {
   template <class T>
   T& get(const std::string& kind, void* handle) {
     return std::any_cast<T&>(find(kind, handle).value);
+  }
+
+  void insist_card_is_alive() const {
+    insist(!dead && !std::filesystem::exists(setting("DIES_WITH")), kLaunchFailed, "the card has fallen off the bus");
   }
 
   // All the streams of a card share its one queue.
@@ -230,12 +242,16 @@ int Runtime::memory(size_t* available, size_t* total) {
     const anywarp::MemoryInfo info = state_->queue(nullptr).memory();
     *available = info.available;
     *total = info.total;
+    if (!state_->hardware.reports_host_memory) return;
+    *available = 1 << 20;
+    *total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   });
 }
 
 // STAND_IN_MEMORY plays another program that takes the rest just after the caller has asked how much is free.
 int Runtime::allocate(void** data, size_t bytes) {
   return state_->guarded([&] {
+    state_->captures.check("an allocation");
     State::Card& card = state_->current();
     const size_t used = kMemoryBytes - card.driver->memory().available;
     insist(used + bytes <= std::stoull(setting("MEMORY", std::to_string(kMemoryBytes))), kOutOfMemory, "out of memory");
@@ -246,6 +262,7 @@ int Runtime::allocate(void** data, size_t bytes) {
 
 int Runtime::release(void* data) {
   return state_->guarded([&] {
+    state_->captures.check("a free");
     State::Card& card = state_->current();
     insist(card.allocations.erase(static_cast<char*>(data)) == 1, kInvalidValue, "that is no allocation of this card");
     card.driver->release(data);
@@ -254,12 +271,13 @@ int Runtime::release(void* data) {
 
 int Runtime::allocate_pinned(void** data, size_t bytes, unsigned flags) {
   return state_->guarded([&] {
+    state_->captures.check("an allocation");
     const bool mapped = flags == state_->hardware.mapping_flags;
     insist(flags == 0 || mapped, kInvalidValue, "unknown flags for pinned memory");
     SimulatedDriver& queue = state_->queue(nullptr);
     const auto size = static_cast<int64_t>(bytes);
     const std::shared_ptr<std::byte> memory =
-        mapped && setting("FAULT") != "unmapped" ? queue.allocate_mapped(size) : queue.allocate_staging(size);
+        mapped && !has_fault("unmapped") ? queue.allocate_mapped(size) : queue.allocate_staging(size);
     state_->pinned[*data = memory.get()] = memory;
   });
 }
@@ -269,7 +287,7 @@ int Runtime::release_pinned(void* data) {
 }
 
 int Runtime::pin(void* data, size_t bytes, unsigned flags) {
-  if (setting("FAULT") == "no-pinning") return kOutOfMemory;
+  if (has_fault("no-pinning")) return kOutOfMemory;
   return state_->guarded([&] {
     state_->current();
     insist(bytes > 0 && flags == 0 && state_->registered.insert(data).second, kInvalidValue, "that cannot be pinned");
@@ -310,7 +328,10 @@ int Runtime::create_stream(void** stream, unsigned flags) {
 }
 
 int Runtime::synchronize(void* stream) {
-  return state_->guarded([&] { state_->queue(stream).synchronize(); });
+  return state_->guarded([&] {
+    state_->captures.check("a wait");
+    state_->queue(stream).synchronize();
+  });
 }
 
 int Runtime::create_event(void** event, unsigned flags) {
@@ -328,7 +349,10 @@ int Runtime::record_event(void* event, void* stream) {
 }
 
 int Runtime::await_event(void* event) {
-  return state_->guarded([&] { state_->get<EventPointer>("event", event)->wait(); });
+  return state_->guarded([&] {
+    state_->captures.check("a wait");
+    state_->get<EventPointer>("event", event)->wait();
+  });
 }
 
 int Runtime::time_events(float* milliseconds, void* start, void* end) {
@@ -351,7 +375,9 @@ int Runtime::load_module(void** module, const void* image) {
   return state_->guarded([&] {
     const Image parsed = Image::parse(static_cast<const char*>(image));
     const Hardware& hardware = state_->hardware;
-    insist(parsed.vendor == hardware.vendor && parsed.architecture == hardware.chip && parsed.stage == "loadable",
+    const bool translatable = parsed.stage == "ptx" && parsed.architecture <= hardware.chip;
+    insist(parsed.vendor == hardware.vendor &&
+               (translatable || (parsed.architecture == hardware.chip && parsed.stage == "loadable")),
            kNoBinary,
            anywarp::format("{} cannot run {} code for {}", hardware.chip, parsed.stage, parsed.architecture));
     *module = state_->add("module", ModulePointer(std::make_shared<anywarp::sim::Module>(parsed.module)));
@@ -375,22 +401,25 @@ int Runtime::set_function_attribute(void* function, int number, int value) {
   });
 }
 
-static void insist_card_is_alive() {
-  insist(!std::filesystem::exists(setting("DIES_WITH")), kLaunchFailed, "the card has fallen off the bus");
-}
-
 int Runtime::launch(void* function, std::array<unsigned, 3> grid, std::array<unsigned, 3> block, unsigned shared_bytes,
                     void* stream, void** parameters, void** extra) {
   return state_->guarded([&] {
-    insist_card_is_alive();
+    state_->insist_card_is_alive();
     const auto& loaded = state_->get<LoadedFunction>("function", function);
     state_->find("module", loaded.module);
     insist(parameters != nullptr && extra == nullptr, kInvalidValue, "arguments must come as an array");
     insist(block[1] == 1 && block[2] == 1, kNotSupported, "only blocks of one dimension are modelled");
     insist(grid[0] > 0 && grid[1] > 0 && grid[2] > 0, kInvalidValue, "an empty grid");
     insist(static_cast<int>(shared_bytes) <= loaded.shared_limit, kInvalidValue, "more shared memory than asked for");
+    insist(shared_bytes <= 48 << 10 || !has_fault("small-shared"), kInvalidValue, "more shared memory than it has");
+    if (has_fault("flat-grid")) grid[2] = 1;
+    if (has_fault("whole-blocks")) block[0] = std::bit_floor(block[0]);
+    std::string arguments(static_cast<const char*>(parameters[0]), loaded.function.entry.argument_bytes);
+    if (has_fault("short-arguments") && arguments.size() > 1024)
+      std::fill(arguments.begin() + 1024, arguments.end(), 0);
+    if (has_fault("short-graphs") && state_->queue(stream).recording() && ++state_->captured_launches > 1) return;
     state_->queue(stream).launch(loaded.function, {grid[0], grid[1], grid[2]}, static_cast<int>(block[0]),
-                                 static_cast<int>(shared_bytes), parameters[0]);
+                                 static_cast<int>(shared_bytes), arguments.data());
   });
 }
 
@@ -398,13 +427,17 @@ int Runtime::begin_capture(void* stream, int mode) {
   return state_->guarded([&] {
     insist(stream != nullptr && mode >= 0 && mode <= 2, kInvalidValue, "a capture needs a stream and a known mode");
     state_->queue(stream).begin_recording();
+    state_->captures.begin(stream, has_fault("global-capture") ? Captures::kGlobal : mode);
+    state_->captured_launches = 0;
   });
 }
 
 int Runtime::end_capture(void* stream, void** graph) {
   return state_->guarded([&] {
     insist(state_->queue(stream).recording(), kInvalidValue, "the stream is not being captured");
-    *graph = state_->add("graph", state_->queue(stream).end_recording());
+    const Driver::Graph recorded = state_->queue(stream).end_recording();
+    insist(state_->captures.end(stream), kCaptureSpoiled, "the capture was spoiled");
+    *graph = state_->add("graph", recorded);
   });
 }
 
@@ -414,7 +447,9 @@ int Runtime::instantiate(void** instance, void* graph) {
 
 int Runtime::launch_graph(void* instance, void* stream) {
   return state_->guarded([&] {
-    insist_card_is_alive();
+    abort_or_hang("graphs");
+    state_->dead |= has_fault("fatal-graphs");
+    state_->insist_card_is_alive();
     insist(!state_->hardware.graphs_hang, kLaunchFailed, "a graph, which can hang this card until it is reset");
     state_->queue(stream);
     state_->get<Driver::Graph>("instance", instance)();
@@ -445,13 +480,10 @@ int Runtime::gemm(void* handle, const Gemm& product) {
            kNotSupported, "only A^T B of dense operands is modelled");
     insist(p.a_type != Element::kBFloat16 || p.m <= state_->hardware.most_bfloat16_rows, kNotSupported,
            "a product so wide that this BLAS gives NaN");
-    anywarp::BlasProduct dense = {p.c, p.b, p.a, dtype_of(p.c_type), dtype_of(p.a_type), p.n, p.m, p.k, p.beta == 1};
-    if (setting("FAULT") == "wrong-blas") {  // the result comes out transposed
-      std::swap(dense.x, dense.weight);
-      std::swap(dense.tokens, dense.rows);
-    }
+    const anywarp::BlasProduct dense = {p.c, p.b, p.a, dtype_of(p.c_type), dtype_of(p.a_type),
+                                        p.n, p.m, p.k, p.beta == 1};
     if (p.ldc == p.m) {
-      state_->queue(stream).multiply(dense);
+      multiply_with_faults(state_->queue(stream), dense);
     } else {
       multiply_with_gaps(state_->queue(stream), dense, p.ldc);
     }

@@ -11,6 +11,10 @@ namespace stand_in {
 constexpr int kCores = 8;
 constexpr size_t kMemoryBytes = size_t{2} << 30;
 
+// STAND_IN_INTEGRATED=N makes AMD's and NVIDIA's cards integrated ones of N cores.
+inline int is_integrated() { return setting("INTEGRATED").empty() ? 0 : 1; }
+inline int cores() { return std::stoi(setting("INTEGRATED", std::to_string(kCores))); }
+
 struct Hardware {
   std::string vendor;
   std::string name;
@@ -18,6 +22,7 @@ struct Hardware {
   std::map<int, int> attributes;  // any other number is refused
   bool needs_context = false;     // else every thread starts on card 0, so forgetting to choose shows on card 1
   int shared_without_asking = 0;  // more dynamic shared memory needs the function's attribute raised; 0: no such limit
+  bool reports_host_memory = false;  // as a GB10 does, whose free figure leaves out the page cache
   bool graphs_hang = false;
   unsigned mapping_flags = 2;        // with which kernels can use pinned memory
   int most_bfloat16_rows = 1 << 30;  // of a BLAS product

@@ -30,7 +30,9 @@ enum Status : int {
   kNoBinary = 209,
   kInvalidHandle = 400,
   kLaunchFailed = 719,
-  kNotSupported = 801
+  kNotSupported = 801,
+  kRefusedInCapture = 900,
+  kCaptureSpoiled = 901
 };
 
 inline void insist(bool holds, int status, const std::string& reason) {

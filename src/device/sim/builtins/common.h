@@ -44,7 +44,6 @@ AW_SIM_UNCHECKED T shuffle_xor(T value, int mask, int width, unsigned long membe
   return exchange(value)[unsigned(partner) <= unsigned(lane | (width - 1)) ? partner : lane];
 }
 
-// Only for kernels that may diverge, since it is for them that the simulator notes who took part.
 AW_SIM_UNCHECKED inline unsigned long ballot(int predicate) {
   const Lanes<int> given = exchange(predicate);
   unsigned long bits = 0;

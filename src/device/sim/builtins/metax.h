@@ -18,6 +18,17 @@ inline unsigned long __ballot_sync(unsigned long members, int predicate) {
   return anywarp::sim::ballot(predicate) & members;
 }
 
+// Each byte of the selector picks one of the eight, of which the second argument has the first four.
+inline unsigned __builtin_mxc_byte_perm(unsigned high, unsigned low, unsigned selector) {
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) {
+    const unsigned pick = selector >> 8 * i & 255;
+    if (pick > 7) anywarp::sim::fail("used a selector of byte_perm that is not modelled");
+    result |= ((pick < 4 ? low : high) >> pick % 4 * 8 & 255) << 8 * i;
+  }
+  return result;
+}
+
 namespace anywarp::sim {
 
 // Lane L has A[L % 16][4 (L / 16) + j], B[4 (L / 16) + j][L % 16] and C[4 (L / 16) + j][L % 16].

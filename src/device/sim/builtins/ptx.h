@@ -10,24 +10,28 @@ inline int dp4a(int a, int b, int sum) { return __dp4a(a, b, sum); }
 inline void prefetch(const void*) {}
 inline Vector load_streaming(const void* from) { return *static_cast<const Vector*>(from); }
 
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ == 700
+// Lanes 4 p to 4 p + 3 and the four 16 above them make product p. Of those eight, the nth gives row n of A and column n
+// of B.
+AW_SIM_UNCHECKED inline void mma_m8n8k4(float* c, u32 a0, u32 a1, u32 b0, u32 b1) {
+  struct Given {
+    float a[4], b[4];
+  } own;
+  for (int k = 0; k < 4; ++k) {
+    own.a[k] = sim::from_float16((k < 2 ? a0 : a1) >> k % 2 * 16);
+    own.b[k] = sim::from_float16((k < 2 ? b0 : b1) >> k % 2 * 16);
+  }
+  const sim::Lanes<Given> given = sim::exchange(own);
+  const int lane = sim::own_lane(), first = lane % 16 / 4 * 4;
+  for (int i = 0; i < 8; ++i) {
+    const int row = (lane & 1) + (i & 2) + (lane < 16 ? 0 : 4), col = (i & 4) + (lane & 2) + (i & 1);
+    const Given &left = given[first + row % 4 + row / 4 * 16], &right = given[first + col % 4 + col / 4 * 16];
+    for (int k = 0; k < 4; ++k) c[i] += left.a[k] * right.b[k];
+  }
+}
+#endif
 
-inline u32 round_to_bf16(float value) {
-  const u32 bits = __float_as_uint(value);
-  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-inline u32 pack_bf16(float low, float high) { return round_to_bf16(low) | round_to_bf16(high) << 16; }
-
-AW_SIM_UNCHECKED inline void copy_async(void* to, const void* from, bool valid) {
-  sim::check(to, sizeof(Vector), true);
-  if (valid) sim::check(from, sizeof(Vector), false);
-  sim::core().copy_async(&sim::core(), to, valid ? from : nullptr);
-}
-AW_SIM_UNCHECKED inline void commit_copies() { sim::core().commit_copies(&sim::core()); }
-template <int N>
-AW_SIM_UNCHECKED void await_copies() {
-  sim::core().await_copies(&sim::core(), N);
-}
+#if __CUDA_ARCH__ >= 750
 
 // Lanes 8 i to 8 i + 7 name the rows of matrix i, which lands in word i: four lanes to a row, two elements each.
 template <bool kTransposed>
@@ -48,6 +52,43 @@ AW_SIM_UNCHECKED Words<4> load_matrices(Vector own_row) {
 }
 inline Words<4> ldmatrix(const void* row) { return load_matrices<false>(*static_cast<const Vector*>(row)); }
 inline Words<4> ldmatrix_transposed(const void* row) { return load_matrices<true>(*static_cast<const Vector*>(row)); }
+
+// Lane 4 g + t has k = 2 t and 2 t + 1: of rows g and g + 8 of A, and of column g of B. It gets columns 2 t and 2 t + 1
+// of the same two rows. The tile's other eight k are zero.
+AW_SIM_UNCHECKED inline void mma_m16n8k8(f16, float* c, u32 a0, u32 a1, u32 b) {
+  sim::Tiles& tiles = sim::core().tiles;
+  const int g = sim::own_lane() / 4, t = sim::own_lane() % 4;
+  for (int half = 0; half < 2; ++half) {
+    const int k = 2 * t + half;
+    tiles.a[g][k] = u16(a0 >> 16 * half);
+    tiles.a[g + 8][k] = u16(a1 >> 16 * half);
+    tiles.b[k][g] = u16(b >> 16 * half);
+    tiles.a[g][k + 8] = tiles.a[g + 8][k + 8] = tiles.b[k + 8][g] = 0;
+  }
+  sim::wait(sim::kFloat16Product);
+  for (int i = 0; i < 4; ++i) c[i] += tiles.product[g + i / 2 * 8][2 * t + i % 2];
+}
+
+#endif
+
+#if __CUDA_ARCH__ >= 800
+
+inline u32 round_to_bf16(float value) {
+  const u32 bits = __float_as_uint(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+inline u32 pack_bf16(float low, float high) { return round_to_bf16(low) | round_to_bf16(high) << 16; }
+
+AW_SIM_UNCHECKED inline void copy_async(void* to, const void* from, bool valid) {
+  sim::check(to, sizeof(Vector), true);
+  if (valid) sim::check(from, sizeof(Vector), false);
+  sim::core().copy_async(&sim::core(), to, valid ? from : nullptr);
+}
+AW_SIM_UNCHECKED inline void commit_copies() { sim::core().commit_copies(&sim::core()); }
+template <int N>
+AW_SIM_UNCHECKED void await_copies() {
+  sim::core().await_copies(&sim::core(), N);
+}
 
 // Lane 4 g + t has pairs along k that start at 2 t and 2 t + 8: of rows g and g + 8 of A, and of column g of B. It gets
 // columns 2 t and 2 t + 1 of the same two rows.

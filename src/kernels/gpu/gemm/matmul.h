@@ -148,7 +148,7 @@ AW_KERNEL matmul(LinearArguments args) {
       fetch_weight(stages[spare], args, corner, step + kStages - 1);
     }
     commit_copies();
-    multiply<kDepth>(sums, stages[ready].x[warp_token], stages[ready].weight[warp_row]);
+    multiply_by_block<kDepth, kTokenWarps>(sums, stages[ready].x[warp_token], stages[ready].weight[warp_row]);
     spare = ready;
     ready = ready + 1 == kStages ? 0 : ready + 1;
   }

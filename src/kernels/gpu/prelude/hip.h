@@ -21,6 +21,9 @@ template <class T>
 AW_DEVICE T shuffle_xor_among(u32, T value, int mask) {
   return shuffle_xor(value, mask);
 }
+#endif
+
+#if AW_USE_BALLOT
 template <class T>
 AW_DEVICE u32 ballot(u32, T predicate) {
   return u32(__ballot(predicate) >> (lane() & 32));

@@ -20,6 +20,15 @@ struct MatrixUnit : RowPerLane<4> {
   static AW_DEVICE int col(int i) { return 4 * i + group(); }
   static AW_DEVICE int chained_k(int k) { return k % 4 * 4 + k / 4; }
 
+  // Hygon's own TileLang forbids its compiler to move instructions into branches. An empty statement that takes the
+  // result does that for mmac alone, which needs every lane's operands.
+  static AW_DEVICE void assign(float (&c)[4], Floats4 sums) {
+#ifdef __clang__  // the simulator's GCC has no such registers
+    asm volatile("" : "+v"(sums));
+#endif
+    native::assign(c, sums);
+  }
+
   static AW_DEVICE void multiply(f16, float (&c)[4], const Operand& a, const Operand& b) {
     assign(c, AW_MMAC_F16(reinterpret<Halves4>(a), reinterpret<Halves4>(b), reinterpret<Floats4>(c)));
   }

@@ -23,6 +23,9 @@ template <class T>
 AW_DEVICE T shuffle_xor_among(u32, T value, int mask) {
   return shuffle_xor(value, mask);
 }
+#endif
+
+#if AW_USE_BALLOT
 template <class T>
 AW_DEVICE u32 ballot(u32, T predicate) {
   const auto bits = __ballot_sync(0xffffffffffffffffUL, predicate);

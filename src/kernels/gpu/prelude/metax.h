@@ -1,4 +1,4 @@
-// MetaX's spelling of the primitives. Its compiler takes no assembly, and it has no int8 dot.
+// MetaX's spelling of the primitives. Its compiler takes no assembly.
 #pragma once
 
 #if AW_USE_HALF
@@ -23,12 +23,27 @@ template <class T>
 AW_DEVICE T shuffle_xor_among(u32 members, T value, int mask) {
   return __shfl_xor_sync(members * 0x100000001UL, value, mask, kWarpSize);
 }
+#endif
+
+#if AW_USE_BALLOT
 template <class T>
 AW_DEVICE u32 ballot(u32, T predicate) {
   const auto bits = __ballot_sync(0xffffffffffffffffUL, predicate);
   static_assert(sizeof bits == 8, "this toolkit's ballot does not cover a warp of 64");
   return u32(bits >> (lane() & 32));
 }
+#endif
+
+#if AW_USE_INT8_DOT
+// There is no instruction for the dot product, but there is one for the look-up.
+AW_DEVICE int dot_int8(int a, int b, int sum) {
+  AW_UNROLL
+  for (int i = 0; i < 32; i += 8) sum += static_cast<signed char>(a >> i) * static_cast<signed char>(b >> i);
+  return sum;
+}
+
+#define AW_NATIVE_SELECT_BYTES
+AW_DEVICE u32 select_bytes(u32 low, u32 high, u32 indices) { return __builtin_mxc_byte_perm(high, low, indices); }
 #endif
 
 #if AW_USE_MATRIX

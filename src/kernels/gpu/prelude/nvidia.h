@@ -4,11 +4,16 @@
 #include "kernels/gpu/dialect.h"
 #include "kernels/gpu/prelude/nvidia_group.h"
 #include "kernels/gpu/prelude/nvidia_ptx.h"
+#include "kernels/gpu/prelude/nvidia_volta.h"
 
+#if AW_USE_MATRIX && __CUDA_ARCH__ < 750
+// A V100's operands take twice the registers, and would spill if room were left for more blocks.
+#define AW_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads, 1)
+#else
 #define AW_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
+#endif
 #define AW_NATIVE_EXP2
 #define AW_NATIVE_STREAMING_LOAD
-#define AW_NATIVE_OPERAND_LOADS
 #if __CUDA_ARCH__ >= 800
 #define AW_NATIVE_BF16
 #endif
@@ -24,10 +29,13 @@ template <class T>
 AW_DEVICE T shuffle_xor_among(u32 members, T value, int mask) {
   return __shfl_xor_sync(members, value, mask, 32);
 }
+
+#if AW_USE_BALLOT
 template <class T>
 AW_DEVICE u32 ballot(u32 members, T predicate) {
   return __ballot_sync(members, predicate);
 }
+#endif
 
 #if AW_USE_INT8_DOT
 AW_DEVICE int dot_int8(int a, int b, int sum) { return dp4a(a, b, sum); }
@@ -38,7 +46,8 @@ AW_DEVICE u32 select_bytes(u32 low, u32 high, u32 indices) {
 }
 #endif
 
-#if AW_USE_MATRIX
+#if AW_USE_MATRIX && __CUDA_ARCH__ >= 750
+#define AW_NATIVE_OPERAND_LOADS
 
 // A tile is two instructions side by side, each 8 columns wide.
 struct MatrixUnit {
@@ -52,15 +61,25 @@ struct MatrixUnit {
   static AW_DEVICE int col(int i) { return i / 4 * 8 + lane() % 4 * 2 + i % 2; }
 
   static constexpr bool kOperandsAlike = true;
+  static constexpr int kOperandRows = 2;
   static AW_DEVICE int operand_row(int slot) { return lane() / 4 + 8 * slot; }
+  static AW_DEVICE int right_row(int slot) { return operand_row(slot); }
   static AW_DEVICE int depth_part() { return lane() % 4; }
   static AW_DEVICE constexpr int a_word(int slot, int pair) { return slot + 2 * pair; }
   static AW_DEVICE constexpr int b_word(int slot, int pair) { return 2 * slot + pair; }
 
   template <class T>
   static AW_DEVICE void multiply(T type, float (&c)[8], const Operand& a, const Operand& b) {
+#if __CUDA_ARCH__ >= 800
     mma_m16n8k16(type, c, a, b.word[0], b.word[1]);
     mma_m16n8k16(type, c + 4, a, b.word[2], b.word[3]);
+#else  // Turing's instruction is half as deep, and for float16 only
+    AW_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      mma_m16n8k8(type, c, a.word[2 * half], a.word[2 * half + 1], b.word[half]);
+      mma_m16n8k8(type, c + 4, a.word[2 * half], a.word[2 * half + 1], b.word[2 + half]);
+    }
+#endif
   }
 };
 

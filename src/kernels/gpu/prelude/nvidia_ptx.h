@@ -53,6 +53,42 @@ AW_DEVICE Vector load_streaming(const void* from) {
   return v;
 }
 
+#if __CUDA_ARCH__ >= 700 && __CUDA_ARCH__ < 750
+AW_DEVICE void mma_m8n8k4(float* c, u32 a0, u32 a1, u32 b0, u32 b1) {
+  asm volatile(
+      "mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9}, {%10, %11}, "
+      "{%0, %1, %2, %3, %4, %5, %6, %7};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]), "+f"(c[4]), "+f"(c[5]), "+f"(c[6]), "+f"(c[7])
+      : "r"(a0), "r"(a1), "r"(b0), "r"(b1));
+}
+#endif
+
+#if __CUDA_ARCH__ >= 750
+
+AW_DEVICE Words<4> ldmatrix(const void* row) {
+  Words<4> v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+               : "r"(shared_address(row)));
+  return v;
+}
+
+AW_DEVICE Words<4> ldmatrix_transposed(const void* row) {
+  Words<4> v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+               : "r"(shared_address(row)));
+  return v;
+}
+
+AW_DEVICE void mma_m16n8k8(f16, float* c, u32 a0, u32 a1, u32 b) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+               : "r"(a0), "r"(a1), "r"(b));
+}
+
+#endif
+
 #if __CUDA_ARCH__ >= 800
 
 AW_DEVICE u32 pack_bf16(float low, float high) {
@@ -71,22 +107,6 @@ AW_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;"); }
 template <int N>
 AW_DEVICE void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(N) : "memory");
-}
-
-AW_DEVICE Words<4> ldmatrix(const void* row) {
-  Words<4> v;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
-               : "r"(shared_address(row)));
-  return v;
-}
-
-AW_DEVICE Words<4> ldmatrix_transposed(const void* row) {
-  Words<4> v;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
-               : "r"(shared_address(row)));
-  return v;
 }
 
 #define AW_DEFINE_MMA(type)                                                                           \

@@ -25,7 +25,9 @@ struct RowPerLane {
   static AW_DEVICE int b_k(int i) { return a_k(i); }
 
   static constexpr bool kOperandsAlike = true;
+  static constexpr int kOperandRows = 1;
   static AW_DEVICE int operand_row(int) { return lane() % 16; }
+  static AW_DEVICE int right_row(int) { return lane() % 16; }
   static AW_DEVICE int depth_part() { return group() % (16 / kDepthShare); }
   static AW_DEVICE constexpr int a_word(int, int pair) { return pair; }
   static AW_DEVICE constexpr int b_word(int, int pair) { return pair; }

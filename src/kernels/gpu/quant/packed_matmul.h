@@ -19,7 +19,7 @@ constexpr int kOutputTiles = kRowTiles / kParts;
 constexpr int kPiece = kDepthShare < 8 ? 8 : kDepthShare;  // columns of x that a lane loads at once
 static_assert(kThreads == kTile * kTile, "a thread finishes one element of a tile");
 
-using Chunks = Chunk[kRowTiles][Unit::kRows];
+using Chunks = Chunk[kRowTiles][Unit::kOperandRows];
 using Sums = Tile[kTokenTiles][kRowTiles];
 
 struct Shared {
@@ -31,8 +31,8 @@ struct Shared {
 AW_DEVICE void fetch_step(Chunks& to, const void* weight, int step) {
   const int chunk = smaller(step * kDepthParts + Unit::depth_part(), kChunks - 1);
   AW_UNROLL
-  for (int i = 0; i < kRowTiles * Unit::kRows; ++i) {
-    const int tile = i / Unit::kRows, slot = i % Unit::kRows;
+  for (int i = 0; i < kRowTiles * Unit::kOperandRows; ++i) {
+    const int tile = i / Unit::kOperandRows, slot = i % Unit::kOperandRows;
     const int output = (block_x() * kOutputTiles + tile % kOutputTiles) * kTile + Unit::operand_row(slot);
     to[tile][slot].fetch(weight, tile / kOutputTiles * kOutputs + smaller(output, kOutputs - 1), chunk);
   }
@@ -45,8 +45,8 @@ AW_DEVICE void load_right(Unit::Operand (&right)[kPiece / kDepthShare], const El
   if constexpr (U::kOperandsAlike) {
     const int chunk = step * kDepthParts + Unit::depth_part();
     AW_UNROLL
-    for (int slot = 0; slot < Unit::kRows; ++slot) {
-      const int token = Unit::operand_row(slot);
+    for (int slot = 0; slot < Unit::kOperandRows; ++slot) {
+      const int token = Unit::right_row(slot);
       AW_UNROLL
       for (int first = 0; first < kPiece; first += 8) {
         const Vector loaded = load_or_zero(
@@ -79,7 +79,7 @@ AW_DEVICE void multiply_step(Sums& sums, const Chunks& weights, const Element* x
       const int depth = i / kRowTiles, m = i % kRowTiles;
       Unit::Operand left;
       AW_UNROLL
-      for (int j = 0; j < Unit::kRows * kDepthShare; j += 2) {
+      for (int j = 0; j < Unit::kOperandRows * kDepthShare; j += 2) {
         const Chunk& chunk = weights[m][j / kDepthShare];
         const int at = col + depth * kDepthShare + j % kDepthShare;
         left.word[Unit::a_word(j / kDepthShare, j % kDepthShare / 2)] =
