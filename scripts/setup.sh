@@ -28,6 +28,8 @@ missing_packages() {
   has_header nlohmann/json_fwd.hpp || echo nlohmann-json3-dev
   [ "$purpose" != lint ] || has_program clang-format || echo clang-format
   [ "$purpose" != dev ] || has_program chromium || ! grep -qs '^ID=debian' /etc/os-release || echo chromium
+  # Moore Threads' compiler is clang 14. Its test is skipped on systems that no longer have that.
+  [ "$purpose" != dev ] || has_program clang-14 || ! apt-cache show clang-14 >/dev/null 2>&1 || echo clang-14
   [ "$purpose" != dev ] || has_program mpiexec || echo mpich
   [ "$purpose" != dev ] || PATH=$PATH:/sbin has_program ip || echo iproute2
   if [ "$purpose" = fuzz ]; then

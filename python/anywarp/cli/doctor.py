@@ -1,5 +1,6 @@
 """`anywarp doctor`."""
 
+import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from ..errors import DeviceError, OutOfMemoryError
 from ..hub import resolve
 from . import console
 from .flags import Dtype, Hub, HubFlag, JsonFlag, ThreadsFlag
+from .report import Report, summary
 
 
 def doctor(
@@ -22,21 +24,33 @@ def doctor(
         str | None, Option("--model", metavar="MODEL", help="Also compare this model, layer by layer.")
     ] = None,
     dtype: Annotated[Dtype, Option(help="auto checks all three, and a model in its own.")] = Dtype.auto,
+    report_file: Annotated[
+        Path | None,
+        Option("--report", metavar="FILE", help="Add a short benchmark, and write it all to FILE. Nothing is sent."),
+    ] = None,
     threads: ThreadsFlag = None,
     hub: HubFlag = Hub.huggingface,
     as_json: JsonFlag = False,
 ) -> None:
-    """Describe this machine, and check that a device computes right. Paste the output into a bug report."""
+    """Describe this machine, and check that a device computes right."""
     found = system.configuration()
+    written = None if report_file is None else Report(report_file, found, model)
     if not as_json:
         print(system.describe(found), flush=True)
     path = None if model is None else resolve(model, hub.value)
     gpus = [entry["id"] for entry in found["devices"] if entry["kind"] == "gpu"]
     reports = []
-    for name in (gpus or ["cpu"]) if device is None else [device]:
-        reports.append(_examine(name, path, dtype, threads))
-        if not as_json:
-            print("", *_summary(reports[-1]), sep="\n", flush=True)
+    with written.listening() if written else contextlib.nullcontext():
+        for name in (gpus or ["cpu"]) if device is None else [device]:
+            reports.append(report := _examine(name, path, dtype, threads))
+            if not as_json:
+                print("", *_summary(report), sep="\n", flush=True)
+            if written:
+                written.add(report, threads)
+            if "benchmark" in report and not as_json:
+                print(*summary(report["benchmark"]), sep="\n", flush=True)
+    if written:
+        console.note(f"The report is in {report_file}. It names no user or host. Please read it, and send it to us.")
     passed = all(report["passed"] for report in reports)
     if as_json:
         print(json.dumps(found | {"reports": reports, "passed": passed}), flush=True)
@@ -91,4 +105,4 @@ def _summary(report: Mapping[str, Any]) -> Iterator[str]:
     if report["passed"]:
         yield f"{report['device']} computes right."
     else:
-        yield f"{report['device']} DOES NOT compute right. Try ANYWARP_DISABLE=all, and report this output."
+        yield f"{report['device']} DOES NOT compute right. Try ANYWARP_DISABLE=all, and send us the file of --report."
