@@ -27,8 +27,8 @@ inline float from_bits(unsigned bits) { return std::bit_cast<float>(bits); }
 // In ordinary attention a group is a whole head. Latents are long and uneven, so they have groups of this size.
 constexpr int kLatentGroup = 32;
 
-// A stored scale is a bfloat16. For the smallest heads that would be an eighth of the cache, so it is only an exponent.
-AW_DEVICE constexpr int scale_bytes(int padded_dim) { return padded_dim > kHeadAlignment ? 2 : 1; }
+// A stored scale is a bfloat16. That would add an eighth to heads below this size, so theirs is only an exponent byte.
+constexpr int kLeastWideScaleDim = kHeadAlignment + 1;
 AW_DEVICE constexpr int scale_shift(int bytes) { return bytes == 2 ? 16 : 23; }
 
 // These order as |value| does, and a NaN comes last, so a maximum keeps it.

@@ -30,7 +30,7 @@ int count_groups(const Attention& attention, int dim) {
 }
 
 int stored_scale_bytes(const Attention& attention) {
-  return attention.latent ? 2 : kv::scale_bytes(static_cast<int>(round_up(attention.head_dim, kHeadAlignment)));
+  return attention.latent || attention.head_dim >= kv::kLeastWideScaleDim ? 2 : 1;
 }
 
 }  // namespace

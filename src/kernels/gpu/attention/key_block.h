@@ -61,7 +61,7 @@ template <>
 struct Fetch<true> {
   static constexpr int kRowVectors = kDim / int(sizeof(Vector));
   static constexpr int kPageVectors = kPageRows * kRowVectors;
-  static constexpr int kTurns = divide_up(kPageVectors, kPageThreads);
+  static constexpr int kTurns = (kPageVectors + kPageThreads - 1) / kPageThreads;
 
   Vector codes[kTurns];
   u32 scales[kTurns];

@@ -8,7 +8,7 @@
 namespace anywarp {
 
 constexpr int kCacheRow = kPaddedRank + kPaddedRotary;
-constexpr int kRowGroups = divide_up(kCacheRow, kv::kLatentGroup);
+constexpr int kRowGroups = (kCacheRow + kv::kLatentGroup - 1) / kv::kLatentGroup;
 constexpr int kPageBytes = kPageTokens * (kQuantized ? kCacheRow + 2 * kRowGroups : kCacheRow * int(sizeof(Element)));
 static_assert(kPaddedRank % kv::kLatentGroup == 0, "the rotary key, which can be far larger, has scales of its own");
 

@@ -8,7 +8,7 @@
 namespace anywarp {
 
 constexpr int kKeyPart = 0, kValuePart = 1;
-constexpr int kScaleBytes = kQuantized ? kv::scale_bytes(kDim) : 0;
+constexpr int kScaleBytes = !kQuantized ? 0 : kDim < kv::kLeastWideScaleDim ? 1 : 2;
 constexpr int kPartBytes = kPageTokens * kDim * (kQuantized ? 1 : int(sizeof(Element)));
 
 struct Page {
