@@ -1,11 +1,25 @@
-"""Checks that every include points down the layers, and that what is one vendor's stays in its own files."""
+"""Checks that every include points down the layers, and that what is one vendor's or one family's stays in its files."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["capi", "tools", "engine", "models", "formats", "arrays", "ops", "kernels", "tensor", "device", "core"]
+# Top first.
+LAYERS = [
+    "capi",
+    "tools",
+    "engine",
+    "runtime",
+    "models",
+    "formats",
+    "arrays",
+    "ops",
+    "kernels",
+    "tensor",
+    "device",
+    "core",
+]
 # Text that is compiled at run time, into kernels: it stands in for a vendor's compiler, so it sits beside them.
 KERNEL_TEXT = "device/sim/builtins/"
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"')
@@ -19,11 +33,24 @@ VENDOR_NAME = re.compile(
     r"|\b(cu|cuda|cublas|nvrtc|hip|hiprtc|mc|mcrtc|mu|musa|nccl|mccl)[A-Z]\w+|\brocblas_"
     r"|<(cuda|hip|mc|musa)[_/.]"
 )
+FAMILIES = "models/families/"
+# The runtime decides where a layer runs, so models know of no card, host link or rank.
+NOT_FOR_MODELS = ("ops/transfer/", "ops/moe/expert", "ops/dispatch.h", "device/gpu/", "device/cpu/", "device/ranks/")
+
+
+def family_names() -> re.Pattern[str]:
+    """Every family's file name without its version, anywhere but in the names of a program and of a rotary scaling."""
+    files = (Path(__file__).parent.parent / "src" / FAMILIES).glob("*.cpp")
+    names = sorted({re.sub(r"[\d_]+$", "", file.stem) for file in files} - {"list"})
+    return re.compile(rf"(?:{'|'.join(names)})(?!\.cpp|(?<=llama)(?:3|_4_scaling))", re.IGNORECASE)
+
+
+FAMILY_NAME = family_names()
 
 
 def layer_of(path: str) -> int | None:
     folder = "kernels" if path.startswith(KERNEL_TEXT) else path.split("/")[0]
-    folder = {"anywarp": "capi", "runtime": "engine"}.get(folder, folder)
+    folder = "capi" if folder == "anywarp" else folder
     return LAYERS.index(folder) if folder in LAYERS else None
 
 
@@ -39,7 +66,11 @@ def faults_in(path: str, text: str) -> Iterator[str]:
             other = layer_of(include[1])
             if own is None or other is None or other < own:
                 yield f"src/{path}:{number}: {include[1]} is not in this layer or one below it"
+            if path.startswith("models/") and include[1].startswith(NOT_FOR_MODELS):
+                yield f"src/{path}:{number}: {include[1]} is for src/runtime, not for a model"
         code = line.split("//")[0]
+        if not path.startswith(FAMILIES) and (family := FAMILY_NAME.search(code)):
+            yield f"src/{path}:{number}: {family[0]} belongs in its file in src/{FAMILIES}"
         if portable and (words := [word for word in VENDOR_CODE.findall(code) if word not in offered]):
             yield f"src/{path}:{number}: {words[0]} does not belong in a portable kernel"
         if shared and (name := VENDOR_NAME.search(code)):

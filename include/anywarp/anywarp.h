@@ -94,11 +94,13 @@ typedef struct aw_model_options {
   const char* experts; /* where routed experts lie: "auto" (or NULL: on the card as far as they fit), "cpu", "gpu" */
   /* The ranks that the model is split among; 0: 1. `device` may then be a list, with commas between. */
   int32_t tensor_parallel_size;
-  const aw_mpi* mpi; /* NULL: the ranks are threads of this process */
+  const aw_mpi* mpi;          /* NULL: the ranks are threads of this process */
+  const char* kv_cache_dtype; /* "auto" (or NULL: the model's type), or for half the memory "fp8" or "int8" */
+  const char* lora;           /* NULL, or the folder of a PEFT LoRA adapter to merge as the weights load */
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT \
-  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL }
+  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
  * "max_positions"}. "file" is a GGUF model's first part, and null for any other model. If `config_only` is nonzero,
@@ -121,7 +123,8 @@ AW_API aw_status aw_model_follow(const char* path, const aw_model_options* optio
 AW_API void aw_model_close(aw_model* model);
 
 /* What was loaded and where, as JSON:
- *   {"architecture", "folder", "file", "device", "device_name", "device_reason", "dtype", "vocab_size",
+ *   {"architecture", "folder", "file", "device", "device_name", "device_reason", "dtype", "kv_cache_dtype",
+ *    "vocab_size",
  *    "quantization" (the type that holds the most quantised weights, or null),
  *    "max_model_len", "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens",
  *    "sampling" (the defaults that the model's files name, by the names of aw_sampling),
@@ -275,7 +278,7 @@ typedef struct aw_bench_options {
  * A part that was skipped is null:
  *   {"prefill_tokens_per_s", "decode_tokens_per_s", "bytes_per_token", "read_bytes_per_s", "load_s", "device",
  *    "device_name", "dtype", "prompt_tokens", "decode_steps", "batch", "depth", "weight_bytes", "cache_bytes",
- *    "quantization", "peak_host_bytes", "device_bytes_in_use" (null on the CPU),
+ *    "kv_cache_dtype", "quantization", "peak_host_bytes", "device_bytes_in_use" (null on the CPU),
  *    "host_bytes_per_token", "host_read_bytes_per_s" (null unless the model is split between a card and the host)}
  */
 AW_API aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json);
@@ -283,9 +286,9 @@ AW_API aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* op
 /* ---- Writing ---- */
 
 /* Writes `model` as the GGUF file `out`, in the mix that options->quantize names; of the other options, threads,
- * random_weights and progress (bytes written) count. `out` must not exist, and appears only once it is whole. A disk
- * without room is AW_OUT_OF_MEMORY. `metadata` is NULL, or a JSON object of keys under "tokenizer." and "general." as
- * aw_model_metadata_json gives them; without a tokenizer there, the file takes token ids only. Returns
+ * lora, random_weights and progress (bytes written) count. `out` must not exist, and appears only once it is whole. A
+ * disk without room is AW_OUT_OF_MEMORY. `metadata` is NULL, or a JSON object of keys under "tokenizer." and "general."
+ * as aw_model_metadata_json gives them; without a tokenizer there, the file takes token ids only. Returns
  *   {"bytes", "parameters", "tensors": {type: how many}}
  */
 AW_API aw_status aw_quantize_json(const char* model, const char* out, const char* metadata,
@@ -311,7 +314,8 @@ AW_API aw_status aw_compile_json(const char* model, const char* architecture, co
 
 /* Where the model would go on a card of that architecture and memory, and a host with that much free. It needs neither
  * weights nor a card, and fails as aw_model_open would if there is no room. The keys are as in aw_model_info_json:
- *   {"architecture", "dtype", "quantization", "parameters", "max_model_len", "cache_tokens", "placement"}
+ *   {"architecture", "dtype", "kv_cache_dtype", "quantization", "parameters", "max_model_len", "cache_tokens",
+ *    "placement"}
  */
 AW_API aw_status aw_plan_json(const char* model, const char* architecture, int64_t gpu_bytes, int64_t host_bytes,
                               const aw_model_options* options, char** json);

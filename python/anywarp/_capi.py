@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import BY_STATUS, InternalError, InvalidArgumentError
+from .options import OPTIONS
 from .settings import MAX_TOP_LOGPROBS
 
 LogCallback = CFUNCTYPE(None, c_int, c_char_p, c_void_p)
@@ -37,24 +38,21 @@ class Mpi(_Sized):
     )
 
 
-class ModelOptions(_Sized):
-    _fields_ = (
-        ("struct_size", c_size_t),
-        ("device", c_char_p),
-        ("dtype", c_char_p),
-        ("threads", c_int32),
-        ("max_model_len", c_int32),
-        ("max_num_seqs", c_int32),
-        ("gpu_memory_utilization", c_float),
+# The fields of aw_model_options that are no options of users, by the option that they follow.
+_OTHER_FIELDS: dict[str, list[tuple[str, Any]]] = {
+    "gpu_memory_utilization": [
         ("random_weights", c_int32),
         ("progress", ProgressCallback),
         ("progress_data", c_void_p),
-        ("quantize", c_char_p),
-        ("kv_cache_memory_bytes", c_int64),
-        ("max_num_batched_tokens", c_int32),
-        ("experts", c_char_p),
-        ("tensor_parallel_size", c_int32),
-        ("mpi", POINTER(Mpi)),
+    ],
+    "tensor_parallel_size": [("mpi", POINTER(Mpi))],
+}
+
+
+class ModelOptions(_Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        *(field for name, option in OPTIONS.items() for field in [(name, option.c_type), *_OTHER_FIELDS.get(name, [])]),
     )
 
 

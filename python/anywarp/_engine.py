@@ -17,7 +17,8 @@ from . import _capi, settings
 from ._capi import library
 from ._mpi import find_job
 from ._request import POLL_MS, Request, refuse_after_fork
-from .errors import CancelledError, InvalidArgumentError
+from .errors import CancelledError
+from .options import c_values, encode_name
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,12 +34,6 @@ def _array(tokens: Sequence[int]) -> "ctypes.Array[c_int32]":
 
 def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest().encode()
-
-
-def _name(option: str, value: object, example: str = "auto") -> bytes:
-    if not isinstance(value, str) or not value.isprintable():
-        raise InvalidArgumentError(f"{option} must be a name such as {example!r}, not {value!r}.")
-    return value.encode()
 
 
 def _interruptibly(work: Callable[[Any], T], progress: Progress | None) -> T:
@@ -121,37 +116,10 @@ def model_metadata(path: Path) -> dict[str, Any]:
 
 
 def model_options(
-    device: str,
-    dtype: str,
-    threads: int | None = None,
-    max_model_len: int | None = None,
-    max_num_seqs: int | None = None,
-    gpu_memory_utilization: float | None = None,
-    quantize: str | None = None,
-    kv_cache_memory_bytes: int | None = None,
-    max_num_batched_tokens: int | None = None,
-    experts: str = "auto",
-    tensor_parallel_size: int = 1,
+    device: str = "auto", dtype: str = "auto", threads: int | None = None, **options: Any
 ) -> _capi.ModelOptions:
-    options = _capi.ModelOptions(
-        device=_name("device", device), dtype=_name("dtype", dtype), experts=_name("experts", experts)
-    )
-    for name, count in (
-        ("threads", threads),
-        ("max_model_len", max_model_len),
-        ("max_num_seqs", max_num_seqs),
-        ("max_num_batched_tokens", max_num_batched_tokens),
-        ("tensor_parallel_size", tensor_parallel_size),
-    ):
-        if count is not None:
-            setattr(options, name, settings.integer(name, count, 1))
-    if kv_cache_memory_bytes is not None:
-        options.kv_cache_memory_bytes = settings.integer("kv_cache_memory_bytes", kv_cache_memory_bytes, 1, 2**62)
-    if gpu_memory_utilization is not None:
-        options.gpu_memory_utilization = settings.positive("gpu_memory_utilization", gpu_memory_utilization, 1)
-    if quantize is not None:
-        options.quantize = _name("quantize", quantize, "Q4_K_M")
-    return options
+    """The keywords are those of options.LoadOptions."""
+    return _capi.ModelOptions(**c_values({"device": device, "dtype": dtype, "threads": threads, **options}))
 
 
 def _report(
@@ -172,7 +140,7 @@ def examine(model: Path | None, options: _capi.ModelOptions, progress: Progress 
 
 def precompile(model: Path, arch: str, options: _capi.ModelOptions, progress: Progress | None) -> dict[str, Any]:
     return _report(
-        library().aw_compile_json, os.fsencode(model), _name("arch", arch), options=options, progress=progress
+        library().aw_compile_json, os.fsencode(model), encode_name("arch", arch), options=options, progress=progress
     )
 
 
@@ -181,7 +149,7 @@ def plan_placement(
 ) -> dict[str, Any]:
     _capi.connect_log()
     return _capi.call_for_json(
-        library().aw_plan_json, os.fsencode(model), _name("arch", arch), gpu_bytes, host_bytes, options
+        library().aw_plan_json, os.fsencode(model), encode_name("arch", arch), gpu_bytes, host_bytes, options
     )
 
 

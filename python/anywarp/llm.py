@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, overload
 from . import settings
 from ._engine import Model, Progress, check_model, model_options
 from .errors import InvalidArgumentError
-from .hub import resolve
+from .hub import resolve, resolve_adapter
+from .options import LoadOptions
 from .settings import Sampling
 from .stream import Reply, ReplyStream
 from .text.incremental import Detokenizer
@@ -42,36 +43,18 @@ class LLM:
         device: str = "auto",
         dtype: str = "auto",
         *,
-        threads: int | None = None,
-        max_model_len: int | None = None,
-        max_num_seqs: int | None = None,
-        gpu_memory_utilization: float | None = None,
-        quantize: str | None = None,
-        kv_cache_memory_bytes: int | None = None,
-        max_num_batched_tokens: int | None = None,
-        experts: str = "auto",
-        tensor_parallel_size: int = 1,
         hub: str = "huggingface",
         tokenizer: Tokenizer | None = None,
         progress: Progress | None = None,
+        **options: "Unpack[LoadOptions]",
     ) -> None:
-        options = model_options(
-            device,
-            dtype,
-            threads,
-            max_model_len,
-            max_num_seqs,
-            gpu_memory_utilization,
-            quantize,
-            kv_cache_memory_bytes,
-            max_num_batched_tokens,
-            experts,
-            tensor_parallel_size,
-        )
-        path = resolve(model, hub)
+        model_options(device, dtype, **options)  # so that a wrong one is refused before any download
+        if (lora := options.get("lora")) is not None:
+            options["lora"] = resolve_adapter(lora, hub)
+        path = resolve(model, hub, check=None if tokenizer else Tokenizer.find)
         self._home = check_model(path).home
         self._tokenizer = tokenizer or Tokenizer.find(self._home)  # first, so that its faults show before the load
-        self._model = Model(path, options, progress)
+        self._model = Model(path, model_options(device, dtype, **options), progress)
 
     @property
     def info(self) -> dict[str, Any]:

@@ -50,20 +50,12 @@ std::optional<MpiHandles> mpi_from(const aw_mpi* passed) {
 LoadOptions load_options_from(const aw_model_options* passed) {
   if (passed == nullptr) return {};
   const auto options = completed(passed, "options", AW_MODEL_OPTIONS_INIT, offsetof(aw_model_options, quantize));
-  return {.device = options.device ? options.device : "auto",
-          .dtype = options.dtype ? options.dtype : "auto",
-          .threads = options.threads,
-          .max_model_len = options.max_model_len,
-          .max_num_seqs = options.max_num_seqs,
-          .gpu_memory_utilization = options.gpu_memory_utilization,
-          .random_weights = options.random_weights != 0,
-          .quantize = options.quantize ? std::optional<std::string>(options.quantize) : std::nullopt,
-          .kv_cache_memory_bytes = options.kv_cache_memory_bytes,
-          .max_num_batched_tokens = options.max_num_batched_tokens,
-          .experts = options.experts ? options.experts : "auto",
-          .progress = progress_from(options.progress, options.progress_data),
-          .tensor_parallel_size = options.tensor_parallel_size == 0 ? 1 : options.tensor_parallel_size,
-          .mpi = mpi_from(options.mpi)};
+  LoadOptions loaded{.progress = progress_from(options.progress, options.progress_data), .mpi = mpi_from(options.mpi)};
+#define ANYWARP_COPY(type, name, usual) \
+  if (options.name != decltype(options.name){}) loaded.name = type(options.name);
+  ANYWARP_LOAD_OPTIONS(ANYWARP_COPY)
+#undef ANYWARP_COPY
+  return loaded;
 }
 
 Sampling sampling_from(const aw_sampling* passed, const Engine& engine) {
@@ -115,13 +107,14 @@ aw_status aw_devices_json(char** json) {
 }
 
 aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** json) {
-  return guarded(
-      [&] { return_string(json, checkpoint_json(*find_checkpoint(given(path, "path"), config_only != 0))); });
+  return guarded([&] {
+    return_string(json, files_json(check_and_open(given(path, "path"), {.random_weights = config_only != 0})));
+  });
 }
 
 aw_status aw_model_metadata_json(const char* path, char** json) {
   return guarded([&] {
-    const std::string metadata = find_checkpoint(given(path, "path"), /*random_weights=*/false)->metadata_json();
+    const std::string metadata = open_model(given(path, "path")).checkpoint->metadata_json();
     return_string(json, metadata.empty() ? "{}" : metadata);
   });
 }

@@ -71,11 +71,11 @@ Output checks_json(const std::vector<doctor::Check>& checks) {
   return json;
 }
 
-Output placement_of(const PlacedModel& model) {
+Output placement_of(const PlacedModel& model, const ModelConfig& config) {
   const Weights& weights = model.weights;
   const Weights::ExpertTotals& experts = weights.expert_totals();
-  const int card_layers = model.decoder.card_layers();
-  const auto side = [&](int64_t layers, int64_t count, int64_t expert_bytes, int64_t bytes, Runner::CacheSizes cache,
+  const int card_layers = model.pipeline.card_layers();
+  const auto side = [&](int64_t layers, int64_t count, int64_t expert_bytes, int64_t bytes, const CacheSizes& cache,
                         int64_t scratch) {
     return Output{{"layers", layers},
                   {"experts", count},
@@ -85,11 +85,10 @@ Output placement_of(const PlacedModel& model) {
                   {"scratch_bytes", scratch}};
   };
   return {{"device", side(card_layers, experts.count - experts.host_count, experts.bytes - experts.host_bytes,
-                          weights.bytes() - weights.host_bytes(), model.runner.cache(), model.runner.scratch_bytes())},
-          {"host", model.host
-                       ? side(std::ssize(model.decoder.layers()) - card_layers, experts.host_count, experts.host_bytes,
-                              weights.host_bytes(), model.runner.host_cache(), model.runner.host_scratch_bytes())
-                       : Output()}};
+                          weights.bytes() - weights.host_bytes(), model.device_cache(), model.scratch_bytes())},
+          {"host", model.host ? side(config.num_layers() - card_layers, experts.host_count, experts.host_bytes,
+                                     weights.host_bytes(), model.host_cache(), model.host_scratch_bytes())
+                              : Output()}};
 }
 
 Output sampling_json(const SamplingDefaults& defaults) {
@@ -139,23 +138,24 @@ std::string devices_json() {
   return dump(json);
 }
 
-std::string checkpoint_json(const Checkpoint& checkpoint) {
-  return dump({{"architecture", checkpoint.config().model_type},
-               {"folder", checkpoint.folder().string()},
-               {"file", text_or_null(checkpoint.file())},
-               {"vocab_size", checkpoint.config().vocab_size},
-               {"max_positions", checkpoint.config().max_positions}});
+std::string files_json(const Model& model) {
+  return dump({{"architecture", model.config.model_type},
+               {"folder", model.checkpoint->folder().string()},
+               {"file", text_or_null(model.checkpoint->file())},
+               {"vocab_size", model.config.vocab_size},
+               {"max_positions", model.config.max_positions}});
 }
 
 std::string model_json(const LoadedModel& model) {
   const auto* gpu = dynamic_cast<const GpuDevice*>(&model.device());
   return dump({{"architecture", model.config().model_type},
-               {"folder", model.checkpoint->folder().string()},
-               {"file", text_or_null(model.checkpoint->file())},
+               {"folder", model.share.checkpoint->folder().string()},
+               {"file", text_or_null(model.share.checkpoint->file())},
                {"device", model.device().id()},
                {"device_name", model.device().name()},
                {"device_reason", model.opened.reason},
                {"dtype", name_of(model.weights.dtype())},
+               {"kv_cache_dtype", name_of(model.placed->cache_format)},
                {"quantization", text_or_null(model.weights.quantization())},
                {"vocab_size", model.config().vocab_size},
                {"max_model_len", model.limits.positions},
@@ -165,9 +165,9 @@ std::string model_json(const LoadedModel& model) {
                {"parameters", model.weights.parameters()},
                {"weight_bytes", model.weights.bytes()},
                {"cache_bytes", model.placed->cache_bytes()},
-               {"cache_tokens", model.limits.pages * kPageTokens},
-               {"scratch_bytes", model.runner.scratch_bytes()},
-               {"placement", placement_of(*model.placed)},
+               {"cache_tokens", model.limits.cache_tokens()},
+               {"scratch_bytes", model.placed->scratch_bytes()},
+               {"placement", placement_of(*model.placed, model.config())},
                {"ranks", ranks_of(model)},
                {"collectives", text_or_null(model.collectives)},
                {"streamed_from", model.streaming ? Output(model.streaming->least_tokens) : Output()},
@@ -178,20 +178,21 @@ std::string model_json(const LoadedModel& model) {
 
 std::string plan_json(const PlannedModel& plan) {
   const PlacedModel& model = *plan.placed;
-  return dump({{"architecture", plan.checkpoint->config().model_type},
+  return dump({{"architecture", plan.model.config.model_type},
                {"dtype", name_of(model.weights.dtype())},
+               {"kv_cache_dtype", name_of(model.cache_format)},
                {"quantization", text_or_null(model.weights.quantization())},
                {"parameters", model.weights.parameters()},
                {"max_model_len", model.limits.positions},
-               {"cache_tokens", model.limits.pages * kPageTokens},
-               {"placement", placement_of(model)}});
+               {"cache_tokens", model.limits.cache_tokens()},
+               {"placement", placement_of(model, plan.model.config)}});
 }
 
 std::string stats_json(const Engine& engine) {
   const EngineStats stats = engine.stats();
   return dump({{"running", stats.occupancy.running},
                {"waiting", stats.occupancy.waiting},
-               {"cache_usage", static_cast<double>(stats.occupancy.held_pages) / engine.model().limits.pages},
+               {"cache_usage", stats.occupancy.cache_usage},
                {"preemptions", stats.occupancy.preemptions},
                {"steps", stats.steps},
                {"failure", or_null(stats.failure)}});
@@ -208,8 +209,9 @@ std::string bench_json(const LoadedModel& model, const BenchOptions& options, co
                {"device", model.device().id()},
                {"device_name", model.device().name()},
                {"dtype", name_of(model.weights.dtype())},
+               {"kv_cache_dtype", name_of(model.placed->cache_format)},
                {"quantization", text_or_null(model.weights.quantization())},
-               {"tensor_parallel_size", model.config().rank.count},
+               {"tensor_parallel_size", model.share.sharding.ranks},
                {"prompt_tokens", options.prompt_tokens},
                {"decode_steps", options.decode_steps},
                {"batch", options.batch},

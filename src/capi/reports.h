@@ -6,12 +6,12 @@
 #include "tools/bench.h"
 #include "tools/doctor/doctor.h"
 #include "tools/precompile.h"
-#include "tools/quantize_model.h"
+#include "tools/quantize/quantize_model.h"
 
 namespace anywarp {
 
 std::string devices_json();
-std::string checkpoint_json(const Checkpoint& checkpoint);
+std::string files_json(const Model& model);
 std::string model_json(const LoadedModel& model);
 std::string plan_json(const PlannedModel& plan);
 std::string stats_json(const Engine& engine);

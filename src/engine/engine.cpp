@@ -61,7 +61,8 @@ Job Engine::make_scoring_job(std::span<const int32_t> tokens, int top_logprobs) 
   Sampling{.logprobs = true, .top_logprobs = top_logprobs}.check(model_.config().vocab_size);
   check_tokens(tokens, 0);
   require(tokens.size() > 1, "The first token has no logprob. Give at least two.");
-  return {.prompt = {tokens.begin(), tokens.end() - 1},
+  return {.output = Job::Output::kScores,
+          .prompt = {tokens.begin(), tokens.end() - 1},
           .alternatives = top_logprobs,
           .reuse_prefix = false,
           .scored = {tokens.begin() + 1, tokens.end()}};
@@ -82,7 +83,8 @@ void Engine::logits(std::span<const int32_t> tokens, size_t prompt_count, float*
   check_tokens(tokens, 0);
   require(prompt_count <= tokens.size(), "prompt_count is {}, but there are only {} tokens.", prompt_count,
           tokens.size());
-  submit({{.prompt = {tokens.begin(), tokens.end()},
+  submit({{.output = Job::Output::kLogits,
+           .prompt = {tokens.begin(), tokens.end()},
            .reuse_prefix = false,
            .logits = out,
            .singly_from = static_cast<int>(prompt_count)}})[0]
@@ -127,7 +129,7 @@ bool Engine::turn() {
   const auto start = Request::Clock::now();
   Runner& runner = model_.runner;
   StepPlan plan = runner.depth() == 1 ? scheduler_.plan(pacer_.prompt_tokens()) : scheduler_.plan();
-  const bool planned = !plan.items.empty();
+  const bool planned = !plan.sequences.empty();
   {
     const std::lock_guard lock(mutex_);
     occupancy_ = scheduler_.occupancy();
@@ -137,15 +139,16 @@ bool Engine::turn() {
 
   std::unique_lock device(device_mutex_);
   if (planned) {
-    team_ ? team_->leader().enqueue(plan) : runner.enqueue(plan);
+    team_ ? team_->leader().enqueue(plan.input) : runner.enqueue(plan.input, runner.replays(plan.input));
     in_flight_.push_back(std::move(plan));
     if (std::ssize(in_flight_) < runner.depth()) return true;
   }
   scheduler_.complete(in_flight_.front(), team_ ? team_->leader().collect() : runner.collect());
   device.unlock();
   const auto taken = Request::Clock::now() - start;
+  const Offload* const offload = model_.placed->offload.get();
   pacer_.observe(in_flight_.front().prompt_tokens, std::chrono::duration<double>(taken).count(),
-                 runner.streams(in_flight_.front().tokens));
+                 offload != nullptr && offload->streams(in_flight_.front().tokens));
   await_masks(in_flight_.front(), taken / 4);
   in_flight_.pop_front();
   return true;

@@ -5,6 +5,7 @@
 
 #include "engine/sampling.h"
 #include "engine/schedule/pacer.h"
+#include "engine/schedule/scheduler.h"
 #include "runtime/loaded_model.h"
 #include "runtime/parallel/team.h"
 

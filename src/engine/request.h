@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -20,8 +21,19 @@ namespace anywarp {
 // The values of aw_finish.
 enum class Finish { kNone, kStop, kLength, kCancelled };
 
+// Guesses up to `most` tokens that may follow `tokens`. The model checks them in one step, and keeps those that it
+// would have drawn itself, so drafts never change an answer. It is called on the engine's thread.
+using Drafter = std::function<std::vector<int32_t>(std::span<const int32_t> tokens, int most)>;
+
 // What a request asks for, checked and resolved.
 struct Job {
+  enum class Output {
+    kTokens,  // an answer, drawn token by token
+    kScores,  // each of `scored`, with its logprobs as the token after that position of the prompt
+    kLogits,  // of every token of the prompt, in `logits`
+  };
+
+  Output output = Output::kTokens;
   std::vector<int32_t> prompt;
   SamplingRow sampling{.top_p = 1, .repetition_penalty = 1};
   int max_tokens = 1;
@@ -34,17 +46,13 @@ struct Job {
   std::string cache_salt;               // requests share prefixes only if it is equal
   bool reuse_prefix = true;
   bool lockstep = false;  // decodes only while no prompt is left to run, so that a batch can be timed
+  Drafter drafter;        // may be empty
 
-  // If set, nothing is generated. The logits of every token go to [prompt, vocabulary] here, and the tokens from
-  // `singly_from` on run one at a time.
-  float* logits = nullptr;
-  int singly_from = 0;
-
-  // If not empty, nothing is generated either. These are delivered, each with its logprobs as the token after that
-  // position of the prompt.
+  float* logits = nullptr;  // [prompt, vocabulary]
+  int singly_from = 0;      // with kLogits, the tokens from this one on run one at a time
   std::vector<int32_t> scored;
 
-  bool generates() const { return logits == nullptr && scored.empty(); }
+  bool generates() const { return output == Output::kTokens; }
 };
 
 // The channel between the engine's thread and whoever submitted a job.

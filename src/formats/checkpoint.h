@@ -1,16 +1,20 @@
-// A model's settings and weights, checked and ready to read.
+// A model's weights, checked and ready to read.
 #pragma once
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "core/cache_format.h"
+#include "core/dtype.h"
 #include "core/error.h"
 #include "core/quant.h"
 #include "core/system.h"
-#include "formats/model_config.h"
+#include "formats/limits.h"
+#include "formats/tensor_layout.h"
 
 namespace anywarp {
 
@@ -23,17 +27,16 @@ struct StoredTensor {
   std::vector<int32_t> column_order;
 };
 
-// Of a matrix whose columns are divided among ranks, so that its product is one term of a sum.
-struct ColumnShare {
-  int64_t first = 0;               // this rank's, of the whole input and of the stored columns
-  std::span<const int32_t> order;  // the whole matrix's column_order
+// What an attention layer's keys and values are divided by before they are rounded to 8 bits. 0: not known.
+struct CacheScales {
+  float key = 0;
+  float value = 0;
 };
 
 class Checkpoint {
  public:
   virtual ~Checkpoint() = default;
 
-  virtual const ModelConfig& config() const = 0;
   virtual const fs::path& folder() const = 0;
 
   // The type for the cache and for dense matrices: the one that most unquantised weights are stored in, or bfloat16
@@ -66,8 +69,8 @@ class Checkpoint {
     return 0;
   }
 
-  // Of a tensor that has been expected.
-  virtual std::optional<ColumnShare> column_share(const std::string& /*name*/) const { return std::nullopt; }
+  // The scales that the model was calibrated with for a cache of that format, such as of "model.layers.0.self_attn".
+  virtual CacheScales cache_scales(const std::string& /*module*/, CacheFormat /*format*/) const { return {}; }
 
   // Both are empty unless the model is a GGUF: its first part, and a JSON object of its keys under "tokenizer." and
   // "general.".
@@ -75,12 +78,7 @@ class Checkpoint {
   virtual std::string metadata_json() const { return {}; }
 };
 
-// `path` is a Hugging Face folder, a file in one, a GGUF file or its folder. Everything cheap is checked here, before
-// any weight is read. A model type outside `model_types` is refused before its other settings are looked at.
-std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& path, std::span<const std::string> model_types);
-
-// Seeded random weights of a sane scale for the config at `path`: a folder, or a lone file of any name.
-// A GGUF or a quantised folder opens as it is, so that each tensor keeps its type.
-std::unique_ptr<Checkpoint> random_checkpoint(const fs::path& path, std::span<const std::string> model_types);
+// Seeded random weights of a sane scale, for any tensor that is asked for.
+std::unique_ptr<Checkpoint> random_checkpoint(const fs::path& folder, DType dtype);
 
 }  // namespace anywarp

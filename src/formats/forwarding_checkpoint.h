@@ -9,13 +9,15 @@ class ForwardingCheckpoint : public Checkpoint {
  public:
   explicit ForwardingCheckpoint(std::unique_ptr<Checkpoint> source) : source_(std::move(source)) {}
 
-  const ModelConfig& config() const override { return source_->config(); }
   const fs::path& folder() const override { return source_->folder(); }
   fs::path file() const override { return source_->file(); }
   std::string metadata_json() const override { return source_->metadata_json(); }
   DType dtype() const override { return source_->dtype(); }
   bool has(const std::string& name) const override { return source_->has(name); }
   void check_all_used() const override { source_->check_all_used(); }
+  CacheScales cache_scales(const std::string& module, CacheFormat format) const override {
+    return source_->cache_scales(module, format);
+  }
 
   void read(const StoredTensor& tensor, int64_t first, int64_t count, void* out, DType dtype) const override {
     source_->read(tensor, first, count, out, dtype);

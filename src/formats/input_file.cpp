@@ -25,6 +25,12 @@ InputFile::InputFile(const fs::path& path)
   struct stat status {};
   if (descriptor_.number < 0 || fstat(descriptor_.number, &status) != 0) {
     const int code = errno;
+    if (code == EMFILE)
+      throw Error(
+          Status::kBadModel,
+          "Cannot open {}: {}. All of a model's files stay open while it loads, so raise `ulimit -n` above their "
+          "number.",
+          name_, system_message(code));
     throw Error(Status::kBadModel, "Cannot open {}: {}. {}", name_, system_message(code),
                 code == ENOENT ? "Download the model again." : "Check the file and its permissions.");
   }

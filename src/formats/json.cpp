@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/input_file.h"
+#include "formats/limits.h"
+#include "formats/model_folder.h"
 
 namespace anywarp {
 namespace {
@@ -74,6 +76,15 @@ Json Json::load(const fs::path& path, int64_t max_bytes) {
                 "{} is {} long, but such a JSON file has at most {}. Check that it is the right file.", file.name(),
                 Bytes{static_cast<uint64_t>(file.size())}, Bytes{static_cast<uint64_t>(max_bytes)});
   return parse(file.text(0, file.size()), file.name());
+}
+
+std::optional<Json> Json::load_config(const fs::path& path) {
+  return is_present(path) ? std::optional(load(path, kMaxConfigBytes)) : std::nullopt;
+}
+
+bool Json::equals(double number) const {
+  if (!*this) return false;
+  return value_->is_boolean() ? value_->get<bool>() == (number != 0) : value_->is_number() && *value_ == number;
 }
 
 Json::operator bool() const { return value_ != nullptr && !value_->is_null(); }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,11 +18,17 @@ class Json {
   // Both give an object. `file` is for messages.
   static Json parse(std::string_view text, const std::string& file);
   static Json load(const fs::path& path, int64_t max_bytes);
+  // Nothing if there is no such file.
+  static std::optional<Json> load_config(const fs::path& path);
 
   // False for null and for a key that is absent; `stated` tells those two apart.
   explicit operator bool() const;
   bool stated() const { return value_ != nullptr; }
   bool is_list() const;
+  bool equals(double number) const;  // false and true are 0 and 1
+
+  // This value, unless it is null or absent.
+  Json or_else(const Json& other) const { return *this ? *this : other; }
 
   // Null acts as an empty object or list.
   Json operator[](const std::string& key) const;
@@ -39,6 +46,11 @@ class Json {
     return *this ? integer(least, most) : fallback;
   }
   double number_or(double fallback, double least, double most) const { return *this ? number(least, most) : fallback; }
+
+  // Sizes and counts, which fit an int.
+  int size(int most) const { return static_cast<int>(integer(1, most)); }
+  int size_or(int fallback, int most) const { return *this ? size(most) : fallback; }
+  int count_or(int fallback, int most) const { return static_cast<int>(integer_or(fallback, 0, most)); }
 
   // "In FILE, KEY is VALUE, but it must be `expected`."
   Error invalid(std::string_view expected) const;

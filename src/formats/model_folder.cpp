@@ -47,8 +47,8 @@ void refuse_other_format(const fs::path& file) {
                 "with save_pretrained() of transformers.",
                 file.string());
   if (name == "adapter_model.safetensors")
-    throw Error(Status::kUnsupported, "{} is an adapter, not a whole model. Merge it into its base model first.",
-                file.string());
+    throw Error(Status::kUnsupported,
+                "{} is an adapter, not a whole model. Give its base model, and its folder as --lora.", file.string());
 }
 
 // NAME-00002-of-00003`suffix` has two siblings. Any other file stands alone.
@@ -111,26 +111,33 @@ Names collect_models(const fs::path& folder, int depth) {
   return models.empty() ? Names{folder.string()} : models;
 }
 
-Names shards_in_index(const fs::path& index) {
+// One set of weights.
+struct Shards {
+  Names names;
+  std::map<std::string, std::string> index;
+};
+
+Shards shards_in_index(const fs::path& index) {
   const Json map = Json::load(index, kMaxIndexBytes)["weight_map"];
-  Names shards;
+  Shards shards;
   for (const std::string& tensor : map.keys()) {
     const Json shard = map[tensor];
     if (shard.string().empty() || shard.string().find('/') != std::string::npos)
       throw shard.invalid("the name of a file in the same folder");
-    shards.insert(shard.string());
+    shards.names.insert(shard.string());
+    shards.index.emplace(tensor, shard.string());
   }
-  if (shards.empty()) throw map.invalid("an object that gives each tensor's file");
+  if (shards.names.empty()) throw map.invalid("an object that gives each tensor's file");
   return shards;
 }
 
 // `name` is an index or a weights file.
-Names shards_of(const fs::path& folder, const std::string& name) {
+Shards shards_of(const fs::path& folder, const std::string& name) {
   if (name.ends_with(kIndex)) return shards_in_index(folder / name);
   if (const fs::path index = folder / "model.safetensors.index.json";
       name != "model.safetensors" && fs::exists(status_of(index)))
-    if (Names shards = shards_in_index(index); shards.contains(name)) return shards;
-  return shards_by_name(name, kWeights);
+    if (Shards shards = shards_in_index(index); shards.names.contains(name)) return shards;
+  return {shards_by_name(name, kWeights)};
 }
 
 // The index or weights file that stands for the folder. The names that transformers looks for win over stray files.
@@ -145,7 +152,7 @@ std::string choose_weights(const fs::path& folder) {
     for (const std::string& name : names) {
       if (!name.ends_with(suffix) || name.starts_with("adapter_model") || covered.contains(name)) continue;
       choices.insert(name);
-      covered.merge(shards_of(folder, name));
+      covered.merge(shards_of(folder, name).names);
     }
   }
   if (choices.size() == 1) return *choices.begin();
@@ -194,10 +201,16 @@ std::vector<fs::path> find_gguf_parts(const fs::path& file) {
   return all_present(file.parent_path(), shards_by_name(file.filename().string(), kGguf));
 }
 
-std::vector<fs::path> find_weight_files(const fs::path& folder, const fs::path& path) {
+WeightFiles find_weight_files(const fs::path& folder, const fs::path& path) {
   const std::string given = fs::is_directory(status_of(path)) ? "" : path.filename().string();
   const bool names_weights = given.ends_with(kWeights) || given.ends_with(kIndex);
-  return all_present(folder, shards_of(folder, names_weights ? given : choose_weights(folder)));
+  Shards shards = shards_of(folder, names_weights ? given : choose_weights(folder));
+  return {all_present(folder, shards.names), std::move(shards.index)};
+}
+
+bool is_present(const fs::path& file) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(file, ignored));
 }
 
 }  // namespace anywarp

@@ -5,9 +5,6 @@
 #include <cstring>
 
 #include "formats/checkpoint.h"
-#include "formats/config_json.h"
-#include "formats/model_folder.h"
-#include "formats/packed/scheme.h"
 
 namespace anywarp {
 namespace {
@@ -57,12 +54,10 @@ void fill(std::byte* out, const std::byte* levels, uint64_t seed, uint64_t first
 
 class RandomCheckpoint final : public Checkpoint {
  public:
-  RandomCheckpoint(const fs::path& file, std::span<const std::string> model_types)
-      : folder_(file.has_parent_path() ? file.parent_path() : "."), config_(read_config_json(file, model_types)) {}
+  RandomCheckpoint(fs::path folder, DType dtype) : folder_(std::move(folder)), dtype_(dtype) {}
 
-  const ModelConfig& config() const override { return config_; }
   const fs::path& folder() const override { return folder_; }
-  DType dtype() const override { return config_.dtype.value_or(DType::kBFloat16); }
+  DType dtype() const override { return dtype_; }
   bool has(const std::string& /*name*/) const override { return false; }
   void check_all_used() const override {}
 
@@ -86,19 +81,14 @@ class RandomCheckpoint final : public Checkpoint {
 
  private:
   fs::path folder_;
-  ModelConfig config_;
+  DType dtype_;
   LevelTable unit_levels_ = unit_levels();
 };
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> random_checkpoint(const fs::path& path, std::span<const std::string> model_types) {
-  std::error_code ignored;
-  const bool lone_file = fs::is_regular_file(path, ignored) && path.extension() != ".safetensors";
-  const fs::path model = lone_file ? path : find_model(path);
-  if (is_gguf(model) || (!lone_file && packed::read_scheme(model / "config.json").is_quantized()))
-    return open_checkpoint(path, model_types);
-  return std::make_unique<RandomCheckpoint>(lone_file ? path : model / "config.json", model_types);
+std::unique_ptr<Checkpoint> random_checkpoint(const fs::path& folder, DType dtype) {
+  return std::make_unique<RandomCheckpoint>(folder, dtype);
 }
 
 }  // namespace anywarp

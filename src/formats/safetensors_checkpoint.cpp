@@ -1,8 +1,8 @@
 #include "formats/safetensors_checkpoint.h"
 
 #include <algorithm>
+#include <cmath>
 
-#include "formats/config_json.h"
 #include "formats/elements.h"
 #include "formats/expert_names.h"
 #include "formats/model_folder.h"
@@ -16,7 +16,7 @@ constexpr std::string_view kWeightSuffix = ".weight";
 // "a.b.weight" gives "a.b".
 std::string module_of(const std::string& name) { return name.substr(0, name.rfind('.')); }
 
-// These say how to round activations and the cache, which we do our own way or not at all.
+// These say how to round activations, which we do our own way, and the cache, which only an 8-bit one needs.
 bool describes_activations(std::string_view name) {
   constexpr std::string_view kEndings[] = {
       ".input_scale",  ".input_zero_point", ".output_scale", ".output_zero_point", ".activation_scale",
@@ -25,28 +25,39 @@ bool describes_activations(std::string_view name) {
   return std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
+// There is one, or one for each head. The largest clips no head.
+float largest_scale(const IndexedTensor& tensor) {
+  const DType dtype = tensor.expect_floats();
+  const int64_t count = tensor.bytes / size_of(dtype);
+  if (count == 0 || count > kMaxCount) throw tensor.mismatch(format("has {} scales", count));
+  std::vector<float> scales(count);
+  read_floats({tensor.name, dtype, {count}}, *tensor.file, tensor.offset, count, scales.data(), DType::kFloat32);
+  check_scales(scales, tensor.name, *tensor.file);
+  return std::max(std::ranges::max(scales), 0.0F);
+}
+
 class SafetensorsCheckpoint final : public Checkpoint {
  public:
-  SafetensorsCheckpoint(const fs::path& folder, const fs::path& path, std::span<const std::string> model_types)
+  SafetensorsCheckpoint(const fs::path& folder, const fs::path& path, TensorLayout layout)
       : folder_(folder),
-        config_(read_config_json(folder / "config.json", model_types)),
+        layout_(std::move(layout)),
         scheme_(packed::read_scheme(folder / "config.json")),
         tensors_(folder, find_weight_files(folder, path)) {
     for (const auto& [name, tensor] : tensors_.all()) {
+      if (layout_.skips(name) || !tensor.indexed) continue;
       if (!scheme_.is_quantized()) tensor.expect_floats();
       if (!tensor.dtype && !packed::uses_type(tensor.type) && !name.ends_with("zero_point"))
         throw tensor.unsupported_type("types are F32, F16, BF16, F8_E4M3 and packed I32");
     }
   }
 
-  const ModelConfig& config() const override { return config_; }
   const fs::path& folder() const override { return folder_; }
   bool has(const std::string& name) const override { return tensors_.has(name) || is_packed(name); }
 
   DType dtype() const override {
     std::map<DType, int64_t> elements{{DType::kFloat32, 0}};
     for (const auto& [name, tensor] : tensors_.all())
-      if (tensor.dtype && name.find("scale") == std::string::npos)
+      if (tensor.dtype && !layout_.skips(name) && name.find("scale") == std::string::npos)
         elements[*tensor.dtype] += tensor.bytes / size_of(*tensor.dtype);
     return commonest(elements);
   }
@@ -58,7 +69,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
     }
     if (const auto stacked = stack_of(name)) {
       const IndexedTensor& stack = tensors_.take(stacked->tensor);
-      stack.expect_shape({config_.mixture.routing.experts, shape[0] * (stacked->expert.is_down() ? 1 : 2), shape[1]});
+      stack.expect_shape({layout_.experts, shape[0] * (stacked->expert.is_down() ? 1 : 2), shape[1]});
       return {name, stack.expect_floats(), shape};
     }
     const IndexedTensor& tensor = tensors_.take(name);
@@ -69,11 +80,11 @@ class SafetensorsCheckpoint final : public Checkpoint {
   void check_all_used() const override {
     std::vector<std::string> unused;
     for (const auto& [name, tensor] : tensors_.all())
-      if (!tensors_.taken(name) && !changes_nothing(tensor)) unused.push_back(name);
+      if (!tensors_.taken(name) && !changes_nothing(name, tensor)) unused.push_back(tensor.name);
     if (unused.empty()) return;
-    throw Error(Status::kBadModel, "The weights in {} hold tensor {}{}, for which this {} model has no place. {}",
+    throw Error(Status::kBadModel, "The weights in {} hold tensor {}{}, for which this model has no place. {}",
                 folder_.string(), unused[0], unused.size() > 1 ? format(" and {} more", unused.size() - 1) : "",
-                config_.model_type, kMismatchRemedy);
+                kMismatchRemedy);
   }
 
   void read(const StoredTensor& stored, int64_t first, int64_t count, void* out, DType dtype) const override {
@@ -90,6 +101,20 @@ class SafetensorsCheckpoint final : public Checkpoint {
   void read_quantized(const StoredTensor& stored, int64_t first, int64_t count, QuantRows& out) const override {
     check_rows(stored, first, count);
     packed_.at(stored.name).read(first, count, out);
+  }
+
+  CacheScales cache_scales(const std::string& module, CacheFormat format) const override {
+    if (format != scheme_.cache_format) return {};
+    // As compressed-tensors, ModelOpt, AutoFP8 and early vLLM name them.
+    const auto scale_of = [&](char side) {
+      for (const char* pattern : {"{}.{}_scale", "{}.{}_proj.{}_scale", "{}.{}_proj.output_scale", "{}.kv_scale"}) {
+        if (const auto found = tensors_.all().find(anywarp::format(pattern, module, side, side));
+            found != tensors_.all().end())
+          return largest_scale(found->second);
+      }
+      return 0.0F;
+    };
+    return {scale_of('k'), scale_of('v')};
   }
 
  private:
@@ -111,20 +136,14 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
   // AutoGPTQ gave every layer a bias, and early compressed-tensors gave symmetric weights their zero points.
-  bool changes_nothing(const IndexedTensor& tensor) const {
-    if (config_.is_of_draft_layer(tensor.name, "model.layers.")) return true;
-    // Qwen3.5's vision tower and draft head.
-    if (config_.model_type.starts_with("qwen3_5") &&
-        (tensor.name.starts_with("model.visual.") || tensor.name.starts_with("visual.") ||
-         tensor.name.starts_with("mtp.")))
-      return true;
-    if (!scheme_.is_quantized()) return false;
-    const bool is_term = tensor.name.ends_with(".bias") || tensor.name.ends_with(".weight_zero_point");
-    return describes_activations(tensor.name) || (is_term && tensor.is_all_zero());
+  bool changes_nothing(const std::string& name, const IndexedTensor& tensor) const {
+    if (layout_.skips(name) || !tensor.indexed || describes_activations(name)) return true;
+    const bool is_term = name.ends_with(".bias") || name.ends_with(".weight_zero_point");
+    return scheme_.is_quantized() && is_term && tensor.is_all_zero();
   }
 
   fs::path folder_;
-  ModelConfig config_;
+  TensorLayout layout_;
   packed::Scheme scheme_;
   TensorIndex tensors_;
   packed::StripCache strips_;
@@ -133,9 +152,8 @@ class SafetensorsCheckpoint final : public Checkpoint {
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> open_safetensors(const fs::path& folder, const fs::path& path,
-                                             std::span<const std::string> model_types) {
-  return std::make_unique<SafetensorsCheckpoint>(folder, path, model_types);
+std::unique_ptr<Checkpoint> open_safetensors(const fs::path& folder, const fs::path& path, const TensorLayout& layout) {
+  return std::make_unique<SafetensorsCheckpoint>(folder, path, layout);
 }
 
 }  // namespace anywarp

@@ -5,7 +5,6 @@
 namespace anywarp {
 
 // The model in `folder`. If `path` is a weights file or an index, it says which set of weights is meant.
-std::unique_ptr<Checkpoint> open_safetensors(const fs::path& folder, const fs::path& path,
-                                             std::span<const std::string> model_types);
+std::unique_ptr<Checkpoint> open_safetensors(const fs::path& folder, const fs::path& path, const TensorLayout& layout);
 
 }  // namespace anywarp

@@ -49,14 +49,35 @@ bool IndexedTensor::is_all_zero() const {
   return true;
 }
 
-TensorIndex::TensorIndex(const fs::path& folder, const std::vector<fs::path>& files) : folder_(folder.string()) {
-  for (const fs::path& path : files) {
+std::string plain_tensor_name(std::string_view stored) {
+  constexpr std::string_view kWrappers[] = {"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"};
+  constexpr std::string_view kHolders[] = {"model", "module", "base_model", "language_model"};
+  std::string name;
+  for (size_t start = 0; start < stored.size();) {
+    const size_t end = std::min(stored.find('.', start), stored.size());
+    const std::string_view word = stored.substr(start, end - start);
+    const bool holds = name.empty() && std::ranges::count(kHolders, word) > 0;
+    if (!holds && std::ranges::count(kWrappers, word) == 0) name += stored.substr(start, end + 1 - start);
+    start = end + 1;
+  }
+  const bool of_decoder = name.starts_with("layers.") || name.starts_with("embed_tokens.") || name.starts_with("norm.");
+  return of_decoder ? "model." + name : name;
+}
+
+TensorIndex::TensorIndex(const fs::path& folder, const WeightFiles& files) : folder_(folder.string()) {
+  for (const fs::path& path : files.paths) {
     const InputFile& file = files_.emplace_back(path);
     for (const SafetensorsEntry& entry : read_safetensors_header(file)) {
       if (is_derived(entry.name)) continue;
-      if (const auto [known, fresh] = tensors_.emplace(entry.name, IndexedTensor{entry, &file}); !fresh)
+      const auto listed = files.index.find(entry.name);
+      const bool indexed = files.index.empty() || (listed != files.index.end() && listed->second == path.filename());
+      const IndexedTensor tensor{entry, &file, indexed};
+      const auto [known, fresh] = tensors_.emplace(plain_tensor_name(entry.name), tensor);
+      if (fresh || (known->second.indexed && !indexed)) continue;
+      if (known->second.indexed || listed == files.index.end())
         throw Error(Status::kBadModel, "Tensor {} is in both {} and {}. Download the model again into an empty folder.",
                     entry.name, known->second.file->name(), file.name());
+      known->second = tensor;
     }
   }
 }

@@ -6,12 +6,14 @@
 #include <set>
 
 #include "core/error.h"
+#include "formats/model_folder.h"
 #include "formats/safetensors.h"
 
 namespace anywarp {
 
 struct IndexedTensor : SafetensorsEntry {
   const InputFile* file = nullptr;
+  bool indexed = true;  // false if there is an index, and it does not put the tensor in this file
 
   // Each throws unless it holds.
   void expect_shape(const std::vector<int64_t>& wanted) const;
@@ -25,9 +27,14 @@ struct IndexedTensor : SafetensorsEntry {
   bool is_all_zero() const;
 };
 
+// A stored name as layers ask for it: without what trainers and wrappers add, such as "_orig_mod." or
+// "language_model.", and with "model." before the decoder's own tensors.
+std::string plain_tensor_name(std::string_view stored);
+
+// Tensors are known by their plain names.
 class TensorIndex {
  public:
-  TensorIndex(const fs::path& folder, const std::vector<fs::path>& files);
+  TensorIndex(const fs::path& folder, const WeightFiles& files);
 
   const std::map<std::string, IndexedTensor>& all() const { return tensors_; }
   bool has(const std::string& name) const { return tensors_.contains(name); }

@@ -1,7 +1,6 @@
 #include "ops/batch.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/error.h"
 #include "core/math.h"
@@ -35,13 +34,39 @@ std::vector<RowExtras> gather_extras(std::span<const BatchItem> items, std::vect
   return extras;
 }
 
+// Where the items' tokens lie in one cache group.
+struct GroupLayout {
+  std::vector<SequenceSpan> spans;
+  std::vector<int32_t> cache_slots;
+};
+
+// Appends the group's tables to `page_table`.
+GroupLayout lay_out_group(std::span<const BatchItem> items, int64_t group, int64_t groups,
+                          std::vector<int32_t>& page_table) {
+  GroupLayout layout;
+  for (const BatchItem& item : items) {
+    const auto count = static_cast<int>(item.tokens.size());
+    const size_t length = item.pages.size() / groups;
+    const std::span<const int32_t> pages = std::span(item.pages).subspan(group * length, length);
+    require(count > 0 && item.logit_rows <= count && std::ssize(pages) >= ceil_div(item.cached + count, kPageTokens),
+            "A sequence of {} + {} tokens cannot run on {} pages.", item.cached, count, pages.size());
+    layout.spans.push_back(
+        {static_cast<int>(layout.cache_slots.size()), count, item.cached, static_cast<int>(page_table.size())});
+    page_table.insert(page_table.end(), pages.begin(), pages.end());
+    for (int position = item.cached; position < item.cached + count; ++position)
+      layout.cache_slots.push_back(pages[position / kPageTokens] * kPageTokens + position % kPageTokens);
+  }
+  return layout;
+}
+
 }  // namespace
 
-int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages,
-                               int64_t vocabulary) {
-  return sequences * int64_t{sizeof(SequenceSpan) + sizeof(StateRows) + kMaxLogitBiases * sizeof(LogitBias)} +
+int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages, int64_t vocabulary,
+                               int64_t groups) {
+  const int64_t of_a_group = sequences * int64_t{sizeof(SequenceSpan)} + (tokens + pages) * size_of(DType::kInt32);
+  return groups * of_a_group + sequences * int64_t{sizeof(StateRows) + kMaxLogitBiases * sizeof(LogitBias)} +
          logit_rows * int64_t{sizeof(SamplingRow) + sizeof(RowExtras)} +
-         (3 * tokens + logit_rows + pages + sequences * mask_words(vocabulary)) * size_of(DType::kInt32);
+         (2 * tokens + logit_rows + sequences * mask_words(vocabulary)) * size_of(DType::kInt32);
 }
 
 void BatchBuffer::allocate(int64_t bytes) {
@@ -50,31 +75,28 @@ void BatchBuffer::allocate(int64_t bytes) {
   for (auto& staging : staging_) staging = storage_->device().allocate_staging(bytes);
 }
 
-Batch BatchBuffer::upload(std::span<const BatchItem> items) {
+std::vector<Batch> BatchBuffer::upload(std::span<const BatchItem> items, int64_t groups) {
+  std::vector<int32_t> page_table;
+  std::vector<GroupLayout> layouts;
+  layouts.reserve(groups);
+  for (int64_t group = 0; group < groups; ++group) layouts.push_back(lay_out_group(items, group, groups, page_table));
+
   Batch batch;
   std::vector<int32_t> token_ids;
   std::vector<int32_t> positions;
-  std::vector<int32_t> cache_slots;
   std::vector<int32_t> logit_rows;
-  std::vector<int32_t> page_table;
   std::vector<StateRows> state_rows;
   for (const BatchItem& item : items) {
     const auto count = static_cast<int>(item.tokens.size());
-    require(
-        count > 0 && item.logit_rows <= count && std::ssize(item.pages) >= ceil_div(item.cached + count, kPageTokens),
-        "A sequence of {} + {} tokens cannot run on {} pages.", item.cached, count, item.pages.size());
-    if (count == 1 && batch.decoding == std::ssize(batch.spans)) ++batch.decoding;
-    batch.spans.push_back({batch.tokens, count, item.cached, static_cast<int>(page_table.size())});
+    if (count == 1 && batch.decoding == batch.tokens) ++batch.decoding;
     state_rows.push_back(item.state);
     batch.tokens += count;
     token_ids.insert(token_ids.end(), item.tokens.begin(), item.tokens.end());
-    page_table.insert(page_table.end(), item.pages.begin(), item.pages.end());
-    for (int position = item.cached; position < item.cached + count; ++position) {
-      positions.push_back(position);
-      cache_slots.push_back(item.pages[position / kPageTokens] * kPageTokens + position % kPageTokens);
+    for (int position = item.cached; position < item.cached + count; ++position) positions.push_back(position);
+    for (int row = 0; row < item.logit_rows; ++row) {
+      logit_rows.push_back(batch.tokens - item.logit_rows + row);
+      batch.sampling.emplace_back(item.sampling).position += row;
     }
-    for (int row = batch.tokens - item.logit_rows; row < batch.tokens; ++row) logit_rows.push_back(row);
-    batch.sampling.insert(batch.sampling.end(), item.logit_rows, item.sampling);
   }
   batch.extras = gather_extras(items, page_table);
 
@@ -84,24 +106,30 @@ Batch BatchBuffer::upload(std::span<const BatchItem> items) {
   const auto put = [&](const auto& values) {
     const auto bytes = static_cast<int64_t>(std::span(values).size_bytes());
     Tensor part(storage_, used, DType::kInt32, {bytes / size_of(DType::kInt32)});
-    if (!device.in_dry_run() && bytes > 0) {
+    device.execute([&] {
       if (used + bytes > storage_->bytes()) throw Error(Status::kInternal, "A batch is larger than was planned.");
-      std::memcpy(staging_[current_].get() + used, values.data(), bytes);
-    }
+      std::ranges::copy(std::as_bytes(std::span(values)), staging_[current_].get() + used);
+    });
     used += bytes;
     return part;
   };
-  batch.device_spans = put(batch.spans);
   batch.token_ids = put(token_ids);
   batch.positions = put(positions);
-  batch.cache_slots = put(cache_slots);
   batch.logit_rows = put(logit_rows);
   batch.state_rows = put(state_rows);
   batch.device_sampling = put(batch.sampling);
   batch.device_extras = put(batch.extras);
-  batch.page_table = put(page_table);
-  if (!device.in_dry_run()) device.upload(storage_->data(), staging_[current_].get(), used);
-  return batch;
+  used += static_cast<int64_t>((logit_rows.size() - batch.extras.size()) * sizeof(RowExtras));  // their room, if absent
+  std::vector<Batch> batches(groups, batch);
+  for (int64_t group = 0; group < groups; ++group) {
+    batches[group].device_spans = put(layouts[group].spans);
+    batches[group].cache_slots = put(layouts[group].cache_slots);
+    batches[group].spans = std::move(layouts[group].spans);
+  }
+  const Tensor tables = put(page_table);
+  for (Batch& of_a_group : batches) of_a_group.page_table = tables;
+  device.upload(storage_->data(), staging_[current_].get(), used);
+  return batches;
 }
 
 }  // namespace anywarp::ops

@@ -15,10 +15,10 @@ constexpr int64_t mask_words(int64_t vocabulary) { return (vocabulary + 31) / 32
 struct BatchItem {
   std::vector<int32_t> tokens;  // ids, or last_token_of() a slot
   int cached = 0;               // positions before them
-  std::vector<int32_t> pages;   // covering cached + tokens
-  int logit_rows = 0;           // of the last tokens
-  SamplingRow sampling{};       // for each of those rows
-  StateRows state{};            // of recurrent layers
+  std::vector<int32_t> pages;  // a table that covers cached + tokens. With several cache groups, one each, equally long
+  int logit_rows = 0;          // of the last tokens
+  SamplingRow sampling{};      // of the first of those rows; each next one is a position further
+  StateRows state{};           // of recurrent layers
 
   // As RowExtras describes them.
   std::vector<uint32_t> mask;
@@ -49,15 +49,18 @@ struct Batch {
 };
 
 // Carries each step's batch to the device in one copy. Where its parts lie depends only on the counts of sequences,
-// tokens and logit rows, and on whether there are extras, so a replayed graph finds them. Two batches may be in flight.
+// tokens and logit rows, so a replayed graph finds them. Two batches may be in flight.
 class BatchBuffer {
  public:
   explicit BatchBuffer(Device& device) : storage_(std::make_shared<Storage>(device)) {}
 
-  static int64_t bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages, int64_t vocabulary);
+  static int64_t bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages, int64_t vocabulary,
+                           int64_t groups = 1);
   void allocate(int64_t bytes);
 
-  Batch upload(std::span<const BatchItem> items);
+  // A batch for each cache group. They differ in their spans and their cache slots.
+  std::vector<Batch> upload(std::span<const BatchItem> items, int64_t groups);
+  Batch upload(std::span<const BatchItem> items) { return std::move(upload(items, 1)[0]); }
 
  private:
   std::shared_ptr<Storage> storage_;

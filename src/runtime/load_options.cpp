@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "device/cpu/cpu_device.h"
 #include "formats/quantize/quantizing_checkpoint.h"
-#include "formats/sharing/rank_checkpoint.h"
-#include "models/decoder.h"
+#include "runtime/parallel/shard_planner.h"
+#include "runtime/stages.h"
 
 namespace anywarp {
 namespace {
@@ -22,6 +21,8 @@ int sequences_of(const LoadOptions& options) {
 void check_options(const LoadOptions& options) {
   require(options.dtype == "auto" || parse_float_dtype(options.dtype),
           "There is no dtype called '{}'. Use auto, float32, float16 or bfloat16.", options.dtype);
+  require(parse_cache_format(options.kv_cache_dtype).has_value(),
+          "There is no kv_cache_dtype called '{}'. Use auto, fp8 or int8.", options.kv_cache_dtype);
   require(options.max_num_seqs >= 0 && options.max_num_seqs <= kMaxSequences, "max_num_seqs is {}. Use 1 to {}.",
           options.max_num_seqs, kMaxSequences);
   require(options.gpu_memory_utilization >= 0 && options.gpu_memory_utilization <= 1,
@@ -43,29 +44,31 @@ void check_options(const LoadOptions& options) {
   if (options.quantize) find_mix(*options.quantize);
 }
 
-std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptions& options) {
+Model check_and_open(const fs::path& path, const LoadOptions& options) {
   check_options(options);
-  auto checkpoint = find_checkpoint(path, options.random_weights);
-  const int longest = checkpoint->config().max_positions;
+  Model model = options.random_weights ? random_model(path) : open_model(path, options.lora);
+  const int longest = model.config.max_positions;
   require(options.max_model_len >= 0 && options.max_model_len <= longest,
           "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.", options.max_model_len,
           longest, longest);
-  if (!options.quantize) return checkpoint;
-  return std::make_unique<QuantizingCheckpoint>(std::move(checkpoint), find_mix(*options.quantize));
+  if (!options.quantize) return model;
+  const bool tied = model.tied();
+  model.checkpoint = std::make_unique<QuantizingCheckpoint>(std::move(model.checkpoint), find_mix(*options.quantize),
+                                                            model.config.num_layers(), tied);
+  return model;
 }
 
-std::unique_ptr<Checkpoint> open_share(const fs::path& path, const LoadOptions& options, int rank) {
-  if (options.tensor_parallel_size == 1) return check_and_open(path, options);
-  return sharing::rank_checkpoint(check_and_open(path, options), rank, options.tensor_parallel_size,
-                                  [](Checkpoint& whole) {
-                                    CpuDevice nowhere(1);
-                                    Weights weights(whole, nowhere, whole.dtype());
-                                    const Decoder decoder(weights, whole.config());
-                                  });
+ModelShare open_share(const fs::path& path, const LoadOptions& options, int rank) {
+  ModelShare share{check_and_open(path, options)};
+  if (options.tensor_parallel_size == 1) return share;
+  ShardPlanner planner;
+  declare_model(share, std::bind_front(&ShardPlanner::observe, &planner));
+  share.sharding = planner.plan(rank, options.tensor_parallel_size);
+  return share;
 }
 
-std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_weights) {
-  return (random_weights ? random_checkpoint : open_checkpoint)(path, Decoder::model_types());
+DType dtype_of(const Model& model, const LoadOptions& options) {
+  return parse_float_dtype(options.dtype).value_or(model.checkpoint->dtype());
 }
 
 Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn where) {

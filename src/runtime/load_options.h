@@ -1,41 +1,55 @@
 #pragma once
 
+#include "device/cpu/host.h"
 #include "device/ranks/peers.h"
-#include "engine/schedule/scheduler.h"
-#include "models/weights.h"
+#include "models/model.h"
+#include "runtime/limits.h"
+#include "runtime/parallel/sharding.h"
+#include "runtime/weights.h"
+
+// Each option of aw_model_options, which describes them: its type, its name, and its value if the field is 0 or NULL.
+// This one list declares the members of LoadOptions, and copies them from the C struct.
+#define ANYWARP_LOAD_OPTIONS(OPTION)               \
+  OPTION(std::string, device, "auto")              \
+  OPTION(std::string, dtype, "auto")               \
+  OPTION(int, threads, 0)                          \
+  OPTION(int, max_model_len, 0)                    \
+  OPTION(int, max_num_seqs, 0)                     \
+  OPTION(float, gpu_memory_utilization, 0)         \
+  OPTION(bool, random_weights, false)              \
+  OPTION(std::optional<std::string>, quantize, {}) \
+  OPTION(int64_t, kv_cache_memory_bytes, 0)        \
+  OPTION(int, max_num_batched_tokens, 0)           \
+  OPTION(std::string, experts, "auto")             \
+  OPTION(int, tensor_parallel_size, 1)             \
+  OPTION(std::string, kv_cache_dtype, "auto")      \
+  OPTION(fs::path, lora, {})
 
 namespace anywarp {
 
-// As aw_model_options describes them.
 struct LoadOptions {
-  std::string device = "auto";
-  std::string dtype = "auto";
-  int threads = 0;
-  int max_model_len = 0;
-  int max_num_seqs = 0;
-  float gpu_memory_utilization = 0;
-  bool random_weights = false;
-  std::optional<std::string> quantize;
-  int64_t kv_cache_memory_bytes = 0;
-  int max_num_batched_tokens = 0;
-  std::string experts = "auto";
-  std::optional<std::vector<MemoryNode>> memory_nodes;  // in place of the machine's, for tests
+#define ANYWARP_DECLARE(type, name, usual) type name = usual;
+  ANYWARP_LOAD_OPTIONS(ANYWARP_DECLARE)
+#undef ANYWARP_DECLARE
   Weights::Progress progress = [](int64_t, int64_t) {};
-  int tensor_parallel_size = 1;
   std::optional<MpiHandles> mpi;
-  ops::Collectives* collectives = nullptr;  // which a rank sets for itself
+  std::optional<std::vector<MemoryNode>> memory_nodes;  // in place of the machine's, for tests
 };
 
-// Of a family that we run.
-std::unique_ptr<Checkpoint> find_checkpoint(const fs::path& path, bool random_weights);
+// A model, and the part of it that this rank holds.
+struct ModelShare : Model {
+  Sharding sharding;
+};
 
 void check_options(const LoadOptions& options);
 
-// find_checkpoint(), once the options are known to be sound and to suit the model. It quantises if they ask.
-std::unique_ptr<Checkpoint> check_and_open(const fs::path& path, const LoadOptions& options);
+// The model as the options ask for it: with random weights, an adapter, or quantised. Throws if they do not suit it.
+Model check_and_open(const fs::path& path, const LoadOptions& options);
 
-// check_and_open(), cut down to what one of the options' ranks holds.
-std::unique_ptr<Checkpoint> open_share(const fs::path& path, const LoadOptions& options, int rank);
+// The same, with the share of one of the options' ranks. The caller sets its collectives.
+ModelShare open_share(const fs::path& path, const LoadOptions& options, int rank = 0);
+
+DType dtype_of(const Model& model, const LoadOptions& options);
 
 enum class RunsOn { kCpu, kGpu, kBoth };
 

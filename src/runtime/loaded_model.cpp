@@ -1,30 +1,44 @@
 #include "runtime/loaded_model.h"
 
+#include <set>
+
 #include "core/log.h"
 
 namespace anywarp {
+namespace {
+
+std::string describe_rotation(const ModelConfig& config) {
+  std::set<std::string> tables;
+  for (const LayerSpec& layer : config.layers) {
+    if (const auto* attention = std::get_if<AttentionSpec>(&layer.attention))
+      tables.insert(attention->rotary.description);
+    if (const auto* latent = std::get_if<LatentAttentionSpec>(&layer.attention))
+      tables.insert(latent->rotary.description);
+  }
+  return join(tables, "; ");
+}
+
+}  // namespace
 
 LoadedModel::LoadedModel(const fs::path& path, const LoadOptions& options)
-    : checkpoint(check_and_open(path, options)),
+    : share(open_share(path, options)),
       opened(open_device(options.device, options.threads)),
-      placed(place_model(*checkpoint, device(), options, {device().memory(), host_memory()})) {
+      placed(place_model(share, device(), options, {device().memory(), host_memory()})) {
   load(options);
 }
 
-LoadedModel::LoadedModel(std::unique_ptr<Checkpoint> share, OpenedDevice own, const LoadOptions& options,
-                         const Memories& memories)
-    : checkpoint(std::move(share)),
-      opened(std::move(own)),
-      placed(place_model(*checkpoint, device(), options, memories)) {}
+LoadedModel::LoadedModel(ModelShare own_share, OpenedDevice own, const LoadOptions& options, const Memories& memories)
+    : share(std::move(own_share)), opened(std::move(own)), placed(place_model(share, device(), options, memories)) {}
 
 void LoadedModel::load(const LoadOptions& options) {
   log(LogLevel::kInfo, "{} in {} on {}: weights {}, cache {} for {} tokens, scratch {}. Rotary: {}.",
       config().model_type, weights.dtype(), device().id(), Bytes(weights.bytes()), Bytes(placed->cache_bytes()),
-      limits.pages * kPageTokens, Bytes(runner.scratch_bytes()), config().rotary.description);
+      limits.cache_tokens(), Bytes(placed->scratch_bytes()), describe_rotation(config()));
   device().prepare_kernels([&] {
+    placed->caches.allocate(limits);
     runner.allocate(limits);
     weights.load(options.progress);
-    streaming = start_streaming(*placed, config().mixture.routing);
+    streaming = start_streaming(*placed, config());
   });
   load_seconds = clock.seconds();
 }

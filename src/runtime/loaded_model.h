@@ -11,15 +11,14 @@ struct LoadedModel {
   LoadedModel(const fs::path& path, const LoadOptions& options);
 
   // A rank's share, in two parts: the ranks agree on their limits before load() takes any memory.
-  LoadedModel(std::unique_ptr<Checkpoint> share, OpenedDevice own, const LoadOptions& options,
-              const Memories& memories);
+  LoadedModel(ModelShare own_share, OpenedDevice own, const LoadOptions& options, const Memories& memories);
   void load(const LoadOptions& options);
 
-  const ModelConfig& config() const { return checkpoint->config(); }
+  const ModelConfig& config() const { return share.config; }
   Device& device() const { return *opened.device; }
 
   const Stopwatch clock;
-  const std::unique_ptr<Checkpoint> checkpoint;
+  const ModelShare share;
   const OpenedDevice opened;
   const std::unique_ptr<PlacedModel> placed;
   const Limits& limits = placed->limits;

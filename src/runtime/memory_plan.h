@@ -1,9 +1,11 @@
+// How many pages each cache group gets, and how long the context can be.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "device/cpu/host.h"
+#include "runtime/limits.h"
 
 namespace anywarp {
 
@@ -12,8 +14,13 @@ struct HostRequest {
   int64_t available = 0;
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;
-  int64_t page_bytes = 0;
   bool can_quantize = false;
+};
+
+struct GroupRequest {
+  int window = 0;
+  int64_t page_bytes = 0;  // over its layers on the device, and over those on the host
+  int64_t host_page_bytes = 0;
 };
 
 struct MemoryRequest {
@@ -23,28 +30,29 @@ struct MemoryRequest {
   float utilization = 1;  // of a GPU
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;
-  int64_t page_bytes = 0;      // over all layers
-  int64_t states_bytes = 0;    // of recurrent layers, for all sequences and snapshots
-  int held_pages = INT32_MAX;  // the most that one sequence holds
-  int64_t cache_bytes = 0;     // as the user fixed it, or 0
+  std::vector<GroupRequest> groups;
+  int64_t states_bytes = 0;  // of recurrent layers, for all sequences and snapshots
+  int64_t cache_bytes = 0;   // as the user fixed it, or 0
   int sequences = 1;
+  int batch_tokens = 1;
   int positions = 0;             // of one sequence
   bool positions_fixed = false;  // by the user; else they shrink to what fits
   bool can_narrow = false;       // the weights are float32
   std::optional<HostRequest> host;
-
-  int64_t pages_for(int length) const;  // of one sequence
 };
 
 struct MemoryPlan {
   int positions = 0;
-  int pages = 0;
+  std::vector<int> pages;  // of each group
 };
 
-// Of the device: what may be used, what is left of that for the cache, and the least cache that is accepted.
+// Of the device: what may be used, what is left of that for pages, and the least that is accepted for them.
 int64_t usable_bytes(const MemoryRequest& request);
 int64_t spare_bytes(const MemoryRequest& request);
 int64_t least_cache_bytes(const MemoryRequest& request);
+
+// Of pages for so many tokens in all, or for as many as the sequences can use.
+int64_t cache_bytes_for(const MemoryRequest& request, int64_t tokens);
 
 // Sizes the cache: as the user fixed it, or what `sequences` of full length need, or what fits. Throws, saying what
 // would fit, if not even one sequence does.

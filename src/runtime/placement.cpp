@@ -28,20 +28,19 @@ constexpr int64_t kSnapshotShare = 4;
 
 class Placer {
  public:
-  Placer(Checkpoint& checkpoint, Device& device, const LoadOptions& options, const Memories& memories)
-      : checkpoint_(checkpoint), device_(device), options_(options), memories_(memories) {}
+  Placer(const ModelShare& share, Device& device, const LoadOptions& options, const Memories& memories)
+      : share_(share), device_(device), options_(options), memories_(memories) {}
 
   std::unique_ptr<PlacedModel> place() {
-    const std::vector<bool>& sparse = checkpoint_.config().mixture.in_layer;
-    const bool has_experts = std::ranges::count(sparse, true) > 0;
+    const bool has_experts = share_.config.first<MoeSpec>() != nullptr;
     require(device_.is_gpu() || options_.experts != "gpu", "--experts gpu needs a GPU, but the device is the CPU.");
     const bool none_on_card = device_.is_gpu() && has_experts && options_.experts == "cpu";
     none_on_card ? lay_out_without_experts() : lay_out(std::nullopt);
-    checkpoint_.check_all_used();
+    share_.checkpoint->check_all_used();
     // Moving a few experts costs little, so it is done for a useful cache. Moving layers is done only to run at all.
     if (device_.is_gpu() && options_.experts != "gpu" && card_spare(has_experts && !none_on_card) < 0) {
       if (has_experts && !none_on_card) fit_experts();
-      if (card_spare(false) < 0 && options_.collectives == nullptr) fit_layers();
+      if (card_spare(false) < 0 && share_.sharding.ranks == 1) fit_layers();
     }
     add_snapshots();
     size_cache();
@@ -52,13 +51,13 @@ class Placer {
   void lay_out(const std::optional<Placement>& split) {
     model_.reset();
     if (device_.is_gpu()) static_cast<GpuDevice&>(device_).forget_noted_kernels();
-    model_ = std::make_unique<PlacedModel>(checkpoint_, device_, options_, split);
+    model_ = std::make_unique<PlacedModel>(share_, device_, options_, split);
     fit_sequences();
   }
 
   // Unlike pages, a recurrent state is set aside for every sequence that may run.
   void fit_sequences() {
-    const int64_t state_bytes = model_->runner.cache().state_bytes + model_->runner.host_cache().state_bytes;
+    const int64_t state_bytes = model_->device_cache().state_bytes + model_->host_cache().state_bytes;
     if (state_bytes == 0 || options_.max_num_seqs > 0) return;
     const int64_t fitting = usable_bytes(request()) / kCacheShare / state_bytes - kLeastSnapshots;
     model_->limits.sequences = static_cast<int>(std::clamp<int64_t>(fitting, 1, model_->limits.sequences));
@@ -73,17 +72,22 @@ class Placer {
   }
 
   MemoryRequest request() const {
+    const CacheSizes on_device = model_->device_cache();
+    const CacheSizes on_host = model_->host_cache();
+    std::vector<GroupRequest> groups;
+    for (const PageGroupSize& group : model_->limits.groups)
+      groups.push_back({group.window, on_device.page_bytes[groups.size()], on_host.page_bytes[groups.size()]});
     return {.device = device_.id(),
             .on_gpu = device_.is_gpu(),
             .memory = memories_.device,
             .utilization = options_.gpu_memory_utilization > 0 ? options_.gpu_memory_utilization : kDefaultUtilization,
             .weight_bytes = model_->weights.bytes() - model_->weights.host_bytes(),
-            .scratch_bytes = model_->runner.scratch_bytes(),
-            .page_bytes = std::max<int64_t>(model_->runner.cache().page_bytes, 1),  // its layers may all be recurrent
-            .states_bytes = model_->runner.cache().states_bytes(model_->limits),
-            .held_pages = model_->limits.held_pages(),
+            .scratch_bytes = model_->scratch_bytes(),
+            .groups = std::move(groups),
+            .states_bytes = model_->device_cache().states_bytes(model_->limits),
             .cache_bytes = options_.kv_cache_memory_bytes,
             .sequences = model_->limits.sequences,
+            .batch_tokens = model_->limits.batch_tokens,
             .positions = model_->limits.positions,
             .positions_fixed = options_.max_model_len > 0,
             .can_narrow = model_->weights.dtype() == DType::kFloat32};
@@ -93,11 +97,8 @@ class Placer {
   int64_t card_spare(bool useful) const {
     const MemoryRequest asked = request();
     int64_t cache = least_cache_bytes(asked);
-    if (useful && asked.cache_bytes == 0) {
-      const int64_t pages =
-          std::min(asked.sequences * asked.pages_for(asked.positions), kUsualCacheTokens / kPageTokens);
-      cache = std::max(cache, std::min(pages * asked.page_bytes, usable_bytes(asked) / kCacheShare));
-    }
+    if (useful && asked.cache_bytes == 0)
+      cache = std::max(cache, std::min(cache_bytes_for(asked, kUsualCacheTokens), usable_bytes(asked) / kCacheShare));
     return spare_bytes(asked) - cache;
   }
 
@@ -121,7 +122,7 @@ class Placer {
   // The most layers that fit. If not even one does, size_cache() says so.
   void fit_layers() {
     int fitting = 1;
-    for (int most = checkpoint_.config().num_layers - 1; fitting < most;) {
+    for (int most = share_.config.num_layers() - 1; fitting < most;) {
       const int middle = (fitting + most + 1) / 2;
       lay_out(Placement{.card_layers = middle, .card_expert_bytes = 0});
       if (card_spare(true) >= 0) {
@@ -130,13 +131,13 @@ class Placer {
         most = middle - 1;
       }
     }
-    if (fitting < checkpoint_.config().num_layers) lay_out(Placement{.card_layers = fitting, .card_expert_bytes = 0});
+    if (fitting < share_.config.num_layers()) lay_out(Placement{.card_layers = fitting, .card_expert_bytes = 0});
   }
 
   void add_snapshots() {
     Limits& limits = model_->limits;
-    const int64_t state_bytes = model_->runner.cache().state_bytes;
-    if (state_bytes == 0 || model_->runner.host_cache().state_bytes > 0 || options_.kv_cache_memory_bytes > 0) return;
+    const int64_t state_bytes = model_->device_cache().state_bytes;
+    if (state_bytes == 0 || model_->host_cache().state_bytes > 0 || options_.kv_cache_memory_bytes > 0) return;
     const int64_t room = card_spare(true) / kSnapshotShare / state_bytes;
     limits.snapshots += static_cast<int>(std::clamp<int64_t>(room, 0, kSequenceSnapshots * limits.sequences));
   }
@@ -146,17 +147,15 @@ class Placer {
     if (model_->host) {
       asked.host = {.available = memories_.host.available,
                     .weight_bytes = model_->weights.host_bytes(),
-                    .scratch_bytes =
-                        model_->runner.host_scratch_bytes() + model_->runner.host_cache().states_bytes(model_->limits),
-                    .page_bytes = model_->runner.host_cache().page_bytes,
+                    .scratch_bytes = model_->host_scratch_bytes() + model_->host_cache().states_bytes(model_->limits),
                     .can_quantize = model_->weights.quantization().empty()};
     }
     const MemoryPlan plan = plan_memory(asked);
     model_->limits.positions = plan.positions;
-    model_->limits.pages = plan.pages;
+    for (size_t group = 0; group < plan.pages.size(); ++group) model_->limits.groups[group].pages = plan.pages[group];
   }
 
-  Checkpoint& checkpoint_;
+  const ModelShare& share_;
   Device& device_;
   const LoadOptions& options_;
   const Memories& memories_;
@@ -169,9 +168,8 @@ Placement settle(const std::optional<Placement>& split, Device& device, Device* 
                  const LoadOptions& options) {
   Placement placement = split.value_or(Placement{});
   placement.host = host;
-  placement.collectives = options.collectives;
   Device& cpu = host != nullptr ? *host : device;
-  if (cpu.is_gpu() || config.mixture.in_layer.empty()) return placement;
+  if (cpu.is_gpu() || config.first<MoeSpec>() == nullptr) return placement;
   ThreadPool& pool = ops::cpu_of(cpu).pool();
   std::vector<MemoryNode> nodes = options.memory_nodes.value_or(memory_nodes());
   if (nodes.size() < 2 || std::ssize(nodes) > pool.size()) return placement;
@@ -184,14 +182,9 @@ Placement settle(const std::optional<Placement>& split, Device& device, Device* 
   return placement;
 }
 
-std::unique_ptr<Checkpoint> open_config(const fs::path& path, LoadOptions options) {
+ModelShare open_config(const fs::path& path, LoadOptions options) {
   options.random_weights = true;
-  return open_share(path, options, 0);
-}
-
-LoadOptions with_collectives(LoadOptions options, ops::Collectives* collectives) {
-  options.collectives = collectives;
-  return options;
+  return open_share(path, options);
 }
 
 std::unique_ptr<Device> described_card(const std::string& architecture) {
@@ -202,43 +195,50 @@ std::unique_ptr<Device> described_card(const std::string& architecture) {
 
 }  // namespace
 
-PlacedModel::PlacedModel(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+PlacedModel::PlacedModel(const ModelShare& model, Device& device, const LoadOptions& options,
                          const std::optional<Placement>& split)
-    : host(split ? open_device("cpu", options.threads).device : nullptr),
-      limits(step_limits(checkpoint.config(), options,
+    : device(device),
+      host(split ? open_device("cpu", options.threads).device : nullptr),
+      offload(split ? std::make_unique<Offload>(device, *host, split->streams,
+                                                split->card_layers < model.config.num_layers())
+                    : nullptr),
+      cache_format(parse_cache_format(options.kv_cache_dtype).value()),
+      limits(step_limits(model.config, options,
                          split && !split->streams ? RunsOn::kBoth
                          : device.is_gpu()        ? RunsOn::kGpu
                                                   : RunsOn::kCpu)),
-      weights(checkpoint, device, parse_float_dtype(options.dtype).value_or(checkpoint.dtype()),
-              settle(split, device, host.get(), checkpoint.config(), options)),
-      decoder(weights, checkpoint.config()),
-      runner(device, decoder, weights.dtype(), checkpoint.config().vocab_size, limits, weights.placement()) {
-  limits.window = decoder.window();
-  limits.snapshots = decoder.is_recurrent() ? kLeastSnapshots : 0;
+      weights(*model.checkpoint, device, dtype_of(model, options),
+              settle(split, device, host.get(), model.config, options)),
+      pipeline(model, {weights, caches, cache_format, model.sharding, offload.get()}),
+      runner(device, pipeline, caches, offload.get(), model.config.vocab_size, limits) {
+  limits.groups = caches.groups();
+  limits.snapshots = caches.has_states() ? kLeastSnapshots : 0;
 }
 
-std::unique_ptr<PlacedModel> place_model(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+std::unique_ptr<PlacedModel> place_model(const ModelShare& share, Device& device, const LoadOptions& options,
                                          const Memories& memories) {
-  std::unique_ptr<PlacedModel> model = Placer(checkpoint, device, options, memories).place();
+  std::unique_ptr<PlacedModel> model = Placer(share, device, options, memories).place();
   if (const std::string& unlike = model->weights.first_unlike_expert(); !unlike.empty())
     log(LogLevel::kWarning,
         "{} is quantised with act-order, or unlike the experts beside it, so they are unpacked to {}. A model whose "
         "experts are quantised alike would take less memory.",
         unlike, model->weights.dtype());
-  if (const int layers = checkpoint.config().num_layers; model->decoder.card_layers() < layers)
+  if (const int layers = share.config.num_layers(); model->pipeline.card_layers() < layers)
     log(LogLevel::kWarning,
         "{} has room for {} of the {} layers. The others run on the CPU, which is much slower. A lower --max-model-len "
         "or --quantize would keep more there.",
-        device.id(), model->decoder.card_layers(), layers);
+        device.id(), model->pipeline.card_layers(), layers);
   return model;
 }
 
 PlannedModel::PlannedModel(const fs::path& path, const std::string& architecture, const LoadOptions& options,
                            const Memories& memories)
-    : checkpoint(open_config(path, options)),
+    : model(open_config(path, options)),
       card(described_card(architecture)),
       peers(thread_peers(options.tensor_parallel_size)),
-      collectives(peers.size() > 1 ? std::make_unique<ops::Collectives>(*card, *peers[0]) : nullptr),
-      placed(place_model(*checkpoint, *card, with_collectives(options, collectives.get()), memories)) {}
+      collectives(peers.size() > 1 ? std::make_unique<ops::Collectives>(*card, *peers[0]) : nullptr) {
+  model.sharding.collectives = collectives.get();
+  placed = place_model(model, *card, options, memories);
+}
 
 }  // namespace anywarp

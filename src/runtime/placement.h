@@ -1,6 +1,7 @@
 // Which parts of a model lie on its card and which on the host, and how large its cache is.
 #pragma once
 
+#include "ops/transfer/collectives.h"
 #include "runtime/load_options.h"
 #include "runtime/runner.h"
 
@@ -9,15 +10,23 @@ namespace anywarp {
 // A model that is laid out and has had its dry run. It has taken no memory yet.
 struct PlacedModel {
   // Without a `split`, all of it is on the device.
-  PlacedModel(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+  PlacedModel(const ModelShare& model, Device& device, const LoadOptions& options,
               const std::optional<Placement>& split);
 
-  int64_t cache_bytes() const { return runner.cache().bytes(limits) + runner.host_cache().bytes(limits); }
+  CacheSizes device_cache() const { return caches.sizes_on(&device); }
+  CacheSizes host_cache() const { return caches.sizes_on(host.get()); }
+  int64_t cache_bytes() const { return device_cache().bytes(limits) + host_cache().bytes(limits); }
+  int64_t scratch_bytes() const { return runner.scratch_bytes(limits); }
+  int64_t host_scratch_bytes() const { return offload ? offload->host_bytes() : 0; }
 
-  const std::unique_ptr<Device> host;
+  Device& device;
+  const std::unique_ptr<Device> host;  // these two are null unless a card leaves a part to the host
+  const std::unique_ptr<Offload> offload;
+  const CacheFormat cache_format;
   Limits limits;
   Weights weights;
-  const Decoder decoder;
+  CacheStore caches;
+  const Pipeline pipeline;
   Runner runner;
 };
 
@@ -28,7 +37,7 @@ struct Memories {
 
 // What the card has no room for goes to the host: routed experts first, then whole layers from the last. Throws, saying
 // what would fit, if the two together have no room.
-std::unique_ptr<PlacedModel> place_model(Checkpoint& checkpoint, Device& device, const LoadOptions& options,
+std::unique_ptr<PlacedModel> place_model(const ModelShare& share, Device& device, const LoadOptions& options,
                                          const Memories& memories);
 
 // place_model() on a card that is only described: by an architecture, as for precompile(), and its memory. It reads
@@ -37,11 +46,11 @@ struct PlannedModel {
   PlannedModel(const fs::path& path, const std::string& architecture, const LoadOptions& options,
                const Memories& memories);
 
-  const std::unique_ptr<Checkpoint> checkpoint;
+  ModelShare model;
   const std::unique_ptr<Device> card;
   const std::vector<std::unique_ptr<Peers>> peers;
   const std::unique_ptr<ops::Collectives> collectives;
-  const std::unique_ptr<PlacedModel> placed;
+  std::unique_ptr<PlacedModel> placed;
 };
 
 }  // namespace anywarp

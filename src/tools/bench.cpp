@@ -110,10 +110,13 @@ void check(const BenchOptions& options, const Limits& limits) {
   require(needed <= limits.positions,
           "The benchmark needs a context of {} tokens, but it is {}. Raise --max-model-len, or ask for less.", needed,
           limits.positions);
-  if (options.batch * std::min<int64_t>(ceil_div(decoded, kPageTokens), limits.held_pages()) > limits.pages)
+  const auto is_too_small = [&](const PageGroupSize& group) {
+    return options.batch * std::min<int64_t>(ceil_div(decoded, kPageTokens), group.window_pages()) > group.pages;
+  };
+  if (std::ranges::any_of(limits.groups, is_too_small))
     throw Error(Status::kOutOfMemory,
                 "{} sequences of {} tokens do not fit the cache of {} tokens. Lower --batch or --depth.", options.batch,
-                decoded, limits.pages * kPageTokens);
+                decoded, limits.cache_tokens());
 }
 
 }  // namespace
@@ -142,23 +145,27 @@ BenchResult bench(Engine& engine, const BenchOptions& options) {
   if (bandwidths.empty()) measure_device();
   result.read_bytes_per_s = median(bandwidths);
 
-  double mean_positions = std::max(options.depth, 1) + (options.decode_steps + 1) / 2.0;
-  if (model.limits.window > 0) mean_positions = std::min<double>(mean_positions, model.limits.window);
+  const double mean_positions = std::max(options.depth, 1) + (options.decode_steps + 1) / 2.0;
   // A step reads only the experts that some token chose, which are taken to be equally likely.
-  const Routing& routing = model.config().mixture.routing;
-  const Weights::ExpertTotals& experts = model.weights.expert_totals();
-  const double unread = experts.count == 0 ? 0 : std::pow(1 - 1.0 * routing.chosen / routing.experts, options.batch);
-  const auto per_token = [&](int64_t weight_bytes, int64_t expert_bytes, Runner::CacheSizes cache) {
-    return (static_cast<double>(weight_bytes) - unread * static_cast<double>(expert_bytes)) / options.batch +
-           mean_positions * static_cast<double>(cache.page_bytes) / kPageTokens +
-           static_cast<double>(cache.state_bytes);
+  const auto* moe = model.config().first<MoeSpec>();
+  const double unread =
+      moe == nullptr ? 0 : std::pow(1 - 1.0 * moe->routing.chosen / moe->routing.experts, options.batch);
+  const auto per_token = [&](int64_t weight_bytes, int64_t expert_bytes, const CacheSizes& cache) {
+    double bytes = (static_cast<double>(weight_bytes) - unread * static_cast<double>(expert_bytes)) / options.batch;
+    for (size_t group = 0; group < cache.page_bytes.size(); ++group) {
+      const int window = model.limits.groups[group].window;
+      const double positions = window > 0 ? std::min<double>(mean_positions, window) : mean_positions;
+      bytes += positions * static_cast<double>(cache.page_bytes[group]) / kPageTokens;
+    }
+    return bytes + static_cast<double>(cache.state_bytes);
   };
-  const Runner& runner = model.runner;
+  const PlacedModel& placed = *model.placed;
+  const Weights::ExpertTotals& experts = model.weights.expert_totals();
   result.bytes_per_token =
-      per_token(model.weights.bytes() - model.placed->decoder.lookup_bytes(), experts.bytes, runner.cache()) +
-      per_token(0, 0, runner.host_cache());
-  if (model.placed->host) {
-    result.host_bytes_per_token = per_token(model.weights.host_bytes(), experts.host_bytes, runner.host_cache());
+      per_token(model.weights.bytes() - placed.pipeline.lookup_bytes(), experts.bytes, placed.device_cache()) +
+      per_token(0, 0, placed.host_cache());
+  if (placed.host) {
+    result.host_bytes_per_token = per_token(model.weights.host_bytes(), experts.host_bytes, placed.host_cache());
     result.host_read_bytes_per_s = median(host_bandwidths);
   }
   return result;

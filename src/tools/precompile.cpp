@@ -114,22 +114,20 @@ Precompiled CompileTarget::compile(const std::vector<Kernel>& kernels, const Wei
 Precompiled precompile(const fs::path& path, const std::string& architecture, const LoadOptions& options) {
   LoadOptions config_only = options;
   config_only.random_weights = true;
-  const std::unique_ptr<Checkpoint> checkpoint = check_and_open(path, config_only);
-  const ModelConfig& config = checkpoint->config();
+  const ModelShare model{check_and_open(path, config_only)};
+  LoadOptions one_token = config_only;
+  one_token.max_num_seqs = one_token.max_num_batched_tokens = 1;
   std::set<std::string> decoding;
   Precompiled result =
       CompileTarget(architecture)
           .compile(
               [&](GpuDevice& gpu) {
-                Weights weights(*checkpoint, gpu, parse_float_dtype(options.dtype).value_or(checkpoint->dtype()));
-                const Decoder decoder(weights, config);
-                const Runner one_token(gpu, decoder, weights.dtype(), config.vocab_size,
-                                       {.sequences = 1, .batch_tokens = 1, .logit_rows = 1});
+                const PlacedModel decode_only(model, gpu, one_token, std::nullopt);
                 for (const Kernel& kernel : gpu.noted_kernels()) decoding.insert(kernel.key());
-                const Runner any_step(gpu, decoder, weights.dtype(), config.vocab_size,
-                                      step_limits(config, options, RunsOn::kGpu));
-                if (!config.mixture.in_layer.empty())
-                  PlacedModel(*checkpoint, gpu, options, Placement{.card_expert_bytes = 0, .streams = true});
+                const PlacedModel any_step(model, gpu, options, std::nullopt);
+                if (model.config.first<MoeSpec>() != nullptr) {
+                  const PlacedModel offloaded(model, gpu, options, Placement{.card_expert_bytes = 0, .streams = true});
+                }
               },
               options.progress);
   for (KernelReport& report : result.kernels) report.decodes = decoding.contains(report.kernel.key());

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "formats/checkpoint.h"
+#include "models/model.h"
 
 namespace anywarp::fuzz {
 namespace {
@@ -60,18 +60,23 @@ void read_both_ends(Checkpoint& checkpoint, const std::string& name, const std::
   checkpoint.read(tensor, elements - count, count, narrow.data(), DType::kFloat16);
 }
 
-void read_model(Checkpoint& checkpoint) {
-  const ModelConfig& config = checkpoint.config();
-  const int64_t queries = int64_t{config.num_heads} * config.head_dim;
+void read_tensors(const Model& model) {
+  Checkpoint& checkpoint = *model.checkpoint;
+  const ModelConfig& config = model.config;
+  const auto* attention = config.first<AttentionSpec>();
+  const auto* mlp = config.first<MlpSpec>();
+  if (attention == nullptr || mlp == nullptr) return;
+  const int64_t queries = int64_t{attention->heads} * attention->head_dim;
   const std::pair<std::string, std::vector<int64_t>> wanted[] = {
       {"model.embed_tokens.weight", {config.vocab_size, config.hidden_size}},
       {"model.norm.weight", {config.hidden_size}},
       {"model.layers.0.self_attn.q_proj.weight", {queries, config.hidden_size}},
       {"model.layers.0.self_attn.q_proj.bias", {queries}},
-      {"model.layers.0.mlp.down_proj.weight", {config.hidden_size, config.intermediate_size}},
+      {"model.layers.0.mlp.down_proj.weight", {config.hidden_size, mlp->width}},
   };
   insist(is_float(checkpoint.dtype()), "the model's type is a float");
-  insist(std::ssize(config.rotary.inverse_frequencies) * 2 == config.head_dim, "each pair has a frequency");
+  insist(attention->rotary.dim() > 0 && attention->rotary.dim() <= attention->head_dim,
+         "a part of each head is rotated");
   for (const auto& tensor : wanted)
     if (checkpoint.has(tensor.first) || tensor.first.ends_with(".bias"))
       allow_refusal([&] { read_both_ends(checkpoint, tensor.first, tensor.second); });
@@ -101,8 +106,7 @@ fs::path write(const std::string& name, std::string_view content) {
 }
 
 void exercise(const fs::path& path) {
-  static const std::vector<std::string> kModelTypes = {"llama", "qwen2", "qwen3"};
-  allow_refusal([&] { read_model(*open_checkpoint(path, kModelTypes)); });
+  allow_refusal([&] { read_tensors(open_model(path)); });
 }
 
 }  // namespace anywarp::fuzz

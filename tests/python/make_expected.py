@@ -1,12 +1,14 @@
 """Writes expected/: what transformers gives for the models and texts of the tests.
 
-Needs PyTorch, transformers 5, sentencepiece and tiktoken, which the tests do not:  python tests/python/make_expected.py
+Needs PyTorch, transformers 5, sentencepiece and tiktoken, which the tests do not:
+  python tests/python/make_expected.py [dense] [mixtures] [families] [texts] [tokenizers]
 """
 
 import base64
 import dataclasses
 import functools
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -198,8 +200,12 @@ def write_tokenizer_models():
 if __name__ == "__main__":
     transformers.logging.disable_progress_bar()
     with torch.no_grad(), tempfile.TemporaryDirectory() as scratch:
-        write_logits(trained.download(), Path(scratch))
-        write_median_logits("mixture", MIXTURE_MODELS, Path(scratch))
-        write_median_logits("family", FAMILY_MODELS, Path(scratch))
-        write_texts(trained.download(), Path(scratch))
-        write_tokenizer_models()
+        parts = {
+            "dense": lambda: write_logits(trained.download(), Path(scratch)),
+            "mixtures": lambda: write_median_logits("mixture", MIXTURE_MODELS, Path(scratch)),
+            "families": lambda: write_median_logits("family", FAMILY_MODELS, Path(scratch)),
+            "texts": lambda: write_texts(trained.download(), Path(scratch)),
+            "tokenizers": write_tokenizer_models,
+        }
+        for name in sys.argv[1:] or parts:
+            parts[name]()

@@ -188,7 +188,7 @@ def test_quantised_safetensors_give_the_logits_of_their_unpacked_weights(tmp_pat
         ("glm", {"partial_rotary_factor": 0.2}, "partial_rotary_factor"),
         ("mistral", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ("mistral", {"sliding_window": -1}, "sliding_window"),
-        ("mistral", {"layer_types": ["sliding_attention", "full_attention"]}, "layer_types"),
+        ("mistral", {"layer_types": ["sliding_attention", "chunked_attention"]}, "layer_types"),
         ("glm", {"model_type": "chatglm", "position_encoding_2d": True}, "first ChatGLM"),
         ("glm", {"model_type": "chatglm", "quantization_bit": 4}, "quantization_bit"),
         ("glm", {"model_type": "chatglm", "vision_config": {}}, "GLM-4V"),

@@ -24,6 +24,13 @@ SCRIPT = Path(__file__).parents[2] / "scripts" / "check_layers.py"
         ("device/gpu/x.cpp", 'find("cuMemAlloc");', False),
         ("device/vendors/x.cpp", 'find("cuMemAlloc");', True),
         ("device/gpu/x.cpp", 'fail("Use a name such as gfx942.");', True),
+        ("runtime/x.cpp", '#include "engine/engine.h"', False),
+        ("models/layers/x.cpp", '#include "ops/transfer/collectives.h"', False),
+        ("formats/x.cpp", 'if (type == "chatglm") swap();', False),
+        ("models/config/x.cpp", "if (is_qwen3_5(model)) return;", False),
+        ("engine/x.cpp", 'if (type == "llama") return;', False),
+        ("models/families/x.cpp", 'if (type == "llama") return;', True),
+        ("formats/x.cpp", 'fail("llama.cpp cannot read llama3 scaling.");', True),
     ],
 )
 def test_a_planted_line(tmp_path, path, line, sound):

@@ -180,7 +180,7 @@ def test_the_answers_of_a_batch_do_not_depend_on_it_or_on_the_threads(random_mod
         ("deepseek_v3", {"n_routed_experts": 12}, "mlp.gate.weight"),
         ("deepseek_v2", {"norm_topk_prob": True}, "norm_topk_prob"),
         ("qwen3_moe", {"num_experts": 5000}, "num_experts"),
-        ("qwen3_moe", {"use_sliding_window": True, "sliding_window": 8}, "Sliding-window"),
+        ("qwen3_moe", {"attn_logit_softcapping": 50}, "attn_logit_softcapping"),
     ],
 )
 def test_what_is_not_understood_is_refused_by_name(tmp_path, name, change, named):

@@ -7,7 +7,7 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -15,7 +15,10 @@ from .._capi import ModelOptions
 from .._engine import model_options
 from .._mpi import find_job
 from ..errors import InvalidArgumentError
-from ..hub import resolve
+from ..hub import resolve, resolve_adapter
+from ..options import OPTIONS
+from ..options import Dtype as Dtype
+from ..options import Mix as Mix
 from ..settings import INT32_MAX, check_sampling
 
 ModelArgument = Annotated[
@@ -25,36 +28,20 @@ RandomWeightsFlag = Annotated[bool, Option("--random-weights", help="Read only t
 JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
-class Dtype(enum.Enum):
-    auto = "auto"
-    float32 = "float32"
-    float16 = "float16"
-    bfloat16 = "bfloat16"
-
-
-class Mix(enum.Enum):
-    Q8_0 = "Q8_0"
-    Q6_K = "Q6_K"
-    Q5_K_M = "Q5_K_M"
-    Q4_K_M = "Q4_K_M"
-    Q4_0 = "Q4_0"
-
-
-class Experts(enum.Enum):
-    auto = "auto"
-    cpu = "cpu"
-    gpu = "gpu"
-
-
 class Hub(enum.Enum):
     huggingface = "huggingface"
     modelscope = "modelscope"
 
 
-DtypeFlag = Annotated[Dtype, Option(help="The type of the weights; auto keeps the checkpoint's.")]
-QuantizeFlag = Annotated[Mix | None, Option(case_sensitive=False, help="Quantise the weights as they load.")]
+def _flag_of(name: str) -> Any:
+    option = OPTIONS[name]
+    return Option(help=option.help, case_sensitive=option.flag_type is not Mix)
+
+
+DtypeFlag = Annotated[Dtype, _flag_of("dtype")]
+QuantizeFlag = Annotated[Mix | None, _flag_of("quantize")]
+ThreadsFlag = Annotated[int | None, _flag_of("threads")]
 HubFlag = Annotated[Hub, Option(help="Where a hub name is downloaded from.")]
-ThreadsFlag = Annotated[int | None, Option(help="CPU threads. Default: the cores that we may use.")]
 
 
 def count_option(*names: str, least: int, help: str) -> Any:
@@ -66,31 +53,35 @@ def count_option(*names: str, least: int, help: str) -> Any:
     return Option(*names, callback=check, metavar="N", help=help)
 
 
-@dataclass
-class EngineFlags:
-    device: Annotated[
-        str, Option(help="auto, cpu, gpu[:N], a vendor such as amd[:N], or sim:ARCH; for several ranks, also a list.")
-    ] = "auto"
-    dtype: DtypeFlag = Dtype.auto
-    threads: ThreadsFlag = None
-    max_model_len: Annotated[int | None, Option(help="Tokens of context: prompt plus answer.")] = None
-    max_num_seqs: Annotated[int | None, Option(help="Requests that can run at once.")] = None
-    gpu_memory_utilization: Annotated[float | None, Option(help="The share of the card to use. Default: 0.9.")] = None
-    quantize: QuantizeFlag = None
-    kv_cache_memory_bytes: Annotated[int | None, Option(help="The cache's size. Default: what is needed and fits.")] = (
-        None
+if TYPE_CHECKING:
+
+    class _OptionFlags:
+        def __getattr__(self, name: str) -> Any: ...
+
+else:
+    _OptionFlags = dataclasses.make_dataclass(
+        "_OptionFlags",
+        [(name, Annotated[each.flag_type | None, _flag_of(name)], each.default) for name, each in OPTIONS.items()],
     )
-    max_num_batched_tokens: Annotated[int | None, Option(help="Lowers the tokens of one step.")] = None
-    experts: Annotated[Experts, Option(help="Where routed experts lie; auto fills the card.")] = Experts.auto
-    tensor_parallel_size: Annotated[int, Option(help="The ranks that the model is split among.")] = 1
+
+
+@dataclass
+class EngineFlags(_OptionFlags):
+    """A flag for each load option."""
+
     hub: HubFlag = Hub.huggingface
 
     def __post_init__(self) -> None:
-        model_options(**self.keywords())
+        model_options(**self._given())
+
+    def _given(self) -> dict[str, Any]:
+        return {name: getattr(value, "value", value) for name, value in vars(self).items() if name in OPTIONS}
 
     def keywords(self, **defaults: int) -> dict[str, Any]:
         """For `model_options` and `LLM`. `defaults` stand in for flags that were not given."""
-        given = {name: getattr(value, "value", value) for name, value in vars(self).items() if name != "hub"}
+        given = self._given()
+        if self.lora is not None:
+            given["lora"] = resolve_adapter(self.lora, self.hub.value)
         return given | {name: value for name, value in defaults.items() if given[name] is None}
 
     def follow_unless_first(self, model: str, options: ModelOptions) -> None:

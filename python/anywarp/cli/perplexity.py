@@ -64,7 +64,7 @@ def perplexity(
             return loaded
 
         measured = load(paths[0])
-        reference = None if against is None else load(paths[1], quantize=None)
+        reference = None if against is None else load(paths[1], quantize=None, lora=None, kv_cache_dtype="auto")
         with console.progress_bar("Measuring") as progress:
             result = measure(measured, reference, ids, start, context, progress)
     print(json.dumps(result) if as_json else _summary(result), flush=True)

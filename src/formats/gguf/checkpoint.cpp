@@ -6,7 +6,6 @@
 
 #include "formats/elements.h"
 #include "formats/expert_names.h"
-#include "formats/gguf/config.h"
 #include "formats/gguf/names.h"
 
 namespace anywarp::gguf {
@@ -14,24 +13,28 @@ namespace {
 
 class GgufCheckpoint final : public Checkpoint {
  public:
-  GgufCheckpoint(const fs::path& file, std::span<const std::string> model_types)
-      : parts_(file),
-        config_(read_config(parts_, model_types)),
-        folder_(file.has_parent_path() ? file.parent_path() : ".") {}
+  GgufCheckpoint(std::unique_ptr<Parts> parts, TensorLayout layout)
+      : parts_(std::move(parts)),
+        layout_(std::move(layout)),
+        folder_(parts_->path().has_parent_path() ? parts_->path().parent_path() : ".") {
+    for (const auto& [name, tensor] : parts_->tensors()) {
+      if (tensor.entry->type == nullptr && !is_skipped(name)) throw unsupported_type(*tensor.file, *tensor.entry);
+    }
+  }
 
-  const ModelConfig& config() const override { return config_; }
   const fs::path& folder() const override { return folder_; }
-  fs::path file() const override { return parts_.path(); }
-  bool has(const std::string& name) const override { return parts_.find(tensor_name(name)) != nullptr; }
+  fs::path file() const override { return parts_->path(); }
+  bool has(const std::string& name) const override { return parts_->find(tensor_name(name)) != nullptr; }
 
   std::string metadata_json() const override {
     constexpr std::string_view kPrefixes[] = {"tokenizer.", "general."};
-    return parts_.first().metadata_json(kPrefixes);
+    return parts_->first().metadata_json(kPrefixes);
   }
 
   DType dtype() const override {
     std::map<DType, int64_t> elements{{DType::kFloat32, 0}};
-    for (const auto& [name, tensor] : parts_.tensors()) {
+    for (const auto& [name, tensor] : parts_->tensors()) {
+      if (is_skipped(name)) continue;
       const TensorType& type = *tensor.entry->type;
       if (type.quant) return DType::kBFloat16;
       elements[type.dtype] += tensor.entry->bytes / type.block_bytes;
@@ -55,12 +58,11 @@ class GgufCheckpoint final : public Checkpoint {
 
   void check_all_used() const override {
     std::vector<std::string> unused;
-    for (const auto& [name, tensor] : parts_.tensors())
-      if (!expected_.contains(name) && !config_.is_of_draft_layer(name, "blk.")) unused.push_back(name);
+    for (const auto& [name, tensor] : parts_->tensors())
+      if (!expected_.contains(name) && !is_skipped(name)) unused.push_back(name);
     if (unused.empty()) return;
-    throw Error(Status::kBadModel, "{} holds tensor {}{}, for which this {} model has no place. {}", file().string(),
-                unused[0], unused.size() > 1 ? format(" and {} more", unused.size() - 1) : "", config_.model_type,
-                kRemedy);
+    throw Error(Status::kBadModel, "{} holds tensor {}{}, for which this model has no place. {}", file().string(),
+                unused[0], unused.size() > 1 ? format(" and {} more", unused.size() - 1) : "", kRemedy);
   }
 
   void read(const StoredTensor& stored, int64_t first, int64_t count, void* out, DType dtype) const override {
@@ -76,11 +78,11 @@ class GgufCheckpoint final : public Checkpoint {
                            dtype);
     const Parts::Tensor& tensor = tensor_at(place);
     const int64_t cols = stored.shape.size() == 1 ? 1 : stored.shape.back();
-    const bool paired = has_paired_rows(config_.model_type, tensor.entry->name);
+    const bool paired = is_paired(tensor.entry->name);
     for (int64_t at = first; at < first + count;) {
       const int64_t run = paired ? std::min(cols - at % cols, first + count - at) : count;
       const int64_t from =
-          paired ? paired_row(at / cols, config_.head_dim) * cols + at % cols : place.first_row * cols + at;
+          paired ? paired_row(at / cols, layout_.paired_head_dim) * cols + at % cols : place.first_row * cols + at;
       read_floats(stored, *tensor.file, tensor.entry->offset + from * size_of(stored.dtype), run,
                   static_cast<std::byte*>(out) + (at - first) * size_of(dtype), dtype);
       at += run;
@@ -114,21 +116,30 @@ class GgufCheckpoint final : public Checkpoint {
     return {name, type.quant ? DType::kBFloat16 : type.dtype, shape, type.quant};
   }
 
+  bool is_paired(const std::string& name) const { return layout_.paired_head_dim > 0 && is_rotated(name); }
+
+  // Some converters write latent attention's second matrix both whole and as two halves. The whole is read.
+  bool is_skipped(const std::string& name) const {
+    const bool is_half = name.ends_with(".attn_k_b.weight") || name.ends_with(".attn_v_b.weight");
+    return layout_.is_of_draft_layer(name, "blk.") ||
+           (is_half && parts_->find(name.substr(0, name.rfind("attn_")) + "attn_kv_b.weight") != nullptr);
+  }
+
   Place locate(const std::string& name, const std::vector<int64_t>& shape) const {
     const std::optional<ExpertName> expert = ExpertName::parse(name);
     std::string stored = tensor_name(expert ? expert->prefix + expert->matrix : name);
     if (!expert) {
-      const Parts::Tensor* const tensor = parts_.find(stored);
+      const Parts::Tensor* const tensor = parts_->find(stored);
       const bool is_bare_row =
           tensor != nullptr && shape.size() == 2 && shape[0] == 1 && tensor->entry->shape.size() == 1;
       return {stored.empty() ? name : stored, tensor, is_bare_row ? std::vector{shape[1]} : shape};
     }
     const std::string both = stored.substr(0, stored.find("ffn_")) + "ffn_gate_up_exps.weight";
-    const bool fused = !expert->is_down() && parts_.find(both) != nullptr;
+    const bool fused = !expert->is_down() && parts_->find(both) != nullptr;
     if (fused) stored = both;
     return {stored,
-            parts_.find(stored),
-            {config_.mixture.routing.experts, shape[0] * (fused ? 2 : 1), shape[1]},
+            parts_->find(stored),
+            {layout_.experts, shape[0] * (fused ? 2 : 1), shape[1]},
             expert->first_row(shape[0], fused)};
   }
 
@@ -153,13 +164,13 @@ class GgufCheckpoint final : public Checkpoint {
   }
 
   std::array<Place, 2> latent_halves(const Place& whole) const {
-    const LatentConfig& latent = config_.latent;
+    const TensorLayout::Latent& latent = layout_.latent;
+    const int64_t rank = whole.shape[1];
     const auto half = [&](const char* name, int64_t rows, int64_t cols) {
       const std::string stored = whole.name.substr(0, whole.name.find("attn_")) + name;
-      return Place{stored, parts_.find(stored), {config_.num_heads, rows, cols}};
+      return Place{stored, parts_->find(stored), {latent.heads, rows, cols}};
     };
-    return {half("attn_k_b.weight", latent.rank, latent.plain_dim),
-            half("attn_v_b.weight", latent.value_dim, latent.rank)};
+    return {half("attn_k_b.weight", rank, latent.key_rows), half("attn_v_b.weight", latent.value_rows, rank)};
   }
 
   std::vector<float> read_head(const Place& half, int64_t head) const {
@@ -178,17 +189,18 @@ class GgufCheckpoint final : public Checkpoint {
   }
 
   void join_latent_rows(const Place& whole, int64_t first, int64_t count, float* out) const {
-    const LatentConfig& latent = config_.latent;
+    const TensorLayout::Latent& latent = layout_.latent;
+    const int64_t rank = whole.shape[1];
     const auto [keys, values] = latent_halves(whole);
-    const int64_t head_rows = latent.plain_dim + latent.value_dim;
+    const int64_t head_rows = latent.key_rows + latent.value_rows;
     std::vector<float> half;
-    for (int64_t row = first; row < first + count; ++row, out += latent.rank) {
+    for (int64_t row = first; row < first + count; ++row, out += rank) {
       const int64_t within = row % head_rows;
-      const bool is_key = within < latent.plain_dim;
-      if (row == first || within == 0 || within == latent.plain_dim)
+      const bool is_key = within < latent.key_rows;
+      if (row == first || within == 0 || within == latent.key_rows)
         half = read_head(is_key ? keys : values, row / head_rows);
-      for (int64_t col = 0; col < latent.rank; ++col)
-        out[col] = half[is_key ? col * latent.plain_dim + within : (within - latent.plain_dim) * latent.rank + col];
+      for (int64_t col = 0; col < rank; ++col)
+        out[col] = half[is_key ? col * latent.key_rows + within : (within - latent.key_rows) * rank + col];
     }
   }
 
@@ -199,9 +211,9 @@ class GgufCheckpoint final : public Checkpoint {
     const int64_t row_bytes = entry.type->row_bytes(columns);
     const int64_t start = entry.offset + entry.type->row_bytes(first_column);
     const auto blocks = std::make_unique_for_overwrite<std::byte[]>(count * row_bytes);
-    if (const bool paired = has_paired_rows(config_.model_type, entry.name); paired || row_bytes < pitch) {
+    if (const bool paired = is_paired(entry.name); paired || row_bytes < pitch) {
       for (int64_t row = first; row < first + count; ++row)
-        tensor.file->read(start + (paired ? paired_row(row, config_.head_dim) : row) * pitch, row_bytes,
+        tensor.file->read(start + (paired ? paired_row(row, layout_.paired_head_dim) : row) * pitch, row_bytes,
                           &blocks[(row - first) * row_bytes]);
     } else {
       tensor.file->read(start + first * pitch, count * row_bytes, blocks.get());
@@ -216,19 +228,19 @@ class GgufCheckpoint final : public Checkpoint {
   bool is_absent_bias(const std::string& name) const {
     return name.starts_with("blk.") && name.ends_with(".bias") && !name.ends_with(kChoiceBias) &&
            !name.ends_with(kStepBias) &&
-           parts_.find("blk.0" + name.substr(name.find('.', std::strlen("blk.")))) == nullptr;
+           parts_->find("blk.0" + name.substr(name.find('.', std::strlen("blk.")))) == nullptr;
   }
 
-  Parts parts_;
-  ModelConfig config_;
+  std::unique_ptr<Parts> parts_;
+  TensorLayout layout_;
   fs::path folder_;
   std::set<std::string> expected_{kRotaryDivisors};
 };
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& file, std::span<const std::string> model_types) {
-  return std::make_unique<GgufCheckpoint>(file, model_types);
+std::unique_ptr<Checkpoint> open_checkpoint(std::unique_ptr<Parts> parts, const TensorLayout& layout) {
+  return std::make_unique<GgufCheckpoint>(std::move(parts), layout);
 }
 
 }  // namespace anywarp::gguf

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "formats/checkpoint.h"
+#include "formats/gguf/parts.h"
 
 namespace anywarp::gguf {
 
-// `file` is a GGUF model or any part of one. Its tensors appear as Hugging Face names and arranges them.
-std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& file, std::span<const std::string> model_types);
+// The tensors appear as Hugging Face names and arranges them.
+std::unique_ptr<Checkpoint> open_checkpoint(std::unique_ptr<Parts> parts, const TensorLayout& layout);
 
 }  // namespace anywarp::gguf

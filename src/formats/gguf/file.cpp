@@ -187,18 +187,6 @@ void append_value(Cursor& in, std::string& json) {
   json += ']';
 }
 
-Error unsupported_type(const InputFile& file, const std::string& tensor, uint32_t id) {
-  std::vector<std::string_view> names;
-  for (const TensorType& type : tensor_types()) names.push_back(type.name);
-  return {Status::kUnsupported,
-          "Tensor {} in {} has type {}; the supported types are {}. Use another quantisation of the model, such as "
-          "Q4_K_M.",
-          tensor,
-          file.name(),
-          type_name(id),
-          join(names)};
-}
-
 // Its offset is still from the start of the data.
 TensorEntry read_tensor_entry(Cursor& in) {
   TensorEntry entry{.name = in.name()};
@@ -210,14 +198,14 @@ TensorEntry read_tensor_entry(Cursor& in) {
       throw damaged(in.file(), format("tensor {} is too large for a file to hold", entry.name));
   }
   if (dimensions == 0 || elements == 0) throw damaged(in.file(), format("tensor {} is empty", entry.name));
-  const auto id = in.take<uint32_t>();
-  entry.type = find_type(id);
-  if (entry.type == nullptr) throw unsupported_type(in.file(), entry.name, id);
+  entry.type_id = in.take<uint32_t>();
+  entry.type = find_type(entry.type_id);
+  entry.offset = in.count(kMaxOffset, "bytes before a tensor");
+  if (entry.type == nullptr) return entry;
   if (entry.shape.back() % entry.type->block_columns != 0)
     throw damaged(in.file(), format("the rows of tensor {} have {} columns, which is not a whole number of {} blocks",
                                     entry.name, entry.shape.back(), entry.type->name));
   entry.bytes = entry.type->row_bytes(elements);
-  entry.offset = in.count(kMaxOffset, "bytes before a tensor");
   return entry;
 }
 
@@ -238,6 +226,18 @@ void place_tensors(const InputFile& file, int64_t header_bytes, const Json& stat
 }
 
 }  // namespace
+
+Error unsupported_type(const InputFile& file, const TensorEntry& tensor) {
+  std::vector<std::string_view> names;
+  for (const TensorType& type : tensor_types()) names.push_back(type.name);
+  return {Status::kUnsupported,
+          "Tensor {} in {} has type {}; the supported types are {}. Use another quantisation of the model, such as "
+          "Q4_K_M.",
+          tensor.name,
+          file.name(),
+          type_name(tensor.type_id),
+          join(names)};
+}
 
 File::File(const fs::path& path) : input_(path), settings_(Json::parse("{}", input_.name())) {
   Cursor in(input_, 0);
@@ -274,6 +274,17 @@ std::string File::metadata_json(std::span<const std::string_view> prefixes) cons
   }
   json += '}';
   return json;
+}
+
+std::vector<int32_t> File::integers(const std::string& key) const {
+  const auto found = values_.find(key);
+  if (found == values_.end()) return {};
+  Cursor in(input_, found->second);
+  if (in.type() != ValueType::kArray) return {};
+  const Cursor::Array array = in.array();
+  std::vector<int32_t> values(array.type == ValueType::kI32 ? std::min(array.count, kMaxKeys) : 0);
+  for (int32_t& value : values) value = in.take<int32_t>();
+  return values;
 }
 
 void File::for_each_string(const std::string& key,

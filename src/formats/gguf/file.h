@@ -17,15 +17,18 @@ constexpr int64_t kMaxTensors = 1 << 16;  // of a model
 
 struct TensorEntry {
   std::string name;
-  const TensorType* type = nullptr;
-  std::vector<int64_t> shape;  // outermost first, which is the reverse of the file's order
-  int64_t offset = 0;          // from the start of the file
+  const TensorType* type = nullptr;  // null if we do not read it; `bytes` is then 0
+  std::vector<int64_t> shape;        // outermost first, which is the reverse of the file's order
+  int64_t offset = 0;                // from the start of the file
   int64_t bytes = 0;
+  uint32_t type_id = 0;
 };
+
+Error unsupported_type(const InputFile& file, const TensorEntry& tensor);
 
 class File {
  public:
-  // Throws unless the header is sound and every tensor has a type that we read and a place of its own in the file.
+  // Throws unless the header is sound and every tensor has a place of its own in the file.
   // Whatever the header claims, this takes bounded time and memory: arrays and long strings stay on disk.
   explicit File(const fs::path& path);
 
@@ -40,6 +43,9 @@ class File {
 
   // Does nothing unless `key` is an array of strings.
   void for_each_string(const std::string& key, const std::function<void(int64_t, const std::string&)>& visit) const;
+
+  // Empty unless `key` is an array of int32.
+  std::vector<int32_t> integers(const std::string& key) const;
 
  private:
   Json read_settings() const;

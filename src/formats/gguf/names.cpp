@@ -73,10 +73,9 @@ std::string tensor_name(std::string_view hugging_face_name) {
   return "";
 }
 
-bool has_paired_rows(std::string_view architecture, std::string_view gguf_name) {
+bool is_rotated(std::string_view gguf_name) {
   const std::string_view module = gguf_name.substr(0, gguf_name.rfind('.'));
-  return (architecture == "llama" || architecture == "mistral") &&
-         (module.ends_with(".attn_q") || module.ends_with(".attn_k"));
+  return module.ends_with(".attn_q") || module.ends_with(".attn_k");
 }
 
 }  // namespace anywarp::gguf

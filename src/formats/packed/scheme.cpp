@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "formats/config_json.h"
 #include "formats/json.h"
+#include "formats/limits.h"
+#include "formats/model_folder.h"
 
 namespace anywarp::packed {
 namespace {
@@ -44,9 +45,7 @@ std::array<int64_t, 2> read_block(const Json& block) {
 }
 
 std::optional<Json> file_beside(const fs::path& config_file, const char* name) {
-  const fs::path file = config_file.parent_path() / name;
-  if (std::error_code ignored; !fs::exists(fs::symlink_status(file, ignored))) return std::nullopt;
-  return Json::load(file, kMaxConfigBytes);
+  return Json::load_config(config_file.parent_path() / name);
 }
 
 Scheme read_gptq(const Json& settings, const fs::path& config_file) {
@@ -82,7 +81,7 @@ Scheme read_fp8(const Json& settings) {
 
 Scheme read_compressed_tensors(const Json& settings) {
   const auto check_format = [](const Json& name) {
-    one_of(name, {"pack-quantized", "float-quantized", "naive-quantized", "mixed-precision"});
+    one_of(name, {"pack-quantized", "float-quantized", "naive-quantized", "mixed-precision", "dense"});
   };
   check_format(settings["format"]);
   one_of(settings["sparsity_config"]["format"], {"dense"});
@@ -90,6 +89,11 @@ Scheme read_compressed_tensors(const Json& settings) {
     throw refusal(transforms, "no transforms");
 
   Scheme scheme{.method = Method::kCompressedTensors, .needs_zero_points = true};
+  if (const Json cache = settings["kv_cache_scheme"]) {
+    const bool is_float = cache["type"] && cache["type"].string() == "float";
+    scheme.cache_format = is_float ? CacheFormat::kFp8 : CacheFormat::kInt8;
+    if (!cache["symmetric"].boolean_or(true) || cache["num_bits"].count_or(8, 64) != 8) scheme.cache_format.reset();
+  }
   const Json groups = settings["config_groups"];
   for (const std::string& name : groups.keys()) {
     const Json weights = groups[name]["weights"];
@@ -115,12 +119,28 @@ Scheme read_settings(const Json& settings, const std::string& method, const fs::
   return method == "fp8" ? read_fp8(settings) : read_compressed_tensors(settings);
 }
 
+// These tools leave quantization_config out of config.json, or as the source model had it.
+void refuse_other_tools(const Json& config, const fs::path& config_file) {
+  if (const std::optional<Json> settings = file_beside(config_file, "hf_quant_config.json")) {
+    if (const Json algorithm = (*settings)["quantization"].or_else(*settings)["quant_algo"])
+      throw algorithm.unsupported(format("The formats of NVIDIA's ModelOpt are not supported. {}", kRemedy));
+  }
+  if (const fs::path file = config_file.parent_path() / "quant_model_description.json"; is_present(file))
+    throw Error(Status::kUnsupported,
+                "{} shows that ModelSlim quantised the model, whose formats are not supported. {}", file.string(),
+                kRemedy);
+  if (const Json settings = config["quantization"]; settings && !config["quantization_config"])
+    throw settings.unsupported(format("The formats of MLX are not supported. {}", kRemedy));
+}
+
 }  // namespace
 
 Scheme read_scheme(const fs::path& config_file) {
   constexpr std::string_view kMethods = "a quant_method of gptq, awq, fp8 or compressed-tensors";
-  if (const Json settings =
-          either(Json::load(config_file, kMaxConfigBytes), "quantization_config", "compression_config")) {
+  const Json config = Json::load(config_file, kMaxConfigBytes);
+  refuse_other_tools(config, config_file);
+  if (const Json settings = either(config, "quantization_config", "compression_config")
+                                .or_else(config["text_config"]["quantization_config"])) {
     if (!settings["quant_method"]) throw refusal(settings, kMethods);
     return read_settings(settings, one_of(settings["quant_method"], {"gptq", "awq", "fp8", "compressed-tensors"}),
                          config_file);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
 #include <span>
 
 #include "formats/gguf/file.h"
-#include "formats/quantize/keys.h"
 
 namespace anywarp::gguf {
+
+using Keys = nlohmann::ordered_json;
 
 constexpr int64_t kDefaultAlignment = 32;  // of the header's end, and of each tensor
 

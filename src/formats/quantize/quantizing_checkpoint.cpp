@@ -10,9 +10,6 @@
 namespace anywarp {
 namespace {
 
-constexpr const char* kEmbeddingName = "model.embed_tokens.weight";
-constexpr const char* kOutputName = "lm_head.weight";
-
 // `values` start at row `first`, and come in whole chunks.
 void refuse_unquantizable(const StoredTensor& tensor, int64_t first, int64_t columns,
                           const std::vector<float>& values) {
@@ -31,10 +28,6 @@ void refuse_unquantizable(const StoredTensor& tensor, int64_t first, int64_t col
 
 }  // namespace
 
-bool QuantizingCheckpoint::tied() const {
-  return config().tie_word_embeddings && !(has(kEmbeddingName) && has(kOutputName));
-}
-
 StoredTensor QuantizingCheckpoint::expect(const std::string& name, const std::vector<int64_t>& shape) {
   StoredTensor tensor = source().expect(name, shape);
   if (tensor.quant)
@@ -44,7 +37,7 @@ StoredTensor QuantizingCheckpoint::expect(const std::string& name, const std::ve
                 name, tensor.quant->name, mix_.name);
   if (shape.size() == 2) {
     const bool is_output = name == kOutputName || (name == kEmbeddingName && tied());
-    tensor.quant = type_in(mix_, name, shape[1], config().num_layers, is_output);
+    tensor.quant = type_in(mix_, name, shape[1], layers_, is_output);
   }
   return expected_.emplace_back(std::move(tensor));
 }

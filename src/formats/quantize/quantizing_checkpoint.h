@@ -9,8 +9,9 @@ namespace anywarp {
 // Another checkpoint, whose matrices are quantised as they are read.
 class QuantizingCheckpoint final : public ForwardingCheckpoint {
  public:
-  QuantizingCheckpoint(std::unique_ptr<Checkpoint> source, const Mix& mix)
-      : ForwardingCheckpoint(std::move(source)), mix_(mix) {}
+  // `tied`: one matrix is both the embedding and the output.
+  QuantizingCheckpoint(std::unique_ptr<Checkpoint> source, const Mix& mix, int layers, bool tied)
+      : ForwardingCheckpoint(std::move(source)), mix_(mix), layers_(layers), tied_(tied) {}
 
   // Throws if the source has it quantised already.
   StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override;
@@ -23,12 +24,12 @@ class QuantizingCheckpoint final : public ForwardingCheckpoint {
 
   const Mix& mix() const { return mix_; }
   const std::vector<StoredTensor>& expected() const { return expected_; }
-
-  // Whether one matrix is both the embedding and the output.
-  bool tied() const;
+  bool tied() const { return tied_; }
 
  private:
   Mix mix_;
+  int layers_;
+  bool tied_;
   Isa isa_ = chosen_isa();
   std::vector<StoredTensor> expected_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/math.h"
-#include "formats/gguf/config.h"
 #include "formats/gguf/names.h"
 #include "formats/quantize/encode.h"
 #include "formats/quantize/header.h"
@@ -44,9 +43,9 @@ std::vector<TensorEntry> lay_out(const QuantizingCheckpoint& checkpoint, int64_t
   return entries;
 }
 
-// Rows [first, first + count) as the file holds them. If they are paired, they are whole heads.
+// Rows [first, first + count) as the file holds them. If `paired_head_dim` is set, they are whole heads.
 std::vector<char> file_rows(const Checkpoint& checkpoint, const StoredTensor& tensor, const TensorType& type,
-                            int64_t first, int64_t count, bool paired) {
+                            int64_t first, int64_t count, int paired_head_dim) {
   const int64_t cols = columns_of(tensor.shape);
   const int64_t row_bytes = type.row_bytes(cols);
   std::vector<char> bytes(count * row_bytes);
@@ -57,21 +56,20 @@ std::vector<char> file_rows(const Checkpoint& checkpoint, const StoredTensor& te
   } else {
     checkpoint.read(tensor, first * cols, count * cols, bytes.data(), type.dtype);
   }
-  if (!paired) return bytes;
+  if (paired_head_dim == 0) return bytes;
   std::vector<char> moved(bytes.size());
   for (int64_t row = 0; row < count; ++row)
-    std::copy_n(&bytes[row * row_bytes], row_bytes, &moved[paired_row(row, checkpoint.config().head_dim) * row_bytes]);
+    std::copy_n(&bytes[row * row_bytes], row_bytes, &moved[paired_row(row, paired_head_dim) * row_bytes]);
   return moved;
 }
 
 }  // namespace
 
-Written write(const QuantizingCheckpoint& checkpoint, const fs::path& path, std::string_view metadata, ThreadPool& pool,
-              const std::function<void(int64_t, int64_t)>& progress) {
-  const ModelConfig& config = checkpoint.config();
-  const std::vector<float> divisors = rotary_divisors(config);
+Written write(const QuantizingCheckpoint& checkpoint, const Description& description, const fs::path& path,
+              ThreadPool& pool, const std::function<void(int64_t, int64_t)>& progress) {
+  const std::vector<float>& divisors = description.rotary_divisors;
   const std::vector<TensorEntry> entries = lay_out(checkpoint, std::ssize(divisors));
-  const std::string header = encode_header(keys_of(config, checkpoint.mix(), metadata), entries);
+  const std::string header = encode_header(description.keys, entries);
   const int64_t start = std::ssize(header);
   Written written{.bytes = start + round_up(entries.back().offset + entries.back().bytes, kDefaultAlignment)};
 
@@ -85,15 +83,15 @@ Written write(const QuantizingCheckpoint& checkpoint, const fs::path& path, std:
     const int64_t rows = tensor.shape[0];
     const int64_t cols = columns_of(tensor.shape);
     const auto place_of = [&](int64_t row) { return start + entry.offset + row * entry.type->row_bytes(cols); };
-    const bool paired = has_paired_rows(config.model_type, entry.name);
-    const int64_t task_rows = round_up(ceil_div(kTaskWeights, cols), paired ? config.head_dim : 1);
+    const int paired_head_dim = is_rotated(entry.name) ? description.paired_head_dim : 0;
+    const int64_t task_rows = round_up(ceil_div(kTaskWeights, cols), std::max(paired_head_dim, 1));
     const int64_t piece_rows = task_rows * kTasksBetweenReports * pool.size();
     for (int64_t done = 0; done < rows; done += piece_rows) {
       progress(place_of(done), written.bytes);
       pool.run(ceil_div(std::min(piece_rows, rows - done), task_rows), [&](int64_t task, int /*thread*/) {
         const int64_t first = done + task * task_rows;
         const std::vector<char> bytes =
-            file_rows(checkpoint, tensor, *entry.type, first, std::min(task_rows, rows - first), paired);
+            file_rows(checkpoint, tensor, *entry.type, first, std::min(task_rows, rows - first), paired_head_dim);
         file.write(place_of(first), bytes.data(), std::ssize(bytes));
       });
     }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "device/cpu/thread_pool.h"
+#include "formats/quantize/header.h"
 #include "formats/quantize/quantizing_checkpoint.h"
 
 namespace anywarp::gguf {
@@ -14,9 +15,16 @@ struct Written {
   std::map<std::string, int> tensors;  // how many of each type
 };
 
-// Writes the tensors that were expected of `checkpoint` as a NewFile, a few rows to a thread at a time. keys_of() tells
-// of `metadata`. `progress` hears bytes written and bytes in all, and may throw to give up.
-Written write(const QuantizingCheckpoint& checkpoint, const fs::path& path, std::string_view metadata, ThreadPool& pool,
-              const std::function<void(int64_t, int64_t)>& progress);
+// What the file says beside the weights.
+struct Description {
+  Keys keys;
+  std::vector<float> rotary_divisors;  // may be empty
+  int paired_head_dim = 0;             // as in TensorLayout
+};
+
+// Writes the tensors that were expected of `checkpoint` as a NewFile, a few rows to a thread at a time. `progress`
+// hears bytes written and bytes in all, and may throw to give up.
+Written write(const QuantizingCheckpoint& checkpoint, const Description& description, const fs::path& path,
+              ThreadPool& pool, const std::function<void(int64_t, int64_t)>& progress);
 
 }  // namespace anywarp::gguf

@@ -1,92 +1,138 @@
-// DeepSeek-V2 and V3, which is also R1 and Kimi-K2: latent attention, and experts after the first few layers.
-#include <cmath>
+// DeepSeek-V2 and V3: latent attention, and experts after the first few layers. V3 is also R1 and Kimi-K2, and in GGUF
+// files GLM-4.7-Flash. V2 routes by softmax, and V3 by sigmoids with a bias.
+#include <tuple>
 
-#include "models/families.h"
-#include "ops/attention/latent_attention.h"
+#include "kernels/shared/batch.h"
+#include "models/family.h"
 
 namespace anywarp {
+namespace deepseek {
 namespace {
 
-constexpr float kLatentEps = 1e-6F;  // whatever the config has for the other norms
+// Null means none, and an absent key the family's default.
+int optional_count(const Json& count, int usual, int most) { return count.count_or(count.stated() ? 0 : usual, most); }
 
-// Straight from the input, or through a narrow latent of their own.
-class LatentQueries {
- public:
-  LatentQueries(Weights& weights, const std::string& name, const ModelConfig& config)
-      : q_proj_(weights,
-                {{name + (config.latent.query_rank > 0 ? ".q_b_proj" : ".q_proj"),
-                  int64_t{config.num_heads} * (config.latent.plain_dim + config.head_dim)}},
-                config.latent.query_rank > 0 ? config.latent.query_rank : config.hidden_size, /*bias=*/false) {
-    if (const int rank = config.latent.query_rank; rank > 0)
-      compression_ = {Linear(weights, {{name + ".q_a_proj", rank}}, config.hidden_size, config.attention_bias),
-                      RmsNorm(weights, name + ".q_a_layernorm", rank, kLatentEps)};
+Routing read_routing(const HfConfig& config, bool is_v3) {
+  const Json method = config["topk_method"];
+  is_v3 ? check_choice(method, {"noaux_tc"}) : check_choice(method, {"greedy", "group_limited_greedy"});
+  check_choice(config["scoring_func"], {is_v3 ? "sigmoid" : "softmax"});
+  const Json normalize = config["norm_topk_prob"];
+  if (!is_v3 && normalize.boolean_or(false))
+    throw normalize.unsupported("DeepSeek's own code and transformers disagree on what that means for this family.");
+
+  const Json experts = config["n_routed_experts"].or_else(config[is_v3 ? "num_local_experts" : "num_experts"]);
+  const Json chosen = config["num_experts_per_tok"];
+  Routing routing{.experts = experts.size_or(is_v3 ? 256 : 64, kMaxExperts),
+                  .chosen = is_v3 ? chosen.size_or(8, kMaxChosenExperts) : chosen.size(kMaxChosenExperts),
+                  .sigmoid = is_v3,
+                  .normalize = normalize.stated() ? normalize.boolean_or(false) : is_v3,
+                  .scale = static_cast<float>(config["routed_scaling_factor"].number_or(is_v3 ? 2.5 : 1, 1e-6, 1e6))};
+  if (is_v3 || (method && method.string() != "greedy")) {
+    routing.groups = config["n_group"].size_or(is_v3 ? 8 : 1, kMaxExperts);
+    routing.chosen_groups = config["topk_group"].size_or(is_v3 ? 4 : 1, kMaxExperts);
   }
+  check_routing(routing, chosen, config["n_group"]);
+  return routing;
+}
 
-  Projection operator()(const Step& step, const Input& input) const {
-    if (!compression_) return q_proj_(step, input);
-    const auto& [q_a_proj, q_a_layernorm] = *compression_;
-    return q_proj_(step, q_a_layernorm(q_a_proj(step, input).as(DType::kFloat32)));
-  }
+void read_experts(const HfConfig& config, bool is_v3, ModelConfig& model) {
+  if (const Json frequency = config["moe_layer_freq"]; frequency.count_or(1, kMaxCount) != 1)
+    throw frequency.unsupported("Only 1 is supported there.");
+  if (const Json bias = config["mlp_bias"]; bias.boolean_or(false))
+    throw bias.unsupported("Biases are not supported beside experts.");
+  MoeSpec moe{.routing = read_routing(config, is_v3),
+              .width = config["moe_intermediate_size"].size_or(is_v3 ? 2048 : 1407, kMaxWidth),
+              .choice_bias = is_v3};
+  moe.shared_width = moe.width * optional_count(config["n_shared_experts"], is_v3 ? 1 : 2, kMaxChosenExperts);
+  for (int layer = config["first_k_dense_replace"].count_or(is_v3 ? 3 : 0, kMaxCount); layer < model.num_layers();
+       ++layer)
+    model.layers[layer].mlp = moe;
+  model.tensors.draft_layers =
+      config["num_nextn_predict_layers"].or_else(config["num_mtp_layers"]).count_or(is_v3 ? 1 : 0, kMaxCount);
+}
 
- private:
-  Linear q_proj_;
-  std::optional<std::pair<Linear, RmsNorm>> compression_;
-};
+void read_layers(const HfConfig& config, const HfDefaults& defaults, bool is_v3, ModelConfig& model) {
+  const MlpSpec mlp = config.read_sizes(defaults, model);
+  LatentAttentionSpec attention{.heads = config["num_attention_heads"].size_or(defaults.num_heads, kMaxCount),
+                                .rank = config["kv_lora_rank"].size_or(512, kMaxWidth),
+                                .query_rank = optional_count(config["q_lora_rank"], 1536, kMaxWidth),
+                                .plain_dim = config["qk_nope_head_dim"].size_or(128, kMaxCount),
+                                .value_dim = config["v_head_dim"].size_or(128, kMaxCount),
+                                .interleaved = !is_v3 || config["rope_interleave"].boolean_or(true),
+                                .bias = config["attention_bias"].boolean_or(false)};
+  const int rotary_dim = config["qk_rope_head_dim"].size_or(64, kMaxHeadDim);
+  check_latent(attention.rank, rotary_dim, config["kv_lora_rank"], config["qk_rope_head_dim"]);
+  attention.rotary = read_rotary(config.settings(), rotary_dim, model.max_positions);
+  model.max_positions = attention.rotary.max_positions;
+  model.set_all_layers({attention, mlp});
+  read_experts(config, is_v3, model);
+}
 
-class LatentAttention {
- public:
-  struct Options {};
-  static constexpr const char* kName = "self_attn";
+void read_v2(const HfConfig& config, ModelConfig& model) {
+  read_layers(config, {.vocab_size = 102400, .intermediate_size = 11008, .max_positions = 2048, .eos_token_id = 2},
+              /*is_v3=*/false, model);
+}
 
-  LatentAttention(Weights& weights, const std::string& name, const ModelConfig& config, Options /*options*/)
-      : heads_{.heads = config.num_heads,
-               .rank = config.latent.rank,
-               .plain_dim = config.latent.plain_dim,
-               .rotary_dim = config.head_dim,
-               .value_dim = config.latent.value_dim,
-               .interleaved = config.latent.interleaved,
-               .scale = static_cast<float>(config.rotary.score_growth /
-                                           std::sqrt(config.latent.plain_dim + config.head_dim))},
-        page_elements_(heads_.page_elements(weights.device())),
-        queries_(weights, name, config),
-        kv_a_proj_(weights, {{name + ".kv_a_proj_with_mqa", heads_.rank + heads_.rotary_dim}}, config.hidden_size,
-                   config.attention_bias),
-        kv_a_layernorm_(weights, name + ".kv_a_layernorm", heads_.rank, kLatentEps),
-        kv_b_proj_(weights.split_heads(name + ".kv_b_proj.weight", heads_.heads, heads_.plain_dim, heads_.value_dim,
-                                       heads_.rank)),
-        o_proj_(weights, {{name + ".o_proj", config.hidden_size}}, out_width(), config.attention_bias) {}
+void read_v3(const HfConfig& config, ModelConfig& model) {
+  const HfDefaults defaults{.vocab_size = 129280,
+                            .hidden_size = 7168,
+                            .intermediate_size = 18432,
+                            .num_layers = 61,
+                            .num_heads = 128,
+                            .max_positions = 4096,
+                            .eos_token_id = 1};
+  read_layers(config, defaults, /*is_v3=*/true, model);
+}
 
-  Keeps keeps() const { return {page_elements_}; }
+// Many of its files name no gating function. llama.cpp knows them by these sizes, and takes softmax for all others.
+bool is_glm_4_7_flash(const ModelConfig& model) {
+  return (model.num_layers() == 47 || model.num_layers() == 48) && model.vocab_size == 154880;
+}
 
-  Projection operator()(const Step& step, const Input& input, const Tensor& cache) const {
-    const Tensor attended = step.workspace.take(DType::kFloat32, {step.batch.tokens, out_width()});
-    const Workspace::Scope scope(step.workspace);
-    const ops::LatentInputs inputs{.queries = queries_(step, input).as(DType::kFloat32),
-                                   .compressed = kv_a_proj_(step, input).as(DType::kFloat32),
-                                   .angles = step.angles,
-                                   .norm = kv_a_layernorm_.norm(),
-                                   .keys = kv_b_proj_.first,
-                                   .values = kv_b_proj_.second};
-    ops::latent_attention(step.workspace, attended, inputs, heads_, cache, step.batch);
-    return o_proj_(step, {attended});
-  }
+// Files converted before GGUF had keys for groups lack them. DeepSeek's large models are known by their sizes.
+void restore_groups(const GgufConfig& config, const ModelConfig& model, Routing& routing) {
+  if (config["expert_group_count"]) return;
+  const std::tuple sizes(model.num_layers(), model.hidden_size, routing.experts, routing.chosen);
+  const bool is_v2 = sizes == std::tuple(60, 5120, 160, 6);
+  if (!is_v2 && sizes != std::tuple(61, 7168, 256, 8)) return;
+  routing.groups = 8;
+  routing.chosen_groups = is_v2 ? 3 : 4;
+}
 
- private:
-  int64_t out_width() const { return int64_t{heads_.heads} * heads_.value_dim; }
+bool routes_by_sigmoid(const GgufConfig& config) {
+  ModelConfig model;
+  config.read_sizes(model);
+  return config.read_grouped_experts(model, is_glm_4_7_flash(model)).routing.sigmoid;
+}
 
-  ops::LatentHeads heads_;
-  int64_t page_elements_;
-  LatentQueries queries_;
-  Linear kv_a_proj_;
-  RmsNorm kv_a_layernorm_;
-  std::pair<ops::Matrix, ops::Matrix> kv_b_proj_;
-  Linear o_proj_;
-};
+void read_gguf(const GgufConfig& config, ModelConfig& model) {
+  config.read_sizes(model);
+  // Newer files give the heads' sizes under names of their own, and the latents' under the usual ones.
+  const auto head_size = [&](const std::string& key) { return config[key + "_mla"].or_else(config[key]); };
+  const int rotary_dim = config["rope.dimension_count"].size(kMaxHeadDim);
+  LatentAttentionSpec attention{
+      .heads = config["attention.head_count"].size(kMaxCount),
+      .rank = config["attention.kv_lora_rank"].size(kMaxWidth),
+      .query_rank = config["attention.q_lora_rank"].count_or(0, kMaxWidth),
+      .plain_dim = static_cast<int>(head_size("attention.key_length").integer(rotary_dim + 1, kMaxCount)) - rotary_dim,
+      .value_dim = head_size("attention.value_length").size(kMaxCount),
+      .bias = config.has_tensor("blk.0.attn_output.bias")};
+  check_latent(attention.rank, rotary_dim, config["attention.kv_lora_rank"], config["rope.dimension_count"]);
+  attention.rotary = config.read_rotation(rotary_dim, model, /*scales_scores=*/true);
+  model.set_all_layers({attention, config.read_mlp()});
+  MoeSpec moe = config.read_grouped_experts(model, is_glm_4_7_flash(model));
+  restore_groups(config, model, moe.routing);
+  config.set_expert_layers(moe, model);
+  if (is_glm_4_7_flash(model)) config.add_end_tokens({"<|user|>", "<|observation|>"}, model);
+}
 
 }  // namespace
+}  // namespace deepseek
 
-std::unique_ptr<Layer> deepseek_layer(Weights& weights, int index, const ModelConfig& config) {
-  return dense_or_mixture<LatentAttention>(weights, index, config, {}, {.shared = "shared_experts"});
+Family deepseek_v2_family() { return {{"deepseek_v2"}, deepseek::read_v2, "deepseek2", deepseek::read_gguf}; }
+
+Family deepseek_v3_family() {
+  return {{"deepseek_v3", "kimi_k2"}, deepseek::read_v3, "deepseek2", deepseek::read_gguf, deepseek::routes_by_sigmoid};
 }
 
 }  // namespace anywarp

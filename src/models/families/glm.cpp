@@ -1,62 +1,179 @@
 // ChatGLM2 and 3, and GLM-4: Llama with half of each head rotated. From GLM-4-0414 on, what each block adds is
-// normalised too. GLM-4.5 and later have DeepSeek-V3's experts instead.
-#include "models/families.h"
-#include "ops/rows/elementwise.h"
+// normalised too. GLM-4.5 and later have experts, routed as DeepSeek-V3's are.
+#include "kernels/shared/batch.h"
+#include "models/family.h"
 
 namespace anywarp {
+namespace glm {
 namespace {
 
-class SandwichLayer final : public Layer {
- public:
-  SandwichLayer(Weights& weights, int index, const ModelConfig& config, SelfAttention::Options attention)
-      : input_layernorm_(norm_in(weights, index, config, "input_layernorm")),
-        self_attn_(weights, name_in(index, "self_attn"), config, attention),
-        post_self_attn_layernorm_(norm_in(weights, index, config, "post_self_attn_layernorm")),
-        post_attention_layernorm_(norm_in(weights, index, config, "post_attention_layernorm")),
-        mlp_(weights, name_in(index, "mlp"), config, {}),
-        post_mlp_layernorm_(norm_in(weights, index, config, "post_mlp_layernorm")) {}
+void find_in_qkv(Alias& alias, std::string_view fused, const AttentionSpec& attention) {
+  const int64_t keys = int64_t{attention.kv_heads} * attention.head_dim;
+  alias.find_in(fused, {{"self_attn.q_proj", int64_t{attention.heads} * attention.head_dim},
+                        {"self_attn.k_proj", keys},
+                        {"self_attn.v_proj", keys}});
+}
 
-  Keeps keeps() const override { return self_attn_.keeps(); }
+void find_in_gate_up(Alias& alias, std::string_view fused, const MlpSpec& mlp) {
+  alias.find_in(fused, {{"mlp.gate_proj", mlp.width}, {"mlp.up_proj", mlp.width}});
+}
 
-  void forward(const Step& step, const Tensor& x, const Tensor& cache) const override {
-    add_normalised(x, self_attn_(step, input_layernorm_(x), cache), post_self_attn_layernorm_);
-    add_normalised(x, mlp_(step, post_attention_layernorm_(x)), post_mlp_layernorm_);
+// ---- ChatGLM's own config.json. Absent keys mean what they do in the class that ships with those models ----
+
+void refuse_other_chatglms(const HfConfig& config) {
+  for (const char* key : {"position_encoding_2d", "inner_hidden_size"}) {
+    if (config[key].stated())
+      throw config[key].unsupported("The first ChatGLM is not supported. Use ChatGLM2 or later.");
   }
-
- private:
-  static RmsNorm norm_in(Weights& weights, int index, const ModelConfig& config, std::string_view module) {
-    return {weights, name_in(index, module), config.hidden_size, config.rms_norm_eps};
+  for (const auto& [key, usual] : {std::pair{"rmsnorm", true},
+                                   {"post_layer_norm", true},
+                                   {"add_bias_linear", false},
+                                   {"apply_residual_connection_post_layernorm", false}}) {
+    if (config[key].boolean_or(usual) != usual)
+      throw config[key].unsupported(format("Only {} is supported there.", usual));
   }
-
-  static void add_normalised(const Tensor& x, const Projection& block, const RmsNorm& norm) {
-    const Workspace::Scope scope(block.workspace);
-    const Tensor normalised = block.workspace.take(DType::kFloat32, x.shape());
-    ops::rms_norm(block.workspace, normalised, block.as(DType::kFloat32), norm.norm());
-    ops::add(block.workspace, x, x, normalised);
+  for (const char* key : {"quantization_bit", "pre_seq_len"}) {
+    if (config[key].count_or(0, kMaxPositions) != 0)
+      throw config[key].unsupported(
+          "Models that set it are not supported. Use the plain model, with --quantize if need be.");
   }
+  if (const Json vision = config["vision_config"])
+    throw vision.unsupported("GLM-4V is not supported. Use a text model.");
+  if (const Json grouped = config["multi_query_attention"]; !grouped.boolean_or(false))
+    throw grouped.unsupported("Only true is supported there.");
+}
 
-  RmsNorm input_layernorm_;
-  SelfAttention self_attn_;
-  RmsNorm post_self_attn_layernorm_;
-  RmsNorm post_attention_layernorm_;
-  GatedMlp mlp_;
-  RmsNorm post_mlp_layernorm_;
-};
+// ChatGLM2-32k divides positions by the ratio, where later models multiply theta. Only its name tells it apart.
+RotarySpec read_chatglm_rotary(const HfConfig& config, int head_dim) {
+  const double ratio = config["rope_ratio"].number_or(1, 1e-3, 1e12);
+  const Json origin = config["_name_or_path"];
+  const bool divides = origin && origin.string().find("chatglm2") != std::string::npos;
+  RotarySpec rotary = plain_rotary(divides ? 10000 : 10000 * ratio, head_dim / 2);
+  if (!divides) return rotary;
+  for (float& frequency : rotary.inverse_frequencies) frequency /= static_cast<float>(ratio);
+  rotary.description += format(", linear scaling by {}", ratio);
+  return rotary;
+}
+
+void read_chatglm(const HfConfig& config, ModelConfig& model) {
+  refuse_other_chatglms(config);
+  model.vocab_size = config["padded_vocab_size"].size_or(65024, kMaxVocabulary);
+  model.hidden_size = config["hidden_size"].size_or(4096, kMaxWidth);
+  model.max_positions = config["seq_length"].size_or(2048, kMaxPositions);
+  model.rms_norm_eps = static_cast<float>(config["layernorm_epsilon"].number_or(1e-5, 0, 1));
+  AttentionSpec attention{.heads = config["num_attention_heads"].size_or(32, kMaxCount),
+                          .kv_heads = config["multi_query_group_num"].size_or(1, kMaxCount),
+                          .head_dim = config["kv_channels"].size_or(128, kMaxHeadDim),
+                          .interleaved = true,
+                          .qkv_bias = config["add_qkv_bias"].boolean_or(false)};
+  if (attention.head_dim % 4 != 0) throw config["kv_channels"].invalid("a multiple of 4");
+  check_heads(attention, config["multi_query_group_num"], config["kv_channels"]);
+  attention.rotary = read_chatglm_rotary(config, attention.head_dim);
+  const MlpSpec mlp{.width = config["ffn_hidden_size"].size_or(13696, kMaxWidth)};
+  model.layers.assign(config["num_layers"].size_or(28, kMaxCount), {attention, mlp});
+
+  model.tensors.alias = [=](Alias& alias) {
+    find_in_qkv(alias, "self_attention.query_key_value", attention);
+    find_in_gate_up(alias, "mlp.dense_h_to_4h", mlp);
+    alias.rename("self_attn.o_proj", "self_attention.dense");
+    alias.rename("mlp.down_proj", "mlp.dense_4h_to_h");
+    alias.rename("model.layers", "transformer.encoder.layers");
+    alias.rename("model.norm", "transformer.encoder.final_layernorm");
+    alias.rename("model.embed_tokens", "transformer.embedding.word_embeddings");
+    alias.rename("lm_head", "transformer.output_layer");
+  };
+}
+
+// ---- The layouts of transformers ----
+
+template <bool kPostNorms>
+void read_dense(const HfConfig& config, ModelConfig& model) {
+  const HfDefaults defaults{.vocab_size = 151552,
+                            .intermediate_size = 13696,
+                            .num_layers = 40,
+                            .num_kv_heads = 2,
+                            .head_dim = 128,
+                            .max_positions = 131072,
+                            .rms_norm_eps = 1.5625e-7,
+                            .rotary = {.share = 0.5}};
+  const MlpSpec mlp = config.read_sizes(defaults, model);
+  AttentionSpec attention = config.read_attention(defaults, model);
+  attention.interleaved = true;
+  attention.qkv_bias = config["attention_bias"].boolean_or(true);
+  model.set_all_layers({attention, mlp, kPostNorms});
+  model.tensors.alias = [=](Alias& alias) { find_in_gate_up(alias, "mlp.gate_up_proj", mlp); };
+}
+
+void read_moe(const HfConfig& config, ModelConfig& model) {
+  const HfDefaults defaults{.vocab_size = 151552,
+                            .intermediate_size = 10944,
+                            .num_layers = 46,
+                            .num_heads = 96,
+                            .num_kv_heads = 8,
+                            .max_positions = 131072,
+                            .rms_norm_eps = 1e-5,
+                            .rotary = {.share = 0.5}};
+  const MlpSpec mlp = config.read_sizes(defaults, model);
+  AttentionSpec attention = config.read_attention(defaults, model);
+  attention.qkv_bias = config["attention_bias"].boolean_or(false);
+  attention.head_norms = config["use_qk_norm"].boolean_or(false);
+  model.set_all_layers({attention, mlp});
+
+  check_choice(config["scoring_func"], {"sigmoid"});
+  MoeSpec moe{
+      .routing = {.experts = config["n_routed_experts"].or_else(config["num_local_experts"]).size_or(128, kMaxExperts),
+                  .chosen = config["num_experts_per_tok"].size_or(8, kMaxChosenExperts),
+                  .groups = config["n_group"].size_or(1, kMaxExperts),
+                  .chosen_groups = config["topk_group"].size_or(1, kMaxExperts),
+                  .sigmoid = true,
+                  .normalize = config["norm_topk_prob"].boolean_or(true),
+                  .scale = static_cast<float>(config["routed_scaling_factor"].number_or(1, 1e-6, 1e6))},
+      .width = config["moe_intermediate_size"].size_or(1408, kMaxWidth),
+      .choice_bias = true};
+  check_routing(moe.routing, config["num_experts_per_tok"], config["n_group"]);
+  const Json shared = config["n_shared_experts"];
+  moe.shared_width = moe.width * shared.count_or(shared.stated() ? 0 : 1, kMaxChosenExperts);
+  for (int layer = config["first_k_dense_replace"].count_or(1, kMaxCount); layer < model.num_layers(); ++layer)
+    model.layers[layer].mlp = moe;
+  model.tensors.draft_layers =
+      config["num_mtp_layers"].or_else(config["num_nextn_predict_layers"]).count_or(1, kMaxCount);
+}
+
+// ---- GGUF ----
+
+AttentionSpec read_gguf_attention(const GgufConfig& config, ModelConfig& model) {
+  config.read_sizes(model);
+  config.add_end_tokens({"<|user|>", "<|observation|>"}, model);  // a turn ends where the next begins
+  return config.read_attention(model, /*partial_rotation=*/true);
+}
+
+template <bool kPostNorms>
+void read_dense_gguf(const GgufConfig& config, ModelConfig& model) {
+  AttentionSpec attention = read_gguf_attention(config, model);
+  attention.interleaved = true;
+  const MlpSpec mlp = config.read_mlp();
+  model.set_all_layers({attention, mlp, kPostNorms});
+  model.tensors.alias = [=, fused = config.has_tensor("blk.0.attn_qkv.weight")](Alias& alias) {
+    if (fused) find_in_qkv(alias, "self_attn.qkv_proj", attention);
+    find_in_gate_up(alias, "mlp.up_proj", mlp);
+  };
+}
+
+void read_moe_gguf(const GgufConfig& config, ModelConfig& model) {
+  AttentionSpec attention = read_gguf_attention(config, model);
+  attention.head_norms = config.has_tensor("blk.0.attn_q_norm.weight");
+  model.set_all_layers({attention, config.read_mlp()});
+  config.set_expert_layers(config.read_grouped_experts(model, /*sigmoid=*/true), model);
+  // In these files the norm before the MLP has the name of GLM-4's norm after attention.
+  model.tensors.alias = [](Alias& alias) { alias.rename("post_attention_layernorm", "post_self_attn_layernorm"); };
+}
 
 }  // namespace
+}  // namespace glm
 
-std::unique_ptr<Layer> glm_layer(Weights& weights, int index, const ModelConfig& config) {
-  return dense_or_mixture(weights, index, config, {.qkv_bias = config.attention_bias, .interleaved = true});
-}
-
-std::unique_ptr<Layer> glm4_layer(Weights& weights, int index, const ModelConfig& config) {
-  const SelfAttention::Options attention{.qkv_bias = config.attention_bias, .interleaved = true};
-  return std::make_unique<SandwichLayer>(weights, index, config, attention);
-}
-
-std::unique_ptr<Layer> glm4_moe_layer(Weights& weights, int index, const ModelConfig& config) {
-  return dense_or_mixture(weights, index, config, {.qkv_bias = config.attention_bias, .head_norms = config.head_norms},
-                          {.shared = "shared_experts"});
-}
+Family chatglm_family() { return {{"chatglm"}, glm::read_chatglm, "chatglm", glm::read_dense_gguf<false>}; }
+Family glm_family() { return {{"glm"}, glm::read_dense<false>}; }  // its GGUF files are ChatGLM's
+Family glm4_family() { return {{"glm4"}, glm::read_dense<true>, "glm4", glm::read_dense_gguf<true>}; }
+Family glm4_moe_family() { return {{"glm4_moe"}, glm::read_moe, "glm4moe", glm::read_moe_gguf}; }
 
 }  // namespace anywarp

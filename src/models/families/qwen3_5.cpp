@@ -1,57 +1,127 @@
 // Qwen3.5: most layers have Gated DeltaNet in place of attention, and the others a gate on each head's result.
-// The MoE has Qwen2-MoE's experts.
-#include "models/families.h"
-#include "ops/attention/delta_rule.h"
+// The MoE has a gate on a shared expert.
+#include <cmath>
+
+#include "kernels/shared/delta.h"
+#include "models/family.h"
 
 namespace anywarp {
+namespace qwen3_5 {
 namespace {
 
-class GatedDeltaNet {
- public:
-  struct Options {};
-  static constexpr const char* kName = "linear_attn";
+// Norms are stored less one, but for the gated one.
+void folder_alias(Alias& alias) {
+  if (alias.name.ends_with("norm.weight") && !alias.name.ends_with("linear_attn.norm.weight"))
+    alias.restore = [](float stored) { return 1 + stored; };
+}
 
-  GatedDeltaNet(Weights& weights, const std::string& name, const ModelConfig& config, Options /*options*/)
-      : heads_(config.delta.heads),
-        in_proj_(weights,
-                 {{name + ".in_proj_qkv", heads_.channels()},
-                  {name + ".in_proj_z", heads_.value_width()},
-                  {name + ".in_proj_b", heads_.value_heads},
-                  {name + ".in_proj_a", heads_.value_heads}},
-                 config.hidden_size, /*bias=*/false),
-        rule_{.taps = weights.taps({name + ".conv1d.weight", heads_.channels()}, heads_.taps),
-              .log_rates = weights.vector({{name + ".A_log", heads_.value_heads}}),
-              .step_bias = weights.vector({{name + ".dt_bias", heads_.value_heads}}),
-              .norm = RmsNorm(weights, name + ".norm", heads_.value_dim, config.rms_norm_eps).norm()},
-        out_proj_(weights, {{name + ".out_proj", config.hidden_size}}, heads_.value_width(), /*bias=*/false) {}
+void gguf_alias(Alias& alias) {
+  alias.rename("post_attention_layernorm", "post_self_attn_layernorm");  // the norm before the MLP
+  if (alias.name.ends_with("A_log")) alias.restore = [](float stored) { return std::log(-stored); };
+  if (alias.shape.size() == 3) alias.shape.erase(alias.shape.begin() + 1);  // the convolution
+}
 
-  Keeps keeps() const { return {.state_floats = heads_.state_floats()}; }
+MoeSpec completed(MoeSpec moe, int shared_width) {
+  moe.routing.normalize = true;
+  moe.shared_width = shared_width;
+  moe.shared_name = "shared_expert";
+  moe.shared_gate = true;
+  return moe;
+}
 
-  Projection operator()(const Step& step, const Input& input, const Tensor& states) const {
-    const DType dtype = ops::activation_dtype(step.workspace.device(), out_proj_.dtype());
-    const Tensor recalled = step.workspace.take(dtype, {step.batch.tokens, heads_.value_width()});
-    const Workspace::Scope scope(step.workspace);
-    const Tensor x = in_proj_(step, input).as(DType::kFloat32);
-    ops::delta_rule(step.workspace, recalled, x, rule_, heads_, out_proj_.dtype(), states, step.batch);
-    return out_proj_(step, {recalled});
+void read_delta_layers(const HfConfig& config, ModelConfig& model) {
+  const DeltaHeads heads{.key_heads = config["linear_num_key_heads"].size_or(16, kMaxDeltaHeads),
+                         .value_heads = config["linear_num_value_heads"].size_or(32, kMaxDeltaHeads),
+                         .key_dim = config["linear_key_head_dim"].size_or(128, kMaxWidth),
+                         .value_dim = config["linear_value_head_dim"].size_or(128, kMaxWidth),
+                         .taps = config["linear_conv_kernel_dim"].size_or(4, kMaxTaps)};
+  check_delta(heads, config["linear_num_value_heads"], config["linear_key_head_dim"], config["linear_value_head_dim"]);
+  check_choice(config["output_gate_type"], {"silu", "swish"});
+
+  const Json listed = config["layer_types"];
+  const std::vector<Json> types = listed.items();
+  for (const Json& type : types) check_choice(type, {"linear_attention", "full_attention"});
+  if (listed && types.size() != model.layers.size())
+    throw listed.invalid(format("a list of {} types", model.num_layers()));
+  const int interval = config["full_attention_interval"].size_or(4, kMaxCount);
+  for (int layer = 0; layer < model.num_layers(); ++layer) {
+    if (listed ? types[layer].string() == "linear_attention" : (layer + 1) % interval != 0)
+      model.layers[layer].attention = GatedDeltaSpec{heads};
   }
+}
 
- private:
-  DeltaHeads heads_;
-  Linear in_proj_;
-  ops::DeltaWeights rule_;
-  Linear out_proj_;
-};
+void read_layers(const HfConfig& config, HfDefaults defaults, ModelConfig& model) {
+  defaults.vocab_size = 248320;
+  defaults.num_heads = 16;
+  defaults.head_dim = 256;
+  defaults.max_positions = 32768;
+  defaults.rotary.share = 0.25;
+  const MlpSpec mlp = config.read_sizes(defaults, model);
+  AttentionSpec attention = config.read_attention(defaults, model);
+  attention.qkv_bias = attention.output_bias = config["attention_bias"].boolean_or(false);
+  attention.head_norms = attention.gated = true;
+  if (const Json gated = config["attn_output_gate"]; !gated.boolean_or(true))
+    throw gated.unsupported("Only gated attention is supported in this family.");
+  model.set_all_layers({attention, mlp});
+  read_delta_layers(config, model);
+  model.tensors.alias = folder_alias;
+  model.tensors.skipped_prefixes = {"visual.", "mtp."};  // the vision tower and the draft head
+}
+
+void read_hf(const HfConfig& config, ModelConfig& model) {
+  read_layers(config, {.intermediate_size = 12288, .num_kv_heads = 4}, model);
+}
+
+void read_moe_hf(const HfConfig& config, ModelConfig& model) {
+  read_layers(config, {.hidden_size = 2048, .intermediate_size = 512, .num_layers = 40, .num_kv_heads = 2}, model);
+  if (const Json normalize = config["norm_topk_prob"]; !normalize.boolean_or(true))
+    throw normalize.unsupported("transformers and vLLM disagree on what that means for this family.");
+  const MoeSpec moe = completed({.routing = {.experts = config["num_experts"].size_or(256, kMaxExperts),
+                                             .chosen = config["num_experts_per_tok"].size_or(8, kMaxChosenExperts)},
+                                 .width = config["moe_intermediate_size"].size_or(512, kMaxWidth)},
+                                config["shared_expert_intermediate_size"].size_or(512, kMaxWidth));
+  check_routing(moe.routing, config["num_experts_per_tok"], config["n_group"]);
+  for (LayerSpec& layer : model.layers) layer.mlp = moe;
+}
+
+void read_gguf_layers(const GgufConfig& config, const decltype(LayerSpec::mlp)& mlp, ModelConfig& model) {
+  config.read_sizes(model);
+  AttentionSpec attention = config.read_attention(model, /*partial_rotation=*/true);
+  attention.head_norms = attention.gated = true;
+  config.ignore("rope.dimension_sections");  // the sections differ only in images
+  model.set_all_layers({attention, mlp});
+
+  const Json value_heads = config["ssm.time_step_rank"];
+  const Json value_width = config["ssm.inner_size"];
+  DeltaHeads heads{.key_heads = config["ssm.group_count"].size(kMaxDeltaHeads),
+                   .value_heads = value_heads.size(kMaxDeltaHeads),
+                   .key_dim = config["ssm.state_size"].size(kMaxWidth),
+                   .taps = config["ssm.conv_kernel"].size(kMaxTaps),
+                   .tiled = true};
+  heads.value_dim = value_width.size(kMaxWidth) / heads.value_heads;
+  check_delta(heads, value_heads, config["ssm.state_size"], value_width);
+  for (int layer = 0; layer < model.num_layers(); ++layer) {
+    if (!config.has_tensor(format("blk.{}.attn_output.weight", layer)))
+      model.layers[layer].attention = GatedDeltaSpec{heads};
+  }
+  model.tensors.alias = gguf_alias;
+}
+
+void read_gguf(const GgufConfig& config, ModelConfig& model) { read_gguf_layers(config, config.read_mlp(), model); }
+
+void read_moe_gguf(const GgufConfig& config, ModelConfig& model) {
+  const MoeSpec moe = config.read_experts();
+  read_gguf_layers(config, completed(moe, config["expert_shared_feed_forward_length"].size_or(moe.width, kMaxWidth)),
+                   model);
+}
 
 }  // namespace
+}  // namespace qwen3_5
 
-std::unique_ptr<Layer> qwen3_5_layer(Weights& weights, int index, const ModelConfig& config) {
-  const Mixture::Options mixture{.shared = "shared_expert", .shared_gate = true};
-  if (config.delta.in_layer[index]) return dense_or_mixture<GatedDeltaNet>(weights, index, config, {}, mixture);
-  return dense_or_mixture(
-      weights, index, config,
-      {.qkv_bias = config.attention_bias, .output_bias = config.attention_bias, .head_norms = true, .gated = true},
-      mixture);
+Family qwen3_5_family() { return {{"qwen3_5", "qwen3_5_text"}, qwen3_5::read_hf, "qwen35", qwen3_5::read_gguf}; }
+
+Family qwen3_5_moe_family() {
+  return {{"qwen3_5_moe", "qwen3_5_moe_text"}, qwen3_5::read_moe_hf, "qwen35moe", qwen3_5::read_moe_gguf};
 }
 
 }  // namespace anywarp

@@ -43,13 +43,14 @@ StreamChoice stream_choice() {
   return choice == "auto" ? StreamChoice::kAuto : choice == "always" ? StreamChoice::kAlways : StreamChoice::kNever;
 }
 
-std::optional<Streaming> start_streaming(PlacedModel& model, const Routing& routing) {
-  ops::ExpertStream* const stream = model.runner.stream();
+std::optional<Streaming> start_streaming(PlacedModel& model, const ModelConfig& config) {
+  ops::ExpertStream* const stream = model.offload ? model.offload->stream() : nullptr;
   if (stream == nullptr || stream->bytes() == 0) return std::nullopt;
   if (!stream->pin())
     log(LogLevel::kWarning,
         "The driver would not pin the experts in the host's memory, so long prompts are slower. A higher `ulimit -l` "
         "may help.");
+  const Routing& routing = config.first<MoeSpec>()->routing;
   const Weights::ExpertTotals& experts = model.weights.expert_totals();
   const double token_seconds = measure_cpu_seconds(*model.host, experts.last_on_host) *
                                static_cast<double>(experts.host_bytes) * routing.chosen / routing.experts;
@@ -60,7 +61,7 @@ std::optional<Streaming> start_streaming(PlacedModel& model, const Routing& rout
       "The host's experts cross to the card in {} s, and the CPU computes {} tokens a second. Steps of {} tokens or "
       "more stream them.",
       seconds, 1 / token_seconds, streaming.least_tokens);
-  model.runner.stream_from(streaming.least_tokens);
+  model.offload->stream_from(streaming.least_tokens);
   return streaming;
 }
 

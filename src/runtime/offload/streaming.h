@@ -15,8 +15,8 @@ struct Streaming {
   int least_tokens;  // of a step for which the CPU would take longer
 };
 
-// For a loaded model: pins the host's experts, times the bus and the CPU, and tells the runner. Nothing if the model
+// For a loaded model: pins the host's experts, times the bus and the CPU, and tells its Offload. Nothing if the model
 // cannot stream.
-std::optional<Streaming> start_streaming(PlacedModel& model, const Routing& routing);
+std::optional<Streaming> start_streaming(PlacedModel& model, const ModelConfig& config);
 
 }  // namespace anywarp

@@ -8,34 +8,6 @@
 namespace anywarp {
 namespace {
 
-// The first word of what rank 0 sends. For a step, two words of its replay key and then its items follow.
-enum Order : int32_t { kStep, kHeartbeat, kShutdown };
-
-void write_step(std::vector<int32_t>& words, std::span<const ops::BatchItem> items, uint64_t key) {
-  words.assign({kStep, static_cast<int32_t>(key), static_cast<int32_t>(key >> 32)});
-  for (const ops::BatchItem& item : items) {
-    words.insert(words.end(), {static_cast<int32_t>(item.tokens.size()), item.cached, item.logit_rows, item.state.from,
-                               item.state.to, static_cast<int32_t>(item.pages.size())});
-    words.insert(words.end(), item.pages.begin(), item.pages.end());
-  }
-}
-
-std::vector<ops::BatchItem> items_of(const std::vector<int32_t>& words) {
-  std::vector<ops::BatchItem> items;
-  for (auto word = words.begin() + 3; word != words.end(); word += 6 + word[5]) {
-    items.push_back({.tokens = std::vector<int32_t>(word[0]),
-                     .cached = word[1],
-                     .pages = {word + 6, word + 6 + word[5]},
-                     .logit_rows = word[2],
-                     .state = {.from = word[3], .to = word[4]}});
-  }
-  return items;
-}
-
-uint64_t key_of(const std::vector<int32_t>& words) {
-  return uint64_t{static_cast<uint32_t>(words[2])} << 32 | static_cast<uint32_t>(words[1]);
-}
-
 std::string collectives_choice() {
   std::string choice = environment("ANYWARP_COLLECTIVES").value_or("auto");
   require(choice == "auto" || choice == "library" || choice == "host",
@@ -70,15 +42,16 @@ struct Rank::Opening {
   }
 };
 
-Rank::Opening Rank::describe_opening(const Checkpoint& checkpoint, Device& device, const LocalRank& local,
+Rank::Opening Rank::describe_opening(const Model& model, Device& device, const LocalRank& local,
                                      const LoadOptions& options) {
-  const ModelConfig& config = checkpoint.config();
-  Opening opening{.model = Label(format("{} with {} layers of {} and {} tokens, in {}, for {} sequences",
-                                        config.model_type, config.num_layers, config.hidden_size, config.vocab_size,
-                                        parse_float_dtype(options.dtype).value_or(checkpoint.dtype()),
-                                        step_limits(config, options, RunsOn::kCpu).sequences)),
-                  .host = local.host(),
-                  .device = Label(device.id())};
+  const ModelConfig& config = model.config;
+  Opening opening{
+      .model = Label(format("{} with {} layers of {} and {} tokens, in {}, with a cache in {}, for {} sequences",
+                            config.model_type, config.num_layers(), config.hidden_size, config.vocab_size,
+                            dtype_of(model, options), parse_cache_format(options.kv_cache_dtype).value(),
+                            step_limits(config, options, RunsOn::kCpu).sequences)),
+      .host = local.host(),
+      .device = Label(device.id())};
   const std::string choice = collectives_choice();
   const std::optional<Card> card = card_of(device);
   if (!card) return opening;
@@ -101,13 +74,13 @@ void Rank::load(const fs::path& path, LoadOptions options) {
     if (peers.rank() == 0) tell(done, total);
   };
 
-  std::unique_ptr<Checkpoint> checkpoint;
+  ModelShare share;
   OpenedDevice opened;
   Opening own;
   peers.together([&] {
-    checkpoint = open_share(path, options, peers.rank());
+    share = open_share(path, options, peers.rank());
     opened = local.open(options.device, options.threads);
-    own = describe_opening(*checkpoint, *opened.device, local, options);
+    own = describe_opening(share, *opened.device, local, options);
   });
   const std::vector<Opening> openings = peers.exchange(own);
   for (const Opening& other : openings) {
@@ -120,8 +93,8 @@ void Rank::load(const fs::path& path, LoadOptions options) {
         std::ranges::count_if(openings, [&](const Opening& other) { return own.shares_card_with(other); });
     const Memories memories = local.memories(*opened.device, std::max(static_cast<int>(sharing), 1));
     collectives_ = std::make_unique<ops::Collectives>(*opened.device, peers);
-    options.collectives = collectives_.get();
-    model_ = std::make_unique<LoadedModel>(std::move(checkpoint), std::move(opened), options, memories);
+    share.sharding.collectives = collectives_.get();
+    model_ = std::make_unique<LoadedModel>(std::move(share), std::move(opened), options, memories);
   });
   agree_on_limits();
   connect(openings);
@@ -131,17 +104,12 @@ void Rank::load(const fs::path& path, LoadOptions options) {
   for (int rank = 0; rank < peers.size(); ++rank)
     model_->ranks.push_back({openings[rank].host.text(), openings[rank].device.text(), sizes[rank][0], sizes[rank][1]});
   model_->load_seconds = clock.seconds();
-  last_order_ = std::chrono::steady_clock::now();
+  last_message_ = std::chrono::steady_clock::now();
 }
 
-// Pages and states have the same numbers on every rank, so all have as many as the one with least room.
+// Slots, pages and states have the same numbers on every rank, so all have as many as the one with least room.
 void Rank::agree_on_limits() {
-  Limits& limits = model_->placed->limits;
-  for (const Limits& other : peers_->exchange(limits)) {
-    for (int Limits::*const limit :
-         {&Limits::batch_tokens, &Limits::logit_rows, &Limits::positions, &Limits::pages, &Limits::snapshots})
-      limits.*limit = std::min(limits.*limit, other.*limit);
-  }
+  model_->placed->limits.for_each([&](int& limit) { limit = std::ranges::min(peers_->exchange(limit)); });
 }
 
 // A library needs a card of its own vendor for each rank.
@@ -176,18 +144,18 @@ void Rank::watched(const std::function<void()>& work) {
   library != nullptr ? library->watched(work) : work();
 }
 
-void Rank::send_order() {
-  peers_->broadcast(order_);
-  if (order_[0] != kStep) peers_->exchange(0);  // a broadcast alone may succeed with nobody listening
-  last_order_ = std::chrono::steady_clock::now();
+void Rank::send(const RankMessage& message) {
+  std::vector<int32_t> words = message.encode();
+  peers_->broadcast(words);
+  if (message.kind != RankMessage::kStep) peers_->exchange(0);  // a broadcast alone may succeed with nobody listening
+  last_message_ = std::chrono::steady_clock::now();
 }
 
-void Rank::enqueue(const StepPlan& plan) {
+void Rank::enqueue(const StepInput& input) {
   watched([&] {
-    model_->runner.enqueue(plan, [&](uint64_t key) {
-      write_step(order_, plan.items, key);
-      send_order();
-    });
+    const bool replayed = model_->runner.replays(input);
+    send({RankMessage::kStep, replayed, input.items});
+    model_->runner.enqueue(input, replayed);
   });
 }
 
@@ -199,30 +167,26 @@ StepResult Rank::collect() {
 
 std::chrono::steady_clock::time_point Rank::send_heartbeat() {
   const std::chrono::milliseconds interval(std::min(static_cast<int>(250 * peers_->timeout()), 1000));
-  if (std::chrono::steady_clock::now() >= last_order_ + interval) {
-    order_ = {kHeartbeat};
-    send_order();
-  }
-  return last_order_ + interval;
+  if (std::chrono::steady_clock::now() >= last_message_ + interval) send({RankMessage::kHeartbeat});
+  return last_message_ + interval;
 }
 
-void Rank::shut_down_others() {
-  order_ = {kShutdown};
-  send_order();
-}
+void Rank::shut_down_others() { send({RankMessage::kShutdown}); }
 
 // As on rank 0, one step stays in flight while the next is awaited.
 void Rank::follow() {
+  std::vector<int32_t> words;
   for (int in_flight = 0;;) {
-    peers_->broadcast(order_);
-    const bool is_step = order_[0] == kStep;
+    peers_->broadcast(words);
+    RankMessage message = RankMessage::decode(words);
+    const bool is_step = message.kind == RankMessage::kStep;
     if (is_step) {
-      watched([&] { model_->runner.follow(items_of(order_), key_of(order_)); });
+      watched([&] { model_->runner.enqueue({std::move(message.items)}, message.replayed); });
       ++in_flight;
     }
     for (; in_flight > (is_step ? 1 : 0); --in_flight) collect();
     if (!is_step) peers_->exchange(0);
-    if (order_[0] == kShutdown) return;
+    if (message.kind == RankMessage::kShutdown) return;
   }
 }
 

@@ -3,6 +3,7 @@
 #include "ops/transfer/collectives.h"
 #include "runtime/loaded_model.h"
 #include "runtime/parallel/local_rank.h"
+#include "runtime/parallel/message.h"
 
 namespace anywarp {
 
@@ -22,7 +23,7 @@ class Rank {
   void follow();
 
   // For rank 0. Between steps it must call send_heartbeat() by the time that the last call returned.
-  void enqueue(const StepPlan& plan);
+  void enqueue(const StepInput& input);
   StepResult collect();
   std::chrono::steady_clock::time_point send_heartbeat();
   void shut_down_others();
@@ -30,18 +31,17 @@ class Rank {
  private:
   struct Opening;
 
-  static Opening describe_opening(const Checkpoint& checkpoint, Device& device, const LocalRank& local,
+  static Opening describe_opening(const Model& model, Device& device, const LocalRank& local,
                                   const LoadOptions& options);
   void agree_on_limits();
   void connect(const std::vector<Opening>& openings);
   void watched(const std::function<void()>& work);
-  void send_order();
+  void send(const RankMessage& message);
 
   const std::unique_ptr<Peers> peers_;
   std::unique_ptr<LoadedModel> model_;
   std::unique_ptr<ops::Collectives> collectives_;  // goes before the model, whose device it uses
-  std::vector<int32_t> order_;
-  std::chrono::steady_clock::time_point last_order_;
+  std::chrono::steady_clock::time_point last_message_;
 };
 
 // The processes of an MPI job, which must be as many as the options ask for.

@@ -7,6 +7,7 @@
 
 #include "core/math.h"
 #include "engine/engine.h"
+#include "models/family.h"
 
 namespace anywarp::doctor {
 namespace {
@@ -15,7 +16,7 @@ constexpr int kPromptTokens = 70;  // more than run without BLAS
 constexpr int kAnswerTokens = 6;
 constexpr double kMostRerouted = 0.75;  // rounding flips a route here and there; a faulty router, nearly all
 constexpr int kBuiltInVocabulary = 301;
-constexpr std::string_view kBuiltInConfig = R"({"model_type": "qwen3", "vocab_size": {}, "hidden_size": 136,
+constexpr std::string_view kBuiltInConfig = R"({"model_type": "{}", "vocab_size": {}, "hidden_size": 136,
     "intermediate_size": 200, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
     "head_dim": 64, "max_position_embeddings": 128})";
 
@@ -77,7 +78,7 @@ void note_routes(const ops::Routes& routes, const Stage* guide, Stage& stage) {
 std::vector<Check> check_built_in_model(const LoadOptions& options) {
   const TemporaryFolder folder;
   const fs::path config = folder.path() / "config.json";
-  if (!write_file_atomically(config, format(kBuiltInConfig, kBuiltInVocabulary)))
+  if (!write_file_atomically(config, format(kBuiltInConfig, sample_model_type(), kBuiltInVocabulary)))
     throw Error(Status::kDevice, "Cannot write to {}. Free some space there, or set TMPDIR.", folder.path().string());
   const DType dtype = parse_float_dtype(options.dtype).value_or(DType::kFloat32);
   std::vector<int32_t> tokens;
@@ -103,14 +104,17 @@ std::vector<Check> check_built_in_model(const LoadOptions& options) {
 }
 
 Trace trace_model(const fs::path& path, LoadOptions options, const Trace* guide) {
-  const int tokens = std::min(kPromptTokens + 1, check_and_open(path, options)->config().max_positions);
+  const int tokens = std::min(kPromptTokens + 1, check_and_open(path, options).config.max_positions);
   options.max_model_len = tokens;
   options.max_num_seqs = 1;
+  options.max_num_batched_tokens = 0;
   LoadedModel model(path, options);
   const ModelConfig& config = model.config();
   const std::vector<int32_t> ids = some_tokens(tokens, config.vocab_size);
-  std::vector<int32_t> pages(ceil_div(tokens, kPageTokens));
-  std::iota(pages.begin(), pages.end(), 0);
+  std::vector<int32_t> pages;  // each cache group has room for all of so short a context
+  for (size_t group = 0; group < model.limits.groups.size(); ++group) {
+    for (int page = 0; page < ceil_div(tokens, kPageTokens); ++page) pages.push_back(page);
+  }
   const ops::BatchItem items[] = {
       {.tokens = {ids.begin(), ids.end() - 1}, .pages = pages, .logit_rows = std::min(tokens - 1, 2)},
       {.tokens = {ids.back()}, .cached = tokens - 1, .pages = pages, .logit_rows = 1}};

@@ -1,5 +1,6 @@
 // The scheduler against a stand-in device, whose "model" draws a hash of everything that the cache holds for a
-// sequence, and of its recurrent state. A wrong, stale or shared page or snapshot therefore changes the answer.
+// sequence in each group, of its recurrent state, its penalty history and its position. A wrong, stale or shared page,
+// snapshot or history therefore changes the answer.
 #include "engine/schedule/scheduler.h"
 
 #include <algorithm>
@@ -37,17 +38,33 @@ struct Answer {
   Floats logprobs;
 };
 
-uint32_t digest_of(const Tokens& seen, int window) {
-  return std::accumulate(window > 0 && std::ssize(seen) > window ? seen.end() - window : seen.begin(), seen.end(), 0U,
-                         extend);
+using Groups = std::vector<PageGroupSize>;
+
+// `token_at(group, position)` is asked only for the positions that a layer of that group reads.
+uint32_t digest_of(const Groups& groups, int length, const std::function<int32_t(size_t, int)>& token_at) {
+  uint32_t digest = 0;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    const int window = groups[group].window;
+    for (int position = window > 0 ? std::max(length - window, 0) : 0; position < length; ++position)
+      digest = extend(digest, token_at(group, position));
+  }
+  return digest;
 }
 
-Answer run_alone(const Job& job, int window = 0) {
-  const bool scoring = !job.scored.empty();
+// What the sampler adds: the position, and with penalties the history.
+uint32_t as_sampled(uint32_t digest, const SamplingRow& row, int position, const Tokens& history) {
+  digest = extend(digest, position);
+  return has_penalties(row) ? std::accumulate(history.begin(), history.end(), digest, extend) : digest;
+}
+
+Answer run_alone(const Job& job, const Groups& groups = {{}}) {
+  const bool scoring = job.output == Job::Output::kScores;
   Tokens seen(job.prompt.begin(), scoring ? job.prompt.begin() + 1 : job.prompt.end());
   Answer answer;
   for (size_t i = 0; i < (scoring ? job.scored.size() : job.max_tokens); ++i) {
-    const uint32_t digest = digest_of(seen, window);
+    const auto length = static_cast<int>(seen.size());
+    uint32_t digest = digest_of(groups, length, [&](size_t /*group*/, int position) { return seen[position]; });
+    if (!scoring) digest = as_sampled(digest, job.sampling, length, seen);
     const int32_t token =
         scoring ? job.scored[i] : draw(digest, job.mask_bits > 0 ? mask_of(i) : std::vector<uint32_t>());
     answer.tokens.push_back(token);
@@ -58,6 +75,17 @@ Answer run_alone(const Job& job, int window = 0) {
   return answer;
 }
 
+// Guesses the job's own answer, but for a wrong token now and then.
+Drafter drafter_for(const Job& job, const Groups& groups, int one_wrong_in) {
+  return [answer = run_alone(job, groups).tokens, start = job.prompt.size(), one_wrong_in](
+             std::span<const int32_t> tokens, int most) {
+    Tokens drafts(answer.begin() + std::ssize(tokens) - start, answer.end());
+    drafts.resize(std::min(most, 7), 3);
+    for (int32_t& draft : drafts) draft += one_wrong_in > 0 && random_int(1, one_wrong_in) == 1 ? 1 : 0;
+    return drafts;
+  };
+}
+
 Tokens answer_alone(const Job& job) { return run_alone(job).tokens; }
 
 class Rig {
@@ -66,9 +94,11 @@ class Rig {
       : scheduler(limits),
         limits_(limits),
         depth_(depth),
-        cache_(size_t{kPageTokens} * limits.pages),
         states_(limits.sequences + limits.snapshots),
-        last_tokens_(limits.sequences) {}
+        last_tokens_(limits.sequences),
+        histories_(limits.sequences) {
+    for (const PageGroupSize& group : limits.groups) caches_.emplace_back(size_t{kPageTokens} * group.pages);
+  }
 
   std::shared_ptr<Request> add(Job job) {
     auto request = std::make_shared<Request>(std::move(job));
@@ -79,7 +109,7 @@ class Rig {
   // One turn of the engine's loop. False if there was nothing to do.
   bool turn() {
     StepPlan plan = scheduler.plan(prompt_tokens);
-    const bool planned = !plan.items.empty();
+    const bool planned = !plan.sequences.empty();
     if (planned) {
       Drawn drawn = execute(plan);
       in_flight_.emplace_back(std::move(plan), std::move(drawn));
@@ -103,6 +133,7 @@ class Rig {
   Scheduler scheduler;
   int prompt_tokens = INT32_MAX;
   int computed = 0;
+  int steps = 0;
   int widest_step = 0;
   int most_held_pages = 0;
 
@@ -113,52 +144,74 @@ class Rig {
   };
 
   // A step's sequences run side by side, so none may write a row that another uses.
-  void move_state(const StepPlan& plan, const ops::BatchItem& item, const Tokens& seen) {
-    for (const ops::BatchItem& other : plan.items) {
+  void move_state(const StepPlan& plan, const ops::BatchItem& item, const Tokens& tokens, const Sequence& sequence) {
+    for (const ops::BatchItem& other : plan.input.items) {
       if (&other == &item) continue;
       EXPECT_NE(item.state.to, other.state.to);
       EXPECT_NE(item.state.to, other.state.from);
     }
-    const Tokens before = item.cached > 0 ? states_.at(item.state.from) : Tokens();
-    EXPECT_EQ(before, Tokens(seen.begin(), seen.begin() + item.cached));
-    states_.at(item.state.to) = seen;
+    Tokens state = item.cached > 0 ? states_.at(item.state.from) : Tokens();
+    EXPECT_EQ(state, Tokens(sequence.tokens.begin(), sequence.tokens.begin() + item.cached));
+    state.insert(state.end(), tokens.begin(), tokens.end());
+    states_.at(item.state.to) = state;
   }
 
+  int32_t& cell(const ops::BatchItem& item, size_t group, int position) {
+    const int32_t page = item.pages.at(group * (item.pages.size() / caches_.size()) + position / kPageTokens);
+    return caches_[group].at(page * kPageTokens + position % kPageTokens);
+  }
+
+  void draw_rows(const ops::BatchItem& item, bool finite, Drawn& drawn) {
+    Tokens& history = histories_.at(item.sampling.slot);
+    for (int row = 0; row < item.logit_rows; ++row) {
+      const int length = item.cached + static_cast<int>(item.tokens.size()) - (item.logit_rows - 1 - row);
+      uint32_t digest =
+          digest_of(limits_.groups, length, [&](size_t group, int position) { return cell(item, group, position); });
+      if (item.scored.empty()) digest = as_sampled(digest, item.sampling, item.sampling.position + row, history);
+      const int32_t token = last_tokens_.at(item.sampling.slot) = draw(digest, item.mask);
+      if (has_penalties(item.sampling)) history.push_back(token);
+      drawn.tokens.push_back(finite ? token : kNonFiniteToken);
+      drawn.logprobs.push_back({logprob_of(digest, item.scored.empty() ? token : item.scored[row])});
+    }
+  }
+
+  // All items write their pages before any reads, as on a device.
   Drawn execute(const StepPlan& plan) {
+    const std::vector<ops::BatchItem>& items = plan.input.items;
+    for (const auto& [slot, prompt, answer] : plan.input.histories) {
+      histories_.at(slot).assign(prompt.begin(), prompt.end());
+      histories_[slot].insert(histories_[slot].end(), answer.begin(), answer.end());
+    }
+    for (size_t i = 0; i < items.size(); ++i) {
+      Tokens tokens = items[i].tokens;
+      for (int32_t& id : tokens) id = id < 0 ? last_tokens_.at(-1 - id) : id;
+      for (size_t group = 0; group < caches_.size(); ++group) {
+        for (int at = 0; at < std::ssize(tokens); ++at) cell(items[i], group, items[i].cached + at) = tokens[at];
+      }
+      if (limits_.snapshots > 0) move_state(plan, items[i], tokens, *plan.sequences[i]);
+    }
     Drawn drawn;
     int tokens = 0;
-    for (const ops::BatchItem& item : plan.items) {
-      const auto cell = [&](int position) -> int32_t& {
-        return cache_.at(item.pages.at(position / kPageTokens) * kPageTokens + position % kPageTokens);
-      };
-      int end = item.cached;
-      for (const int32_t id : item.tokens) cell(end++) = id < 0 ? last_tokens_.at(-1 - id) : id;
-      Tokens seen;
-      for (int position = 0; position < end; ++position) seen.push_back(cell(position));
-      if (limits_.snapshots > 0) move_state(plan, item, seen);
-      const bool finite = std::ranges::count(seen, kPoisonToken) == 0;
-      for (int row = 0; row < item.logit_rows; ++row) {
-        const uint32_t digest = digest_of({seen.begin(), seen.end() - (item.logit_rows - 1 - row)}, limits_.window);
-        const int32_t token = last_tokens_.at(item.sampling.slot) = draw(digest, item.mask);
-        drawn.tokens.push_back(finite ? token : kNonFiniteToken);
-        drawn.logprobs.push_back({logprob_of(digest, item.scored.empty() ? token : item.scored[row])});
-      }
+    for (const ops::BatchItem& item : items) {
+      draw_rows(item, std::ranges::count(item.tokens, kPoisonToken) == 0, drawn);
       tokens += static_cast<int>(item.tokens.size());
     }
     EXPECT_LE(tokens, limits_.batch_tokens);
     EXPECT_LE(std::ssize(drawn.tokens), limits_.logit_rows);
-    EXPECT_TRUE(std::ranges::is_partitioned(plan.items, [](const auto& item) { return item.tokens.size() == 1; }));
+    EXPECT_TRUE(std::ranges::is_partitioned(items, [](const auto& item) { return item.tokens.size() == 1; }));
     computed += tokens;
+    ++steps;
     most_held_pages = std::max(most_held_pages, scheduler.occupancy().held_pages);
-    widest_step = std::max(widest_step, static_cast<int>(plan.items.size()));
+    widest_step = std::max(widest_step, static_cast<int>(items.size()));
     return drawn;
   }
 
   Limits limits_;
   size_t depth_;
-  Tokens cache_;
+  std::vector<Tokens> caches_;  // for each group
   std::vector<Tokens> states_;  // all that each has seen
   Tokens last_tokens_;
+  std::vector<Tokens> histories_;
   std::deque<std::pair<StepPlan, Drawn>> in_flight_;
 };
 
@@ -175,7 +228,7 @@ Tokens counting(int count, int from = 0) {
   return tokens;
 }
 
-constexpr Limits kRoomy{.sequences = 4, .batch_tokens = 48, .logit_rows = 8, .positions = 256, .pages = 64};
+const Limits kRoomy{.sequences = 4, .batch_tokens = 48, .logit_rows = 8, .positions = 256, .groups = {{.pages = 64}}};
 
 // Reads a request, and gives a constrained one its masks when it gets round to it.
 struct Client {
@@ -192,8 +245,8 @@ struct Client {
     while (request->job().mask_bits > 0 && masks_given < tokens.size() + ahead) request->allow(mask_of(masks_given++));
   }
 
-  void check(int window = 0) const {
-    Answer expected = run_alone(request->job(), window);
+  void check(const Groups& groups = {{}}) const {
+    Answer expected = run_alone(request->job(), groups);
     if (finish == Finish::kCancelled) {
       EXPECT_TRUE(request->cancelled());
       expected.tokens.resize(std::min(expected.tokens.size(), tokens.size()));
@@ -208,19 +261,24 @@ struct Client {
   }
 };
 
-Job random_job() {
+Job random_job(const Groups& groups = {{}}) {
   Tokens prompt = counting(random_int(2, 120), random_int(0, 1));
   prompt[random_int(0, static_cast<int>(prompt.size()) - 1)] += random_int(0, 1);
   if (random_int(0, 5) == 0)
-    return {.prompt = {prompt.begin(), prompt.end() - 1},
+    return {.output = Job::Output::kScores,
+            .prompt = {prompt.begin(), prompt.end() - 1},
             .alternatives = 0,
             .reuse_prefix = false,
             .scored = {prompt.begin() + 1, prompt.end()}};
-  return {.prompt = {prompt.begin() + random_int(0, 1), prompt.end()},
+  Job job{.prompt = {prompt.begin() + random_int(0, 1), prompt.end()},
+          .sampling = {.top_p = 1, .repetition_penalty = random_int(0, 2) == 0 ? 2.0F : 1.0F},
           .max_tokens = random_int(1, 70),
           .stop_tokens = {random_int(0, 99)},
           .alternatives = random_int(-1, 0),
-          .mask_bits = random_int(0, 3) == 0 ? kVocabulary : 0};
+          .mask_bits = random_int(0, 3) == 0 ? kVocabulary : 0,
+          .cache_salt = random_int(0, 5) == 0 ? "other" : ""};
+  if (random_int(0, 2) == 0) job.drafter = drafter_for(job, groups, 4);
+  return job;
 }
 
 Limits random_limits() {
@@ -229,7 +287,13 @@ Limits random_limits() {
           .batch_tokens = random_int(sequences, 90),
           .logit_rows = random_int(sequences, 12),
           .positions = 192,
-          .pages = random_int(6, 14)};
+          .groups = {{.pages = random_int(6, 14)}}};
+}
+
+PageGroupSize random_window() {
+  PageGroupSize group{.window = random_int(1, 80)};
+  group.pages = group.window_pages() + random_int(0, 7);
+  return group;
 }
 
 // Every request must get the answer that it would get alone, and nothing may leak.
@@ -250,7 +314,7 @@ void check_random_traffic(const std::function<void(Limits&)>& adapt) {
       }
     };
     for (int i = 0; i < 14; ++i) {
-      clients.push_back({rig.add(random_job())});
+      clients.push_back({rig.add(random_job(limits.groups))});
       for (int turns = random_int(0, 12); turns > 0; --turns) turn();
       if (random_int(0, 4) == 0) clients[random_int(0, i)].request->cancel();
     }
@@ -260,7 +324,7 @@ void check_random_traffic(const std::function<void(Limits&)>& adapt) {
     }
     rig.finish();
     for (const Client& client : clients) {
-      client.check(limits.window);
+      client.check(limits.groups);
       reused += client.request->cached_tokens() > 0 ? 1 : 0;
     }
     preemptions += rig.scheduler.occupancy().preemptions;
@@ -279,20 +343,90 @@ TEST(Scheduler, RandomTrafficWithRecurrentStates) {
 
 // The cache may be smaller than a sequence.
 TEST(Scheduler, RandomTrafficWithAWindow) {
+  check_random_traffic([](Limits& limits) { limits.groups = {random_window()}; });
+}
+
+TEST(Scheduler, RandomTrafficWithGlobalAndWindowedLayers) {
+  check_random_traffic([](Limits& limits) { limits.groups = {random_window(), limits.groups[0], random_window()}; });
+}
+
+TEST(Scheduler, RandomTrafficWithWindowsAndRecurrentStates) {
   check_random_traffic([](Limits& limits) {
-    limits.window = random_int(1, 80);
-    limits.pages = limits.held_pages() + random_int(0, 4);
+    limits.groups.push_back(random_window());
+    limits.snapshots = random_int(1, 8);
   });
+}
+
+// Its first step is empty, since the one token left to compute waits for a mask.
+TEST(Scheduler, ASlotsHistoryIsReplacedEvenIfItsFirstMaskIsLate) {
+  Rig rig(kRoomy);
+  Job job{.prompt = counting(65), .sampling = {.top_p = 1, .repetition_penalty = 2}, .max_tokens = 4};
+  rig.add(job);
+  rig.finish();
+  job.mask_bits = kVocabulary;
+  Client client{rig.add(job)};
+  EXPECT_FALSE(rig.turn());
+  while (client.finish == Finish::kNone) {
+    client.attend();
+    rig.turn();
+  }
+  EXPECT_EQ(client.request->cached_tokens(), 64);
+  client.check();
+}
+
+TEST(Scheduler, RightDraftsSaveSteps) {
+  Rig rig(kRoomy);
+  Job job{.prompt = counting(10), .max_tokens = 81};
+  job.drafter = drafter_for(job, kRoomy.groups, 0);
+  const auto request = rig.add(job);
+  rig.finish();
+  EXPECT_EQ(outcome_of(*request).first, answer_alone(job));
+  EXPECT_EQ(rig.steps, 1 + 10);
+}
+
+TEST(Scheduler, OnlyRequestsWithOneSaltSharePages) {
+  Rig rig(kRoomy);
+  for (const auto& [salt, cached] : {std::pair{"a", 0}, {"", 0}, {"b", 0}, {"a", 96}, {"", 96}}) {
+    const auto request = rig.add({.prompt = counting(100), .cache_salt = salt});
+    rig.finish();
+    EXPECT_EQ(request->cached_tokens(), cached) << salt;
+  }
+}
+
+// The window's pages from the prompt's end outlast those that the long answer left behind.
+TEST(Scheduler, WindowedLayersGivePagesUpAndStillServeTheNextTurn) {
+  Limits limits = kRoomy;
+  limits.positions = 2048;
+  limits.groups = {{.window = 40, .pages = 9}, {.pages = 64}};
+  Rig rig(limits);
+  rig.add({.prompt = counting(1000, 1000), .max_tokens = 250});
+  rig.finish();
+  EXPECT_LE(rig.most_held_pages, 40 + 9);
+  Job next{.prompt = counting(1040, 1000)};
+  next.prompt[997] = 0;
+  const auto second = rig.add(next);
+  rig.finish();
+  EXPECT_EQ(second->cached_tokens(), 992);
+  EXPECT_EQ(outcome_of(*second).first, run_alone(next, limits.groups).tokens);
+}
+
+TEST(Prefix, AVeryLongOneIsFreedWithoutRecursion) {
+  const auto root = std::make_shared<Prefix>();
+  Prefix::Ptr prefix = root;
+  for (int page = 0; page < 1 << 18; ++page) prefix = prefix->extend("page");
+  EXPECT_TRUE(root->find("page"));
+  prefix.reset();
+  EXPECT_FALSE(root->find("page"));
 }
 
 TEST(Scheduler, AWindowBoundsThePagesOfALongSequence) {
   Limits limits = kRoomy;
   limits.positions = 4096;
-  limits.window = 50;
+  limits.groups = {{.window = 50, .pages = 5}};
   Rig rig(limits);
   const auto request = rig.add({.prompt = counting(3000, 1000), .max_tokens = 200});
   rig.finish();
-  EXPECT_EQ(outcome_of(*request).first, run_alone(request->job(), limits.window).tokens);
+  EXPECT_EQ(outcome_of(*request).first, run_alone(request->job(), limits.groups).tokens);
   EXPECT_EQ(rig.computed, 3199);
   EXPECT_LE(rig.most_held_pages, 5);
 }
@@ -439,7 +573,7 @@ TEST(Scheduler, ARepeatedPromptStillComputesItsLastToken) {
 }
 
 TEST(Scheduler, AFullCachePreemptsAndRecomputes) {
-  Rig rig({.sequences = 2, .batch_tokens = 48, .logit_rows = 2, .positions = 128, .pages = 4});
+  Rig rig({.sequences = 2, .batch_tokens = 48, .logit_rows = 2, .positions = 128, .groups = {{.pages = 4}}});
   const std::vector requests = {rig.add({.prompt = counting(20), .max_tokens = 100}),
                                 rig.add({.prompt = counting(20, 1), .max_tokens = 100})};
   rig.finish();

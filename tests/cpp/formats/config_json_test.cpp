@@ -5,7 +5,7 @@ namespace {
 
 class ConfigJson : public ModelFilesTest {
  protected:
-  ModelConfig read(std::string_view text) const { return read_config_json(write("config.json", text), model_types_); }
+  ModelConfig read(std::string_view text) const { return read_config_json(write("config.json", text)); }
 };
 
 TEST_F(ConfigJson, ReadsEverySetting) {
@@ -13,11 +13,13 @@ TEST_F(ConfigJson, ReadsEverySetting) {
       "num_hidden_layers": 3, "num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 10, "rms_norm_eps": 1e-5,
       "max_position_embeddings": 99, "attention_bias": true, "mlp_bias": true, "tie_word_embeddings": true,
       "torch_dtype": "float16", "quantization_config": null, "comment": "NaN \" [ Infinity")");
-  EXPECT_EQ(std::vector({model.vocab_size, model.hidden_size, model.intermediate_size, model.num_layers,
-                         model.num_heads, model.num_kv_heads, model.head_dim, model.max_positions}),
+  const AttentionSpec& attention = attention_of(model);
+  const MlpSpec& mlp = *model.first<MlpSpec>();
+  EXPECT_EQ(std::vector({model.vocab_size, model.hidden_size, mlp.width, model.num_layers(), attention.heads,
+                         attention.kv_heads, attention.head_dim, model.max_positions}),
             std::vector({101, 48, 70, 3, 6, 2, 10, 99}));
   EXPECT_EQ(model.rms_norm_eps, 1e-5F);
-  EXPECT_TRUE(model.attention_bias && model.mlp_bias && model.tie_word_embeddings);
+  EXPECT_TRUE(attention.qkv_bias && attention.output_bias && mlp.bias && model.tie_word_embeddings);
   EXPECT_EQ(model.dtype, DType::kFloat16);
   EXPECT_EQ(config_with(R"("dtype": "bfloat16")").dtype, DType::kBFloat16);
 }
@@ -25,7 +27,8 @@ TEST_F(ConfigJson, ReadsEverySetting) {
 TEST_F(ConfigJson, AbsentKeysTakeTheFamilysDefaults) {
   const auto sizes = [&](std::string_view members, std::string_view type) {
     const ModelConfig model = config_with(members, type);
-    return std::vector({model.vocab_size, model.num_kv_heads, model.head_dim, model.max_positions});
+    return std::vector(
+        {model.vocab_size, attention_of(model).kv_heads, attention_of(model).head_dim, model.max_positions});
   };
   EXPECT_EQ(sizes(R"("num_attention_heads": 64)", "llama"), std::vector({32000, 64, 64, 2048}));
   EXPECT_EQ(sizes(R"("num_attention_heads": 64)", "qwen2"), std::vector({151936, 32, 64, 32768}));
@@ -43,9 +46,13 @@ TEST_F(ConfigJson, RefusesOtherMathsByName) {
       {R"("head_dim": 7)", "heads of size 7"},
       {R"("head_dim": 258)", "heads of size 258"},
       {R"("hidden_size": 16)", "heads of size 0"},
-      {R"("is_causal": false)", "Only causal"},
+      {R"("is_causal": false)", "is_causal is false"},
       {R"("per_layer_config": {"0": {"head_dim": 8}})", "differ between layers"},
-      {R"("use_sliding_window": true)", "Sliding-window"},
+      {R"("final_logit_softcapping": 30)", "final_logit_softcapping is 30"},
+      {R"("scale_emb": 12)", "scale_emb is 12"},
+      {R"("quantization": {"bits": 4})", "MLX"},
+      {R"("rope_parameters": {"llama_4_scaling_beta": 0.1})", "llama_4_scaling_beta is 0.1"},
+      {R"("rope_scaling": {"type": "yarn", "factor": 2, "extrapolation_factor": 0.5})", "extrapolation_factor"},
       {R"("layer_types": ["full_attention", "sliding_attention"])", R"(layer_types[1] is "sliding_attention")"},
       {R"("use_sliding_window": true, "sliding_window": 32768, "layer_types": ["linear_attention"])",
        "linear_attention"},
@@ -60,17 +67,42 @@ TEST_F(ConfigJson, RefusesOtherMathsByName) {
 }
 
 TEST_F(ConfigJson, RefusesAnotherFamilyBeforeItsSettings) {
-  EXPECT_TRUE(fails([&] { config_with(R"("hidden_size": [1])", "gemma3"); }, Status::kUnsupported,
-                    R"(model_type is "gemma3". The supported model types are llama, qwen2, qwen3.)"));
+  EXPECT_TRUE(fails([&] { config_with(R"("hidden_size": [1])", "mamba"); }, Status::kUnsupported,
+                    R"(model_type is "mamba". The supported model types are chatglm, deepseek_v2,)"));
 }
 
-TEST_F(ConfigJson, AcceptsASlidingWindowThatChangesNothing) {
-  for (const char* members :
-       {R"("use_sliding_window": false, "sliding_window": 4)", R"("use_sliding_window": true, "sliding_window": null)",
-        R"("use_sliding_window": true, "max_window_layers": 32)",
-        R"("use_sliding_window": true, "sliding_window": 32768)",
-        R"("use_sliding_window": true, "layer_types": ["full_attention"])"})
-    EXPECT_NO_THROW(config_with(members, "qwen2")) << members;
+TEST_F(ConfigJson, EachFamilyHasItsOwnRuleForWindows) {
+  const std::tuple<const char*, std::string, std::vector<int>> cases[] = {
+      {"qwen2", R"("use_sliding_window": false, "sliding_window": 4)", {0, 0, 0}},
+      {"qwen2", R"("use_sliding_window": true, "sliding_window": null)", {0, 0, 0}},
+      {"qwen2", R"("use_sliding_window": true)", {0, 0, 0}},
+      {"qwen2", R"("use_sliding_window": true, "max_window_layers": 0, "sliding_window": 32768)", {0, 0, 0}},
+      {"qwen3", R"("use_sliding_window": true, "max_window_layers": 1)", {0, 4096, 4096}},
+      {"qwen2_moe", R"("use_sliding_window": true, "sliding_window": 9)", {9, 0, 9}},
+      {"qwen3_moe", R"("use_sliding_window": true, "sliding_window": 9)", {9, 9, 9}},
+      {"mistral", R"("layer_types": ["full_attention", "sliding_attention", "full_attention"])", {0, 4096, 0}},
+      {"llama", R"("sliding_window": 9)", {0, 0, 0}},
+  };
+  for (const auto& [type, members, expected] : cases) {
+    std::vector<int> windows;
+    for (const LayerSpec& layer : config_with(members + R"(, "num_hidden_layers": 3)", type).layers)
+      windows.push_back(std::get<AttentionSpec>(layer.attention).window);
+    EXPECT_EQ(windows, expected) << type << members;
+  }
+}
+
+TEST_F(ConfigJson, DualChunkAttentionLimitsTheContextToOneChunk) {
+  EXPECT_EQ(config_with(R"("dual_chunk_attention_config": {"chunk_size": 512})", "qwen2").max_positions, 512);
+}
+
+TEST_F(ConfigJson, RefusesTheSideFilesOfOtherQuantisers) {
+  write("hf_quant_config.json", R"({"quantization": {"quant_algo": null, "kv_cache_quant_algo": "FP8"}})");
+  EXPECT_NO_THROW(config_with(""));
+  write("hf_quant_config.json", R"({"quantization": {"quant_algo": "W4A8_AWQ"}})");
+  for (const char* members : {"", R"("quantization_config": {"quant_method": "fp8"})"})
+    EXPECT_TRUE(fails([&] { config_with(members); }, Status::kUnsupported, R"(quant_algo is "W4A8_AWQ")"));
+  fs::rename(root() / "hf_quant_config.json", root() / "quant_model_description.json");
+  EXPECT_TRUE(fails([&] { config_with(""); }, Status::kUnsupported, "ModelSlim"));
 }
 
 TEST_F(ConfigJson, NamesTheKeyOfABadValue) {
@@ -81,7 +113,7 @@ TEST_F(ConfigJson, NamesTheKeyOfABadValue) {
       {R"("num_hidden_layers": -1)", "num_hidden_layers is -1"},
       {R"("vocab_size": 18446744073709551615)", "vocab_size is 18446744073709551615"},
       {R"("intermediate_size": 4294967297)", "intermediate_size is 4294967297"},
-      {R"("num_key_value_heads": 5)", "a divisor of num_attention_heads (32)"},
+      {R"("num_key_value_heads": 5)", "a divisor of the 32 attention heads"},
       {R"("tie_word_embeddings": "false")", "true or false"},
       {R"("rms_norm_eps": -1)", "rms_norm_eps is -1"},
       {R"("eos_token_id": [1, "2"])", "eos_token_id[1]"},
@@ -109,8 +141,7 @@ TEST_F(ConfigJson, ExplainsAFileThatIsNoConfig) {
   };
   for (const auto& bad : cases) EXPECT_TRUE(fails([&] { read(bad.first); }, Status::kBadModel, bad.second));
   fs::resize_file(root() / "config.json", int64_t{3} << 30);
-  EXPECT_TRUE(
-      fails([&] { read_config_json(root() / "config.json", model_types_); }, Status::kBadModel, "3.0 GiB long"));
+  EXPECT_TRUE(fails([&] { read_config_json(root() / "config.json"); }, Status::kBadModel, "3.0 GiB long"));
 }
 
 TEST_F(ConfigJson, IgnoresAByteOrderMarkAndCarriageReturns) {

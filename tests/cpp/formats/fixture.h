@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 #include "core/system.h"
-#include "formats/config_json.h"
+#include "models/model.h"
 
 namespace anywarp {
 
@@ -41,6 +41,9 @@ testing::AssertionResult fails(const Action& action, Status status, std::string_
   return testing::AssertionFailure() << "wanted \"" << words << "\", but nothing was thrown";
 }
 
+inline std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& path) { return open_model(path).checkpoint; }
+inline const AttentionSpec& attention_of(const ModelConfig& config) { return *config.first<AttentionSpec>(); }
+
 class ModelFilesTest : public testing::Test {
  protected:
   const fs::path& root() const { return folder_.path(); }
@@ -60,10 +63,8 @@ class ModelFilesTest : public testing::Test {
   }
 
   ModelConfig config_with(std::string_view members, std::string_view type = "llama") const {
-    return read_config_json(write_config(members, type), model_types_);
+    return read_config_json(write_config(members, type));
   }
-
-  const std::vector<std::string> model_types_{"llama", "qwen2", "qwen3"};
 
  private:
   TemporaryFolder folder_;

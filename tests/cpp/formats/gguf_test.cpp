@@ -85,9 +85,8 @@ struct Draft {
 class Gguf : public ModelFilesTest {
  protected:
   std::unique_ptr<Checkpoint> open(const Draft& draft) const { return open_at(write("model.gguf", draft.bytes())); }
-  std::unique_ptr<Checkpoint> open_at(const fs::path& path) const {
-    return open_checkpoint(root() / path, model_types_);
-  }
+  std::unique_ptr<Checkpoint> open_at(const fs::path& path) const { return open_checkpoint(root() / path); }
+  ModelConfig config_of(const Draft& draft) const { return open_model(write("model.gguf", draft.bytes())).config; }
 
   testing::AssertionResult refused_at(const fs::path& path, std::string_view why,
                                       Status status = Status::kBadModel) const {
@@ -105,49 +104,103 @@ TEST_F(Gguf, ReadsSettings) {
   for (const uint32_t version : {2, 3}) {
     draft.version = version;
     const auto checkpoint = open(draft);
-    const ModelConfig& config = checkpoint->config();
-    EXPECT_EQ(std::tuple(config.vocab_size, config.num_kv_heads, config.head_dim, config.max_positions),
+    const ModelConfig config = config_of(draft);
+    EXPECT_EQ(std::tuple(config.vocab_size, attention_of(config).kv_heads, attention_of(config).head_dim,
+                         config.max_positions),
               std::tuple(8, 8, 4, 100));
     EXPECT_TRUE(config.tie_word_embeddings);
     EXPECT_FALSE(config.generation.sampling.temperature);
     EXPECT_EQ(checkpoint->dtype(), DType::kFloat16);
     EXPECT_EQ(checkpoint->folder(), root());
   }
-  const auto untied = open(draft.plus("output.weight", {32, 8}, 8, std::string(272, '\0')));
-  EXPECT_FALSE(untied->config().tie_word_embeddings);
+  const Draft with_output = draft.plus("output.weight", {32, 8}, 8, std::string(272, '\0'));
+  const auto untied = open(with_output);
+  EXPECT_FALSE(config_of(with_output).tie_word_embeddings);
   EXPECT_EQ(untied->dtype(), DType::kBFloat16);
   EXPECT_EQ(untied->expect("lm_head.weight", {8, 32}).quant, quant::kQ8_0);
 
-  const SamplingDefaults sampling = open(draft.with("general.sampling.temp", real(0.6F))
-                                             .with("general.sampling.top_k", whole(20))
-                                             .with("general.sampling.penalty_repeat", real(1.1F)))
-                                        ->config()
+  const SamplingDefaults sampling = config_of(draft.with("general.sampling.temp", real(0.6F))
+                                                  .with("general.sampling.top_k", whole(20))
+                                                  .with("general.sampling.penalty_repeat", real(1.1F)))
                                         .generation.sampling;
   EXPECT_EQ(std::tuple(sampling.temperature, sampling.top_k, sampling.top_p, sampling.repetition_penalty),
             std::tuple(0.6F, 20, std::nullopt, 1.1F));
 }
 
 TEST_F(Gguf, StopsAtEveryEndToken) {
-  const auto checkpoint =
-      open(Draft()
-               .with("tokenizer.ggml.eos_token_id", whole(5))
-               .with("tokenizer.ggml.eot_token_id", whole(3))
-               .with("tokenizer.ggml.eom_token_id", whole(8))
-               .with("tokenizer.ggml.tokens", array_of(8, 2) + counted("a") + counted("<|eot_id|>")));
-  EXPECT_EQ(checkpoint->config().generation.eos_token_ids, (std::vector<int32_t>{5, 3, 1}));
+  const ModelConfig config =
+      config_of(Draft()
+                    .with("tokenizer.ggml.eos_token_id", whole(5))
+                    .with("tokenizer.ggml.eot_token_id", whole(3))
+                    .with("tokenizer.ggml.eom_token_id", whole(8))
+                    .with("tokenizer.ggml.tokens", array_of(8, 2) + counted("a") + counted("<|eot_id|>")));
+  EXPECT_EQ(config.generation.eos_token_ids, (std::vector<int32_t>{5, 3, 1}));
 }
 
 TEST_F(Gguf, ScalesRotation) {
   const Draft draft = Draft().with("llama.rope.freq_base", real(100));
-  const auto frequencies = [&](const Draft& of) { return open(of)->config().rotary.inverse_frequencies; };
+  const auto frequencies = [&](const Draft& of) { return attention_of(config_of(of)).rotary.inverse_frequencies; };
   EXPECT_EQ(frequencies(draft), (std::vector{1.0F, 0.1F}));
   EXPECT_EQ(frequencies(draft.with("llama.rope.scale_linear", real(2))), (std::vector{0.5F, 0.05F}));
   EXPECT_EQ(
       frequencies(draft.with("llama.rope.scaling.factor", real(2)).with("llama.rope.scaling.type", words("none"))),
       frequencies(draft));
   EXPECT_EQ(frequencies(draft.plus("rope_freqs.weight", {2}, 0, raw(1.0F) + raw(4.0F))), (std::vector{1.0F, 0.025F}));
-  EXPECT_EQ(open(draft.with("llama.rope.scaling.attn_factor", real(1.5F)))->config().rotary.magnitude, 1.5F);
+  EXPECT_EQ(attention_of(config_of(draft.with("llama.rope.scaling.attn_factor", real(1.5F)))).rotary.magnitude, 1.5F);
   EXPECT_TRUE(refused(draft.plus("rope_freqs.weight", {2}, 0, raw(1.0F) + raw(0.0F)).bytes(), "2 positive F32 values"));
+}
+
+// The converter writes both of config.json's spellings to one key.
+TEST_F(Gguf, TellsYarnsMagnitudeFromAFactorThatCancelsIt) {
+  const Draft draft = Draft().with("llama.rope.scaling.type", words("yarn")).with("llama.rope.scaling.factor", real(8));
+  const auto with = [&](float value) { return draft.with("llama.rope.scaling.yarn_attn_factor", real(value)); };
+  EXPECT_FLOAT_EQ(attention_of(config_of(with(1 / 1.20794415F))).rotary.magnitude, 1);
+  EXPECT_FLOAT_EQ(attention_of(config_of(with(1.25F))).rotary.magnitude, 1.25F);
+  EXPECT_TRUE(refused(with(0.5F).bytes(), "does not say whether", Status::kUnsupported));
+}
+
+TEST_F(Gguf, RestoresTheWindowOfTheFirstMistral) {
+  const Draft first = Draft()
+                          .with("llama.block_count", whole(32))
+                          .with("llama.embedding_length", whole(4096))
+                          .with("llama.attention.head_count", whole(32))
+                          .with("llama.feed_forward_length", whole(14336))
+                          .with("llama.context_length", whole(32768));
+  EXPECT_EQ(attention_of(config_of(first)).window, 4096);
+  EXPECT_EQ(attention_of(config_of(first.with("llama.rope.freq_base", real(1e6F)))).window, 0);
+  EXPECT_EQ(attention_of(config_of(first.with("llama.attention.sliding_window", whole(0)))).window, 0);
+}
+
+// Files of one architecture, whose keys leave the routing open.
+TEST_F(Gguf, KnowsRoutingByTheModelsSizes) {
+  const auto routing_of = [&](uint32_t layers, uint32_t hidden, uint64_t vocabulary, uint32_t experts, uint32_t chosen,
+                              uint32_t gating = 0) {
+    Draft draft{.keys = {{"general.architecture", words("deepseek2")},
+                         {"deepseek2.attention.layer_norm_rms_epsilon", real(1e-5F)}},
+                .tensors = {{"token_embd.weight", {1, vocabulary}, 1, 0}},
+                .data = std::string(2 * vocabulary, '\0')};
+    for (const auto& [key, value] : std::map<std::string, uint32_t>{{"block_count", layers},
+                                                                    {"embedding_length", hidden},
+                                                                    {"expert_count", experts},
+                                                                    {"expert_used_count", chosen},
+                                                                    {"expert_gating_func", gating},
+                                                                    {"context_length", 99},
+                                                                    {"feed_forward_length", 32},
+                                                                    {"attention.head_count", 2},
+                                                                    {"attention.kv_lora_rank", 32},
+                                                                    {"rope.dimension_count", 16},
+                                                                    {"attention.key_length", 48},
+                                                                    {"attention.value_length", 32}})
+      draft.keys["deepseek2." + key] = whole(value);
+    const Routing routing = config_of(draft).first<MoeSpec>()->routing;
+    return std::tuple(routing.sigmoid, routing.groups, routing.chosen_groups);
+  };
+  EXPECT_EQ(routing_of(47, 2048, 154880, 64, 4), std::tuple(true, 1, 1));
+  EXPECT_EQ(routing_of(47, 2048, 154880, 64, 4, 1), std::tuple(false, 1, 1));
+  EXPECT_EQ(routing_of(27, 2048, 102400, 64, 6), std::tuple(false, 1, 1));
+  EXPECT_EQ(routing_of(60, 5120, 102400, 160, 6), std::tuple(false, 8, 3));
+  EXPECT_EQ(routing_of(61, 7168, 129280, 256, 8, 2), std::tuple(true, 8, 4));
+  EXPECT_EQ(routing_of(61, 7168, 163840, 384, 8, 2), std::tuple(true, 1, 1));
 }
 
 TEST_F(Gguf, GivesMetadataAsJson) {
@@ -166,9 +219,9 @@ TEST_F(Gguf, GivesMetadataAsJson) {
 
 TEST_F(Gguf, RefusesOtherMathsByName) {
   const std::tuple<std::string, std::string, std::string> cases[] = {
-      {"general.architecture", words("gemma3"), R"(is "gemma3". The supported model types are llama)"},
+      {"general.architecture", words("mamba"), R"(is "mamba". The supported model types are chatglm)"},
       {"general.type", words("adapter"), "not a whole model"},
-      {"llama.expert_count", whole(8), "llama.expert_count is 8"},
+      {"llama.logit_scale", real(8), "llama.logit_scale is 8"},
       {"llama.rope.scaling.type", words("longrope"), R"(is "longrope")"},
       {"llama.rope.dimension_count", whole(2), "llama.rope.dimension_count is 2"},
   };
@@ -182,12 +235,15 @@ TEST_F(Gguf, RefusesOtherTypesByName) {
   EXPECT_TRUE(refused(Draft().plus("blk.1.ffn_up.weight", {256, 1}, 16, "").bytes(),
                       "has type IQ2_XXS; the supported types are F32, F16, BF16, Q8_0", Status::kUnsupported));
   EXPECT_TRUE(refused(Draft().plus("odd", {1}, 9999, "").bytes(), "Tensor odd in", Status::kUnsupported));
+  const Draft with_a_draft_layer = Draft().with("llama.nextn_predict_layers", whole(1));
+  EXPECT_EQ(open(with_a_draft_layer.plus("blk.1.ffn_up.weight", {256, 1}, 16, ""))->dtype(), DType::kFloat16);
   EXPECT_EQ(gguf::type_name(9999), "number 9999");
 }
 
 TEST_F(Gguf, ChecksTensorsAgainstTheModel) {
-  const auto checkpoint = open(Draft().plus("blk.0.attn_v.bias", {2}, 0, raw(1.0F) + raw(2.0F)));
-  EXPECT_TRUE(checkpoint->config().attention_bias);
+  const Draft draft = Draft().plus("blk.0.attn_v.bias", {2}, 0, raw(1.0F) + raw(2.0F));
+  EXPECT_TRUE(attention_of(config_of(draft)).qkv_bias);
+  const auto checkpoint = open(draft);
   EXPECT_TRUE(
       fails([&] { checkpoint->expect("model.norm.weight", {32}); }, Status::kBadModel, "lacks tensor output_norm"));
   EXPECT_TRUE(fails([&] { checkpoint->expect("model.embed_tokens.weight", {8}); }, Status::kBadModel, "shape [8, 32]"));
@@ -290,7 +346,7 @@ TEST_F(Gguf, IsChosenOnlyWhereNothingElseIsMeant) {
   const std::string file = Draft().bytes();
   const fs::path blob = write("blobs/sha256-1234", file);
   EXPECT_EQ(open_at(blob)->file(), blob);
-  EXPECT_EQ(random_checkpoint(blob, model_types_)->file(), blob);
+  EXPECT_EQ(random_model(blob).checkpoint->file(), blob);
 
   const fs::path only = write("Q4/a.gguf", file);
   write("mmproj-F16.gguf", file);

@@ -21,7 +21,7 @@ class ModelFolder : public ModelFilesTest {
   }
 
   Names tensors_at(const fs::path& path) const {
-    const auto checkpoint = open_checkpoint(root() / path, model_types_);
+    const auto checkpoint = open_checkpoint(root() / path);
     Names names{"a", "b", "c"};
     std::erase_if(names, [&](const std::string& name) { return !checkpoint->has(name); });
     return names;
@@ -59,9 +59,11 @@ TEST_F(ModelFolder, NamesMissingShards) {
   EXPECT_TRUE(refused("", "lacks 1 of its 2 weight files: model-00001-of-00002.safetensors."));
 }
 
-TEST_F(ModelFolder, RefusesShardsThatShareATensor) {
+TEST_F(ModelFolder, RefusesShardsThatShareATensorUnlessTheIndexChooses) {
   write_shards();
   write_weights("model-00002-of-00002.safetensors", "a");
+  EXPECT_EQ(tensors_at(""), Names{"a"});
+  fs::remove(root() / "model.safetensors.index.json");
   EXPECT_TRUE(refused("", "Tensor a is in both"));
 }
 
@@ -103,7 +105,7 @@ TEST_F(ModelFolder, FollowsAHubCache) {
   fs::create_symlink("../../blobs/1", snapshot / "config.json");
   fs::create_symlink("../../blobs/2", snapshot / "model.safetensors");
   for (const fs::path& path : {root() / cache, snapshot, snapshot / "model.safetensors"})
-    EXPECT_EQ(open_checkpoint(path, model_types_)->folder(), snapshot);
+    EXPECT_EQ(open_checkpoint(path)->folder(), snapshot);
   fs::remove(root() / cache / "blobs/2");
   EXPECT_TRUE(refused(cache, "weight files: model.safetensors."));
 }

@@ -21,7 +21,7 @@ class Packed : public ModelFilesTest {
     while (std::ssize(lines_) < kLines * kLineBytes) lines_ += static_cast<char>(random());
     const std::string header =
         format(R"({"w":{"dtype":"I32","shape":[{},{}],"data_offsets":[0,{}]}})", kLines, kLineBytes / 4, lines_.size());
-    return {root(), {write("model.safetensors", safetensors(header, lines_))}};
+    return {root(), {.paths = {write("model.safetensors", safetensors(header, lines_))}}};
   }
 
   bool reads_right(packed::StripCache& cache, const IndexedTensor& tensor, int64_t first, int64_t count) const {
@@ -90,8 +90,8 @@ TEST_F(Packed, RandomWeightsKeepTheTypesOfAFolder) {
   write("model.safetensors", safetensors(R"({"a.weight":{"dtype":"F8_E4M3","shape":[1,32],"data_offsets":[0,32]},)"
                                          R"("a.weight_scale":{"dtype":"F32","shape":[],"data_offsets":[32,36]}})",
                                          std::string(36, '\0')));
-  EXPECT_EQ(random_checkpoint(root(), model_types_)->expect("a.weight", {1, 32}).quant, quant::fp8(32));
-  EXPECT_FALSE(random_checkpoint(config, model_types_)->expect("a.weight", {1, 32}).quant);
+  EXPECT_EQ(random_model(root()).checkpoint->expect("a.weight", {1, 32}).quant, quant::fp8(32));
+  EXPECT_FALSE(random_model(config).checkpoint->expect("a.weight", {1, 32}).quant);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace {
 class RandomWeights : public ModelFilesTest {
  protected:
   std::unique_ptr<Checkpoint> open() const {
-    return random_checkpoint(write("shape", R"({"model_type": "qwen3"})"), model_types_);
+    return random_model(write("shape", R"({"model_type": "qwen3"})")).checkpoint;
   }
 
   std::vector<float> values_of(const std::string& name, const std::vector<int64_t>& shape) const {
@@ -24,7 +24,7 @@ class RandomWeights : public ModelFilesTest {
 TEST_F(RandomWeights, TakeTheConfigsTypeOrBFloat16) {
   EXPECT_EQ(open()->dtype(), DType::kBFloat16);
   write_config(R"("dtype": "float16")");
-  EXPECT_EQ(random_checkpoint(root(), model_types_)->dtype(), DType::kFloat16);
+  EXPECT_EQ(random_model(root()).checkpoint->dtype(), DType::kFloat16);
 }
 
 TEST_F(RandomWeights, HaveASaneScale) {

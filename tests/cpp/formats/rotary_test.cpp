@@ -3,7 +3,10 @@
 namespace anywarp {
 namespace {
 
-class Rotary : public ModelFilesTest {};
+class Rotary : public ModelFilesTest {
+ protected:
+  RotarySpec rotary_with(std::string_view members) const { return attention_of(config_with(members)).rotary; }
+};
 
 struct Expected {
   const char* members;
@@ -38,7 +41,7 @@ TEST_F(Rotary, MatchesTransformers) {
   };
   for (const Expected& expected : cases) {
     SCOPED_TRACE(expected.members);
-    const RotaryConfig rotary = config_with(format(R"("head_dim": 12, {})", expected.members)).rotary;
+    const RotarySpec rotary = rotary_with(format(R"("head_dim": 12, {})", expected.members));
     ASSERT_EQ(rotary.inverse_frequencies.size(), 6);
     for (int pair = 0; pair < 6; ++pair)
       EXPECT_FLOAT_EQ(rotary.inverse_frequencies[pair], expected.inverse_frequencies[pair]);
@@ -47,7 +50,7 @@ TEST_F(Rotary, MatchesTransformers) {
 }
 
 TEST_F(Rotary, EveryLayoutMeansTheSame) {
-  const RotaryConfig old = config_with(R"("rope_theta": 5e5, "rope_scaling": {"type": "yarn", "factor": 4})").rotary;
+  const RotarySpec old = rotary_with(R"("rope_theta": 5e5, "rope_scaling": {"type": "yarn", "factor": 4})");
   EXPECT_EQ(old.description, "theta 500000, yarn scaling by 4 from 2048 positions, magnitude 1.13863");
   for (const char* members : {
            R"("rope_theta": 5e5, "rope_scaling": {"rope_type": "yarn", "factor": 4})",
@@ -56,7 +59,17 @@ TEST_F(Rotary, EveryLayoutMeansTheSame) {
            // As after a user follows a model card that was written for the old layout.
            R"("rope_parameters": {"rope_theta": 5e5}, "rope_scaling": {"type": "yarn", "factor": 4})",
        })
-    EXPECT_EQ(config_with(members).rotary.inverse_frequencies, old.inverse_frequencies) << members;
+    EXPECT_EQ(rotary_with(members).inverse_frequencies, old.inverse_frequencies) << members;
+}
+
+// As vLLM and YaRN's authors read these keys.
+TEST_F(Rotary, AttnFactorMultipliesTheUsualMagnitude) {
+  const auto magnitude = [&](std::string_view more) {
+    return rotary_with(format(R"("rope_scaling": {"type": "yarn", "factor": 8, {}})", more)).magnitude;
+  };
+  EXPECT_FLOAT_EQ(magnitude(R"("attn_factor": 0.5)"), 0.5F * 1.20794415F);
+  EXPECT_FLOAT_EQ(magnitude(R"("attn_factor": 0.5, "apply_yarn_scaling": false)"), 0.5F);
+  EXPECT_FLOAT_EQ(magnitude(R"("attn_factor": 0.5, "attention_factor": 2)"), 2);
 }
 
 TEST_F(Rotary, ScalingLengthensTheContext) {

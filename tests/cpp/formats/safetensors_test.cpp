@@ -19,7 +19,7 @@ class Safetensors : public ModelFilesTest {
   std::unique_ptr<Checkpoint> open(std::string_view content) const {
     write_config();
     write("model.safetensors", content);
-    return open_checkpoint(root(), model_types_);
+    return open_checkpoint(root());
   }
 };
 
@@ -113,7 +113,7 @@ TEST_F(Safetensors, ExplainsABadEntry) {
 TEST_F(Safetensors, DoesNotWaitOnAPipe) {
   write_config();
   ASSERT_EQ(mkfifo((root() / "model.safetensors").c_str(), 0600), 0);
-  EXPECT_TRUE(fails([&] { open_checkpoint(root(), model_types_); }, Status::kBadModel, "not a regular file"));
+  EXPECT_TRUE(fails([&] { open_checkpoint(root()); }, Status::kBadModel, "not a regular file"));
 }
 
 TEST_F(Safetensors, AFileThatShrinksLaterIsAnError) {

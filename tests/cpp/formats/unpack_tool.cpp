@@ -6,7 +6,7 @@
 // a vector. At the end it checks that no tensor was left out.
 #include <iostream>
 
-#include "formats/checkpoint.h"
+#include "models/model.h"
 
 namespace anywarp {
 namespace {
@@ -26,8 +26,7 @@ void unpack(Checkpoint& checkpoint, const std::string& name, int64_t rows, int64
 
 int main(int count, char** arguments) {
   try {
-    const std::vector<std::string> model_types = {"llama", "qwen2", "qwen3"};
-    const auto checkpoint = anywarp::open_checkpoint(count > 1 ? arguments[1] : "", model_types);
+    const auto checkpoint = anywarp::open_model(count > 1 ? arguments[1] : "").checkpoint;
     for (int i = 2; i + 2 < count; i += 3)
       anywarp::unpack(*checkpoint, arguments[i], std::stoll(arguments[i + 1]), std::stoll(arguments[i + 2]));
     checkpoint->check_all_used();

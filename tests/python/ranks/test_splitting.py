@@ -92,7 +92,9 @@ def test_each_rank_holds_its_share_of_the_layers(tmp_path, shape, sizes):
     (tmp_path / "config.json").write_text(json.dumps(config))
 
     def weights_of(size):
-        options = model_options("cpu", "auto", 2, 64, 1, quantize="Q4_K_M", tensor_parallel_size=size)
+        options = model_options(
+            "cpu", "auto", 2, max_model_len=64, max_num_seqs=1, quantize="Q4_K_M", tensor_parallel_size=size
+        )
         options.random_weights = True
         model = Model(tmp_path, options)
         model.close()

@@ -38,7 +38,7 @@ def _add_deepseek_keys(out, model, split_latent):
     out.add_rope_scaling_yarn_log_mul(0.1 * c["rope_scaling"]["mscale_all_dim"])
 
 
-def _rearranged(model, split_latent, fused):
+def _rearranged(model, split_latent, fused, joined_too):
     c, tensors = model.config(), model.tensors()
     for layer in range(c["num_hidden_layers"]):
         at = f"model.layers.{layer}"
@@ -51,7 +51,7 @@ def _rearranged(model, split_latent, fused):
                 stacks["gate_up"] = np.concatenate([stacks.pop("gate"), stacks.pop("up")], axis=1)
             tensors |= {f"{at}.mlp.experts.{part}_proj.weight": stack for part, stack in stacks.items()}
         if split_latent and "kv_lora_rank" in c:
-            heads = tensors.pop(f"{at}.self_attn.kv_b_proj.weight").reshape(
+            heads = (tensors.get if joined_too else tensors.pop)(f"{at}.self_attn.kv_b_proj.weight").reshape(
                 c["num_attention_heads"], -1, c["kv_lora_rank"]
             )
             tensors[f"{at}.self_attn.k_b_proj.weight"] = heads[:, : c["qk_nope_head_dim"]].transpose(0, 2, 1)
@@ -59,7 +59,7 @@ def _rearranged(model, split_latent, fused):
     return tensors
 
 
-def write_mixture_gguf(model, path, split_latent=True, fused=False, type_of=lambda name: "F32"):
+def write_mixture_gguf(model, path, split_latent=True, fused=False, type_of=lambda name: "F32", joined_too=False):
     """`type_of` gives the type of each matrix by its name in the file. Returns the path."""
     c, architecture = model.config(), ARCHITECTURES[model.family]
     out = gguf.GGUFWriter(path, architecture)
@@ -84,7 +84,7 @@ def write_mixture_gguf(model, path, split_latent=True, fused=False, type_of=lamb
 
     number = next(number for number, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names = gguf.get_tensor_name_map(number, c["num_hidden_layers"])
-    for name, tensor in _rearranged(model, split_latent, fused).items():
+    for name, tensor in _rearranged(model, split_latent, fused, joined_too).items():
         stored = names.get_name(name.replace("correction_bias", "correction.bias"), (".weight", ".bias"))
         # Two that the package no longer maps for DeepSeek, or not yet.
         stored = stored or f"blk.{name.split('.')[2]}.{'attn_kv_b' if 'kv_b' in name else 'ffn_gate_up_exps'}.weight"

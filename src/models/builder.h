@@ -1,0 +1,90 @@
+// Layers declare what they need: weights, a rotary table, a cache, and how they may be split. The runtime implements
+// this interface, and decides on which device and rank each thing lies. Declaring checks a tensor against the files,
+// but allocates and reads nothing.
+#pragma once
+
+#include <memory>
+
+#include "models/shard.h"
+#include "models/specs.h"
+#include "models/step.h"
+#include "ops/gemm/matrix.h"
+
+namespace anywarp {
+
+// A stored tensor or module, by the checkpoint's name.
+struct Part {
+  std::string name;
+  Extent rows;
+};
+
+struct LinearSpec {
+  bool bias = false;
+  std::optional<Activation> gate;  // the two parts are gate and up, and the result is gate(the first) * the second
+  bool exact = false;              // the weight stays float32, whatever the model's type
+  // Where ranks divide the columns, each computes a term of the result. They sum their terms at once, unless the
+  // product runs inside RoutedExperts::add_to(), which does it.
+  bool inside_experts = false;
+};
+
+// What a layer keeps of a sequence between steps.
+struct CacheSpec {
+  enum Kind { kPages, kState };  // a row for each kPageTokens positions, or one recurrent state
+
+  Kind kind = kPages;
+  DType dtype = DType::kUInt8;
+  int64_t width = 0;  // elements of a row
+  int window = 0;     // if set, the layer reads only so many of the latest positions
+};
+
+// The routed experts of one layer, wherever they lie.
+class RoutedExperts {
+ public:
+  // Chooses the experts for rows that are already normalised.
+  using Router = std::function<ops::Routes(const Step&, const Tensor& x)>;
+
+  virtual ~RoutedExperts() = default;
+
+  // residual += the weighted results for x. Both are float32 [tokens, hidden]. It calls `add_shared` once, which may
+  // add more to the residual while the host computes its experts.
+  virtual void add_to(const Step& step, const Tensor& residual, const Tensor& x,
+                      const std::function<void()>& add_shared) const = 0;
+};
+
+class Builder {
+ public:
+  virtual ~Builder() = default;
+
+  // Of the layer that is being built.
+  virtual Device& device() const = 0;
+  virtual DType dtype() const = 0;
+  virtual CacheFormat cache_format() const = 0;
+
+  // The share of that axis that this rank holds.
+  virtual Split split(const Axis& axis) = 0;
+
+  // x [tokens, cols] times the modules' weights, one below the other. Modules that read one input become one product.
+  virtual std::unique_ptr<Operation> linear(const std::vector<Part>& modules, const Extent& cols,
+                                            const LinearSpec& spec) = 0;
+
+  // float32: a vector, and the [count, rows] taps of a depthwise convolution.
+  virtual Tensor vector(const Part& part) = 0;
+  virtual Tensor taps(const Part& part, int64_t count) = 0;
+
+  // A matrix that has, for each head, `key_rows` and then `value_rows` of `cols`: a set of its key matrices transposed,
+  // and a set of its value matrices.
+  virtual std::pair<ops::Matrix, ops::Matrix> head_matrices(const std::string& name, const Split& heads,
+                                                            int64_t key_rows, int64_t value_rows, int64_t cols) = 0;
+
+  // The modules `name`.N.gate_proj, .up_proj and .down_proj.
+  virtual std::unique_ptr<RoutedExperts> experts(const std::string& name, const Split& experts, int64_t hidden,
+                                                 RoutedExperts::Router router) = 0;
+
+  virtual RotaryHandle rotary(const RotarySpec& spec) = 0;
+  virtual CacheHandle cache(const CacheSpec& spec) = 0;
+
+  // The checkpoint's own, for an 8-bit cache of that attention module.
+  virtual CacheScales cache_scales(const std::string& module) const = 0;
+};
+
+}  // namespace anywarp

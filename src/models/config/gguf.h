@@ -1,0 +1,55 @@
+// Reading a GGUF file's settings: the keys that most families have, and what follows from the tensors that are there.
+#pragma once
+
+#include "formats/gguf/parts.h"
+#include "models/config/checks.h"
+#include "models/config/keys.h"
+#include "models/model_config.h"
+
+namespace anywarp {
+
+// config["key"] is the key under the architecture's name, such as "llama.block_count".
+class GgufConfig : public ConfigKeys {
+ public:
+  explicit GgufConfig(const gguf::Parts& parts);
+
+  // By its name in the file, such as "blk.0.attn_q.bias".
+  bool has_tensor(const std::string& name) const { return parts_.find(name) != nullptr; }
+
+  // Sets the model's own sizes, and its number of layers.
+  void read_sizes(ModelConfig& model) const;
+
+  // Biases are as the first layer's tensors show. With `partial_rotation`, the file may rotate only a
+  // part of each head. Raises model.max_positions to what the rotary scaling reaches.
+  AttentionSpec read_attention(ModelConfig& model, bool partial_rotation = false) const;
+
+  // Rotates `dim` elements. Raises model.max_positions likewise. `scales_scores`: the attention applies score_growth.
+  RotarySpec read_rotation(int dim, ModelConfig& model, bool scales_scores = false) const;
+
+  // 0 if there is none, or if it spans the context.
+  int read_window(const ModelConfig& model) const;
+
+  MlpSpec read_mlp() const;
+
+  // The counts and the width of the routed experts, with softmax routing and no shared expert.
+  MoeSpec read_experts() const;
+
+  // Adds the keys of routing by groups and by sigmoids, and of shared experts. `sigmoid` holds if the file is silent.
+  MoeSpec read_grouped_experts(const ModelConfig& model, bool sigmoid) const;
+
+  // Gives `moe` to each layer that has no dense MLP.
+  void set_expert_layers(const MoeSpec& moe, ModelConfig& model) const;
+
+  // Makes the tokens with these texts end an answer. A file has room for few end tokens, and converters drop others.
+  void add_end_tokens(std::vector<std::string_view> texts, ModelConfig& model) const;
+
+  // After the family: what all read alike, and the refusal of keys that it has not read.
+  void read_the_rest(ModelConfig& model) const;
+
+ private:
+  bool has_bias(std::initializer_list<const char*> modules) const;
+
+  const gguf::Parts& parts_;
+};
+
+}  // namespace anywarp

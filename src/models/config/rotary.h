@@ -1,0 +1,26 @@
+#pragma once
+
+#include "formats/json.h"
+#include "models/specs.h"
+
+namespace anywarp {
+
+struct RotaryDefaults {
+  double theta = 10000;
+  std::optional<double> share;  // of a head, that is rotated. Only a family that has one may state another
+
+  // For a family with a second table: its entry in rope_parameters, and the older key of its theta.
+  std::string layer_type = "full_attention";
+  std::string theta_key = "rope_theta";
+};
+
+// From the rotary settings of a config.json, in the layout of transformers 4 or 5. `positions` is the stated context.
+RotarySpec read_rotary(const Json& config, int head_dim, int positions, const RotaryDefaults& defaults = {});
+
+// Rotates `dim` elements, with no scaling.
+RotarySpec plain_rotary(double theta, int dim);
+
+// YaRN's usual magnitude at that scaling factor.
+double yarn_growth(double factor, double weight = 1);
+
+}  // namespace anywarp

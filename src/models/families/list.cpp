@@ -1,0 +1,32 @@
+// Every family. A new one adds its file, and its name to both lists here.
+#include "models/family.h"
+
+namespace anywarp {
+
+Family chatglm_family();
+Family deepseek_v2_family();
+Family deepseek_v3_family();
+Family glm_family();
+Family glm4_family();
+Family glm4_moe_family();
+Family llama_family();
+Family mistral_family();
+Family qwen2_family();
+Family qwen2_moe_family();
+Family qwen3_family();
+Family qwen3_moe_family();
+Family qwen3_5_family();
+Family qwen3_5_moe_family();
+
+const std::vector<Family>& families() {
+  static const std::vector<Family> kFamilies = {
+      chatglm_family(),  deepseek_v2_family(), deepseek_v3_family(), glm_family(),         glm4_family(),
+      glm4_moe_family(), llama_family(),       mistral_family(),     qwen2_family(),       qwen2_moe_family(),
+      qwen3_family(),    qwen3_moe_family(),   qwen3_5_family(),     qwen3_5_moe_family(),
+  };
+  return kFamilies;
+}
+
+std::string_view sample_model_type() { return qwen3_family().model_types[0]; }
+
+}  // namespace anywarp

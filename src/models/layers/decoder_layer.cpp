@@ -1,0 +1,44 @@
+#include "models/layers/decoder_layer.h"
+
+#include "models/layers/blocks.h"
+
+namespace anywarp {
+namespace {
+
+RmsNorm norm_in(const BlockSite& site, std::string_view module) {
+  return {site.builder, site.name(module), site.hidden_size, site.rms_norm_eps};
+}
+
+template <class Specs>
+std::unique_ptr<Block> block_in(const BlockSite& site, const Specs& spec) {
+  return std::visit([&](const auto& kind) { return make_block(site, kind); }, spec);
+}
+
+void add_block(const Tensor& x, const Pending& block, const std::optional<RmsNorm>& post_norm) {
+  if (!post_norm) return x += block;
+  const Workspace::Scope scope(block.step.workspace);
+  ops::add_rms_norm(block.step.workspace, x, block.as(DType::kFloat32), post_norm->norm());
+}
+
+}  // namespace
+
+DecoderLayer::DecoderLayer(Builder& builder, const ModelConfig& config, int index)
+    : DecoderLayer({builder, format("model.layers.{}", index), config.hidden_size, config.rms_norm_eps},
+                   config.layers[index]) {}
+
+DecoderLayer::DecoderLayer(const BlockSite& site, const LayerSpec& spec)
+    : input_layernorm_(norm_in(site, "input_layernorm")),
+      attention_(block_in(site, spec.attention)),
+      post_attention_layernorm_(norm_in(site, "post_attention_layernorm")),
+      mlp_(block_in(site, spec.mlp)) {
+  if (!spec.post_norms) return;
+  post_self_attn_layernorm_ = norm_in(site, "post_self_attn_layernorm");
+  post_mlp_layernorm_ = norm_in(site, "post_mlp_layernorm");
+}
+
+void DecoderLayer::forward(const Step& step, const Tensor& x) const {
+  add_block(x, (*attention_)(step, input_layernorm_(x)), post_self_attn_layernorm_);
+  add_block(x, (*mlp_)(step, post_attention_layernorm_(x)), post_mlp_layernorm_);
+}
+
+}  // namespace anywarp

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "models/layers/basic.h"
+#include "models/model_config.h"
+
+namespace anywarp {
+
+class DecoderLayer {
+ public:
+  DecoderLayer(Builder& builder, const ModelConfig& config, int index);
+
+  // Updates x: float32 [tokens, hidden], the residual stream. Prefill and decode both come through here.
+  void forward(const Step& step, const Tensor& x) const;
+
+ private:
+  DecoderLayer(const BlockSite& site, const LayerSpec& spec);
+
+  RmsNorm input_layernorm_;
+  std::unique_ptr<Block> attention_;
+  std::optional<RmsNorm> post_self_attn_layernorm_;
+  RmsNorm post_attention_layernorm_;  // before the MLP
+  std::unique_ptr<Block> mlp_;
+  std::optional<RmsNorm> post_mlp_layernorm_;
+};
+
+}  // namespace anywarp

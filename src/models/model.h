@@ -1,0 +1,31 @@
+// From a path to a model's description and weights.
+#pragma once
+
+#include "formats/checkpoint.h"
+#include "models/model_config.h"
+
+namespace anywarp {
+
+struct Model {
+  // Whether one matrix is both the embedding and the output. A tied model that stores two uses both.
+  bool tied() const {
+    return config.tie_word_embeddings && !(checkpoint->has(kEmbeddingName) && checkpoint->has(kOutputName));
+  }
+
+  ModelConfig config;
+  std::unique_ptr<Checkpoint> checkpoint;
+};
+
+// Reads a Hugging Face config file, in the layout of transformers 4 or 5, and the files of settings beside it. A
+// setting that would change the result, and that we do not implement, is refused by name.
+ModelConfig read_config_json(const fs::path& file);
+
+// `path` is a Hugging Face folder, a file in one, a GGUF file or its folder. Everything cheap is checked here, before
+// any weight is read. A LoRA adapter beside safetensors weights is merged, and then the one in `adapter`, if given.
+Model open_model(const fs::path& path, const fs::path& adapter = {});
+
+// Random weights for the config at `path`: a folder, or a lone file of any name. A GGUF or a quantised folder opens as
+// it is, so that each tensor keeps its type.
+Model random_model(const fs::path& path);
+
+}  // namespace anywarp

@@ -1,0 +1,42 @@
+// One checked description of a model, whatever files it came from.
+#pragma once
+
+#include "core/dtype.h"
+#include "formats/generation.h"
+#include "formats/limits.h"
+#include "formats/tensor_layout.h"
+#include "models/specs.h"
+
+namespace anywarp {
+
+struct ModelConfig {
+  // The first block of that kind, such as first<MoeSpec>(), or null.
+  template <class Spec>
+  const Spec* first() const {
+    for (const LayerSpec& layer : layers) {
+      if constexpr (std::is_constructible_v<decltype(layer.mlp), Spec>) {
+        if (const Spec* found = std::get_if<Spec>(&layer.mlp)) return found;
+      } else {
+        if (const Spec* found = std::get_if<Spec>(&layer.attention)) return found;
+      }
+    }
+    return nullptr;
+  }
+
+  int num_layers() const { return static_cast<int>(layers.size()); }
+  void set_all_layers(const LayerSpec& layer) { layers.assign(layers.size(), layer); }
+
+  std::string model_type;  // the family's first
+  int vocab_size = 0;
+  int hidden_size = 0;
+  int max_positions = 0;  // the longest context that the model is meant for, rotary scaling included
+  float rms_norm_eps = 0;
+  float embedding_scale = 1;
+  bool tie_word_embeddings = false;
+  std::optional<DType> dtype;  // as the config states it
+  std::vector<LayerSpec> layers;
+  TensorLayout tensors;
+  GenerationConfig generation;
+};
+
+}  // namespace anywarp

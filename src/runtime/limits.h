@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "core/math.h"
+#include "kernels/shared/batch.h"
+
+namespace anywarp {
+
+// The pages of a cache group: the layers that have one window, and so share a page table.
+struct PageGroupSize {
+  // The most pages that a sequence needs to compute one more token, however long it grows.
+  int window_pages() const {
+    return window > 0 ? static_cast<int>(ceil_div(window - 1, kPageTokens)) + 1 : INT32_MAX / kPageTokens;
+  }
+
+  int window = 0;  // 0: its layers read the whole context
+  int pages = 0;   // enough for one sequence of the longest context
+};
+
+// What the scheduler may ask of the runtime.
+struct Limits {
+  // Calls `visit` with every number. The binding fails to compile if a new member is left out.
+  template <class Visit>
+  void for_each(const Visit& visit) {
+    auto& [a, b, c, d, all_groups, e] = *this;
+    for (int* limit : {&a, &b, &c, &d, &e}) visit(*limit);
+    for (PageGroupSize& group : all_groups) visit(group.pages);
+  }
+
+  int64_t cache_tokens() const {
+    return int64_t{std::ranges::max(groups, {}, &PageGroupSize::pages).pages} * kPageTokens;
+  }
+
+  int sequences = 0;     // that run at once
+  int batch_tokens = 0;  // in one step; at least `sequences`
+  int logit_rows = 0;    // in one step; at least `sequences`
+  int positions = 0;     // of one sequence
+  std::vector<PageGroupSize> groups;
+  int snapshots = 0;  // recurrent states beside those of the running sequences. 0 only if the model has none
+};
+
+}  // namespace anywarp

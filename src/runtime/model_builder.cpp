@@ -1,0 +1,47 @@
+#include "runtime/model_builder.h"
+
+#include "ops/attention/rope.h"
+#include "runtime/products.h"
+
+namespace anywarp {
+
+RotaryHandle RotaryTables::add(const RotarySpec& spec, Weights& weights) {
+  const auto table = std::ranges::find_if(tables_,
+                                          [&](const auto& known) {
+                                            return known.first.inverse_frequencies == spec.inverse_frequencies &&
+                                                   known.first.magnitude == spec.magnitude;
+                                          }) -
+                     tables_.begin();
+  if (table == std::ssize(tables_)) tables_.emplace_back(spec, weights.constants(spec.inverse_frequencies));
+  return {static_cast<int>(table)};
+}
+
+std::vector<Tensor> RotaryTables::angles(Workspace& workspace, const ops::Batch& batch) const {
+  std::vector<Tensor> all;
+  for (const auto& [spec, frequencies] : tables_) {
+    all.push_back(workspace.take(DType::kFloat32, {batch.tokens, spec.dim()}));
+    ops::rotary_angles(all.back(), batch.positions, frequencies, spec.magnitude);
+  }
+  return all;
+}
+
+void ModelBuilder::begin_layer(std::optional<int> layer) {
+  weights_.begin_layer(layer);
+  previous_experts_ = std::exchange(layer_experts_, nullptr);
+}
+
+std::unique_ptr<Operation> ModelBuilder::linear(const std::vector<Part>& modules, const Extent& cols,
+                                                const LinearSpec& spec) {
+  return make_product(weights_, sharding_, modules, cols, spec);
+}
+
+std::unique_ptr<RoutedExperts> ModelBuilder::experts(const std::string& name, const Split& experts, int64_t hidden,
+                                                     RoutedExperts::Router router) {
+  auto placed = std::make_unique<PlacedExperts>(weights_.experts(name, experts, hidden), experts, std::move(router),
+                                                offload_, sharding_.collectives);
+  layer_experts_ = placed.get();
+  if (previous_experts_ != nullptr) previous_experts_->precede(*placed);
+  return placed;
+}
+
+}  // namespace anywarp

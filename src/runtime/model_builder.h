@@ -1,0 +1,72 @@
+// The runtime's side of Builder: it gives each thing that a layer declares its device, its rank and its memory.
+#pragma once
+
+#include <utility>
+
+#include "runtime/cache_store.h"
+#include "runtime/placed_experts.h"
+
+namespace anywarp {
+
+// The rotary tables of some layers on one device. Layers with equal tables share one, and its angles.
+class RotaryTables {
+ public:
+  RotaryHandle add(const RotarySpec& spec, Weights& weights);
+
+  // For each table, in the workspace.
+  std::vector<Tensor> angles(Workspace& workspace, const ops::Batch& batch) const;
+
+ private:
+  std::vector<std::pair<RotarySpec, Tensor>> tables_;  // with the inverse frequencies on the device
+};
+
+class ModelBuilder final : public Builder {
+ public:
+  // `offload` is null if all of the model is on one device.
+  ModelBuilder(Weights& weights, CacheStore& caches, CacheFormat format, const Sharding& sharding, Offload* offload)
+      : weights_(weights), caches_(caches), format_(format), sharding_(sharding), offload_(offload) {}
+
+  Weights& weights() const { return weights_; }
+  const Sharding& sharding() const { return sharding_; }
+  Offload* offload() const { return offload_; }
+
+  // What is declared next belongs to that layer, or to the model itself if there is none.
+  void begin_layer(std::optional<int> layer);
+
+  // Those declared since the last call.
+  RotaryTables take_rotary_tables() { return std::exchange(rotary_tables_, {}); }
+
+  Device& device() const override { return weights_.device(); }
+  DType dtype() const override { return weights_.dtype(); }
+  CacheFormat cache_format() const override { return format_; }
+  Split split(const Axis& axis) override { return sharding_.split(axis); }
+  Tensor vector(const Part& part) override { return weights_.vector({part}); }
+  Tensor taps(const Part& part, int64_t count) override { return weights_.taps(part, count); }
+  RotaryHandle rotary(const RotarySpec& spec) override { return rotary_tables_.add(spec, weights_); }
+  CacheHandle cache(const CacheSpec& spec) override { return caches_.declare(spec, device()); }
+
+  CacheScales cache_scales(const std::string& module) const override {
+    return weights_.checkpoint().cache_scales(module, format_);
+  }
+  std::pair<ops::Matrix, ops::Matrix> head_matrices(const std::string& name, const Split& heads, int64_t key_rows,
+                                                    int64_t value_rows, int64_t cols) override {
+    return weights_.head_matrices(name, heads, key_rows, value_rows, cols);
+  }
+
+  std::unique_ptr<Operation> linear(const std::vector<Part>& modules, const Extent& cols,
+                                    const LinearSpec& spec) override;
+  std::unique_ptr<RoutedExperts> experts(const std::string& name, const Split& experts, int64_t hidden,
+                                         RoutedExperts::Router router) override;
+
+ private:
+  Weights& weights_;
+  CacheStore& caches_;
+  CacheFormat format_;
+  const Sharding& sharding_;
+  Offload* offload_;
+  RotaryTables rotary_tables_;
+  PlacedExperts* layer_experts_ = nullptr;  // of this layer, and of the one before it
+  PlacedExperts* previous_experts_ = nullptr;
+};
+
+}  // namespace anywarp

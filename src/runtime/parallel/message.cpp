@@ -1,0 +1,77 @@
+#include "runtime/parallel/message.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/error.h"
+
+namespace anywarp {
+namespace {
+
+// These lie in the words as they are. An item's pages follow its header.
+struct MessageHeader {
+  int32_t kind;
+  int32_t replayed;
+};
+
+struct ItemHeader {
+  int32_t tokens;
+  int32_t cached;
+  int32_t logit_rows;
+  StateRows state;
+  int32_t pages;
+};
+
+template <class Header>
+using WordsOf = std::array<int32_t, sizeof(Header) / sizeof(int32_t)>;
+
+template <class Header>
+void put(std::vector<int32_t>& words, const Header& header) {
+  for (const int32_t word : std::bit_cast<WordsOf<Header>>(header)) words.push_back(word);
+}
+
+std::span<const int32_t> take(std::span<const int32_t>& words, size_t count) {
+  if (count > words.size())
+    throw Error(Status::kInternal, "Rank 0 sent a message that ends early. Run one version on all ranks.");
+  const std::span<const int32_t> taken = words.first(count);
+  words = words.subspan(count);
+  return taken;
+}
+
+template <class Header>
+Header take(std::span<const int32_t>& words) {
+  WordsOf<Header> taken;
+  std::ranges::copy(take(words, taken.size()), taken.begin());
+  return std::bit_cast<Header>(taken);
+}
+
+}  // namespace
+
+std::vector<int32_t> RankMessage::encode() const {
+  std::vector<int32_t> words;
+  put(words, MessageHeader{kind, replayed ? 1 : 0});
+  for (const ops::BatchItem& item : items) {
+    put(words, ItemHeader{static_cast<int32_t>(item.tokens.size()), item.cached, item.logit_rows, item.state,
+                          static_cast<int32_t>(item.pages.size())});
+    words.insert(words.end(), item.pages.begin(), item.pages.end());
+  }
+  return words;
+}
+
+RankMessage RankMessage::decode(std::span<const int32_t> words) {
+  const auto header = take<MessageHeader>(words);
+  RankMessage message{static_cast<Kind>(header.kind), header.replayed != 0};
+  while (!words.empty()) {
+    const auto item = take<ItemHeader>(words);
+    const std::span<const int32_t> pages = take(words, item.pages);
+    message.items.push_back({.tokens = std::vector<int32_t>(item.tokens),
+                             .cached = item.cached,
+                             .pages = {pages.begin(), pages.end()},
+                             .logit_rows = item.logit_rows,
+                             .state = item.state});
+  }
+  return message;
+}
+
+}  // namespace anywarp

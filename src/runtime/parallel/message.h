@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ops/batch.h"
+
+namespace anywarp {
+
+// What rank 0 tells the other ranks.
+struct RankMessage {
+  enum Kind { kStep, kHeartbeat, kShutdown };
+
+  // Of the items, only their shape travels: the other ranks never see a token, and do not sample.
+  std::vector<int32_t> encode() const;
+  static RankMessage decode(std::span<const int32_t> words);
+
+  Kind kind = kHeartbeat;
+  bool replayed = false;  // the step runs as a graph
+  std::vector<ops::BatchItem> items;
+};
+
+}  // namespace anywarp

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+
+#include "ops/sampling/sample.h"
+#include "runtime/limits.h"
+#include "runtime/step_input.h"
+
+namespace anywarp {
+
+// Draws tokens from logits on the device, and brings them and their logprobs to the host.
+class Sampler {
+ public:
+  Sampler(Device& device, int vocab_size, const Limits& limits);
+
+  int64_t bytes() const { return workspace_.bytes() + storage_->bytes(); }
+  void allocate();
+
+  int64_t vocab_size() const { return state_.history.size(1); }
+  const Tensor& last_tokens() const { return state_.last_tokens; }
+  void set_history(const StepInput::History& history);
+
+  // Batches of equal size with equal variants queue the very same kernels.
+  static uint64_t variant_of(const ops::Batch& batch);
+  void draw(const Tensor& logits, const ops::Batch& batch);
+
+  // Ends a step, with the batch that was drawn for, or null. Two steps may be in flight.
+  void queue_result(const ops::Batch* batch);
+  // Waits for the oldest of them.
+  StepResult collect();
+
+ private:
+  struct Result {
+    std::shared_ptr<std::byte> tokens;
+    std::shared_ptr<std::byte> logprobs;
+    std::unique_ptr<Event> done;
+  };
+
+  Workspace workspace_;  // its own, so that it leaves the logits alone in a replayed step
+  std::shared_ptr<Storage> storage_;
+  ops::SamplerState state_;
+  Tensor drawn_;
+  Tensor logprobs_;
+  std::array<Result, 2> results_;
+  int64_t queued_ = 0;
+  int64_t collected_ = 0;
+};
+
+}  // namespace anywarp

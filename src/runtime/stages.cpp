@@ -1,0 +1,184 @@
+#include "runtime/stages.h"
+
+#include "device/cpu/cpu_device.h"
+#include "models/layers/decoder_layer.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/embedding.h"
+#include "ops/transfer/collectives.h"
+#include "runtime/products.h"
+
+namespace anywarp {
+namespace {
+
+// Token ids become the residual stream. Only rank 0 sees the ids and has the table; the others get its rows by a sum.
+class EmbeddingStage final : public Stage {
+ public:
+  EmbeddingStage(const ModelConfig& config, ops::Matrix table, const Sharding& sharding)
+      : table_(std::move(table)),
+        hidden_size_(config.hidden_size),
+        scale_(config.embedding_scale),
+        ranks_(sharding.collectives) {}
+
+  Tensor forward(const Pass& pass, Tensor /*hidden*/) const override {
+    const Step& step = pass.step;
+    Tensor x = step.workspace.take(DType::kFloat32, {step.tokens(), hidden_size_});
+    if (ranks_ == nullptr || ranks_->leads()) {
+      ops::embedding(step.workspace, x, table_, step.batches[0].token_ids, pass.last_tokens, scale_);
+    } else {
+      ops::clear(x);
+    }
+    if (ranks_ != nullptr) ranks_->sum(x);
+    if (step.hooks.stream) step.hooks.stream(x);
+    return x;
+  }
+
+ private:
+  ops::Matrix table_;
+  int hidden_size_;
+  float scale_;
+  ops::Collectives* ranks_;
+};
+
+// Layers [first, end), which lie on one device.
+class LayersStage final : public Stage {
+ public:
+  LayersStage(const ModelConfig& config, ModelBuilder& builder, int first, int end) {
+    for (int index = first; index < end; ++index) {
+      builder.begin_layer(index);
+      layers_.emplace_back(builder, config, index);
+    }
+    builder.begin_layer(std::nullopt);
+    rotary_tables_ = builder.take_rotary_tables();
+  }
+
+  Tensor forward(const Pass& pass, Tensor hidden) const override {
+    Step step = pass.step;
+    const Workspace::Scope of_angles(step.workspace);
+    const std::vector<Tensor> angles = rotary_tables_.angles(step.workspace, step.batches[0]);
+    step.rotary_angles = angles;
+    for (const DecoderLayer& layer : layers_) {
+      const Workspace::Scope scope(step.workspace);
+      layer.forward(step, hidden);
+      if (step.hooks.stream) step.hooks.stream(hidden);
+    }
+    return hidden;
+  }
+
+ private:
+  std::vector<DecoderLayer> layers_;
+  RotaryTables rotary_tables_;
+};
+
+// Carries the residual stream to a stage on the host, and back. A step through it cannot be replayed.
+class HostStage final : public Stage {
+ public:
+  HostStage(std::unique_ptr<Stage> inner, Offload& offload) : inner_(std::move(inner)), offload_(offload) {}
+
+  Tensor forward(const Pass& pass, Tensor hidden) const override {
+    const Step& step = pass.step;
+    const std::vector<ops::Batch> batches = offload_.batches()->upload(pass.items, std::ssize(step.batches));
+    ops::HostLink& link = offload_.link();
+    link.start({hidden});
+    link.finish(hidden, [&](const std::vector<Tensor>& sent) {
+      return inner_->forward({{link.workspace(), batches, step.caches, step.hooks}, pass.items, pass.last_tokens},
+                             sent[0]);
+    });
+    return hidden;
+  }
+
+ private:
+  std::unique_ptr<Stage> inner_;
+  Offload& offload_;
+};
+
+// The wanted rows become logits. Each rank has a run of the vocabulary, and rank 0 gathers them.
+class HeadStage final : public Stage {
+ public:
+  HeadStage(RmsNorm norm, std::unique_ptr<Operation> output, int vocab_size, const Sharding& sharding)
+      : norm_(std::move(norm)),
+        output_(std::move(output)),
+        vocab_size_(vocab_size),
+        rank_count_(sharding.ranks),
+        ranks_(sharding.collectives) {}
+
+  Tensor forward(const Pass& pass, Tensor hidden) const override {
+    const Step& step = pass.step;
+    if (const Tensor& rows = step.batches[0].logit_rows; rows.count() < step.tokens()) {
+      const Tensor wanted = step.workspace.take(DType::kFloat32, {rows.count(), hidden.size(1)});
+      ops::gather_rows(wanted, hidden, rows);
+      hidden = wanted;
+    }
+    const Tensor logits = Pending{step, *output_, norm_(hidden)}.as(DType::kFloat32);
+    return ranks_ != nullptr ? gather(step.workspace, logits) : logits;
+  }
+
+ private:
+  Tensor gather(Workspace& workspace, const Tensor& own) const {
+    const int64_t rows = own.size(0);
+    const Tensor parts = workspace.take(DType::kFloat32, {rank_count_ * rows, own.size(1)});
+    ranks_->gather(parts, own);
+    if (!ranks_->leads()) return {};
+    Tensor logits = workspace.take(DType::kFloat32, {rows, vocab_size_});
+    for (int rank = 0; rank < rank_count_ && rows > 0; ++rank)
+      ops::copy(logits.slice(1, vocabulary_run(vocab_size_, rank, rank_count_).first, own.size(1)),
+                parts.rows(rank * rows, rows));
+    return logits;
+  }
+
+  RmsNorm norm_;
+  std::unique_ptr<Operation> output_;
+  int vocab_size_;
+  int rank_count_;
+  ops::Collectives* ranks_;
+};
+
+}  // namespace
+
+Pipeline::Pipeline(const Model& model, ModelBuilder builder)
+    : card_layers_(std::min(builder.weights().placement().card_layers, model.config.num_layers())) {
+  const ModelConfig& config = model.config;
+  const Sharding& sharding = builder.sharding();
+  Weights& weights = builder.weights();
+  const Extent tokens = builder.split(Axis::vocabulary(config.vocab_size)).per_group();
+  // A tied model may store its one matrix under either name. One rank multiplies by the table itself.
+  const std::string table_name = model.tied() && model.checkpoint->has(kOutputName) ? kOutputName : kEmbeddingName;
+  const bool shares_table = model.tied() && sharding.ranks == 1;
+  ops::Matrix table;
+  if (sharding.rank == 0) {
+    table = weights.table(
+        weights.matrix_slice({table_name, shares_table ? tokens : config.vocab_size}, config.hidden_size));
+    lookup_bytes_ = shares_table ? 0 : table.tensor().bytes();
+  }
+  stages_.push_back(std::make_unique<EmbeddingStage>(config, table, sharding));
+
+  stages_.push_back(std::make_unique<LayersStage>(config, builder, 0, card_layers_));
+  if (card_layers_ < config.num_layers())
+    stages_.push_back(std::make_unique<HostStage>(
+        std::make_unique<LayersStage>(config, builder, card_layers_, config.num_layers()), *builder.offload()));
+
+  RmsNorm norm(builder, "model.norm", config.hidden_size, config.rms_norm_eps);
+  ops::Stack output{{table}};
+  if (!shares_table) {
+    const Slice slice = weights.matrix_slice({model.tied() ? table_name : kOutputName, tokens}, config.hidden_size);
+    output = weights.stack({&slice, 1});
+  }
+  stages_.push_back(
+      std::make_unique<HeadStage>(std::move(norm), make_product(std::move(output)), config.vocab_size, sharding));
+}
+
+Tensor Pipeline::forward(const Pass& pass) const {
+  Tensor hidden;
+  for (const std::unique_ptr<Stage>& stage : stages_) hidden = stage->forward(pass, hidden);
+  return hidden;
+}
+
+void declare_model(const Model& model, const Weights::Observer& observer) {
+  CpuDevice nowhere(1);
+  Weights weights(*model.checkpoint, nowhere, model.checkpoint->dtype(), {}, observer);
+  CacheStore caches;
+  const Sharding whole;
+  const Pipeline pipeline(model, {weights, caches, CacheFormat::kAuto, whole, nullptr});
+  model.checkpoint->check_all_used();
+}
+
+}  // namespace anywarp

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "models/builder.h"
+#include "ops/moe/experts.h"
+
+namespace anywarp {
+
+// What of a model stays on the host when it runs on a card.
+struct Placement {
+  Device* host = nullptr;                                           // null: nothing
+  int card_layers = std::numeric_limits<int>::max();                // the leading ones
+  int64_t card_expert_bytes = std::numeric_limits<int64_t>::max();  // layers take their experts from this in turn
+  bool streams = false;           // long prompts may bring the other experts to the card
+  std::vector<MemoryNode> nodes;  // if several, each expert on the CPU is divided among them
+};
+
+// The memory of a model's weights. Declaring one checks it against the checkpoint and gives it a place; nothing is
+// allocated or read until load().
+class Weights {
+ public:
+  // Hears of each tensor of the whole model that is declared, with its rows and its columns.
+  using Observer = std::function<void(const StoredTensor&, const Extent& rows, const Extent& cols)>;
+
+  struct LayerExperts {
+    ops::Experts here;     // on the layer's own device
+    ops::Experts on_host;  // the others
+  };
+
+  struct ExpertTotals {
+    int64_t count = 0;
+    int64_t bytes = 0;
+    int64_t host_count = 0;  // of those, the ones that the placement left on the host
+    int64_t host_bytes = 0;
+    ops::Experts last_on_host;  // of one layer
+  };
+
+  // Hears about how many bytes are done, and how many there are. It may throw, to give up.
+  using Progress = std::function<void(int64_t, int64_t)>;
+
+  Weights(Checkpoint& checkpoint, Device& device, DType dtype, Placement placement = {}, Observer observer = {});
+
+  // What is declared next lies where that layer does, or on the model's own device if there is none.
+  void begin_layer(std::optional<int> layer);
+  Device& device() const { return storage_->device(); }
+  const Placement& placement() const { return placement_; }
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+
+  // This rank's part of a stored matrix.
+  Slice matrix_slice(const Part& part, const Extent& cols);
+
+  // The slices, one below the other. Neighbours that are stored alike become one matrix.
+  ops::Stack stack(std::span<const Slice> slices, bool gated = false);
+  ops::Matrix table(const Slice& slice);          // for look-ups, and for products too
+  ops::Matrix exact_matrix(const Slice& slice);   // float32, whatever the model's type
+  Tensor vector(const std::vector<Part>& parts);  // float32
+  Tensor constants(std::vector<float> values);
+  Tensor indices(std::span<const int32_t> values);
+
+  // These three are as in Builder.
+  Tensor taps(const Part& part, int64_t count);
+  LayerExperts experts(const std::string& name, const Split& split, int64_t hidden);
+  std::pair<ops::Matrix, ops::Matrix> head_matrices(const std::string& name, const Split& split, int64_t key_rows,
+                                                    int64_t value_rows, int64_t cols);
+
+  void load(const Progress& progress);
+
+  DType dtype() const { return dtype_; }
+  std::string quantization() const;  // the type that holds the most quantised weights; empty if there are none
+  int64_t bytes() const { return own_->bytes() + (on_host_ ? on_host_->bytes() : 0) + node_bytes(); }
+  int64_t host_bytes() const { return on_host_ ? on_host_->bytes() + node_bytes() : 0; }
+  std::vector<int64_t> bytes_by_node() const;  // of experts; empty unless they are divided
+  int64_t parameters() const { return parameters_; }
+  const ExpertTotals& expert_totals() const { return experts_; }
+
+  // Empty unless some layer's experts had to be unpacked, because this one is quantised unlike its neighbours.
+  const std::string& first_unlike_expert() const { return first_unlike_expert_; }
+
+ private:
+  using Load = std::function<void(ops::MatrixWriter&)>;
+  struct StoredExperts;
+
+  Slice slice(const Part& part, const Extent& cols, const std::vector<int64_t>& whole_shape);
+  ops::Matrix matrix(std::span<const Slice> parts, bool gated);
+  // With `rows`, only that run of each part.
+  void fill(const ops::Matrix& matrix, std::span<const Slice> parts, int64_t first_row = 0, int64_t rows = 0);
+  ops::Experts hold_experts(const std::shared_ptr<Storage>& storage, const StoredExperts& stored, int64_t first,
+                            int64_t end);
+  int64_t node_bytes() const;
+  void add_load(const Tensor& place, Load load) { loads_.emplace_back(&place.device(), std::move(load)); }
+
+  Checkpoint& checkpoint_;
+  DType dtype_;
+  Placement placement_;
+  Observer observer_;
+  std::shared_ptr<Storage> own_;
+  std::shared_ptr<Storage> on_host_;
+  std::shared_ptr<Storage> storage_;  // one of those two
+  std::vector<std::shared_ptr<Storage>> on_nodes_;
+  std::vector<std::pair<Device*, Load>> loads_;
+  int64_t parameters_ = 0;
+  int64_t matrix_weights_ = 0;
+  ExpertTotals experts_;
+  std::map<std::string, int64_t> weights_by_type_;
+  std::string first_unlike_expert_;
+};
+
+}  // namespace anywarp

@@ -1,0 +1,103 @@
+// The part of Weights that shares a layer's experts out among the card, the host and its memory nodes.
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/weights.h"
+
+namespace anywarp {
+namespace {
+
+// One kernel serves all of a set, so it stays packed only if all are packed alike. Else this notes one that differs.
+std::optional<ops::Matrix::Packing> common_packing(std::span<const Slice> parts, std::string& first_unlike) {
+  const std::optional<QuantType>& type = parts[0].tensor().quant;
+  const auto unlike = std::ranges::find_if(
+      parts, [&](const Slice& part) { return part.tensor().quant != type || !part.tensor().column_order.empty(); });
+  if (unlike != parts.end() && first_unlike.empty()) first_unlike = unlike->whole().name;
+  if (unlike != parts.end() || !type) return std::nullopt;
+  return ops::Matrix::Packing{*type, {}};
+}
+
+}  // namespace
+
+struct Weights::StoredExperts {
+  DType dtype;
+  int64_t width;
+  int64_t hidden;
+  std::vector<Slice> gate_up;  // two for each expert
+  std::vector<Slice> down;
+  std::optional<ops::Matrix::Packing> gate_up_packing;
+  std::optional<ops::Matrix::Packing> down_packing;
+
+  ops::Experts::Slice lay_out(const std::shared_ptr<Storage>& storage, int64_t count, int64_t inner_rows,
+                              int64_t down_rows) const {
+    return {{storage, dtype, 2 * inner_rows, hidden, /*gated=*/true, gate_up_packing, count},
+            {storage, dtype, down_rows, width, /*gated=*/false, down_packing, count}};
+  }
+};
+
+ops::Experts Weights::hold_experts(const std::shared_ptr<Storage>& storage, const StoredExperts& stored, int64_t first,
+                                   int64_t end) {
+  constexpr int64_t kStrip = 32;  // rows that the CPU multiplies together
+  ops::Experts held{.first = first};
+  if (first == end) return held;
+  const bool divides = !storage->device().is_gpu() && placement_.nodes.size() > 1 &&
+                       std::min(stored.width, stored.hidden) >= kStrip * std::ssize(placement_.nodes);
+  const int64_t slices = divides ? std::ssize(placement_.nodes) : 1;
+  while (divides && std::ssize(on_nodes_) < slices) on_nodes_.push_back(std::make_shared<Storage>(storage->device()));
+  for (int64_t slice = 0; slice < slices; ++slice) {
+    const auto run_of = [&](int64_t rows) {
+      const int64_t start = rows / kStrip * slice / slices * kStrip;
+      return std::pair{start, (slice + 1 == slices ? rows : rows / kStrip * (slice + 1) / slices * kStrip) - start};
+    };
+    const auto [inner_start, inner_rows] = run_of(stored.width);
+    const auto [down_start, down_rows] = run_of(stored.hidden);
+    const auto& sets = held.slices.emplace_back(
+        stored.lay_out(divides ? on_nodes_[slice] : storage, end - first, inner_rows, down_rows));
+    for (int64_t expert = first; expert < end; ++expert) {
+      fill(sets.gate_up.members(expert - first, 1), std::span(stored.gate_up).subspan(2 * expert, 2), inner_start,
+           inner_rows);
+      fill(sets.down.members(expert - first, 1), std::span(stored.down).subspan(expert, 1), down_start, down_rows);
+    }
+  }
+  experts_.count += held.count();
+  experts_.bytes += held.bytes();
+  if (storage == on_host_) {
+    experts_.host_count += held.count();
+    experts_.host_bytes += held.bytes();
+    experts_.last_on_host = held;
+  }
+  return held;
+}
+
+Weights::LayerExperts Weights::experts(const std::string& name, const Split& split, int64_t hidden) {
+  const int64_t count = split.groups();
+  const int64_t width = split.members().held();
+  StoredExperts stored{dtype_, width, hidden};
+  for (int64_t expert = 0; expert < count; ++expert) {
+    const std::string prefix = format("{}.{}.", name, split.share.groups.first + expert);
+    stored.gate_up.push_back(matrix_slice({prefix + "gate_proj.weight", split.members()}, hidden));
+    stored.gate_up.push_back(matrix_slice({prefix + "up_proj.weight", split.members()}, hidden));
+    stored.down.push_back(matrix_slice({prefix + "down_proj.weight", hidden}, split.members()));
+  }
+  stored.gate_up_packing = common_packing(stored.gate_up, first_unlike_expert_);
+  stored.down_packing = common_packing(stored.down, first_unlike_expert_);
+  int64_t here = count;
+  if (storage_ == own_ && on_host_) {
+    const int64_t each = ops::Experts{{stored.lay_out(std::make_shared<Storage>(device()), 1, width, hidden)}}.bytes();
+    here = std::min(count, (placement_.card_expert_bytes - (experts_.bytes - experts_.host_bytes)) / each);
+  }
+  return {hold_experts(storage_, stored, 0, here), hold_experts(on_host_, stored, here, count)};
+}
+
+std::vector<int64_t> Weights::bytes_by_node() const {
+  std::vector<int64_t> sizes(on_nodes_.size());
+  std::ranges::transform(on_nodes_, sizes.begin(), &Storage::bytes);
+  return sizes;
+}
+
+int64_t Weights::node_bytes() const {
+  const std::vector<int64_t> sizes = bytes_by_node();
+  return std::reduce(sizes.begin(), sizes.end());
+}
+
+}  // namespace anywarp
