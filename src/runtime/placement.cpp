@@ -149,6 +149,10 @@ class Placer {
                     .weight_bytes = model_->weights.host_bytes(),
                     .scratch_bytes = model_->host_scratch_bytes() + model_->host_cache().states_bytes(model_->limits),
                     .can_quantize = model_->weights.quantization().empty()};
+      if (has_unified_memory(device_)) {
+        const int64_t left = asked.host->available - asked.host->weight_bytes - asked.host->scratch_bytes;
+        asked.memory.available = std::clamp<int64_t>(left, 0, asked.memory.available);
+      }
     }
     const MemoryPlan plan = plan_memory(asked);
     model_->limits.positions = plan.positions;
@@ -194,6 +198,8 @@ std::unique_ptr<Device> described_card(const std::string& architecture) {
 }
 
 }  // namespace
+
+bool has_unified_memory(Device& device) { return device.is_gpu() && ops::gpu_of(device)->target().unified_memory; }
 
 PlacedModel::PlacedModel(const ModelShare& model, Device& device, const LoadOptions& options,
                          const std::optional<Placement>& split)

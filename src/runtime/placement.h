@@ -35,6 +35,9 @@ struct Memories {
   MemoryInfo host;
 };
 
+// Whether the device is a card that takes its memory from the host's.
+bool has_unified_memory(Device& device);
+
 // What the card has no room for goes to the host: routed experts first, then whole layers from the last. Throws, saying
 // what would fit, if the two together have no room.
 std::unique_ptr<PlacedModel> place_model(const ModelShare& share, Device& device, const LoadOptions& options,

@@ -54,15 +54,20 @@ CompileTarget::CompileTarget(const std::string& architecture) {
     target_.features = chosen_features(target_.features, vendor_->features_on_request);
     std::vector<Toolchain> installed;
     works([&] { installed = Toolkit(*vendor_).toolchains(card.facts); });
-    for (const Toolchain& toolchain : installed) {
-      if (!works([&] { Compiler(toolchain, plain).build({probe::kernel({})}); })) continue;
-      toolchain_ = toolchain;
-      if (vendor_->find(target_.architecture) == nullptr)
-        log(LogLevel::kWarning,
-            "The architecture {} is new to anywarp. It gets the plain primitives, and is taken to have warps of {}.",
-            target_.architecture, target_.warp_size);
-      return;
-    }
+    const auto first_that_builds = [&](const Target& target) {
+      return std::ranges::find_if(installed, [&](const Toolchain& toolchain) {
+        return works([&] { Compiler(toolchain, target).build({probe::kernel(target.features)}); });
+      });
+    };
+    auto chosen = first_that_builds(target_);  // as on a card, one that has every fast path comes first
+    if (chosen == installed.end()) chosen = first_that_builds(plain);
+    if (chosen == installed.end()) continue;
+    toolchain_ = *chosen;
+    if (vendor_->find(target_.architecture) == nullptr)
+      log(LogLevel::kWarning,
+          "The architecture {} is new to anywarp. It gets the plain primitives, and is taken to have warps of {}.",
+          target_.architecture, target_.warp_size);
+    return;
   }
   throw Error(Status::kDevice, "{}", join(refusals, "\n"));
 }

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import multiprocessing
 import logging
 import os
 import signal
@@ -125,6 +126,46 @@ def test_sampling_defaults_are_the_models(llm, toy_copy):
     fixed = {"seed": 5, "max_tokens": 24}
     with LLM(toy_copy, "cpu") as changed:
         assert changed.generate("a", **fixed).token_ids == llm.generate("a", **defaults, **fixed).token_ids
+
+
+@pytest.mark.parametrize("asked", [{"top_k": 50}, {"top_p": 0.95}, {"min_p": 0.01}, {}])
+def test_a_filter_or_a_seed_means_to_sample(llm, asked):
+    fixed = {"seed": 5, "max_tokens": 24, "ignore_eos": True, **asked}
+    tokens = llm.generate("a", **fixed).token_ids
+    assert tokens == llm.generate("a", temperature=1, **fixed).token_ids != llm.generate("a", **GREEDY).token_ids
+
+
+@pytest.mark.parametrize(("switch", "temperature"), [({}, 1.5), ({"do_sample": True}, 1.5), ({"do_sample": False}, 0)])
+def test_a_files_temperature_counts_unless_sampling_is_off(toy_copy, switch, temperature):
+    (toy_copy / "generation_config.json").write_text(json.dumps({"temperature": 1.5, **switch}))
+    with LLM(toy_copy, "cpu") as changed:
+        answers = {tuple(changed.generate("a", max_tokens=24, ignore_eos=True).token_ids) for _ in range(3)}
+        assert (changed.info["sampling"]["temperature"], len(answers)) == (temperature, 3 if temperature else 1)
+
+
+def test_no_end_token_comes_before_min_tokens(llm):
+    eager = {"stop_token_ids": [7], "logit_bias": {7: 100}, "temperature": 0, "max_tokens": 24}
+    assert llm.generate("a", **eager).token_ids == [7]
+    assert llm.generate("a", min_tokens=5, **eager).token_ids.index(7) == 5
+
+
+def test_a_prefix_is_reused_only_under_its_salt(llm):
+    prompt = [11, 12, 13] * 30
+    cached = [llm.generate(prompt, max_tokens=1, cache_salt=salt).cached_tokens for salt in ("a", "b", "a", "a\0b")]
+    assert cached == [0, 0, 64, 0]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_stream_read_after_fork_raises(llm):
+    def child(stream):
+        with pytest.raises(InvalidArgumentError, match="fork"):
+            stream.wait()
+
+    with llm.stream("a", **ENDLESS) as stream:
+        process = multiprocessing.get_context("fork").Process(target=child, args=(stream,), daemon=True)
+        process.start()
+        process.join(60)
+        assert process.exitcode == 0
 
 
 def test_files_saved_on_windows(llm, toy_copy):

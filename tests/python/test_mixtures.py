@@ -69,7 +69,7 @@ def test_with_some_or_none_of_the_experts_on_the_card(random_model, device, disa
         assert [side["experts"] for side in llm.info["placement"].values()] == [0, 32]
         assert llm.info["streamed_from"] is None
         assert_parity(llm, V3.name)
-        share = utilization_for(llm, lambda host: 0.7 * host["expert_bytes"])
+        share = utilization_for(llm, lambda host: 0.85 * host["expert_bytes"])
     with anywarp.LLM(folder, device, gpu_memory_utilization=share, **SMALL) as llm:
         assert 0 < llm.info["placement"]["device"]["experts"] < 32
         assert llm.info["placement"]["device"]["experts"] != 16, "a layer should be divided"

@@ -84,3 +84,13 @@ def test_a_dense_model_keeps_its_last_layers_on_the_cpu(random_model, device, ca
         assert "room for 1 of the 2 layers" in caplog.text
     with pytest.raises(anywarp.OutOfMemoryError, match="--gpu-memory-utilization"):
         anywarp.LLM(folder, device, gpu_memory_utilization=share, experts="gpu", **options)
+
+
+def test_the_plan_has_room_for_a_graph_of_each_batch_size_and_no_more():
+    def scratch(sequences):
+        result = plan("Qwen3-8B", 80, 64, "--json", "--max-model-len=64", f"--max-num-seqs={sequences}")
+        return result["placement"]["device"]["scratch_bytes"]
+
+    at_2, at_64, at_126 = map(scratch, (2, 64, 126))
+    # Both steps add the same for the sampler, and only the first adds graphs: 62, of at least 5 launches a layer.
+    assert (at_64 - at_2) - (at_126 - at_64) > 62 * 36 * 5 * 4096

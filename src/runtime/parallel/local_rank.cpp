@@ -42,8 +42,8 @@ int LocalRank::threads(int asked) const {
 std::string LocalRank::nth_card(const std::string& kind) const {
   const bool any_vendor = kind == "auto" || means_any_vendor(kind);
   if (!any_vendor && !is_vendor(kind)) return kind;
-  std::vector<Card> cards = take_inventory(any_vendor ? "" : kind, on_host_ - 1).cards;
-  if (kind == "auto") std::erase_if(cards, [](const Card& card) { return card.facts.integrated; });
+  std::vector<Card> cards = take_inventory(any_vendor ? "" : kind, kind == "auto" ? SIZE_MAX : on_host_ - 1).cards;
+  if (kind == "auto") cards = cards_for_auto(std::move(cards));
   if (cards.empty()) return kind;
   if (cards.size() == 1 && in_process_ == 1) return cards[0].id;
   if (std::ssize(cards) >= on_host_) return cards[place_].id;
@@ -68,7 +68,9 @@ Memories LocalRank::memories(Device& device, int on_device) const {
   const auto part = [](MemoryInfo memory, int parts) {
     return MemoryInfo{memory.total / parts, memory.available / parts};
   };
-  return {part(device.memory(), device.is_gpu() ? on_device : on_host_), part(host_memory(), on_host_)};
+  Memories own{part(device.memory(), device.is_gpu() ? on_device : on_host_), part(host_memory(), on_host_)};
+  if (has_unified_memory(device)) own.device.available = std::min(own.device.available, own.host.available);
+  return own;
 }
 
 }  // namespace anywarp

@@ -11,6 +11,7 @@ import anywarp
 from anywarp._engine import Model, model_options
 from support.commands import anywarp_cli
 from support.devices import CARD, FULL, on_card
+from support.placing import RESERVE_BYTES, SIMULATOR_BYTES
 from support.quantizing import distance
 from support.random_models import RandomModel
 from support.split_models import NAMES, ONE_OF_EACH_KIND, splittable
@@ -63,6 +64,20 @@ def test_batches_and_reused_prefixes(tmp_path, name, device):
         for prompt, reply in zip(prompts, replies, strict=True):
             logits = one.logits(prompt + reply.token_ids[:-1])[-30:]
             assert (logits.max(axis=1) - logits[range(30), reply.token_ids]).max() < 1e-3
+
+
+def test_ranks_with_unequal_states_run_as_many_sequences_as_the_fullest_can(tmp_path):
+    model = splittable("qwen3_5")
+    heads = {"num_key_heads": 3, "num_value_heads": 15, "key_head_dim": 256, "value_head_dim": 256}
+    model = dataclasses.replace(model, settings=model.settings | {f"linear_{key}": n for key, n in heads.items()})
+    folder, prompts = model.write(tmp_path), [[token] for token in range(9)]
+    share = 1.5 * RESERVE_BYTES / SIMULATOR_BYTES  # an eighth of that holds about ten of a rank's states
+    short = {"max_num_seqs": None, "max_model_len": 32, "max_num_batched_tokens": 16}
+    with split(folder, "sim:gfx928", 2, gpu_memory_utilization=share, **short) as llm:
+        assert 1 < llm.info["max_num_seqs"] < len(prompts)
+        replies = llm.generate(prompts, max_tokens=2, **GREEDY)
+    with split(folder, "cpu", 1) as one:
+        assert [r.token_ids for r in replies] == [r.token_ids for r in one.generate(prompts, max_tokens=2, **GREEDY)]
 
 
 def quantised_cases():
