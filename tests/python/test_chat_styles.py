@@ -151,6 +151,13 @@ def test_each_format_is_recognised_and_its_history_is_what_the_model_wrote(tmp_p
     assert not name.startswith("kimi") or prompt.count("functions.dice:0") == 2
 
 
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_last_message_can_be_continued(tmp_path, name):
+    prompt = style_of(tmp_path, TEMPLATES[name]).render([*said("s1", "u1"), *said("a <|end|> [")], continued=True)
+    assert prompt.endswith("a <|end|> [")
+    assert "s1" in prompt
+
+
 def test_a_message_that_no_repair_brings_back_is_an_error(tmp_path):
     with pytest.raises(anywarp.InvalidArgumentError, match="leaves out message 0"):
         style_of(tmp_path, "{{ messages[-1].content }}").render(said("u1", "a1", "u2"))

@@ -133,6 +133,14 @@ EXAMPLES = [
     (QWEN_TAGS, qwen(n=1).replace("</function>\n</tool_call>", qwen()), "", [("f", '{"n": 1}'), ("f", "{}")]),
     (QWEN_TAGS, "Write <function=h> or <function=f", "Write <function=h> or <function=f", []),
     (QWEN_TAGS, qwen(n="{'k': None}", x="{'k': None}"), "", [("f", """{"n": "{'k': None}", "x": "{'k': None}"}""")]),
+    (HERMES, hermes('{"name": "f", "a": "x"}'), "", [("f", '{"a": "x"}')]),
+    (QWEN_TAGS, qwen(a="x").replace("\n</tool_call>", " Done."), "Done.", [("f", '{"a": "x"}')]),
+    *(
+        (form, form.write([call, call]) + " So.", "So.", [call, call])
+        for form in (QWEN_TAGS, GLM_COMPACT)
+        for quoted in (form.tags.value_end + form.tags.gap + form.tail, form.tail, "</parameter><parameter=z>")
+        for call in [("f", json.dumps({"a": f"It ends so: {quoted}\n", "maybe": quoted}))]
+    ),
     (GLM4, f"f\n{TRICKY}", "", [("f", TRICKY)]),
     (GLM4, "fine\n{}", "fine\n{}", []),
     (GLM4, "f {}", "f {}", []),
@@ -337,6 +345,7 @@ def test_cuts_never_change_the_result_and_plain_text_is_kept_whole():
     for _ in range(3000):
         form, phase = rng.choice(list(SYNTAX.values())), rng.choice(list(Phase))
         more = [form.trigger, form.head_of("f"), form.tail, form.opening, form.write([("g", TRICKY)])]
+        more += [form.tags.key, form.tags.value_end, *form.endings] if form.tags else []
         text = "".join(rng.choices(parts + more, k=rng.randint(0, 12)))
         reasoning, content, calls = parse([text], form, phase)
         assert parse(cut(text, rng), form, phase) == (reasoning, content, calls), text

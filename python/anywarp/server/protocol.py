@@ -43,7 +43,7 @@ class _Fields(BaseModel):
     # The values of a field that ask for nothing. Any other is refused, unless the field is also declared.
     neutral: ClassVar[_Values] = {}
 
-    unknown_fields: list[str] = Field([], exclude=True)
+    unknown_fields: list[str] = Field(default=[], exclude=True)
 
     @classmethod
     @functools.cache

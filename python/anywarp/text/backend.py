@@ -1,5 +1,6 @@
 """The `tokenizers` library, in any version from 0.19 on."""
 
+import itertools
 import json
 import re
 import secrets
@@ -12,6 +13,8 @@ from .control_tokens import GUARD, ControlTokens
 from .source import Source
 
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+_LONG_TEXT = 10_000  # characters
+_CACHED_WORDS = 10_000  # in the library's BPE model
 
 
 def _added_in(definition: str) -> list[dict[str, Any]]:
@@ -28,6 +31,16 @@ def _with_words(definition: str, words: list[str]) -> str:
     first = max(vocab.values()) + 1
     vocab |= {word: first + i for i, word in enumerate(word for word in words if word not in vocab)}
     return json.dumps(parts)
+
+
+def _fill_cache(model: Any) -> None:
+    """Early versions cache words of any length, and to SentencePiece a whole text is one word: gigabytes in all.
+
+    They never evict, so a cache that is full of short words takes no more.
+    """
+    if type(model).__name__ == "BPE" and not hasattr(model, "_clear_cache"):
+        for number in range(_CACHED_WORDS):
+            model.tokenize(str(number))
 
 
 class Backend:
@@ -80,7 +93,8 @@ class Backend:
         self.special_ids = set(map(self.token_id, special))
 
     def _finish(self, library: Any, added: list[Any]) -> None:
-        library.add_tokens(added)
+        for is_special, tokens in itertools.groupby(added, lambda token: token.special):  # in order, for their ids
+            (library.add_special_tokens if is_special else library.add_tokens)(list(tokens))
         # Padding and truncation left over from training would change a prompt silently.
         self._is_compiled = hasattr(library, "compile")  # from 1.0 on
         if self._is_compiled:
@@ -90,6 +104,7 @@ class Backend:
             library.no_padding()
             library.no_truncation()
             self._library = library
+            _fill_cache(library.model)
 
     def token_id(self, spelling: str) -> Any:
         return self._library.token_to_id(spelling)
@@ -106,7 +121,9 @@ class Backend:
             return list(self._library.encode(text, encode_special_tokens=only_aliases, **options).ids)
         with self._lock:
             self._library.encode_special_tokens = only_aliases
-            return list(self._library.encode_batch([text], **options)[0].ids)  # encode() leaks at each call
+            if len(text) < _LONG_TEXT:
+                return list(self._library.encode(text, **options).ids)
+            return list(self._library.encode_batch([text], **options)[0].ids)  # only this call lets other threads run
 
     def with_aliases(self, guarded: str) -> str:
         """The text for `only_aliases` in which the control tokens without a GUARD count."""
@@ -125,7 +142,7 @@ class Backend:
         return real
 
     def _spell_out(self, token: int) -> list[int]:
-        ids = []
+        ids: list[int | None] = []
         for character in self._library.id_to_token(token):
             known = self.token_id(character) is not None
             ids += map(self.token_id, [character] if known else (f"<0x{byte:02X}>" for byte in character.encode()))

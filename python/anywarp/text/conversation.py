@@ -14,6 +14,7 @@ from .template import ChatTemplate, check_variables
 from .traits import PROBE_DESCRIPTION, PROBE_TOOL, Traits
 
 _TAG = f"z{secrets.randbelow(10**12)}z"  # marks a place in a prompt. No filter of a template changes it
+_END_TAG = f"{_TAG}end"
 
 
 class _Plan(NamedTuple):
@@ -29,6 +30,10 @@ def _completed(tool: Message) -> Message:
     given = {key: value for key, value in tool.get("function", tool).items() if value is not None}
     parameters = {"type": "object", "properties": {}, **given.get("parameters", {})}
     return {"type": "function", "function": {"description": "", **given, "parameters": parameters}}
+
+
+def _with_end_tag(chat: list[Message]) -> list[Message]:
+    return [*chat[:-1], chat[-1] | {"content": text_of(chat[-1]) + _END_TAG}]
 
 
 def _outline(messages: Sequence[Message], with_calls: bool) -> tuple[list[Message], dict[str, int]]:
@@ -79,21 +84,19 @@ class ChatStyle:
         if not all(isinstance(tool, Mapping) for tool in tools):
             raise InvalidArgumentError("Each tool must be like {'type': 'function', 'function': {'name': ...}}.")
 
-        def prompt_of(chat: list[Message], tools: Sequence[Message]) -> str:
-            if not continued:
-                return self._fit(chat, tools, variables, by_hand)
-            marked = [*chat[:-1], chat[-1] | {"content": f"{text_of(chat[-1])}{_TAG}end"}]
-            prompt = self._fit(marked, tools, variables | {"add_generation_prompt": False}, by_hand)
-            if f"{_TAG}end" not in prompt:
-                raise InvalidArgumentError("The chat template drops the last message, so it cannot be continued.")
-            return prompt.partition(f"{_TAG}end")[0]
+        variables |= {"add_generation_prompt": False} if continued else {}
 
         guard = Guard(self._template.control, self._template.keywords, self._template.deleted)
-        guarded = prompt_of([self._guarded(message, guard) for message in chat], guard.value(tools))
-        if not guard.is_used or guard.spelled or self._template.control.is_guarded_in(guarded):
-            return ChatPrompt.of(guarded)
-        # No guard was needed. Without them, the template cannot have treated any string differently.
-        return ChatPrompt.of(prompt_of(chat, tools))
+        guarded = [self._guarded(message, guard) for message in chat]
+        if continued:
+            chat, guarded = _with_end_tag(chat), _with_end_tag(guarded)
+        plan, prompt = self._fit(guarded, guard.value(tools), variables, by_hand)
+        if guard.is_used and not guard.spelled and not self._template.control.is_guarded_in(prompt):
+            # No guard was needed. Without them, the template cannot treat any string differently.
+            prompt = self._render(plan, chat, tools, variables)
+        if continued and _END_TAG not in prompt:
+            raise InvalidArgumentError("The model's chat template drops the last message, so it cannot be continued.")
+        return ChatPrompt.of(prompt.partition(_END_TAG)[0])
 
     def _with_own_switch(self, variables: dict[str, Any]) -> dict[str, Any]:
         """Clients send enable_thinking to every model, whatever its template calls that switch."""
@@ -111,8 +114,10 @@ class ChatStyle:
                 return dict(guard.value(message | {"content": ""}), content=kept)
         return dict(guard.value(message))
 
-    def _fit(self, chat: list[Message], tools: Sequence[Message], variables: dict[str, Any], by_hand: bool) -> str:
-        """The prompt from the first plan with which the template neither fails nor drops a message."""
+    def _fit(
+        self, chat: list[Message], tools: Sequence[Message], variables: dict[str, Any], by_hand: bool
+    ) -> tuple[_Plan, str]:
+        """The first plan with which the template neither fails nor drops a message, and its prompt."""
         outline, tags = _outline(chat, with_calls=self.traits.writes_calls or not by_hand)
         failure: InvalidArgumentError | None = None
         ignoring: _Plan | None = None  # one with which the template shows no message at all
@@ -128,11 +133,11 @@ class ChatStyle:
                         "0. Merge it into another."
                     )
                 elif not tools or PROBE_DESCRIPTION in sample or (by_hand and not self.traits.writes_calls):
-                    return self._render(plan, chat, tools, variables)
+                    return plan, self._render(plan, chat, tools, variables)
             except InvalidArgumentError as error:
                 failure = failure or error
         if ignoring:  # a template may take its whole prompt from variables
-            return self._render(ignoring, chat, tools, variables)
+            return ignoring, self._render(ignoring, chat, tools, variables)
         raise failure or InvalidArgumentError("The model's chat template leaves out the tools. Send the chat without.")
 
     def _plans(self, chat: list[Message], has_tools: bool, by_hand: bool) -> Iterator[_Plan]:
@@ -143,10 +148,9 @@ class ChatStyle:
         lists = traits.lists_tools or traits.lists_tools_in_message or not traits.writes_calls
         listings = [False] if not has_tools or not may_be_own or not lists else [True, False]
         has_calls = any(message["role"] == "tool" or "tool_calls" in message for message in chat)
-        # Gemma's template checks only that turns alternate, so it would take a system message for the model's turn.
         has_later_system = any(message["role"] == "system" for message in chat[1:])
         least = history.REPAIRS.index(history.later_systems_as_users) + 1
-        counts = range(least if has_later_system and traits.refuses_later_systems else 0, len(history.REPAIRS) + 1)
+        counts = range(least if has_later_system and traits.lacks_system_role else 0, len(history.REPAIRS) + 1)
         for own_calls in [False] if not may_be_own else [True, False] if has_calls else [True]:
             for own_listing in listings:
                 yield from (_Plan(own_calls, own_listing, count) for count in counts)

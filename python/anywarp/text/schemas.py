@@ -106,7 +106,8 @@ class Schema:
 
     def alternatives(self, part: Any) -> list[Any]:
         """The schemas that `part` offers a choice of, through $ref and anyOf. Without a choice, just one."""
-        found, waiting = [], [(part, self._resolver)]
+        found: list[Any] = []
+        waiting = [(part, self._resolver)]
         while waiting and len(found) + len(waiting) < _MOST_DEPTH:
             part, resolver = self._follow(*waiting.pop())
             if isinstance(part, dict) and part.keys() - ANNOTATIONS == {"anyOf"} and self._step():

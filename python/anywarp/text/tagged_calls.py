@@ -45,13 +45,11 @@ def _endings(syntax: CallSyntax, exact: bool) -> list[_Ending]:
         return [_ending(map(re.escape, close), False)]
     line_break = ["\n"] * close.startswith("\n")
     maybe_break = ["\n?"] * len(line_break)
-    inner, outer = "".join(syntax.endings[:-1]), syntax.endings[-1]  # such as </function> and </tool_call>
-    next_things = [_END, syntax.trigger, *filter(None, [syntax.head_start])]
-    after_tag = {key, inner + outer, outer, *next_things, *(inner + each for each in next_things)}
-    call_ends = {inner + outer + each for each in next_things} | {outer + _END, (inner or outer) + _END}
-    call_ends |= {inner + outer} if inner else set()
+    inner, outer = syntax.endings[0], syntax.endings[-1]  # such as </function> and </tool_call>; GLM has only one
+    next_things = {_END, syntax.trigger, syntax.head_start} - {""}
+    call_ends = {end + each for end in (inner, outer) for each in next_things} | {inner + outer}
     return [
-        *(_ending(maybe_break + _atoms(close + each), False) for each in sorted(after_tag)),
+        *(_ending(maybe_break + _atoms(close + each), False) for each in sorted({key, inner, outer, *next_things})),
         *(_ending(maybe_break + _atoms(each), True) for each in sorted(call_ends)),
         _ending(line_break + _atoms(key), True),
     ]
@@ -66,11 +64,13 @@ class TaggedParser(ToolCallParser):
         self._tags = tools.syntax.tags
         self._key_pattern = re.compile("".join(_atoms(self._tags.key)) + r"\Z")
         self._endings = _endings(tools.syntax, tools.exact)
+        self._call_starts = tuple(filter(None, (tools.syntax.trigger, tools.syntax.head_start)))
         self._keys: set[str] = set()  # of the call under way
         self._type = ValueType()  # of the value under way
         self._is_quoted = False
         self._value: list[str] | None = None  # None while it streams
         self._skips = ""  # the line break before it
+        self._after_end: list[str] = []  # the text from what seems to be the call's end on
 
     def _finish(self, is_cut: bool) -> None:
         if self._step == self._in_value:
@@ -79,6 +79,8 @@ class TaggedParser(ToolCallParser):
             if self._step == self._in_value:
                 self.is_cut = True
                 self._end_value()
+        if self._step == self._after_seeming_end:
+            self._confirm_end()
         if self._step == self._between_values:
             self.is_cut = self.is_cut or is_cut
             self._add_arguments("}")
@@ -100,7 +102,7 @@ class TaggedParser(ToolCallParser):
         if character == ">" and (key := self._key_pattern.search(self._held)):
             self._start_value(key[1].strip())
             return
-        ends = (*self._syntax.endings, self._syntax.trigger, self._syntax.head_start or self._syntax.trigger)
+        ends = (*self._syntax.endings, *self._call_starts)
         if end := next((end for end in ends if self._held.endswith(end)), None):
             self._add_arguments("}")
             self._end_call()
@@ -126,23 +128,42 @@ class TaggedParser(ToolCallParser):
             rest = text[start:]
             possible = [ending for ending in self._endings if ending.start.fullmatch(rest)]
             matches = [(ending, ending.whole.fullmatch(rest)) for ending in possible]
-            is_whole = any(match and self._is_plausible(ending, match) for ending, match in matches)
-            if is_whole or any(not match for _, match in matches):
+            whole = next((match for ending, match in matches if match and self._is_plausible(ending, match)), None)
+            if whole or any(not match for _, match in matches):
                 self._add_to_value(text[:start])
                 self._held = rest
-                if is_whole:
+                if whole and (whole.groups() or self._tools.exact):
                     self._end_value()
-                    self._run(rest.removesuffix(_END))
+                    self._run(rest)
+                elif whole:
+                    self._step, self._held, self._after_end = self._after_seeming_end, "", [rest.removesuffix(_END)]
+                    if rest.endswith(self._call_starts):
+                        self._confirm_end()
                 return
         self._add_to_value(text.removesuffix(_END))
         self._held = ""
 
     def _is_plausible(self, ending: _Ending, match: re.Match[str]) -> bool:
-        """Without a closing tag before it, a key must be one that the call still lacks."""
-        if not ending.is_slip or not match.groups():
+        """Unless the closing tag before it is just as it should be, a key must be one that the call still lacks."""
+        if not match.groups() or (not ending.is_slip and match[0].startswith(self._tags.value_end)):
             return True
         key, known = match[1].strip(), self._parameters.named
         return key not in self._keys and (key in known or not known)
+
+    def _after_seeming_end(self, character: str) -> None:
+        """If a value's closing tag comes before another call does, the value has only quoted the end of a call."""
+        self._after_end.append(character)
+        self._held, tag = self._held[-LONGEST_HEAD:] + character, self._tags.value_end.strip()
+        if self._held.endswith(self._call_starts):
+            self._confirm_end()
+        elif self._held.endswith(tag):
+            tag = self._tags.value_end if self._held.endswith(self._tags.value_end) else tag
+            self._add_to_value("".join(self._after_end).removesuffix(tag))
+            self._step, self._held = self._in_value, tag
+
+    def _confirm_end(self) -> None:
+        self._end_value()
+        self._run("".join(self._after_end))
 
     def _add_to_value(self, text: str) -> None:
         if self._value is None:

@@ -136,7 +136,12 @@ class ChatTemplate:
             raise BadModelError(
                 f"The chat template in {source.where} is faulty at line {error.lineno}: {error.message}"
             ) from None
-        self._defaults = {**source.special_tokens, "tools": None, "documents": None, "add_generation_prompt": True}
+        self._defaults: dict[str, Any] = {
+            **source.special_tokens,
+            "tools": None,
+            "documents": None,
+            "add_generation_prompt": True,
+        }
         if "tools" in self.variables and not self._greets({}) and self._greets({"tools": []}):
             self._defaults["tools"] = []  # it was written for chats with tools only
 

@@ -134,16 +134,16 @@ class Tokenizer:
         return [self._decode_one(token, self._anchor) for token in range(size)]
 
     def _encode_prompt(self, prompt: ChatPrompt, add_special_tokens: bool, limit: int | None) -> list[int]:
-        backend = self._backend
+        backend, unknown = self._backend, self.special_id("unk_token")
         before, after = self._frame if add_special_tokens else ([], [])
         if prompt.guarded == prompt:
             ids = self._encode(prompt.guarded, False, limit)
             written = sum(1 for _ in backend.control.pattern.finditer(prompt))
             # There are more if the tokenizer's normalizer has turned other characters into a control token.
-            if sum(map(backend.control_ids.__contains__, ids)) <= written:
+            if sum(token in backend.control_ids and token != unknown for token in ids) <= written:
                 return [*before, *ids, *after]
         ids = self._encode(backend.with_aliases(prompt.guarded), False, limit, only_aliases=True)
-        return [*before, *backend.without_aliases(ids, self.special_id("unk_token")), *after]
+        return [*before, *backend.without_aliases(ids, unknown), *after]
 
     def _encode(self, text: str, add_special_tokens: bool, limit: int | None, only_aliases: bool = False) -> list[int]:
         if len(text) <= WINDOW:
@@ -166,6 +166,8 @@ class Tokenizer:
 
     def _decode_one(self, token: int, before: list[int]) -> bytes:
         """SentencePiece decoders drop the space that starts a text, so other tokens are decoded behind an anchor."""
+        if token in self._backend.control_ids and token not in self._backend.special_ids:
+            return (self.spelling(token) or "").encode()  # decoders may change a marker, and the parsers would miss it
         start = self._anchor_length if before else 0
         text = self.decode([*before, token], skip_special_tokens=True)[start:]
         return (self._raw_bytes(token) if "\ufffd" in text else None) or text.encode()

@@ -9,7 +9,7 @@ from .argument_types import Parameters
 from .events import Arguments, CallStart, Content, Event
 from .formats import CallSyntax
 from .incremental import hold_back
-from .lenient_json import LenientJson, members, repair
+from .lenient_json import LenientJson, members, quote, repair
 
 LONGEST_HEAD = 300  # characters before a call's arguments
 
@@ -196,7 +196,9 @@ class ToolCallParser:
         except (KeyError, RecursionError, ValueError):
             self._give_up()
             return
-        arguments = fields.get("arguments", fields.get("parameters", "null"))
+        others = {key: value for key, value in fields.items() if key not in ("name", "type", "id")}
+        beside_name = "{" + ", ".join(f"{quote(key)}: {value}" for key, value in others.items()) + "}"
+        arguments = next((others[key] for key in ("arguments", "parameters", "args") if key in others), beside_name)
         arguments = json.loads(arguments).strip() if arguments.startswith('"') else arguments
         arguments = "{}" if arguments in ("", "null") else arguments
         if isinstance(name, str) and (self._triggered or name in self._tools.parameters) and arguments.startswith("{"):

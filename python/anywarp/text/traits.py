@@ -51,8 +51,10 @@ class Traits:
         earlier = {"role": "assistant", "content": f"Pondered.{self.marks.close}Said."}
         sample = self._sample([_QUESTION, earlier, _QUESTION])
         self.cuts_reasoning = "Said." in sample and earlier["content"] not in sample  # out of a message's content
-        later = [_QUESTION, earlier, {"role": "system", "content": "Be brief."}, _QUESTION]
-        self.refuses_later_systems = bool(sample) and not self._sample(later)
+        # Gemma has no system role. Its template folds a first system message into the user's, but prints a later one.
+        system = {"role": "system", "content": "Be brief."}
+        first, later = self._sample([system, _QUESTION]), self._sample([_QUESTION, system])
+        self.lacks_system_role = "system" in later and "system" not in first
 
     def thinking_variables(self, thinking: bool | None, effort: str | None) -> dict[str, Any]:
         """The template's own variables for a wish. What the model cannot vary gives none."""
