@@ -1,4 +1,4 @@
-"""Qwen3.5, GLM and Mistral against transformers' logits: on each device, from each layout, and through the cache."""
+"""The models of family_models.py against transformers' logits: on each device, from each layout, and through the cache."""
 
 import dataclasses
 import itertools
@@ -14,13 +14,13 @@ from support import trained
 from support.checkpoint import write_checkpoint
 from support.commands import anywarp_cli
 from support.devices import CARD, COVERING_PROFILES, DTYPES, FULL, on_card
-from support.family_models import FAMILY_MODELS, as_chatglm, as_published
+from support.family_models import FAMILY_MODELS, as_chatglm, as_multimodal_gemma, as_published
 from support.mixture_models import median_error
 from support.quantized_safetensors import Awq, Fp8, Gptq, quantize, write_folder
 
 LOGITS = np.load(trained.EXPECTED / "family_logits.npz")
 ERRORS = trained.expected("family_errors")
-CONVERTED = ["qwen3_5", "qwen3_5_moe", "chatglm", "glm4", "glm4_moe"]
+CONVERTED = ["qwen3_5", "qwen3_5_moe", "chatglm", "glm4", "glm4_moe", "gemma3"]
 SMALL = {"max_num_seqs": 1, "max_model_len": 160}
 GREEDY = {"temperature": 0, "ignore_eos": True}
 QUANTISED_BOUND = 0.06
@@ -56,7 +56,7 @@ def cases():
     for name, dtype in itertools.product(FAMILY_MODELS, DTYPES):
         yield name, "cpu", dtype
         yield on_card(name, CARD, dtype)
-    yield from ((name, "sim:gfx928", "bfloat16") for name in ("qwen3_5", "glm4", "mistral"))
+    yield from ((name, "sim:gfx928", "bfloat16") for name in ("qwen3_5", "glm4", "mistral", "gemma3"))
     if FULL:
         yield from ((name, "sim:gfx906", "float32") for name in FAMILY_MODELS)
         yield from (("qwen3_5-wide", profile, "float16") for profile in COVERING_PROFILES)
@@ -96,6 +96,15 @@ def test_the_cache_of_a_window_does_not_grow_with_the_context(tmp_path):
         assert median_error(logits[-70:], LOGITS["mistral"][-70:]) < 1e-3
 
 
+def test_windowed_layers_give_pages_up_beside_global_ones():
+    shape = Path(__file__).parents[2] / "bench/shapes/gemma-3-1b-it.json"
+    flags = ("--gpu-memory=24", "--host-memory=64", "--max-model-len=32768", "--max-num-seqs=1", "--json")
+    plan = json.loads(anywarp_cli("plan", shape, *flags).stdout)
+    full_pages = 32768 * 26 * 2 * 256 * 2
+    assert plan["cache_tokens"] >= 32768
+    assert plan["placement"]["device"]["cache_bytes"] < full_pages / 3
+
+
 @pytest.mark.parametrize("device", ["sim:gfx928", on_card(CARD)])
 @pytest.mark.parametrize("name", ["qwen3_5_moe", "glm4_moe"])
 def test_with_the_experts_on_the_host(random_model, name, device):
@@ -106,7 +115,8 @@ def test_with_the_experts_on_the_host(random_model, name, device):
 
 
 @pytest.mark.parametrize(
-    ("name", "layout"), [("qwen3_5", as_published), ("qwen3_5_moe", as_published), ("glm", as_chatglm)]
+    ("name", "layout"),
+    [("qwen3_5", as_published), ("qwen3_5_moe", as_published), ("glm", as_chatglm), ("gemma3", as_multimodal_gemma)],
 )
 def test_published_layouts(tmp_path, name, layout):
     config, tensors = layout(FAMILY_MODELS[name])
@@ -189,6 +199,9 @@ def test_quantised_safetensors_give_the_logits_of_their_unpacked_weights(tmp_pat
         ("mistral", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ("mistral", {"sliding_window": -1}, "sliding_window"),
         ("mistral", {"layer_types": ["sliding_attention", "chunked_attention"]}, "layer_types"),
+        ("gemma3", {"final_logit_softcapping": 30}, "final_logit_softcapping"),
+        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("gemma3", {"hidden_activation": "silu"}, "hidden_activation"),
         ("glm", {"model_type": "chatglm", "position_encoding_2d": True}, "first ChatGLM"),
         ("glm", {"model_type": "chatglm", "quantization_bit": 4}, "quantization_bit"),
         ("glm", {"model_type": "chatglm", "vision_config": {}}, "GLM-4V"),

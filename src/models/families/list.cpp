@@ -6,6 +6,7 @@ namespace anywarp {
 Family chatglm_family();
 Family deepseek_v2_family();
 Family deepseek_v3_family();
+Family gemma3_family();
 Family glm_family();
 Family glm4_family();
 Family glm4_moe_family();
@@ -20,9 +21,9 @@ Family qwen3_5_moe_family();
 
 const std::vector<Family>& families() {
   static const std::vector<Family> kFamilies = {
-      chatglm_family(),  deepseek_v2_family(), deepseek_v3_family(), glm_family(),         glm4_family(),
-      glm4_moe_family(), llama_family(),       mistral_family(),     qwen2_family(),       qwen2_moe_family(),
-      qwen3_family(),    qwen3_moe_family(),   qwen3_5_family(),     qwen3_5_moe_family(),
+      chatglm_family(),   deepseek_v2_family(), deepseek_v3_family(), gemma3_family(),  glm_family(),
+      glm4_family(),      glm4_moe_family(),    llama_family(),       mistral_family(), qwen2_family(),
+      qwen2_moe_family(), qwen3_family(),       qwen3_moe_family(),   qwen3_5_family(), qwen3_5_moe_family(),
   };
   return kFamilies;
 }

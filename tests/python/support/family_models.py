@@ -1,4 +1,4 @@
-"""Small random models of Qwen3.5, GLM and Mistral. After changing one, run make_expected.py."""
+"""Small random models of Qwen3.5, GLM, Gemma 3 and models with windows. After changing one, run make_expected.py."""
 
 import re
 
@@ -12,7 +12,7 @@ class FamilyModel(MixtureModel):
     """Its tensors are those of a plain relative, with what its family adds."""
 
     def config(self):
-        text_only = f"{self.family}_text" if self.family.startswith("qwen3_5") else self.family
+        text_only = f"{self.family}_text" if self.family.startswith(("qwen3_5", "gemma3")) else self.family
         return super().config() | {"model_type": text_only, "pad_token_id": 0, "eos_token_id": 2}
 
     def is_sparse(self, layer):
@@ -31,8 +31,14 @@ class FamilyModel(MixtureModel):
                 own = _qwen3_5_layer(c, own, c["layer_types"][layer], random)
             elif self.family.startswith("glm"):
                 own = _glm_layer(c, own, random)
+            elif self.family == "gemma3":
+                own |= _gemma_norms(c, random)
+            elif self.family == "qwen3":
+                own |= _head_norms(c, random)
             tensors |= {at + name: tensor for name, tensor in own.items()}
-        if self.family.startswith("qwen3_5"):  # it stores these less one
+        if self.family == "gemma3":  # it multiplies the embedding by this
+            tensors["model.embed_tokens.weight"] /= c["hidden_size"] ** 0.5
+        if self.family.startswith(("qwen3_5", "gemma3")):  # they store these less one
             tensors |= {n: t - 1 for n, t in tensors.items() if re.search(r"(?<!linear_attn\.)norm\.weight", n)}
         if c.get("tie_word_embeddings"):
             del tensors["lm_head.weight"]
@@ -41,6 +47,12 @@ class FamilyModel(MixtureModel):
 
 def _head_norms(c, random):
     return {f"self_attn.{part}_norm.weight": random.uniform(0.75, 2.25, c["head_dim"]) for part in "qk"}
+
+
+def _gemma_norms(c, random):
+    sizes = {f"self_attn.{part}_norm": c["head_dim"] for part in "qk"}
+    sizes |= {f"{place}_feedforward_layernorm": c["hidden_size"] for place in ("pre", "post")}
+    return {f"{name}.weight": random.uniform(0.5, 1.5, size) for name, size in sizes.items()}
 
 
 def _qwen3_5_layer(c, tensors, kind, random):
@@ -92,6 +104,14 @@ def as_published(model):
     tensors = {name.replace("model.", "model.language_model."): tensor for name, tensor in tensors.items()}
     tensors |= dict.fromkeys(["model.visual.merger.norm.weight", "mtp.norm.weight"], np.ones(4, np.float32))
     return {"model_type": model.family, "text_config": model.config(), "vision_config": {"depth": 1}}, tensors
+
+
+def as_multimodal_gemma(model):
+    """The config and tensors of a Gemma 3 beside a vision tower, as the models from 4B on are published."""
+    tensors = {f"language_model.{name}": tensor for name, tensor in model.tensors().items()}
+    vision = ["vision_tower.vision_model.post_layernorm.weight", "multi_modal_projector.mm_soft_emb_norm.weight"]
+    config = {"model_type": "gemma3", "text_config": model.config(), "vision_config": {"num_hidden_layers": 1}}
+    return config, tensors | dict.fromkeys(vision, np.ones(4, np.float32))
 
 
 def as_chatglm(model):
@@ -147,6 +167,7 @@ def _delta(key_heads, value_heads, key_dim, value_dim, layers):
 
 
 _EXPERTS = {"moe_intermediate_size": 32, "num_experts_per_tok": 2}
+_GEMMA = {"sliding_window": 21, "rope_scaling": {"rope_type": "linear", "factor": 8}, "tie_word_embeddings": True}
 
 # Those whose names have no suffix have widths that suit quantised blocks.
 # fmt: off
@@ -162,6 +183,12 @@ _MODELS = [
                 | {"n_routed_experts": 6, "n_shared_experts": 1, "routed_scaling_factor": 2.5, "norm_topk_prob": True,
                    "first_k_dense_replace": 1, "attention_bias": True, "use_qk_norm": True}, length=110),
     FamilyModel("mistral", _sizes(64, 96, 4, 2, 24) | {"sliding_window": 21}, length=110),
+    FamilyModel("qwen3-windows", _sizes(64, 64, 4, 2, 16)
+                | {"use_sliding_window": True, "sliding_window": 21, "max_window_layers": 1}, length=110),
+    FamilyModel("gemma3", _sizes(64, 64, 4, 2, 32) | _GEMMA
+                | {"num_hidden_layers": 6, "query_pre_attn_scalar": 32}, length=110),
+    FamilyModel("gemma3-wide", _sizes(72, 54, 2, 1, 256) | _GEMMA
+                | {"sliding_window_pattern": 2, "query_pre_attn_scalar": 168, "rope_local_base_freq": 100}, length=110),
 ]
 # fmt: on
 FAMILY_MODELS = {model.name: model for model in _MODELS}
