@@ -1,6 +1,5 @@
 """CUDA C means what it means under CUDA, or does not compile."""
 
-import os
 import re
 
 import numpy as np
@@ -9,14 +8,13 @@ import pytest
 import anywarp as aw
 from anywarp.kernels import declarations
 from support import cuda_meaning
+from support.amd_emulator import ROCM, needs_rocm, run_card_tests
 from support.devices import CARD, FULL, on_card
 
-ROCM = os.environ.get("ANYWARP_TEST_ROCM")
-NEEDS_ROCM = pytest.mark.skipif(not ROCM, reason="needs AMD's hipRTC, which `make test` installs with conda")
 COMPILERS = [
     "sm_90",
-    pytest.param("amd:gfx942", marks=NEEDS_ROCM),
-    *(["sm_60", pytest.param("amd:gfx1100", marks=NEEDS_ROCM)] if FULL else []),
+    pytest.param("amd:gfx942", marks=needs_rocm),
+    *(["sm_60", pytest.param("amd:gfx1100", marks=needs_rocm)] if FULL else []),
 ]
 
 
@@ -60,6 +58,12 @@ def test_a_variable_has_one_copy_for_all_blocks_arguments_and_kernels(device):
 
 def test_real_compilers_take_them(architecture):
     assert all(report["registers"] > 0 for report in cuda_meaning.compile_all_for(architecture))
+
+
+@needs_rocm
+@pytest.mark.parametrize("chip", ["gfx942", "gfx1100"] if FULL else ["gfx942"])
+def test_the_machine_code_of_hiprtc_gives_the_same(chip):
+    assert run_card_tests(chip, "kernels/test_cuda_meaning.py", "not machine_code") >= 8
 
 
 def assert_every_line_is_refused(error):

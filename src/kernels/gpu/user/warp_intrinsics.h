@@ -9,10 +9,6 @@
 #define AW_CONVERGE(members)
 #endif
 
-#if AW_USE_SHUFFLE && (!defined(AW_USE_BALLOT) || AW_USE_BALLOT)
-#define AW_HAS_VOTES 1
-#endif
-
 namespace anywarp::user {
 
 constexpr int kLanes = 32;
@@ -34,7 +30,7 @@ AW_DEVICE T value_of_lane(u32 members, T value, int source) {
 }
 
 #endif
-#if AW_HAS_VOTES
+#if AW_USE_SHUFFLE && AW_USE_BALLOT
 
 AW_DEVICE u32 lanes_where(u32 members, bool predicate) {
   AW_CONVERGE(members);
@@ -87,7 +83,7 @@ AW_DEVICE void aw__syncwarp(unsigned members = ~0u) {
 #define aw__syncwarp aw__shfl_sync
 #endif
 
-#if AW_HAS_VOTES
+#if AW_USE_SHUFFLE && AW_USE_BALLOT
 
 AW_DEVICE unsigned aw__ballot_sync(unsigned members, int predicate) {
   return anywarp::user::lanes_where(members, predicate != 0);
