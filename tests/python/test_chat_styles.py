@@ -158,6 +158,12 @@ def test_a_last_message_can_be_continued(tmp_path, name):
     assert "s1" in prompt
 
 
+def test_a_default_prompt_that_speaks_of_systems_changes_nothing(tmp_path):
+    default = "{{ 'Mind the file system.' if messages[0].role != 'system' }}"
+    style = style_of(tmp_path, default + "{% for m in messages %}[{{ m.role[0] }}]{{ m.content }}{% endfor %}")
+    assert style.render(said("s1", "u1", "s2")) == "[s]s1[u]u1[s]s2"
+
+
 def test_a_message_that_no_repair_brings_back_is_an_error(tmp_path):
     with pytest.raises(anywarp.InvalidArgumentError, match="leaves out message 0"):
         style_of(tmp_path, "{{ messages[-1].content }}").render(said("u1", "a1", "u2"))

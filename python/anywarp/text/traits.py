@@ -54,7 +54,7 @@ class Traits:
         # Gemma has no system role. Its template folds a first system message into the user's, but prints a later one.
         system = {"role": "system", "content": "Be brief."}
         first, later = self._sample([system, _QUESTION]), self._sample([_QUESTION, system])
-        self.lacks_system_role = "system" in later and "system" not in first
+        self.lacks_system_role = "system" not in first and later.count("system") > sample.count("system")
 
     def thinking_variables(self, thinking: bool | None, effort: str | None) -> dict[str, Any]:
         """The template's own variables for a wish. What the model cannot vary gives none."""
