@@ -284,6 +284,7 @@ class Attender {
                        .sum_lines = layout_.value_panels});
     }
     for (int page = 0; page < pages; ++page) {
+      const int shrink = attention_.quantized() ? 2 : 1;  // a whole page of codes is half of its decoded values
       const std::byte* next_keys = block.next_pages[page];
       for (int64_t panel = 0; panel < layout_.value_panels; panel += kStripPanels) {
         const int64_t offset = panel * layout_.value_panel_bytes;
@@ -294,9 +295,9 @@ class Attender {
                   .strip = block.pages[page] + layout_.values_at() + offset,
                   .panel_stride = stride,
                   .cols = round_up(std::min(kPageTokens, keys - page * kPageTokens), 2),
-                  .ahead = next_keys + offset,
-                  .ahead_stride = stride,
-                  .ahead_step = ahead_step});
+                  .ahead = next_keys + offset / shrink,
+                  .ahead_stride = stride / shrink,
+                  .ahead_step = ahead_step / shrink});
       }
     }
   }

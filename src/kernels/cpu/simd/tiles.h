@@ -24,16 +24,22 @@ void decode_panel(float* out, const std::byte* panel, int64_t cols) {
 
 template <bool kFp8>
 void decode_cache_codes(float* out, const std::byte* codes, int cols, const float* scales, bool by_column) {
-  for (int col = 0; col < cols; ++col, out += kPanelRows, codes += kPanelRows) {
-    prefetch(codes + kNearPrefetchBytes);
+  // An e4m3 moved into a float16, sign to sign and mantissa to mantissa, is 1/256 of its value. An int8 is converted
+  // from the high half of a word. The scale makes up for both.
+  constexpr float kFactor = kFp8 ? 0x1p8F : 0x1p-16F;
+  const auto decode = [=](int64_t at, Floats scale) {
+    const Halves wide = sign_extend(codes + at);
+    store(out + at, scale * (kFp8 ? from_float16(wide << 7 & 0xbfff)
+                                  : __builtin_convertvector(Ints(zero_extend(wide) << 16), Floats)));
+  };
+  for (int64_t col = 0; col < cols && by_column; ++col) {
+    const Floats scale = broadcast(scales[col] * kFactor);
     ANYWARP_UNROLL
-    for (int row = 0; row < kPanelRows; row += kLanes) {
-      const Halves wide = sign_extend(codes + row);
-      // An e4m3 moved into a float16, sign to sign and mantissa to mantissa, is 1/256 of its value.
-      const Floats levels = kFp8 ? from_float16(wide << 7 & 0xbfff) * 256
-                                 : __builtin_convertvector(Ints(zero_extend(wide) << 16) >> 16, Floats);
-      store(out + row, levels * (by_column ? broadcast(scales[col]) : load(scales + row)));
-    }
+    for (int row = 0; row < kPanelRows; row += kLanes) decode(col * kPanelRows + row, scale);
+  }
+  for (int row = 0; row < kPanelRows && !by_column; row += kLanes) {
+    const Floats scale = load(scales + row) * kFactor;
+    for (int64_t col = 0; col < cols; ++col) decode(col * kPanelRows + row, scale);
   }
 }
 
