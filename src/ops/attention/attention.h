@@ -25,7 +25,6 @@ struct AttentionHeads {
   int64_t qkv_width() const { return query_width() + int64_t{2} * kv_heads * head_dim; }
   int64_t out_width() const { return int64_t{heads} * head_dim; }
   int64_t padded_dim() const { return (int64_t{head_dim} + kHeadAlignment - 1) / kHeadAlignment * kHeadAlignment; }
-  int64_t page_elements() const { return int64_t{kv_heads} * 2 * kPageTokens * padded_dim(); }
   int64_t page_bytes(DType dtype, CacheFormat format) const;
 };
 
@@ -43,13 +42,6 @@ struct AttentionInputs {
 // may be stale or -1.
 void attention(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs, const AttentionHeads& heads,
                const KvCache& cache, const Batch& batch);
-
-// For a cache of floats: [pages, page_elements].
-inline void attention(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,
-                      const AttentionHeads& heads, const Tensor& cache, const Batch& batch) {
-  attention(workspace, out, inputs, heads, KvCache{cache, cache.dtype()}, batch);
-}
-inline DType attention_dtype(const Tensor& cache) { return attention_dtype(KvCache{cache, cache.dtype()}); }
 
 }  // namespace anywarp::ops
 
