@@ -12,6 +12,16 @@ bool is_derived(std::string_view name) {
          name.ends_with(".position_ids");
 }
 
+// Experts have an older spelling, which transformers too changes as it loads. A model and its adapter may each have
+// either spelling, so an alias, which gives one name for both, cannot do this.
+void respell_experts(std::string& name) {
+  constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
+      {".block_sparse_moe.", ".mlp."}, {".w1.", ".gate_proj."}, {".w3.", ".up_proj."}, {".w2.", ".down_proj."}};
+  for (const auto& [older, usual] : kSpellings) {
+    if (const size_t at = name.find(older); at != std::string::npos) name.replace(at, older.size(), usual);
+  }
+}
+
 }  // namespace
 
 void IndexedTensor::expect_shape(const std::vector<int64_t>& wanted) const {
@@ -60,6 +70,7 @@ std::string plain_tensor_name(std::string_view stored) {
     if (!holds && std::ranges::count(kWrappers, word) == 0) name += stored.substr(start, end + 1 - start);
     start = end + 1;
   }
+  respell_experts(name);
   const bool of_decoder = name.starts_with("layers.") || name.starts_with("embed_tokens.") || name.starts_with("norm.");
   return of_decoder ? "model." + name : name;
 }

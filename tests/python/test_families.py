@@ -1,4 +1,4 @@
-"""The models of family_models.py against transformers' logits: on each device, from each layout, and through the cache."""
+"""The models of family_models.py against transformers' logits: on each device, from each layout, through the cache."""
 
 import dataclasses
 import itertools
@@ -14,13 +14,21 @@ from support import trained
 from support.checkpoint import write_checkpoint
 from support.commands import anywarp_cli
 from support.devices import CARD, COVERING_PROFILES, DTYPES, FULL, on_card
-from support.family_models import FAMILY_MODELS, as_chatglm, as_multimodal_gemma, as_published
+from support.family_models import (
+    FAMILY_MODELS,
+    as_chatglm,
+    as_multimodal_gemma,
+    as_published,
+    as_stacked,
+    with_usual_names,
+)
 from support.mixture_models import median_error
 from support.quantized_safetensors import Awq, Fp8, Gptq, quantize, write_folder
+from test_lora import write_adapter
 
 LOGITS = np.load(trained.EXPECTED / "family_logits.npz")
 ERRORS = trained.expected("family_errors")
-CONVERTED = ["qwen3_5", "qwen3_5_moe", "chatglm", "glm4", "glm4_moe", "gemma3"]
+CONVERTED = ["qwen3_5", "qwen3_5_moe", "chatglm", "glm4", "glm4_moe", "gemma3", "mixtral"]
 SMALL = {"max_num_seqs": 1, "max_model_len": 160}
 GREEDY = {"temperature": 0, "ignore_eos": True}
 QUANTISED_BOUND = 0.06
@@ -106,7 +114,7 @@ def test_windowed_layers_give_pages_up_beside_global_ones():
 
 
 @pytest.mark.parametrize("device", ["sim:gfx928", on_card(CARD)])
-@pytest.mark.parametrize("name", ["qwen3_5_moe", "glm4_moe"])
+@pytest.mark.parametrize("name", ["qwen3_5_moe", "glm4_moe", "mixtral"])
 def test_with_the_experts_on_the_host(random_model, name, device):
     with anywarp.LLM(random_model(name), device, experts="cpu", **SMALL) as llm:
         assert llm.info["placement"]["device"]["experts"] == 0 < llm.info["placement"]["host"]["experts"]
@@ -116,7 +124,13 @@ def test_with_the_experts_on_the_host(random_model, name, device):
 
 @pytest.mark.parametrize(
     ("name", "layout"),
-    [("qwen3_5", as_published), ("qwen3_5_moe", as_published), ("glm", as_chatglm), ("gemma3", as_multimodal_gemma)],
+    [
+        ("qwen3_5", as_published),
+        ("qwen3_5_moe", as_published),
+        ("glm", as_chatglm),
+        ("gemma3", as_multimodal_gemma),
+        ("mixtral", as_stacked),
+    ],
 )
 def test_published_layouts(tmp_path, name, layout):
     config, tensors = layout(FAMILY_MODELS[name])
@@ -127,12 +141,36 @@ def test_published_layouts(tmp_path, name, layout):
         anywarp.LLM(write_checkpoint(tmp_path, config, tensors | {"audio.weight": np.ones(2, np.float32)}), "cpu")
 
 
+@pytest.mark.parametrize("spelling", [dict, with_usual_names])
+@pytest.mark.parametrize("stacked", [False, True])
+def test_a_mixtral_and_its_adapter_may_each_have_either_spelling(tmp_path, stacked, spelling):
+    model = FAMILY_MODELS["mixtral"]
+    base = write_checkpoint(tmp_path / "base", *as_stacked(model)) if stacked else model.write(tmp_path / "base")
+    merged = write_adapter(tmp_path / "a", spelling(model.tensors()), ("gate", "w1", "w2", "gate_proj", "down_proj"))
+    with anywarp.LLM(write_checkpoint(tmp_path / "merged", model.config(), merged, "F32"), "cpu", "float32") as llm:
+        expected = llm.logits(model.tokens())
+    with anywarp.LLM(base, "cpu", "float32", lora=tmp_path / "a") as llm:
+        assert median_error(llm.logits(model.tokens()), expected) < 1e-4
+    assert median_error(expected, LOGITS["mixtral"]) > 0.02
+
+
+def test_absent_keys_of_mixtral_have_the_defaults_of_transformers(tmp_path):
+    defaults = {"num_local_experts": 8, "num_experts_per_tok": 2, "rms_norm_eps": 1e-5, "rope_theta": 1e6}
+    model = FAMILY_MODELS["mixtral"]
+    model = dataclasses.replace(model, settings=model.settings | defaults)
+    with anywarp.LLM(model.write(tmp_path), "cpu", "float32") as llm:
+        expected = llm.logits(model.tokens())
+    (tmp_path / "config.json").write_text(json.dumps({k: v for k, v in model.config().items() if k not in defaults}))
+    with anywarp.LLM(tmp_path, "cpu", "float32") as llm:
+        assert np.array_equal(llm.logits(model.tokens()), expected)
+
+
 def converted(family):
     return Path(__file__).with_name("llama_cpp") / f"{family}-BF16.gguf"
 
 
-def requantised(source, path):
-    """The file with its BF16 matrices as Q8_0."""
+def requantised(source, path, arrange=lambda name, values: {name: values}):
+    """The file with its BF16 matrices as Q8_0. `arrange` gives the tensors to write in place of each."""
     reader = gguf.GGUFReader(source)
     out = gguf.GGUFWriter(path, reader.fields["general.architecture"].contents())
     for key, field in reader.fields.items():
@@ -140,8 +178,8 @@ def requantised(source, path):
             out.add_key_value(key, field.contents(), *field.types)
     for tensor in reader.tensors:
         kind = gguf.GGMLQuantizationType["Q8_0" if tensor.tensor_type.name == "BF16" else "F32"]
-        values = gguf.quants.dequantize(tensor.data, tensor.tensor_type)
-        out.add_tensor(tensor.name, gguf.quants.quantize(values, kind), raw_dtype=kind)
+        for name, values in arrange(tensor.name, gguf.quants.dequantize(tensor.data, tensor.tensor_type)).items():
+            out.add_tensor(name, gguf.quants.quantize(values, kind), raw_dtype=kind)
     out.write_header_to_file()
     out.write_kv_data_to_file()
     out.write_tensors_to_file()
@@ -161,6 +199,16 @@ def test_files_of_the_llama_cpp_converter(tmp_path, family, device):
         assert_parity(llm, name, QUANTISED_BOUND)
 
 
+def test_an_early_mixtral_file_with_a_tensor_for_each_expert_is_refused(tmp_path):
+    def unstack(name, values):
+        if "_exps" not in name:
+            return {name: values}
+        return {name.replace("_exps", f".{expert}"): matrix for expert, matrix in enumerate(values)}
+
+    with pytest.raises(anywarp.UnsupportedError, match=r"a tensor for each expert.*convert the model again"):
+        anywarp.LLM(requantised(converted("mixtral"), tmp_path / "m.gguf", unstack), "cpu")
+
+
 def test_a_window_survives_writing_as_gguf(random_model, tmp_path):
     anywarp_cli("quantize", random_model("mistral"), tmp_path / "m.gguf", "--type", "Q8_0")
     with anywarp.LLM(tmp_path / "m.gguf", "cpu") as llm:
@@ -175,10 +223,10 @@ def test_quantising_at_load(random_model, name):
 
 
 @pytest.mark.parametrize("packing", [Fp8((32, 32)), Awq(group=32), Gptq(group=32, order="shared")], ids=repr)
-@pytest.mark.parametrize("name", ["qwen3_5_moe", "glm4", "glm4_moe", "mistral"])
+@pytest.mark.parametrize("name", ["qwen3_5_moe", "glm4", "glm4_moe", "mistral", "mixtral"])
 def test_quantised_safetensors_give_the_logits_of_their_unpacked_weights(tmp_path, name, packing):
     model = FAMILY_MODELS[name]
-    config, tensors, weights = quantize(model, {r"_proj(_qkv|_z)?\.weight": packing})
+    config, tensors, weights = quantize(model, {r"(_proj(_qkv|_z)?|\.w[123])\.weight": packing})
     with anywarp.LLM(write_checkpoint(tmp_path / "dense", model.config(), weights, "F32"), "cpu") as llm:
         expected = llm.logits(model.tokens())
     with anywarp.LLM(write_folder(tmp_path / "packed", config, tensors), "cpu") as llm:
@@ -199,6 +247,10 @@ def test_quantised_safetensors_give_the_logits_of_their_unpacked_weights(tmp_pat
         ("mistral", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ("mistral", {"sliding_window": -1}, "sliding_window"),
         ("mistral", {"layer_types": ["sliding_attention", "chunked_attention"]}, "layer_types"),
+        ("mixtral", {"num_experts_per_tok": 5}, "num_experts_per_tok"),
+        ("mixtral", {"num_local_experts": 0}, "num_local_experts"),
+        ("mixtral", {"hidden_act": "gelu"}, "hidden_act"),
+        ("mixtral", {"layer_types": ["sliding_attention", "full_attention"]}, "layer_types"),
         ("gemma3", {"final_logit_softcapping": 30}, "final_logit_softcapping"),
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
         ("gemma3", {"hidden_activation": "silu"}, "hidden_activation"),

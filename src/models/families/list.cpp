@@ -12,6 +12,7 @@ Family glm4_family();
 Family glm4_moe_family();
 Family llama_family();
 Family mistral_family();
+Family mixtral_family();
 Family qwen2_family();
 Family qwen2_moe_family();
 Family qwen3_family();
@@ -21,9 +22,10 @@ Family qwen3_5_moe_family();
 
 const std::vector<Family>& families() {
   static const std::vector<Family> kFamilies = {
-      chatglm_family(),   deepseek_v2_family(), deepseek_v3_family(), gemma3_family(),  glm_family(),
-      glm4_family(),      glm4_moe_family(),    llama_family(),       mistral_family(), qwen2_family(),
-      qwen2_moe_family(), qwen3_family(),       qwen3_moe_family(),   qwen3_5_family(), qwen3_5_moe_family(),
+      chatglm_family(), deepseek_v2_family(), deepseek_v3_family(), gemma3_family(),
+      glm_family(),     glm4_family(),        glm4_moe_family(),    llama_family(),
+      mistral_family(), mixtral_family(),     qwen2_family(),       qwen2_moe_family(),
+      qwen3_family(),   qwen3_moe_family(),   qwen3_5_family(),     qwen3_5_moe_family(),
   };
   return kFamilies;
 }

@@ -1,4 +1,4 @@
-"""Small random models of Qwen3.5, GLM, Gemma 3 and models with windows. After changing one, run make_expected.py."""
+"""Small random models of Qwen3.5, GLM, Gemma 3, Mixtral and windows. After changing one, run make_expected.py."""
 
 import re
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from .checkpoint import round_to_16_bits
 from .mixture_models import MixtureModel
+
+_MIXTRAL_NAMES = {"mlp.": "block_sparse_moe.", "gate_proj": "w1", "up_proj": "w3", "down_proj": "w2"}
 
 
 class FamilyModel(MixtureModel):
@@ -15,14 +17,20 @@ class FamilyModel(MixtureModel):
         text_only = f"{self.family}_text" if self.family.startswith(("qwen3_5", "gemma3")) else self.family
         return super().config() | {"model_type": text_only, "pad_token_id": 0, "eos_token_id": 2}
 
+    @property
+    def has_experts(self):
+        return "num_experts_per_tok" in self.settings
+
     def is_sparse(self, layer):
-        return self.family.endswith("_moe") and super().is_sparse(layer)
+        return self.has_experts and super().is_sparse(layer)
 
     def tensors(self):
         c, random = self.config(), self._random("more weights")
         relative = "deepseek_v3" if self.family == "glm4_moe" else "qwen2_moe"
-        dense = {} if self.family.endswith("_moe") else {"first_k_dense_replace": c["num_hidden_layers"]}
-        tensors = MixtureModel(f"{relative}-{self.name}", self.settings | dense).tensors()
+        more = {} if self.has_experts else {"first_k_dense_replace": c["num_hidden_layers"]}
+        if self.family == "mixtral":
+            relative, more = "mixtral", {"moe_intermediate_size": c["intermediate_size"]}
+        tensors = MixtureModel(f"{relative}-{self.name}", self.settings | more).tensors()
         tensors = {name: tensor for name, tensor in tensors.items() if not name.endswith("_proj.bias")}
         for layer in range(c["num_hidden_layers"]):
             at = f"model.layers.{layer}."
@@ -35,6 +43,8 @@ class FamilyModel(MixtureModel):
                 own |= _gemma_norms(c, random)
             elif self.family == "qwen3":
                 own |= _head_norms(c, random)
+            elif self.family == "mixtral":
+                own = _renamed(own, _MIXTRAL_NAMES)
             tensors |= {at + name: tensor for name, tensor in own.items()}
         if self.family == "gemma3":  # it multiplies the embedding by this
             tensors["model.embed_tokens.weight"] /= c["hidden_size"] ** 0.5
@@ -43,6 +53,12 @@ class FamilyModel(MixtureModel):
         if c.get("tie_word_embeddings"):
             del tensors["lm_head.weight"]
         return {name: round_to_16_bits(tensor) for name, tensor in tensors.items()}
+
+
+def _renamed(tensors, changes):
+    for old, new in changes.items():
+        tensors = {name.replace(old, new): tensor for name, tensor in tensors.items()}
+    return tensors
 
 
 def _head_norms(c, random):
@@ -91,9 +107,14 @@ def _glm_layer(c, tensors, random):
     return tensors
 
 
-def as_published(model):
-    """The config and tensors of a Qwen3.5 beside a vision tower and a draft head, with its experts stacked."""
-    tensors = model.tensors()
+def with_usual_names(tensors):
+    """Mixtral's tensors, under the names that other families give to experts."""
+    return _renamed(tensors, {theirs: usual for usual, theirs in _MIXTRAL_NAMES.items()})
+
+
+def as_stacked(model):
+    """The config and tensors as transformers 5 holds them, and saves them with save_original_format=False."""
+    tensors = with_usual_names(model.tensors())
     for layer in filter(model.is_sparse, range(model.config()["num_hidden_layers"])):
         at = f"model.layers.{layer}.mlp.experts"
         gate, up, down = (
@@ -101,6 +122,12 @@ def as_published(model):
             for part in ("gate", "up", "down")
         )
         tensors |= {f"{at}.gate_up_proj": np.concatenate([gate, up], axis=1), f"{at}.down_proj": np.stack(down)}
+    return model.config(), tensors
+
+
+def as_published(model):
+    """The config and tensors of a Qwen3.5 beside a vision tower and a draft head, with its experts stacked."""
+    _, tensors = as_stacked(model)
     tensors = {name.replace("model.", "model.language_model."): tensor for name, tensor in tensors.items()}
     tensors |= dict.fromkeys(["model.visual.merger.norm.weight", "mtp.norm.weight"], np.ones(4, np.float32))
     return {"model_type": model.family, "text_config": model.config(), "vision_config": {"depth": 1}}, tensors
@@ -183,6 +210,9 @@ _MODELS = [
                 | {"n_routed_experts": 6, "n_shared_experts": 1, "routed_scaling_factor": 2.5, "norm_topk_prob": True,
                    "first_k_dense_replace": 1, "attention_bias": True, "use_qk_norm": True}, length=110),
     FamilyModel("mistral", _sizes(64, 96, 4, 2, 24) | {"sliding_window": 21}, length=110),
+    FamilyModel("mixtral", _sizes(64, 32, 4, 2, 16) | {"num_local_experts": 4, "num_experts_per_tok": 2}, length=110),
+    FamilyModel("mixtral-window", _sizes(70, 54, 3, 1, 24) | {"num_experts": 5, "num_experts_per_tok": 3}
+                | {"sliding_window": 21, "rope_theta": 100, "router_jitter_noise": 0.5}, length=110),
     FamilyModel("qwen3-windows", _sizes(64, 64, 4, 2, 16)
                 | {"use_sliding_window": True, "sliding_window": 21, "max_window_layers": 1}, length=110),
     FamilyModel("gemma3", _sizes(64, 64, 4, 2, 32) | _GEMMA
