@@ -11,7 +11,7 @@ namespace {
 // variant, so only the latest are kept.
 constexpr int kSamplerGraphs = 128;
 constexpr int64_t kSamplerGraphNodes = 14;
-constexpr int64_t kGraphNodeBytes = 12 << 10;  // of the card's memory: what an H100's driver takes, and a little more
+constexpr int64_t kGraphNodeBytes = 12 << 10;  // of the card's memory. An H100's driver takes about a third of that
 
 ops::BatchItem dry_item(int tokens, int logit_rows, int groups) {
   return {.tokens = std::vector<int32_t>(tokens),
