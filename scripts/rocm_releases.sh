@@ -58,4 +58,4 @@ unpack "$toolchains/rocm-7" 'sid experimental' libhiprtc7 libhiprtc-builtins7 li
 compile "$toolchains/rocm-5.7" ${OLD_ARCHS:-gfx906 gfx90a gfx1030 gfx1100}
 # shellcheck disable=SC2086
 compile "$toolchains/rocm-7" ${NEW_ARCHS:-gfx942 gfx950 gfx1151 gfx1201}
-echo "Each kernel's registers and spills are in $toolchains/rocm-*/*.txt."
+echo "All compile. The kernels are listed in $toolchains/rocm-*/*.txt."

@@ -202,6 +202,12 @@ def test_a_library_that_aborts_is_left_off_until_its_note_is_deleted(unproved, p
     assert set(unproved.prove("hygon")[0]["paths"]) == ALL
 
 
+def test_a_library_that_ends_the_process_without_a_signal_is_left_off_after_two_tries(unproved):
+    unproved.set(STAND_IN_FAULT="exit-blas")
+    assert (dies(unproved), dies(unproved)) == (-3, -3)
+    assert set(unproved.prove("hygon")[0]["paths"]) == ALL - BLAS
+
+
 def test_an_instruction_that_crashes_is_left_off_at_the_very_next_start(machine):
     machine.install("hygon", without=["bin/hipcc"])
     machine.set(STAND_IN_FAULT="abort-matrix")

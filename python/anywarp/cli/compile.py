@@ -29,11 +29,11 @@ def compile(
         print(json.dumps(result), flush=True)
         return
     kernels = result["kernels"]
-    print(f"{'Kernel':18}{'Decode':8}{'Threads':>7}{'Registers':>11}{'Spilled':>9}{'Shared':>8}  Constants")
+    print(f"{'Kernel':23}{'Decode':8}{'Threads':>7}{'Registers':>11}{'Spilled':>9}{'Shared':>8}  Constants")
     for kernel in kernels:
         registers, spilled = ("?" if kernel[key] is None else kernel[key] for key in ("registers", "spill_bytes"))
         print(
-            f"{kernel['name']:18}{'yes' if kernel['decode'] else '':8}{kernel['threads']:7}{registers:>11}"
+            f"{kernel['name']:23}{'yes' if kernel['decode'] else '':8}{kernel['threads']:7}{registers:>11}"
             f"{spilled:>9}{kernel['shared_bytes']:8}  {kernel['constants']}"
         )
     console.note(

@@ -114,7 +114,7 @@ void Examination::run(const Features& features, const std::string& binary) const
 // After a fault, a card may refuse everything until the process ends. That counts as a crash of what was being tried,
 // and not against the other paths.
 std::string Examination::attempt(std::string_view name, const std::function<void()>& work) const {
-  Trial trial(note_of(name));
+  Trial trial(*notes_.insert(note_of(name)).first);
   std::string failure = failure_of(work);
   if (failure.empty() || failure_of([&] { run({}, plain_); }).empty()) return failure;
   trial.remember_as_crash();
@@ -160,7 +160,7 @@ std::string Examination::check_compiler() {
   });
   try {
     plain_ = compile(probe::kernel({}), {});
-    const Trial trial(note_of(kPlain));
+    const Trial trial(*notes_.insert(note_of(kPlain)).first);
     driver_.load(probe::kernel({}), plain_);
     if (const std::string failure = failure_of([&] { run({}, plain_); }); !failure.empty())
       return format(
@@ -175,6 +175,11 @@ std::string Examination::check_compiler() {
   for_later.wait();
   if (!compiles || !passes_together(binary_)) add_paths_in_turn();
   return {};
+}
+
+void Examination::forget_deaths() const {
+  std::error_code ignored;
+  for (const fs::path& note : notes_) fs::remove(note, ignored);
 }
 
 // A card that cannot give a block what its driver promises gets the most that it can.

@@ -1,6 +1,8 @@
 // The proof of one card with one compiler.
 #pragma once
 
+#include <set>
+
 #include "device/gpu/proof.h"
 
 namespace anywarp {
@@ -22,6 +24,9 @@ class Examination {
 
   // After that, checks what depends on the driver and the libraries: graphs, BLAS and the like.
   void check_card();
+
+  // The process has lived through every trial so far, so earlier deaths in them no longer count.
+  void forget_deaths() const;
 
   const Target& target() const { return target_; }  // without what has failed so far
   const Failures& failures() const { return failures_; }
@@ -48,6 +53,7 @@ class Examination {
   std::string plain_;      // the probe's binary without fast paths
   std::string binary_;     // and with those that have passed
   Failures failures_;
+  mutable std::set<fs::path> notes_;  // of the trials made
 };
 
 }  // namespace anywarp

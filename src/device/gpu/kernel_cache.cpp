@@ -46,8 +46,8 @@ fs::path KernelCache::path_of(const std::string& key) const {
   const std::string exposure = make_private_folder(folder_);
   if (exposure.empty()) return folder_ / digest(key);
   warn_once(
-      format("The kernel cache is not used, because {}. Every start compiles the kernels again. Take that right away "
-             "with chmod go-w, or set ANYWARP_CACHE_DIR to a folder of your own.",
+      format("The kernel cache is not used, because {}. Every start compiles the kernels again. Make it yours alone "
+             "(chown, chmod go-w), or set ANYWARP_CACHE_DIR to a folder of your own.",
              exposure));
   return {};
 }

@@ -50,6 +50,7 @@ class Prover {
     const size_t chosen = choose_compiler();
     Examination& best = examinations_[chosen];
     best.check_card();
+    for (const Examination& examination : examinations_) examination.forget_deaths();
     Proof proof{chosen, best.target(), best.failures()};
     KernelCache().store(key_, to_text(proof));
     return proof;

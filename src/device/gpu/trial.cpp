@@ -72,6 +72,7 @@ Trial::Trial(const fs::path& note) : turn_(trial_mutex), note_(note) {
   file_ = open(note.c_str(), O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0644);
   if (file_ < 0) return;
   flock(file_, LOCK_SH);
+  earlier_letters_ = lseek(file_, 0, SEEK_END);
   if (!joins_another) append_letter(file_, kStarted);
   watchdog_ = std::async(std::launch::async, [file = file_, finished = finished_.get_future()] {
     if (finished.wait_for(kUsualTrial) == std::future_status::ready) return;
@@ -88,7 +89,7 @@ Trial::~Trial() {
   finished_.set_value();
   watchdog_.wait();
   open_note = -1;
-  if (!crashed_) unlink(note_.c_str());
+  if (!crashed_ && (earlier_letters_ == 0 || ftruncate(file_, earlier_letters_) != 0)) unlink(note_.c_str());
   close(file_);
 }
 

@@ -9,7 +9,7 @@
 namespace anywarp {
 
 // While it lives, the file `note` says that a trial is under way. A process that dies leaves the file behind.
-// An empty path notes nothing.
+// What earlier deaths have left there stays, as one note may serve several steps. An empty path notes nothing.
 class Trial {
  public:
   explicit Trial(const fs::path& note);
@@ -29,6 +29,7 @@ class Trial {
   std::unique_lock<std::mutex> turn_;  // signal handlers belong to the whole process
   fs::path note_;
   int file_ = -1;
+  int64_t earlier_letters_ = 0;
   bool crashed_ = false;
   std::promise<void> finished_;
   std::future<void> watchdog_;

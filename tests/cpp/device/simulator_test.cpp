@@ -151,7 +151,7 @@ TEST(Simulator, DotProductsOfBytes) {
   // The bytes are 1, -2, 3, -128 and 5, 6, -7, -1. Without signs, the first are 1, 254, 3, 128.
   const std::string start = "const int a = 0x8003fe01, b = 0xfff90605; out[i] = ";
   EXPECT_EQ(run_body("mp_31", start + "__dp4a(a, b, 9);")[0], 109);
-  EXPECT_TRUE(reports("__dp4a", "mp_22", {start + "__dp4a(a, b, 9);"}));  // it has only the form for char4
+  EXPECT_TRUE(reports("char4", "mp_22", {start + "__dp4a(a, b, 9);"}));
   EXPECT_EQ(run_body("gfx906", start + "__builtin_amdgcn_sdot4(a, b, 9, false);")[0], 109);
   EXPECT_EQ(run_body("gfx1201", start + "__builtin_amdgcn_sudot4(true, a, true, b, 9, false);")[0], 109);
   EXPECT_EQ(run_body("gfx1201", start + "__builtin_amdgcn_sudot4(false, a, true, b, 9, false);")[0], 1389);

@@ -8,6 +8,7 @@
 #include "arrays/product.h"
 #include "arrays/reduce.h"
 #include "device/cpu/cpu_device.h"
+#include "ops/attention/attention.h"
 #include "ops/attention/delta_rule.h"
 #include "ops/attention/latent_attention.h"
 #include "ops/attention/rope.h"
@@ -76,9 +77,21 @@ void use_experts_and_latents(Workspace& workspace, DType dtype) {
                                  {storage, dtype, 512, 128, false, {}, 128},
                                  {storage, dtype, 128, 512, false, {}, 128}};
   const ops::BatchItem item{.tokens = {0}, .pages = {0}};
-  ops::latent_attention(workspace, floats({1, 16384}), inputs, heads,
-                        workspace.take(dtype, {1, heads.page_elements(workspace.device())}),
-                        ops::BatchBuffer(workspace.device()).upload({&item, 1}));
+  ops::latent_attention(
+      workspace, floats({1, 16384}), inputs, heads,
+      ops::KvCache{workspace.take(DType::kUInt8, {1, heads.page_bytes(workspace.device(), dtype, CacheFormat::kAuto)}),
+                   dtype},
+      ops::BatchBuffer(workspace.device()).upload({&item, 1}));
+}
+
+// Qwen2.5-7B's attention, for a decoding sequence and a prefill.
+void use_attention(Workspace& workspace, DType dtype, CacheFormat format) {
+  const ops::AttentionHeads heads{.heads = 28, .kv_heads = 4, .head_dim = 128};
+  const std::vector<ops::BatchItem> items = {{.tokens = {0}, .pages = {0}}, {.tokens = {0, 0}, .pages = {1}}};
+  const ops::KvCache cache{workspace.take(DType::kUInt8, {2, heads.page_bytes(dtype, format)}), dtype, format};
+  ops::attention(workspace, workspace.take(dtype, {3, heads.out_width()}),
+                 {workspace.take(DType::kFloat32, {3, heads.qkv_width()}), workspace.take(DType::kFloat32, {3, 128})},
+                 heads, cache, ops::BatchBuffer(workspace.device()).upload(items));
 }
 
 // Qwen3.5-9B's, for a single token and a prompt.
@@ -131,7 +144,11 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
         use_experts_and_latents(workspace, dtype);
         use_the_delta_rule(workspace, dtype);
         use_the_host(workspace, dtype);
+        for (const CacheFormat format : {CacheFormat::kInt8, CacheFormat::kFp8})
+          use_attention(workspace, dtype, format);
       }
+      // RDNA 3 is the shortest of registers for the prefill.
+      if (architecture.starts_with("gfx11")) use_attention(workspace, dtype, CacheFormat::kAuto);
       ops::read_memory(workspace.take(DType::kInt32, {1 << 18}));
     });
   };
@@ -185,7 +202,7 @@ class RealCompiler : public testing::TestWithParam<std::string> {
 
 std::vector<std::string> architectures() {
   std::vector<std::string> all = {"sm_80", "sm_90", "gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"};
-  if (environment("ANYWARP_TEST_FULL")) all.insert(all.end(), {"sm_70", "sm_75", "gfx908"});
+  if (environment("ANYWARP_TEST_FULL")) all.insert(all.end(), {"sm_70", "sm_75", "gfx908", "gfx1151"});
   return all;
 }
 

@@ -66,6 +66,7 @@ bool has_fault(const std::string& name) { return setting("FAULT") == name; }
 
 void abort_or_hang(const std::string& place) {
   if (has_fault("abort-" + place)) std::abort();
+  if (has_fault("exit-" + place)) _exit(3);
   if (!has_fault("hang-" + place)) return;
   note(anywarp::format("hanging {}", getpid()));
   sleep(600);

@@ -7,7 +7,7 @@ namespace stand_in {
 
 bool has_fault(const std::string& name);
 
-// Aborts the process for abort-<place>, and waits for ten minutes for hang-<place>.
+// Aborts the process for abort-<place>, ends it quietly for exit-<place>, and waits for ten minutes for hang-<place>.
 void abort_or_hang(const std::string& place);
 
 // The source as a faulty compiler would read it.
