@@ -24,10 +24,6 @@ Tensor swapped(const Tensor& rows, int64_t a, int64_t b) {
 
 }  // namespace
 
-int64_t LatentHeads::page_elements(const Device& device) const {
-  return page_bytes(device, DType::kFloat16, CacheFormat::kAuto) / 2;
-}
-
 int64_t LatentHeads::page_bytes(const Device& device, DType dtype, CacheFormat format) const {
   if (!device.is_gpu())
     return cpu::page_bytes({.kv_heads = 1,

@@ -19,7 +19,6 @@ struct LatentHeads {
   float scale = 1;          // of the scores
 
   // The CPU keeps each latent twice, as it multiplies keys and values in different orders.
-  int64_t page_elements(const Device& device) const;
   int64_t page_bytes(const Device& device, DType dtype, CacheFormat format) const;
 };
 
@@ -36,12 +35,6 @@ struct LatentInputs {
 // out: float32 [tokens, heads * value_dim].
 void latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs, const LatentHeads& heads,
                       const KvCache& cache, const Batch& batch);
-
-// For a cache of floats: [pages, page_elements].
-inline void latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs,
-                             const LatentHeads& heads, const Tensor& cache, const Batch& batch) {
-  latent_attention(workspace, out, inputs, heads, KvCache{cache, cache.dtype()}, batch);
-}
 
 // Its first part, on each kind of device. They return the weighted latents, [heads * tokens, rank] of
 // attention_dtype().
