@@ -185,10 +185,9 @@ TEST(EmulatedInstructions, DppReadsItsNeighbours) {
 TEST(EmulatedInstructions, EachMatrixUnitHasItsOwnLayoutOfResults) {
   const auto row_in_lane_19 = [](const std::string& chip, const std::string& text) {
     Machine machine(chip);
-    for (const std::string word : {"0", "1", "2", "3"})
-      machine.run("v_and_b32 v1" + word + ", 15, v0")
-          .run("v_sub_u32 v2" + word + ", 0x100, v1" + word)
-          .run("v_and_b32 v2" + word + ", 0xff, v2" + word);
+    machine.run("v_and_b32 v10, 15, v0").run("v_sub_u32 v20, 0, v10").run("v_and_b32 v20, 0xff, v20");
+    std::fill_n(&machine.wave.v[11], 3, machine.wave.v[10]);
+    std::fill_n(&machine.wave.v[21], 3, machine.wave.v[20]);
     return static_cast<i32>(machine.run(text).wave.v[32][19] - 1) / (-3 * 4);
   };
   EXPECT_EQ(row_in_lane_19("gfx908", "v_mfma_i32_16x16x16i8 v[30:33], v10, v20, 1"), 6);
