@@ -19,7 +19,7 @@ extern "C" __global__ void faulty(int* x, int fault) {
   if (fault == 1) x[(1LL << 33) + i] = 1;
   if (fault == 2) room[i + 1] = 1;
   if (fault == 3 && i % 2 == 0) x[i] = __shfl_xor_sync(0xffffffff, x[i], 1);
-  if (fault == 4) x[i] = __builtin_amdgcn_cubeid(x[i], x[i + 1], 2.0f);
+  if (fault == 4) asm("v_cubeid_f32 %0, %1, %1, %1" : "=v"(x[i]) : "v"(i));
   if (fault == 5) {
     room[i] = i;
     x[i] = room[127 - i];  // with no barrier before it
@@ -43,6 +43,7 @@ def test_plain_c_gives_what_numpy_gives(chip):
 
 def test_a_faulty_kernel_fails_its_launch_and_the_instruction_is_named():
     result = attempt("gfx942", sys.executable, "-c", FAULTY)
+    assert len(faults_of(result)) == 4, result.stdout + result.stderr
     *errors, unsynchronised = result.stdout.splitlines()
     expected = [
         ("outside every allocation", "global_store_dword"),

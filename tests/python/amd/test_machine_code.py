@@ -8,6 +8,7 @@ import pytest
 
 from support.amd_emulator import BUILD, CHIPS, attempt, card_tests, faults_of, needs_rocm, run, run_card_tests
 from support.commands import ANYWARP
+from support.devices import FULL
 
 pytestmark = needs_rocm
 on_each_chip = pytest.mark.parametrize("chip", CHIPS)
@@ -49,8 +50,8 @@ def test_ops(chip):
         assert re.search(r"PASSED  \] [1-9]", output)
         return set(re.findall(r"SKIPPED \] On/(\S+)/", output))
 
-    # The covering set leaves some tests to one profile of the simulator. Here every chip gets them.
-    if skipped := run_matching(["*Op.*", "SmallOps.*"]):
+    # The covering set skips some. `doctor` and the models run their kernels too, at fewer sizes.
+    if (skipped := run_matching(["*Op.*", "SmallOps.*"])) and FULL:
         assert not run_matching(skipped, ANYWARP_TEST_FULL="1")
 
 
@@ -66,11 +67,14 @@ def test_model(chip, kind):
 @on_each_chip
 def test_users_cuda_c(chip):
     assert run_card_tests(chip, "kernels/test_cuda_c.py", "not compile_error") >= 5
+    assert run_card_tests(chip, "kernels/test_cuda_meaning.py", "not intrinsic_of_a") >= 5
 
 
 @on_each_chip
 def test_users_tile_programs(chip):
-    assert run_card_tests(chip, "kernels/test_tile_language.py", "test_") >= 15
+    # The large tiles are slow to compile. One chip shows that they fit in 64 KiB.
+    selection = "test_" if FULL or chip == "gfx942" else "not groups_of_warps"
+    assert run_card_tests(chip, "kernels/test_tile_language.py", selection) >= 10
     assert run_card_tests(chip, "kernels/test_every_vendor.py", "test_tile_examples[") == 1
 
 

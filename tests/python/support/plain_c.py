@@ -35,7 +35,7 @@ FLOATS = {
     "Wide((long long)(A * 8) + unsigned(B * B))": lambda a, b, c: np.trunc(a * 8) + np.trunc(b * b),
 }
 TYPES = {"int16": "short", "int32": "int", "uint32": "unsigned", "int64": "long long"}
-TYPES |= {"float16": "_Float16", "float32": "float", "float64": "double"}
+TYPES |= {"float16": "decltype(1.0f16)", "float32": "float", "float64": "double"}  # the first is _Float16
 
 EXPRESSIONS = """
 __device__ void compute(const {type}* in, {type}* out) {{
@@ -50,16 +50,17 @@ __device__ void compute(const {type}* in, {type}* out) {{
 }}
 """
 TOGETHER = """
-extern "C" __device__ int __ockl_wfscan_add_i32(int, bool inclusive);
-extern "C" __device__ int __ockl_wfred_max_i32(int);
+// Users' code cannot spell a vendor's own names, except as the label of a declaration.
+__device__ int wave_scan(int, bool inclusive) asm("__ockl_wfscan_add_i32");
+__device__ int wave_max(int) asm("__ockl_wfred_max_i32");
 
 __device__ void together(const int* in, int* out, unsigned long long* wide, double* sum) {
   __shared__ int shared[3];
   __shared__ float total;
   const int i = threadIdx.x, own = in[i] / 1024;
-  out[i] = __ockl_wfscan_add_i32(own, true);
-  out[128 + i] = __ockl_wfscan_add_i32(own, false);
-  out[256 + i] = __ockl_wfred_max_i32(own);
+  out[i] = wave_scan(own, true);
+  out[128 + i] = wave_scan(own, false);
+  out[256 + i] = wave_max(own);
   if (i < 3) shared[i] = 0, total = 0;
   __syncthreads();
   atomicMin(shared + i % 2, own);
