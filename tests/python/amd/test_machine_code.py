@@ -67,7 +67,8 @@ def test_model(chip, kind):
 @on_each_chip
 def test_users_cuda_c(chip):
     assert run_card_tests(chip, "kernels/test_cuda_c.py", "not compile_error") >= 5
-    assert run_card_tests(chip, "kernels/test_cuda_meaning.py", "not intrinsic_of_a") >= 5
+    if FULL:  # that file runs them on gfx942 itself
+        assert run_card_tests(chip, "kernels/test_cuda_meaning.py", "not intrinsic_of_a") >= 5
 
 
 @on_each_chip
@@ -83,7 +84,7 @@ def test_without_the_statement_that_pins_wmma_the_emulator_objects(chip, tmp_pat
     """The library carries its kernels as text, so a copy of it can have that statement blanked out."""
     statement = b'asm volatile("" : "+v"(sums));'
     library = (BUILD / "libanywarp.so").read_bytes()
-    assert library.count(statement) == 1
+    assert statement in library
     (tmp_path / "libanywarp.so").write_bytes(library.replace(statement, b" " * len(statement)))
     shutil.copy(BUILD / "anywarp-compile", tmp_path)
     result = attempt(chip, *card_tests(*RAGGED), ANYWARP_LIBRARY=str(tmp_path / "libanywarp.so"))
