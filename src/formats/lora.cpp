@@ -26,7 +26,7 @@ Json read_adapter_config(const fs::path& folder) {
     if (const Json value = config[key]; value && !value.equals(0) && !(value.is_list() && value.items().empty()))
       throw value.unsupported(format("Adapters that set it are not supported. {}", kMergeInPeft));
   }
-  // These ways to start change the base weights too, and the adapter does not hold that change.
+  // These initialisation methods also change the base weights, and the adapter does not store that change.
   if (const Json start = config["init_lora_weights"]; start && !start.equals(0) && !start.equals(1)) {
     for (const char* way : {"pissa", "olora", "corda", "loftq", "lora_ga"}) {
       if (start.string().starts_with(way))
@@ -65,7 +65,7 @@ std::vector<float> transposed(const std::vector<float>& values, int64_t rows) {
   return result;
 }
 
-// A matrix's change: scale * left [rows, rank] * right [rank, cols]. With DoRA, each row then gets its magnitude.
+// Adds scale * left [rows, rank] * right [rank, cols] to a matrix. DoRA then scales each row to its stored norm.
 struct Update {
   std::vector<float> left;
   std::vector<float> right;
@@ -92,7 +92,13 @@ class AdaptedCheckpoint final : public ForwardingCheckpoint {
         layout_(std::move(layout)),
         config_(read_adapter_config(folder)),
         adapter_(folder, adapter_files(folder)),
-        unties_(tied && (changes(kEmbeddingName) || changes(kOutputName))) {}
+        unties_(tied && (changes(kEmbeddingName) || changes(kOutputName))) {
+    if (adapter_.all().empty())
+      throw Error(Status::kBadModel,
+                  "In {}, adapter_model.safetensors holds no tensors. Save the adapter again; after sharded training, "
+                  "gather its weights first.",
+                  folder.string());
+  }
 
   bool has(const std::string& name) const override { return source().has(base_name(name)); }
 
@@ -165,7 +171,7 @@ class AdaptedCheckpoint final : public ForwardingCheckpoint {
     return tensor;
   }
 
-  // As in PEFT, a pattern is the end of a module's name in the model that was trained, or with ^ all of it.
+  // As in PEFT, a pattern matches the end of the module's stored name. With a leading ^, it matches the whole name.
   double alpha_of(const std::string& stored_name) const {
     constexpr std::string_view kPeftPrefix = "base_model.model.";
     std::string module = stored_name.substr(0, stored_name.rfind(".lora_"));

@@ -129,3 +129,10 @@ def test_an_adapter_that_is_incomplete_or_for_another_model_is_refused(tmp_path)
     (base / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA"}))
     with pytest.raises(anywarp.BadModelError, match=r"no adapter_model\.safetensors"):
         logits(base, BLOCKS)
+
+
+def test_an_adapter_without_tensors_is_refused(tmp_path):
+    """Sharded training can save such a file. The base model would answer in its place, and nobody would know."""
+    write_adapter(tmp_path / "adapter", {}, ())
+    with pytest.raises(anywarp.BadModelError, match=r"adapter_model\.safetensors holds no tensors.*Save the adapter"):
+        logits(BLOCKS.write(tmp_path / "base"), BLOCKS, lora=tmp_path / "adapter")
