@@ -40,7 +40,7 @@ class Engine {
 
   EngineStats stats() const;
 
-  // Calls `task` with the device to itself, between steps.
+  // Calls `task` between steps, with exclusive use of the device.
   void with_device(const std::function<void(Device&)>& task);
 
  private:
@@ -51,7 +51,7 @@ class Engine {
   void rest(uint64_t rings);
   void await_masks(const StepPlan& plan, Request::Clock::duration longest);
 
-  const std::unique_ptr<Team> team_;  // if there are several ranks; else the next
+  const std::unique_ptr<Team> team_;  // with several ranks; otherwise whole_ is set
   const std::unique_ptr<LoadedModel> whole_;
   LoadedModel& model_;
   Scheduler scheduler_;
@@ -64,7 +64,7 @@ class Engine {
   Occupancy occupancy_;
   int64_t steps_ = 0;
   std::vector<std::shared_ptr<Request>> arrivals_;
-  std::optional<Error> closed_;  // why no more is taken
+  std::optional<Error> closed_;  // why new requests are refused
   std::thread thread_;
 };
 

@@ -8,7 +8,7 @@
 
 namespace anywarp {
 
-// The pages of a cache group: the layers that have one window, and so share a page table.
+// The pages of a cache group: the layers that have the same window size, and so share a page table.
 struct PageGroupSize {
   // The most pages that a sequence needs to compute one more token, however long it grows.
   int window_pages() const {

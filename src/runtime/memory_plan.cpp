@@ -8,7 +8,7 @@
 namespace anywarp {
 namespace {
 
-// For what no plan sees: loaded kernels, a BLAS's buffers, the caller's own needs.
+// For memory that the plan does not count: loaded kernels, BLAS buffers and the caller's own allocations.
 constexpr int64_t kReserveBytes = 256 << 20;
 
 // A context that shrinks below this is of no use, and the model counts as too large.
@@ -16,8 +16,8 @@ constexpr int kLeastPositions = 512;
 
 constexpr int64_t kMostPages = INT32_MAX / kPageTokens;
 
-// When memory is short, a windowed group gets a page for so many of the main group's. That suits sequences of a few
-// windows' length, and wastes at most about half on those much shorter or longer.
+// When memory is short, a sliding-window group gets one page for every four of the main group. That suits sequences
+// that are a few windows long. With much shorter or longer ones, at most about half of the memory is unused.
 constexpr int64_t kPagesPerWindowPage = 4;
 
 using Pages = std::vector<int>;  // of each group
@@ -42,14 +42,14 @@ bool fits(const MemoryRequest& request, const Pages& pages, const Budget& budget
   return bytes.device <= budget.device && bytes.host <= budget.host;
 }
 
-// The group that reads furthest back.
+// The group with full attention, or else the one with the largest window.
 size_t main_group(const MemoryRequest& request) {
   const auto reach = [](const GroupRequest& group) { return group.window > 0 ? group.window : INT32_MAX; };
   return std::ranges::max_element(request.groups, {}, reach) - request.groups.begin();
 }
 
-// What so many sequences of that length can hold at once. With a window, that is each one's window, and the tokens of
-// the steps in flight: one step's in all, and the next token of each.
+// The most pages that `sequences` sequences of that length can hold at once. With a sliding window, each holds its
+// window and its next token, and all together hold the tokens of one more step.
 Pages pages_for(const MemoryRequest& request, int positions, int64_t sequences = 1) {
   Pages pages;
   for (const GroupRequest& group : request.groups) {
@@ -70,7 +70,7 @@ int positions_in(const MemoryRequest& request, const Pages& pages) {
   return positions;
 }
 
-// The main group has `size` pages, and the others their part. None has more than the sequences can use.
+// `size` pages for the main group, and a matching number for the others. No group gets more than the sequences can use.
 Pages pages_at(const MemoryRequest& request, int positions, int64_t size) {
   const Pages one = pages_for(request, positions);
   Pages pages = pages_for(request, positions, request.sequences);
@@ -81,7 +81,7 @@ Pages pages_at(const MemoryRequest& request, int positions, int64_t size) {
   return pages;
 }
 
-// The most that fit the budget, and at least `least`.
+// The most pages that fit the budget, and at least `least`.
 Pages fitting_pages(const MemoryRequest& request, int positions, const Budget& budget, const Pages& least) {
   const auto candidate = [&](int64_t size) {
     Pages pages = pages_at(request, positions, size);
@@ -110,7 +110,7 @@ Pages least_pages(const MemoryRequest& request) {
   return pages_for(request, request.positions_fixed ? request.positions : std::min(request.positions, kLeastPositions));
 }
 
-// What the host has for pages beside its weights, which must be room for `pages`.
+// The bytes of host memory that are left for pages after the host's weights. Throws if `pages` do not fit.
 int64_t host_budget(const MemoryRequest& request, const Pages& pages) {
   if (!request.host) return INT64_MAX;
   const HostRequest& host = *request.host;
@@ -140,7 +140,7 @@ MemoryPlan plan_fixed_cache(const MemoryRequest& request, int64_t spare) {
           Bytes(request.cache_bytes), plan.positions, bytes_of(request, pages_for(request, needed)).device,
           plan.positions > 0 ? ", or lower --max-model-len" : " or more");
   plan.pages = fitting_pages(request, plan.positions, budget, pages_for(request, plan.positions));
-  // What the sequences cannot use keeps more prefixes.
+  // Bytes that running sequences cannot use go to the main group, to cache more prefixes.
   const size_t main = main_group(request);
   if (const int64_t page_bytes = request.groups[main].page_bytes; page_bytes > 0) {
     const int64_t more = (request.cache_bytes - bytes_of(request, plan.pages).device) / page_bytes;

@@ -9,7 +9,7 @@
 
 namespace anywarp {
 
-// The part of a model that its card leaves to the host.
+// The part of a model that is offloaded from the GPU to the host.
 struct HostRequest {
   int64_t available = 0;
   int64_t weight_bytes = 0;
@@ -19,7 +19,7 @@ struct HostRequest {
 
 struct GroupRequest {
   int window = 0;
-  int64_t page_bytes = 0;  // over its layers on the device, and over those on the host
+  int64_t page_bytes = 0;  // of one page, summed over the group's layers on the device
   int64_t host_page_bytes = 0;
 };
 
@@ -46,12 +46,12 @@ struct MemoryPlan {
   std::vector<int> pages;  // of each group
 };
 
-// Of the device: what may be used, what is left of that for pages, and the least that is accepted for them.
+// Device memory: all that may be used, the part of it that is left for pages, and the least that pages need.
 int64_t usable_bytes(const MemoryRequest& request);
 int64_t spare_bytes(const MemoryRequest& request);
 int64_t least_cache_bytes(const MemoryRequest& request);
 
-// Of pages for so many tokens in all, or for as many as the sequences can use.
+// The bytes of pages for `tokens` tokens in total, or for as many as the sequences can use if that is fewer.
 int64_t cache_bytes_for(const MemoryRequest& request, int64_t tokens);
 
 // Sizes the cache: as the user fixed it, or what `sequences` of full length need, or what fits. Throws, saying what

@@ -13,7 +13,7 @@ class RotaryTables {
  public:
   RotaryHandle add(const RotarySpec& spec, Weights& weights);
 
-  // For each table, in the workspace.
+  // The angles of the batch's positions, for each table. They lie in the workspace.
   std::vector<Tensor> angles(Workspace& workspace, const ops::Batch& batch) const;
 
  private:
@@ -33,7 +33,7 @@ class ModelBuilder final : public Builder {
   // What is declared next belongs to that layer, or to the model itself if there is none.
   void begin_layer(std::optional<int> layer);
 
-  // Those declared since the last call.
+  // The rotary tables that were declared since the last call.
   RotaryTables take_rotary_tables() { return std::exchange(rotary_tables_, {}); }
 
   Device& device() const override { return weights_.device(); }

@@ -7,8 +7,8 @@
 namespace anywarp {
 namespace {
 
-// The model has a graph for each size of batch. The sampler's are small, but there is one for each size and each
-// variant, so only the latest are kept.
+// The model has one graph for each batch size. The sampler has one for each batch size and each combination of sampling
+// options. Those are too many to keep, so only the latest are kept.
 constexpr int kSamplerGraphs = 128;
 constexpr int64_t kSamplerGraphNodes = 14;
 constexpr int64_t kGraphNodeBytes = 12 << 10;  // of the card's memory. An H100's driver takes about a third of that
@@ -38,7 +38,7 @@ Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& cache
       [&] { offload != nullptr ? offload->link().host().dry_run([&] { dry_run(limits); }) : dry_run(limits); });
 }
 
-// Steps at the sizes where the choice of kernel changes: between them they reach every kernel and the most scratch.
+// Runs a step at each size where the choice of kernel changes. Together they use every kernel and the peak scratch.
 void Runner::dry_run(const Limits& limits) {
   const int rows = std::min(limits.logit_rows, limits.batch_tokens);
   std::vector<std::vector<ops::BatchItem>> steps = {{dry_item(1, 1, groups_)}};

@@ -13,7 +13,7 @@ class Runner {
   Runner(Device& device, const Pipeline& pipeline, const CacheStore& caches, Offload* offload, int vocab_size,
          const Limits& limits);
 
-  // On the device, with what the driver takes for graphs.
+  // Device memory for scratch, including what the driver takes for graphs.
   int64_t scratch_bytes(const Limits& limits) const;
   void allocate(const Limits& limits);
 
@@ -29,7 +29,7 @@ class Runner {
   // Waits for the oldest step in flight.
   StepResult collect() { return sampler_.collect(); }
 
-  // Runs a step outside any plan, and shows the logits to the stream hook last.
+  // Runs a step outside any plan, for debugging. The last call of hooks.stream gets the logits.
   void trace(const ops::BatchItem& item, const DebugHooks& hooks);
 
  private:
@@ -46,8 +46,8 @@ class Runner {
   Workspace workspace_;
   ops::BatchBuffer batches_;
   Sampler sampler_;
-  int64_t graph_nodes_ = 0;                // the most in one replayed step
-  std::map<int, Tensor> replayed_logits_;  // where the graph for so many tokens leaves them
+  int64_t graph_nodes_ = 0;                // kernel launches in the largest replayed step
+  std::map<int, Tensor> replayed_logits_;  // by batch size: where that size's graph writes the logits
 };
 
 }  // namespace anywarp

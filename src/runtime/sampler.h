@@ -20,13 +20,13 @@ class Sampler {
   const Tensor& last_tokens() const { return state_.last_tokens; }
   void set_history(const StepInput::History& history);
 
-  // Batches of equal size with equal variants queue the very same kernels.
+  // Batches with the same size and variant launch the same kernels, so they can share a graph.
   static uint64_t variant_of(const ops::Batch& batch);
   void draw(const Tensor& logits, const ops::Batch& batch);
 
-  // Ends a step, with the batch that was drawn for, or null. Two steps may be in flight.
+  // Ends a step: queues the copy of its tokens to the host. `batch` is null on a rank that does not sample.
   void queue_result(const ops::Batch* batch);
-  // Waits for the oldest of them.
+  // Waits for the oldest step in flight. There may be two.
   StepResult collect();
 
  private:
@@ -36,7 +36,7 @@ class Sampler {
     std::unique_ptr<Event> done;
   };
 
-  Workspace workspace_;  // its own, so that it leaves the logits alone in a replayed step
+  Workspace workspace_;  // separate from the model's, so that a replayed step cannot overwrite the logits
   std::shared_ptr<Storage> storage_;
   ops::SamplerState state_;
   Tensor drawn_;

@@ -10,7 +10,7 @@
 namespace anywarp {
 namespace {
 
-// Token ids become the residual stream. Only rank 0 sees the ids and has the table; the others get its rows by a sum.
+// Token ids become the residual stream. Only rank 0 sees the ids and has the table; an all-reduce copies its rows.
 class EmbeddingStage final : public Stage {
  public:
   EmbeddingStage(const ModelConfig& config, ops::Matrix table, const Sharding& sharding)
@@ -91,7 +91,7 @@ class HostStage final : public Stage {
   Offload& offload_;
 };
 
-// The wanted rows become logits. Each rank has a run of the vocabulary, and rank 0 gathers them.
+// Computes the logits of the wanted rows. Each rank has a range of the vocabulary, and rank 0 gathers them.
 class HeadStage final : public Stage {
  public:
   HeadStage(RmsNorm norm, std::unique_ptr<Operation> output, int vocab_size, const Sharding& sharding)
@@ -140,7 +140,7 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
   const Sharding& sharding = builder.sharding();
   Weights& weights = builder.weights();
   const Extent tokens = builder.split(Axis::vocabulary(config.vocab_size)).per_group();
-  // A tied model may store its one matrix under either name. One rank multiplies by the table itself.
+  // A tied model may store its one matrix under either name. With one rank, the head uses the table itself.
   const std::string table_name = model.tied() && model.checkpoint->has(kOutputName) ? kOutputName : kEmbeddingName;
   const bool shares_table = model.tied() && sharding.ranks == 1;
   ops::Matrix table;

@@ -1,4 +1,4 @@
-// A model as the runtime runs it: a row of stages. The embedding, each device's layers and the head are stages.
+// The runtime runs a model as a list of stages: the embedding, the layers of each device, and the output head.
 #pragma once
 
 #include "models/model.h"
@@ -30,7 +30,7 @@ class Pipeline {
   Tensor forward(const Pass& pass) const;
 
   int card_layers() const { return card_layers_; }        // the layers from this one on lie on the host
-  int64_t lookup_bytes() const { return lookup_bytes_; }  // of weights that a step only looks rows up in
+  int64_t lookup_bytes() const { return lookup_bytes_; }  // of an embedding table that no matmul reads
 
  private:
   int card_layers_;

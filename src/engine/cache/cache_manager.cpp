@@ -3,7 +3,8 @@
 namespace anywarp {
 namespace {
 
-// The last end of a page before the tokens that open the answer, which chat templates write otherwise in later turns.
+// Chat templates often rewrite a prompt's last few tokens, which open the answer, in the next turn. This is the last
+// page boundary before those tokens, so the next turn can reuse the cache up to here.
 int turning_point(int prompt_tokens) {
   constexpr int kOpeningTokens = 8;
   return std::max(prompt_tokens - kOpeningTokens, 0) / kPageTokens * kPageTokens;
@@ -66,7 +67,7 @@ int CacheManager::fit(CacheHolding& holding, int first, int count, bool is_cut, 
       is_cut = true;
     }
   }
-  // Steps end where a snapshot is wanted.
+  // A recurrent state can be saved only at the end of a step, so end the step where a snapshot is wanted.
   if (has_states_ && holding.shares()) {
     for (const int stop : {holding.fork, holding.turn, is_cut ? end / kPageTokens * kPageTokens : end}) {
       if (stop > first) end = std::min(end, stop);

@@ -48,7 +48,7 @@ void PageGroup::grow(Table& table, int pages) {
   }
 }
 
-// If a twin got there first, its page stays the one that is found.
+// If another sequence has already published the same prefix, its page stays in the index.
 void PageGroup::publish(const Table& table, int number, const Prefix::Ptr& prefix) {
   const int32_t id = table.pages[number];
   if (index_.try_emplace(prefix.get(), id).second) pages_[id].prefix = prefix;

@@ -9,16 +9,16 @@
 
 namespace anywarp {
 
-// The pages of one cache group: who holds each, and which prefix each full one ends. A page that nobody holds stays
-// cached until it is needed for something else, the longest unused first.
+// The pages of one cache group, with a reference count for each and an index from prefixes to full pages. A page that
+// no sequence holds stays cached until its memory is needed. The least recently used page is evicted first.
 //
-// In the arguments, prefixes[n] is a sequence's first n pages.
+// In the arguments, prefixes[n] stands for a sequence's first n pages.
 class PageGroup {
  public:
   // A sequence's pages, in order.
   struct Table {
     std::vector<int32_t> pages;
-    int dropped = 0;  // leading pages that the window has left behind. They are no longer held, and never read
+    int dropped = 0;  // leading pages that are outside the sliding window: no longer held, and never read
   };
 
   explicit PageGroup(PageGroupSize size);
@@ -33,22 +33,22 @@ class PageGroup {
     return has_window() ? std::max(position - size_.window + 1, 0) / kPageTokens : 0;
   }
 
-  // Clears usable[n] unless a sequence could go on after its first n pages.
+  // Clears usable[n] unless every page that is needed to continue after the first n pages is cached.
   void match(std::span<const Prefix::Ptr> prefixes, std::vector<bool>& usable) const;
 
-  // Starts an empty table with the cached pages of the last of `prefixes`, which is usable.
+  // Fills an empty table with the cached pages of prefixes.back(), which match() must have found usable.
   void adopt(Table& table, std::span<const Prefix::Ptr> prefixes);
 
-  // The pages that a table lacks for a sequence of that length to go on. With a window, it need not hold all at once.
+  // How many more pages a sequence of that length needs. With a sliding window, it needs only those of one window.
   int missing(const Table& table, int length) const;
 
-  // Adds so many pages, which must be available.
+  // Appends that number of pages, which must be available.
   void grow(Table& table, int pages);
 
-  // Lets others find the table's page of that number, which is full and ends `prefix`.
+  // Adds table.pages[number] to the index, for other sequences to reuse. It must be full, and the last of `prefix`.
   void publish(const Table& table, int number, const Prefix::Ptr& prefix);
 
-  // Gives up the table's first page that is still held. Unless it is `likely_reused`, it is the next to be overwritten.
+  // Releases the first page that the table still holds. Unless `likely_reused`, that page is the next to be evicted.
   void drop_first(Table& table, bool likely_reused);
 
   void release(Table& table);
@@ -56,8 +56,8 @@ class PageGroup {
  private:
   struct Page {
     int holders = 0;
-    Prefix::Ptr prefix;                  // null unless it can be found
-    std::list<int32_t>::iterator place;  // in idle_, if it can be found and is not held
+    Prefix::Ptr prefix;                  // null unless it is in index_
+    std::list<int32_t>::iterator place;  // in idle_, if it is in index_ and has no holders
   };
 
   void let_go(int32_t id, bool likely_reused);
@@ -65,7 +65,7 @@ class PageGroup {
   PageGroupSize size_;
   std::vector<Page> pages_;
   std::vector<int32_t> free_;
-  std::list<int32_t> idle_;  // the next to be overwritten first
+  std::list<int32_t> idle_;  // cached pages without holders, in order of eviction
   std::unordered_map<const Prefix*, int32_t> index_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace anywarp {
 
-// Parents go in a loop: by recursion, a long context would overflow the stack.
+// Frees unused ancestors in a loop. Recursive destructors would overflow the stack for a long context.
 Prefix::~Prefix() {
   Ptr parent = std::move(parent_);
   if (parent) parent->children_.erase(place_);

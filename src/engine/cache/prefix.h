@@ -7,11 +7,11 @@
 
 namespace anywarp {
 
-// The start of a sequence, up to the end of a page: a node in the tree of all such starts. Equal starts are one object,
-// so its address is its name. It lives for as long as a sequence, a cached page or a longer prefix holds it.
+// A node of the prefix tree: the tokens of a sequence up to a page boundary. Equal prefixes are one object, so the
+// address identifies a prefix. It lives for as long as a sequence, a cached page or a longer prefix holds it.
 //
-// A key covers all that shaped a page: the root's children are keyed by the caller's salt, and the others by a page's
-// tokens. Keys are compared exactly, never by a hash: a collision would hand one user another's context.
+// The key of a child of the root is the request's cache salt. The key of any other node is the tokens of one page.
+// Keys are compared exactly, never by a hash: a collision would give one user the context of another.
 class Prefix : public std::enable_shared_from_this<Prefix> {
  public:
   using Ptr = std::shared_ptr<Prefix>;
@@ -25,7 +25,7 @@ class Prefix : public std::enable_shared_from_this<Prefix> {
     return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
   }
 
-  // The longer prefix with that key. find() gives null if nothing holds one, and extend() makes it.
+  // The child with that key. If there is none, find() returns null and extend() creates it.
   Ptr find(std::string_view key) const;
   Ptr extend(std::string_view key);
 
@@ -33,7 +33,7 @@ class Prefix : public std::enable_shared_from_this<Prefix> {
   using Children = std::map<std::string, Prefix*, std::less<>>;
 
   Ptr parent_;
-  Children::iterator place_;  // among the parent's
+  Children::iterator place_;  // in parent_->children_
   Children children_;
 };
 

@@ -30,7 +30,7 @@ void StateGroup::begin_step() {
   read_.clear();
 }
 
-// A new snapshot is held twice: until its step completes, and until the sequence has read it.
+// A new snapshot has two holders: the step that writes it, and the sequence, which reads it in its next step.
 StateRows StateGroup::advance(Holding& holding, bool snapshot) {
   StateRows rows{.from = holding.row, .to = holding.slot};
   if (snapshot) {
@@ -42,7 +42,7 @@ StateRows StateGroup::advance(Holding& holding, bool snapshot) {
   return rows;
 }
 
-// If a twin got there first, it stays the one that is found.
+// If another sequence has already published the same prefix, its snapshot stays in the index.
 void StateGroup::publish(Holding& holding, StateRows rows, const Prefix::Ptr& prefix, bool likely_reused) {
   if (!is_snapshot(rows.to)) return;
   const auto [entry, is_new] = rows_.try_emplace(prefix.get(), rows.to);

@@ -9,25 +9,25 @@
 
 namespace anywarp {
 
-// The rows of the recurrent layers' states: one for each slot, and then snapshots.
+// Assigns the rows of the recurrent layers' state tensors. Each slot has one row, and the remaining rows are snapshots.
 //
-// A state cannot be rewound, so a prefix is reused only as far as a snapshot of it. A step that ends with a page leaves
-// its state in one, and the next step goes on from there. A snapshot that nobody holds stays until its row is needed,
-// the longest unused first.
+// A state cannot be rewound, so a prefix is reused only as far as a snapshot of it. A step that ends on a page
+// boundary writes its state to a snapshot, and the next step reads it from there. A snapshot without holders stays
+// cached until its row is needed. The least recently used is evicted first.
 class StateGroup {
  public:
   // Of one running sequence.
   struct Holding {
     int slot = -1;
-    int row = -1;                     // that its state is in after the steps in flight: its slot, or a snapshot
-    const Prefix* passing = nullptr;  // of its latest snapshot, if that is of use only until its next
+    int row = -1;                     // has the state after the steps in flight: the slot's row or a snapshot
+    const Prefix* passing = nullptr;  // of the latest snapshot, if the next snapshot may replace it
   };
 
   StateGroup(int slots, int snapshots) : slots_(slots), snapshots_(snapshots) {}
 
   int held() const;
 
-  // As those of PageGroup.
+  // These work like the PageGroup methods of the same names.
   void match(std::span<const Prefix::Ptr> prefixes, std::vector<bool>& usable) const;
   Holding adopt(int slot, const Prefix* prefix);
   void release(Holding& holding);
@@ -35,17 +35,17 @@ class StateGroup {
   // To be called before each step is planned.
   void begin_step();
 
-  // The rows for a sequence's next step. With `snapshot`, the step leaves its state in one if one is free.
+  // The rows for a sequence's next step. With `snapshot`, the step writes to a snapshot row if one is available.
   StateRows advance(Holding& holding, bool snapshot);
 
-  // When that step has completed: publish() if the sequence still runs, and then in any case end_step(). A snapshot
-  // that is not `likely_reused` is the next to go once the sequence takes another.
+  // After that step, call publish() if the sequence still runs, and then always call end_step(). Unless it is
+  // `likely_reused`, the snapshot is the first to be evicted when the sequence takes its next one.
   void publish(Holding& holding, StateRows rows, const Prefix::Ptr& prefix, bool likely_reused);
   void end_step(StateRows rows) { let_go(rows.to); }
 
  private:
   struct Snapshot {
-    int holders = 0;     // whoever has yet to read or write it
+    int holders = 0;     // sequences and steps that still have to read or write it
     Prefix::Ptr prefix;  // null until it is published
     int64_t last_used = 0;
   };
@@ -59,8 +59,8 @@ class StateGroup {
   int slots_;
   std::vector<Snapshot> snapshots_;
   std::unordered_map<const Prefix*, int> rows_;
-  std::vector<int>
-      read_;  // by the last step planned. They are held until the next, so that no item of it overwrites one
+  // The rows that the latest planned step reads. They are held until the next plan, so that step cannot overwrite them.
+  std::vector<int> read_;
   int64_t clock_ = 0;
 };
 

@@ -7,9 +7,9 @@
 
 namespace anywarp {
 
-// How many tokens of prompts a step may hold while others are decoding, so that they pause for about half a second at
-// most. It goes by the steps that it has seen. Where decoding alone is that slow, a step may take three times as long.
-// Experts are streamed meanwhile only if they cross the bus within that time, and such a step may take a little more.
+// Limits the prompt tokens of a step while other sequences decode, from the measured times of earlier steps. The goal
+// is a step of half a second, or of three decode steps if that is longer. Steps large enough to stream experts to the
+// GPU are allowed only if that copy fits within the goal, and they may take a little longer than the goal.
 class Pacer {
  public:
   explicit Pacer(const std::optional<Streaming>& streaming = {})
@@ -35,7 +35,7 @@ class Pacer {
   static constexpr double kStreamedShare = 1.4;
   static constexpr int kLeastTokens = 8;
 
-  // A short step's fixed costs say little about a long one, so it may only raise the figure, and by at most double.
+  // A fast step may be mostly fixed costs, so it never lowers the limit, and raises it to at most twice its own size.
   static void adjust(int& tokens, int seen_tokens, double seconds, double goal) {
     const double fitting = seen_tokens * goal / std::max(seconds, 1e-6);
     const double next = seconds > goal ? fitting : std::max<double>(tokens, std::min(fitting, 2.0 * seen_tokens));

@@ -9,7 +9,7 @@
 namespace anywarp {
 namespace {
 
-// Adds a sequence's item to a step, with what the runtime must do beside it.
+// Adds a sequence's item to a step, with any penalty history to upload and any logits to copy out.
 void add_to(StepPlan& plan, std::shared_ptr<Sequence> sequence, ops::BatchItem item) {
   const Job& job = sequence->job();
   StepInput& input = plan.input;
@@ -20,8 +20,8 @@ void add_to(StepPlan& plan, std::shared_ptr<Sequence> sequence, ops::BatchItem i
   plan.sequences.push_back(std::move(sequence));
 }
 
-// The rows of a generating item that count: up to the first whose token is not the draft after it. A token depends only
-// on its logits, the seed and the position, so these are the tokens that would have come one by one.
+// Keeps the drawn tokens up to and including the first that differs from its draft. A token depends only on its logits,
+// the seed and the position, so decoding without drafts would give the same tokens.
 std::span<const int32_t> accepted_rows(const ops::BatchItem& item, std::span<const int32_t> drawn) {
   if (drawn.empty()) return drawn;
   const std::span<const int32_t> drafts = std::span(item.tokens).last(drawn.size() - 1);
@@ -34,7 +34,7 @@ Scheduler::Scheduler(const Limits& limits) : limits_(limits), cache_(limits), fr
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
-// Penalties and masks change with every token, so such a request draws one a step.
+// Penalties and masks change with every token, so a request that has them takes no drafts.
 void Scheduler::add(std::shared_ptr<Request> request) {
   const Job& job = request->job();
   const bool takes_drafts = job.drafter && cache_.can_rewind() && !has_penalties(job.sampling) && job.mask_bits == 0;
@@ -74,7 +74,7 @@ StepPlan Scheduler::plan(int prompt_tokens) {
     const bool is_single = sequence->backlog() == 1;
     const bool decodes = is_single && !sequence->in_prompt();
     if (!is_single && someone_decodes) budget.tokens = std::min(budget.tokens, prompt_tokens - plan.prompt_tokens);
-    // Drafts get what the single tokens leave, this one included.
+    // Drafts may use only the budget that is left after every single-token item, including this one.
     std::optional<ops::BatchItem> item =
         advance(*sequence, budget, decodes ? std::min(budget.tokens, budget.rows) - singles_left : 0);
     singles_left -= is_single ? 1 : 0;
@@ -86,7 +86,7 @@ StepPlan Scheduler::plan(int prompt_tokens) {
     plan.prompt_tokens += is_single ? 0 : count;
     parts.emplace_back(sequence, std::move(*item));
   }
-  // A prompt that the budget cut to one token joins the single ones too.
+  // Single-token items must come first. That includes a prompt that the budget cut to one token.
   std::ranges::stable_partition(parts, [](const auto& part) { return part.second.tokens.size() == 1; });
   for (auto& [sequence, item] : parts) add_to(plan, std::move(sequence), std::move(item));
   return plan;
@@ -119,7 +119,7 @@ void Scheduler::admit() {
   int waiting_work = 0;
   for (const std::shared_ptr<Sequence>& sequence : running_)
     waiting_work += sequence->in_prompt() ? std::min(sequence->backlog(), limits_.batch_tokens) : 0;
-  // Not before it can run: by then the pages of the prompts ahead of it may serve it too.
+  // Admit a request only when the step has room for it. By then it may be able to reuse the pages of earlier prompts.
   while (!waiting_.empty() && !free_slots_.empty() && waiting_work < limits_.batch_tokens) {
     Sequence& sequence = *waiting_.front();
     const Job& job = sequence.job();
@@ -145,8 +145,8 @@ void Scheduler::admit() {
   }
 }
 
-// Whether a running sequence is about to publish the first page that this one did not find. Several answers to one
-// prompt then compute it once.
+// Whether a running sequence will soon publish the first page that this one did not find in the cache. If so, this one
+// waits, so that requests with the same prompt compute it only once.
 bool Scheduler::next_page_is_coming(const Sequence& sequence) const {
   const int found = sequence.cache.published_pages();
   const auto shared = static_cast<size_t>(found + 1) * kPageTokens;
@@ -173,7 +173,7 @@ std::vector<int32_t> Scheduler::drafts_for(const Sequence& sequence, int most) {
   return drafts;
 }
 
-// Nothing if the step or the cache has no room for it now.
+// Makes the sequence's item for the next step. Returns nothing if the step or the cache has no room for it now.
 std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budget, int most_drafts) {
   const Job& job = sequence.job();
   int count = std::min(sequence.backlog(), budget.tokens);
@@ -182,7 +182,7 @@ std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budg
   if (job.output == Job::Output::kLogits) count = std::min(count, std::max(job.singly_from - sequence.queued, 1));
   std::vector<int32_t> drafts = drafts_for(sequence, most_drafts);
   const int fitting = fit(sequence, count + static_cast<int>(drafts.size()));
-  if (fitting == 0) return std::nullopt;  // until a step in flight moves its window on
+  if (fitting == 0) return std::nullopt;  // a step in flight must first free the pages behind the window
   count = std::min(count, fitting);
   drafts.resize(fitting - count);
   const int end = sequence.queued + count;
@@ -267,7 +267,7 @@ void Scheduler::accept_tokens(Sequence& sequence, const ops::BatchItem& item, st
                               logprobs ? logprobs + row : nullptr);
 }
 
-// After a preemption, positions are computed again that were delivered before.
+// A preempted sequence starts again at position 0, so skip the rows that were already delivered.
 void Scheduler::accept_scores(Sequence& sequence, const ops::BatchItem& item, const TokenLogprobs* logprobs) {
   for (int row = sequence.scored - item.cached; row < item.logit_rows; ++row) {
     const bool last = ++sequence.scored == std::ssize(sequence.job().scored);

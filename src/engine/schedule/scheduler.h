@@ -12,7 +12,7 @@ struct StepPlan {
   StepInput input;
   std::vector<std::shared_ptr<Sequence>> sequences;
   int tokens = 0;
-  int prompt_tokens = 0;  // of the sequences that had several to compute
+  int prompt_tokens = 0;  // from the sequences that had more than one token to compute
 };
 
 struct Occupancy {
@@ -25,8 +25,8 @@ struct Occupancy {
 };
 
 // Decides what each step computes: single tokens first, then chunks of prompts, oldest first. When the cache is full
-// the youngest sequence gives its pages up and is computed again later. A constrained sequence sits steps out until
-// its mask has come. The scheduler touches no device.
+// the youngest sequence is preempted: it loses its pages and is recomputed later. A constrained sequence is skipped
+// until its mask arrives. The scheduler touches no device.
 //
 // A step may be planned before the one ahead of it has completed. Pages and slots are reused without waiting, since
 // the device runs steps in order.
@@ -38,14 +38,14 @@ class Scheduler {
   bool idle() const { return waiting_.empty() && running_.empty(); }
   Occupancy occupancy() const;
 
-  // Without items if nothing can run until a step in flight completes, or until a mask or a cancellation comes.
+  // The plan is empty if nothing can run until a step in flight completes, or until a mask or a cancellation comes.
   // While some sequence decodes, prompts get at most `prompt_tokens`.
   StepPlan plan(int prompt_tokens = INT32_MAX);
 
   // Plans complete in the order that they were made.
   void complete(const StepPlan& plan, StepResult result);
 
-  // Whether a sequence that drew a token in this completed plan is still without the mask for its next.
+  // Whether a sequence that drew a token in this completed plan still waits for the mask of its next token.
   static bool awaits_masks(const StepPlan& plan);
 
   void fail_all(const Error& error);

@@ -5,7 +5,7 @@
 
 namespace anywarp {
 
-// A request, as the scheduler follows it.
+// The scheduler's state for one request.
 struct Sequence {
   const Job& job() const { return request->job(); }
   int prompt_tokens() const { return static_cast<int>(job().prompt.size()); }
@@ -18,8 +18,8 @@ struct Sequence {
     if (lacks_mask()) mask = request->take_mask();
   }
 
-  // Positions that it is ready to compute. The last one draws a token, and so needs the mask. Drafts follow from the
-  // latest token, so a sequence that takes them waits to see it.
+  // The number of positions that can be computed now. The last one draws a token, and so needs the mask. Drafts are
+  // guessed from the latest token, so a sequence with drafts waits until that token reaches the host.
   int backlog() const {
     if (answered() + unseen >= job().max_tokens || (takes_drafts && unseen > 0)) return 0;
     return length() - queued - (lacks_mask() ? 1 : 0);
@@ -29,11 +29,11 @@ struct Sequence {
   std::vector<int32_t> tokens;  // the prompt, and as much of the answer as the host has seen
   bool takes_drafts = false;
   CacheHolding cache;
-  int slot = -1;             // while it runs
-  bool new_in_slot = false;  // no step has set the slot's history yet
+  int slot = -1;             // -1 unless it runs
+  bool new_in_slot = false;  // no step has set the slot's penalty history yet
   int queued = 0;            // positions that are in the cache, or will be when the steps in flight end
   int unseen = 0;            // tokens that steps in flight will draw, not counting those after drafts
-  int scored = 0;            // of the job's scored tokens, those delivered
+  int scored = 0;            // how many of job().scored were delivered
   int steps_in_flight = 0;
   std::vector<uint32_t> mask;  // for the next token to be drawn
   bool ended = false;

@@ -34,7 +34,7 @@ LocalRank::LocalRank(Peers& peers) : rank_(peers.rank()), ranks_(peers.size()) {
 }
 
 int LocalRank::threads(int asked) const {
-  if (asked < 0) return asked;  // which opening the device refuses
+  if (asked < 0) return asked;  // open_device() reports the error
   return std::max(asked > 0 ? asked / in_process_ : default_threads().threads / on_cores_, 1);
 }
 

@@ -22,16 +22,16 @@ struct Label {
 // One rank among those of its machine.
 class LocalRank {
  public:
-  // All ranks make theirs together.
+  // A collective call: all ranks must construct their LocalRank together.
   explicit LocalRank(Peers& peers);
 
   const Label& host() const { return host_; }
-  int threads(int asked) const;  // its share of those of its process, or of the cores
+  int threads(int asked) const;  // this rank's share of `asked`, or of the cores if that is 0
 
   // `devices` is one name, or a list with one for each rank or for each of this machine's.
   OpenedDevice open(const std::string& devices, int threads) const;
 
-  // What it may plan with, beside `on_device` - 1 other ranks.
+  // This rank's share of the memory. `on_device` ranks use the device, including this one.
   Memories memories(Device& device, int on_device) const;
 
  private:
@@ -40,10 +40,10 @@ class LocalRank {
   int rank_;
   int ranks_;
   Label host_;
-  int on_host_ = 0;
-  int place_ = 0;       // among those
-  int in_process_ = 0;  // ranks, as are these
-  int on_cores_ = 0;
+  int on_host_ = 0;     // ranks on this machine
+  int place_ = 0;       // this rank's index among them
+  int in_process_ = 0;  // ranks in this process
+  int on_cores_ = 0;    // ranks with the same CPU affinity
 };
 
 }  // namespace anywarp

@@ -9,7 +9,7 @@
 namespace anywarp {
 namespace {
 
-// These lie in the words as they are. An item's pages follow its header.
+// These structs are copied into the message bit for bit. An item's pages follow its header.
 struct MessageHeader {
   int32_t kind;
   int32_t replayed;

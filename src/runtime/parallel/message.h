@@ -8,7 +8,7 @@ namespace anywarp {
 struct RankMessage {
   enum Kind { kStep, kHeartbeat, kShutdown };
 
-  // Of the items, only their shape travels: the other ranks never see a token, and do not sample.
+  // Only the sizes, pages and state rows of the items are sent. The other ranks never see a token, and do not sample.
   std::vector<int32_t> encode() const;
   static RankMessage decode(std::span<const int32_t> words);
 

@@ -31,7 +31,7 @@ struct Rank::Opening {
   Label model;
   Label host;
   Label device;
-  Label card;  // its bus; empty if the device is none
+  Label card;  // the GPU's bus address; empty if the device is not a GPU
   Label vendor;
   bool wants_library = false;
   bool has_library = false;
@@ -107,12 +107,12 @@ void Rank::load(const fs::path& path, LoadOptions options) {
   last_message_ = std::chrono::steady_clock::now();
 }
 
-// Slots, pages and states have the same numbers on every rank, so all have as many as the one with least room.
+// Slots, pages and states have the same numbers on every rank, so all ranks use the smallest limits.
 void Rank::agree_on_limits() {
   model_->placed->limits.for_each([&](int& limit) { limit = std::ranges::min(peers_->exchange(limit)); });
 }
 
-// A library needs a card of its own vendor for each rank.
+// A collectives library, such as NCCL, needs a separate card for each rank, all from that library's vendor.
 void Rank::connect(const std::vector<Opening>& openings) {
   const bool suits = std::ranges::all_of(openings, [&](const Opening& one) {
     return one.wants_library && one.vendor == openings[0].vendor &&

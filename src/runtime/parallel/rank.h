@@ -19,10 +19,10 @@ class Rank {
   // All ranks call it together. If one fails, all do.
   void load(const fs::path& path, LoadOptions options);
 
-  // For the others: runs rank 0's steps until it shuts them down.
+  // For ranks other than 0: runs rank 0's steps until it shuts them down.
   void follow();
 
-  // For rank 0. Between steps it must call send_heartbeat() by the time that the last call returned.
+  // For rank 0. send_heartbeat() returns a deadline: while idle, rank 0 must call it again by then.
   void enqueue(const StepInput& input);
   StepResult collect();
   std::chrono::steady_clock::time_point send_heartbeat();
@@ -40,14 +40,14 @@ class Rank {
 
   const std::unique_ptr<Peers> peers_;
   std::unique_ptr<LoadedModel> model_;
-  std::unique_ptr<ops::Collectives> collectives_;  // goes before the model, whose device it uses
+  std::unique_ptr<ops::Collectives> collectives_;  // destroyed before the model, whose device it uses
   std::chrono::steady_clock::time_point last_message_;
 };
 
 // The processes of an MPI job, which must be as many as the options ask for.
 std::unique_ptr<Peers> join_job(const MpiHandles& handles, const LoadOptions& options);
 
-// The whole life of a process of such a job other than rank 0.
+// Runs a rank other than 0 of such a job: loads its share, and runs steps until rank 0 shuts it down.
 void follow_job(const fs::path& path, const LoadOptions& options);
 
 }  // namespace anywarp

@@ -8,7 +8,7 @@
 namespace anywarp {
 namespace {
 
-// Whole units, as evenly as can be. The later parts get what is over, since rank 0 has the embedding too.
+// Splits `total` into whole units, as evenly as possible. Later parts get the remainder, as rank 0 has the embedding.
 Run part_of(int64_t total, int64_t unit, int64_t part, int64_t parts) {
   const auto edge = [&](int64_t i) { return std::min(ceil_div(total, unit) * i / parts * unit, total); };
   return {edge(part), edge(part + 1) - edge(part)};
@@ -38,7 +38,7 @@ void ShardPlanner::observe(const StoredTensor& tensor, const Extent& rows, const
   }
   const Axis& axis = side.split().value().axis;
   Survey& survey = surveys_[axis];
-  if (axis.kind == Axis::kVocabulary) return;  // it is dealt evenly, apart from the layers
+  if (axis.kind == Axis::kVocabulary) return;  // it is split evenly, and not balanced against the layers
   survey.bytes += bytes;
   const auto known = std::ranges::find_if(survey.sides, [&](const auto& other) { return other.first.is_like(side); });
   (known != survey.sides.end() ? *known : survey.sides.emplace_back(side, 0)).second += bytes;
@@ -62,7 +62,7 @@ bool ShardPlanner::narrows_experts(const Axis& axis, const Survey& survey, int r
   return !survey.act_order && (survey.deals_evenly(survey.unit_for(ranks), ranks) || axis.groups < ranks);
 }
 
-// With fewer groups than ranks, several ranks keep one key head and divide its members.
+// With fewer groups than ranks, several ranks keep the same key head and divide its query heads.
 Share ShardPlanner::heads_of(const Axis& axis, const Survey& survey, int rank, int ranks) {
   const auto unit = [&](int64_t heads) {
     return survey.least_unit /
@@ -99,7 +99,7 @@ std::vector<ShardPlanner::Shares> ShardPlanner::deal(int ranks) const {
   return dealt;
 }
 
-// Empty if there is none.
+// Why this split cannot work, or an empty string if it can.
 std::string ShardPlanner::obstacle(const std::vector<Shares>& dealt) const {
   for (const auto& [axis, survey] : surveys_) {
     if (axis.kind == Axis::kVocabulary) continue;

@@ -16,7 +16,7 @@ class ShardPlanner {
  private:
   using Shares = std::map<Axis, Share>;  // of one rank
 
-  // Of all the tensors that are cut along one axis.
+  // A summary of all the tensors that are split along one axis.
   struct Survey {
     bool deals_evenly(int64_t unit, int ranks) const;
     int64_t unit_for(int ranks) const { return deals_evenly(best_unit, ranks) ? best_unit : least_unit; }
@@ -24,8 +24,8 @@ class ShardPlanner {
     std::vector<std::pair<Extent, double>> sides;  // each kind of side, and the bytes of the tensors that have it
     double bytes = 0;
     Extent columns = 0;               // of the matrices whose columns are cut
-    int64_t least_unit = 1;           // columns between which a quantised block may be cut
-    int64_t best_unit = kQuantChunk;  // ...and between which no scale is repeated and no row padded
+    int64_t least_unit = 1;           // quantised columns can be split only at multiples of this
+    int64_t best_unit = kQuantChunk;  // a split at multiples of this repeats no scale and pads no row
     bool act_order = false;
   };
 
