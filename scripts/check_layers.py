@@ -1,4 +1,4 @@
-"""Checks that every include points down the layers, and that what is one vendor's or one family's stays in its files."""
+"""Checks that every include points down the layers, and that code for one vendor or family stays in its own files."""
 
 import re
 import sys

@@ -9,21 +9,21 @@
 
 // Each option of aw_model_options, which describes them: its type, its name, and its value if the field is 0 or NULL.
 // This one list declares the members of LoadOptions, and copies them from the C struct.
-#define ANYWARP_LOAD_OPTIONS(OPTION)               \
-  OPTION(std::string, device, "auto")              \
-  OPTION(std::string, dtype, "auto")               \
-  OPTION(int, threads, 0)                          \
-  OPTION(int, max_model_len, 0)                    \
-  OPTION(int, max_num_seqs, 0)                     \
-  OPTION(float, gpu_memory_utilization, 0)         \
-  OPTION(bool, random_weights, false)              \
-  OPTION(std::optional<std::string>, quantize, {}) \
-  OPTION(int64_t, kv_cache_memory_bytes, 0)        \
-  OPTION(int, max_num_batched_tokens, 0)           \
-  OPTION(std::string, experts, "auto")             \
-  OPTION(int, tensor_parallel_size, 1)             \
-  OPTION(std::string, kv_cache_dtype, "auto")      \
-  OPTION(fs::path, lora, {})
+#define ANYWARP_LOAD_OPTIONS(OPTION)                         \
+  OPTION(std::string, device, "auto")                        \
+  OPTION(std::string, dtype, "auto")                         \
+  OPTION(int, threads, 0)                                    \
+  OPTION(int, max_model_len, 0)                              \
+  OPTION(int, max_num_seqs, 0)                               \
+  OPTION(float, gpu_memory_utilization, 0)                   \
+  OPTION(bool, random_weights, false)                        \
+  OPTION(std::optional<std::string>, quantize, std::nullopt) \
+  OPTION(int64_t, kv_cache_memory_bytes, 0)                  \
+  OPTION(int, max_num_batched_tokens, 0)                     \
+  OPTION(std::string, experts, "auto")                       \
+  OPTION(int, tensor_parallel_size, 1)                       \
+  OPTION(std::string, kv_cache_dtype, "auto")                \
+  OPTION(fs::path, lora, "")
 
 namespace anywarp {
 

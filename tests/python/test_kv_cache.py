@@ -58,7 +58,10 @@ def test_a_checkpoints_scales_are_used_for_their_own_format(tmp_path, names, dev
     def error(scale, cache):
         scales = {f"model.layers.{i}.self_attn.{name}": np.full(1, scale, np.float32) for i in (0, 1) for name in names}
         folder = write_checkpoint(tmp_path, model.config(), model.tensors() | scales, "F32")
-        with anywarp.LLM(folder, "cpu", **SMALL) as exact, anywarp.LLM(folder, device, kv_cache_dtype=cache, **SMALL) as llm:
+        with (
+            anywarp.LLM(folder, "cpu", **SMALL) as exact,
+            anywarp.LLM(folder, device, kv_cache_dtype=cache, **SMALL) as llm,
+        ):
             return median_error(llm.logits(model.tokens(), 140), exact.logits(model.tokens()))
 
     assert error(8 / 448, "fp8") < BOUNDS["fp8"]
@@ -67,5 +70,5 @@ def test_a_checkpoints_scales_are_used_for_their_own_format(tmp_path, names, dev
 
 
 def test_another_type_is_refused(random_model):
-    with pytest.raises(anywarp.InvalidArgumentError, match="fp8_e5m2.*auto, fp8 or int8"):
+    with pytest.raises(anywarp.InvalidArgumentError, match=r"fp8_e5m2.*auto, fp8 or int8"):
         anywarp.LLM(random_model("qwen2"), "cpu", kv_cache_dtype="fp8_e5m2")

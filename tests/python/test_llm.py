@@ -2,8 +2,8 @@
 
 import gc
 import json
-import multiprocessing
 import logging
+import multiprocessing
 import os
 import signal
 import subprocess

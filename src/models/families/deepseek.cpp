@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "kernels/shared/batch.h"
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
 namespace deepseek {

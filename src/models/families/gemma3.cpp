@@ -2,7 +2,7 @@
 // norm before it and after it, heads have norms, and the MLP's gate is GELU.
 #include <cmath>
 
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
 namespace gemma3 {

@@ -1,7 +1,7 @@
 // ChatGLM2 and 3, and GLM-4: Llama with half of each head rotated. From GLM-4-0414 on, what each block adds is
 // normalised too. GLM-4.5 and later have experts, routed as DeepSeek-V3's are.
 #include "kernels/shared/batch.h"
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
 namespace glm {

@@ -1,24 +1,6 @@
-// Every family. A new one adds its file, and its name to both lists here.
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
-
-Family chatglm_family();
-Family deepseek_v2_family();
-Family deepseek_v3_family();
-Family gemma3_family();
-Family glm_family();
-Family glm4_family();
-Family glm4_moe_family();
-Family llama_family();
-Family mistral_family();
-Family mixtral_family();
-Family qwen2_family();
-Family qwen2_moe_family();
-Family qwen3_family();
-Family qwen3_moe_family();
-Family qwen3_5_family();
-Family qwen3_5_moe_family();
 
 const std::vector<Family>& families() {
   static const std::vector<Family> kFamilies = {

@@ -1,5 +1,5 @@
 // Llama 1 to 3, and SmolLM2.
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
 namespace llama {

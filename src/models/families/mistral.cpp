@@ -1,5 +1,5 @@
 // Mistral: Llama without biases, whose attention may see only a window of the latest positions.
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
 namespace mistral {

@@ -2,7 +2,7 @@
 //
 // Its published files call the experts' matrices block_sparse_moe.experts.E.w1, w3 and w2, and transformers 5 can save
 // them under the usual names. plain_tensor_name() reads both, so there is no alias.
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
 namespace mixtral {

@@ -2,7 +2,7 @@
 //
 // Qwen2 is Llama with biases on queries, keys and values. Its MoE has a gate on a shared expert.
 // Qwen3 has a norm on each query and key head in place of the biases. Its MoE has no shared expert.
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
 namespace qwen {

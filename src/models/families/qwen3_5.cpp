@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kernels/shared/delta.h"
-#include "models/family.h"
+#include "models/families/list.h"
 
 namespace anywarp {
 namespace qwen3_5 {

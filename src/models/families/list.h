@@ -1,0 +1,25 @@
+// Every family. A new one adds its file, and its function here and in list.cpp.
+#pragma once
+
+#include "models/family.h"
+
+namespace anywarp {
+
+Family chatglm_family();
+Family deepseek_v2_family();
+Family deepseek_v3_family();
+Family gemma3_family();
+Family glm_family();
+Family glm4_family();
+Family glm4_moe_family();
+Family llama_family();
+Family mistral_family();
+Family mixtral_family();
+Family qwen2_family();
+Family qwen2_moe_family();
+Family qwen3_family();
+Family qwen3_moe_family();
+Family qwen3_5_family();
+Family qwen3_5_moe_family();
+
+}  // namespace anywarp
