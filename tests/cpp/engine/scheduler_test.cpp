@@ -228,7 +228,9 @@ Tokens counting(int count, int from = 0) {
   return tokens;
 }
 
-const Limits kRoomy{.sequences = 4, .batch_tokens = 48, .logit_rows = 8, .positions = 256, .groups = {{.pages = 64}}};
+Limits roomy() {
+  return {.sequences = 4, .batch_tokens = 48, .logit_rows = 8, .positions = 256, .groups = {{.pages = 64}}};
+}
 
 // Reads a request, and gives a constrained one its masks when it gets round to it.
 struct Client {
@@ -359,7 +361,7 @@ TEST(Scheduler, RandomTrafficWithWindowsAndRecurrentStates) {
 
 // Its first step is empty, since the one token left to compute waits for a mask.
 TEST(Scheduler, ASlotsHistoryIsReplacedEvenIfItsFirstMaskIsLate) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   Job job{.prompt = counting(65), .sampling = {.top_p = 1, .repetition_penalty = 2}, .max_tokens = 4};
   rig.add(job);
   rig.finish();
@@ -375,9 +377,9 @@ TEST(Scheduler, ASlotsHistoryIsReplacedEvenIfItsFirstMaskIsLate) {
 }
 
 TEST(Scheduler, RightDraftsSaveSteps) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   Job job{.prompt = counting(10), .max_tokens = 81};
-  job.drafter = drafter_for(job, kRoomy.groups, 0);
+  job.drafter = drafter_for(job, roomy().groups, 0);
   const auto request = rig.add(job);
   rig.finish();
   EXPECT_EQ(outcome_of(*request).first, answer_alone(job));
@@ -385,7 +387,7 @@ TEST(Scheduler, RightDraftsSaveSteps) {
 }
 
 TEST(Scheduler, OnlyRequestsWithOneSaltSharePages) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   for (const auto& [salt, cached] : {std::pair{"a", 0}, {"", 0}, {"b", 0}, {"a", 96}, {"", 96}}) {
     const auto request = rig.add({.prompt = counting(100), .cache_salt = salt});
     rig.finish();
@@ -395,7 +397,7 @@ TEST(Scheduler, OnlyRequestsWithOneSaltSharePages) {
 
 // The window's pages from the prompt's end outlast those that the long answer left behind.
 TEST(Scheduler, WindowedLayersGivePagesUpAndStillServeTheNextTurn) {
-  Limits limits = kRoomy;
+  Limits limits = roomy();
   limits.positions = 2048;
   limits.groups = {{.window = 40, .pages = 9}, {.pages = 64}};
   Rig rig(limits);
@@ -420,7 +422,7 @@ TEST(Prefix, AVeryLongOneIsFreedWithoutRecursion) {
 }
 
 TEST(Scheduler, AWindowBoundsThePagesOfALongSequence) {
-  Limits limits = kRoomy;
+  Limits limits = roomy();
   limits.positions = 4096;
   limits.groups = {{.window = 50, .pages = 5}};
   Rig rig(limits);
@@ -434,7 +436,7 @@ TEST(Scheduler, AWindowBoundsThePagesOfALongSequence) {
 // Templates drop the tokens that opened an answer, and its reasoning, from later turns.
 TEST(Scheduler, ASecondTurnGoesOnFromASnapshotEvenIfTheFirstAnswerWasRewritten) {
   for (const int length : {70, 96, 97, 103, 104, 150}) {
-    Limits limits = kRoomy;
+    Limits limits = roomy();
     limits.snapshots = 2;
     limits.positions = 512;
     Rig rig(limits);
@@ -450,7 +452,7 @@ TEST(Scheduler, ASecondTurnGoesOnFromASnapshotEvenIfTheFirstAnswerWasRewritten) 
 }
 
 TEST(Scheduler, ASharedStartGetsASnapshotOnceItHasBeenSeenTwice) {
-  Limits limits = kRoomy;
+  Limits limits = roomy();
   limits.batch_tokens = 256;
   limits.snapshots = 4;
   Rig rig(limits);
@@ -486,7 +488,7 @@ TEST(Scheduler, EndlessArrivalsStarveNoRequest) {
 }
 
 TEST(Scheduler, ARequestWithoutItsMaskHoldsUpNoOther) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   const auto held = rig.add({.prompt = counting(40), .max_tokens = 1, .mask_bits = kVocabulary});
   const auto free = rig.add({.prompt = counting(40), .max_tokens = 9});
   while (rig.turn()) continue;
@@ -498,7 +500,7 @@ TEST(Scheduler, ARequestWithoutItsMaskHoldsUpNoOther) {
 }
 
 TEST(Scheduler, PromptsArePacedOnlyWhileOthersDecode) {
-  Rig rig(kRoomy, 1);
+  Rig rig(roomy(), 1);
   rig.prompt_tokens = 10;
   rig.add({.prompt = counting(40), .max_tokens = 3});
   rig.turn();
@@ -542,7 +544,7 @@ TEST(Pacer, StreamsOnlyIfTheExpertsCrossInTime) {
 }
 
 TEST(Scheduler, SeveralAnswersToOnePromptComputeItOnce) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   for (int i = 0; i < 4; ++i) rig.add({.prompt = counting(100), .max_tokens = 5});
   rig.finish();
   EXPECT_EQ(rig.computed, 100 + 3 * 4 + 4 * 4);
@@ -550,7 +552,7 @@ TEST(Scheduler, SeveralAnswersToOnePromptComputeItOnce) {
 }
 
 TEST(Scheduler, ASecondTurnReusesTheWholePagesOfTheFirst) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   const auto first = rig.add({.prompt = counting(50), .max_tokens = 20});
   rig.finish();
   EXPECT_EQ(rig.computed, 50 + 19);
@@ -563,7 +565,7 @@ TEST(Scheduler, ASecondTurnReusesTheWholePagesOfTheFirst) {
 }
 
 TEST(Scheduler, ARepeatedPromptStillComputesItsLastToken) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   for (const int cached : {0, 32}) {
     const auto request = rig.add({.prompt = counting(64)});
     rig.finish();
@@ -583,17 +585,17 @@ TEST(Scheduler, AFullCachePreemptsAndRecomputes) {
 }
 
 TEST(Scheduler, CancellingStopsALongPromptWithinAStep) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   const auto request = rig.add({.prompt = counting(250)});
   rig.turn();
   request->cancel();
   rig.finish();
-  EXPECT_EQ(rig.computed, kRoomy.batch_tokens);
+  EXPECT_EQ(rig.computed, roomy().batch_tokens);
   EXPECT_EQ(outcome_of(*request), std::pair(Tokens(), Finish::kCancelled));
 }
 
 TEST(Scheduler, NonFiniteLogitsFailOnlyTheirOwnRequest) {
-  Rig rig(kRoomy);
+  Rig rig(roomy());
   const auto bad = rig.add({.prompt = {1, kPoisonToken}, .max_tokens = 9});
   const auto good = rig.add({.prompt = {1, 2}, .max_tokens = 9});
   rig.finish();
@@ -604,7 +606,7 @@ TEST(Scheduler, NonFiniteLogitsFailOnlyTheirOwnRequest) {
 // The benchmark's decode clock starts when the last sequence has its first token, so none may be ahead by then.
 TEST(Scheduler, SequencesInLockstepDecodeOnlyAfterEveryPrompt) {
   for (const int length : {1, 24, 48, 100}) {
-    Rig rig(kRoomy, 1);
+    Rig rig(roomy(), 1);
     std::vector<std::shared_ptr<Request>> requests(4);
     for (auto& request : requests)
       request = rig.add({.prompt = counting(length), .max_tokens = 5, .reuse_prefix = false, .lockstep = true});
