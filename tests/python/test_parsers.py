@@ -69,6 +69,22 @@ EXAMPLES = [
     (HERMES, hermes('{"name": "f"}') + " Done.", "Done.", [("f", "{}")]),
     (HERMES, hermes('{"name": "f", "arguments": {}') + hermes('{"name": "g"}'), "", [("f", "{}"), ("g", "{}")]),
     (HERMES, '<tool_call>{"name": "f", "arguments": {}, "id": 1}', "", [("f", "{}")]),
+    (HERMES, hermes('```json\n{"name": "f", "arguments": {"n": 1}}\n```'), "", [("f", '{"n": 1}')]),
+    (HERMES, hermes('```\n{"name": "f"}\n```') + "\n```sh", "```sh", [("f", "{}")]),
+    (
+        HERMES,
+        hermes('[{"name": "f", "arguments": {}}, {"name": "g", "arguments": {}}]'),
+        "",
+        [("f", "{}"), ("g", "{}")],
+    ),
+    (HERMES, hermes('{"name": "f", "arguments": {}}\n{"name": "g", "arguments": {}}'), "", [("f", "{}"), ("g", "{}")]),
+    (
+        HERMES,
+        hermes('{"name": "f"}') + '{"name": "g", "arguments": {}}',
+        '{"name": "g", "arguments": {}}',
+        [("f", "{}")],
+    ),
+    (HERMES, hermes('```json\n{"x": 1}\n```'), hermes('```json\n{"x": 1}\n```'), []),
     (HERMES, hermes('{"nome": "f"}'), hermes('{"nome": "f"}'), []),
     (HERMES, hermes('{"name": "f", "arguments": 3}'), hermes('{"name": "f", "arguments": 3}'), []),
     (HERMES, "Write <tool_call> first." + " And so on." * 40, "Write <tool_call> first." + " And so on." * 40, []),
@@ -159,6 +175,33 @@ def test_tool_calls(form, text, content, calls):
     rng = random.Random(0)
     for pieces in ([text], text, *(cut(text, rng) for _ in range(10))):
         assert parse(pieces, form) == ("", content, calls)
+
+
+NODE = {"properties": {"id": {"type": "integer"}, "children": {"type": "array", "items": {"$ref": "#/$defs/node"}}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "meant"),
+    [
+        ({"type": "array", "items": {"type": "string"}}, '[1.10, "a", null]', '["1.10", "a", null]'),
+        ({"items": {"items": {"type": "integer"}}}, '[["1"], [], ["x", 2]]', '[[1], [], ["x", 2]]'),
+        ({"properties": TYPES}, '{"n": "3", "z": {"n": "3"}, "a": 1}', '{"n": 3, "z": {"n": "3"}, "a": "1"}'),
+        ({"type": "object", "properties": TYPES}, json.dumps('{"n": "3"}'), '{"n": 3}'),
+        ({"additionalProperties": {"type": "boolean"}}, '{"k": "true"}', '{"k": true}'),
+        ({"prefixItems": [{"type": "string"}, {"type": "integer"}]}, '["1", 2]', '["1", 2]'),
+        ({"anyOf": [{"items": {"type": "integer"}}, {"items": {"type": "string"}}]}, '["1"]', '["1"]'),
+        (
+            {"anyOf": [{"$ref": "#/$defs/node"}, {"type": "null"}]},
+            '{"children": [{"children": [{"id": "2"}]}], "id": "1"}',
+            '{"children": [{"children": [{"id": 2}]}], "id": 1}',
+        ),
+    ],
+)
+def test_values_inside_an_argument_get_their_types(schema, written, meant):
+    schemas, rng = {"f": {"properties": {"v": schema}, "$defs": {"node": NODE}}}, random.Random(0)
+    for form, text in ((HERMES, HERMES.write([("f", f'{{"v": {written}}}')])), (QWEN_TAGS, qwen(v=written))):
+        for pieces in ([text], text, cut(text, rng)):
+            assert parse(pieces, form, schemas=schemas)[2] == [("f", f'{{"v": {meant}}}')]
 
 
 def test_arguments_stream_before_the_call_is_whole():

@@ -1,10 +1,10 @@
 """Gives each argument of a call the type that the tool's schema asks for."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .lenient_json import PYTHON_WORDS, is_json, quote, repair
+from .lenient_json import OTHER, PYTHON_WORDS, is_json, quote, repair
 
 JSON_TYPES = frozenset({"string", "integer", "number", "boolean", "null", "object", "array"})
 _TYPE_BY_START = {'"': "string", "{": "object", "[": "array", "t": "boolean", "f": "boolean", "n": "null"}
@@ -73,16 +73,31 @@ class ValueType:
         return word if is_json(word) and not word.startswith('"') and _type_of(word) in self.types else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parameters:
-    """A tool's schema, resolved."""
+    """A tool's schema, resolved; or that of an object or array inside its arguments."""
 
     named: Mapping[str, ValueType] = field(default_factory=dict)
-    others: ValueType = ValueType()
+    others: ValueType = ValueType()  # also the items of an array
     quoted: frozenset[str] = frozenset()  # tagged arguments that a grammar makes the model write as JSON
+    inner: dict[str, "Parameters"] = field(default_factory=dict, repr=False)  # by name or OTHER; may form cycles
 
     def type_of(self, key: str) -> ValueType:
         return self.named.get(key, self.others)
 
-    def retype(self, key: str, is_string: bool) -> Callable[[str], str] | None:
-        return self.type_of(key).converter(is_string)
+    def retype(self, path: Sequence[str], is_string: bool) -> Callable[[str], str] | None:
+        owner = self
+        for key in path[:-1]:
+            if not (inner := owner._inside(key)):
+                return None
+            owner = inner
+        convert = owner.type_of(path[-1]).converter(is_string)
+        return (lambda written: owner.retyped(path[-1], convert(written))) if convert else None
+
+    def retyped(self, key: str, value: str) -> str:
+        """The JSON of a whole member, with the right types inside it."""
+        inner = self._inside(key)
+        return repair(value, inner.retype) if inner and value.startswith(("{", "[")) else value
+
+    def _inside(self, key: str) -> "Parameters | None":
+        return self.inner.get(key if key in self.named else OTHER)

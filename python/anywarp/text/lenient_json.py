@@ -6,7 +6,7 @@ Libraries that repair JSON need the whole text, but arguments are streamed and c
 import enum
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 SCALAR = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
@@ -17,9 +17,12 @@ _ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})')
 _ESCAPE_START = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?")
 _LONGEST_SCALAR = 400
 
-# Given a key of the outermost object: None, or a function that gives the JSON to write for that key's JSON scalar.
+OTHER = "\0other"  # in place of a key: an item of an array, or a member that a schema does not name
+_DEEPEST_RETYPED = 32
+
+# Given the keys that lead to a JSON scalar: None, or a function that gives the JSON to write for it.
 # The second argument says whether the scalar is a string.
-Retype = Callable[[str, bool], Callable[[str], str] | None]
+Retype = Callable[[Sequence[str], bool], Callable[[str], str] | None]
 
 
 def quote(text: str) -> str:
@@ -47,6 +50,7 @@ class LenientJson:
         self._enders, self._retype = enders, retype
         self._out: list[str] = []
         self._closers: list[str] = []  # of the open brackets
+        self._path: list[str] = []  # the key of each, as JSON; empty if it has none
         self._open_objects = 0
         self._expect = _Expect.VALUE
         self._has_items = False  # in the innermost bracket
@@ -140,6 +144,7 @@ class LenientJson:
         is_key = self._expect is _Expect.KEY
         if character in "{[":
             if not is_key:
+                self._path.append(self._key)
                 self._start_value(character)
                 self._closers.append("}" if character == "{" else "]")
                 self._open_objects += character == "{"
@@ -152,9 +157,9 @@ class LenientJson:
             self._token = [character]
 
     def _converter(self, is_string: bool) -> Callable[[str], str] | None:
-        if self._retype and self._closers == ["}"]:
-            return self._retype(json.loads(self._key), is_string)
-        return None
+        if not self._retype or not 0 < len(self._closers) <= _DEEPEST_RETYPED:
+            return None
+        return self._retype([json.loads(key) if key else OTHER for key in (*self._path[1:], self._key)], is_string)
 
     def _start_value(self, text: str) -> None:
         self._out += *self._pending, text
@@ -180,6 +185,7 @@ class LenientJson:
     def _pop_bracket(self) -> None:
         self._open_objects -= self._closers[-1] == "}"
         self._out.append(self._closers.pop())
+        self._path.pop()
 
     def _step_in_word(self, character: str) -> None:
         ends = character in ',}]\n"' or character in self._enders or (self._expect is _Expect.KEY and character in ":=")

@@ -10,11 +10,13 @@ import referencing.exceptions
 from referencing.jsonschema import DRAFT7, DRAFT202012
 
 from .argument_types import JSON_TYPES, Parameters, ValueType
+from .lenient_json import OTHER
 
 ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "$schema", "$comment"}
 
 _MOST_STEPS = 50_000  # for one tool; a part that is not reached counts as allowing any type
 _MOST_DEPTH = 100  # of allOf, anyOf and oneOf in one another. A chain of plain $refs has no depth
+_MOST_INNER = 64  # different objects and arrays in one tool's arguments whose members get their types
 _ANY, _NOTHING = ValueType(), ValueType(frozenset())
 _TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", dict: "object", list: "array", type(None): "null"}
 # Tools that were written by hand may use Python's names.
@@ -27,6 +29,8 @@ _HINTS = {
     "object": ("properties",),
 }
 _MALFORMED = (referencing.exceptions.Unresolvable, AttributeError, LookupError, TypeError, ValueError)
+
+_Place = tuple[Any, Any]  # a part of a schema, and the resolver that is in force there
 
 _ONE_SCHEMA = {"additionalProperties", "items", "contains", "propertyNames", "not", "if", "then", "else"}
 _SCHEMA_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems", "items"}
@@ -41,6 +45,16 @@ def properties_of(schema: Any, keyword: str = "properties") -> dict[str, Any]:
 def _branches(schema: Mapping[str, Any], keyword: str) -> list[Any]:
     branches = schema.get(keyword)
     return branches if isinstance(branches, list) else []
+
+
+def _schemas_of(schema: Mapping[str, Any], member: str) -> list[Any]:
+    """Those that may apply to a member. A client's patterns could take very long to match, so any of them may."""
+    if member in properties_of(schema):
+        return [schema["properties"][member]]
+    others = [*properties_of(schema, "patternProperties").values(), schema.get("additionalProperties")]
+    if member == OTHER:
+        others += [schema.get("items"), *_branches(schema, "items"), *_branches(schema, "prefixItems")]
+    return [other for other in others if isinstance(other, dict)]
 
 
 def without(schema: Any, is_dropped: Callable[[str, Any], bool]) -> Any:
@@ -78,7 +92,10 @@ def _own_type(schema: Mapping[str, Any]) -> ValueType:
 
 
 class Schema:
-    """One tool's parameters. Its methods take a part of the schema, and the resolver that is in force there."""
+    """One tool's parameters. Its methods take a part of the schema, and the resolver that is in force there.
+
+    None stands for the root's resolver, which is slow to make and which most schemas never need.
+    """
 
     def __init__(self, root: Mapping[str, Any]) -> None:
         self._root = root
@@ -96,18 +113,38 @@ class Schema:
             return referencing.Registry().with_resource("", referencing.Resource.opaque(self._root)).resolver()
 
     def parameters(self) -> Parameters:
-        names = dict.fromkeys(name for part in self._parts(self._root, self._resolver) for name in properties_of(part))
+        """Outer values come first, so that a schema too large to read loses only the types of inner ones."""
+        parts = list(self._parts(self._root, None))
+        top = self._members([(self._root, None)], parts)
+        waiting, known = [(top, parts)], dict[frozenset[int], Parameters]()
+        for owner, parts in waiting:
+            for key in (*owner.named, OTHER):
+                if owner.type_of(key).types.isdisjoint(("object", "array")) or len(known) >= _MOST_INNER:
+                    continue
+                places = [self._follow(each, resolver) for part, resolver in parts for each in _schemas_of(part, key)]
+                if places and (identity := frozenset(id(part) for part, _ in places)) not in known:
+                    inner_parts = [part for place in places for part in self._parts(*place)]
+                    known[identity] = self._members(places, inner_parts)
+                    waiting.append((known[identity], inner_parts))
+                if places:
+                    owner.inner[key] = known[identity]
+        return top
+
+    def _members(self, places: list[_Place], parts: list[_Place]) -> Parameters:
+        """Of a value that follows one of the schemas in `places`. `parts` are all that describe it."""
 
         def type_of(name: str) -> ValueType:
-            allowed = self._type(self._root, self._resolver, name, 0)
-            return allowed if allowed and allowed != _NOTHING else _ANY
+            types = [allowed for place in places if (allowed := self._type(*place, name, 0))]
+            allowed = functools.reduce(operator.or_, types) if types else _NOTHING
+            return _ANY if allowed == _NOTHING else allowed
 
-        return Parameters({name: type_of(name) for name in names}, type_of("\0 any other name"))
+        names = dict.fromkeys(name for part, _ in parts for name in properties_of(part))
+        return Parameters({name: type_of(name) for name in names}, type_of(OTHER))
 
     def alternatives(self, part: Any) -> list[Any]:
         """The schemas that `part` offers a choice of, through $ref and anyOf. Without a choice, just one."""
         found: list[Any] = []
-        waiting = [(part, self._resolver)]
+        waiting: list[_Place] = [(part, None)]
         while waiting and len(found) + len(waiting) < _MOST_DEPTH:
             part, resolver = self._follow(*waiting.pop())
             if isinstance(part, dict) and part.keys() - ANNOTATIONS == {"anyOf"} and self._step():
@@ -123,7 +160,7 @@ class Schema:
     def _look_up(self, part: Mapping[str, Any], resolver: Any) -> tuple[Any, Any]:
         """The target of its $ref; True, which allows anything, if there is none to be found."""
         try:
-            target = resolver.lookup(part["$ref"])
+            target = (resolver or self._resolver).lookup(part["$ref"])
         except _MALFORMED:
             return True, resolver
         return target.contents, target.resolver
@@ -138,14 +175,14 @@ class Schema:
             part, resolver = self._look_up(part, resolver)
         return part, resolver
 
-    def _parts(self, part: Any, resolver: Any) -> Iterator[Mapping[str, Any]]:
+    def _parts(self, part: Any, resolver: Any) -> Iterator[_Place]:
         """All the schemas that describe the same value as this one."""
         seen, waiting = set(), [(part, resolver)]
         while waiting and self._step():
             part, resolver = waiting.pop()
             if isinstance(part, dict) and id(part) not in seen:
                 seen.add(id(part))
-                yield part
+                yield part, resolver
                 inner = [branch for key in ("allOf", "anyOf", "oneOf") for branch in _branches(part, key)]
                 waiting += [(branch, resolver) for branch in (*inner, part.get("then"), part.get("else"))]
                 waiting += [self._look_up(part, resolver)] if "$ref" in part else []
@@ -170,9 +207,8 @@ class Schema:
             own: ValueType | None = _own_type(part)
         elif member in properties_of(part):
             own = self._type(part["properties"][member], resolver, None, depth)
-        else:  # A client's patterns could take very long to match, so any of them may apply.
-            others = [*properties_of(part, "patternProperties").values(), part.get("additionalProperties")]
-            own = any_of([other for other in others if isinstance(other, dict)], None)
+        else:
+            own = any_of(_schemas_of(part, member), None)
         rules = [own, any_of(_branches(part, "anyOf"), member), any_of(_branches(part, "oneOf"), member)]
         rules += [self._type(branch, resolver, member, depth) for branch in _branches(part, "allOf")]
         rules += [any_of([part.get("then", True), part.get("else", True)], member)] if "if" in part else []

@@ -67,7 +67,7 @@ class TaggedParser(ToolCallParser):
         self._call_starts = tuple(filter(None, (tools.syntax.trigger, tools.syntax.head_start)))
         self._keys: set[str] = set()  # of the call under way
         self._type = ValueType()  # of the value under way
-        self._is_quoted = False
+        self._key, self._is_quoted = "", False
         self._value: list[str] | None = None  # None while it streams
         self._skips = ""  # the line break before it
         self._after_end: list[str] = []  # the text from what seems to be the call's end on
@@ -112,6 +112,7 @@ class TaggedParser(ToolCallParser):
         self._type, self._is_quoted = self._parameters.type_of(key), key in self._parameters.quoted
         self._value = None if self._type.is_only_strings and not self._is_quoted else []
         self._add_arguments(", " * bool(self._keys) + quote(key) + ": " + '"' * (self._value is None))
+        self._key = key
         self._keys.add(key)
         self._step, self._held, self._skips = self._in_value, "", "\n" * self._tags.key.endswith("\n")
 
@@ -176,5 +177,6 @@ class TaggedParser(ToolCallParser):
             self._add_arguments('"')
         else:
             text = "".join(self._value)
-            self._add_arguments(text if self._is_quoted and is_json(text) else self._type.from_bare_text(text))
+            value = text if self._is_quoted and is_json(text) else self._type.from_bare_text(text)
+            self._add_arguments(self._parameters.retyped(self._key, value))
         self._step, self._held = self._between_values, ""

@@ -12,6 +12,7 @@ from .incremental import hold_back
 from .lenient_json import LenientJson, members, quote, repair
 
 LONGEST_HEAD = 300  # characters before a call's arguments
+_WRAPPER = re.compile(r"\s*(?:```(?:json)?\s*\[?|\[)\s*")  # a code fence or a list, between the trigger and the JSON
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class ToolCallParser:
         self._space: list[str] = []  # what would be dropped if a call followed
         self._held = ""
         self._triggered = False  # without a trigger, only a known name tells a call from other text
+        self._is_open = False  # a trigger's closing tag is still to come, so more JSON is another call
+        self._is_wrapped = False
         self._parameters = Parameters()  # of the call under way
         self._json = LenientJson()
         self._raw: list[str] = []  # an object that is read whole, as written
@@ -119,6 +122,7 @@ class ToolCallParser:
             return
         if self._held != self._syntax.opening:
             self._step, self._triggered = self._in_head, self._held == self._syntax.trigger
+            self._is_open, self._is_wrapped = self._head_is_json and bool(self._syntax.endings), False
         if self._held != self._syntax.head_start:
             self._space.append(self._held)
             self._held = ""
@@ -129,6 +133,9 @@ class ToolCallParser:
         return name if self._triggered or name in self._tools.parameters else None
 
     def _in_head(self, character: str) -> None:
+        if character == "{" and self._is_open and _WRAPPER.fullmatch(self._held):
+            self._space.append(self._held)
+            self._held, self._is_wrapped = "", True
         if character == "{" and (name := self._name_in(self._held)):
             self._start_call(name)
             self._step, self._json = self._in_arguments, LenientJson(self._enders, self._parameters.retype)
@@ -239,6 +246,13 @@ class ToolCallParser:
 
     def _after_call(self, character: str) -> None:
         text, endings = (self._held + character).lstrip(), (*self._syntax.endings, "}")  # or a brace too many
+        if self._is_open and text == "{":
+            self._step, self._held, self._triggered = self._in_head, text, False
+            self._space = ["\n"] if self._has_text else []
+            return
+        if self._is_open:
+            endings += (",", "]", "```") if self._is_wrapped else (",",)
+            self._is_open = text not in self._syntax.endings
         self._held = "" if text in endings else text
         if self._held and not any(ending.startswith(self._held) for ending in endings):
             self._step, self._held, self._space = self._in_text, "", ["\n"] if self._has_text else []
