@@ -15,8 +15,8 @@ from .service import Allowance
 
 Fields = TypeVar("Fields", bound=pydantic.BaseModel)
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}:'))
-_DEPTH_STEP = dict(zip("[{]}:", (1, 1, -1, -1, 0), strict=True))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}:,'))
+_DEPTH_STEP = dict(zip(b"[{]}:", (1, 1, -1, -1, 0), strict=True))
 
 
 def _check_size(size: int) -> None:
@@ -53,13 +53,18 @@ def _refuse_constant(name: str) -> NoReturn:
 def _check_shape(text: str) -> None:
     """Before parsing, which takes about 70 bytes for each array, and the stack for each level."""
     unescaped = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 2 * limits.JSON_STRINGS:
+        raise ApiError(400, f"The request has more than {limits.JSON_STRINGS} strings. Send less.")
     # Dropping two quotes in a row changes nothing about which other marks are inside a string.
     marks = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
-    structure = "".join(marks.decode().split('"')[::2])
+    structure = b"".join(marks.split(b'"')[::2])
+    if structure.count(b",") >= limits.JSON_ITEMS:
+        raise ApiError(400, f"The request has more than {limits.JSON_ITEMS} items in its arrays. Send less.")
+    structure = structure.translate(None, b",")
     steps = map(_DEPTH_STEP.__getitem__, structure[: 2 * limits.JSON_PARTS])
     if max(itertools.accumulate(steps), default=0) > limits.JSON_DEPTH:
         raise ApiError(400, f"The request nests deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it.")
-    if sum(map(structure.count, "[{:")) > limits.JSON_PARTS:
+    if sum(map(structure.count, b"[{:")) > limits.JSON_PARTS:
         raise ApiError(400, f"The request has more than {limits.JSON_PARTS} arrays, objects and keys. Send less.")
 
 

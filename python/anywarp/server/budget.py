@@ -24,7 +24,7 @@ def cpu_seconds_of(process: int) -> float:
 @dataclass(frozen=True)
 class Budget:
     seconds: float
-    memory: int
+    memory: int | None  # None leaves the limit that is in force
     refusal: str  # what the client is told if the job passes either, or overflows the stack
 
     def start_clock(self) -> float:
@@ -33,25 +33,41 @@ class Budget:
 
     def enforce(self, size: int) -> float:
         """Starts the clock, and counts memory from an address space of `size` bytes."""
-        most = resource.getrlimit(resource.RLIMIT_AS)[1]
-        wanted = size + self.memory
-        resource.setrlimit(resource.RLIMIT_AS, (wanted if most == resource.RLIM_INFINITY else min(wanted, most), most))
+        if self.memory is not None:
+            most, wanted = resource.getrlimit(resource.RLIMIT_AS)[1], size + self.memory
+            allowed = wanted if most == resource.RLIM_INFINITY else min(wanted, most)
+            resource.setrlimit(resource.RLIMIT_AS, (allowed, most))
         return self.start_clock()
 
 
+def _budget(work: str, seconds: float, memory: int | None, remedy: str) -> Budget:
+    size = "too much memory" if memory is None else f"{memory >> 20} MiB"
+    refusal = f"{work} takes more than the limit of {seconds:.1f} s of CPU time, or {size}, or nests too deeply."
+    return Budget(seconds, memory, f"{refusal} {remedy}")
+
+
 def for_preparing(body_bytes: int) -> Budget:
-    seconds = limits.PREPARE_SECONDS + limits.PREPARE_SECONDS_PER_MIB * body_bytes / 2**20
+    """Its clock stops during the steps below, so a padded body buys them no time."""
+    seconds = limits.STEP_SECONDS + limits.PREPARE_SECONDS_PER_MIB * body_bytes / 2**20
     memory = limits.PREPARE_BYTES + limits.PREPARE_BYTES_PER_BYTE * body_bytes
-    refusal = (
-        f"Preparing the request takes more than the limit of {seconds:.1f} s of CPU time or {memory >> 20} MiB, or it "
-        "nests too deeply. Send fewer messages or simpler tools."
-    )
-    return Budget(seconds, memory, refusal)
+    return _budget("Preparing the request", seconds, memory, "Send less.")
 
 
-GRAMMAR = Budget(
-    limits.GRAMMAR_SECONDS,
-    limits.GRAMMAR_MEMORY,
-    f"Following the schema, pattern or choices takes more than the limit of {limits.GRAMMAR_SECONDS:g} s of CPU time "
-    f"or {limits.GRAMMAR_MEMORY >> 20} MiB, or they nest too deeply. Use fewer choices, repeats or references.",
-)
+def for_template(messages: int) -> Budget:
+    seconds = max(limits.STEP_SECONDS, limits.SECONDS_PER_MESSAGE * messages)
+    return _budget("Rendering the chat", seconds, None, "Send fewer messages or simpler tools.")
+
+
+def _for_grammar(seconds: float) -> Budget:
+    work = "Following the schema, pattern or choices"
+    return _budget(work, seconds, limits.GRAMMAR_MEMORY, "Use fewer choices, repeats or references.")
+
+
+def for_compiling(grammar_bytes: int, tools: int) -> Budget:
+    seconds = limits.GRAMMAR_SECONDS + limits.GRAMMAR_SECONDS_PER_MIB * grammar_bytes / 2**20
+    return _for_grammar(max(min(seconds, limits.STEP_SECONDS), limits.GRAMMAR_SECONDS_PER_TOOL * tools))
+
+
+MASK = _for_grammar(limits.STEP_SECONDS)
+SCHEMAS = _budget("Reading the schemas", limits.STEP_SECONDS, None, "Use fewer properties or references.")
+MARKDOWN = _budget("Rendering the Markdown", limits.STEP_SECONDS, None, "Send it in parts, or show it as plain text.")

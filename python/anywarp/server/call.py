@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from . import budget, jobs, limits
+from . import budget, channel, jobs, limits
 from .body import Fields, read_body
 from .service import Service
 
@@ -72,7 +72,11 @@ class Call(Response, abc.ABC, Generic[Fields, T]):
         """The work's result, and its size in bytes."""
         size, arguments = len(self._body), (self._caller, self._body, self._kind, self._work)
         done: jobs.Done[T]
-        done, result_bytes = await self._service.workers.run(size, budget.for_preparing(size), jobs.on_body, *arguments)
+        run = functools.partial(self._service.workers.run, size, budget.for_preparing(size), jobs.on_body, *arguments)
+        try:
+            done, result_bytes = await run(False)
+        except channel.OverreachedError:
+            done, result_bytes = await run(True)
         self._body, self._ignored = b"", done.ignored
         self._service.buffered.release(self)
         self._service.log_ignored(done.ignored)

@@ -12,6 +12,13 @@ from .errors import ApiError
 LENGTH = struct.Struct("<Q")
 
 
+class OverreachedError(Exception):
+    """A worker passed its budget in work that the job can do without. The job is to be run again, with less of it.
+
+    A worker that is about to begin such work sends this class.
+    """
+
+
 @dataclass(frozen=True)
 class Reply:
     """Ends a job. Before it, a worker may send strings: each is what to tell the client if the worker dies next."""

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import secrets
+import time
 from typing import Any
 
 from .._request import Logprobs
@@ -15,6 +16,7 @@ from ..text.messages import text_of
 from ..text.reasoning import Phase
 from ..text.schemas import Schema
 from ..text.tool_calls import Tools
+from . import budget, limits
 from .answer import Answer, Plan, Task
 from .errors import ApiError
 from .masks import Constraint
@@ -133,26 +135,47 @@ def _schema_of(tool: Function) -> dict[str, Any]:
     return {"type": "object", **(tool.parameters or {"properties": {}, "additionalProperties": False})}
 
 
-def _loosest_needed(service: Service, tool: Function) -> grammar.ArgumentsRule:
-    """For a tool without `strict`: as much of its schema as can be enforced."""
-    syntax, schema = service.style.traits.format.calls, _schema_of(tool)
-    for attempt in (schema, grammar.loosened(schema)):
+def _tried(service: Service, tool: Function, exact: grammar.ArgumentsRule, deadline: float) -> grammar.ArgumentsRule:
+    """For a tool without `strict`: as much of its schema as can be enforced. `deadline` is in CPU time."""
+    syntax = service.style.traits.format.calls
+
+    def compiles(rule: grammar.ArgumentsRule) -> bool:
         with contextlib.suppress(InvalidArgumentError):
-            rule = grammar.arguments_rule(syntax, attempt, lenient=True)
-            service.constraint(grammar.Grammar(Phase.ANSWERING, None, {tool.name: rule}, syntax, must_call=True).lark())
-            return rule
-    return grammar.arguments_rule(syntax, {"type": "object"})
+            alone = grammar.Grammar(Phase.ANSWERING, None, {tool.name: rule}, syntax, must_call=True)
+            service.constraint(alone.lark(), 1)
+            return True
+        return False
+
+    has_time = time.process_time() < deadline
+    if has_time and compiles(exact):
+        return exact
+    loosened = grammar.arguments_rule(syntax, grammar.loosened(_schema_of(tool)), lenient=True)
+    return loosened if not has_time or compiles(loosened) else grammar.arguments_rule(syntax, {"type": "object"})
 
 
 def _constrain(service: Service, request: ChatRequest, wanted: grammar.Grammar, tools: list[Function]) -> Constraint:
     """Sets the tools' rules in `wanted`. Compiling is slow, so tools are tried one by one only if all fail."""
     rules = {tool.name: grammar.arguments_rule(wanted.syntax, _schema_of(tool), not tool.strict) for tool in tools}
     wanted.tools = rules
-    if loose := [tool for tool in tools if not tool.strict]:
+    if not (loose := [tool for tool in tools if not tool.strict]):
+        return constrain(service, request, wanted)
+    if not service.is_retry:
         with contextlib.suppress(InvalidArgumentError):
             return constrain(service, request, wanted)
-        wanted.tools = rules | {tool.name: _loosest_needed(service, tool) for tool in loose}
-    return constrain(service, request, wanted)
+    # A fault that no loosening can mend is refused here, before the slow part.
+    any_object = grammar.arguments_rule(wanted.syntax, {"type": "object"})
+    wanted.tools = loosest = rules | {tool.name: any_object for tool in loose}
+    last_resort = constrain(service, request, wanted)
+    if service.is_retry:
+        return last_resort
+
+    service.allow_retry()
+    deadline = time.process_time() + limits.TRYING_SECONDS
+    wanted.tools = rules | {tool.name: _tried(service, tool, rules[tool.name], deadline) for tool in loose}
+    with contextlib.suppress(InvalidArgumentError):
+        return constrain(service, request, wanted)
+    wanted.tools = loosest
+    return last_resort
 
 
 def plan_chat(service: Service, request: ChatRequest) -> Plan:
@@ -162,6 +185,8 @@ def plan_chat(service: Service, request: ChatRequest) -> Plan:
     limit = request.max_completion_tokens or request.max_tokens
     sampling = sampling_of(service, request, limit, request.top_logprobs if request.logprobs else None)
     tools, must_call = _chosen_tools(request)
+    with service.within(budget.SCHEMAS):  # before the rendering, so that a refusal does not wait for that
+        parameters = {tool.name: Schema(tool.parameters).parameters() for tool in tools}
     text = render_chat(service, request, request.tools if tools else [])
     prompt = prompt_ids(service, request, text, request.add_special_tokens)
     traits, continued = service.style.traits, request.continue_final_message
@@ -169,18 +194,17 @@ def plan_chat(service: Service, request: ChatRequest) -> Plan:
     phase, syntax = Phase.after(turn, continued, traits.marks), traits.format.calls
 
     single_call = not request.parallel_tool_calls or isinstance(request.tool_choice, Tool)
-    parameters = {tool.name: Schema(tool.parameters).parameters() for tool in tools}
-    rule, constraint = answer_rule(request), None
-    if rule or must_call or 0 < len(tools) < len(request.tools) or any(tool.strict for tool in tools):
-        if continued:
-            raise ApiError(
-                400, "A format holds for a whole message, so it cannot be continued.", "continue_final_message"
-            )
-        if phase is Phase.UNDECIDED and not traits.thinks:
-            phase = Phase.ANSWERING
-        wanted = grammar.Grammar(phase, rule, {}, syntax, must_call, single_call, traits.marks)
-        constraint = _constrain(service, request, wanted, tools)
-        parameters = {tool: dataclasses.replace(p, quoted=wanted.tools[tool].quoted) for tool, p in parameters.items()}
+    with service.within(budget.SCHEMAS):
+        rule, constraint = answer_rule(request), None
+        if rule or must_call or 0 < len(tools) < len(request.tools) or any(tool.strict for tool in tools):
+            if continued:
+                message = "A format holds for a whole message, so it cannot be continued."
+                raise ApiError(400, message, "continue_final_message")
+            if phase is Phase.UNDECIDED and not traits.thinks:
+                phase = Phase.ANSWERING
+            wanted = grammar.Grammar(phase, rule, {}, syntax, must_call, single_call, traits.marks)
+            constraint = _constrain(service, request, wanted, tools)
+            parameters = {key: dataclasses.replace(p, quoted=wanted.tools[key].quoted) for key, p in parameters.items()}
     task = Task(
         prompt,
         sampling,

@@ -9,7 +9,7 @@ from ..stream import Piece
 from ..text.grammar import Grammar
 from ..text.incremental import Detokenizer
 from ..text.reasoning import Phase
-from . import limits
+from . import budget, limits
 from .answer import LOGPROBS_PER_CHUNK, Answer, Plan, Task, check_not_cancelled
 from .errors import ApiError
 from .prompts import answer_rule, constrain, prompt_ids, sampling_of
@@ -156,7 +156,8 @@ def plan_completion(service: Service, request: CompletionRequest) -> Plan:
     if len(prompts) * request.n > limits.ANSWERS:
         message = f"{len(prompts)} prompts with n = {request.n} are more than {limits.ANSWERS} answers. Send fewer."
         raise ApiError(400, message, "prompt")
-    rule = answer_rule(request)
+    with service.within(budget.SCHEMAS):
+        rule = answer_rule(request)
     constraint = constrain(service, request, Grammar(Phase.ANSWERING, rule)) if rule else None
     shown = range(service.model.vocab_size) if not request.skip_special_tokens else service.markers if rule else ()
     answers: list[Answer] = []

@@ -64,10 +64,10 @@ def as_json(work: Callable[[Service, Fields], object], service: Service, request
 
 
 def on_body(
-    planner: Planner, caller: str, body: bytes, kind: type[Fields], work: Callable[[Service, Fields], T]
+    planner: Planner, caller: str, body: bytes, kind: type[Fields], work: Callable[[Service, Fields], T], is_retry: bool
 ) -> Done[T]:
     request = parse_body(body, kind)
-    planner.caller = caller
+    planner.caller, planner.is_retry = caller, is_retry
     # The work uses only what a Planner has. In its result, the server's Service then takes the planner's place.
     result = work(cast(Service, planner), request)
     names = getattr(request, "ignored", [])[:_MOST_IGNORED]

@@ -5,21 +5,28 @@ HEADER_BYTES = 64 << 10
 BODY_BYTES = 16 << 20
 JSON_DEPTH = 64
 JSON_PARTS = 100_000  # arrays, objects and their keys
+JSON_ITEMS = 2_000_000  # of all its arrays and objects, such as token ids
+JSON_STRINGS = 1_000_000
 ANSWERS = 128  # n, times the number of prompts
 STOP_STRINGS = 64
 STOP_STRING_LENGTH = 256
+MESSAGES = 10_000
 TOOLS = 256
+TOKEN_SETTINGS = 1024  # entries of stop_token_ids, and of logit_bias
 TEXT_LENGTH = 8 << 20  # characters that /tokenize and /markdown take, and bytes that /detokenize gives
 ECHO_BYTES = 128 << 20  # what a response repeats of its prompts: their text, logprobs and token ids
 
 # Its worker process. Seconds are CPU time, so a busy machine refuses nothing that an idle one takes.
-PREPARE_SECONDS = 0.8  # not counting its grammars
-PREPARE_SECONDS_PER_MIB = 5.0  # of the body
+STEP_SECONDS = 0.8  # for each step whose cost need not follow its size: Markdown, a template, schemas, a token's mask
+SECONDS_PER_MESSAGE = 0.001  # for a template, if that is more
+PREPARE_SECONDS_PER_MIB = 5.0  # of the body, beyond STEP_SECONDS, for the rest: parsing and tokenizing are linear
 PREPARE_BYTES = 256 << 20
 PREPARE_BYTES_PER_BYTE = 64  # of the body
-GRAMMAR_BYTES = 2 << 20  # of its text, with all its schemas
-GRAMMAR_SECONDS = 0.8  # to compile it, and for each token's mask
-ALL_GRAMMARS_SECONDS = 5.0  # tools without `strict` may be tried one by one
+GRAMMAR_BYTES = 1 << 20  # of its text, with all its schemas but not their descriptions
+GRAMMAR_SECONDS = 0.5  # to compile it
+GRAMMAR_SECONDS_PER_MIB = 1.0  # more, up to STEP_SECONDS in all
+GRAMMAR_SECONDS_PER_TOOL = 0.006  # if that is more; a large tool needs about a third of it
+TRYING_SECONDS = 0.5  # for trying tools without `strict` one by one; the others are then loosened
 GRAMMAR_MEMORY = 256 << 20
 
 # All requests together. The first SMALL_BYTES of each are not counted, so that short requests always get through.

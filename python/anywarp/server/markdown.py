@@ -11,6 +11,7 @@ from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline, emphasis, escape
 from markdown_it.token import Token
 
+from . import budget
 from .formulas import Formula, find_formulas
 from .planner import Planner
 from .protocol import MarkdownRequest
@@ -151,6 +152,7 @@ def render_markdown(text: str) -> str:
     return f'<p class="plain">{html.escape(text, quote=False)}</p>\n' if rendered is None else rendered
 
 
-def markdown(_: Planner, request: MarkdownRequest) -> dict[str, str]:
+def markdown(planner: Planner, request: MarkdownRequest) -> dict[str, str]:
     check_length(len(request.text), "text")
-    return {"html": render_markdown(request.text)}
+    with planner.within(budget.MARKDOWN):
+        return {"html": render_markdown(request.text)}

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import dataclasses
 import itertools
 from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,7 +28,7 @@ def _compute(worker: "Worker", lark: str | None, asks: list[tuple[int, int | Non
         worker.matchers = {0: worker.matcher(lark)}
     masks, size = [], (worker.model.vocab_size + 31) // 32 * 4
     for answer, token in asks:
-        budget.GRAMMAR.start_clock()
+        budget.MASK.start_clock()
         if token is None:
             worker.matchers[answer] = worker.matchers[0].copy()
         masks.append(worker.matchers[answer].mask_after(token)[:size])
@@ -37,8 +38,10 @@ def _compute(worker: "Worker", lark: str | None, asks: list[tuple[int, int | Non
 class Constraint:
     """A grammar that is known to compile. While it is open, each answer follows a copy of it."""
 
-    def __init__(self, lark: str) -> None:
+    def __init__(self, lark: str, compiling: budget.Budget) -> None:
         self._lark = lark
+        # Another worker may have to compile it again, and must not fail where the first just succeeded.
+        self._compiling = dataclasses.replace(budget.MASK, seconds=2 * compiling.seconds)
         self._answer = 0
 
     @contextlib.asynccontextmanager
@@ -69,7 +72,8 @@ class Constraint:
             asks = [await self._asks.get()]
             asks += [self._asks.get_nowait() for _ in range(self._asks.qsize())]
             try:
-                masks = await process.call(budget.GRAMMAR, _compute, lark, [(ask.answer, ask.token) for ask in asks])
+                allowed = budget.MASK if lark is None else self._compiling
+                masks = await process.call(allowed, _compute, lark, [(ask.answer, ask.token) for ask in asks])
                 for ask, mask in zip(asks, masks, strict=True):
                     ask.allow(mask)
             except Exception as error:

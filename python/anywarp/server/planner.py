@@ -3,12 +3,14 @@
 import functools
 import json
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..text.conversation import ChatStyle
 from ..text.formats import MARKERS
 from ..text.tokenizer import Tokenizer
+from .budget import Budget
 from .errors import ApiError
 from .masks import Constraint
 
@@ -31,6 +33,7 @@ class ModelFacts:
 
 class Planner:
     caller = ""  # in a worker: the digest of the API key that the request in hand came with
+    is_retry = False  # in a worker: another one passed its budget on this request, after allow_retry()
 
     def __init__(self, model: Described, tokenizer: Tokenizer | None, names: Sequence[str]) -> None:
         self.model = model
@@ -66,7 +69,15 @@ class Planner:
             raise ApiError(404, message, "model", "model_not_found")
         return asked or self.names[0]
 
-    def constraint(self, lark: str) -> Constraint:
+    def within(self, step: Budget) -> AbstractContextManager[None]:
+        """Holds one step of a job to a budget of its own. The job's clock stands still meanwhile."""
+        raise NotImplementedError("Only workers have budgets.")
+
+    def allow_retry(self) -> None:
+        """From now on, a job that passes its budget is not refused, but run again with `is_retry`."""
+        raise NotImplementedError("Only workers have budgets.")
+
+    def constraint(self, lark: str, tools: int) -> Constraint:
         """Compiles the grammar, so that a faulty one fails now."""
         raise NotImplementedError("Only workers compile grammars.")
 

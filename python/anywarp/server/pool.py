@@ -23,6 +23,8 @@ _QUICK_SECONDS = 0.05
 _QUICK_BYTES = 512 << 10  # a larger body starts in the slow lane
 # Jobs start a few at a time, so that a burst of quick ones shares a few workers.
 _STARTING_JOBS, _STARTING_SECONDS = 4, 0.02
+_SHORT_BYTES = 16 << 10  # such bodies take turns among themselves, and so do not wait for larger ones to start
+_SHORT_SECONDS = 0.2  # in place of _QUICK_SECONDS for them: a new worker's first grammar can take more than that
 _KEPT_IDLE, _IDLE_SECONDS = 2, 5.0
 
 
@@ -53,12 +55,18 @@ class Process:
     async def call(self, budget: Budget, work: Callable[..., T], *arguments: Any) -> T:
         """Runs `work(worker, *arguments)` there."""
         refusal, self._is_busy, self._first_reading = budget.refusal, True, math.inf
+        has_fallback = False
         try:
             self._writer.write(channel.pack((budget, work, arguments)))
-            while isinstance(reply := await self._receive(), str):
-                refusal = reply
+            while not isinstance(reply := await self._receive(), channel.Reply):
+                if reply is channel.OverreachedError:
+                    has_fallback = True
+                else:
+                    refusal = reply
         except (EOFError, OSError):
             self._pid = 0  # it is gone, and its id may be given to another process
+            if has_fallback and not self._killed_for:
+                raise channel.OverreachedError from None
             raise self._killed_for or ApiError(400, refusal, code="request_too_complex") from None
         self._is_busy, self._grown = False, reply.grown
         for record in reply.log:
@@ -108,7 +116,7 @@ class Pool:
     def __init__(self, forker: Forker, planner: object, running_answers: int) -> None:
         self._forker, self._planner = forker, planner
         self._quick, self._slow = asyncio.Semaphore(_QUICK_JOBS), asyncio.Semaphore(_SLOW_JOBS)
-        self._starting = asyncio.Semaphore(_STARTING_JOBS)
+        self._starting_short, self._starting = asyncio.Semaphore(_STARTING_JOBS), asyncio.Semaphore(_STARTING_JOBS)
         # A few more than can run, so that the engine always has the next request at hand.
         self._held = asyncio.Semaphore(running_answers + 4)
         self._idle: list[Process] = []  # the most recently used is last
@@ -133,12 +141,14 @@ class Pool:
         first = None
         try:
             if size <= _QUICK_BYTES:
+                is_short = size <= _SHORT_BYTES
+                seconds = _SHORT_SECONDS if is_short else _QUICK_SECONDS
                 async with self._quick:
-                    async with self._starting:
+                    async with self._starting_short if is_short else self._starting:
                         first = asyncio.create_task(attempt())
                         await asyncio.wait([first], timeout=_STARTING_SECONDS)
                     # By the wall clock, every job would seem slow on a busy machine.
-                    while not first.done() and not (process and process.has_used(_QUICK_SECONDS)):
+                    while not first.done() and not (process and process.has_used(seconds)):
                         await asyncio.wait([first], timeout=_STARTING_SECONDS)
                 if first.done():
                     return first.result()

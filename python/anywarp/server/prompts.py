@@ -9,6 +9,7 @@ from .. import settings
 from ..errors import InvalidArgumentError
 from ..text import grammar
 from ..text.control_tokens import ChatPrompt
+from . import budget
 from .errors import ApiError
 from .masks import Constraint
 from .protocol import ChatFields, GenerationRequest, Tool
@@ -23,7 +24,9 @@ def render_chat(service: Service, fields: ChatFields, tools: Sequence[Tool]) -> 
     )
     variables = {"add_generation_prompt": fields.add_generation_prompt, **switches, **given}
     messages = [message.for_template() for message in fields.messages]
-    return service.style.render(messages, [tool.as_sent for tool in tools], variables, fields.continue_final_message)
+    with service.within(budget.for_template(len(messages))):
+        declared = [tool.as_sent for tool in tools]
+        return service.style.render(messages, declared, variables, fields.continue_final_message)
 
 
 def sampling_of(
@@ -100,6 +103,6 @@ def constrain(service: Service, request: GenerationRequest, wanted: grammar.Gram
     if request.ignore_eos:
         raise ApiError(400, "An answer that follows a format has to end. Leave ignore_eos out.", "ignore_eos")
     try:
-        return service.constraint(wanted.lark())
+        return service.constraint(wanted.lark(), len(wanted.tools))
     except InvalidArgumentError as error:
         raise InvalidArgumentError(grammar.in_users_terms(str(error))) from None

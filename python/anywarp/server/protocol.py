@@ -132,7 +132,8 @@ class GenerationRequest(_ModelRequest):
         **dict.fromkeys(("stop", "suffix", "grammar", "guided_grammar", "ebnf", "chat_template"), ("",)),
         **dict.fromkeys(_FORMAT_SPELLINGS, ("",)),  # still there if the request has another format too
         **dict.fromkeys(("audio", "web_search_options", "prompt_logprobs"), ()),
-        "function_call": ("none",),
+        "function_call": ("none", "auto"),  # of `functions`, which must be empty
+        "response_format": ({},),
         "modalities": (["text"],),
         "top_n_sigma": (0, -1),
         "typical_p": (0, 1),
@@ -153,8 +154,8 @@ class GenerationRequest(_ModelRequest):
     cache_salt: str = ""
     ignore_eos: bool = False
     stop: Items[_StopString] = Field([], max_length=limits.STOP_STRINGS)
-    stop_token_ids: Items[int] = Field([], max_length=1024)
-    logit_bias: dict[Annotated[str, Field(pattern="^[0-9]{1,9}$")], float] = Field({}, max_length=1024)
+    stop_token_ids: Items[int] = Field([], max_length=limits.TOKEN_SETTINGS)
+    logit_bias: dict[Annotated[str, Field(pattern="^[0-9]{1,9}$")], float] = Field({}, max_length=limits.TOKEN_SETTINGS)
     skip_special_tokens: bool = True
     return_token_ids: bool = False
     truncate_prompt_tokens: int | None = Field(None, ge=-1)  # -1: to what fits
@@ -207,6 +208,8 @@ class TextPart(_OpenFields):
     @field_validator("type")
     @classmethod
     def _only_text(cls, kind: str) -> str:
+        if kind in ("input_text", "output_text"):  # as OpenAI's Responses call it
+            return "text"
         if kind not in ("text", "refusal"):
             raise ValueError(f"the model reads only text here, not {kind[:40]!a}. Send parts of type 'text'")
         return kind
@@ -224,8 +227,21 @@ class FunctionCall(_OpenFields):
 
 
 class ToolCall(_OpenFields):
+    neutral: ClassVar[_Values] = {"type": ("",)}  # a client's start value, as it joins a stream's chunks
     type: Literal["function"] = "function"
     function: FunctionCall
+
+
+def _thought_in(part: Any) -> str | None:
+    if not isinstance(part, dict) or part.get("type") != "thinking":
+        return None
+    thought = part.get("thinking")
+    texts = (
+        [each.get("text") if isinstance(each, dict) else None for each in thought]
+        if isinstance(thought, list)
+        else [thought]
+    )
+    return "".join(map(str, texts)) if all(isinstance(text, str) for text in texts) else None
 
 
 class Message(_OpenFields):
@@ -233,6 +249,20 @@ class Message(_OpenFields):
     content: str | Items[TextPart] | None = None
     tool_calls: Items[ToolCall] = []
     function_call: None = None  # of the API before tools; no template reads it
+
+    @classmethod
+    def _respell(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Anthropic's and Mistral's clients keep an assistant's reasoning as parts of its content."""
+        content = given.get("content")
+        if given.get("role") != "assistant" or not isinstance(content, list):
+            return given
+        thoughts = [_thought_in(part) for part in content]
+        if all(thought is None for thought in thoughts):
+            return given
+        return given | {
+            "content": [part for part, thought in zip(content, thoughts, strict=True) if thought is None],
+            "reasoning_content": given.get("reasoning_content") or "\n".join(filter(None, thoughts)),
+        }
 
     def for_template(self) -> dict[str, Any]:
         message = self.model_dump(exclude_none=True)
@@ -287,7 +317,7 @@ class Reasoning(_Fields):
 class ChatFields(_Fields):
     """What decides a chat's prompt."""
 
-    messages: Items[Message] = Field(min_length=1)
+    messages: Items[Message] = Field(min_length=1, max_length=limits.MESSAGES)
     tools: Items[Tool] = Field([], max_length=limits.TOOLS)
     chat_template_kwargs: dict[str, Any] = {}
     add_generation_prompt: bool = True
@@ -315,6 +345,8 @@ class ChatRequest(GenerationRequest, ChatFields):
     neutral: ClassVar[_Values] = GenerationRequest.neutral | {
         "max_tokens": (-1,),
         "max_completion_tokens": (-1,),
+        "reasoning_effort": ("", "default", "auto"),
+        "tool_choice": ("", {"type": "auto"}),
     }
 
     max_tokens: int | None = Field(None, ge=1)
@@ -331,15 +363,15 @@ class ChatRequest(GenerationRequest, ChatFields):
 
     @field_validator("tool_choice", mode="before")
     @classmethod
-    def _names_its_function(cls, given: Any) -> Any:
+    def _check_tool_choice(cls, given: Any) -> Any:
         if isinstance(given, dict) and given.get("type") == "function" and "function" not in given:
             raise ValueError('it lacks "function": {"name": ...}')
-        return given
+        return "required" if given == "any" else given  # Mistral's word
 
 
 class TokenizeRequest(_ModelRequest, ChatFields):
     neutral: ClassVar[_Values] = {"with_pieces": (False,), "parse_special": (True,)}
-    messages: Items[Message] = Field([])
+    messages: Items[Message] = Field([], max_length=limits.MESSAGES)
     prompt: str | None = Field(None, validation_alias=AliasChoices("prompt", "content"))
     add_special: bool | None = None  # llama-server's name
     return_token_strs: bool = False

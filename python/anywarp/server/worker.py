@@ -10,6 +10,7 @@ import queue
 import resource
 import signal
 import socket
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,8 +26,7 @@ from .planner import Planner
 class Worker(Planner):
     matchers: dict[int, Matcher]  # of the answers whose masks it computes
     _socket: socket.socket
-    _budget: budget.Budget  # of the job in hand
-    _grammar_seconds = 0.0  # that it has spent compiling
+    _budget: budget.Budget  # of the job or step in hand
     _compiled: tuple[str, Matcher] | None = None
 
     @functools.cached_property
@@ -40,23 +40,32 @@ class Worker(Planner):
             self._compiled = lark, self.grammars.compile(lark)
         return self._compiled[1]
 
-    def constraint(self, lark: str) -> Constraint:
-        if len(lark.encode()) > limits.GRAMMAR_BYTES:
+    @contextlib.contextmanager
+    def within(self, step: budget.Budget) -> Iterator[None]:
+        outer, memory = self._budget, resource.getrlimit(resource.RLIMIT_AS)
+        self._budget = step
+        self._send(step.refusal)
+        seconds = step.enforce(budget.memory_of()[0] if step.memory else 0)
+        try:
+            yield
+        except (MemoryError, RecursionError):
+            raise ApiError(400, step.refusal, code="request_too_complex") from None
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, seconds)
+            resource.setrlimit(resource.RLIMIT_AS, memory)
+            self._budget = outer
+            self._send(outer.refusal)
+
+    def allow_retry(self) -> None:
+        self._send(channel.OverreachedError)
+
+    def constraint(self, lark: str, tools: int) -> Constraint:
+        if (size := len(lark.encode(errors="replace"))) > limits.GRAMMAR_BYTES:
             message = f"The schemas, pattern or choices are larger than the limit of {limits.GRAMMAR_BYTES >> 20} MiB."
             raise ApiError(400, f"{message} Send smaller ones.", code="request_too_complex")
-        if self._grammar_seconds > limits.ALL_GRAMMARS_SECONDS:
-            message = f"The tools' schemas take more than the limit of {limits.ALL_GRAMMARS_SECONDS:g} s of CPU time."
-            raise ApiError(400, f"{message} Send fewer or simpler ones.", "tools", "request_too_complex")
-        self._send(budget.GRAMMAR.refusal)
-        memory = resource.getrlimit(resource.RLIMIT_AS)
-        seconds = budget.GRAMMAR.enforce(budget.memory_of()[0])
-        try:
+        with self.within(compiling := budget.for_compiling(size, tools)):
             self.matcher(lark)
-        finally:
-            self._grammar_seconds += budget.GRAMMAR.seconds - signal.setitimer(signal.ITIMER_PROF, seconds)[0]
-            resource.setrlimit(resource.RLIMIT_AS, memory)
-            self._send(self._budget.refusal)
-        return Constraint(lark)
+        return Constraint(lark, compiling)
 
     def warm_up(self) -> None:
         """Makes what all workers can share. A request that needs what fails here gets the error itself."""
@@ -74,7 +83,6 @@ class Worker(Planner):
         while True:
             self._budget, work, arguments = channel.read(file)
             self._budget.enforce(size)
-            self._grammar_seconds = 0.0
             result = failure = None
             try:
                 result = work(self, *arguments)

@@ -14,6 +14,7 @@ from .schemas import ANNOTATIONS, Schema, properties_of, without
 
 # No free whitespace: a model that is at a loss would write it without end.
 _COMPACT = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
+_PROSE = {"title", "description", "examples", "$comment"}  # most of a real schema's bytes
 _NARROWING = {"pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri")  # llguidance's
 
@@ -24,7 +25,9 @@ def _literal(text: str) -> str:
 
 def _asks_nothing(keyword: str, value: Any) -> bool:
     """To JSON Schema, a format that is not known is a note. pydantic writes many, such as "path" and "uuid4"."""
-    return (keyword == "format" and value not in _FORMATS) or (keyword == "uniqueItems" and value is False)
+    if keyword == "format":
+        return value not in _FORMATS
+    return keyword in _PROSE or (keyword == "uniqueItems" and value is False)
 
 
 def json_rule(schema: Mapping[str, Any], lenient: bool = False) -> str:

@@ -12,6 +12,8 @@ from starlette.datastructures import Headers
 
 from anywarp.server import limits
 from anywarp.server.access import Access
+from anywarp.server.body import parse_body
+from anywarp.server.protocol import ChatRequest
 from support.chats import chat, user
 from support.commands import anywarp_cli
 from support.server import Server
@@ -49,6 +51,7 @@ def error_of(response, status=400):
         ({"seed": 2**64}, "seed"),
         ({"n": 0}, "n"),
         ({"n": limits.ANSWERS + 1}, str(limits.ANSWERS)),
+        ({"messages": user("x") * (limits.MESSAGES + 1)}, str(limits.MESSAGES)),
         ({"stop": [""]}, "stop[0]"),
         ({"stop": ["x"] * (limits.STOP_STRINGS + 1)}, str(limits.STOP_STRINGS)),
         ({"stop_token_ids": [999]}, "outside the vocabulary"),
@@ -128,6 +131,34 @@ def test_nulls_neutral_values_and_a_byte_order_mark_change_nothing(server):
         body = nulls | asked | (neutral if path == CHAT else {})
         saved = json.dumps(body, indent=1).replace("\n", "\r\n").encode("utf-8-sig")
         assert server.call(path, saved).json["choices"] == server.call(path, asked).json["choices"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"response_format": {}}, {"reasoning_effort": "default"}, {"tool_choice": ""}, {"function_call": "auto"}],
+)
+def test_other_ways_to_ask_for_nothing(server, fields):
+    assert server.call(CHAT, HELLO | fields).json["choices"][0]["message"]["content"] == "hello"
+
+
+@pytest.mark.parametrize("thought", ["Hm.", [{"type": "text", "text": "Hm."}]])
+def test_other_clients_messages_mean_the_same_as_ours(thought):
+    def read(**fields):
+        request = parse_body(json.dumps(fields).encode(), ChatRequest)
+        return [message.for_template() for message in request.messages], request.tool_choice
+
+    call, text = {"function": {"name": "f"}}, {"type": "text", "text": "So."}
+    parts = [{"type": "thinking", "thinking": thought}, text | {"type": "output_text"}]
+    theirs = {"role": "assistant", "content": parts, "tool_calls": [call | {"type": ""}]}
+    ours = {"role": "assistant", "content": [text], "reasoning_content": "Hm.", "tool_calls": [call]}
+    assert read(messages=[theirs], tool_choice="any") == read(messages=[ours], tool_choice="required")
+
+
+def test_items_and_strings_are_counted_before_parsing(server):
+    for item, count in ((b"1,", limits.JSON_ITEMS), (b'"",', limits.JSON_STRINGS)):
+        response = server.call(TEXT, b'{"prompt": [' + item * count + b"not JSON")
+        assert f"more than {count}" in error_of(response)["message"]
+    assert server.call(CHAT, HELLO | {"user": "," * limits.JSON_ITEMS + '"' * 3 * limits.JSON_STRINGS}).status == 200
 
 
 def test_a_large_body_is_refused_before_it_is_read(server):

@@ -172,7 +172,8 @@ def test_a_format_that_is_not_known_is_a_note(client):
 
 def test_a_model_that_is_thinking_may_finish_first(client):
     opened = {"chat_template_kwargs": {"opening": "<think>\n"}}
-    reasoning, content, _, finish = both_ways(client, "so</think>No JSON", opened, response_format=following(SCHEMA))
+    fields = {"response_format": following(SCHEMA), "seed": 1}  # the model has no favourite among the allowed tokens
+    reasoning, content, _, finish = both_ways(client, "so</think>No JSON", opened, **fields)
     assert (reasoning, finish) == ("so", "stop")
     jsonschema.validate(json.loads(content), SCHEMA)
 
@@ -189,7 +190,7 @@ def test_random_weights_follow_formats_with_either_kind_of_tokenizer(toy_server,
             with server.client() as client:
                 for choice in chat(client, "x", response_format=following(SCHEMA), n=6, temperature=2, seed=1).choices:
                     jsonschema.validate(json.loads(choice.message.content), SCHEMA)
-                pattern = r" the/[a-c]{3}\d"
+                pattern = r" the/[a-c]{3}[0-9]"
                 assert re.fullmatch(pattern, gist(chat(client, "x", {"guided_regex": pattern}).choices[0])[1])
                 choices = {"structured_outputs": {"choice": ['say "<|end|>"', "你好\\"]}}
                 reply = client.completions.create(model=MODEL, prompt="x", max_tokens=30, extra_body=choices)

@@ -4,9 +4,13 @@ import json
 import os
 import shutil
 import signal
+from unittest import mock
 
 import pytest
 
+from anywarp.server import limits
+from anywarp.server.markdown import markdown
+from anywarp.server.protocol import MarkdownRequest
 from support.chats import tool, user
 from support.commands import TIMEOUT
 from support.server import Server, live_processes, wait_until, with_limits
@@ -21,9 +25,14 @@ TEMPLATE = """{% set taken = 'x' * (mib | default(0) * 2**20) %}
 {{- messages[0].content }}"""
 
 
-def spinning(padding=0, **variables):
-    """Padding buys a request seconds of CPU time."""
-    return SHORT | {"user": "p" * padding, "chat_template_kwargs": {"spins": 100_000, **variables}}
+def spinning(padding=0, seconds=0, **variables):
+    """Only messages buy a template more CPU time."""
+    messages = user("x") * max(round(seconds / limits.SECONDS_PER_MESSAGE), 1)
+    return SHORT | {
+        "messages": messages,
+        "user": "p" * padding,
+        "chat_template_kwargs": {"spins": 100_000, **variables},
+    }
 
 
 @pytest.fixture(scope="module")
@@ -61,19 +70,41 @@ def test_an_agents_many_tools_are_within_the_limits(toy_server):
     assert toy_server.call(CHAT, SHORT | {"tools": tools, "truncate_prompt_tokens": 64}).status == 200
 
 
+def test_descriptions_do_not_count_towards_a_grammars_size(server):
+    schema = {"properties": {"title": {"const": 1, "description": "x" * limits.GRAMMAR_BYTES}}, "required": ["title"]}
+    body = {"messages": user("{}"), "guided_json": schema | {"type": "object", "additionalProperties": False}}
+    assert json.loads(server.call(CHAT, body).json["choices"][0]["message"]["content"]) == {"title": 1}
+
+
+def test_a_worker_that_dies_while_it_tries_tools_without_strict_costs_only_their_schemas(toy_server):
+    faulty, deadly = tool("f", a={"$ref": "#/nowhere"}), tool("g")
+    deadly["function"]["parameters"] = chain(15_000)
+    body = SHORT | {"tools": [faulty, deadly], "tool_choice": "required", "truncate_prompt_tokens": 64}
+    assert toy_server.call(CHAT, body).status == 200
+    faulty["function"]["strict"] = True
+    assert "nowhere" in toy_server.call(CHAT, body).json["error"]["message"]
+
+
+def test_markdown_gets_no_more_time_for_being_long():
+    worker = mock.MagicMock()
+    markdown(worker, MarkdownRequest(text="x" * 190_000))
+    assert worker.within.call_args.args[0].seconds == limits.STEP_SECONDS
+
+
 def test_a_template_past_its_time_or_memory_fails_only_its_request(spinning_model):
     with Server(spinning_model) as server:
         for path in (CHAT, "/tokenize"):
             body = {"messages": user("x"), "chat_template_kwargs": {"spins": 100_000}}
             assert "limit of 0.8 s" in server.call(path, body).json["error"]["message"]
+        assert "limit of 0.8 s" in server.call(CHAT, spinning(4 << 20)).json["error"]["message"]
         assert server.call(CHAT, spinning(spins=0, mib=2000)).status == 400
         assert server.call(CHAT, spinning(spins=0, mib=20)).status == 200
 
 
 def test_slow_preparation_holds_up_no_other_and_ends_with_its_client_or_the_server(spinning_model):
     with Server(spinning_model, "--shutdown-timeout", 1) as server:
-        slow = [server.send(CHAT, spinning(8 << 20)) for _ in range(5)]  # 40 s each
-        slow += [server.send(CHAT, spinning(400_000)) for _ in range(10)]  # these start among the quick ones
+        slow = [server.send(CHAT, spinning(8 << 20, seconds=10)) for _ in range(5)]
+        slow += [server.send(CHAT, spinning(seconds=5)) for _ in range(10)]  # these start among the quick ones
         wait_until(lambda: len(server.workers("R")) >= 4)
         assert server.call(CHAT, SHORT).status == server.call("/health").status == 200
         assert server.metric("errors_total") == 0  # so it did not wait for any of them
@@ -82,7 +113,7 @@ def test_slow_preparation_holds_up_no_other_and_ends_with_its_client_or_the_serv
         wait_until(lambda: not server.workers("R"))
         assert server.metric("errors_total") == 0
 
-        last, session = server.send(CHAT, spinning(8 << 20)), server.forker
+        last, session = server.send(CHAT, spinning(8 << 20, seconds=10)), server.forker
         wait_until(lambda: server.workers("R"))
         server.process.send_signal(signal.SIGTERM)
         assert last.getresponse().status == 503
@@ -92,7 +123,7 @@ def test_slow_preparation_holds_up_no_other_and_ends_with_its_client_or_the_serv
 
 def test_workers_together_have_a_limit_on_memory(spinning_model):
     with Server(spinning_model, command=with_limits(WORKERS_MEMORY=50 << 20)) as server:
-        response = server.call(CHAT, spinning(4 << 20, mib=150))
+        response = server.call(CHAT, spinning(4 << 20, seconds=10, mib=150))
         assert (response.status, response.json["error"]["code"]) == (429, "memory_full")
         assert server.call(CHAT, SHORT).status == 200
 
