@@ -139,7 +139,8 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   const auto fetch = [&](int part) { fetches[part].start(shared.cached[part][0], args, block, kv_head, part); };
   fetch(kKeyPart);
   fetch(kValuePart);
-  if (kQuantized) block = block_at(first_block + split + splits);
+  // Read a step ahead, so that no fetch of codes waits for the page table.
+  int next_page = kQuantized ? block_at(first_block + split + splits).pages[0] : 0;
   for (int i = thread_index(); i < (kTile - kRows) * kDim; i += kThreads)
     shared.queries[kRows + i / kDim][i % kDim] = Element{};
   const int cache_slot = (last_block - first_block) % splits == split && in_group == 0 ? args.cache_slots[token] : -1;
@@ -153,12 +154,14 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
     const int seen = position + 1 - index * kKeys;  // keys of this block that the token sees, if under kKeys
     const bool more = index + splits <= last_block;
     if constexpr (kQuantized) {  // the next block's codes can be on their way as soon as the registers are free
+      block = block_at(index + splits);
+      block.pages[0] = next_page;
       AW_UNROLL
       for (int part = kKeyPart; part <= kValuePart; ++part) {
         fetches[part].finish(shared.cached[part][0], args, part);
         if (more) fetch(part);
       }
-      block = block_at(index + 2 * splits);  // a step ahead, so that no fetch waits for the page table
+      next_page = block_at(index + 2 * splits).pages[0];
     } else if (more) {
       block = block_at(index + splits);
     }
