@@ -78,7 +78,7 @@ std::string exposure(const fs::path& folder, Purpose purpose) {
 }
 
 fs::path temporary_parent() {
-  const fs::path chosen = fs::absolute(environment("TMPDIR").value_or("/tmp"));
+  fs::path chosen = fs::absolute(environment("TMPDIR").value_or("/tmp"));
   const std::string reason = exposure(chosen, Purpose::kParent);
   if (reason.empty()) return chosen;
   for (const std::string& other : {std::string("/tmp"), std::string("/var/tmp"), environment("HOME").value_or("/")}) {
