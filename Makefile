@@ -7,7 +7,7 @@
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
 # make test-aarch64  the C++ tests, cross-compiled and run under qemu-user
 # make test-rocm-releases  compiles a model's kernels with Debian's ROCm 5.7 and 7.2
-# make soak       2,000 mixed requests to a server, 200 at a time, watching its memory
+# make soak       20,000 mixed requests to a server, 200 at a time, watching its memory
 # make wheel      the manylinux_2_28 wheel, in dist/
 # make bundle     that wheel and its dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
 # make test-bundle  installs the bundle offline on glibc 2.28, and runs a model
