@@ -53,7 +53,12 @@ WITHOUT_BLAS = [case.variant("no BLAS", disabled="blas", steps=0) for case in MO
 PORTABLE = [case.variant("portable", disabled=NVIDIA_ONLY) for case in MODELS]
 DECODING = [
     SMALL.variant("depth 16,384", prompt=0, depth=16384, for_peers=True),
-    *(case.variant("batch 32", prompt=0, batch=32, depth=128) for case in (SMALL, LARGE, LARGE_Q4)),
+    SMALL.variant("batch 32", prompt=0, batch=32, depth=128),
+    *(
+        case.variant(f"batch {batch}", prompt=0, batch=batch, depth=128)
+        for case, batches in ((LARGE, (32, 64, 128)), (LARGE_Q4, (8, 32, 64, 128)), (MIXTURE, (8, 32, 128)))
+        for batch in batches
+    ),
 ]
 HYBRID = MIXTURE.variant("experts in RAM", flags=("--experts=cpu", "--max-model-len=8192"))
 GROWTH = [SMALL.variant(f"prompt {length:,}", prompt=length, steps=0) for length in (4096, 10240, 20480, 40960)]

@@ -24,7 +24,7 @@ _QUICK_BYTES = 512 << 10  # a larger body starts in the slow lane
 # Jobs start a few at a time, so that a burst of quick ones shares a few workers.
 _STARTING_JOBS, _STARTING_SECONDS = 4, 0.02
 _SHORT_BYTES = 16 << 10  # such bodies take turns among themselves, and so do not wait for larger ones to start
-_SHORT_SECONDS = 0.2  # in place of _QUICK_SECONDS for them, so that they seldom queue behind slow jobs
+_SHORT_SECONDS = 0.2  # in place of _QUICK_SECONDS for them: a new worker's first grammar can take more than that
 _KEPT_IDLE, _IDLE_SECONDS = 2, 5.0
 
 

@@ -125,6 +125,11 @@ AW_DEVICE Vector load_or_zero(const void* from, bool valid) {
   return value;
 }
 
+AW_DEVICE void store_vector(void* to, const Vector& value) {
+  AW_UNROLL
+  for (int i = 0; i < 4; ++i) static_cast<Vector*>(to)->word[i] = value.word[i];
+}
+
 // Starts to copy a Vector into shared memory, or to zero it if not `valid` (`from` is then not read). The copies
 // started before a commit_copies() form a group; await_copies<N>() returns when at most N groups are unfinished.
 // Other threads see the data after a barrier.
@@ -136,10 +141,6 @@ AW_DEVICE void await_copies() {
   native::await_copies<N>();
 }
 #else
-AW_DEVICE void store_vector(void* to, const Vector& value) {
-  AW_UNROLL
-  for (int i = 0; i < 4; ++i) static_cast<Vector*>(to)->word[i] = value.word[i];
-}
 AW_DEVICE void copy_async(void* to, const void* from, bool valid) { store_vector(to, load_or_zero(from, valid)); }
 AW_DEVICE void commit_copies() {}
 template <int N>

@@ -10,10 +10,6 @@ namespace anywarp {
 
 constexpr int kMaxRank = 6;
 
-// The layout of gpu/quant/tiled_rows.h pads tokens and columns to multiples of these.
-constexpr int kTiledTokens = 16;
-constexpr int kTiledColumns = 128;
-
 struct CopyArguments {
   void* out;
   const void* in;
@@ -79,9 +75,10 @@ struct LinearArguments {
   int matrices;
   int fan_out;
 
-  // For split-K.
+  // For blocks that share an output tile.
   float* partials;
   unsigned* counters;
+  int block_steps;
 };
 
 // Matrices in the CPU's layout become some rows of as many dense matrices.

@@ -27,7 +27,7 @@ constexpr int kBySegment = 3;  // as the z-th Segment of `groups` says
 // Rows that share an expert. An unused one has no rows.
 struct Segment {
   int matrix;
-  int first_row;  // a multiple of kTiledTokens
+  int first_row;
   int rows;
 };
 

@@ -1,6 +1,8 @@
 #include "ops/gemm/linear.h"
 
-#include "ops/gemm/linear_gpu.h"
+#include <algorithm>
+
+#include "ops/gemm/unit_matmul.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
 
@@ -42,6 +44,28 @@ Tensor part_of(Workspace& workspace, const Tensor& bias, int64_t first, int64_t 
   Tensor aligned = workspace.take(part.dtype(), part.shape());
   copy(aligned, part);
   return aligned;
+}
+
+// Matrix units can write each piece's columns of `out` in place, so the pieces share one operand. False if some piece
+// is not for them.
+bool stack_on_units(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight,
+                    const Fusion& fusion) {
+  GpuDevice* gpu = gpu_of(out.device());
+  const auto suits = [&](const Matrix& piece) {
+    return !piece.column_order() && runs_on_units({*gpu, out, piece, fusion});
+  };
+  if (gpu == nullptr || weight.gated || !std::ranges::all_of(weight.pieces, suits)) return false;
+  check_operand("The input of linear", x, {out.size(0), weight.pieces[0].cols()}, out);
+  const Product::Operand operand = Product{*gpu, out, weight.pieces[0], fusion}.operand(workspace, x);
+  int64_t first = 0;
+  for (const Matrix& piece : weight.pieces) {
+    const Tensor place = out.slice(1, first, piece.rows());
+    const Fusion own{.bias = fusion.bias ? fusion.bias.rows(first, piece.rows()) : Tensor()};
+    const Product product{*gpu, place, piece, own};
+    multiply_on_units(workspace, product, operand, plan_units(product));
+    first += piece.rows();
+  }
+  return true;
 }
 
 }  // namespace
@@ -87,6 +111,7 @@ void ops::linear(Workspace& workspace, const Tensor& out, const Tensor& x, const
   const int64_t tokens = x.size(0);
   check_operand("The result of linear", out, {tokens, weight.outputs()}, x);
   const Workspace::Scope scope(workspace);
+  if (stack_on_units(workspace, out, x, weight, fusion)) return;
   std::vector<Tensor> results;
   int64_t first = 0;
   for (const Matrix& piece : weight.pieces) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/gemm/unit_matmul.h"
+
 namespace anywarp::ops {
 namespace {
 
@@ -106,14 +108,12 @@ void blas(Workspace& workspace, const Product& product, const Tensor& operand, c
 
 }  // namespace
 
-Product::Operand Product::operand(Workspace& workspace, const Tensor& x, bool tiled) const {
-  if (!tiled && !fusion.norm.gain && x.dtype() == weight.dtype() && weight.stride() == weight.cols()) return {x, {}};
-  const Shape shape = tiled ? Shape{round_up(x.size(0), kTiledTokens), round_up(x.size(1), kTiledColumns)}
-                            : Shape{x.size(0), weight.stride()};
-  Operand made{workspace.take(weight.dtype(), shape), {}};
+Product::Operand Product::operand(Workspace& workspace, const Tensor& x) const {
+  if (!fusion.norm.gain && x.dtype() == weight.dtype() && weight.stride() == weight.cols()) return {x, {}};
+  Operand made{workspace.take(weight.dtype(), {x.size(0), weight.stride()}), {}};
   if (weight.dtype() == DType::kFloat16 && x.dtype() != DType::kFloat16 && !fusion.norm.gain)
     made.scales = workspace.take(DType::kFloat32, {x.size(0)});
-  normalize_on_gpu(made.x, x, fusion.norm, made.scales, tiled);
+  normalize_on_gpu(made.x, x, fusion.norm, made.scales);
   return made;
 }
 
@@ -152,6 +152,7 @@ void matmul_on_gpu(Workspace& workspace, const Product& product, const Product::
 void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x) {
   if (product.tokens() == 1) return matvec(product, x);
   const Product::Operand operand = product.operand(workspace, x);
+  if (runs_on_units(product)) return multiply_on_units(workspace, product, operand, plan_units(product));
   if (product.grouping.kind == kUngrouped && x.size(0) > kMaxReplayTokens &&
       product.gpu.target().has_blas(product.weight.dtype()))
     return blas(workspace, product, operand.x, operand.scales);

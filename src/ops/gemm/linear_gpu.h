@@ -34,6 +34,7 @@ struct Product {
     return Kernel(file, threads)
         .type("Out", out.dtype())
         .constant("kOutputs", weight.outputs())
+        .constant("kOutStride", tokens() > 1 && grouping.kind == kUngrouped ? out.strides()[0] : weight.outputs())
         .flag("kBias", static_cast<bool>(fusion.bias))
         .flag("kGated", weight.gated())
         .flag("kGelu", weight.gated() && fusion.activation == Activation::kGeluTanh)
@@ -68,7 +69,7 @@ struct Product {
   };
 
   // x, normalised and in the weight's type, as matrix units take it.
-  Operand operand(Workspace& workspace, const Tensor& x, bool tiled = false) const;
+  Operand operand(Workspace& workspace, const Tensor& x) const;
 };
 
 void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
@@ -81,8 +82,7 @@ int64_t wave_size(int64_t count, int64_t bytes);
 void multiply_wave(Workspace& workspace, const Product& product, const Product::Operand& operand,
                    const Matrix& unpacked, int64_t first);
 
-// With more tokens than this, a weight is dequantised once, rather than again for every few dozen tokens.
-constexpr int64_t kMaxPackedTokens = 128;
+constexpr int kMostMatvecTokens = 4;  // at once in packed_matvec; for that few, it beats matrix units
 
 // x has its columns in the weight's order, unless takes_any_order().
 void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);

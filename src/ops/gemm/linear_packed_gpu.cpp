@@ -1,14 +1,15 @@
 #include <algorithm>
 
 #include "ops/gemm/linear_gpu.h"
+#include "ops/gemm/unit_matmul.h"
 #include "ops/quant/packed_rows.h"
 
 namespace anywarp::ops {
 namespace {
 
-constexpr int kMostAtOnce = 4;  // tokens in packed_matvec; for that few, it beats matrix units
+// Without matrix units, a weight is unpacked once for more tokens than this, and not again for every few of them.
+constexpr int64_t kMaxPackedTokens = 128;
 constexpr int64_t kTeamRows = 2;
-constexpr int kTileSide = 16;
 constexpr int64_t kWaveBytes = 256 << 20;  // of experts that are unpacked together
 
 PackedRows layout_of(const Matrix& weight) { return {weight.quant(), weight.cols()}; }
@@ -59,30 +60,6 @@ void packed_matvec(const Product& product, const Tensor& x, const Teams& teams) 
                  {blocks, ceil_div(product.tokens(), teams.tokens)}, x);
 }
 
-void packed_matmul(Workspace& workspace, const Product& product, const Tensor& x) {
-  constexpr int64_t kEnoughBlocks = 100;  // for a large card
-  const Matrix& weight = product.weight;
-  const auto [operand, scales] = product.operand(workspace, x, /*tiled=*/true);
-  const int64_t tokens = product.tokens();
-  const int64_t token_tiles = tokens <= kTileSide ? 1 : tokens <= int64_t{2} * kTileSide ? 2 : 4;
-  const int64_t warps = kBlockThreads / product.gpu.target().warp_size;
-  // Two tiles of rows read x half as often, which pays once x is large.
-  const int64_t row_tiles =
-      weight.gated() || (token_tiles > 1 && weight.rows() >= 2 * kEnoughBlocks * kTileSide) ? 2 : 1;
-  const int64_t block_outputs = row_tiles / product.parts() * kTileSide;
-  product.launch(layout_of(weight)
-                     .described(product.kernel("quant/packed_matmul", kBlockThreads))
-                     .matrix_unit(true)
-                     .blocks_per_core(row_tiles * token_tiles <= 2 && weight.quant().bits <= 4 ? 2 : 1)
-                     .shared_memory(warps * row_tiles * kTileSide * (kTileSide + 1) * 4)
-                     .type("Element", weight.dtype())
-                     .flag("kScale", static_cast<bool>(scales))
-                     .constant("kRowTiles", row_tiles)
-                     .constant("kTokenTiles", token_tiles),
-                 {ceil_div(weight.outputs(), block_outputs), ceil_div(tokens, token_tiles * kTileSide)},
-                 operand.rows(0, x.size(0)), scales);
-}
-
 void multiply_in_waves(Workspace& workspace, const Product& product, const Tensor& x) {
   const Matrix& set = product.weight;
   const int64_t wave = wave_size(set.count(), set.rows() * set.cols() * size_of(set.dtype()));
@@ -130,17 +107,21 @@ void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Te
   const Matrix& weight = product.weight;
   const int64_t tokens = product.tokens();
   const bool grouped = product.grouping.kind != kUngrouped;
+  const auto on_units = [&] {
+    multiply_on_units(workspace, product, product.operand(workspace, x), plan_units(product));
+  };
+  if (runs_on_units(product)) return on_units();
   if (tokens <= (grouped ? kMaxReplayTokens : kMaxPackedTokens)) {
-    const bool on_units = product.gpu.target().has_matrix_unit(weight.dtype());
-    for (const int at_once : {kMostAtOnce, 2, 1}) {
+    const bool has_units = product.gpu.target().has_matrix_unit(weight.dtype());
+    for (const int at_once : {kMostMatvecTokens, 2, 1}) {
       if (at_once > 1 && tokens == 1) continue;
       const Teams teams(product, at_once);
-      if ((!on_units || tokens <= at_once) && teams.fit(product)) return packed_matvec(product, x, teams);
+      if ((!has_units || tokens <= at_once) && teams.fit(product)) return packed_matvec(product, x, teams);
     }
     if (product.grouping.kind == kByPair)
       throw Error(Status::kUnsupported, "Experts of {} columns need more shared memory than {} has. Use --experts cpu.",
                   weight.cols(), product.gpu.id());
-    if (on_units) return packed_matmul(workspace, product, x);
+    if (has_units) return on_units();
   }
   if (grouped) return multiply_in_waves(workspace, product, x);
   const Tensor dense = workspace.take(weight.dtype(), {weight.rows(), weight.cols()});

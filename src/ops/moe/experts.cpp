@@ -31,13 +31,19 @@ struct SortedPairs {
   Tensor sources;  // the token of each row
 };
 
-SortedPairs sort_on_gpu(Workspace& workspace, const Routes& routes, int64_t count, int64_t layer_experts) {
+// The rows of a segment, by how many an expert gets on average. The limits are powers of two, since dry runs try those.
+int64_t segment_rows_for(const Routes& routes, int64_t layer_experts, bool on_units) {
+  const auto each_gets_at_most = [&](int64_t rows) {
+    const auto tokens = static_cast<uint64_t>(rows * layer_experts / routes.ids.size(1));
+    return routes.ids.size(0) <= static_cast<int64_t>(std::bit_floor(tokens));
+  };
+  if (!each_gets_at_most(64)) return 128;
+  return !on_units ? 32 : each_gets_at_most(8) ? 16 : each_gets_at_most(24) ? 32 : 64;
+}
+
+SortedPairs sort_on_gpu(Workspace& workspace, const Routes& routes, int64_t count, int64_t segment_rows) {
   const int64_t chosen = routes.ids.size(1);
   const int64_t pairs = routes.ids.count();
-  // Short segments suit up to about 64 rows for each expert. The limit is a power of two, since dry runs try those
-  // sizes.
-  const auto few_tokens = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(64 * layer_experts / chosen)));
-  const int64_t segment_rows = routes.ids.size(0) <= few_tokens ? 32 : 128;
   const int64_t used = std::min(count, pairs);
   const int64_t segments = pairs / segment_rows + used;
   SortedPairs sorted{
@@ -46,7 +52,7 @@ SortedPairs sort_on_gpu(Workspace& workspace, const Routes& routes, int64_t coun
                    .rows = segment_rows,
                    .groups = workspace.take(DType::kInt32, {segments, sizeof(Segment) / sizeof(int32_t)})},
       .rows = workspace.take(DType::kInt32, {pairs}),
-      .sources = workspace.take(DType::kInt32, {pairs + used * (kTiledTokens - 1)})};
+      .sources = workspace.take(DType::kInt32, {pairs})};
   gpu_of(workspace.device())
       ->launch(Kernel("moe/sort_pairs", kBlockThreads), {},
                SortArguments{.segments = sorted.grouping.groups.data<Segment>(),
@@ -72,9 +78,10 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
   const int64_t count = held.count() + streamed.count();
   const int64_t pairs = routes.ids.count();
   SortedPairs sorted{{.kind = kByPair, .count = pairs, .rows = 1, .groups = routes.ids, .fan_out = routes.ids.size(1)}};
-  if (x.size(0) > kMostUnsortedTokens || streamed.count() > 0)
-    sorted = sort_on_gpu(workspace, routes, count, layer_experts);
-  const int64_t row_count = sorted.rows ? sorted.sources.count() : pairs;
+  if (x.size(0) > kMostUnsortedTokens || streamed.count() > 0) {
+    const bool on_units = gpu.target().has_matrix_unit(down.dtype()) && streamed.count() == 0;
+    sorted = sort_on_gpu(workspace, routes, count, segment_rows_for(routes, layer_experts, on_units));
+  }
 
   const auto multiply = [&](const Tensor& result, const Tensor& input, Matrix Experts::Slice::*set) {
     if (held) {
@@ -92,15 +99,15 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
       multiply_wave(workspace, product, operand, unpacked, held.count() + first);
     });
   };
-  const Tensor inner = workspace.take(narrow, {row_count, down.cols()});
+  const Tensor inner = workspace.take(narrow, {pairs, down.cols()});
   {
     const Workspace::Scope scope(workspace);
-    const Tensor input = sorted.rows ? workspace.take(narrow, {row_count, x.size(1)}) : x;
+    const Tensor input = sorted.rows ? workspace.take(narrow, {pairs, x.size(1)}) : x;
     if (sorted.rows) gather_rows(input, x, sorted.sources);
     multiply(inner, input, &Experts::Slice::gate_up);
   }
   sorted.grouping.fan_out = 1;
-  const Tensor results = workspace.take(DType::kFloat32, {row_count, x.size(1)});
+  const Tensor results = workspace.take(DType::kFloat32, {pairs, x.size(1)});
   multiply(results, inner, &Experts::Slice::down);
   weighted_sum(out, results, routes, sorted.rows, 0, count);
 }

@@ -10,8 +10,7 @@ namespace anywarp {
 namespace ops {
 namespace {
 
-void launch_normalize(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool tiled,
-                      bool accumulate) {
+void launch_normalize(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool accumulate) {
   GpuDevice& gpu = *gpu_of(out.device());
   const int run = run_length(out.size(1) | x.size(1), 4, {&out, &x, &norm.gain});
   const int64_t threads =
@@ -24,7 +23,6 @@ void launch_normalize(const Tensor& out, const Tensor& x, const Norm& norm, cons
                  .constant("kRun", run)
                  .flag("kNorm", static_cast<bool>(norm.gain))
                  .flag("kScale", static_cast<bool>(scales))
-                 .flag("kTiled", tiled)
                  .flag("kAccumulate", accumulate),
              {x.size(0)},
              NormalizeArguments{out.data(), x.data(), norm.gain.data<float>(), scales.data<float>(), norm.eps});
@@ -39,7 +37,7 @@ void normalize_rows(Workspace& workspace, const Tensor& out, const Tensor& x, co
   check_operand("The gain of rms_norm", norm.gain, {cols}, out);
   check_dtype("The gain of rms_norm", norm.gain, DType::kFloat32);
   if (out.count() == 0) return;
-  if (out.device().is_gpu()) return launch_normalize(out, x, norm, {}, /*tiled=*/false, accumulate);
+  if (out.device().is_gpu()) return launch_normalize(out, x, norm, {}, accumulate);
   const auto normalize_row = accumulate ? cpu::add_rms_norm : cpu::rms_norm;
   with_wide_output(workspace, out, accumulate, [&](const Tensor& result) {
     const Tensor wide = widened(workspace, x);
@@ -53,8 +51,8 @@ void normalize_rows(Workspace& workspace, const Tensor& out, const Tensor& x, co
 
 }  // namespace
 
-void normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool tiled) {
-  launch_normalize(out, x, norm, scales, tiled, /*accumulate=*/false);
+void normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales) {
+  launch_normalize(out, x, norm, scales, /*accumulate=*/false);
 }
 
 void rms_norm(Workspace& workspace, const Tensor& out, const Tensor& x, const Norm& norm) {

@@ -19,9 +19,7 @@ void add_rms_norm(Workspace& workspace, const Tensor& residual, const Tensor& x,
 
 // rms_norm() on a GPU, which also prepares a matmul's input. `out` may be wider than x, and is padded with
 // zeros. Without a norm, and given `scales` [rows], each row is divided by what keeps it within float16's range.
-// If `tiled`, `out` is in the order of kernels/gpu/quant/tiled_rows.h.
-void normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales = {},
-                      bool tiled = false);
+void normalize_on_gpu(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales = {});
 
 }  // namespace anywarp::ops
 

@@ -187,7 +187,9 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     std::set<std::string> expected = entries_in_the_sources();
     std::erase_if(expected, [](const std::string& entry) { return entry.starts_with("array_"); });
     if (!model.target.has_blas(dtype)) expected.erase("linear_finish");
-    if (!model.target.has_matrix_unit(dtype)) expected.erase("packed_matmul");
+    if (!model.target.has_matrix_unit(dtype)) {
+      for (const char* entry : {"packed_matmul", "dense_matmul", "unit_fixup"}) expected.erase(entry);
+    }
     if (!covers_experts(GetParam()))
       std::erase_if(expected, [](const std::string& entry) {
         return entry.starts_with("latent_") || entry.starts_with("delta_") || entry.starts_with("panels_") ||

@@ -138,7 +138,10 @@ TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
     const DType dtype = gated ? DType::kBFloat16 : DType::kFloat16;
     const Weight weight = make(type, dtype, gated ? 602 : 75, type.span == 256 ? 768 : 736, gated);
     using Counts = std::vector<int64_t>;
-    check({weight}, gated, gated, !simulated() ? Counts{1, 2, 7, 19, 70, 131} : gated ? Counts{1, 19} : Counts{1, 67});
+    check({weight}, gated, gated,
+          !simulated() ? Counts{1, 2, 7, 19, 40, 70, 131, 259}
+          : gated      ? Counts{1, 19}
+                       : Counts{1, 67});
   }
 }
 
@@ -170,7 +173,7 @@ TEST_P(QuantizedOp, LongRowsAndManyRows) {
 // With early launch, a product starts while the kernel that unpacks its weight still runs. The simulator never overlaps
 // kernels, and a card does so harmfully only now and then, so this looks at what is asked for.
 TEST(EarlyLaunch, OnlyAWeightThatWasJustUnpackedIsWaitedFor) {
-  const ScopedVariable disabled("ANYWARP_DISABLE", "blas");
+  const ScopedVariable disabled("ANYWARP_DISABLE", "blas,matrix");
   for (const bool quantized : {false, true}) {
     const std::unique_ptr<GpuDevice> gpu = sim::open_simulator("sm_90", 1);
     Workspace workspace(*gpu);
@@ -192,6 +195,7 @@ TEST_P(QuantizedOp, MixedTypesAndOrdersInOneProduct) {
   constexpr DType kType = DType::kBFloat16;
   const QuantType gptq = quant::integers(4, 32, DType::kFloat16);
   check({make(gptq, kType, 202, 256, false, true), make(quant::kQ6_K, kType, 202, 256)}, false, true, {1, 3, 131});
+  check({make(quant::kQ4_K, kType, 203, 512), make(quant::kQ6_K, kType, 70, 512)}, false, true, {21});
   check({make(gptq, kType, 202, 256, false, true), make(quant::kQ6_K, kType, 202, 256)}, true, true, {1, 131});
 }
 

@@ -1,6 +1,6 @@
 // The epilogue of every matmul: bias, gated activation, and adding to the residual. A gated weight is [gate; up], so
 // output i comes from rows i and kOutputs + i.
-// Constants: Out, kOutputs, kBias, kGated, kGelu, kAccumulate, kGrouping.
+// Constants: Out, kOutputs, kOutStride, kBias, kGated, kGelu, kAccumulate, kGrouping.
 #pragma once
 
 #include "kernels/gpu/rows/activation.h"
@@ -39,7 +39,7 @@ struct Epilogue {
   float result[N] = {};
 
   AW_DEVICE void start(const LinearArguments& args, int token, int col) {
-    out = static_cast<Out*>(args.out) + i64(token) * kOutputs + col;
+    out = static_cast<Out*>(args.out) + i64(token) * kOutStride + col;
     AW_UNROLL
     for (int part = 0; part < kParts; ++part) {
       if (kBias) load_run(bias[part], args.bias + part * kOutputs + col);

@@ -5,7 +5,7 @@
 // Constants: Weight, kStride, kScale, kBlockTokens, kBlockRows, kDepth, kStages, kTokenWarps, kSplit, kFreshWeight (as
 // in matvec.h).
 #include "kernels/gpu/gemm/epilogue.h"
-#include "kernels/gpu/tile.h"
+#include "kernels/gpu/gemm/tile_order.h"
 
 namespace anywarp {
 
@@ -22,20 +22,6 @@ struct Stage {
   Weight x[kBlockTokens][kPitch<Weight, kDepth>];
   Weight weight[kBlockRows][kPitch<Weight, kDepth>];
 };
-
-struct Corner {
-  int token;
-  int output;
-};
-
-// Blocks that run together cover a band of tokens, so that both operands are reused from the card's cache.
-AW_DEVICE Corner block_corner(int tokens) {
-  constexpr int kBand = 16;
-  const int band_start = block_x() / (kBand * kOutputBlocks) * kBand;
-  const int height = smaller(kBand, divide_up(tokens, kBlockTokens) - band_start);
-  const int index = block_x() % (kBand * kOutputBlocks);
-  return {(band_start + index % height) * kBlockTokens, index / height * kBlockOutputs};
-}
 
 AW_DEVICE bool has_column(int step, int col) { return kStride % kDepth == 0 || step * kDepth + col < kStride; }
 
@@ -122,7 +108,7 @@ AW_KERNEL matmul(LinearArguments args) {
   if (kGrouping == kBySegment && block_x() >= divide_up(args.tokens, kBlockTokens) * kOutputBlocks) return;
   if (kFreshWeight) await_previous_kernel();
   auto& stages = shared_memory<Stage[kStages], kSharedBytes>();
-  const Corner corner = block_corner(args.tokens);
+  const Corner corner = tile_corner<kBlockTokens, kBlockOutputs, kOutputBlocks>(block_x(), args.tokens);
   const int first_step = kSplit ? kSteps * block_y() / grid_y() : 0;
   const int end_step = kSplit ? kSteps * (block_y() + 1) / grid_y() : kSteps;
   AW_UNROLL

@@ -8,6 +8,7 @@ namespace anywarp {
 AW_KERNEL sort_pairs(const SortArguments args) {
   begin_kernel();
   AW_SHARED u32 counts[kMaxExperts];
+  AW_SHARED int segments[kMaxExperts];
   AW_SHARED u32 next_row[kMaxExperts];
   for (int expert = thread_index(); expert < args.experts; expert += kThreads) counts[expert] = 0;
   for (int row = thread_index(); row < args.row_count; row += kThreads) args.sources[row] = 0;
@@ -17,11 +18,14 @@ AW_KERNEL sort_pairs(const SortArguments args) {
     if (args.ids[pair] < args.experts) atomicAdd(&counts[args.ids[pair]], 1u);
   }
   barrier();
+  for (int expert = thread_index(); expert < args.experts; expert += kThreads)
+    segments[expert] = divide_up(int(counts[expert]), args.segment_rows);
+  barrier();
   for (int expert = thread_index(); expert < args.experts; expert += kThreads) {
     int row = 0, segment = 0;
     for (int before = 0; before < expert; ++before) {
-      row += divide_up(int(counts[before]), kTiledTokens) * kTiledTokens;
-      segment += divide_up(int(counts[before]), args.segment_rows);
+      row += int(counts[before]);
+      segment += segments[before];
     }
     next_row[expert] = u32(row);
     for (int done = 0; done < int(counts[expert]); done += args.segment_rows)

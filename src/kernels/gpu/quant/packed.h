@@ -38,6 +38,9 @@ struct Factors {
 };
 
 struct Chunk {
+  static constexpr int kColumns = kChunk;
+  static constexpr int kRegisters = kLowBits + kHighBits + (kScaleCount * sizeof(Scale) + 3) / 4 + (kSubBytes > 0);
+
   Words<kLowBits> low;
   Words<kHighBits == 0 ? 1 : kHighBits> high;
   Words<(kScaleCount * sizeof(Scale) + 3) / 4> scales;
@@ -101,6 +104,25 @@ struct Chunk {
   AW_DEVICE float weight(int col) const {
     const Factors of = factors(col * kHalves / kChunk);
     return kScaleCount == 1 ? of.scale * level(col) : of.scale * level(col) - of.offset;
+  }
+
+  // The weights of columns `col` and `col` + 1, rounded to T. A code's byte is placed in a float's mantissa, as high as
+  // it fits, and one multiply-add then removes the float's leading one and applies the scale.
+  template <class T>
+  AW_DEVICE u32 pair(int col) const {
+    if constexpr (kFp8) return pack<T>(weight(col), weight(col + 1));
+    constexpr bool kWide = kTable || kLowBits == 8;
+    constexpr float kLeadingOne = kWide ? 0x1p15f : 0x1p7f;
+    const Factors of = factors(col * kHalves / kChunk);
+    const float base = -of.scale * (kLeadingOne + (kTable ? 128 : kZero)) - (kScaleCount == 1 ? 0.0f : of.offset);
+    const u32 four = kTable ? u32(levels(col / 4)) ^ 0x80808080u : codes(col / 4);
+    // Its low half is unused. As a constant it would take the place of `indices` in the instruction, and cost a move.
+    const u32 exponent = __float_as_uint(kLeadingOne) | (scales.word[0] & 0xffffu);
+    const auto value = [&](u32 byte) {
+      const u32 indices = kWide ? 0x07060006u | byte << 8 : 0x07000606u | byte << 16;
+      return __uint_as_float(select_bytes(four, exponent, indices)) * of.scale + base;
+    };
+    return pack<T>(value(col % 4), value(col % 4 + 1));
   }
 
  private:

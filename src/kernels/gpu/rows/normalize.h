@@ -1,7 +1,7 @@
 // Prepares rows for a matmul: RMS-normalised (kNorm) or scaled into float16's range (kScale), converted, and
 // padded with zeros to kStride. One block per row. Constants: Out, In, kCols, kStride, kRun, kNorm, kScale,
-// kTiled (to store them in the order of tiled_rows.h), kAccumulate (to add them to `out`).
-#include "kernels/gpu/quant/tiled_rows.h"
+// kAccumulate (to add them to `out`).
+#include "kernels/shared/arguments.h"
 
 namespace anywarp {
 
@@ -37,8 +37,7 @@ AW_KERNEL normalize(const NormalizeArguments args) {
     if (kNorm) load_clipped<kCols>(gain, args.gain, col);
     AW_UNROLL
     for (int i = 0; i < kRun; ++i) values[i] *= kNorm ? factor * gain[i] : factor;
-    Out* out =
-        static_cast<Out*>(args.out) + (kTiled ? tiled_offset(block_x(), col, kStride) : i64(block_x()) * kStride + col);
+    Out* out = static_cast<Out*>(args.out) + i64(block_x()) * kStride + col;
     if constexpr (kAccumulate) {
       float before[kRun];
       load_run(before, out);
