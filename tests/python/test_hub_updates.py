@@ -93,7 +93,7 @@ def test_any_history_of_updates_and_interruptions(server, call, hub):
 @pytest.mark.parametrize("lost", ["quantize_config.json", "chat_template.jinja", "adapter_config.json"])
 def test_a_copy_that_lacks_a_small_file_is_not_used(server, call, hub, lost):
     server.files |= {"quantize_config.json": json.dumps(GPTQ).encode()}
-    server.files |= dict.fromkeys(["chat_template.jinja", *ADAPTER], b"{}")
+    server.files |= dict.fromkeys(["chat_template.jinja", *ADAPTER], b'{"peft_type": "LORA"}')
     (call(resolve, NAME, hub) / lost).unlink()
     server.refusing = True
     with pytest.raises(HubError, match="is incomplete"):
@@ -204,7 +204,11 @@ def test_an_adapter_by_its_hub_name(server, call, tmp_path, hub):
 
 def test_every_file_that_a_reader_names_is_downloaded():
     root = Path(__file__).parents[2]
-    sources = [*root.glob("src/formats/**/*.cpp"), *root.glob("python/anywarp/text/*.py")]
+    sources = [
+        *root.glob("src/formats/**/*.cpp"),
+        *root.glob("src/models/**/*.cpp"),
+        *root.glob("python/anywarp/text/*.py"),
+    ]
     named = {name for file in sources for name in re.findall(r'"(\w+\.(?:json|jinja|model))"', file.read_text())}
     assert {"config.json", "quantize_config.json", "tekken.json"} <= named
     ours = {"mistral_chat.jinja"}

@@ -10,7 +10,8 @@ from ..text.source import TOKENIZER_FILES
 
 CONFIG = "config.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
-_SETTINGS = {CONFIG, "generation_config.json", "quantize_config.json", "quant_config.json", "hf_quant_config.json"}
+_QUANTIZATION = ("quantize_config.json", "quant_config.json", "hf_quant_config.json", "quant_model_description.json")
+_SETTINGS = {CONFIG, "generation_config.json", *_QUANTIZATION}
 _TEXT = re.compile(
     r"(tokenizer_config|special_tokens_map|added_tokens|chat_template)\.json"
     r"|(chat_template|additional_chat_templates/[^/]+)\.jinja"
