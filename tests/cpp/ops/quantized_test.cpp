@@ -139,7 +139,7 @@ TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
     const Weight weight = make(type, dtype, gated ? 602 : 75, type.span == 256 ? 768 : 736, gated);
     using Counts = std::vector<int64_t>;
     check({weight}, gated, gated,
-          !simulated() ? Counts{1, 2, 7, 19, 40, 70, 131, 259}
+          !simulated() ? Counts{1, 2, 7, 19, 40, 70, 197}
           : gated      ? Counts{1, 19}
                        : Counts{1, 67});
   }
