@@ -10,8 +10,10 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline, emphasis, escape
 from markdown_it.token import Token
+from markdown_it.utils import OptionsDict
 
 from . import budget
+from .code_colours import Colours
 from .formulas import Formula, find_formulas
 from .planner import Planner
 from .protocol import MarkdownRequest
@@ -21,6 +23,12 @@ _LINK_SCHEMES = ("http://", "https://", "mailto:")
 _LONGEST_MARKDOWN = 200_000  # characters; a longer text would take seconds, so it is shown plain
 _LONGEST_HTML = 8_000_000  # characters; each use of a link's reference, or of a formula's macro, repeats it
 _TEX_ESCAPES = tuple("\\" + character for character in "\\{}|,;:!%&")
+
+# An address in plain text. Chinese follows one with no space between, so it counts only where a part begins.
+_CHINESE = "\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef"
+_CHARACTER = rf"[-.~:/?#@!$&'*+,;=%]|[^\W{_CHINESE}]|(?<=[/=#_])(?:(?=\w)[{_CHINESE}])+"
+_ADDRESS = re.compile(rf"://[a-zA-Z0-9](?:{_CHARACTER}|\([-\w.,%]*\))*")
+_SCHEME = re.compile(r"(?<![a-z0-9])https?$", re.IGNORECASE | re.ASCII)
 
 
 def _is_wide(character: str) -> bool:
@@ -55,23 +63,40 @@ def _escape(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def _address(state: StateInline, silent: bool) -> bool:
+    """Makes a link of an address. It starts at the colon, since the scheme has been taken for text by then."""
+    if silent or state.src[state.pos] != ":" or not (scheme := _SCHEME.search(state.pending[-6:])):
+        return False
+    if not (found := _ADDRESS.match(state.src, state.pos, state.posMax)):
+        return False
+    rest = found[0].rstrip(".,:;!?'*_~")  # the end of a sentence, or of emphasis
+    state.pending = state.pending[: -len(scheme[0])]
+    state.push("link_open", "a", 1).attrs["href"] = state.md.normalizeLink(scheme[0] + rest)
+    state.push("text", "", 0).content = scheme[0] + rest
+    state.push("link_close", "a", -1)
+    state.pos += len(rest)
+    return True
+
+
 def _link_to(address: object) -> Token:
     return Token("link_open", "a", 1, attrs={"href": str(address), "target": "_blank", "rel": "noopener noreferrer"})
 
 
 def _with_safe_links(tokens: list[Token]) -> list[Token]:
     """An image becomes a link: loading it would let a model send the conversation anywhere."""
-    safe, in_link = [], False
+    safe, depth = [], 0  # of links. One inside another is left as its text
     for token in tokens:
         if token.type == "image":
             label = Token("text", "", 0, content=token.content or str(token.attrs["src"]))
-            safe += [label] if in_link else [_link_to(token.attrs["src"]), label, Token("link_close", "a", -1)]
+            safe += [label] if depth else [_link_to(token.attrs["src"]), label, Token("link_close", "a", -1)]
         elif token.type == "link_open":
-            safe.append(_link_to(token.attrs["href"]))
-            in_link = True
+            safe += [] if depth else [_link_to(token.attrs["href"])]
+            depth += 1
+        elif token.type == "link_close":
+            depth -= 1
+            safe += [] if depth else [token]
         else:
             safe.append(token)
-            in_link = in_link and token.type != "link_close"
     return safe
 
 
@@ -89,6 +114,7 @@ class _Markdown(MarkdownIt):
         self.enable(["table", "strikethrough"])
         self.inline.ruler.at("emphasis", _emphasis)
         self.inline.ruler.at("escape", _escape)
+        self.inline.ruler.after("text", "address", _address)
         self.core.ruler.push("fit_to_page", _fit_to_page)
 
     def validateLink(self, url: str) -> bool:  # noqa: N802
@@ -143,7 +169,8 @@ def _as_html(text: str) -> str | None:
         size += len(token.content) + len(str(token.attrs.get("href", "")))
         if size > _LONGEST_HTML:
             return None
-    return str(_MARKDOWN.renderer.render(blocks, _MARKDOWN.options, {}))
+    options = OptionsDict({**_MARKDOWN.options, "highlight": Colours()})  # type: ignore[typeddict-item]
+    return str(_MARKDOWN.renderer.render(blocks, options, {}))
 
 
 def render_markdown(text: str) -> str:

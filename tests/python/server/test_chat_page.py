@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from anywarp.server.markdown import render_markdown
 from support.server import MODEL, Server, wait_until
 
 KEY = "open-sesame"
@@ -79,6 +78,11 @@ class Tab:
         event = event or {"choices": [{"delta": delta}]}
         self.page.evaluate("text => feed(text)", f"data: {json.dumps(event, ensure_ascii=False)}\n\n")
 
+    def choose(self, button, *files):
+        with self.page.expect_file_chooser() as chooser:
+            self.button(button).click()
+        chooser.value.set_files(list(files))
+
     def exported(self):
         with self.page.expect_download() as download:
             self.page.locator("#export").click()
@@ -125,27 +129,6 @@ def said(request):
     return [message["content"] for message in request["messages"]]
 
 
-@pytest.mark.parametrize(
-    ("text", "wanted"),
-    [
-        ("<b onclick=x>a</b>", "<p>&lt;b onclick=x&gt;a&lt;/b&gt;</p>"),
-        ("[a](javascript:x) [b](data:text/html,x) [c](/metrics)", "<p>[a](javascript:x) [b](data:text/html,x) [c]("),
-        ("![a](data:image/png;base64,AA)", "<p>![a]("),
-        ("![<i>](https://a.test/p)", '<a href="https://a.test/p" target="_blank" rel="noopener noreferrer">&lt;i&gt;'),
-        ("[![a](https://a.test/p)](https://b.test)", 'noreferrer">a</a></p>'),
-        ('```"><i>\nx', '<code class="language-&quot;&gt;&lt;i&gt;">'),
-        ("|a|\n|-:|\n|~~b~~|", '<td class="align-right"><s>b</s></td>'),
-        ("**注意：**这是**“重点”**。", "<strong>注意：</strong>这是<strong>“重点”</strong>。"),
-        ("长 * 宽 * 高", "<p>长 * 宽 * 高</p>"),
-        pytest.param("<i>*a*" * 50_000, '<p class="plain">&lt;i&gt;*a*', id="too long"),
-    ],
-)
-def test_markdown(text, wanted):
-    html = render_markdown(text)
-    assert wanted in html
-    assert "<img" not in html
-
-
 def test_only_the_pages_files_are_served_without_a_key(server):
     no_key = {"Authorization": ""}
     for path, kind in [("/", "text/html"), ("/static/main.js", "text/javascript"), ("/static/theme.css", "text/css")]:
@@ -164,6 +147,7 @@ def test_an_answer_shows_markdown_reasoning_and_speed_and_runs_nothing(visit):
     code = "if a < b:\n    print('你好')"
     tab.ask(f"<think>{HOSTILE}</think># Title\n```python\n{code}\n```\n|a|\n|-:|\n|1|\n\n![p](http://a.test/p.png)")
     expect(tab.answers.locator("h1")).to_have_text("Title")
+    expect(tab.answers.locator(".code .keyword")).to_have_css("color", "rgb(143, 55, 176)")
     expect(tab.answers.locator("td")).to_have_css("text-align", "right")
     expect(tab.answers.get_by_role("link")).to_have_attribute("href", "http://a.test/p.png")
     expect(tab.page.locator(".speed")).to_have_text(re.compile(r"^[\d.]+ tokens/s · \d{3} tokens$"))
@@ -420,3 +404,75 @@ def test_two_tabs_share_conversations_and_a_clash_keeps_both(visit):
     expect(second.answers.last).to_contain_text("from the second")
     second.button("shared (copy)").click()
     expect(second.answers).to_have_text(["shared", "late"])
+
+
+def file_of(name, data):
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": data}
+
+
+def test_attached_files_reach_the_model_and_stay_with_their_message(visit):
+    tab = visit()
+    chips, name = tab.page.locator("#attached .chip span"), "<b>记.md"
+    tab.choose(
+        "Attach text files",
+        file_of(name, "\ufeff```\r\n你好\r\n".encode()),
+        file_of("wide.txt", "é".encode("utf-16")),
+        file_of("spare.txt", b"spare"),
+        file_of("photo.png", b"\x89PNG\0"),
+        file_of("latin.txt", "éléments".encode("latin-1")),
+        file_of("huge.txt", b"a" * 2**20),
+    )
+    expect(tab.notices).to_contain_text(re.compile(r"photo.png” is not a text.*latin.txt” is not.*huge.txt.*1 MiB"))
+    tab.button("Remove spare.txt").click()
+    tab.page.reload()
+    expect(chips).to_have_text([name, "wide.txt"])
+    assert said(tab.ask("Why?")) == [f"{name}\n````\n```\n你好\n````\n\nwide.txt\n```\né\n```\n\nWhy?"]
+    expect(chips).to_have_count(0)
+
+    tab.page.reload()
+    expect(tab.questions).to_have_text(["Why?"])
+    tab.page.locator(".attachment summary").last.click()
+    expect(tab.page.locator(".attachment pre").last).to_be_visible()
+    tab.button("Edit").click()
+    tab.button(f"Remove {name}").click()
+    assert said(tab.sent_by(tab.button("Save and send").click)) == ["wide.txt\n```\né\n```\n\nWhy?"]
+
+    tab.button("New chat").click()
+    dropped = "() => { const data = new DataTransfer(); data.items.add(new File(['x'], 'alone.c')); return data; }"
+    tab.page.dispatch_event("main", "drop", {"dataTransfer": tab.page.evaluate_handle(dropped)})
+    assert said(tab.sent_by(tab.button("Send").click)) == ["alone.c\n```\nx\n```"]
+    expect(tab.titles).to_have_text(["alone.c", "Why?"])
+
+
+def test_an_export_imports_whole_and_replaces_nothing(visit):
+    with_file = VERSION_1.replace('"Stored"', '"Other","later":5').replace(
+        '好"', '好","files":[{"name":"a","text":"b"}]'
+    )
+    tab = visit({"conversation.0": VERSION_1, "conversation.1": with_file, "conversation.2": VERSION_1[:-9]})
+    exported = tab.exported()
+    tab.button("Delete Other").click()
+    tab.choose("Import", file_of("all.json", json.dumps(exported, indent=1).encode("utf-8-sig")))
+    expect(tab.notices).to_contain_text(
+        "imported: 1. Already here: 1. Left out, as damaged or from a newer anywarp: 1."
+    )
+    for junk in (b"\xff", b"null", b'{"conversations": "text"}'):
+        tab.choose("Import", file_of(f"{len(junk)}.json", junk))
+        expect(tab.notices).to_contain_text(f"“{len(junk)}.json” is not an export")
+    tab.page.reload()
+    expect(tab.titles).to_have_count(2)
+    after = tab.exported()
+    assert sorted(after["conversations"], key=str) == sorted(exported["conversations"], key=str)
+    assert after["unreadable"] == [VERSION_1[:-9]]
+
+
+def test_a_chinese_browser_gets_chinese(visit, browser):
+    context = browser.new_context(locale="zh-CN", reduced_motion="reduce")
+    tab = visit({"conversation.old": VERSION_1.replace("Stored", "Settings {title}")}, context=context)
+    expect(tab.page.locator("html")).to_have_attribute("lang", "zh-CN")
+    expect(tab.page.get_by_label("消息", exact=True)).to_have_attribute("placeholder", "输入消息")
+    tab.button("Settings {title}").click()  # the user's own text stays
+    expect(tab.answers.locator("strong")).to_have_text("Hi")
+    expect(tab.ending).to_contain_text("已截断")
+    expect(tab.button("删除 Settings {title}")).to_be_attached()
+    tab.choose("添加文本文件", file_of("记事本.txt", "简体中文".encode("gbk")))
+    assert said(tab.sent_by(tab.button("发送").click))[-1] == "记事本.txt\n```\n简体中文\n```"

@@ -1,4 +1,4 @@
-"""What /markdown makes of an answer: its formulas above all."""
+"""What /markdown makes of an answer: its links, its code and its formulas."""
 
 import html
 import random
@@ -18,6 +18,27 @@ def shown(text):
     """With each typeset formula as its source."""
     rendered = re.sub("<math.*?<annotation[^>]*>([^<]*).*?</math>", r"\1", render_markdown(text), flags=re.DOTALL)
     return html.unescape(re.sub("<[^>]*>", "", rendered)).strip()
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("<b onclick=x>a</b>", "<p>&lt;b onclick=x&gt;a&lt;/b&gt;</p>"),
+        ("[a](javascript:x) [b](data:text/html,x) [c](/metrics)", "<p>[a](javascript:x) [b](data:text/html,x) [c]("),
+        ("![a](data:image/png;base64,AA)", "<p>![a]("),
+        ("![<i>](https://a.test/p)", '<a href="https://a.test/p" target="_blank" rel="noopener noreferrer">&lt;i&gt;'),
+        ("[![a](https://a.test/p)](https://b.test)", 'noreferrer">a</a></p>'),
+        ('```"><i>\nx', '<code class="language-&quot;&gt;&lt;i&gt;">'),
+        ("|a|\n|-:|\n|~~b~~|", '<td class="align-right"><s>b</s></td>'),
+        ("**注意：**这是**“重点”**。", "<strong>注意：</strong>这是<strong>“重点”</strong>。"),
+        ("长 * 宽 * 高", "<p>长 * 宽 * 高</p>"),
+        pytest.param("<i>*a*" * 50_000, '<p class="plain">&lt;i&gt;*a*', id="too long"),
+    ],
+)
+def test_markdown(text, wanted):
+    html = render_markdown(text)
+    assert wanted in html
+    assert "<img" not in html
 
 
 @pytest.mark.parametrize(
@@ -118,3 +139,67 @@ def test_repeated_links_and_macros_do_not_multiply_the_output():
     assert render_markdown(links) == f'<p class="plain">{links}</p>\n'
     macro = r"$\newcommand{\m}{" + "x" * 500 + "}" + r"\m" * 900 + "$"
     assert len(render_markdown(macro)) < 2 * len(macro)
+
+
+@pytest.mark.parametrize(
+    ("text", "links"),
+    [
+        (
+            "See https://a.test/x?y=1&z=2#top, or HTTP://b.test:80.",
+            ["https://a.test/x?y=1&z=2#top", "HTTP://b.test:80"],
+        ),
+        ("(https://a.test/Set_(maths)) **https://b.test/**", ["https://a.test/Set_(maths)", "https://b.test/"]),
+        ("https://a.test/__init__.py and https://a.test/Café!", ["https://a.test/__init__.py", "https://a.test/Café"]),
+        ("访问https://a.test了解，或（https://b.test/wiki/中国）。", ["https://a.test", "https://b.test/wiki/中国"]),
+        ('https://a.test/"onclick="f()<b>', ["https://a.test/"]),
+        ("[https://a.test](https://b.test) <https://c.test>", ["https://a.test", "https://c.test"]),
+        ("`https://a.test` ftp://a.test xhttp://a.test http:// a.test main.py\n```\nhttp://a.test\n```", []),
+    ],
+)
+def test_addresses_become_links(text, links):
+    rendered = render_markdown(text)
+    found = re.findall('<a href="[^"]*" target="_blank" rel="noopener noreferrer">([^<]*)</a>', rendered)
+    assert list(map(html.unescape, found)) == links
+    assert rendered.count("<a ") == len(links)
+
+
+def test_code_is_coloured_by_its_language():
+    assert render_markdown("```Python x\ndef f(): return '<b>'  # 1\n```") == (
+        '<pre><code class="language-Python"><span class="keyword">def</span> <span class="name">f</span>(): '
+        """<span class="keyword">return</span> <span class="string">'&lt;b&gt;'</span>  """
+        '<span class="comment"># 1</span>\n</code></pre>\n'
+    )
+    for plain in ("```\nif 1", "```nosuch\nif 1", "```c\n" + "if " * 200, "```c\n" + "if 1\n" * 7000):
+        assert "<span" not in render_markdown(plain)
+
+
+@pytest.mark.parametrize("language", ["python", "cpp", "js", "bash", "console", "html", "json", "yml", "md", "http"])
+def test_colours_change_no_character(language):
+    rng = random.Random(2)
+    pieces = [
+        "<script>",
+        "&amp;",
+        '"',
+        "'",
+        "/*",
+        "#",
+        "$ ",
+        "\t",
+        "\n",
+        "\n\n",
+        "\ufeff",
+        "中",
+        "if ",
+        "1",
+        "\\",
+        "{",
+        ":",
+    ]
+    for _ in range(20):
+        code = "".join(rng.choices(pieces, k=30)) + "\n"
+        inner = re.fullmatch(
+            "<pre><code[^>]*>(.*)</code></pre>\n", render_markdown(f"```{language}\n{code}```"), re.DOTALL
+        )[1]
+        bare = re.sub('<span class="[a-z]+">|</span>', "", inner)
+        assert "<" not in bare
+        assert html.unescape(bare) == code

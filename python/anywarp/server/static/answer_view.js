@@ -2,21 +2,23 @@
 
 import { copyButton } from "./clipboard.js";
 import { element, iconButton, setText } from "./dom.js";
+import { t } from "./language.js";
 import { MarkdownView } from "./markdown_view.js";
 
 /** Empty for an answer that is whole. */
 export function describeEnding({ ending, error, content }) {
-  if (ending === undefined) return "Unfinished: its tab was closed, or is still writing it.";
-  if (ending === "error") return error ?? "The request failed.";
-  if (ending === "stopped") return "Stopped.";
-  if (ending === "length") return "Cut off: the answer reached Max tokens, or the end of the model's context.";
-  return content.trim() ? "" : "The model gave no answer.";
+  if (ending === undefined) return t("Unfinished: its tab was closed, or is still writing it.");
+  if (ending === "error") return error ?? t("The request failed.");
+  if (ending === "stopped") return t("Stopped.");
+  if (ending === "length") return t("Cut off: the answer reached Max tokens, or the end of the model's context.");
+  return content.trim() ? "" : t("The model gave no answer.");
 }
 
 function describeSpeed({ tokens, tokensPerSecond }) {
   if (!tokens || !tokensPerSecond) return "";
   const speed = tokensPerSecond.toFixed(tokensPerSecond < 100 ? 1 : 0);
-  return `${speed} tokens/s · ${tokens} ${tokens === 1 ? "token" : "tokens"}`;
+  if (tokens === 1) return t("{speed} tokens/s · 1 token", { speed });
+  return t("{speed} tokens/s · {count} tokens", { speed, count: tokens });
 }
 
 export class AnswerView {
@@ -34,10 +36,10 @@ export class AnswerView {
   constructor(message, { onRegenerate }) {
     this.#message = message;
     this.#text = new MarkdownView(message);
-    this.#copy = copyButton("Copy answer", () => message.content);
-    this.#regenerate = iconButton("again", "Regenerate", onRegenerate);
+    this.#copy = copyButton(t("Copy answer"), () => message.content);
+    this.#regenerate = iconButton("again", t("Regenerate"), onRegenerate);
     const actions = element("div", { className: "actions" }, this.#copy, this.#regenerate, this.#speed);
-    this.root.setAttribute("aria-label", "Model");
+    this.root.setAttribute("aria-label", t("Model"));
     this.root.append(this.#reasoning, this.#text.root, this.#ending, actions);
   }
 
@@ -50,7 +52,7 @@ export class AnswerView {
     this.root.classList.toggle("waiting", isThinking && !reasoning.trim());
 
     this.#reasoning.hidden = !reasoning.trim();
-    setText(this.#summary, isThinking ? "Thinking…" : "Reasoning");
+    setText(this.#summary, isThinking ? t("Thinking…") : t("Reasoning"));
     setText(this.#thoughts, reasoning.trim());
     this.#text.update(isGrowing);
 

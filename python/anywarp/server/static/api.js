@@ -1,9 +1,10 @@
 // Requests to the server. Addresses are relative, for the sake of proxies that add a prefix.
 
+import { t } from "./language.js";
 import { setting } from "./settings.js";
 
 const MARKDOWN_TIMEOUT_MS = 15_000;
-const BROKEN = "The connection broke before the answer was complete.";
+const BROKEN = t("The connection broke before the answer was complete.");
 
 function headers() {
   // A header takes one byte for each character.
@@ -15,12 +16,13 @@ function headers() {
 async function call(path, body, signal) {
   const options = { method: body ? "POST" : "GET", headers: headers(), body: JSON.stringify(body), signal };
   const response = await fetch(path, options).catch(() => {
-    throw new Error("The server cannot be reached. Check that it is running.");
+    throw new Error(t("The server cannot be reached. Check that it is running."));
   });
   if (response.ok) return response;
   const refusal = await response.json().catch(() => null); // a proxy's is not JSON
-  const message = refusal?.error?.message ?? `The server answered with status ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  const { status } = response;
+  const message = refusal?.error?.message ?? t("The server answered with status {status}.", { status });
+  throw Object.assign(new Error(message), { status });
 }
 
 export async function fetchModel() {

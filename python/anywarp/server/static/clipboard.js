@@ -1,6 +1,7 @@
 // Copy buttons.
 
 import { element, icon, iconButton } from "./dom.js";
+import { t } from "./language.js";
 import { announce, notify } from "./notices.js";
 
 /** For plain HTTP, where there is no navigator.clipboard. */
@@ -27,10 +28,10 @@ async function copy(text) {
 export function copyButton(label, getText) {
   const button = iconButton("copy", label, async () => {
     if (!(await copy(getText()))) {
-      notify("copy", "The browser refused to copy. Select the text and copy it yourself.");
+      notify("copy", t("The browser refused to copy. Select the text and copy it yourself."));
       return;
     }
-    announce("Copied");
+    announce(t("Copied"));
     button.replaceChildren(icon("done"));
     setTimeout(() => button.replaceChildren(icon("copy")), 1500);
   });

@@ -1,22 +1,68 @@
-// The box for the next message, with Send and Stop.
+// The box for the next message, with its files, Send and Stop.
 
-import { byId } from "./dom.js";
-import { readDraft, writeDraft } from "./storage.js";
+import { isAttachment, readAttachment, showRemovable } from "./attachments.js";
+import { byId, setUpFileButton } from "./dom.js";
+import { dismiss, notify } from "./notices.js";
+import { readDraft, readDraftFiles, writeDraft, writeDraftFiles } from "./storage.js";
 import { belongsToInputMethod, fitHeight, isTouchScreen, setUpTextBox } from "./text_box.js";
 
 const [draft, send, stop] = ["draft", "send", "stop"].map(byId);
+let attached = [];
+let reading = 0; // how many calls of `attach` are under way. The message waits for their files
 
 function noteDraft() {
-  send.disabled = !draft.value.trim();
+  send.disabled = reading > 0 || !(draft.value.trim() || attached.length);
   writeDraft(draft.value);
+}
+
+function setAttached(files) {
+  attached = files;
+  showRemovable(byId("attached"), attached, (kept) => {
+    setAttached(kept);
+    focusComposer();
+  });
+  writeDraftFiles(attached);
+  noteDraft();
+}
+
+async function attach(files) {
+  const problems = [];
+  dismiss("attach");
+  reading += 1;
+  noteDraft();
+  for (const file of files) {
+    await readAttachment(file, () => attached).then(
+      (read) => setAttached([...attached, read]),
+      (error) => problems.push(error.message),
+    );
+  }
+  reading -= 1;
+  noteDraft();
+  if (problems.length) notify("attach", [...problems.slice(0, 3), ...(problems[3] ? ["…"] : [])].join(" "));
+  focusComposer();
+}
+
+function setUpAttaching() {
+  setUpFileButton(byId("attach"), byId("attach-files"), attach);
+  // Anywhere on the page, or the browser would leave it to show the file.
+  document.ondragover = (event) => {
+    if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+  };
+  document.ondrop = (event) => {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    attach([...event.dataTransfer.files]);
+  };
+  setAttached(readDraftFiles().filter(isAttachment));
 }
 
 export function setUpComposer({ onSend, onStop }) {
   function submit() {
     if (send.disabled || send.hidden) return;
-    onSend(draft.value);
+    onSend(draft.value, attached);
     draft.value = "";
-    noteDraft();
+    setAttached([]);
+    dismiss("attach");
     fitHeight(draft);
     focusComposer();
   }
@@ -36,7 +82,7 @@ export function setUpComposer({ onSend, onStop }) {
     focusComposer();
   };
   draft.value ||= readDraft();
-  noteDraft();
+  setUpAttaching();
   fitHeight(draft);
 }
 

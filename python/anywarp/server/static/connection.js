@@ -3,19 +3,20 @@
 import { fetchModel } from "./api.js";
 import { askForKey } from "./dialogs.js";
 import { byId } from "./dom.js";
+import { t } from "./language.js";
 import { dismiss, notify } from "./notices.js";
 
 export async function connect() {
   try {
     const model = await fetchModel();
     byId("model").textContent = model.id;
-    byId("context").textContent = `${model.max_model_len.toLocaleString("en")}-token context`;
+    byId("context").textContent = t("{count}-token context", { count: model.max_model_len.toLocaleString("en") });
     dismiss("connection");
   } catch (error) {
-    byId("model").textContent = "Not connected";
+    byId("model").textContent = t("Not connected");
     byId("context").textContent = "";
     if (error.status === 401) askForKey();
-    else notify("connection", error.message, { label: "Try again", run: connect });
+    else notify("connection", error.message, { label: t("Try again"), run: connect });
   }
 }
 

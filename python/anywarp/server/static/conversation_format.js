@@ -3,6 +3,8 @@
 // Every later release must open version 1. A new optional field needs no new version, since unknown fields are kept.
 // Any other change raises VERSION, and `parse` then upgrades the older forms.
 
+import { isAttachment } from "./attachments.js";
+
 const VERSION = 1;
 const TITLE_LENGTH = 60;
 
@@ -16,7 +18,8 @@ function isMessage(message) {
     ["user", "assistant"].includes(message?.role) &&
     typeof message.content === "string" &&
     ["reasoning", "ending", "error"].every(isOptional("string")) &&
-    ["tokens", "tokensPerSecond"].every(isOptional("number"))
+    ["tokens", "tokensPerSecond"].every(isOptional("number")) &&
+    (message.files === undefined || message.files.every(isAttachment))
   );
 }
 

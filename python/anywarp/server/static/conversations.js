@@ -4,7 +4,8 @@
 // holds what that tab last saw there.
 
 import { parse } from "./conversation_format.js";
-import { element } from "./dom.js";
+import { saveExport } from "./export_file.js";
+import { t } from "./language.js";
 import { dismiss, notify } from "./notices.js";
 import * as storage from "./storage.js";
 
@@ -19,7 +20,7 @@ const keepIfSame = (old, fresh) => (JSON.stringify(old) === JSON.stringify(fresh
 export class Conversations {
   #places = new Map(); // from a conversation to its entry's {name, text}
   #unsaved = new Set();
-  #exportAction = { label: "Export", run: () => this.exportAll() };
+  #exportAction = { label: t("Export"), run: () => this.exportAll() };
   #isBusy;
 
   /** `onChange(conversation)` follows a change or a deletion by another tab. */
@@ -51,8 +52,8 @@ export class Conversations {
       this.#places.delete(conversation);
       this.#load(place.name);
       place = { name: newName(), text: null };
-      conversation.title += " (copy)";
-      notify("clash", "Another tab changed this conversation too. Both versions are in the list.");
+      conversation.title = t("{title} (copy)", { title: conversation.title });
+      notify("clash", t("Another tab changed this conversation too. Both versions are in the list."));
     }
     this.#places.set(conversation, place);
     const text = JSON.stringify(conversation);
@@ -62,8 +63,9 @@ export class Conversations {
       if (!this.hasUnsaved) dismiss("unsaved");
     } else if (!this.#unsaved.has(conversation) || !this.#isBusy(conversation)) {
       this.#unsaved.add(conversation);
-      const advice = "Delete old conversations, or export before you close the tab.";
-      notify("unsaved", `Not saved: the browser's storage is full or blocked. ${advice}`, this.#exportAction);
+      const advice = t("Delete old conversations, or export before you close the tab.");
+      const problem = t("Not saved: the browser's storage is full or blocked.");
+      notify("unsaved", `${problem} ${advice}`, this.#exportAction);
     }
   }
 
@@ -77,10 +79,21 @@ export class Conversations {
 
   exportAll() {
     const unreadable = storage.namesUnder(GROUP).map(storage.read).filter((text) => !parse(text));
-    const json = JSON.stringify({ conversations: this.newestFirst(), unreadable }, null, 2);
-    const href = URL.createObjectURL(new Blob([json], { type: "application/json" }));
-    element("a", { href, download: "anywarp-conversations.json" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    saveExport(this.newestFirst(), unreadable);
+  }
+
+  /** Adds the conversations in these stored texts, and replaces none. Returns how many were of each kind. */
+  importAll(texts) {
+    const known = new Set(this.newestFirst().map((conversation) => JSON.stringify(conversation)));
+    const counts = { added: 0, known: 0, unreadable: 0 };
+    for (const conversation of texts.map(parse)) {
+      const text = JSON.stringify(conversation);
+      const kind = !conversation ? "unreadable" : known.has(text) ? "known" : "added";
+      counts[kind] += 1;
+      known.add(text);
+      if (kind === "added") this.save(conversation);
+    }
+    return counts;
   }
 
   /** Returns the conversation that it changed, if any. */
@@ -96,8 +109,9 @@ export class Conversations {
       return conversation;
     }
     if (text !== null) {
-      const problem = "Some stored conversations are damaged, or come from a newer anywarp.";
-      notify("unreadable", `${problem} They are left as they are, and an export includes them.`, this.#exportAction);
+      const problem = t("Some stored conversations are damaged, or come from a newer anywarp.");
+      const comfort = t("They are left as they are, and an export includes them.");
+      notify("unreadable", `${problem} ${comfort}`, this.#exportAction);
     }
     this.#places.delete(known);
     return known;

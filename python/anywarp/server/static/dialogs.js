@@ -1,6 +1,7 @@
 // The settings, and the question for the API key.
 
 import { byId } from "./dom.js";
+import { t } from "./language.js";
 import { SAMPLING, changeSetting, setting } from "./settings.js";
 
 export function setUpDialogs({ onNewKey }) {
@@ -17,7 +18,7 @@ export function setUpDialogs({ onNewKey }) {
   dialog.onclose = () => {
     if (setting("key") !== keyAtOpening) onNewKey();
   };
-  for (const name of SAMPLING) fields[name].placeholder = "Default";
+  for (const name of SAMPLING) fields[name].placeholder = t("Default");
   byId("reset-sampling").onclick = () => {
     for (const name of SAMPLING) {
       fields[name].value = "";
@@ -35,7 +36,7 @@ export function setUpDialogs({ onNewKey }) {
 
 export function askForKey() {
   byId("unlock-reason").textContent = setting("key")
-    ? "The server refused that key. Check it and try again."
-    : "Whoever runs the server can give it to you. It is kept in this browser.";
+    ? t("The server refused that key. Check it and try again.")
+    : t("Whoever runs the server can give it to you. It is kept in this browser.");
   if (!byId("unlock").open) byId("unlock").showModal();
 }

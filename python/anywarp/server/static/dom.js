@@ -21,6 +21,16 @@ export function iconButton(name, label, onclick) {
   return button;
 }
 
+/** `input` is a hidden file input. It is emptied, or choosing the same file again would do nothing. */
+export function setUpFileButton(button, input, onFiles) {
+  button.onclick = () => input.click();
+  input.onchange = () => {
+    const files = [...input.files];
+    input.value = "";
+    if (files.length) onFiles(files);
+  };
+}
+
 /** Changes only what is new, so that a selection survives while the text grows. */
 export function setText(parent, text) {
   const shown = parent.firstChild;

@@ -1,6 +1,7 @@
 // Getting one answer from the model.
 
 import { streamChat } from "./api.js";
+import { withAttachments } from "./attachments.js";
 import { requestFields, setting } from "./settings.js";
 
 const SHORTEST_TIMING_MS = 100;
@@ -8,7 +9,9 @@ const SHORTEST_TIMING_MS = 100;
 /** Some templates insist that roles alternate, so questions that got no answer join the next one. */
 function promptFrom(messages) {
   const turns = setting("system").trim() ? [{ role: "system", content: setting("system") }] : [];
-  for (const { role, content } of messages.filter((message) => message.content)) {
+  for (const message of messages) {
+    const [role, content] = [message.role, withAttachments(message)];
+    if (!content) continue;
     if (turns.at(-1)?.role === role) turns.at(-1).content += `\n\n${content}`;
     else turns.push({ role, content });
   }

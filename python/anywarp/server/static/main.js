@@ -6,13 +6,17 @@ import { connect, reconnectIfNeeded } from "./connection.js";
 import { emptyConversation, titleFor } from "./conversation_format.js";
 import { Conversations } from "./conversations.js";
 import { askForKey, setUpDialogs } from "./dialogs.js";
+import { readExport } from "./export_file.js";
 import { generate } from "./generation.js";
+import { t, translatePage } from "./language.js";
 import { announce, dismiss, notify } from "./notices.js";
 import { followLatest, setUpScrolling } from "./scrolling.js";
 import { closeDrawer, setUpSidebar, showConversations } from "./sidebar.js";
 import { isEditing, showMessages, showProgress } from "./transcript.js";
 
 const SAVE_EVERY_MS = 2000;
+
+translatePage();
 
 const running = new Map(); // from a conversation to the AbortController of its answer
 const conversations = new Conversations({
@@ -53,7 +57,24 @@ function remove(conversation) {
   closeDrawer(); // it would cover Undo
   show();
   focusComposer();
-  notify("deleted", `Deleted “${conversation.title}”`, { label: "Undo", run: () => save(conversation) });
+  const undo = { label: t("Undo"), run: () => save(conversation) };
+  notify("deleted", t("Deleted “{title}”", { title: conversation.title }), undo);
+}
+
+async function importFrom(file) {
+  closeDrawer(); // it would cover the notice
+  try {
+    const { added, known, unreadable } = conversations.importAll(await readExport(file));
+    const report = [
+      t("Conversations imported: {count}.", { count: added }),
+      known && t("Already here: {count}.", { count: known }),
+      unreadable && t("Left out, as damaged or from a newer anywarp: {count}.", { count: unreadable }),
+    ];
+    notify("import", report.filter(Boolean).join(" "));
+  } catch (error) {
+    notify("import", error.message);
+  }
+  show();
 }
 
 /** Makes `messages` the current conversation and answers them. `former` returns if no new answer comes at all. */
@@ -68,7 +89,7 @@ async function respondTo(messages, former) {
   save(conversation);
   followLatest();
   focusComposer();
-  announce("The model is answering.");
+  announce(t("The model is answering."));
 
   const saver = setInterval(saveUnlessDeleted, SAVE_EVERY_MS);
   const error = await generate(messages, answer, stopper.signal, () => showProgress(answer));
@@ -77,7 +98,7 @@ async function respondTo(messages, former) {
 
   if (former?.content && !answer.content && !answer.reasoning) {
     conversation.messages = [...messages, former];
-    if (error) notify("regenerate", `${error.message} The earlier answer is kept.`);
+    if (error) notify("regenerate", t("{problem} The earlier answer is kept.", { problem: error.message }));
   }
   saveUnlessDeleted();
   if (conversation === current) announce(`${answer.content} ${describeEnding(answer)}`);
@@ -85,21 +106,28 @@ async function respondTo(messages, former) {
   else if (!error) reconnectIfNeeded();
 }
 
-function ask(content, earlier) {
-  if (!earlier.length) current.title = titleFor(content);
-  respondTo([...earlier, { role: "user", content }]);
+function ask(content, files, earlier) {
+  if (!earlier.length) current.title = titleFor(content.trim() || files[0].name);
+  respondTo([...earlier, { role: "user", content, ...(files.length && { files }) }]);
 }
 
-function edit(message, content) {
-  ask(content, current.messages.slice(0, current.messages.indexOf(message)));
+function edit(message, content, files) {
+  ask(content, files, current.messages.slice(0, current.messages.indexOf(message)));
 }
 
 function regenerate() {
   respondTo(current.messages.slice(0, -1), current.messages.at(-1));
 }
 
-setUpComposer({ onSend: (text) => ask(text, current.messages), onStop: () => running.get(current)?.abort() });
-setUpSidebar({ onNew: () => open(emptyConversation()), onExport: () => conversations.exportAll() });
+setUpComposer({
+  onSend: (text, files) => ask(text, files, current.messages),
+  onStop: () => running.get(current)?.abort(),
+});
+setUpSidebar({
+  onNew: () => open(emptyConversation()),
+  onExport: () => conversations.exportAll(),
+  onImport: importFrom,
+});
 setUpDialogs({ onNewKey: connect });
 setUpScrolling();
 addEventListener("beforeunload", (event) => {

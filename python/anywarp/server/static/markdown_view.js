@@ -2,6 +2,7 @@
 
 import { copyButton } from "./clipboard.js";
 import { element, setText } from "./dom.js";
+import { t } from "./language.js";
 import { requestHtml } from "./markdown_queue.js";
 
 const renderings = new WeakMap(); // from a message to its latest {text, html}
@@ -16,8 +17,8 @@ function blocksOf(html) {
   // The page's only use of innerHTML. The server has escaped every tag in the text.
   const { content } = element("template", { innerHTML: html });
   for (const code of content.querySelectorAll("pre > code")) {
-    const language = element("span", {}, code.className.replace("language-", "") || "text");
-    const copy = copyButton("Copy code", () => code.textContent.replace(/\n$/, ""));
+    const language = element("span", {}, code.className.replace("language-", "") || t("text"));
+    const copy = copyButton(t("Copy code"), () => code.textContent.replace(/\n$/, ""));
     frame(code.parentElement, "code", element("header", {}, language, copy));
   }
   for (const table of content.querySelectorAll("table")) frame(table, "table");

@@ -1,6 +1,7 @@
 // What the page has to tell the user outside a conversation.
 
 import { byId, element, iconButton } from "./dom.js";
+import { t } from "./language.js";
 
 const shown = new Map();
 
@@ -16,7 +17,7 @@ export function notify(topic, text, action) {
     };
     notice.append(element("button", { className: "button", onclick }, action.label));
   }
-  notice.append(iconButton("close", "Dismiss", () => dismiss(topic)));
+  notice.append(iconButton("close", t("Dismiss"), () => dismiss(topic)));
   shown.set(topic, notice);
   byId("notices").append(notice);
 }

@@ -1,7 +1,9 @@
 // A user's message, and its editor.
 
+import { attachmentView, showRemovable } from "./attachments.js";
 import { copyButton } from "./clipboard.js";
 import { element, iconButton } from "./dom.js";
+import { t } from "./language.js";
 import { belongsToInputMethod, fitHeight, setUpTextBox } from "./text_box.js";
 
 export class QuestionView {
@@ -10,12 +12,13 @@ export class QuestionView {
   #edit;
 
   constructor(message, { onEdit }) {
-    this.#edit = iconButton("edit", "Edit", () => this.#openEditor(message.content, onEdit));
+    this.#edit = iconButton("edit", t("Edit"), () => this.#openEditor(message, onEdit));
     this.#parts = [
-      element("div", { className: "bubble plain", dir: "auto" }, message.content),
-      element("div", { className: "actions" }, copyButton("Copy message", () => message.content), this.#edit),
+      ...(message.files ?? []).map(attachmentView),
+      element("div", { className: "bubble plain", dir: "auto", hidden: !message.content.trim() }, message.content),
+      element("div", { className: "actions" }, copyButton(t("Copy message"), () => message.content), this.#edit),
     ];
-    this.root.setAttribute("aria-label", "You");
+    this.root.setAttribute("aria-label", t("You"));
     this.root.append(...this.#parts);
   }
 
@@ -28,10 +31,16 @@ export class QuestionView {
     if (this.isEditing) this.root.querySelector(".primary").disabled = isBusy;
   }
 
-  #openEditor(text, onEdit) {
-    const box = element("textarea", { value: text, rows: 1, dir: "auto" });
+  #openEditor({ content, files = [] }, onEdit) {
+    const box = element("textarea", { value: content, rows: 1, dir: "auto" });
+    const chips = element("ul", { className: "chips" });
+    const keep = (kept) => {
+      files = kept;
+      showRemovable(chips, files, keep);
+      box.focus();
+    };
     const submit = () => {
-      if (box.value.trim() && !this.#edit.disabled) onEdit(box.value);
+      if ((box.value.trim() || files.length) && !this.#edit.disabled) onEdit(box.value, files);
     };
     const cancel = () => {
       this.root.replaceChildren(...this.#parts);
@@ -40,17 +49,17 @@ export class QuestionView {
     const footer = element(
       "footer",
       {},
-      element("small", {}, "This replaces the messages below."),
-      element("button", { className: "button quiet", onclick: cancel }, "Cancel"),
-      element("button", { className: "button primary", onclick: submit }, "Save and send"),
+      element("small", {}, t("This replaces the messages below.")),
+      element("button", { className: "button quiet", onclick: cancel }, t("Cancel")),
+      element("button", { className: "button primary", onclick: submit }, t("Save and send")),
     );
-    box.setAttribute("aria-label", "Edited message");
+    box.setAttribute("aria-label", t("Edited message"));
     box.onkeydown = (event) => {
       if (event.key === "Escape" && !belongsToInputMethod(event)) cancel();
     };
     setUpTextBox(box, submit);
-    this.root.replaceChildren(element("div", { className: "editor" }, box, footer));
+    this.root.replaceChildren(element("div", { className: "editor" }, chips, box, footer));
     fitHeight(box);
-    box.focus();
+    keep(files);
   }
 }

@@ -1,5 +1,6 @@
 // The user's settings. Each is a string in an entry of its own, so tabs and releases cannot undo each other's.
 
+import { t } from "./language.js";
 import { notify } from "./notices.js";
 import * as storage from "./storage.js";
 
@@ -18,7 +19,7 @@ export function changeSetting(name, value) {
     unsaved.delete(name);
   } else {
     unsaved.set(name, value);
-    notify("settings", "The browser's storage is full or blocked, so this setting lasts only until you reload.");
+    notify("settings", t("The browser's storage is full or blocked, so this setting lasts only until you reload."));
   }
 }
 

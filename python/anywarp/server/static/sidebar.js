@@ -1,6 +1,7 @@
 // The list of conversations, which is a drawer on a narrow screen.
 
-import { byId, element, iconButton } from "./dom.js";
+import { byId, element, iconButton, setUpFileButton } from "./dom.js";
+import { t } from "./language.js";
 
 let listed = [];
 
@@ -14,9 +15,10 @@ function setDrawer(isOpen) {
 
 export const closeDrawer = () => setDrawer(false);
 
-export function setUpSidebar({ onNew, onExport }) {
+export function setUpSidebar({ onNew, onExport, onImport }) {
   byId("new-chat").onclick = onNew;
   byId("export").onclick = onExport;
+  setUpFileButton(byId("import"), byId("import-file"), ([file]) => onImport(file));
   byId("open-sidebar").onclick = () => setDrawer(true);
   byId("close-sidebar").onclick = byId("scrim").onclick = closeDrawer;
   byId("sidebar").onkeydown = ({ key }) => {
@@ -34,7 +36,7 @@ export function showConversations(conversations, current, { onOpen, onDelete }) 
   const rows = conversations.map((conversation) => {
     const { title } = conversation;
     const open = element("button", { className: "title", title, onclick: () => onOpen(conversation) }, title);
-    const remove = iconButton("delete", `Delete ${title}`, () => onDelete(conversation));
+    const remove = iconButton("delete", t("Delete {title}", { title }), () => onDelete(conversation));
     open.setAttribute("aria-current", conversation === current);
     return element("li", { className: conversation === current ? "current" : "" }, open, remove);
   });

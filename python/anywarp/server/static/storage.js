@@ -35,3 +35,6 @@ export function onChangeInOtherTab(group, listener) {
 // The unsent message belongs to one tab.
 export const readDraft = () => attempt(() => sessionStorage.getItem(`${PREFIX}draft`), null) ?? "";
 export const writeDraft = (text) => attempt(() => sessionStorage.setItem(`${PREFIX}draft`, text));
+export const readDraftFiles = () => attempt(() => [...JSON.parse(sessionStorage.getItem(`${PREFIX}files`))], []);
+export const writeDraftFiles = (files) =>
+  attempt(() => sessionStorage.setItem(`${PREFIX}files`, JSON.stringify(files)));

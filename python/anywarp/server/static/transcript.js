@@ -11,7 +11,7 @@ export const isEditing = () => [...views.values()].some((view) => view.isEditing
 export function showMessages(messages, isBusy, { onEdit, onRegenerate }) {
   const makeView = (message) =>
     message.role === "user"
-      ? new QuestionView(message, { onEdit: (text) => onEdit(message, text) })
+      ? new QuestionView(message, { onEdit: (text, files) => onEdit(message, text, files) })
       : new AnswerView(message, { onRegenerate });
   const wanted = new Map(messages.map((message) => [message, views.get(message) ?? makeView(message)]));
   for (const [message, view] of views) {
