@@ -97,15 +97,23 @@ typedef struct aw_model_options {
   const aw_mpi* mpi;          /* NULL: the ranks are threads of this process */
   const char* kv_cache_dtype; /* "auto" (or NULL: the model's type), or for half the memory "fp8" or "int8" */
   const char* lora;           /* NULL, or the folder of a PEFT LoRA adapter to merge as the weights load */
+  const char* hf_overrides;   /* NULL, or a JSON object of changes to the model's config */
+  const char* override_generation_config; /* NULL, or a JSON object of changes to its sampling defaults */
 } aw_model_options;
 
-#define AW_MODEL_OPTIONS_INIT \
-  { sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL }
+#define AW_MODEL_OPTIONS_INIT                                                                                        \
+  {                                                                                                                  \
+    sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL, NULL, \
+        NULL                                                                                                         \
+  }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
  * "max_positions"}. "file" is a GGUF model's first part, and null for any other model. If `config_only` is nonzero,
  * `path` may be a lone config, so that a model can be refused before its weights are downloaded. */
 AW_API aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** json);
+
+/* The same under `options`, which are checked against the model too. Their random_weights acts as `config_only`. */
+AW_API aw_status aw_model_check_json(const char* path, const aw_model_options* options, char** json);
 
 /* A GGUF model's keys under "tokenizer." and "general.", as one flat JSON object with arrays whole. Invalid UTF-8
  * becomes U+FFFD. For any other model the object is empty. */

@@ -123,6 +123,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aw_plan_json": (_STATUS, c_char_p, c_char_p, c_int64, c_int64, POINTER(ModelOptions), _OUT),
     "aw_quantize_json": (_STATUS, c_char_p, c_char_p, c_char_p, POINTER(ModelOptions), _OUT),
     "aw_model_inspect_json": (_STATUS, c_char_p, c_int32, _OUT),
+    "aw_model_check_json": (_STATUS, c_char_p, POINTER(ModelOptions), _OUT),
     "aw_model_metadata_json": (_STATUS, c_char_p, _OUT),
     "aw_model_open": (_STATUS, c_char_p, POINTER(ModelOptions), _OUT),
     "aw_model_follow": (_STATUS, c_char_p, POINTER(ModelOptions)),

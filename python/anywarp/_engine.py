@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Progress = Callable[[int, int], object]  # done, total
+_CONFIG_OPTIONS = ("max_model_len", "hf_overrides", "override_generation_config")
 
 
 def _array(tokens: Sequence[int]) -> "ctypes.Array[c_int32]":
@@ -102,12 +103,16 @@ class Inspected(NamedTuple):
     home: Path  # the model's folder or its first GGUF file, which may lie below the path that was given
     vocab_size: int
     max_positions: int
+    architecture: str
 
 
-def check_model(path: Path, *, config_only: bool = False) -> Inspected:
-    """Refuses what the engine would, without loading it."""
-    found = _capi.call_for_json(library().aw_model_inspect_json, os.fsencode(path), config_only)
-    return Inspected(Path(found["file"] or found["folder"]), found["vocab_size"], found["max_positions"])
+def check_model(path: Path, *, config_only: bool = False, options: Mapping[str, Any] | None = None) -> Inspected:
+    """Refuses what the engine would, without loading it. Of the load `options`, those that the config decides count."""
+    given = model_options(**{name: value for name, value in (options or {}).items() if name in _CONFIG_OPTIONS})
+    given.random_weights = config_only
+    found = _capi.call_for_json(library().aw_model_check_json, os.fsencode(path), given)
+    home = Path(found["file"] or found["folder"])
+    return Inspected(home, found["vocab_size"], found["max_positions"], found["architecture"])
 
 
 def model_metadata(path: Path) -> dict[str, Any]:

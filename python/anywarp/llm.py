@@ -13,6 +13,7 @@ from .options import LoadOptions
 from .settings import Sampling
 from .stream import Reply, ReplyStream
 from .text.incremental import Detokenizer
+from .text.template_options import TemplateOptions
 from .text.tokenizer import Messages, Tokenizer
 
 if TYPE_CHECKING:
@@ -45,15 +46,20 @@ class LLM:
         *,
         hub: str = "huggingface",
         tokenizer: Tokenizer | None = None,
+        chat_template: str | os.PathLike[str] | None = None,
+        default_chat_template_kwargs: Mapping[str, Any] | None = None,
         progress: Progress | None = None,
         **options: "Unpack[LoadOptions]",
     ) -> None:
         model_options(device, dtype, **options)  # so that a wrong one is refused before any download
+        template = TemplateOptions.read(chat_template, default_chat_template_kwargs)
+        if tokenizer and template != TemplateOptions():
+            tokenizer = Tokenizer(tokenizer.source, template)
         if (lora := options.get("lora")) is not None:
             options["lora"] = resolve_adapter(lora, hub)
-        path = resolve(model, hub, check=None if tokenizer else Tokenizer.find)
-        self._home = check_model(path).home
-        self._tokenizer = tokenizer or Tokenizer.find(self._home)  # first, so that its faults show before the load
+        path = resolve(model, hub, check=None if tokenizer else Tokenizer.find, options=options)
+        self._home = check_model(path, options=options).home
+        self._tokenizer = tokenizer or Tokenizer.find(self._home, template)  # its faults show before the load
         self._model = Model(path, model_options(device, dtype, **options), progress)
 
     @property

@@ -3,7 +3,9 @@ its field in the ctypes form of aw_model_options. They stand in the order of tha
 
 import enum
 import functools
+import json
 import os
+import reprlib
 from collections.abc import Callable, Mapping
 from ctypes import c_char_p, c_float, c_int32, c_int64
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ class Dtype(enum.Enum):
     float32 = "float32"
     float16 = "float16"
     bfloat16 = "bfloat16"
+    half = "half"  # vLLM's names for float16 and float32
+    float = "float"
 
 
 class Mix(enum.Enum):
@@ -62,6 +66,28 @@ def _encode_path(option: str, value: object) -> bytes:
     return path
 
 
+def _encode_dtype(option: str, value: object) -> bytes:
+    name = encode_name(option, value)
+    return {b"half": b"float16", b"float": b"float32"}.get(name, name)
+
+
+def json_object(option: str, value: object) -> dict[str, Any]:
+    """From a dict, or from its JSON text."""
+    try:
+        parsed = json.loads(value) if isinstance(value, str) else value
+        if isinstance(parsed, Mapping):
+            json.dumps(dict(parsed), allow_nan=False)
+            return dict(parsed)
+        problem = f"not {reprlib.repr(value)}"
+    except (ValueError, TypeError, RecursionError) as error:
+        problem = f"and {reprlib.repr(value)} is none ({error})"
+    raise InvalidArgumentError(f'{option} must be a JSON object, such as {{"key": 1}}, {problem}.')
+
+
+def _object(help: str) -> Option:
+    return Option(help, c_char_p, lambda option, value: json.dumps(json_object(option, value)).encode(), str)
+
+
 def _choice(choices: type[enum.Enum], help: str, default: enum.Enum | None = None) -> Option:
     example = next(iter(choices)).value
     return Option(help, c_char_p, functools.partial(encode_name, example=example), choices, default)
@@ -76,7 +102,9 @@ _DEVICES = "auto, cpu, gpu[:N], a vendor such as amd[:N], or sim:ARCH; for sever
 
 class _LeadingOptions(TypedDict, total=False):
     device: Annotated[str, Option(_DEVICES, c_char_p, encode_name, str, "auto")]
-    dtype: Annotated[str, _choice(Dtype, "The type of the weights; auto keeps the checkpoint's.", Dtype.auto)]
+    dtype: Annotated[
+        str, Option("The type of the weights; auto keeps the checkpoint's.", c_char_p, _encode_dtype, Dtype, Dtype.auto)
+    ]
 
 
 class LoadOptions(TypedDict, total=False):
@@ -104,6 +132,10 @@ class LoadOptions(TypedDict, total=False):
     lora: Annotated[
         str | os.PathLike[str] | None,
         Option("A PEFT adapter's folder or hub name. It is merged as the weights load.", c_char_p, _encode_path, str),
+    ]
+    hf_overrides: Annotated[Mapping[str, Any] | str | None, _object("A JSON object of changes to config.json.")]
+    override_generation_config: Annotated[
+        Mapping[str, Any] | str | None, _object("A JSON object of changes to the model's sampling defaults.")
     ]
 
 

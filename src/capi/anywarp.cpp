@@ -112,6 +112,11 @@ aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** js
   });
 }
 
+aw_status aw_model_check_json(const char* path, const aw_model_options* options, char** json) {
+  return guarded(
+      [&] { return_string(json, files_json(check_and_open(given(path, "path"), load_options_from(options)))); });
+}
+
 aw_status aw_model_metadata_json(const char* path, char** json) {
   return guarded([&] {
     const std::string metadata = open_model(given(path, "path")).checkpoint->metadata_json();
@@ -159,6 +164,8 @@ aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling
     sampling->top_p = defaults.top_p;
     sampling->min_p = defaults.min_p;
     sampling->repetition_penalty = defaults.repetition_penalty;
+    sampling->presence_penalty = defaults.presence_penalty;
+    sampling->frequency_penalty = defaults.frequency_penalty;
   });
 }
 

@@ -102,6 +102,8 @@ Output sampling_json(const SamplingDefaults& defaults) {
   add("top_p", defaults.top_p);
   add("min_p", defaults.min_p);
   add("repetition_penalty", defaults.repetition_penalty);
+  add("presence_penalty", defaults.presence_penalty);
+  add("frequency_penalty", defaults.frequency_penalty);
   return json;
 }
 

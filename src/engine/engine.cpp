@@ -37,7 +37,8 @@ Job Engine::make_job(std::span<const int32_t> prompt, const Sampling& sampling) 
   const ModelConfig& config = model_.config();
   sampling.check(config.vocab_size);
   check_tokens(prompt, 1);
-  const int room = model_.limits.positions - static_cast<int>(prompt.size());
+  const int left = model_.limits.positions - static_cast<int>(prompt.size());
+  const int room = std::min(left, config.generation.max_new_tokens.value_or(left));
   Job job{.prompt = {prompt.begin(), prompt.end()},
           .sampling = sampling.to_row(config.vocab_size),
           .max_tokens = sampling.max_tokens > 0 ? std::min(sampling.max_tokens, room) : room,

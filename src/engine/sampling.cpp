@@ -15,7 +15,9 @@ Sampling Sampling::defaults_of(const SamplingDefaults& defaults) {
           .top_k = defaults.top_k.value_or(0),
           .top_p = defaults.top_p.value_or(1),
           .min_p = defaults.min_p.value_or(0),
-          .repetition_penalty = defaults.repetition_penalty.value_or(1)};
+          .repetition_penalty = defaults.repetition_penalty.value_or(1),
+          .presence_penalty = defaults.presence_penalty.value_or(0),
+          .frequency_penalty = defaults.frequency_penalty.value_or(0)};
 }
 
 void Sampling::check(int vocab_size) const {

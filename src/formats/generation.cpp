@@ -82,6 +82,40 @@ void read_generation_config(const Json& settings, int vocab_size, GenerationConf
   }
 }
 
+void override_generation_config(std::string_view overrides, int vocab_size, GenerationConfig& generation) {
+  if (overrides.empty()) return;
+  const Json settings = Json::parse_option(overrides, "override_generation_config");
+  constexpr std::string_view kKeys[] = {
+      "temperature",       "top_k",     "top_p",          "min_p",       "repetition_penalty", "presence_penalty",
+      "frequency_penalty", "do_sample", "max_new_tokens", "eos_token_id"};
+  for (const std::string& key : settings.keys()) {
+    if (std::ranges::count(kKeys, key) == 0)
+      throw settings[key].unsupported(format("The keys that can be overridden are {}.", join(kKeys)));
+  }
+  SamplingDefaults& sampling = generation.sampling;
+  const SamplingDefaults given = read_sampling(settings["temperature"], settings["top_k"], settings["top_p"],
+                                               settings["min_p"], settings["repetition_penalty"]);
+  const auto take = [&](const char* key, auto member) {
+    if (settings[key].stated()) sampling.*member = given.*member;
+  };
+  take("temperature", &SamplingDefaults::temperature);
+  take("top_k", &SamplingDefaults::top_k);
+  take("top_p", &SamplingDefaults::top_p);
+  take("min_p", &SamplingDefaults::min_p);
+  take("repetition_penalty", &SamplingDefaults::repetition_penalty);
+  sampling.presence_penalty = optional_number(settings["presence_penalty"], -2, 2);
+  sampling.frequency_penalty = optional_number(settings["frequency_penalty"], -2, 2);
+
+  // Asking for a filter means to sample, even if the model is greedy.
+  const bool samples = settings["do_sample"].boolean_or(given.temperature.has_value());
+  if (samples && !settings["temperature"] && sampling.temperature.value_or(0) == 0) sampling.temperature = 1;
+  if (!settings["do_sample"].boolean_or(true)) sampling.temperature = 0;
+
+  if (const Json most = settings["max_new_tokens"])
+    generation.max_new_tokens = most.size(std::numeric_limits<int>::max());
+  add_tokens(settings["eos_token_id"], vocab_size, generation.eos_token_ids);
+}
+
 // The converter copies these from generation_config.json, but not do_sample, which such files nearly always set.
 SamplingDefaults read_gguf_sampling(const Json& settings) {
   const auto key = [&](std::string_view name) { return settings[format("general.sampling.{}", name)]; };

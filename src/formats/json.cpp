@@ -52,6 +52,7 @@ void screen(std::string_view text, const std::string& file) {
 struct Json::Document {
   std::string file;
   nlohmann::json root;
+  bool is_option = false;
 };
 
 Json Json::parse(std::string_view text, const std::string& file) {
@@ -67,6 +68,17 @@ Json Json::parse(std::string_view text, const std::string& file) {
   }
   if (!document->root.is_object()) throw Error(Status::kBadModel, "{} does not hold a JSON object. {}", file, kRemedy);
   return {document, &document->root, ""};
+}
+
+Json Json::parse_option(std::string_view text, const std::string& option) {
+  try {
+    const auto document = std::make_shared<Document>(*parse(text, option).document_);
+    document->is_option = true;
+    return {document, &document->root, ""};
+  } catch (const Error&) {
+    throw Error(Status::kInvalidArgument, R"({} must be a JSON object, such as {"key": 1}, not '{}'.)", option,
+                excerpt(std::string(text)));
+  }
 }
 
 Json Json::load(const fs::path& path, int64_t max_bytes) {
@@ -140,7 +152,10 @@ const std::string& Json::string() const {
   return value_->get_ref<const std::string&>();
 }
 
+std::string Json::dump() const { return stated() ? value_->dump() : "null"; }
+
 Error Json::invalid(std::string_view expected) const {
+  if (document_->is_option) return {Status::kInvalidArgument, "{}, but it must be {}.", describe(), expected};
   return {Status::kBadModel, "{}, but it must be {}. {}", describe(), expected, kRemedy};
 }
 

@@ -18,6 +18,8 @@ class Json {
   // Both give an object. `file` is for messages.
   static Json parse(std::string_view text, const std::string& file);
   static Json load(const fs::path& path, int64_t max_bytes);
+  // The same for the value of an option, whose faults are invalid arguments.
+  static Json parse_option(std::string_view text, const std::string& option);
   // Nothing if there is no such file.
   static std::optional<Json> load_config(const fs::path& path);
 
@@ -51,6 +53,8 @@ class Json {
   int size(int most) const { return static_cast<int>(integer(1, most)); }
   int size_or(int fallback, int most) const { return *this ? size(most) : fallback; }
   int count_or(int fallback, int most) const { return static_cast<int>(integer_or(fallback, 0, most)); }
+
+  std::string dump() const;  // as JSON text
 
   // "In FILE, KEY is VALUE, but it must be `expected`."
   Error invalid(std::string_view expected) const;

@@ -63,9 +63,9 @@ void merge_adapter(Model& model, const fs::path& folder) {
   model.checkpoint = with_adapter(std::move(model.checkpoint), folder, model.config.tensors, tied);
 }
 
-Model open_gguf(const fs::path& file, const fs::path& adapter) {
+Model open_gguf(const fs::path& file, const fs::path& adapter, std::string_view overrides) {
   auto parts = std::make_unique<gguf::Parts>(file);
-  Model model{read_model(GgufConfig(*parts), &Family::read_gguf)};
+  Model model{read_model(GgufConfig(*parts, overrides), &Family::read_gguf)};
   if (!adapter.empty() && model.config.tensors.alias)
     throw Error(Status::kUnsupported,
                 "GGUF files of {} models arrange their tensors otherwise than an adapter expects. Use the model's "
@@ -77,22 +77,22 @@ Model open_gguf(const fs::path& file, const fs::path& adapter) {
 
 }  // namespace
 
-ModelConfig read_config_json(const fs::path& file) {
-  ModelConfig model = read_model(HfConfig(file), &Family::read_hf);
+ModelConfig read_config_json(const fs::path& file, std::string_view overrides) {
+  ModelConfig model = read_model(HfConfig(file, overrides), &Family::read_hf);
   // So that the small files tell whether the weights are worth downloading.
   packed::read_scheme(file);
   if (is_present(file.parent_path() / kAdapterConfig)) check_adapter_config(file.parent_path());
   return model;
 }
 
-Model open_model(const fs::path& path, const fs::path& adapter) {
+Model open_model(const fs::path& path, const fs::path& adapter, std::string_view overrides) {
   const fs::path home = find_model(path);
   Model model;
   bool has_own_adapter = false;
   if (is_gguf(home)) {
-    model = open_gguf(home, adapter);
+    model = open_gguf(home, adapter, overrides);
   } else {
-    model.config = read_config_json(home / "config.json");
+    model.config = read_config_json(home / "config.json", overrides);
     model.checkpoint = open_safetensors(home, path, model.config.tensors);
     has_own_adapter = is_present(home / kAdapterConfig);
   }
@@ -103,14 +103,14 @@ Model open_model(const fs::path& path, const fs::path& adapter) {
   return model;
 }
 
-Model random_model(const fs::path& path) {
+Model random_model(const fs::path& path, std::string_view overrides) {
   std::error_code ignored;
   const bool lone_file = fs::is_regular_file(path, ignored) && path.extension() != ".safetensors";
   const fs::path home = lone_file ? path : find_model(path);
   if (is_gguf(home) || (!lone_file && packed::read_scheme(home / "config.json").is_quantized()))
-    return open_model(path);
+    return open_model(path, {}, overrides);
   const fs::path file = lone_file ? path : home / "config.json";
-  Model model{read_config_json(file)};
+  Model model{read_config_json(file, overrides)};
   model.checkpoint = random_checkpoint(file.has_parent_path() ? file.parent_path() : ".",
                                        model.config.dtype.value_or(DType::kBFloat16));
   return model;

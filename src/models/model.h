@@ -17,15 +17,16 @@ struct Model {
 };
 
 // Reads a Hugging Face config file, in the layout of transformers 4 or 5, and the files of settings beside it. A
-// setting that would change the result, and that we do not implement, is refused by name.
-ModelConfig read_config_json(const fs::path& file);
+// setting that would change the result, and that we do not implement, is refused by name. Here and below,
+// `overrides` change the config: see config/overrides.h.
+ModelConfig read_config_json(const fs::path& file, std::string_view overrides = {});
 
 // `path` is a Hugging Face folder, a file in one, a GGUF file or its folder. Everything cheap is checked here, before
 // any weight is read. A LoRA adapter beside safetensors weights is merged, and then the one in `adapter`, if given.
-Model open_model(const fs::path& path, const fs::path& adapter = {});
+Model open_model(const fs::path& path, const fs::path& adapter = {}, std::string_view overrides = {});
 
 // Random weights for the config at `path`: a folder, or a lone file of any name. A GGUF or a quantised folder opens as
 // it is, so that each tensor keeps its type.
-Model random_model(const fs::path& path);
+Model random_model(const fs::path& path, std::string_view overrides = {});
 
 }  // namespace anywarp

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/quantize/quantizing_checkpoint.h"
+#include "models/config/overrides.h"
 #include "runtime/parallel/shard_planner.h"
 #include "runtime/stages.h"
 
@@ -14,6 +15,31 @@ constexpr int kMaxSequences = 1024;
 
 int sequences_of(const LoadOptions& options) {
   return options.max_num_seqs > 0 ? options.max_num_seqs : kDefaultSequences;
+}
+
+Model open_with(const fs::path& path, const LoadOptions& options, std::string_view overrides) {
+  return options.random_weights ? random_model(path, overrides) : open_model(path, options.lora, overrides);
+}
+
+// A sentence with the overrides that would allow max_model_len, or nothing. They are tried first, because some families
+// and settings bound the context in other ways.
+std::string yarn_advice(const fs::path& path, const LoadOptions& options, const ModelConfig& config) {
+  if (options.max_model_len <= 0 || options.max_model_len > kMaxPositions) return {};
+  const RotarySpec* rotary = nullptr;
+  for (const LayerSpec& layer : config.layers) {
+    const auto* plain = std::get_if<AttentionSpec>(&layer.attention);
+    if (plain != nullptr && plain->window == 0) rotary = &plain->rotary;
+  }
+  if (const auto* latent = config.first<LatentAttentionSpec>()) rotary = &latent->rotary;
+  if (const auto* windowed = config.first<AttentionSpec>(); windowed != nullptr && rotary == nullptr)
+    rotary = &windowed->rotary;
+  if (rotary == nullptr) return {};
+  const std::string overrides = overrides_with_yarn(options.hf_overrides, *rotary, options.max_model_len);
+  if (overrides.empty() || open_with(path, options, overrides).config.max_positions < options.max_model_len) return {};
+  return format(
+      " Or stretch the model with YaRN, which can make short texts worse, and for which its publisher may give other "
+      "values: --hf-overrides '{}'",
+      overrides);
 }
 
 }  // namespace
@@ -46,11 +72,13 @@ void check_options(const LoadOptions& options) {
 
 Model check_and_open(const fs::path& path, const LoadOptions& options) {
   check_options(options);
-  Model model = options.random_weights ? random_model(path) : open_model(path, options.lora);
+  Model model = open_with(path, options, options.hf_overrides);
+  override_generation_config(options.override_generation_config, model.config.vocab_size, model.config.generation);
   const int longest = model.config.max_positions;
-  require(options.max_model_len >= 0 && options.max_model_len <= longest,
-          "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.", options.max_model_len,
-          longest, longest);
+  if (options.max_model_len < 0 || options.max_model_len > longest)
+    throw Error(Status::kInvalidArgument,
+                "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.{}",
+                options.max_model_len, longest, longest, yarn_advice(path, options, model.config));
   if (!options.quantize) return model;
   const bool tied = model.tied();
   model.checkpoint = std::make_unique<QuantizingCheckpoint>(std::move(model.checkpoint), find_mix(*options.quantize),

@@ -15,11 +15,13 @@ from .compile import compile
 from .devices import devices
 from .doctor import doctor
 from .flags import with_flag_groups
+from .models import list_models, pull
 from .perplexity import perplexity
 from .plan import plan
 from .quantize import quantize
 from .serve import serve
 from .talk import chat, run
+from .vllm_line import EngineCommand
 
 app = typer.Typer(
     add_completion=False,
@@ -29,7 +31,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (run, chat, serve, bench, quantize, perplexity, devices, doctor, compile, plan):
-    app.command()(with_flag_groups(command))
+    app.command(cls=EngineCommand if command in (run, chat, serve, bench, perplexity, plan) else None)(
+        with_flag_groups(command)
+    )
+app.command()(pull)
+app.command("list")(list_models)
 
 
 def _show_version(asked: bool) -> None:

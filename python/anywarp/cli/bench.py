@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from typer import BadParameter
 
 from .._engine import Model, model_options
-from ..hub import resolve
 from . import console
 from .flags import EngineFlags, JsonFlag, ModelArgument, RandomWeightsFlag, SamplingFlags, count_option
 
@@ -38,7 +37,7 @@ def bench(
             raise BadParameter(f"this run needs {flag} {needed} or more.")
     options = model_options(**engine.keywords(max_model_len=context, max_num_seqs=batch))
     options.random_weights = random_weights
-    path = resolve(model, engine.hub.value, config_only=random_weights)
+    path = engine.resolve(model, config_only=random_weights)
     with console.progress_bar("Loading") as progress:
         loaded = Model(path, options, progress)
     console.describe(loaded.info)

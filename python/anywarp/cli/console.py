@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from rich.console import Console
@@ -58,12 +58,12 @@ def describe(info: Mapping[str, Any]) -> None:
         note(placement_table(info["placement"]))
 
 
-def describe_sampling(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """`defaults` are those that the model's files name, and `given` those of the flags."""
+def describe_sampling(defaults: Mapping[str, Any], given: Mapping[str, Any], overridden: Collection[str]) -> None:
+    """`defaults` come from the model's files, but for those `overridden`. `given` are those of the sampling flags."""
 
     def show(name: str, value: float) -> str:
         number = str(value) if isinstance(value, int) else f"{value:g}"
-        origin = " (the model's default)" if name in defaults and name not in given else ""
+        origin = " (the model's default)" if name in defaults and name not in {*given, *overridden} else ""
         return f"{name.replace('_', '-')} {number}{origin}"
 
     temperature, values = temperature_in_force(defaults, given), {**defaults, **given}

@@ -4,22 +4,23 @@ import dataclasses
 import enum
 import functools
 import inspect
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 from .._capi import ModelOptions
-from .._engine import model_options
+from .._engine import Inspected, check_model, model_options
 from .._mpi import find_job
 from ..errors import InvalidArgumentError
-from ..hub import resolve, resolve_adapter
-from ..options import OPTIONS
+from ..hub import Check, resolve, resolve_adapter
+from ..options import OPTIONS, json_object
 from ..options import Dtype as Dtype
 from ..options import Mix as Mix
 from ..settings import INT32_MAX, check_sampling
+from ..text.template_options import TemplateOptions
 
 ModelArgument = Annotated[
     str, Argument(metavar="MODEL", help="A model's folder, a GGUF file, or a hub name: org/name or org/name:Q4_K_M.")
@@ -41,6 +42,7 @@ def _flag_of(name: str) -> Any:
 DtypeFlag = Annotated[Dtype, _flag_of("dtype")]
 QuantizeFlag = Annotated[Mix | None, _flag_of("quantize")]
 ThreadsFlag = Annotated[int | None, _flag_of("threads")]
+OverridesFlag = Annotated[str | None, _flag_of("hf_overrides")]
 HubFlag = Annotated[Hub, Option(help="Where a hub name is downloaded from.")]
 
 
@@ -84,10 +86,32 @@ class EngineFlags(_OptionFlags):
             given["lora"] = resolve_adapter(self.lora, self.hub.value)
         return given | {name: value for name, value in defaults.items() if given[name] is None}
 
+    def resolve(self, model: str, *, config_only: bool = False, check: Check | None = None) -> Path:
+        return resolve(model, self.hub.value, config_only=config_only, check=check, options=self._given())
+
+    def check(self, path: Path, *, config_only: bool = False) -> Inspected:
+        return check_model(path, config_only=config_only, options=self._given())
+
+    def overridden_sampling(self) -> set[str]:
+        return set(json_object("override_generation_config", self.override_generation_config or {}))
+
     def follow_unless_first(self, model: str, options: ModelOptions) -> None:
         """In an MPI job only rank 0 returns, to read, print or listen."""
         if (job := find_job(options)) and job.rank > 0:
-            job.follow(resolve(model, self.hub.value, config_only=bool(options.random_weights)), options)
+            job.follow(self.resolve(model, config_only=bool(options.random_weights)), options)
+
+
+@dataclass
+class TemplateFlags:
+    chat_template: Annotated[
+        str | None, Option(metavar="FILE", help="A Jinja chat template, in place of the model's own.")
+    ] = None
+    default_chat_template_kwargs: Annotated[
+        str | None, Option(metavar="JSON", help="Variables for the chat template, where a chat does not set them.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        self.options = TemplateOptions.read(self.chat_template, self.default_chat_template_kwargs)
 
 
 @dataclass
@@ -119,10 +143,7 @@ class AnswerFlags:
     def __post_init__(self) -> None:
         self.settings = check_sampling({"max_tokens": self.max_tokens, "stop": self.stop})
         self.opening = [] if self.system is None else [{"role": "system", "content": self.system}]
-        try:
-            self.variables: dict[str, Any] = {**json.loads(self.chat_template_kwargs or "{}")}
-        except (ValueError, TypeError):
-            raise InvalidArgumentError("--chat-template-kwargs must be a JSON object.") from None
+        self.variables = json_object("--chat-template-kwargs", self.chat_template_kwargs or {})
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,10 +9,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .._engine import Inspected, Model, check_model, model_options
+from .._engine import Inspected, Model, model_options
 from .._mpi import find_job
 from ..errors import InvalidArgumentError
-from ..hub import resolve
 from ..text.corpus import read_tokens
 from ..text.tokenizer import Tokenizer
 from . import console
@@ -38,10 +37,10 @@ def perplexity(
     file = Path(os.path.expanduser(text))
     if not file.exists():
         raise InvalidArgumentError(f"There is no file {file}. Give a text file.")
-    paths = [resolve(model, engine.hub.value, check=lambda preview: read_tokens(file, Tokenizer(preview), 1))]
+    paths = [engine.resolve(model, check=lambda preview: read_tokens(file, Tokenizer(preview), 1))]
     if against is not None:
-        paths.append(resolve(against, engine.hub.value, check=Tokenizer.find))
-    found = [check_model(path) for path in paths]
+        paths.append(engine.resolve(against, check=Tokenizer.find))
+    found = [engine.check(path) for path in paths]
     tokenizer = Tokenizer(found[0].home)
     if against is not None:
         _require_one_vocabulary(tokenizer, found[0], found[1])

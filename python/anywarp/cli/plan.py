@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from .._engine import model_options, plan_placement
-from ..hub import resolve
 from . import console
 from .flags import EngineFlags, JsonFlag, ModelArgument
 
@@ -30,7 +29,7 @@ def plan(
     engine: EngineFlags,
 ) -> None:
     """Show where a model would go on a card and its host, from its config alone."""
-    path = resolve(model, engine.hub.value, config_only=True)
+    path = engine.resolve(model, config_only=True)
     options = model_options(**engine.keywords(max_num_seqs=1))
     result = plan_placement(path, arch, int(gpu_memory * 2**30), int(host_memory * 2**30), options)
     if as_json:

@@ -7,12 +7,11 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from .._engine import Model, check_model, model_options
+from .._engine import Model, model_options
 from ..errors import BadModelError
-from ..hub import resolve
 from ..text.tokenizer import Tokenizer
 from . import console
-from .flags import EngineFlags, ModelArgument, RandomWeightsFlag, count_option
+from .flags import EngineFlags, ModelArgument, RandomWeightsFlag, TemplateFlags, count_option
 
 _SEQUENCES = 64
 
@@ -27,7 +26,9 @@ def _keys(given: list[str] | None) -> list[str]:
 
 
 def _origins(given: list[str]) -> list[str]:
-    origins = [origin.strip().rstrip("/").lower() for each in given for origin in each.split(",")]
+    """Each may be a list with commas, or a JSON list as in vLLM."""
+    lists = (re.sub(r"^\s*\[(.*)\]\s*$", r"\1", each, flags=re.DOTALL) for each in given if each.strip() != "[]")
+    origins = [origin.strip().strip('"').rstrip("/").lower() for each in lists for origin in each.split(",")]
     for origin in origins:
         if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+", origin):
             raise BadParameter(f"--allowed-origins has {origin!r}. Give a site as https://example.org, or * for any.")
@@ -60,6 +61,7 @@ def serve(
     max_queue: Annotated[int, count_option(least=0, help="Requests that may wait beyond --max-num-seqs.")] = 1024,
     shutdown_timeout: Annotated[int, count_option(least=1, help="Seconds that SIGTERM gives requests to end.")] = 300,
     random_weights: RandomWeightsFlag = False,
+    template: TemplateFlags,
     engine: EngineFlags,
 ) -> None:
     """Serve an OpenAI-compatible API and a chat page."""
@@ -75,10 +77,10 @@ def serve(
     options.random_weights = random_weights
     engine.follow_unless_first(model, options)
     with run.reserve_port(host, port) as listener, contextlib.closing(Forker()) as forker:
-        path = resolve(model, engine.hub.value, config_only=random_weights, check=Tokenizer.find)
-        home = check_model(path, config_only=random_weights).home
-        forker.load_tokenizer(home)
-        tokenizer = Tokenizer.find(home)
+        path = engine.resolve(model, config_only=random_weights, check=Tokenizer.find)
+        home = engine.check(path, config_only=random_weights).home
+        forker.load_tokenizer(home, template.options)
+        tokenizer = Tokenizer.find(home, template.options)
         if tokenizer:
             _check_template(tokenizer)
         with console.progress_bar("Loading") as progress:
@@ -91,7 +93,8 @@ def serve(
                 f"shared by up to {info['max_num_seqs']} requests at once"
             )
             defaults = info["sampling"]
-            console.describe_sampling(defaults, {} if "temperature" in defaults else {"temperature": 1.0})
+            usual = {} if "temperature" in defaults else {"temperature": 1.0}
+            console.describe_sampling(defaults, usual, engine.overridden_sampling())
             access = Access(keys, origins, run.is_loopback(listener))
             if not access.loopback_only and not keys:
                 console.note("Anyone who can reach this machine can use the model. --api-key would prevent that.")

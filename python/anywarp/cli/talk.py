@@ -9,14 +9,13 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from .._engine import check_model, model_options
+from .._engine import model_options
 from ..errors import InvalidArgumentError, NumericError
-from ..hub import resolve
 from ..llm import LLM
 from ..stream import ReplyStream
 from ..text.tokenizer import Tokenizer
 from . import console, stdin
-from .flags import AnswerFlags, EngineFlags, ModelArgument, SamplingFlags
+from .flags import AnswerFlags, EngineFlags, ModelArgument, SamplingFlags, TemplateFlags
 from .terminal import AnswerPrinter, is_terminal
 
 _HELP = 'Ctrl-C stops an answer, """ opens and closes several lines, /clear starts again, /exit or Ctrl-D leaves.'
@@ -32,12 +31,13 @@ def run(
     ] = None,
     raw: Annotated[bool, Option("--raw", help="Continue the text as it is, without the chat template.")] = False,
     answer: AnswerFlags,
+    template: TemplateFlags,
     sampling: SamplingFlags,
     engine: EngineFlags,
 ) -> None:
     """Answer one prompt."""
-    if raw and (answer.opening or answer.variables):
-        raise BadParameter("--raw skips the chat template, which --system and --chat-template-kwargs are for.")
+    if raw and (answer.opening or answer.variables or template.chat_template or template.options.variables):
+        raise BadParameter("--raw skips the chat template, which --system and the template's flags are for.")
     engine.follow_unless_first(model, model_options(**engine.keywords(max_num_seqs=1)))
     if prompt is None and use_stdin is None:
         use_stdin = not is_terminal(sys.stdin)
@@ -55,22 +55,24 @@ def run(
 
     settings = answer.settings | sampling.settings
     with _load(
-        model, engine, lambda t: t.encode(text()) if raw else t.encode_chat(messages(), answer.variables)
+        model, engine, template, lambda t: t.encode(text()) if raw else t.encode_chat(messages(), answer.variables)
     ) as llm:
-        console.describe_sampling(llm.info["sampling"], settings)
+        console.describe_sampling(llm.info["sampling"], settings, engine.overridden_sampling())
         piped.wait()
         variables = None if raw else answer.variables
         _print_answer(llm.stream(text() if raw else messages(), chat_template_kwargs=variables, **settings), llm)
     piped.refuse_late_text()
 
 
-def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, engine: EngineFlags) -> None:
+def chat(
+    model: ModelArgument, *, answer: AnswerFlags, template: TemplateFlags, sampling: SamplingFlags, engine: EngineFlags
+) -> None:
     """Hold a conversation."""
     history = list(answer.opening)
     settings = answer.settings | sampling.settings
     trial = [*history, {"role": "user", "content": "Hello"}]
-    with _load(model, engine, lambda tokenizer: tokenizer.encode_chat(trial, answer.variables)) as llm:
-        console.describe_sampling(llm.info["sampling"], settings)
+    with _load(model, engine, template, lambda tokenizer: tokenizer.encode_chat(trial, answer.variables)) as llm:
+        console.describe_sampling(llm.info["sampling"], settings, engine.overridden_sampling())
         if is_terminal(sys.stdin):
             console.note(_HELP)
         while (text := _read_turn()).strip() != "/exit":
@@ -93,12 +95,14 @@ def chat(model: ModelArgument, *, answer: AnswerFlags, sampling: SamplingFlags, 
                     console.error(f"{error} That message was left out; /clear starts again.")
 
 
-def _load(model: str, engine: EngineFlags, try_tokenizer: Callable[[Tokenizer], object]) -> LLM:
+def _load(
+    model: str, engine: EngineFlags, template: TemplateFlags, try_tokenizer: Callable[[Tokenizer], object]
+) -> LLM:
     def check(preview: Path) -> None:
-        try_tokenizer(Tokenizer(preview))
+        try_tokenizer(Tokenizer(preview, template.options))
 
-    path = resolve(model, engine.hub.value, check=check)
-    tokenizer = Tokenizer(check_model(path).home)
+    path = engine.resolve(model, check=check)
+    tokenizer = Tokenizer(engine.check(path).home, template.options)
     try_tokenizer(tokenizer)
     with console.progress_bar("Loading") as progress:
         llm = LLM(path, tokenizer=tokenizer, progress=progress, **engine.keywords(max_num_seqs=1))

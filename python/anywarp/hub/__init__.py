@@ -3,8 +3,9 @@
 import difflib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from ..errors import BadModelError, HubError, InvalidArgumentError
 from .repository import Repository
@@ -15,18 +16,25 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w[\w.-]*))?", re.ASCII)
 
 
 def resolve(
-    model: str | os.PathLike[str], hub: str = "huggingface", *, config_only: bool = False, check: Check | None = None
+    model: str | os.PathLike[str],
+    hub: str = "huggingface",
+    *,
+    config_only: bool = False,
+    check: Check | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Path:
     """An existing path wins, and needs no network. `org/name[:tag]` is downloaded into the hub's own cache.
 
     Before weights are downloaded, `check` gets a path that has the tokenizer but perhaps no weights. It may raise, to
-    refuse the model.
+    refuse the model. The config is checked against the load `options` then too.
     """
 
     def fetch(repository: Repository, tag: str | None) -> Path:
         from .download import download, download_gguf
 
-        return download_gguf(repository, tag, check) if tag else download(repository, config_only, check)
+        if tag:
+            return download_gguf(repository, tag, check, options or {})
+        return download(repository, config_only, check, options or {})
 
     return _resolve(model, hub, fetch, "model", "a model's folder, a GGUF file")
 
@@ -69,6 +77,10 @@ def _resolve(
         if path.parent.is_dir():
             raise BadModelError(f"{_no_such_path(path)} It was also tried as a hub name: {error}") from None
         raise
+
+
+def is_repository_name(name: str) -> bool:
+    return ":" not in name and bool(_HUB_NAME.fullmatch(name))
 
 
 def modelscope_spelling(name: str) -> str:

@@ -3,9 +3,10 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from pathlib import Path
+from typing import Any
 
 from .._engine import check_model
 from ..errors import BadModelError, Error, HubError, InvalidArgumentError, UnsupportedError
@@ -19,15 +20,15 @@ _PATIENCE = 6.5
 _PATIENCE_WITH_A_COPY = 2.0
 
 
-def download(repository: Repository, config_only: bool, check: Check | None) -> Path:
+def download(repository: Repository, config_only: bool, check: Check | None, options: Mapping[str, Any]) -> Path:
     def find_in(copy: Copy) -> Path | None:
-        whole = _has_settings(copy) if config_only else _has_model(copy)
+        whole = _has_settings(copy) if config_only else has_model(copy)
         return copy.folder if whole else None
 
-    return _refresh(repository, find_in, lambda latest: _fetch_model(repository, latest, config_only, check))
+    return _refresh(repository, find_in, lambda latest: _fetch_model(repository, latest, config_only, check, options))
 
 
-def download_gguf(repository: Repository, tag: str, check: Check | None) -> Path:
+def download_gguf(repository: Repository, tag: str, check: Check | None, options: Mapping[str, Any]) -> Path:
     """Gives the first part of the one model that `tag` names."""
 
     def find_in(copy: Copy) -> Path | None:
@@ -43,7 +44,7 @@ def download_gguf(repository: Repository, tag: str, check: Check | None) -> Path
             return file in parts or (file not in latest.files and gguf_files.is_named(file, tag))
 
         if not all(map(latest.has, parts)):
-            check_headers(repository, parts, check)
+            check_headers(repository, parts, check, options)
         return repository.install(parts, has_the_tag) / parts[0]
 
     return _refresh(repository, find_in, fetch)
@@ -86,18 +87,20 @@ def _refresh(repository: Repository, find_in: Callable[[Copy], Path | None], fet
         raise _explain(repository, error) from error
 
 
-def _fetch_model(repository: Repository, latest: Copy, config_only: bool, check: Check | None) -> Path:
+def _fetch_model(
+    repository: Repository, latest: Copy, config_only: bool, check: Check | None, options: Mapping[str, Any]
+) -> Path:
     files = latest.files
     if CONFIG not in files or not (config_only or any(map(is_weights, files))):
         raise _no_model(repository.name, files)
     small = small_files(files)
-    if _has_model(latest):
+    if has_model(latest):
         return repository.install(small | weight_files(files, latest.folder), is_read)
 
     # What will be refused is refused before the weights download, and before an earlier copy is replaced.
     folder = repository.preview(settings_files(files))
     with named(folder, repository.name):
-        check_model(folder / CONFIG, config_only=True)
+        check_model(folder / CONFIG, config_only=True, options=options)
     if config_only:
         has_weights = any(is_weights(file) for copy in repository.copies() for file in files_in(copy.folder))
         return folder if has_weights else repository.install(settings_files(files), is_read)
@@ -123,7 +126,7 @@ def _has_settings(copy: Copy) -> bool:
     return CONFIG in copy.files and all(map(copy.has, settings_files(copy.files)))
 
 
-def _has_model(copy: Copy) -> bool:
+def has_model(copy: Copy) -> bool:
     if CONFIG not in copy.files or not any(map(is_weights, copy.files)):
         return False
     try:

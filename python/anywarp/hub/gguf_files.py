@@ -45,10 +45,18 @@ def _matching(stems: Collection[str], tag: str) -> list[str]:
     )
 
 
+def by_tag(files: Collection[str]) -> dict[str, list[str]]:
+    """The parts of each model, by the shortest tag that names it alone."""
+    models = _models(files)
+    return {
+        _type_of(stem) if _type_of(stem) and _matching(models, _type_of(stem)) == [stem] else _name_of(stem): parts
+        for stem, parts in models.items()
+    }
+
+
 def choices(repository: str, files: Collection[str]) -> str:
     """A sentence with a tag for each model. Empty if there is none."""
-    stems = _models(files)
-    tags = [_type_of(s) if _type_of(s) and _matching(stems, _type_of(s)) == [s] else _name_of(s) for s in stems]
+    tags = list(by_tag(files))
     example = "Q4_K_M" if "Q4_K_M" in tags else next(iter(tags), "")
     return f"Add one of these tags, as in {repository}:{example}: {', '.join(tags)}." if tags else ""
 

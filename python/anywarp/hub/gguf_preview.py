@@ -3,8 +3,9 @@
 import contextlib
 import http.client
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from .._engine import check_model
 from ..errors import BadModelError
@@ -16,7 +17,9 @@ _FIRST_HEADER, _OTHER_HEADER = 64 << 20, 1 << 20
 _WORTH_A_LOOK = 1 << 30
 
 
-def check_headers(repository: Repository, parts: Sequence[str], check: Check | None) -> None:
+def check_headers(
+    repository: Repository, parts: Sequence[str], check: Check | None, options: Mapping[str, Any]
+) -> None:
     """The engine is shown sparse files, of the right sizes but with zeros for weights."""
     with tempfile.TemporaryDirectory(prefix="anywarp-") as scratch:
         paths = [Path(scratch, Path(part).name) for part in parts]
@@ -37,6 +40,6 @@ def check_headers(repository: Repository, parts: Sequence[str], check: Check | N
         with named(Path(scratch), repository.name):
             is_readable = False
             with contextlib.suppress(BadModelError):  # the zeros may be at fault: one tensor holds rotary settings
-                is_readable = bool(check_model(paths[0]))
+                is_readable = bool(check_model(paths[0], options=options))
             if is_readable and check:
                 check(paths[0])

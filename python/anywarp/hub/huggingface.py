@@ -6,7 +6,7 @@ import urllib.request
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import current_snapshot
+from . import current_snapshot, is_repository_name
 from .repository import OWN_FOLDER, Copy, files_in, write_atomically
 
 _IDLE_SECONDS = 60
@@ -28,6 +28,14 @@ class HuggingFace:
         self._cache = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
         self._commit = ""
         self._files: list[str] = []
+
+    @staticmethod
+    def cached_names() -> set[str]:
+        from huggingface_hub import constants
+
+        folders = Path(constants.HF_HUB_CACHE).glob("models--*--*")
+        names = (folder.name.removeprefix("models--").replace("--", "/", 1) for folder in folders)
+        return set(filter(is_repository_name, names))
 
     def copies(self) -> list[Copy]:
         current = current_snapshot(self._cache)

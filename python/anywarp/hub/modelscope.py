@@ -13,12 +13,18 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from . import modelscope_spelling
+from . import is_repository_name, modelscope_spelling
+from .model_files import ADAPTER_CONFIG
 from .modelscope_folder import CHUNK, Folder, Version, sha256_of
 from .repository import OWN_FOLDER, Copy
 
 _REVISION = "master"
 _IDLE_SECONDS = 60
+_OLDER_PLACES = ("models", "hub/models", "hub")  # below the cache; each holds OWNER/MODEL
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("MODELSCOPE_CACHE") or "~/.cache/modelscope").expanduser()
 
 
 def _version(entry: dict[str, Any]) -> Version:
@@ -38,12 +44,24 @@ class ModelScope:
     def __init__(self, name: str) -> None:
         self.name = name
         self.endpoint = (os.environ.get("MODELSCOPE_ENDPOINT") or "https://modelscope.cn").rstrip("/")
-        cache = Path(os.environ.get("MODELSCOPE_CACHE") or "~/.cache/modelscope").expanduser()
+        cache = _cache()
         owner, model = name.split("/")
-        older = [cache / base / owner / modelscope_spelling(model) for base in ("models", "hub/models", "hub")]
+        older = [cache / base / owner / modelscope_spelling(model) for base in _OLDER_PLACES]
         usual = cache / "models" / f"{owner}--{model}" / "snapshots" / _REVISION
         self._folder = Folder(next(filter(Path.is_dir, older), usual))
         self._listed: dict[str, Version] = {}
+
+    @staticmethod
+    def cached_names() -> set[str]:
+        names = {folder.parent.name.replace("--", "/", 1) for folder in _cache().glob("models/*--*/snapshots")}
+        for base in _OLDER_PLACES:
+            files = (
+                file
+                for pattern in ("config.json", "*.gguf", ADAPTER_CONFIG)
+                for file in (_cache() / base).glob(f"*/*/{pattern}")
+            )
+            names |= {f"{file.parents[1].name}/{file.parent.name.replace('___', '.')}" for file in files}
+        return set(filter(is_repository_name, names))
 
     def copies(self) -> list[Copy]:
         return [self._folder.copy()] if self._folder.path.is_dir() else []

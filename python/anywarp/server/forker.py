@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from ..errors import InternalError
+from ..text.template_options import TemplateOptions
 from . import channel
 
 # With the server's own sys.path. `-m` would put the current folder first, whatever it holds.
@@ -41,8 +42,8 @@ class Forker:
         with contextlib.suppress(OSError):  # describe() reports it
             self._control.sendall(channel.pack(fact))
 
-    def load_tokenizer(self, home: Path) -> None:
-        self._tell(home)
+    def load_tokenizer(self, home: Path, options: TemplateOptions) -> None:
+        self._tell((home, options))
 
     def describe(self, model: object) -> None:
         """Says what has been loaded, and waits until workers can be had."""

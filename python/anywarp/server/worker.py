@@ -120,7 +120,7 @@ def _become(worker: Worker, descriptor: int) -> NoReturn:
 
 def _fork_workers(control: socket.socket) -> NoReturn:
     file = control.makefile("rb", buffering=1)  # reading ahead would drop the descriptors that follow
-    tokenizer = Tokenizer.find(channel.read(file))
+    tokenizer = Tokenizer.find(*channel.read(file))
     model, names = channel.read(file)
     worker = Worker(model, tokenizer, names)
     worker.warm_up()

@@ -57,8 +57,10 @@ def _outline(messages: Sequence[Message], with_calls: bool) -> tuple[list[Messag
 class ChatStyle:
     """Renders chats with one template."""
 
-    def __init__(self, template: ChatTemplate) -> None:
+    def __init__(self, template: ChatTemplate, defaults: Mapping[str, Any] | None = None) -> None:
+        """`defaults` are variables for every chat. A chat's own win."""
         self._template = template
+        self._defaults = dict(defaults or {})
         self.traits = Traits(template)
 
     def render(
@@ -74,6 +76,7 @@ class ChatStyle:
         nothing better.
         """
         chat, variables = normalise(messages), self._with_own_switch(check_variables(variables))
+        variables = self._with_own_switch(self._defaults | variables)
         if "developer" not in self._template.text:
             chat = [message | {"role": "system"} if message["role"] == "developer" else message for message in chat]
         given = variables.get("tools")

@@ -68,6 +68,11 @@ _JINJA.globals.update(
 )
 
 
+def check_syntax(text: str) -> None:
+    """Raises jinja2.TemplateSyntaxError."""
+    _JINJA.compile(text)
+
+
 def check_variables(variables: Any) -> dict[str, Any]:
     if not isinstance(variables, Mapping | None):
         raise InvalidArgumentError("chat_template_kwargs must be a dict, as in {'enable_thinking': False}.")
@@ -113,10 +118,10 @@ class ChatTemplate:
     def __init__(self, source: Source, sources: Mapping[str, str], control: ControlTokens) -> None:
         """`sources` are the texts of the model's templates, by name."""
         if "default" not in sources:
-            add_one = ", or add a chat_template.jinja" if source.where.is_dir() else ""
+            add_one = "add a chat_template.jinja, or " if source.where.is_dir() else ""
             raise BadModelError(
                 f"{source.where} has no default chat template; it may be a base model. Give it plain text with "
-                f"`run --raw` or generate(), or use its Instruct version{add_one}."
+                f"`run --raw` or generate(), or use its Instruct version. Else {add_one}give --chat-template."
             )
         self.control = control
         self.text = sources["default"] + sources.get("tool_use", "")  # to tell what it knows of

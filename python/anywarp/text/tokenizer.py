@@ -18,6 +18,7 @@ from .from_gguf import from_gguf
 from .long_text import WINDOW, encode_in_windows
 from .pre_tokenizers import BYTE_OF
 from .source import Source, has_tokenizer
+from .template_options import TemplateOptions
 from .tokenizer_files import from_files
 
 if TYPE_CHECKING:
@@ -38,13 +39,15 @@ def _source_at(model: Path) -> Source:
 class Tokenizer:
     """The tokenizer in a model's folder or GGUF file. It loads no weights, and may be shared between threads."""
 
-    def __init__(self, model: str | os.PathLike[str] | Source) -> None:
+    def __init__(self, model: str | os.PathLike[str] | Source, options: TemplateOptions | None = None) -> None:
         self.source = model if isinstance(model, Source) else _source_at(Path(model))
+        self._options = options or TemplateOptions()
         self.special_tokens = self.source.special_tokens
         self._templates: dict[str, str] = {}
         self._template_fault: Error | None = None  # it spoils only chats
         try:
-            self._templates = self.source.templates()
+            text = self._options.text
+            self._templates = self.source.templates() if text is None else {"default": text}
         except Error as error:
             self._template_fault = error
         known = {*MARKERS, *_RESULT_MARKERS, *self.source.turn_ends, *self.special_tokens.values()}
@@ -59,10 +62,10 @@ class Tokenizer:
         self._bytes: dict[tuple[int, bool], bytes] = {}
 
     @classmethod
-    def find(cls, model: Path) -> "Tokenizer | None":
+    def find(cls, model: Path, options: TemplateOptions | None = None) -> "Tokenizer | None":
         """None if the model has no tokenizer, or one that is not supported: it still takes token ids."""
         try:
-            return cls(model) if is_gguf(model) or has_tokenizer(folder_of(model)) else None
+            return cls(model, options) if is_gguf(model) or has_tokenizer(folder_of(model)) else None
         except UnsupportedError:
             return None
 
@@ -78,7 +81,7 @@ class Tokenizer:
     def chat_style(self) -> "ChatStyle":
         from .conversation import ChatStyle
 
-        return ChatStyle(self.chat_template)
+        return ChatStyle(self.chat_template, self._options.variables)
 
     def encode(self, text: str, *, add_special_tokens: bool = True, limit: int | None = None) -> list[int]:
         """With a `limit`, it may leave out the text's end once it has more ids than that."""

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/gguf/names.h"
+#include "models/config/overrides.h"
 #include "models/config/rotary.h"
 
 namespace anywarp {
@@ -87,9 +88,17 @@ void divide_frequencies(const gguf::Parts::Tensor& tensor, RotarySpec& rotary) {
 
 }  // namespace
 
-GgufConfig::GgufConfig(const gguf::Parts& parts)
+GgufConfig::GgufConfig(const gguf::Parts& parts, std::string_view overrides)
     : ConfigKeys(settings_of_a_model(parts), settings_of_a_model(parts)["general.architecture"].string() + '.'),
-      parts_(parts) {}
+      parts_(parts),
+      overrides_(overrides) {
+  check_gguf_overrides(overrides);
+}
+
+Json GgufConfig::overridden(const nlohmann::json& config) const {
+  const std::string file = parts_.path().string();
+  return with_overrides(Json::parse(config.dump(), file), overrides_, file);
+}
 
 bool GgufConfig::has_bias(std::initializer_list<const char*> modules) const {
   return std::ranges::any_of(modules, [&](const char* module) { return has_tensor(format("blk.0.{}.bias", module)); });
@@ -101,7 +110,8 @@ void GgufConfig::read_sizes(ModelConfig& model) const {
   const int blocks = config["block_count"].size(kMaxCount);
   model.tensors.draft_layers = config["nextn_predict_layers"].count_or(0, blocks - 1);
   model.layers.resize(blocks - model.tensors.draft_layers);
-  model.max_positions = config["context_length"].size(kMaxPositions);
+  const Json positions = overridden(nlohmann::json::object())["max_position_embeddings"];
+  model.max_positions = positions.or_else(config["context_length"]).size(kMaxPositions);
   model.rms_norm_eps = static_cast<float>(config["attention.layer_norm_rms_epsilon"].number(0, 1));
   model.tie_word_embeddings = !has_tensor("output.weight");
 
@@ -141,7 +151,7 @@ AttentionSpec GgufConfig::read_attention(ModelConfig& model, bool partial_rotati
 
 RotarySpec GgufConfig::read_rotation(int dim, ModelConfig& model, bool scales_scores) const {
   const nlohmann::json config = {{"rope_parameters", rotary_parameters(*this, scales_scores)}};
-  RotarySpec rotary = read_rotary(Json::parse(config.dump(), parts_.path().string()), dim, model.max_positions);
+  RotarySpec rotary = read_rotary(overridden(config), dim, model.max_positions);
   rotary.magnitude *= static_cast<float>((*this)["rope.scaling.attn_factor"].number_or(1, 1e-6, 1e6));
   if (const gguf::Parts::Tensor* const divisors = parts_.find(gguf::kRotaryDivisors))
     divide_frequencies(*divisors, rotary);

@@ -11,7 +11,7 @@ namespace anywarp {
 // config["key"] is the key under the architecture's name, such as "llama.block_count".
 class GgufConfig : public ConfigKeys {
  public:
-  explicit GgufConfig(const gguf::Parts& parts);
+  explicit GgufConfig(const gguf::Parts& parts, std::string_view overrides = {});
 
   // By its name in the file, such as "blk.0.attn_q.bias".
   bool has_tensor(const std::string& name) const { return parts_.find(name) != nullptr; }
@@ -48,8 +48,11 @@ class GgufConfig : public ConfigKeys {
 
  private:
   bool has_bias(std::initializer_list<const char*> modules) const;
+  // `config` holds some of the file's settings in the form of config.json.
+  Json overridden(const nlohmann::json& config) const;
 
   const gguf::Parts& parts_;
+  std::string overrides_;
 };
 
 }  // namespace anywarp

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "models/config/overrides.h"
+
 namespace anywarp {
 namespace {
 
@@ -29,7 +31,8 @@ constexpr ConfigKeys::Neutral kHfArithmeticKeys[] = {{"is_causal", 1},
 
 }  // namespace
 
-HfConfig::HfConfig(const fs::path& file) : HfConfig(file.parent_path(), Json::load(file, kMaxConfigBytes)) {}
+HfConfig::HfConfig(const fs::path& file, std::string_view overrides)
+    : HfConfig(file.parent_path(), with_overrides(Json::load(file, kMaxConfigBytes), overrides, file.string())) {}
 
 HfConfig::HfConfig(fs::path folder, const Json& whole)
     : ConfigKeys(whole["text_config"].or_else(whole), ""), folder_(std::move(folder)), whole_(whole) {}

@@ -29,7 +29,7 @@ struct HfDefaults {
 // config["key"] is a key of the text model, also where a config wraps that beside a vision tower's.
 class HfConfig : public ConfigKeys {
  public:
-  explicit HfConfig(const fs::path& file);
+  explicit HfConfig(const fs::path& file, std::string_view overrides = {});
 
   const Json& whole() const { return whole_; }
 
