@@ -7,6 +7,7 @@
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
 # make test-aarch64  the C++ tests, cross-compiled and run under qemu-user
 # make test-rocm-releases  compiles a model's kernels with Debian's ROCm 5.7 and 7.2
+# make test-agents  real agents against the server, offline; Codex and Claude Code if they are on the PATH
 # make soak       20,000 mixed requests to a server, 200 at a time, watching its memory
 # make wheel      the manylinux_2_28 wheel, in dist/
 # make bundle     that wheel and its dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
@@ -24,7 +25,7 @@ JOBS = $(shell test "$$(nproc)" -lt 4 && nproc || echo 4)
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
 PYTEST = scripts/with_compilers.sh .venv/bin/python -m pytest
 
-.PHONY: run build setup build-tests test test-full test-sim test-amd test-gpu soak clean
+.PHONY: run build setup build-tests test test-full test-sim test-amd test-gpu test-agents soak clean
 
 run: build
 	@model=$${MODEL:-$$(.venv/bin/python scripts/setup_model.py "$$HUB")} && \
@@ -44,7 +45,7 @@ build-tests: setup
 	cmake --build build
 
 test test-full test-sim test-amd test-gpu: export ANYWARP_CACHE_DIR = $(CURDIR)/build/kernel-cache
-test test-full test-sim test-amd test-gpu soak: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
+test test-full test-sim test-amd test-gpu test-agents soak: export ANYWARP_LIBRARY = $(CURDIR)/build/libanywarp.so
 test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
 test-gpu: JOBS = 1
@@ -63,6 +64,10 @@ test-sim: build-tests
 test-amd: build-tests
 	build/amd_emulator_tests --gtest_brief=1
 	$(PYTEST) --numprocesses $(JOBS) --dist worksteal tests/python/amd
+
+test-agents: setup build
+	.venv/bin/python -m pip install --quiet openai-agents 'pydantic-ai-slim[anthropic,openai]'
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(PYTEST) --capture=no tests/agents'
 
 soak: setup build
 	ANYWARP_TEST_SOAK=1 $(PYTEST) --capture=no tests/python/server/test_soak.py

@@ -74,7 +74,8 @@ class ReplyStream:
         return cls(request, prompt, detokenizer, stop, "logprobs" in settings, thinking, least)
 
     @property
-    def met_stop_string(self) -> bool:
+    def met_stop_string(self) -> str:
+        """The one that ended the answer, or else empty."""
         return self._stop.matched
 
     @property

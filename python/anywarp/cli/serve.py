@@ -12,6 +12,7 @@ from ..errors import BadModelError
 from ..text.tokenizer import Tokenizer
 from . import console
 from .flags import EngineFlags, ModelArgument, RandomWeightsFlag, TemplateFlags, count_option
+from .server_log import server_log
 
 _SEQUENCES = 64
 
@@ -60,12 +61,16 @@ def serve(
     ] = None,
     max_queue: Annotated[int, count_option(least=0, help="Requests that may wait beyond --max-num-seqs.")] = 1024,
     shutdown_timeout: Annotated[int, count_option(least=1, help="Seconds that SIGTERM gives requests to end.")] = 300,
+    disable_access_log: Annotated[
+        bool, Option("--disable-access-log", "--disable-uvicorn-access-log", help="Log no line for each request.")
+    ] = False,
+    disable_log_stats: Annotated[bool, Option("--disable-log-stats", help="Log no lines on throughput.")] = False,
     random_weights: RandomWeightsFlag = False,
     template: TemplateFlags,
     engine: EngineFlags,
 ) -> None:
-    """Serve an OpenAI-compatible API and a chat page."""
-    from ..server import run
+    """Serve OpenAI's and Anthropic's APIs, and a chat page."""
+    from ..server import log, run
     from ..server.access import Access
     from ..server.forker import Forker
     from ..server.service import Service
@@ -101,4 +106,7 @@ def serve(
             service = Service(loaded, tokenizer, served_model_name or [model], max_queue, forker)
             url = run.url_of(listener)
             announcement = f"Serving {service.names[0]} at {url}/v1, with a chat page at {url}/"
-            run.run(service, access, listener, shutdown_timeout, lambda: console.note(announcement))
+            log.REQUESTS.setLevel("WARNING" if disable_access_log else "INFO")
+            log.THROUGHPUT.setLevel("WARNING" if disable_log_stats else "INFO")
+            with server_log():
+                run.run(service, access, listener, shutdown_timeout, lambda: console.note(announcement))

@@ -67,8 +67,8 @@ UNNEEDED_SWITCHES = _names("""
     enable-mamba-cache-stochastic-rounding enable-mamba-shared-prefix-checkpoint use-fp64-gumbel
     disable-chunked-mm-input skip-mm-profiling interleave-mm-strings
     allow-deprecated-quantization use-tqdm-on-load release-weight-page-cache enable-sleep-mode enable-cumem-allocator
-    enable-log-requests enable-log-outputs enable-log-deltas disable-log-stats aggregate-engine-logging log-error-stack
-    disable-uvicorn-access-log kv-cache-metrics cudagraph-metrics enable-mfu-metrics enable-logging-iteration-details
+    enable-log-requests enable-log-outputs enable-log-deltas aggregate-engine-logging log-error-stack
+    kv-cache-metrics cudagraph-metrics enable-mfu-metrics enable-logging-iteration-details
     enable-prompt-tokens-details enable-request-id-headers enable-server-load-tracking disable-fastapi-docs
     enable-offline-docs disable-frontend-multiprocessing
 """)

@@ -43,11 +43,14 @@ class Access:
         if not self.api_keys:
             return ""
         scheme, _, text = headers.get("authorization", "").partition(" ")
-        given = text.strip().encode("latin-1")
-        if scheme.lower() != "bearer" or not sum(hmac.compare_digest(given, key.encode()) for key in self.api_keys):
-            message = "The API key is missing or wrong. Send the server's as 'Authorization: Bearer KEY'."
-            raise ApiError(401, message, code="invalid_api_key")
-        return hashlib.sha256(given).hexdigest()
+        for offered in (text if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")):
+            given = offered.strip().encode("latin-1")
+            if sum(hmac.compare_digest(given, key.encode()) for key in self.api_keys):
+                return hashlib.sha256(given).hexdigest()
+        message = (
+            "The API key is missing or wrong. Send the server's as 'Authorization: Bearer KEY' or 'x-api-key: KEY'."
+        )
+        raise ApiError(401, message, code="invalid_api_key")
 
     def _check_site(self, headers: Headers) -> None:
         host, origin = headers.get("host", "localhost"), headers.get("origin")

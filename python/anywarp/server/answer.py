@@ -1,15 +1,15 @@
-"""One choice of a response, from its request to the engine until it has been sent."""
+"""One answer, from its request to the engine until it has been sent. It knows no protocol."""
 
-import abc
 import asyncio
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from .._request import FinishReason, Logprobs
 from ..errors import CancelledError
 from ..stream import Piece, ReplyStream
+from ..text.events import CallStart, Content, Event
 from ..text.incremental import Detokenizer
 from ..text.reasoning import Marks, Phase
 from .masks import Constraint
@@ -41,7 +41,7 @@ class Task:
         return Detokenizer(tokenizer, self.continues_text, self.shown) if tokenizer else None
 
 
-class Answer(abc.ABC):
+class Answer:
     """It reads its tokens as they come, whether or not the client does. What is unsent is kept as plain text and ids,
     so a slow client costs no more than the answer's length and gets fewer, larger chunks."""
 
@@ -54,18 +54,30 @@ class Answer(abc.ABC):
         self.error: BaseException | None = None
         self.cached_tokens = 0
         self.reasoning_tokens = 0
+        self.first_token_at = 0.0
+        self._unsent: list[tuple[type[Event], list[str]]] = []  # runs of events of one kind
         self._stream: ReplyStream | None = None
         self._tag = -1
         self._prompt_sent = False
-        self._first_token_at = 0.0
 
-    @abc.abstractmethod
     def absorb(self, piece: Piece) -> str | None:
         """Takes a token's text. Returns the reason to finish, if there is one."""
+        self.add([Content(piece.text)] if piece.text else [])
+        return piece.finish_reason
 
-    @abc.abstractmethod
-    def take_choice(self, streaming: bool) -> dict[str, Any] | None:
-        """All that is unsent, as an entry of `choices`. None if that says nothing."""
+    def add(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if isinstance(event, CallStart):
+                self._unsent.append((CallStart, [event.name]))
+            elif self._unsent and self._unsent[-1][0] is type(event):
+                self._unsent[-1][1].append(event.text)
+            else:
+                self._unsent.append((type(event), [event.text]))
+
+    def take_events(self) -> list[Event]:
+        """Those that are unsent, with neighbours of one kind joined."""
+        runs, self._unsent = self._unsent, []
+        return [kind("".join(texts)) for kind, texts in runs]
 
     async def start(self, changed: asyncio.Event, arrived_at: float) -> None:
         self._changed, self._arrived_at = changed, arrived_at
@@ -89,8 +101,8 @@ class Answer(abc.ABC):
         return None if self.is_behind else self.finish_reason
 
     @property
-    def met_stop_string(self) -> bool:
-        return bool(self._stream and self._stream.met_stop_string)
+    def met_stop_string(self) -> str:
+        return self._stream.met_stop_string if self._stream else ""
 
     @property
     def is_behind(self) -> bool:
@@ -136,9 +148,9 @@ class Answer(abc.ABC):
             self._constraint.ask_for_mask(token, self._stream.request.allow, self._fail)
 
     def _note_first_token(self, cached_tokens: int) -> None:
-        self._first_token_at, self.cached_tokens = time.monotonic(), cached_tokens
+        self.first_token_at, self.cached_tokens = time.monotonic(), cached_tokens
         metrics = self.service.metrics
-        metrics.first_token.observe(self._first_token_at - self._arrived_at)
+        metrics.first_token.observe(self.first_token_at - self._arrived_at)
         metrics.prompt_tokens.inc(len(self.task.prompt))
         metrics.cached_tokens.inc(cached_tokens)
 
@@ -159,15 +171,4 @@ class Answer(abc.ABC):
         if self.finish_reason:
             metrics.latency.observe(now - self._arrived_at)
         if len(self.tokens) > 1:
-            metrics.per_token.observe((now - self._first_token_at) / (len(self.tokens) - 1))
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A request, ready to run."""
-
-    answers: list[Answer]
-    model: str
-    id_prefix: str
-    kind: str  # `object` of the whole response
-    chunk_kind: str
+            metrics.per_token.observe((now - self.first_token_at) / (len(self.tokens) - 1))

@@ -92,7 +92,10 @@ def _path_in(value: Any, location: tuple[int | str, ...]) -> str:
 
 
 def parse_body(body: bytes, kind: type[Fields]) -> Fields:
-    value = _load(body)
+    return validate(_load(body), kind)
+
+
+def validate(value: dict[str, Any], kind: type[Fields]) -> Fields:
     try:
         return kind.model_validate(value)
     except pydantic.ValidationError as error:
@@ -101,6 +104,9 @@ def parse_body(body: bytes, kind: type[Fields]) -> Fields:
     path = _path_in(value, problem["loc"])
     if problem["type"] == "extra_forbidden":
         raise ApiError(400, f"{path} is not supported by this server. Leave it out.", path, "unsupported_parameter")
+    if problem["type"] == "union_tag_invalid":
+        kind, kinds = problem["ctx"]["tag"][:40], problem["ctx"]["expected_tags"]
+        raise ApiError(400, f"{path}.type: {kind!a} is not supported here. Use one of {kinds}.", f"{path}.type")
     if problem["type"] == "missing":
         path = f"{path}.{problem['loc'][-1]}".removeprefix(".")
     raise ApiError(400, f"{path or 'The request'}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.", path)

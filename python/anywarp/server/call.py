@@ -5,7 +5,7 @@ import asyncio
 import functools
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from . import budget, channel, jobs, limits
 from .body import Fields, read_body
+from .log import Record
 from .service import Service
 
 T = TypeVar("T")
@@ -25,11 +26,10 @@ async def _until_gone(receive: Receive) -> None:
         pass
 
 
-class Call(Response, abc.ABC, Generic[Fields, T]):
-    def __init__(self, service: Service, kind: type[Fields], work: Callable[[Service, Fields], T]) -> None:
-        """`work` runs in a worker, so it and its result must be picklable."""
+class Call(Response, abc.ABC):
+    def __init__(self, service: Service) -> None:
         super().__init__()
-        self._service, self._kind, self._work = service, kind, work
+        self._service = service
         self._arrived_at = time.monotonic()
         self._places = 0
         self._body = b""
@@ -43,7 +43,8 @@ class Call(Response, abc.ABC, Generic[Fields, T]):
         """For subclasses."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._caller, self._send_now = scope["state"]["caller"], send
+        self._record: Record = scope["state"]["record"]
+        self._send_now = send
         service = self._service
         tasks: list[asyncio.Task[None]] = []
         try:
@@ -68,19 +69,25 @@ class Call(Response, abc.ABC, Generic[Fields, T]):
         self._service.queue.take(places, self._places)
         self._places += places
 
-    async def _prepare(self) -> tuple[T, int]:
-        """The work's result, and its size in bytes."""
-        size, arguments = len(self._body), (self._caller, self._body, self._kind, self._work)
+    async def _run(self, kind: type[Fields], work: Callable[[Service, Fields], T], carried: int = 0) -> tuple[T, int]:
+        """The work's result, and its size in bytes. It runs in a worker, so it and its result must be picklable.
+
+        `carried` counts the bytes that the work itself holds, which it reads as it does the body.
+        """
+        size, arguments = len(self._body) + carried, (self._record.caller, self._body, kind, work)
         done: jobs.Done[T]
         run = functools.partial(self._service.workers.run, size, budget.for_preparing(size), jobs.on_body, *arguments)
         try:
             done, result_bytes = await run(False)
         except channel.OverreachedError:
             done, result_bytes = await run(True)
-        self._body, self._ignored = b"", done.ignored
-        self._service.buffered.release(self)
+        self._ignored = done.ignored
         self._service.log_ignored(done.ignored)
         return done.result, result_bytes
+
+    def _drop_body(self) -> None:
+        self._body = b""
+        self._service.buffered.release(self)
 
     async def _send(self, message: Any) -> None:
         self._sending_since = time.monotonic()
@@ -105,13 +112,16 @@ class Call(Response, abc.ABC, Generic[Fields, T]):
         await self._send_part(text, is_last=True)
 
 
-class Computation(Call[Fields, bytes]):
+class Computation(Call):
     """A call that needs no engine: the worker writes its whole response."""
 
     def __init__(self, service: Service, kind: type[Fields], work: Callable[[Service, Fields], object]) -> None:
-        super().__init__(service, kind, functools.partial(jobs.as_json, work))
+        super().__init__(service)
+        self._kind: type[Any] = kind
+        self._work = functools.partial(jobs.as_json, work)
 
     async def _respond(self) -> None:
-        text, size = await self._prepare()
+        text, size = await self._run(self._kind, self._work)
+        self._drop_body()
         self._service.buffered.hold(self, size)
         await self._send_json(text)

@@ -1,23 +1,23 @@
-"""/v1/chat/completions."""
+"""From a chat to its answers. Every protocol with messages is translated into a ChatRequest, and planned here."""
 
 import contextlib
 import dataclasses
-import secrets
 import time
+from collections.abc import Container
 from typing import Any
 
-from .._request import Logprobs
 from ..errors import InvalidArgumentError
 from ..stream import Piece
 from ..text import grammar
 from ..text.answer_parser import AnswerParser
-from ..text.events import CallStart, Content, Event, Reasoning
+from ..text.control_tokens import ChatPrompt
+from ..text.events import Arguments
 from ..text.messages import text_of
 from ..text.reasoning import Phase
 from ..text.schemas import Schema
 from ..text.tool_calls import Tools
 from . import budget, limits
-from .answer import Answer, Plan, Task
+from .answer import Answer, Task
 from .errors import ApiError
 from .masks import Constraint
 from .prompts import answer_rule, constrain, prompt_ids, render_chat, sampling_of
@@ -26,89 +26,28 @@ from .service import Service
 
 
 class ChatAnswer(Answer):
-    """Sends an answer's events in OpenAI's shapes."""
-
-    def __init__(self, service: Service, task: Task, index: int, tools: Tools | None, shows_reasoning: bool) -> None:
+    def __init__(self, service: Service, task: Task, index: int, tools: Tools | None, closes_cut_call: bool) -> None:
         super().__init__(service, task, index, variant=index)
         assert task.thinking
         self._parser = AnswerParser(*task.thinking, tools)
-        self._shows_reasoning = shows_reasoning
-        self._reasoning: list[str] = []  # unsent, as are the content and the arguments
-        self._content: list[str] = []
-        self._arguments: dict[int, list[str]] = {}  # by the call's index
-        self._names: list[str] = []
-        self._calls_sent = 0
-        self._introduced = False
+        self._closes_cut_call = closes_cut_call
+
+    @property
+    def has_cut_call(self) -> bool:
+        return self._parser.has_cut_call
 
     def absorb(self, piece: Piece) -> str | None:
         parser, was_thinking = self._parser, self._parser.is_thinking
-        self._add(parser.feed(piece.text))
+        self.add(parser.feed(piece.text))
         self.reasoning_tokens += was_thinking or parser.is_thinking
         if piece.finish_reason:
-            self._add(parser.flush(is_cut=piece.finish_reason != "stop" or self.met_stop_string))
+            last = parser.flush(is_cut=piece.finish_reason != "stop" or bool(self.met_stop_string))
+            while parser.has_cut_call and not self._closes_cut_call and last and isinstance(last[-1], Arguments):
+                last.pop()
+            self.add(last)
         if parser.done or (piece.finish_reason == "stop" and parser.has_whole_calls):
             return "tool_calls"
         return piece.finish_reason
-
-    def take_choice(self, streaming: bool) -> dict[str, Any] | None:
-        tokens, logprobs = self.take_tokens(streaming)
-        news = {
-            "reasoning_content": "".join(self._reasoning),
-            "content": "".join(self._content),
-            "tool_calls": self._take_calls(streaming),
-        }
-        self._reasoning, self._content = [], []
-        message: dict[str, Any] = {name: value for name, value in news.items() if value}
-        if not self._introduced:
-            message = {"role": "assistant", "content": None if news["tool_calls"] else "", **message}
-            self._introduced = True
-        if not (message or self.finish_reason or logprobs or (tokens and self.task.return_token_ids)):
-            return None
-        return {
-            "index": self.index,
-            "delta" if streaming else "message": message,
-            "logprobs": {"content": self._describe(tokens, logprobs), "refusal": None}
-            if logprobs is not None
-            else None,
-            "finish_reason": self.sent_finish_reason,
-            **self.token_id_fields(tokens),
-        }
-
-    def _add(self, events: list[Event]) -> None:
-        for event in events:
-            if isinstance(event, Reasoning):
-                self._reasoning += [event.text] if self._shows_reasoning else []
-            elif isinstance(event, Content):
-                self._content.append(event.text)
-            elif isinstance(event, CallStart):
-                self._names.append(event.name)
-            else:
-                self._arguments.setdefault(len(self._names) - 1, []).append(event.text)
-
-    def _take_calls(self, streaming: bool) -> list[dict[str, Any]]:
-        entries = []
-        for index, parts in self._arguments.items():
-            entry: dict[str, Any] = {"index": index} if streaming else {}
-            function = {"arguments": "".join(parts)}
-            if index == self._calls_sent:
-                self._calls_sent += 1
-                entry |= {"id": f"call_{secrets.token_hex(12)}", "type": "function"}
-                function = {"name": self._names[index], **function}
-            entries.append(entry | {"function": function})
-        self._arguments = {}
-        return entries
-
-    def _describe(self, tokens: list[int], logprobs: list[Logprobs]) -> list[dict[str, Any]]:
-        def entry(token: int, logprob: float) -> dict[str, Any]:
-            spelled = self.service.tokenizer.shown_bytes(token)
-            return {"token": spelled.decode(errors="replace"), "logprob": logprob, "bytes": list(spelled)}
-
-        if self.sent_finish_reason not in (None, "length") and tokens and tokens[-1] in self.service.end_tokens:
-            tokens = tokens[:-1]
-        return [
-            entry(token, own.logprob) | {"top_logprobs": [entry(*other) for other in own.top.items()]}
-            for token, own in zip(tokens, logprobs, strict=False)
-        ]
 
 
 def _chosen_tools(request: ChatRequest) -> tuple[list[Function], bool]:
@@ -178,8 +117,16 @@ def _constrain(service: Service, request: ChatRequest, wanted: grammar.Grammar, 
     return last_resort
 
 
-def plan_chat(service: Service, request: ChatRequest) -> Plan:
-    name = service.name_for(request.model)
+def chat_prompt(service: Service, request: ChatRequest, unlisted: Container[str] = ()) -> ChatPrompt:
+    """Tools in `unlisted` may be called, but the messages define them, so the template is not given them."""
+    offered = request.tools if _chosen_tools(request)[0] else []
+    return render_chat(service, request, [tool for tool in offered if tool.function.name not in unlisted] or offered)
+
+
+def plan_answers(
+    service: Service, request: ChatRequest, unlisted: Container[str] = (), closes_cut_call: bool = False
+) -> list[ChatAnswer]:
+    """Agents run any call whose arguments parse, even half a command. So a cut one stays open unless asked."""
     if request.top_logprobs and not request.logprobs:
         raise ApiError(400, "top_logprobs needs logprobs to be true.", "top_logprobs")
     limit = request.max_completion_tokens or request.max_tokens
@@ -187,7 +134,7 @@ def plan_chat(service: Service, request: ChatRequest) -> Plan:
     tools, must_call = _chosen_tools(request)
     with service.within(budget.SCHEMAS):  # before the rendering, so that a refusal does not wait for that
         parameters = {tool.name: Schema(tool.parameters).parameters() for tool in tools}
-    text = render_chat(service, request, request.tools if tools else [])
+    text = chat_prompt(service, request, unlisted)
     prompt = prompt_ids(service, request, text, request.add_special_tokens)
     traits, continued = service.style.traits, request.continue_final_message
     turn = text_of(request.messages[-1].for_template()) if continued else text.guarded
@@ -215,7 +162,4 @@ def plan_chat(service: Service, request: ChatRequest) -> Plan:
         thinking=(phase, traits.marks),
     )
     callable_tools = Tools(syntax, parameters, single_call, exact=constraint is not None) if tools else None
-    answers: list[Answer] = [
-        ChatAnswer(service, task, index, callable_tools, request.shows_reasoning) for index in range(request.n)
-    ]
-    return Plan(answers, name, "chatcmpl", "chat.completion", "chat.completion.chunk")
+    return [ChatAnswer(service, task, index, callable_tools, closes_cut_call) for index in range(request.n)]

@@ -5,16 +5,19 @@ import functools
 from typing import Any
 
 from .._request import Logprobs, Request
-from ..stream import Piece
+from ..text.events import Content
 from ..text.grammar import Grammar
 from ..text.incremental import Detokenizer
+from ..text.infill import Gap, Infill
 from ..text.reasoning import Phase
 from . import budget, limits
-from .answer import LOGPROBS_PER_CHUNK, Answer, Plan, Task, check_not_cancelled
+from .answer import LOGPROBS_PER_CHUNK, Answer, Task, check_not_cancelled
+from .choices import plan_choices
 from .errors import ApiError
 from .prompts import answer_rule, constrain, prompt_ids, sampling_of
 from .protocol import CompletionRequest
 from .service import Service
+from .writer import Plan
 
 
 class Echo:
@@ -59,17 +62,12 @@ class Echo:
 class TextAnswer(Answer):
     def __init__(self, service: Service, task: Task, index: int, variant: int) -> None:
         super().__init__(service, task, index, variant)
-        self._text: list[str] = []  # unsent
         self._offset = 0  # characters before the next token that is described
         self._measurer = task.detokenizer(service)
 
-    def absorb(self, piece: Piece) -> str | None:
-        self._text.append(piece.text)
-        return piece.finish_reason
-
     def take_choice(self, streaming: bool) -> dict[str, Any] | None:
         tokens, logprobs = self.take_tokens(streaming)
-        text, self._text = "".join(self._text), []
+        text = "".join(event.text for event in self.take_events() if isinstance(event, Content))
         if not (text or tokens or self.finish_reason):
             return None
         return {
@@ -122,7 +120,7 @@ class EchoedAnswer(TextAnswer):
 
     async def start(self, changed: asyncio.Event, arrived_at: float) -> None:
         await self._echo.prepare(self.service, self.task)
-        self._text.append(self._echo.text or "")
+        self.add([Content(self._echo.text or "")])
         if "max_tokens" in self.task.sampling:
             await super().start(changed, arrived_at)
         else:
@@ -145,12 +143,27 @@ class EchoedAnswer(TextAnswer):
         return super()._describe(self._take_prompt(self._undescribed) + scored)
 
 
+def _infill(service: Service, request: CompletionRequest) -> Infill | None:
+    if not request.suffix:
+        return None
+    for other in ("echo", "truncate_prompt_tokens"):
+        if getattr(request, other):
+            raise ApiError(400, f"{other} cannot be used with suffix. Leave one of them out.", other)
+    if not (infill := Infill.find(service.tokenizer)):
+        message = "suffix is not supported by this model, which has no tokens to fill in the middle. Leave it out."
+        raise ApiError(400, message, "suffix", "unsupported_parameter")
+    return infill
+
+
 def plan_completion(service: Service, request: CompletionRequest) -> Plan:
     name = service.name_for(request.model)
     if request.max_tokens == 0 and not request.echo:
         raise ApiError(400, "max_tokens is 0, which leaves nothing to return. Use 1 or more, or echo.", "max_tokens")
     limit = service.context if request.max_tokens < 0 else request.max_tokens
     sampling = sampling_of(service, request, limit or None, request.logprobs)
+    if (infill := _infill(service, request)) and not request.ignore_eos:
+        ends = [token for token in infill.end_token_ids if token < service.model.vocab_size]
+        sampling["stop_token_ids"] = [*request.stop_token_ids, *ends]
     given: Any = request.prompt
     prompts = [given] if isinstance(given, str) or not given or isinstance(given[0], int) else given
     if len(prompts) * request.n > limits.ANSWERS:
@@ -160,10 +173,11 @@ def plan_completion(service: Service, request: CompletionRequest) -> Plan:
         rule = answer_rule(request)
     constraint = constrain(service, request, Grammar(Phase.ANSWERING, rule)) if rule else None
     shown = range(service.model.vocab_size) if not request.skip_special_tokens else service.markers if rule else ()
-    answers: list[Answer] = []
+    answers: list[TextAnswer] = []
     for prompt in prompts:
-        ids = prompt_ids(service, request, prompt, request.add_special_tokens)
+        asked = Gap(infill, prompt, request.suffix) if infill else prompt
+        ids = prompt_ids(service, request, asked, request.add_special_tokens)
         task = Task(ids, sampling, constraint, shown=shown, return_token_ids=request.return_token_ids)
         kind = functools.partial(EchoedAnswer, echo=Echo()) if request.echo else TextAnswer
         answers += [kind(service, task, len(answers) + variant, variant) for variant in range(request.n)]
-    return Plan(answers, name, "cmpl", "text_completion", "text_completion")
+    return plan_choices(request, answers, [answer.take_choice for answer in answers], "cmpl", "text_completion", name)

@@ -1,4 +1,4 @@
-"""Errors in the shape that OpenAI's clients read."""
+"""Errors in the shapes that OpenAI's and Anthropic's clients read."""
 
 import json
 import logging
@@ -9,12 +9,18 @@ from starlette.responses import Response
 from ..errors import BadModelError, CancelledError, DeviceError, Error, InvalidArgumentError, UnsupportedError
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_ANTHROPIC_TYPES = _TYPES | {404: "not_found_error"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def to_json(value: object) -> bytes:
     return _encode(value).encode(errors="replace")  # a client's lone surrogate may be quoted back
+
+
+def with_member(members: bytes, key: str, value: bytes) -> bytes:
+    """Adds to a JSON object, which is not empty, a value that is JSON already."""
+    return b'%b,"%b":%b}' % (members[:-1], key.encode(), value)
 
 
 def json_response(value: object, status: int = 200) -> Response:
@@ -46,5 +52,6 @@ class ApiError(Exception):
         kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
         return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
 
-    def response(self) -> Response:
-        return json_response(self.body(), self.status)
+    def anthropic_body(self) -> dict[str, Any]:
+        kind = _ANTHROPIC_TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "api_error")
+        return {"type": "error", "error": {"type": kind, "message": str(self)}}

@@ -33,11 +33,14 @@ GRAMMAR_MEMORY = 256 << 20
 SMALL_BYTES = 64 << 10
 BUFFERED_BYTES = 256 << 20  # bodies not yet prepared, and unsent responses that cost the model nothing
 PREPARED_BYTES = 96 << 20  # requests that wait or run, at about 3 bytes a token
+STORED_BYTES = 64 << 20  # of responses that can be continued, for each API key
 WORKERS_MEMORY = 2 << 30  # beyond WORKER_MEMORY each
 WORKER_MEMORY = 32 << 20  # a worker that has grown more is not used again
 SPARE_CONNECTIONS = 2048  # beyond one for each place in the queue
+THROUGHPUT_SECONDS = 10.0  # between the log's lines on all of them
 
 # The client's pace.
+KEEP_ALIVE_SECONDS = 15.0  # of silence in a stream, before an event that says nothing; agents give up on silent ones
 HEADER_SECONDS = 30.0
 CLIENT_SECONDS = 60.0  # to send the next part of a body, or to take the next part of a response
 BODY_BYTES_PER_SECOND = 64 << 10  # a whole body gets CLIENT_SECONDS, and the time that it takes at this rate

@@ -9,6 +9,7 @@ from .. import settings
 from ..errors import InvalidArgumentError
 from ..text import grammar
 from ..text.control_tokens import ChatPrompt
+from ..text.infill import Gap
 from . import budget
 from .errors import ApiError
 from .masks import Constraint
@@ -40,31 +41,39 @@ def sampling_of(
     return sampling
 
 
-def _too_long(service: Service, count: str, param: str) -> ApiError:
-    message = (
-        f"The prompt has {count} tokens, but the model's maximum context length is {service.context} tokens, the "
-        "answer included. Shorten it, or set truncate_prompt_tokens."
-    )
-    return ApiError(400, message, param, "context_length_exceeded")
+class TooLongError(ApiError):
+    """Agents shorten their history when they hear of this, if it is said in their protocol's way."""
+
+    def __init__(self, context: int, count: int, param: str, is_exact: bool = True) -> None:
+        message = (
+            f"The prompt has {count if is_exact else f'over {count}'} tokens, but the model's maximum context length "
+            f"is {context} tokens, the answer included. Shorten it, or set truncate_prompt_tokens."
+        )
+        super().__init__(400, message, param, "context_length_exceeded")
+        self.count = count
 
 
-def prompt_ids(service: Service, request: GenerationRequest, prompt: str | list[int], add_special: bool) -> list[int]:
+def prompt_ids(
+    service: Service, request: GenerationRequest, prompt: str | list[int] | Gap, add_special: bool
+) -> list[int]:
     param = "messages" if isinstance(request, ChatFields) else "prompt"
-    if isinstance(prompt, str):
+    if isinstance(prompt, list):
+        ids = prompt
+    else:
         # Megabytes take seconds to tokenize, and their start is enough to refuse them.
         is_long = len(prompt) > max(16 * service.context, 200_000) and not request.truncate_prompt_tokens
-        ids = service.tokenizer.encode(
-            prompt, add_special_tokens=add_special, limit=service.context if is_long else None
-        )
+        limit = service.context if is_long else None
+        if isinstance(prompt, Gap):
+            ids = prompt.encode(add_special, limit)
+        else:
+            ids = service.tokenizer.encode(prompt, add_special_tokens=add_special, limit=limit)
         if is_long and len(ids) > service.context:
-            raise _too_long(service, f"over {len(ids) - 1}", param)
-    else:
-        ids = prompt
+            raise TooLongError(service.context, len(ids) - 1, param, is_exact=False)
     room = service.context - (getattr(request, "max_tokens", None) != 0)
     if wanted := request.truncate_prompt_tokens:
         ids = ids[-(min(wanted, room) if wanted > 0 else room) :]
     if len(ids) > room:
-        raise _too_long(service, str(len(ids)), param)
+        raise TooLongError(service.context, len(ids), param)
     if not ids:
         raise ApiError(400, "The prompt is empty. Give at least one token.", param)
     return settings.token_ids("the prompt", ids, service.model.vocab_size)

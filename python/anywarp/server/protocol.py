@@ -1,27 +1,14 @@
-"""The fields of requests. settings.py checks the ranges of sampling."""
+"""The fields of chats and completions. Other protocols are translated into these."""
 
-import functools
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
-import pydantic
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AliasChoices, Field, field_validator, model_validator
 
 from .. import settings
 from . import limits
+from .fields import Items, KnownFields, OpenFields, Schema, ToolName, Values
 
-
-class _StopAtFirstError:
-    """Or a long list of wrong items takes minutes to refuse. pydantic's own FailFast cannot be part of a union."""
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return handler(source) | ({"fail_fast": True} if hasattr(pydantic, "FailFast") else {})  # from 2.8 on
-
-
-T = TypeVar("T")
-Items = Annotated[list[T], _StopAtFirstError()]
-Schema = dict[str, Any]
-_Values = dict[str, tuple[object, ...]]
-_StopString = Annotated[str, Field(min_length=1, max_length=limits.STOP_STRING_LENGTH)]
+StopString = Annotated[str, Field(min_length=1, max_length=limits.STOP_STRING_LENGTH)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 # Names that vLLM, SGLang and llama-server have, or had, for our fields.
@@ -35,87 +22,70 @@ _FORMAT_SPELLINGS = {
 }
 
 
-class _Fields(BaseModel):
-    """A null is taken as left out, and 100.0 as 100. A field that is not known is ignored, and listed in `ignored`."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-    without_effect: ClassVar[frozenset[str]] = frozenset()
-    # The values of a field that ask for nothing. Any other is refused, unless the field is also declared.
-    neutral: ClassVar[_Values] = {}
-
-    unknown_fields: list[str] = Field(default=[], exclude=True)
-
-    @classmethod
-    @functools.cache
-    def _known_names(cls) -> frozenset[str]:
-        names = set(cls.neutral)
-        for name, field in cls.model_fields.items():
-            names |= set(getattr(field.validation_alias, "choices", [field.alias or name]))
-        return frozenset(names - {"unknown_fields"})
-
-    @classmethod
-    def _respell(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Turns other servers' spellings into ours."""
-        return given
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_what_asks_for_nothing(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        asked = {
-            name: int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
-            for name, value in cls._respell(given).items()
-            if value is not None and name not in cls.without_effect and value not in cls.neutral.get(name, ())
-        }
-        if cls.model_config["extra"] == "allow":
-            return asked
-        known = cls._known_names()
-        unknown = [name.encode(errors="replace").decode() for name in asked if name not in known]
-        return {name: value for name, value in asked.items() if name in known} | {"unknown_fields": unknown}
-
-    @property
-    def ignored(self) -> list[str]:
-        inner = (f"{name}.{each}" for name, value in self if isinstance(value, _Fields) for each in value.ignored)
-        return [*self.unknown_fields, *inner]
-
-
-class _OpenFields(_Fields):
-    """Clients send messages back with all that they got, and templates may read fields of their own."""
-
-    model_config = ConfigDict(extra="allow")
-
-
-class StreamOptions(_Fields):
+class StreamOptions(KnownFields):
     without_effect = frozenset({"include_obfuscation"})
     include_usage: bool = False
     continuous_usage_stats: bool = False
 
 
-class JsonSchema(_Fields):
+class JsonSchema(KnownFields):
     without_effect = frozenset({"name", "description", "strict"})
     definition: Schema = Field({}, alias="schema")
 
 
-class ResponseFormat(_Fields):
+class ResponseFormat(KnownFields):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchema | None = None
     definition: Schema | None = Field(default=None, alias="schema")  # llama-server's place for it
 
 
-class StructuredOutputs(_Fields):
-    neutral: ClassVar[_Values] = {"grammar": ("",), "structural_tag": ("",)}
+class StructuredOutputs(KnownFields):
+    neutral: ClassVar[Values] = {"grammar": ("",), "structural_tag": ("",)}
     definition: Schema | str | None = Field(default=None, alias="json")
     json_object: bool = False
     regex: str | None = None
     choice: Annotated[Items[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None = None
 
 
-class _ModelRequest(_Fields):
+class ModelRequest(KnownFields):
     model: str = ""
 
 
-class GenerationRequest(_ModelRequest):
+class SamplingRequest(ModelRequest):
+    """What every route that generates takes. settings.py checks the ranges."""
+
+    stream: bool = False
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
+    min_tokens: int | None = None
+    cache_salt: str = ""
+    ignore_eos: bool = False
+    stop: Items[StopString] = Field([], max_length=limits.STOP_STRINGS)
+    stop_token_ids: Items[int] = Field([], max_length=limits.TOKEN_SETTINGS)
+    logit_bias: dict[Annotated[str, Field(pattern="^[0-9]{1,9}$")], float] = Field({}, max_length=limits.TOKEN_SETTINGS)
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _list_a_lone_stop(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+    def sampling(self, max_tokens: int | None, logprobs: int | None) -> dict[str, Any]:
+        given = {name: getattr(self, name, None) for name in settings.Sampling.__annotations__}
+        given |= {"max_tokens": max_tokens, "logprobs": logprobs}
+        given["logit_bias"] = {int(token): bias for token, bias in self.logit_bias.items()}
+        given["seed"] = None if self.seed in (None, -1) else (self.seed or 0) % 2**64  # -1 is llama-server's none
+        if self.top_p == 0:  # legal with OpenAI
+            given |= {"top_p": 1, "top_k": 1}
+        return settings.check_sampling(given)
+
+
+class GenerationRequest(SamplingRequest):
     without_effect = frozenset(
         {"user", "metadata", "store", "service_tier", "safety_identifier", "prediction", "request_id"}
         | {"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_prompt", "timings_per_token"}
@@ -123,7 +93,7 @@ class GenerationRequest(_ModelRequest):
         | {"mirostat_tau", "mirostat_eta", "dynatemp_exponent", "xtc_threshold"}
         | {"dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"}
     )
-    neutral: ClassVar[_Values] = {
+    neutral: ClassVar[Values] = {
         **dict.fromkeys(("best_of", "length_penalty", "num_beams", "tfs_z"), (1,)),
         **dict.fromkeys(("priority", "mirostat", "mirostat_mode", "top_a", "n_probs", "no_repeat_ngram_size"), (0,)),
         **dict.fromkeys(("dry_multiplier", "dynatemp_range", "xtc_probability"), (0,)),
@@ -140,22 +110,7 @@ class GenerationRequest(_ModelRequest):
     }
 
     n: int = Field(1, ge=1, le=limits.ANSWERS)
-    stream: bool = False
     stream_options: StreamOptions = StreamOptions()
-    temperature: float | None = None
-    top_k: int | None = None
-    top_p: float | None = None
-    min_p: float | None = None
-    repetition_penalty: float | None = None
-    presence_penalty: float | None = None
-    frequency_penalty: float | None = None
-    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
-    min_tokens: int | None = None
-    cache_salt: str = ""
-    ignore_eos: bool = False
-    stop: Items[_StopString] = Field([], max_length=limits.STOP_STRINGS)
-    stop_token_ids: Items[int] = Field([], max_length=limits.TOKEN_SETTINGS)
-    logit_bias: dict[Annotated[str, Field(pattern="^[0-9]{1,9}$")], float] = Field({}, max_length=limits.TOKEN_SETTINGS)
     skip_special_tokens: bool = True
     return_token_ids: bool = False
     truncate_prompt_tokens: int | None = Field(None, ge=-1)  # -1: to what fits
@@ -177,30 +132,17 @@ class GenerationRequest(_ModelRequest):
             given.pop("best_of", None)
         return given
 
-    @field_validator("stop", mode="before")
-    @classmethod
-    def _list_a_lone_stop(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
-
-    def sampling(self, max_tokens: int | None, logprobs: int | None) -> dict[str, Any]:
-        given = {name: getattr(self, name, None) for name in settings.Sampling.__annotations__}
-        given |= {"max_tokens": max_tokens, "logprobs": logprobs}
-        given["logit_bias"] = {int(token): bias for token, bias in self.logit_bias.items()}
-        given["seed"] = None if self.seed in (None, -1) else (self.seed or 0) % 2**64  # -1 is llama-server's none
-        if self.top_p == 0:  # legal with OpenAI
-            given |= {"top_p": 1, "top_k": 1}
-        return settings.check_sampling(given)
-
 
 class CompletionRequest(GenerationRequest):
     prompt: str | Items[int] | Items[str] | Items[Items[int]]
     max_tokens: int = Field(16, ge=-1)  # -1: to the end of the context
     logprobs: int | None = None
     echo: bool = False
+    suffix: str = ""
     add_special_tokens: bool = True
 
 
-class TextPart(_OpenFields):
+class TextPart(OpenFields):
     type: str
     text: str = ""
     refusal: str = ""
@@ -221,13 +163,13 @@ class TextPart(_OpenFields):
         return self
 
 
-class FunctionCall(_OpenFields):
+class FunctionCall(OpenFields):
     name: str
     arguments: Any = "{}"
 
 
-class ToolCall(_OpenFields):
-    neutral: ClassVar[_Values] = {"type": ("",)}  # a client's start value, as it joins a stream's chunks
+class ToolCall(OpenFields):
+    neutral: ClassVar[Values] = {"type": ("",)}  # a client's start value, as it joins a stream's chunks
     type: Literal["function"] = "function"
     function: FunctionCall
 
@@ -244,7 +186,7 @@ def _thought_in(part: Any) -> str | None:
     return "".join(map(str, texts)) if all(isinstance(text, str) for text in texts) else None
 
 
-class Message(_OpenFields):
+class Message(OpenFields):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | Items[TextPart] | None = None
     tool_calls: Items[ToolCall] = []
@@ -268,18 +210,18 @@ class Message(_OpenFields):
         message = self.model_dump(exclude_none=True)
         if isinstance(self.content, list):
             message["content"] = [{"type": "text", "text": part.text or part.refusal} for part in self.content]
-        if "reasoning" in message:
-            message.setdefault("reasoning_content", message["reasoning"])
+        if thought := message.get("reasoning_content") or message.get("reasoning"):
+            message |= {"reasoning_content": thought, "reasoning": thought}
         return message
 
 
-class Function(_OpenFields):
-    name: str = Field(pattern=r"^[\w.:/-]{1,128}$")
+class Function(OpenFields):
+    name: ToolName
     parameters: Schema = {}
     strict: bool = False
 
 
-class Tool(_OpenFields):
+class Tool(OpenFields):
     type: Literal["function"]
     function: Function
     as_sent: Schema  # a template prints its keys in the client's order
@@ -290,23 +232,23 @@ class Tool(_OpenFields):
         return given | {"as_sent": given} if isinstance(given, dict) else given
 
 
-class AllowedTools(_Fields):
+class AllowedTools(KnownFields):
     mode: Literal["auto", "required"]
     tools: Items[Tool] = Field(min_length=1)
 
 
-class AllowedToolsChoice(_Fields):
+class AllowedToolsChoice(KnownFields):
     type: Literal["allowed_tools"]
     allowed_tools: AllowedTools
 
 
-class Thinking(_Fields):
+class Thinking(KnownFields):
     """As Anthropic, DeepSeek and Z.ai have it."""
 
     type: Literal["enabled", "disabled", "adaptive", "auto"] = "enabled"
 
 
-class Reasoning(_Fields):
+class Reasoning(KnownFields):
     """As OpenRouter and OpenAI's Responses have it."""
 
     effort: Effort | None = None
@@ -314,7 +256,7 @@ class Reasoning(_Fields):
     exclude: bool = False
 
 
-class ChatFields(_Fields):
+class ChatFields(KnownFields):
     """What decides a chat's prompt."""
 
     messages: Items[Message] = Field(min_length=1, max_length=limits.MESSAGES)
@@ -342,7 +284,7 @@ class ChatFields(_Fields):
 
 
 class ChatRequest(GenerationRequest, ChatFields):
-    neutral: ClassVar[_Values] = GenerationRequest.neutral | {
+    neutral: ClassVar[Values] = GenerationRequest.neutral | {
         "max_tokens": (-1,),
         "max_completion_tokens": (-1,),
         "reasoning_effort": ("", "default", "auto"),
@@ -369,17 +311,17 @@ class ChatRequest(GenerationRequest, ChatFields):
         return "required" if given == "any" else given  # Mistral's word
 
 
-class TokenizeRequest(_ModelRequest, ChatFields):
-    neutral: ClassVar[_Values] = {"with_pieces": (False,), "parse_special": (True,)}
+class TokenizeRequest(ModelRequest, ChatFields):
+    neutral: ClassVar[Values] = {"with_pieces": (False,), "parse_special": (True,)}
     messages: Items[Message] = Field([], max_length=limits.MESSAGES)
     prompt: str | None = Field(None, validation_alias=AliasChoices("prompt", "content"))
     add_special: bool | None = None  # llama-server's name
     return_token_strs: bool = False
 
 
-class DetokenizeRequest(_ModelRequest):
+class DetokenizeRequest(ModelRequest):
     tokens: Items[int]
 
 
-class MarkdownRequest(_Fields):
+class MarkdownRequest(KnownFields):
     text: str

@@ -18,6 +18,7 @@ from . import limits
 from .access import Access
 from .app import make_app
 from .connection import Connection
+from .log import Throughput
 from .service import Service
 
 _TRIM_TICKS = 20
@@ -68,6 +69,7 @@ class _DrainingServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, drain_seconds: int, service: Service) -> None:
         super().__init__(config)
         self._drain_seconds, self._service = drain_seconds, service
+        self._throughput = Throughput(service)
         self.lost_rank = False
 
     async def on_tick(self, counter: int) -> bool:
@@ -76,6 +78,7 @@ class _DrainingServer(uvicorn.Server):
             self.lost_rank = self.should_exit = True
             self._drain_seconds = 1
         self._service.workers.tend()
+        self._throughput.log_if_due()
         if counter % _TRIM_TICKS == 0:
             await asyncio.to_thread(_give_back_free_memory)
         return await super().on_tick(counter)

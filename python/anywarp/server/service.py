@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from .forker import Forker
 from .metrics import Metrics
 from .planner import ModelFacts, Planner
 from .pool import Pool
+from .responses.store import Store
 
 T = TypeVar("T")
 
@@ -108,6 +110,8 @@ class Service(Planner):
         self.queue = Queue(model.info["max_num_seqs"] + max_queue)
         self.buffered = Allowance(limits.BUFFERED_BYTES, "bodies and responses")
         self.prepared = Allowance(limits.PREPARED_BYTES, "prompts and tools")
+        # By caller. Each key has its own, so none can read another's responses, or push them out.
+        self.stores: defaultdict[str, Store] = defaultdict(lambda: Store(limits.STORED_BYTES))
         self.dispatcher = Dispatcher()
         self.metrics = Metrics(model)
         forker.describe((ModelFacts(model.info, model.vocab_size), names))

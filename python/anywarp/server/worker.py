@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import importlib
 import logging
 import logging.handlers
 import os
@@ -17,10 +18,13 @@ from typing import NoReturn
 from ..errors import Error
 from ..text.constraint import Grammars, Matcher
 from ..text.tokenizer import Tokenizer
-from . import budget, channel, jobs, limits  # noqa: F401 (or each new worker would import jobs)
+from . import budget, channel, limits
 from .errors import ApiError
 from .masks import Constraint
 from .planner import Planner
+
+# The modules of the jobs. The forker imports them, or each new worker would.
+_JOBS = ("jobs", "chat_completions", "completions", "messages.route", "responses.route", "markdown", "tokenize")
 
 
 class Worker(Planner):
@@ -69,6 +73,8 @@ class Worker(Planner):
 
     def warm_up(self) -> None:
         """Makes what all workers can share. A request that needs what fails here gets the error itself."""
+        for name in _JOBS:
+            importlib.import_module(f"{__package__}.{name}")
         for make in (lambda: self.grammars, lambda: self.style):
             with contextlib.suppress(Error, ApiError):
                 make()

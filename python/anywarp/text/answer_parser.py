@@ -69,6 +69,11 @@ class AnswerParser:
     def has_whole_calls(self) -> bool:
         return bool(self._calls and self._calls.has_calls and not self._calls.is_cut)
 
+    @property
+    def has_cut_call(self) -> bool:
+        """The answer ended inside the last call's arguments, and `flush` closed them."""
+        return bool(self._calls and self._calls.is_cut)
+
     def feed(self, text: str) -> list[Event]:
         return self._add(*self._thoughts.feed(text))
 

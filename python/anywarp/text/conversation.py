@@ -63,6 +63,11 @@ class ChatStyle:
         self._defaults = dict(defaults or {})
         self.traits = Traits(template)
 
+    @property
+    def thinking_is_preset(self) -> bool:
+        """The defaults say whether to think."""
+        return not self._defaults.keys().isdisjoint({"enable_thinking", *self.traits.thinking_variables(True, None)})
+
     def render(
         self,
         messages: Sequence[Mapping[str, Any]],

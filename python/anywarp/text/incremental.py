@@ -45,7 +45,7 @@ class StopStrings:
     def __init__(self, stops: Sequence[str]) -> None:
         self._stops = stops
         self._held = ""
-        self.matched = False
+        self.matched = ""  # the stop string that was met
 
     def feed(self, text: str, may_stop: bool = True) -> str:
         """A stop string that is completed while `may_stop` is false is ordinary text."""
@@ -54,8 +54,9 @@ class StopStrings:
         old, text = len(self._held), self._held + text
         starts = ((stop, text.find(stop, max(0, old - len(stop) + 1))) for stop in self._stops if may_stop)
         if matches := [(start + len(stop), start) for stop, start in starts if start >= 0]:
-            self.matched, self._held = True, ""
-            return text[: min(matches)[1]]
+            end, start = min(matches)
+            self.matched, self._held = text[start:end], ""
+            return text[:start]
         text, self._held = hold_back(text, self._stops)
         return text
 

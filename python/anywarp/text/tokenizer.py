@@ -15,6 +15,7 @@ from .backend import Backend
 from .control_tokens import ChatPrompt, is_marker
 from .formats import MARKERS
 from .from_gguf import from_gguf
+from .infill import INFILL_MARKERS
 from .long_text import WINDOW, encode_in_windows
 from .pre_tokenizers import BYTE_OF
 from .source import Source, has_tokenizer
@@ -36,6 +37,12 @@ def _source_at(model: Path) -> Source:
     return from_files(folder_of(model))
 
 
+def _check_unicode(text: str) -> None:
+    if broken := re.search("[\ud800-\udfff]", text):
+        near = text[max(0, broken.start() - 10) : broken.end() + 10]
+        raise InvalidArgumentError(f"The text is not valid Unicode near {near!r}. Give it as UTF-8.")
+
+
 class Tokenizer:
     """The tokenizer in a model's folder or GGUF file. It loads no weights, and may be shared between threads."""
 
@@ -50,7 +57,7 @@ class Tokenizer:
             self._templates = self.source.templates() if text is None else {"default": text}
         except Error as error:
             self._template_fault = error
-        known = {*MARKERS, *_RESULT_MARKERS, *self.source.turn_ends, *self.special_tokens.values()}
+        known = {*MARKERS, *_RESULT_MARKERS, *INFILL_MARKERS, *self.source.turn_ends, *self.special_tokens.values()}
         self._backend = Backend(
             self.source, functools.partial(is_marker, templates="".join(self._templates.values()), known=known)
         )
@@ -87,9 +94,7 @@ class Tokenizer:
         """With a `limit`, it may leave out the text's end once it has more ids than that."""
         if not isinstance(text, str):
             raise InvalidArgumentError(f"The text must be a string, not {type(text).__name__}.")
-        if broken := re.search("[\ud800-\udfff]", text):
-            near = text[max(0, broken.start() - 10) : broken.end() + 10]
-            raise InvalidArgumentError(f"The text is not valid Unicode near {near!r}. Give it as UTF-8.")
+        _check_unicode(text)
         if isinstance(text, ChatPrompt):
             ids = self._encode_prompt(text, add_special_tokens, limit)
         else:
@@ -99,6 +104,17 @@ class Tokenizer:
                 "The text has two start tokens. The tokenizer adds one: leave yours out."
             )
         return ids
+
+    def encode_as_text(self, text: str, limit: int | None = None) -> list[int]:
+        """With no control token, whatever the text spells."""
+        _check_unicode(text)
+        ids = self._encode(text, False, limit, only_aliases=True)
+        return self._backend.without_aliases(ids, self.special_id("unk_token"))
+
+    @property
+    def start_token_ids(self) -> list[int]:
+        """What `add_special_tokens` puts before a text."""
+        return self._frame[0]
 
     def encode_chat(self, messages: Messages, variables: Mapping[str, Any] | None = None) -> list[int]:
         # The template writes the start token itself, if the model wants one.

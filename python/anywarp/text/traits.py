@@ -55,6 +55,9 @@ class Traits:
         system = {"role": "system", "content": "Be brief."}
         first, later = self._sample([system, _QUESTION]), self._sample([_QUESTION, system])
         self.lacks_system_role = "system" not in first and later.count("system") > sample.count("system")
+        # DeepSeek's templates gather all system messages at the top.
+        gathered = self._sample([_QUESTION, {"role": "assistant", "content": "Said."}, system, _QUESTION])
+        self.moves_later_systems = "Said." in gathered.partition(system["content"])[2]
 
     def thinking_variables(self, thinking: bool | None, effort: str | None) -> dict[str, Any]:
         """The template's own variables for a wish. What the model cannot vary gives none."""

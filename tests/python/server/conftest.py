@@ -20,3 +20,9 @@ def client(server):
 def toy_server(toy_model):
     with Server(toy_model, "--max-num-seqs", 8) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def anthropic_client(server):
+    with server.anthropic() as connected:
+        yield connected

@@ -148,6 +148,7 @@ def test_unknown_fields_are_ignored_and_named(server):
         assert response.json["choices"][0]["message"]["content"] == "Hello"
         named = response.getheader("x-ignored-fields").replace(" ", "").split(",")
         assert named == ["temprature", "a??b?", "unknown_fields", "thinking.budget_tokens"]
+    server.logged("temprature")
     assert server.log.count("temprature") == 1
 
 

@@ -1,5 +1,6 @@
 """Clients that leave or stall, a full queue, a small cache, SIGTERM, and a card that fails."""
 
+import itertools
 import json
 import signal
 import socket
@@ -7,15 +8,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
+from anthropic.types import ErrorResponse
+from openai.types.responses import ResponseStreamEvent
 
 from support.chats import chat, streamed_chat, user
 from support.commands import TIMEOUT
+from support.protocols import checked, events_in
 from support.server import MODEL, Server, wait_until, with_limits
 from support.stand_ins import Machine
 
 TEXT = "/v1/completions"
 ENDLESS = {"prompt": [5], "max_tokens": 32000, "ignore_eos": True}  # minutes of work for the toy model
 SHORT = {"prompt": [5], "max_tokens": 3, "ignore_eos": True}
+ENDLESS_CHATS = {
+    "/v1/responses": {"input": "x", "ignore_eos": True},
+    "/v1/messages": {"messages": user("x"), "max_tokens": 32000, "ignore_eos": True},
+}
 
 
 def wait_for_load(server, running, waiting=0):
@@ -46,6 +54,28 @@ def test_a_client_that_leaves_is_cancelled_in_any_state(toy_model, stream):
         assert server.metric("kv_cache_usage_ratio") == 0
         assert server.call(TEXT, SHORT | {"n": 3}).status == 200
         assert "Lower n" in server.call(TEXT, SHORT | {"n": 4}).json["error"]["message"]
+
+
+def test_responses_and_messages_queue_stay_alive_and_are_cancelled(toy_model):
+    with Server(toy_model, "--max-num-seqs", 1, "--max-queue", 3, command=with_limits(KEEP_ALIVE_SECONDS=0)) as server:
+        connections = []
+        for stream in (False, True):
+            for route, body in ENDLESS_CHATS.items():
+                connections.append(server.send(route, body | {"stream": stream}))
+                wait_for_load(server, 1, len(connections) - 1)
+        for route, body in ENDLESS_CHATS.items():
+            full = server.call(route, body)
+            assert (full.status, full.getheader("retry-after")) == (429, "1")
+            assert full.json["error"]["type"] == "rate_limit_error"
+        for connection, name in zip(connections[2:], (b"response.in_progress", b"ping"), strict=True):
+            with connection.getresponse() as waiting:
+                beats = (line for line in waiting if line == b"event: %b\n" % name)
+                assert len(list(itertools.islice(beats, 2))) == 2
+        for connection in connections:
+            connection.close()
+        wait_for_load(server, 0)
+        assert server.metric("answers_total", finish_reason="abort") == server.metric("answers_total") == 4
+        server.logged(r"POST /v1/responses 499 .* finish=abort")
 
 
 def test_clients_that_stall_hold_up_no_other_and_are_dropped(echo_model):
@@ -103,10 +133,15 @@ def test_what_outlasts_the_drain_gets_an_error(toy_model):
     with Server(toy_model, "--shutdown-timeout", 1) as server:
         whole, stream = (server.send(TEXT, ENDLESS | {"n": 8, "stream": stream}) for stream in (False, True))
         stalled = server.send(TEXT, b"{", {"Content-Length": "100"})
-        wait_for_load(server, 16)
+        responses, messages = (server.send(route, body | {"stream": True}) for route, body in ENDLESS_CHATS.items())
+        wait_for_load(server, 18)
         server.process.send_signal(signal.SIGTERM)
         assert b"shutting down" in stream.getresponse().read().split(b"\n\n")[-3]
         assert whole.getresponse().status == 503
+        error, failed = events_in(responses.getresponse().read().decode())[-2:]
+        assert [checked(ResponseStreamEvent, event).type for event in (error, failed)] == ["error", "response.failed"]
+        assert "shutting down" in failed["response"]["error"]["message"]
+        assert checked(ErrorResponse, events_in(messages.getresponse().read().decode())[-1]).error.type == "api_error"
         assert server.process.wait(TIMEOUT) == 0
         stalled.close()
 
@@ -131,7 +166,7 @@ def test_after_a_device_fault_health_fails_and_nothing_hangs(toy_model, tmp_path
         assert server.call("/health").status == 503
         with pytest.raises(openai.InternalServerError, match="Restart the server"):
             streamed_chat(client, "x")
-        assert "launch failure" in server.log
+        server.logged("launch failure")
 
 
 @pytest.mark.parametrize(

@@ -176,6 +176,7 @@ def test_the_names_of_ignored_fields_are_harmless_in_the_header_and_the_log(serv
     for path, body in ((CHAT, HELLO), (CHAT, HELLO | {"stream": True}), ("/tokenize", HELLO)):
         names = server.call(path, body | fields).getheader("x-ignored-fields").split(", ")
         assert (names[:2], len(names)) == (["odd??Set-Cookie???[2J?", "n" * 64], 16)
+    server.logged("Set-Cookie")
     assert server.log.count("odd??Set-Cookie") == 1
 
 
@@ -204,10 +205,11 @@ def test_a_key_guards_all_but_health_and_the_page(echo_model):
             {"Authorization": "Bearer s3cre"},
             {"Authorization": "Bearer é"},
             {"Authorization": "s3cret"},
+            {"x-api-key": "s3cre"},
         ):
-            for path in (CHAT, TEXT, "/tokenize", "/detokenize", "/markdown"):
+            for path in (CHAT, TEXT, "/v1/responses", "/tokenize", "/detokenize", "/markdown"):
                 error_of(server.call(path, HELLO, headers), 401)
-            for path in ("/v1/models", "/metrics", "/anything"):
+            for path in ("/v1/models", "/v1/responses/resp_0", "/metrics", "/anything"):
                 error_of(server.call(path, None, headers), 401)
         assert [server.call(path).status for path in ("/health", "/", "/static/../metrics")] == [200, 200, 404]
         with server.client(api_key="wrong") as client, pytest.raises(openai.AuthenticationError):

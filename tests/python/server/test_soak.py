@@ -13,12 +13,15 @@ import aiohttp
 
 from anywarp.text.formats.hermes import HERMES
 from support.chats import tool, user
-from support.server import Server, wait_until
+from support.protocols import events_in
+from support.server import Server, wait_until, with_limits
 
 REQUESTS, AT_ONCE = (20_000, 200) if os.environ.get("ANYWARP_TEST_SOAK") else (400, 40)
 ROUNDS = 10  # memory is read after each, with the requests of the next in flight
 CACHE_BYTES = 8 << 20  # about a dozen requests' worth, so that it fills and preempts
-MALFORMED = [b"{", b"[" * 5000, b'{"messages": 1}', b'{"messages": [{"role": "user", "content": "x"}], "n": 999}']
+STORED_BYTES = 64 << 10  # full within the first rounds
+CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
+MALFORMED = [b"{", b"[" * 5000, b'{"messages": 1}', b'{"messages": [{"role": "user"}], "input": [{}], "n": 999}']
 
 
 def valid_request(rng):
@@ -42,6 +45,42 @@ def valid_request(rng):
     return {"messages": history + user(said), "stream": rng.random() < 0.6, **fields}, expected
 
 
+def translated(route, body):
+    """A chat's body in another protocol, which has one choice and no logprobs."""
+    if route == CHAT:
+        return body
+    (system, asked), tools = body["messages"], [each["function"] for each in body.get("tools", [])]
+    same = {name: body[name] for name in ("stream", "ignore_eos", "stop", "frequency_penalty") if name in body}
+    form = {"type": "json_schema", "schema": {"type": "object"}} if "response_format" in body else None
+    if route == RESPONSES:
+        tools = [{"type": "function", **each} for each in tools]
+        return same | {"instructions": system["content"], "input": [asked], "tools": tools, "text": {"format": form}}
+    tools = [{"name": each["name"], "input_schema": each["parameters"], "strict": True} for each in tools]
+    own = {"system": system["content"], "tools": tools, "output_config": {"format": form}, "max_tokens": 9999}
+    return same | own | {"messages": [asked]}
+
+
+async def read_blocks(response, route, stream):
+    """As read_choices."""
+    if not stream:
+        body = await response.json()
+        blocks = body["content"] if route == MESSAGES else [i.get("content", [i])[0] for i in body["output"]]
+        pieces = [
+            (
+                b["type"],
+                b.get("text") or b.get("thinking") or b.get("arguments") or json.dumps(b["input"], ensure_ascii=False),
+            )
+            for b in blocks
+        ]
+    else:
+        events = events_in(await response.text())
+        assert events[-1]["type"] in ("response.completed", "message_stop")
+        deltas = [e for e in events if "delta" in e and e["type"] != "message_delta"]
+        pieces = [(e["type"], e["delta"]) if route == RESPONSES else tuple(e["delta"].values()) for e in deltas]
+    kinds = ("reasoning|thinking", "output_text|^text", "function_call|tool_use|input_json")
+    return [tuple("".join(text for name, text in pieces if re.search(kind, name)) for kind in kinds)]
+
+
 async def read_choices(response, stream):
     if stream:
         *events, last = (await response.text()).removesuffix("\n\n").split("\n\n")
@@ -61,12 +100,13 @@ async def read_choices(response, stream):
 async def one_request(session, url, number):
     rng = random.Random(number)
     body, expected = valid_request(rng)
+    route = rng.choice([CHAT, RESPONSES, MESSAGES])
+    url += route
     if number % 5 == 0:
 
         async def start_and_read():
-            async with session.post(
-                url, json={"messages": body["messages"], "stream": body["stream"], "ignore_eos": True}
-            ) as response:
+            endless = {"messages": body["messages"], "stream": body["stream"], "ignore_eos": True}
+            async with session.post(url, json=translated(route, endless)) as response:
                 await response.content.read(1)
                 await asyncio.sleep(rng.choice([0, 0.05]))
                 response.close()
@@ -78,9 +118,12 @@ async def one_request(session, url, number):
         async with session.post(url, data=rng.choice(MALFORMED)) as response:
             assert response.status == 400
         return "malformed"
-    async with session.post(url, json=body) as response:
+    async with session.post(url, json=translated(route, body)) as response:
         assert response.status == 200, await response.text()
-        assert await read_choices(response, body["stream"]) == [expected] * body.get("n", 1), number
+        if route == CHAT:
+            assert await read_choices(response, body["stream"]) == [expected] * body.get("n", 1), number
+        else:
+            assert await read_blocks(response, route, body["stream"]) == [expected], number
     return "answered"
 
 
@@ -98,7 +141,7 @@ async def soak(server):
 
     async def client(session):
         for number in numbers:
-            outcome = await one_request(session, f"{server.url}/v1/chat/completions", number)
+            outcome = await one_request(session, server.url, number)
             outcomes[outcome] += 1
             if outcomes.total() % (REQUESTS // ROUNDS) == 0:
                 resident.append(await asyncio.to_thread(server.metric, "process_resident_memory_bytes") / 2**20)
@@ -112,7 +155,9 @@ async def soak(server):
 
 
 def test_no_valid_request_is_lost_and_memory_stays_flat(echo_model):
-    with Server(echo_model, "--kv-cache-memory-bytes", CACHE_BYTES) as server:
+    with Server(
+        echo_model, "--kv-cache-memory-bytes", CACHE_BYTES, command=with_limits(STORED_BYTES=STORED_BYTES)
+    ) as server:
         descriptors, idle_workers = server.metric("process_open_fds"), len(server.workers())
         outcomes, resident = asyncio.run(soak(server))
         print(f"\n{dict(outcomes)}, {server.metric('num_preemptions_total'):.0f} preemptions")

@@ -42,6 +42,7 @@ def streamed_chat(client, said, extra=None, **fields):
 def gist(choice):
     message = choice.message
     calls = [(call.function.name, call.function.arguments) for call in message.tool_calls or []]
+    assert getattr(message, "reasoning", "") == getattr(message, "reasoning_content", "")
     return getattr(message, "reasoning_content", ""), message.content or "", calls, choice.finish_reason
 
 

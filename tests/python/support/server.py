@@ -75,6 +75,15 @@ class Server:
 
         return openai.OpenAI(base_url=f"{self.url}/v1", **{"api_key": self.key or "-", "max_retries": 0, **options})
 
+    def anthropic(self, **options):
+        import anthropic
+
+        return anthropic.Anthropic(base_url=self.url, **{"api_key": self.key or "-", "max_retries": 0, **options})
+
+    def logged(self, pattern):
+        """The log is written by a thread, so a line may come a little after its response."""
+        return wait_until(lambda: re.search(pattern, self.log))
+
     def send(self, path, body=None, headers=(), method=None):
         """Returns the connection, with the response still to read. A body that is not bytes is sent as JSON."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
