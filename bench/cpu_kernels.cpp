@@ -94,7 +94,11 @@ void measure(benchmark::State& state, Isa isa, const std::vector<Call>& calls, c
 void pack_random_rows(const QuantMatrix& matrix) {
   constexpr int64_t kRows = 32;  // divides every row count here
   QuantRows rows(matrix.type, kRows, matrix.cols);
-  std::minstd_rand generator(1);
+  std::mt19937 generator(1);
+  for (CodebookChunk& chunk : rows.chunks) {
+    std::ranges::generate(chunk.words, std::ref(generator));
+    chunk.extra = generator();
+  }
   for (uint8_t& code : rows.codes) code = generator() % std::min(1 << matrix.type.bits, 127);
   std::ranges::fill(rows.scales, 0x1p-12F);
   std::ranges::fill(rows.sub_scales, 3);
@@ -196,8 +200,10 @@ void register_benchmarks(Isa isa) {
     add_benchmark("decode_attention", attention, isa, dtype, name, kLayers)->Args({1, 128})->Args({1, 16384});
     add_benchmark("prefill_attention", attention, isa, dtype, name, 1)->Args({256, 0})->Args({2048, 0});
   }
-  for (const QuantType& type : {quant::kQ4_K, quant::kQ6_K, quant::kQ8_0, quant::kQ4_0, quant::kQ2_K, quant::kIq4Xs,
-                                quant::integers(4, 128, DType::kFloat16), quant::fp8(128)})
+  for (const QuantType& type :
+       {quant::kQ4_K, quant::kQ6_K, quant::kQ8_0, quant::kQ4_0, quant::kQ2_K, quant::kIq4Xs, quant::kIq1S, quant::kIq1M,
+        quant::kIq2Xxs, quant::kIq2Xs, quant::kIq2S, quant::kIq3Xxs, quant::kIq3S, quant::kQ2_0, quant::kNvfp4,
+        quant::integers(4, 128, DType::kFloat16), quant::fp8(128)})
     register_products<QuantLinear>(isa, type, type.name);
 }
 

@@ -35,10 +35,15 @@ void copy_columns(const QuantRows& from, Run columns, QuantRows& to, int64_t to_
   for (int64_t row = 0; row < from.rows; ++row, ++to_row) {
     const int64_t source = row * from.cols + columns.first;
     const int64_t target = to_row * to.cols + to_column;
-    std::copy_n(&from.codes[source], columns.count, &to.codes[target]);
-    if (group > 0) std::copy_n(&from.sub_scales[source / group], columns.count / group, &to.sub_scales[target / group]);
-    if (group > 0 && !to.sub_mins.empty())
-      std::copy_n(&from.sub_mins[source / group], columns.count / group, &to.sub_mins[target / group]);
+    const auto copy = [&](auto part, int64_t item_columns) {
+      if (item_columns == 0 || (to.*part).empty()) return;
+      std::copy_n(&(from.*part)[source / item_columns], columns.count / item_columns,
+                  &(to.*part)[target / item_columns]);
+    };
+    copy(&QuantRows::codes, 1);
+    copy(&QuantRows::chunks, kQuantChunk);
+    copy(&QuantRows::sub_scales, group);
+    copy(&QuantRows::sub_mins, group);
     for (int64_t done = 0; done < columns.count; done += span) {
       const int64_t from_span = row * from.spans() + (columns.first + done) / from.type.span;
       const int64_t to_span = to_row * to.spans() + (to_column + done) / span;

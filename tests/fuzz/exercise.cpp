@@ -36,6 +36,8 @@ void check_promises(const StoredTensor& tensor, const QuantRows& rows) {
   insist(rows.type == tensor.quant && rows.cols == tensor.shape[1], "rows are as described");
   insist(rows.cols % kQuantChunk == 0 && rows.type.span % kQuantChunk == 0, "widths are whole chunks");
   insist(std::ranges::all_of(rows.codes, valid), "codes are valid");
+  insist(!rows.type.fp8_sub_scales || std::ranges::all_of(rows.sub_scales, [](int8_t code) { return code >= 0; }),
+         "FP8 sub-scales have no sign");
   insist(std::ranges::all_of(rows.scales, finite) && std::ranges::all_of(rows.mins, finite), "scales are finite");
   std::vector<int32_t> columns = tensor.column_order;
   std::ranges::sort(columns);

@@ -23,6 +23,7 @@ SUMMATION_ERROR = 1e-4  # of float32 itself, for the cases that round nothing
 _CONTEXT = {"max_position_embeddings": 512}
 LLAMA = RandomModel("llama", 256, 512, 4, 1, 64, 131, LONG, extra=_CONTEXT)
 QWEN2 = RandomModel("qwen2", 160, 224, 3, 1, 32, 131, LONG, extra=_CONTEXT)  # odd numbers of blocks
+THREE_BLOCKS = RandomModel("llama", 192, 320, 4, 1, 48, 131, LONG, extra=_CONTEXT)  # of 64, which ranks cut in two
 QWEN3 = RandomModel("qwen3", 256, 256, 4, 2, 64, 131, LONG, storage="F16", extra=_CONTEXT)
 
 
@@ -64,7 +65,7 @@ class Folder:
 
 def pure(number, kind):
     """Every other one has a tied, and so quantised, embedding."""
-    model = QWEN2 if block_columns(kind) == 32 else LLAMA
+    model = {32: QWEN2, 64: THREE_BLOCKS, 256: LLAMA}[block_columns(kind)]
     return Gguf(tied(model) if number % 2 else model, {"": kind})
 
 

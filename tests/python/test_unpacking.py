@@ -11,7 +11,7 @@ import pytest
 import anywarp
 from anywarp import _capi
 from support import llama_cpp_files
-from support.quantized_gguf import FLOAT_TYPES, QUANTIZED_TYPES, any_blocks, read_gguf, write_gguf
+from support.quantized_gguf import FLOAT_TYPES, QUANTIZED_TYPES, add_tensor_scales, any_blocks, read_gguf, write_gguf
 from support.quantized_safetensors import Awq, Fp8, Gptq, PackQuantized, quantize, write_folder
 from support.random_models import RandomModel
 
@@ -44,10 +44,27 @@ def types_of_projections(types):
 
 @pytest.mark.parametrize("kind", QUANTIZED_TYPES + FLOAT_TYPES)
 def test_gguf_type(tmp_path, kind):
+    """There are enough blocks to meet every entry of a codebook many times."""
     model = dataclasses.replace(BLOCKS, heads=4, head_dim=64) if kind in QUANTIZED_TYPES else BLOCKS
     weights = write_gguf(tmp_path / "model.gguf", model, {"": kind}, any_blocks)
     types = assert_unpacks(tmp_path / "model.gguf", weights)
     assert types_of_projections(types) == {"dense" if kind in FLOAT_TYPES else kind}
+
+
+@pytest.mark.parametrize(
+    ("kind", "scales", "words"),
+    [
+        ("NVFP4", [np.inf], "scale that is not finite"),
+        ("NVFP4", [1, 2], r"ffn_up.scale .* has shape \[2\]"),
+        ("Q4_0", [2], "ffn_up.input_scale and 1 more, for which this model has no place"),
+    ],
+)
+def test_bad_scale_of_a_gguf_tensor_is_refused(tmp_path, kind, scales, words):
+    write_gguf(
+        tmp_path / "m.gguf", EVEN, {"": kind}, edit=lambda out: add_tensor_scales(out, "blk.0.ffn_up.weight", scales)
+    )
+    with pytest.raises(anywarp.BadModelError, match=words):
+        anywarp.LLM(tmp_path, device="cpu")
 
 
 def test_split_gguf_from_any_part_or_its_folder(tmp_path):

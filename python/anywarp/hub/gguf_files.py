@@ -9,7 +9,7 @@ from ..errors import BadModelError, InvalidArgumentError
 _FILE = re.compile(r"(?P<stem>.+?)(-\d{5}-of-(?P<count>\d{5}))?\.gguf")
 _NOT_A_MODEL = re.compile(r"(^|[/._-])mmproj|(^|/)imatrix[^/]*$|\.imatrix$", re.IGNORECASE)
 # A weight type ends most names. UD- marks a publisher's own mix, which may lie beside the usual one.
-_TYPE = re.compile(r"(?<![a-z0-9])(UD-)?([IT]?Q\d|B?FP?(16|32)|MXFP4)\w*$", re.IGNORECASE)
+_TYPE = re.compile(r"(?<![a-z0-9])(UD-)?([IT]?Q\d|B?FP?(16|32)|(MX|NV)FP4)\w*$", re.IGNORECASE)
 
 
 def _models(files: Collection[str]) -> dict[str, list[str]]:

@@ -27,6 +27,14 @@ std::string_view dialect_name(DType dtype) {
   return {};
 }
 
+std::string table_definition(std::string_view name, std::span<const uint32_t> words) {
+  if (name.empty()) return {};
+  if (words.empty()) return format("constexpr const u32* {} = nullptr;\n", name);
+  std::string text = format("alignas(16) __device__ const u32 {}[] = ", name) + '{';
+  for (const uint32_t word : words) text.append(std::to_string(word)).append("u,");
+  return text + "};\n";
+}
+
 // Pastes embedded sources together, each once, with #line marks so that a compiler's messages point at the files.
 class Assembler {
  public:
@@ -84,6 +92,12 @@ Kernel& Kernel::type(std::string_view name, DType dtype) {
   return *this;
 }
 
+Kernel& Kernel::table(std::string_view name, std::span<const uint32_t> words) {
+  table_name_ = name;
+  table_ = words;
+  return *this;
+}
+
 Kernel& Kernel::shared_memory(int64_t bytes) {
   shared_bytes_ = static_cast<int>(bytes);
   return constant("kSharedBytes", bytes);
@@ -128,7 +142,7 @@ std::string Kernel::summary() const {
 std::string Kernel::key() const {
   return entry_ + ' ' + std::to_string(threads_) + ' ' + std::to_string(blocks_per_core_) + ' ' +
          std::to_string(shared_bytes_) + (uses_group_matrix() ? " group" : "") + (matrix_unit_ ? " matrix\n" : "\n") +
-         constants_ + text_;
+         constants_ + text_ + std::string(reinterpret_cast<const char*>(table_.data()), table_.size_bytes());
 }
 
 std::string Kernel::source(const Target& target, std::string_view preamble) const {
@@ -153,7 +167,7 @@ std::string Kernel::source(const Target& target, std::string_view preamble) cons
   assembler.add_file("kernels/gpu/warp.h");
   assembler.add_text(
       format("namespace anywarp {\nconstexpr int kThreads = {};\nconstexpr int kBlocksPerCore = {};\n{}}\n", threads_,
-             blocks_per_core_, constants_),
+             blocks_per_core_, constants_ + table_definition(table_name_, table_)),
       "constants");
   if (text_.empty()) {
     assembler.add_file(format("kernels/gpu/{}.h", file_));

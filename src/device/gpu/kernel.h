@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,8 @@ class Kernel {
   Kernel& constant(std::string_view name, int64_t value);
   Kernel& flag(std::string_view name, bool value);
   Kernel& type(std::string_view name, DType dtype);
+  // A kernel's one array in the card's memory, or a null pointer if it is empty. Neither argument is copied.
+  Kernel& table(std::string_view name, std::span<const uint32_t> words);
   Kernel& shared_memory(int64_t bytes);
   Kernel& blocks_per_core(int blocks);  // asks the compiler to leave registers for that many
   Kernel& matrix_unit(bool used);
@@ -52,6 +55,8 @@ class Kernel {
   std::string entry_;
   std::string constants_;
   std::string text_;
+  std::string_view table_name_;
+  std::span<const uint32_t> table_;
   int threads_;
   int shared_bytes_ = 0;
   int blocks_per_core_ = 1;

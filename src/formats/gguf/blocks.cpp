@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "formats/gguf/codebook_blocks.h"
 
 namespace anywarp::gguf {
 namespace {
@@ -37,7 +38,7 @@ Codes spread_bits(const uint8_t* at) {
   return std::bit_cast<Codes>((std::bit_cast<Codes>(repeated) & kBits) != 0) & 1;
 }
 
-// One block's place in the rows. A block is one span.
+// One block's place in the rows. A block is one span, except in NVFP4.
 struct Block {
   QuantRows& rows;
   int64_t index;
@@ -173,6 +174,33 @@ void decode_mxfp4(const uint8_t* in, Block out) {
   out.set_codes<32>([&](int col) { return packed(in + 1, col, 4, 16); });
 }
 
+// scale 2, codes 16: four neighbours in each byte
+void decode_q2_0(const uint8_t* in, Block out) {
+  out.scale() = half(in);
+  out.set_codes<64>([&](int col) {
+    std::array<uint32_t, 4> quads{};
+    for (int i = 0; i < 4; ++i) {
+      const uint32_t byte = in[2 + col / 4 + i];
+      quads[i] = (byte | byte << 6 | byte << 12 | byte << 18) & 0x03030303;
+    }
+    return std::bit_cast<Codes>(quads);
+  });
+}
+
+// e4m3 sub-scales 4, codes 32. llama.cpp ignores a sub-scale's sign, and takes the positive NaN for zero.
+void decode_nvfp4(const uint8_t* in, Block out) {
+  for (int i = 0; i < 4; ++i) out.sub_scales(4)[i] = static_cast<int8_t>(in[i] == 0x7f ? 0 : in[i] & 0x7f);
+  out.set_codes<64>([&](int col) {
+    const auto bytes = load<uint64_t>(in + 4 + col / 2);
+    return std::bit_cast<Codes>(Halves{bytes, bytes >> 4}) & 15;
+  });
+}
+
+template <float (*kDecode)(const uint8_t*, CodebookChunk*)>
+void with_codebook(const uint8_t* in, Block out) {
+  out.scale() = kDecode(in, &out.rows.chunks[out.index * (out.rows.type.span / kQuantChunk)]);
+}
+
 struct Decoder {
   TensorType type;
   void (*decode)(const uint8_t* in, Block out) = nullptr;
@@ -183,7 +211,8 @@ constexpr Decoder floats(uint32_t id, std::string_view name, DType dtype) {
 }
 
 constexpr Decoder blocks(uint32_t id, const QuantType& quant, int bytes, void (*decode)(const uint8_t*, Block)) {
-  return {{.id = id, .name = quant.name, .block_columns = quant.span, .block_bytes = bytes, .quant = quant}, decode};
+  const int columns = quant.span == kWholeRow ? 64 : quant.span;
+  return {{.id = id, .name = quant.name, .block_columns = columns, .block_bytes = bytes, .quant = quant}, decode};
 }
 
 constexpr std::array kDecoders = {
@@ -195,14 +224,23 @@ constexpr std::array kDecoders = {
     blocks(3, quant::kQ4_1, 20, decode_q4_1),
     blocks(6, quant::kQ5_0, 22, decode_q5_0),
     blocks(7, quant::kQ5_1, 24, decode_q5_1),
+    blocks(42, quant::kQ2_0, 18, decode_q2_0),
     blocks(10, quant::kQ2_K, 84, decode_q2_k),
     blocks(11, quant::kQ3_K, 110, decode_q3_k),
     blocks(12, quant::kQ4_K, 144, decode_q4_k),
     blocks(13, quant::kQ5_K, 176, decode_q5_k),
     blocks(14, quant::kQ6_K, 210, decode_q6_k),
+    blocks(19, quant::kIq1S, 50, with_codebook<decode_iq1_s>),
+    blocks(29, quant::kIq1M, 56, with_codebook<decode_iq1_m>),
+    blocks(16, quant::kIq2Xxs, 66, with_codebook<decode_iq2_xxs>),
+    blocks(17, quant::kIq2Xs, 74, with_codebook<decode_iq2_xs>),
+    blocks(22, quant::kIq2S, 82, with_codebook<decode_iq2_s>),
+    blocks(18, quant::kIq3Xxs, 98, with_codebook<decode_iq3_xxs>),
+    blocks(21, quant::kIq3S, 110, with_codebook<decode_iq3_s>),
     blocks(20, quant::kIq4Nl, 18, decode_q4_0),
     blocks(23, quant::kIq4Xs, 136, decode_iq4_xs),
     blocks(39, quant::kMxfp4, 17, decode_mxfp4),
+    blocks(40, quant::kNvfp4, 36, decode_nvfp4),
 };
 
 constexpr auto kTypes = [] {
@@ -212,11 +250,9 @@ constexpr auto kTypes = [] {
 }();
 
 constexpr std::pair<uint32_t, std::string_view> kOtherTypes[] = {
-    {4, "Q4_2"},      {5, "Q4_3"},   {9, "Q8_1"},   {15, "Q8_K"},       {16, "IQ2_XXS"},    {17, "IQ2_XS"},
-    {18, "IQ3_XXS"},  {19, "IQ1_S"}, {21, "IQ3_S"}, {22, "IQ2_S"},      {24, "I8"},         {25, "I16"},
-    {26, "I32"},      {27, "I64"},   {28, "F64"},   {29, "IQ1_M"},      {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"},
-    {33, "Q4_0_8_8"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"},
-    {40, "NVFP4"},    {41, "Q1_0"},
+    {4, "Q4_2"},   {5, "Q4_3"},   {9, "Q8_1"},        {15, "Q8_K"},       {24, "I8"},         {25, "I16"},
+    {26, "I32"},   {27, "I64"},   {28, "F64"},        {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"},   {33, "Q4_0_8_8"},
+    {34, "TQ1_0"}, {35, "TQ2_0"}, {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}, {41, "Q1_0"},
 };
 
 }  // namespace
@@ -246,7 +282,8 @@ void decode_rows(const TensorType& type, const void* blocks, int64_t rows, int64
           "Rows of {} columns are not made of {} blocks.", cols, type.name);
   out.reshape(type.quant.value(), rows, cols);
   const auto* const in = static_cast<const uint8_t*>(blocks);
-  const int64_t count = rows * out.spans();
+  const int64_t count = rows * (cols / type.block_columns);
+  if (out.type == quant::kNvfp4) std::ranges::fill(out.scales, 0.5F);  // the levels are doubled
   for (int64_t i = 0; i < count; ++i) decoder->decode(in + i * type.block_bytes, {out, i});
 }
 

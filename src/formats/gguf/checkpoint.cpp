@@ -4,6 +4,7 @@
 #include <cstring>
 #include <set>
 
+#include "core/math.h"
 #include "formats/elements.h"
 #include "formats/expert_names.h"
 #include "formats/gguf/names.h"
@@ -97,8 +98,11 @@ class GgufCheckpoint final : public Checkpoint {
                                  int64_t columns, QuantRows& out) const override {
     check_rows(stored, first, count);
     const Place place = locate(stored.name, stored.shape);
-    read_blocks(tensor_at(place), place.first_row + first, count, first_column, columns, out);
-    return first_column;
+    const Parts::Tensor& tensor = tensor_at(place);
+    const int64_t block = tensor.entry->type->block_columns;
+    const int64_t start = first_column / block * block;
+    read_blocks(tensor, place.first_row + first, count, start, round_up(first_column + columns, block) - start, out);
+    return start;
   }
 
  private:
@@ -155,7 +159,37 @@ class GgufCheckpoint final : public Checkpoint {
   const Parts::Tensor& take(const Place& place) {
     const Parts::Tensor& tensor = tensor_at(place);
     expected_.insert(place.name);
+    if (const Place scales = tensor_scales(*tensor.entry); scales.tensor != nullptr) {
+      expected_.insert(scales.name);
+      if (const TensorType& type = *tensor_at(scales).entry->type; type.quant)
+        throw Error(Status::kBadModel, "Tensor {} in {} has type {}, but scales must be floats. {}", scales.name,
+                    scales.tensor->file->name(), type.name, kRemedy);
+    }
+    // This one would scale activations that are rounded to 4 bits, and ours never are.
+    if (is_nvfp4(*tensor.entry)) expected_.insert(module_of(*tensor.entry) + "input_scale");
     return tensor;
+  }
+
+  static bool is_nvfp4(const TensorEntry& entry) { return entry.type->quant == quant::kNvfp4; }
+  static std::string module_of(const TensorEntry& entry) { return entry.name.substr(0, entry.name.rfind('.') + 1); }
+
+  // Beside an NVFP4 tensor, another may hold a scale for each of its matrices.
+  Place tensor_scales(const TensorEntry& entry) const {
+    if (!is_nvfp4(entry)) return {};
+    const std::string name = module_of(entry) + "scale";
+    return {name, parts_->find(name), {entry.shape.size() == 3 ? entry.shape[0] : 1}};
+  }
+
+  // `rows` are those of the tensor from `first` on.
+  void apply_tensor_scales(const TensorEntry& entry, int64_t first, QuantRows& rows) const {
+    const Place place = tensor_scales(entry);
+    if (place.tensor == nullptr) return;
+    const TensorEntry& stored = *tensor_at(place).entry;
+    std::vector<float> scales(place.shape[0]);
+    read_floats(describe(place.name, *stored.type, place.shape), *place.tensor->file, stored.offset, place.shape[0],
+                scales.data(), DType::kFloat32);
+    const int64_t matrix_rows = entry.shape[entry.shape.size() - 2];
+    for (int64_t row = 0; row < rows.rows; ++row) rows.scales[row] *= scales[(first + row) / matrix_rows];
   }
 
   // Newer files hold latent attention's second matrix as two: each head's keys transposed, and its values.
@@ -219,6 +253,7 @@ class GgufCheckpoint final : public Checkpoint {
       tensor.file->read(start + first * pitch, count * row_bytes, blocks.get());
     }
     decode_rows(*entry.type, blocks.get(), count, columns, out);
+    apply_tensor_scales(entry, first, out);
     check_scales(out.scales, entry.name, *tensor.file);
     check_scales(out.mins, entry.name, *tensor.file);
   }

@@ -9,6 +9,8 @@ namespace {
 
 // Without matrix units, a weight is unpacked once for more tokens than this, and not again for every few of them.
 constexpr int64_t kMaxPackedTokens = 128;
+// A larger codebook is read through the cache: copying it for each block would cost too much beside the weights.
+constexpr int64_t kMostSharedCodebookBytes = 4096;
 constexpr int64_t kTeamRows = 2;
 constexpr int64_t kWaveBytes = 256 << 20;  // of experts that are unpacked together
 
@@ -30,6 +32,9 @@ struct Teams {
     const bool fp8 = weight.quant().levels == Levels::kFp8;
     const int64_t chunk_bytes = fp8 ? 64 : 32 + (weight.quant().group == 16 ? 16 : 8);
     shared_bytes = tokens * (chunks * chunk_bytes + 8 * kTeamRows * kBlockThreads / lanes) + 3 * int64_t{kVectorBytes};
+    const int64_t codebook_bytes = layout_of(weight).codebook_bytes();
+    shares_codebook = codebook_bytes > 0 && codebook_bytes <= kMostSharedCodebookBytes;
+    if (shares_codebook) shared_bytes += codebook_bytes;
   }
 
   bool fit(const Product& product) const { return shared_bytes <= product.gpu.target().dynamic_shared_bytes(); }
@@ -38,6 +43,7 @@ struct Teams {
   int64_t team = 16;
   int64_t blocks_per_core = 0;
   int64_t shared_bytes = 0;
+  bool shares_codebook = false;
 };
 
 void packed_matvec(const Product& product, const Tensor& x, const Teams& teams) {
@@ -54,6 +60,7 @@ void packed_matvec(const Product& product, const Tensor& x, const Teams& teams) 
                      .type("In", x.dtype())
                      .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
                      .flag("kOrdered", weight.column_order() && takes_any_order(product))
+                     .flag("kSharedCodebook", teams.shares_codebook)
                      .constant("kTokens", teams.tokens)
                      .constant("kTeam", teams.team)
                      .constant("kTeamOutputs", outputs),

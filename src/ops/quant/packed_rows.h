@@ -12,12 +12,14 @@ namespace anywarp::ops {
 //   high    their other 1 or 2 bits, if any, in the same way
 //   subs    per group, a sub-scale and then a sub-min: a byte each, or a nibble each if a chunk has two of both
 //   scales  per span, a scale and then a min
+// With a codebook, `low` and `high` are the words of each CodebookChunk, and `subs` its extra bytes.
 class PackedRows {
  public:
   PackedRows(const QuantType& type, int64_t cols);
 
   int64_t row_bytes() const { return row_bytes_; }  // a multiple of 16
   int words_per_chunk() const;                      // in registers
+  int64_t codebook_bytes() const;                   // 0 if the type has none
 
   // out: [rows.rows, row_bytes]
   void pack(const QuantRows& rows, std::byte* out) const;
@@ -27,6 +29,7 @@ class PackedRows {
 
  private:
   void pack_subs(const QuantRows& rows, int64_t row, uint8_t* out) const;
+  void pack_chunks(const CodebookChunk* chunks, std::byte* out) const;
 
   QuantType type_;
   int64_t cols_;

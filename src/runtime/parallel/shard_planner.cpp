@@ -46,7 +46,7 @@ void ShardPlanner::observe(const StoredTensor& tensor, const Extent& rows, const
   survey.columns = cols;
   survey.act_order = survey.act_order || !tensor.column_order.empty();
   if (!tensor.quant) return;
-  survey.least_unit = std::lcm(survey.least_unit, tensor.quant->group > 0 ? tensor.quant->span : kQuantChunk);
+  survey.least_unit = std::lcm(survey.least_unit, tensor.quant->column_unit());
   survey.best_unit =
       std::lcm(survey.best_unit, tensor.quant->span < cols.whole() ? tensor.quant->span : survey.least_unit);
 }

@@ -51,6 +51,7 @@ void multiply_quantized(Workspace& workspace, DType dtype) {
   };
   multiply(quant::kQ4_K, 1, 37888, 3584);
   multiply(quant::kQ6_K, 1, 3584, 18944);
+  multiply(quant::kIq3Xxs, 1, 37888, 3584);
   multiply(quant::kIq4Xs, 16, 3584, 3584);
   multiply(quant::fp8(128), 4096, 3584, 3584);
 }

@@ -232,11 +232,11 @@ TEST_F(Gguf, RefusesOtherMathsByName) {
 }
 
 TEST_F(Gguf, RefusesOtherTypesByName) {
-  EXPECT_TRUE(refused(Draft().plus("blk.1.ffn_up.weight", {256, 1}, 16, "").bytes(),
-                      "has type IQ2_XXS; the supported types are F32, F16, BF16, Q8_0", Status::kUnsupported));
+  EXPECT_TRUE(refused(Draft().plus("blk.1.ffn_up.weight", {256, 1}, 35, "").bytes(),
+                      "has type TQ2_0; the supported types are F32, F16, BF16, Q8_0", Status::kUnsupported));
   EXPECT_TRUE(refused(Draft().plus("odd", {1}, 9999, "").bytes(), "Tensor odd in", Status::kUnsupported));
   const Draft with_a_draft_layer = Draft().with("llama.nextn_predict_layers", whole(1));
-  EXPECT_EQ(open(with_a_draft_layer.plus("blk.1.ffn_up.weight", {256, 1}, 16, ""))->dtype(), DType::kFloat16);
+  EXPECT_EQ(open(with_a_draft_layer.plus("blk.1.ffn_up.weight", {256, 1}, 35, ""))->dtype(), DType::kFloat16);
   EXPECT_EQ(gguf::type_name(9999), "number 9999");
 }
 

@@ -8,6 +8,7 @@
 #include "fixture.h"
 #include "kernels/cpu/gemm/amx_linear.h"
 #include "kernels/cpu/quant/quant_primitives.h"
+#include "support/quantized.h"
 
 namespace anywarp::cpu {
 
@@ -34,6 +35,15 @@ constexpr SizedType kSizedTypes[] = {
     {quant::kIq4Nl, 4.5},
     {quant::kIq4Xs, 4.25},
     {quant::kMxfp4, 4.25},
+    {quant::kNvfp4, 4.5},
+    {quant::kQ2_0, 2.25},
+    {quant::kIq1S, 1.5625},
+    {quant::kIq1M, 1.75},
+    {quant::kIq2Xxs, 2.0625},
+    {quant::kIq2Xs, 2.3125},
+    {quant::kIq2S, 2.5625},
+    {quant::kIq3Xxs, 3.0625},
+    {quant::kIq3S, 3.4375},
     {quant::integers(4, 32, DType::kFloat32), 5},
     {quant::integers(4, 96, DType::kBFloat16), 4 + 16.0 / 96},
     {quant::integers(8, 128, DType::kFloat16), 8.125},
@@ -43,7 +53,7 @@ constexpr SizedType kSizedTypes[] = {
 };
 
 // Several blocks. Where the type allows it, the last block and the last span are short.
-int64_t cols_for(const QuantType& type) { return type.group > 0 ? 512 : 352; }
+int64_t cols_for(const QuantType& type) { return type.column_unit() > kQuantChunk ? 512 : 352; }
 
 // Every field takes its whole range, and weights stay below about 0.1.
 QuantRows random_rows(const QuantType& type, int64_t count, int64_t cols, std::mt19937& generator) {
@@ -56,11 +66,13 @@ QuantRows random_rows(const QuantType& type, int64_t count, int64_t cols, std::m
     code = between(0, (1 << type.bits) - 1);
     if (type.levels == Levels::kFp8 && code % 128 == 127) --code;
   }
+  for (CodebookChunk& chunk : rows.chunks) chunk = test::random_chunk(*type.codebook, generator);
   for (float& scale : rows.scales) scale = rounded(between(-1000, 1000) * unit, type.scale_dtype);
   for (float& min : rows.mins)
     min = type.offset == Offset::kZeroPoint ? static_cast<float>(between(0, 1 << type.bits))
                                             : rounded(between(-500, 500) * unit * level_limit, type.scale_dtype);
-  for (int8_t& sub : rows.sub_scales) sub = static_cast<int8_t>(between(sub_limit == 127 ? -128 : 0, sub_limit));
+  const int least_sub = sub_limit == 127 && !type.fp8_sub_scales ? -128 : 0;
+  for (int8_t& sub : rows.sub_scales) sub = static_cast<int8_t>(between(least_sub, sub_limit));
   for (uint8_t& sub : rows.sub_mins) sub = between(0, sub_limit);
   return rows;
 }
@@ -130,6 +142,15 @@ TEST(CpuQuantMatrix, UnpacksWhatWasPacked) {
 TEST(CpuQuantMatrix, TakesLittleMoreThanTheFile) {
   for (const auto& [type, file_bits] : kSizedTypes)
     EXPECT_LE(packed_bytes(QuantMatrix{nullptr, type, 4096, 4096}), 1.12 * 4096 * 4096 * file_bits / 8) << type.name;
+}
+
+// People choose these to fit a large model into their memory.
+TEST(CpuQuantMatrix, TakesAtMostHalfAByteMoreForAChunkWithACodebook) {
+  for (const auto& [type, file_bits] : kSizedTypes) {
+    if (type.codebook == nullptr) continue;
+    const double chunk_bytes = file_bits * kQuantChunk / 8;
+    EXPECT_LE(packed_bytes(QuantMatrix{nullptr, type, 32, 256}), 32 * 8 * (chunk_bytes + 0.5)) << type.name;
+  }
 }
 
 TEST(CpuQuantMatrix, RefusesWhatDoesNotFit) {
@@ -218,6 +239,19 @@ TEST_P(CpuQuantLinear, MatchesForEveryType) {
 TEST_P(CpuQuantLinear, MatchesForEveryTileSize) {
   for (const QuantType& type : {quant::kQ2_K, quant::kQ4_0, quant::kQ5_1, quant::kQ6_K, quant::kQ8_0, quant::fp8(32)})
     for (int64_t tokens = 0; tokens <= 3 * kMaxQuantTileTokens; ++tokens) check(type, tokens, 21, type.span, 1);
+  for (int64_t tokens = 0; tokens <= kMaxQuantTileTokens; ++tokens) check(quant::kIq2Xs, tokens, 21, 256, 1);
+}
+
+TEST_P(CpuQuantLinear, ReadsEveryFp8SubScale) {
+  QuantRows rows = random_rows(quant::kNvfp4, 128, kQuantChunk, generator_);
+  for (size_t i = 0; i < rows.sub_scales.size(); ++i) rows.sub_scales[i] = static_cast<int8_t>(i / 2);
+  std::ranges::fill(rows.codes, 7);
+  const QuantWeights weights({rows});
+  const std::vector<float> sums = multiply(weights, std::vector<float>(kQuantChunk, 1));
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    const float expected = kQuantChunk * weights.values[row * kQuantChunk];
+    EXPECT_NEAR(sums[row], expected, 1e-5 * std::abs(expected)) << row;
+  }
 }
 
 TEST_P(CpuQuantLinear, MatchesAcrossBlocksAndTasks) {
@@ -234,7 +268,13 @@ TEST_P(CpuQuantLinear, DoesNotSaturate) {
   for (const auto& [type, file_bits] : kSizedTypes) {
     QuantRows rows = random_rows(type, 16, 256, generator_);
     const int largest = type.levels == Levels::kFp8 ? 254 : (1 << type.bits) - 1;
-    for (int64_t row = 0; row < 16; ++row) std::fill_n(&rows.codes[row * 256], 256, row * largest / 15);
+    for (size_t i = 0; i < rows.codes.size(); ++i) rows.codes[i] = i / 256 * largest / 15;
+    // A codebook's last entries have its largest levels. These have no signs in the even rows, and all in the odd.
+    for (size_t i = 0; i < rows.chunks.size(); ++i) {
+      CodebookChunk& chunk = rows.chunks[i];
+      for (int word = 0; word < type.codebook->index_words(); ++word) chunk.words[word] |= 0xf0f0f0f0;
+      if (!type.codebook->shares_signs()) chunk.words[type.codebook->index_words()] = i / 8 % 2 == 0 ? 0 : ~0U;
+    }
     const QuantWeights weights({rows});
     std::vector<float> x(512, 1);
     std::fill_n(x.begin(), 256, -1);

@@ -146,8 +146,8 @@ TEST_P(ExpertsOp, Quantized) {
   if (!covers()) GTEST_SKIP() << "only in `make test-full`";
   check(quant::kQ5_1, DType::kBFloat16, 160, 96, {2, 40, 135});
   if (GetParam().device.starts_with("sim:")) return;
-  for (const QuantType& type :
-       {quant::kQ4_K, quant::kQ6_K, quant::fp8(128), quant::kMxfp4, quant::integers(4, 128, DType::kFloat16)})
+  for (const QuantType& type : {quant::kQ4_K, quant::kQ6_K, quant::fp8(128), quant::kMxfp4, quant::kNvfp4,
+                                quant::kIq2Xs, quant::kIq3Xxs, quant::integers(4, 128, DType::kFloat16)})
     check(type, DType::kFloat16, 256, 256, {1, 9});
 }
 
@@ -156,13 +156,16 @@ TEST_P(ExpertsOp, ACardUnpacksWhatTheHostStreamsToIt) {
   if (!covers()) GTEST_SKIP() << "only in `make test-full`";
   for (const DType dtype : dtypes()) check_stream({}, dtype, 301);
   check_stream(quant::kQ4_K, DType::kBFloat16, 512);
+  if (GetParam().label == "sim_gfx928") check_stream(quant::kIq3S, DType::kBFloat16, 512);
   if (GetParam().device.starts_with("sim:") && (GetParam().device != "sim:gfx928" || !environment("ANYWARP_TEST_FULL")))
     return;
-  for (const QuantType& type : {quant::kQ2_K, quant::kQ3_K, quant::kQ5_K, quant::kQ6_K, quant::kIq4Xs})
-    check_stream(type, DType::kFloat32, 512);
   for (const QuantType& type :
-       {quant::kQ8_0, quant::kQ4_0, quant::kQ4_1, quant::kQ5_0, quant::kQ5_1, quant::kIq4Nl, quant::kMxfp4,
-        quant::fp8(128), quant::integers(4, 128, DType::kFloat32), quant::integers(8, 64, DType::kBFloat16)})
+       {quant::kQ2_K, quant::kQ3_K, quant::kQ5_K, quant::kQ6_K, quant::kIq4Xs, quant::kIq1S, quant::kIq1M,
+        quant::kIq2Xxs, quant::kIq2Xs, quant::kIq2S, quant::kIq3Xxs, quant::kIq3S})
+    check_stream(type, DType::kFloat32, 512);
+  for (const QuantType& type : {quant::kQ8_0, quant::kQ4_0, quant::kQ4_1, quant::kQ5_0, quant::kQ5_1, quant::kIq4Nl,
+                                quant::kMxfp4, quant::kNvfp4, quant::kQ2_0, quant::fp8(128),
+                                quant::integers(4, 128, DType::kFloat32), quant::integers(8, 64, DType::kBFloat16)})
     check_stream(type, DType::kFloat32, 352);
 }
 

@@ -28,7 +28,16 @@ constexpr QuantType kTypes[] = {quant::kQ4_K,
                                 quant::kQ5_1,
                                 quant::kIq4Nl,
                                 quant::kMxfp4,
-                                quant::integers(8, 64, DType::kFloat32)};
+                                quant::integers(8, 64, DType::kFloat32),
+                                quant::kNvfp4,
+                                quant::kIq2Xs,
+                                quant::kIq3Xxs,
+                                quant::kIq1M,
+                                quant::kIq1S,
+                                quant::kIq2Xxs,
+                                quant::kIq2S,
+                                quant::kIq3S,
+                                quant::kQ2_0};
 
 struct Weight {
   ops::Matrix matrix;
@@ -105,7 +114,11 @@ class QuantizedOp : public OnEachDevice {
       if (other.label == GetParam().label) break;
       turn += other.device.starts_with("sim:") ? 2 : 0;
     }
-    return {kTypes[turn % std::size(kTypes)], kTypes[(turn + 1) % std::size(kTypes)]};
+    std::vector chosen = {kTypes[turn % std::size(kTypes)], kTypes[(turn + 1) % std::size(kTypes)]};
+    // The turns do not reach these kinds of codebook.
+    if (GetParam().label == "sim_gfx928") chosen.push_back(quant::kIq1M);
+    if (GetParam().label == "emulated_gfx942") chosen.push_back(quant::kIq3Xxs);
+    return chosen;
   }
 
   bool simulated() { return GetParam().device.starts_with("sim:") && !environment("ANYWARP_TEST_FULL"); }

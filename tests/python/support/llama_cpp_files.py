@@ -14,6 +14,7 @@ _SMALL = RandomModel("llama", 32, 32, 2, 1, 16, 40, 80, tied=True, has_lm_head=F
 MODELS = {
     "llama-Q4_K_M": RandomModel("llama", 256, 32, 2, 1, 16, 40, 40),
     "llama-mixed": RandomModel("llama", 256, 32, 2, 1, 16, 40, 40),
+    "llama-codebooks": RandomModel("llama", 256, 32, 2, 1, 16, 40, 40),
     "qwen2-Q3_K_M": RandomModel("qwen2", 32, 256, 2, 1, 16, 40, 40, tied=True, has_lm_head=False),
     "qwen3-Q8_0": RandomModel("qwen3", 32, 64, 4, 2, 16, 40, 40),  # and split by llama-gguf-split
 }

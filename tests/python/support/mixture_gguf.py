@@ -59,8 +59,13 @@ def _rearranged(model, split_latent, fused, joined_too):
     return tensors
 
 
-def write_mixture_gguf(model, path, split_latent=True, fused=False, type_of=lambda name: "F32", joined_too=False):
-    """`type_of` gives the type of each matrix by its name in the file. Returns the path."""
+def write_mixture_gguf(
+    model, path, split_latent=True, fused=False, type_of=lambda name: "F32", joined_too=False, add_experts=None
+):
+    """`type_of` gives the type of each matrix by its name in the file. Returns the path.
+
+    `add_experts(writer, name, values)` writes the tensors of experts instead, if given.
+    """
     c, architecture = model.config(), ARCHITECTURES[model.family]
     out = gguf.GGUFWriter(path, architecture)
     out.add_context_length(c["max_position_embeddings"])
@@ -89,6 +94,9 @@ def write_mixture_gguf(model, path, split_latent=True, fused=False, type_of=lamb
         # Two that the package no longer maps for DeepSeek, or not yet.
         stored = stored or f"blk.{name.split('.')[2]}.{'attn_kv_b' if 'kv_b' in name else 'ffn_gate_up_exps'}.weight"
         values = np.ascontiguousarray(tensor.squeeze())
+        if add_experts and "_exps" in stored:
+            add_experts(out, stored, values)
+            continue
         kind = gguf.GGMLQuantizationType[type_of(stored) if values.ndim > 1 and "_inp" not in stored else "F32"]
         out.add_tensor(stored, gguf.quants.quantize(values, kind), raw_dtype=kind)
     out.write_header_to_file()

@@ -1,5 +1,6 @@
 """GGUF files of random blocks, written and unpacked by the `gguf` package."""
 
+import enum
 import re
 
 import gguf
@@ -7,8 +8,11 @@ import numpy as np
 
 from .random_models import LAYERS
 
-Type = gguf.GGMLQuantizationType
+# The package does not know Q2_0 yet. Its writer needs only a type's number and sizes.
+Type = enum.IntEnum("Type", {kind.name: kind.value for kind in gguf.GGMLQuantizationType} | {"Q2_0": 42})
+gguf.GGML_QUANT_SIZES.setdefault(Type.Q2_0, (64, 18))
 FLOAT_TYPES = ("F32", "F16", "BF16")
+_IN_NIBBLES = 49  # IQ1_M has its scale in the top halves of every other byte from here
 # Where a block keeps its float16 scale and min, and the ratio of the two that centres its values.
 _SCALES = {
     "Q8_0": {0: 1},
@@ -24,6 +28,15 @@ _SCALES = {
     "IQ4_NL": {0: 1},
     "IQ4_XS": {0: 1},
     "MXFP4": {},
+    "NVFP4": {},
+    "Q2_0": {0: 1},
+    "IQ1_S": {0: 1},
+    "IQ1_M": {_IN_NIBBLES: 1},
+    "IQ2_XXS": {0: 1},
+    "IQ2_XS": {0: 1},
+    "IQ2_S": {0: 1},
+    "IQ3_XXS": {0: 1},
+    "IQ3_S": {0: 1},
 }
 QUANTIZED_TYPES = tuple(_SCALES)
 _ARCHITECTURES = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
@@ -34,6 +47,10 @@ def block_columns(kind):
 
 
 def unpack(data, kind):
+    if kind == "Q2_0":  # as ggml describes it: a scale, and four codes to a byte that mean -1, 0, 1 and 2
+        blocks = data.reshape(-1, 18)
+        codes = (blocks[:, 2:, None] >> np.arange(0, 8, 2) & 3).reshape(-1, 64)
+        return (blocks[:, :2].copy().view("<f2") * (codes - 1).astype(np.float32)).reshape(*data.shape[:-1], -1)
     with np.errstate(over="ignore"):
         return gguf.quants.dequantize(data, Type[kind]).astype(np.float32)
 
@@ -44,14 +61,18 @@ def _random_bytes(random, shape, kind):
 
 
 def _set_halves(blocks, at, values):
-    blocks[:, at : at + 2] = values.astype("<f2")[:, None].view(np.uint8)
+    if at == _IN_NIBBLES:
+        nibbles = values.astype("<f2").view("<u2")[:, None] >> np.arange(0, 16, 4) & 15
+        blocks[:, at::2] = blocks[:, at::2] & 15 | nibbles << 4
+    else:
+        blocks[:, at : at + 2] = values.astype("<f2")[:, None].view(np.uint8)
 
 
 def any_blocks(random, like, kind):
     """Random bytes, with any finite scale at all."""
     blocks = _random_bytes(random, like.shape, kind)
     for at in _SCALES[kind]:
-        halves = blocks[:, at : at + 2].copy().view("<f2")[:, 0]
+        halves = random.randint(0, 1 << 16, len(blocks), np.uint16).view("<f2")
         _set_halves(blocks, at, np.where(np.isfinite(halves), halves, 0))
     return blocks.reshape(len(like), -1)
 
@@ -66,6 +87,8 @@ def sane_blocks(random, like, kind):
             _set_halves(blocks, at, factor * ratio * scales)
         if kind == "MXFP4":
             blocks[:, 0] = np.rint(128 + np.log2(factor * np.abs(scales)))
+        if kind == "NVFP4":
+            blocks[:, :4] = gguf.quants.NVFP4.fp32_to_ue4m3(factor * np.abs(scales)[:, None] * [1, 0.8, 1.3, 0.6])
         return blocks.reshape(len(like), -1)
 
     return scaled_by(like.std() / unpack(scaled_by(1), kind).std())
@@ -97,6 +120,32 @@ def describe(writer, model):
     writer.add_rope_freq_base(model.theta)
 
 
+def add_tensor_scales(writer, name, scales):
+    """What llama.cpp's converter writes beside an NVFP4 tensor. Returns the scales."""
+    scales = np.array(scales, np.float32)
+    writer.add_tensor(name.replace(".weight", ".scale"), scales)
+    writer.add_tensor(name.replace(".weight", ".input_scale"), np.full_like(scales, 7))
+    return scales
+
+
+def random_experts(gate_up, down, unpacked=False):
+    """An `add_experts` for write_mixture_gguf(): random blocks of those types, or the same weights as float32."""
+    random = np.random.RandomState(0)
+
+    def add(writer, name, like):
+        kind = down if "down" in name else gate_up
+        data = sane_blocks(random, like.reshape(-1, like.shape[-1]), kind).reshape(*like.shape[:2], -1)
+        scales = random.uniform(0.3, 1.7, len(like)) if kind == "NVFP4" else np.ones(len(like))
+        if unpacked:
+            writer.add_tensor(name, unpack(data, kind) * scales.astype(np.float32)[:, None, None])
+            return
+        writer.add_tensor(name, data, raw_dtype=Type[kind])
+        if kind == "NVFP4":
+            add_tensor_scales(writer, name, scales)
+
+    return add
+
+
 def write_gguf(path, model, types, blocks=sane_blocks, tensors_per_part=0, edit=lambda writer: None):
     """Writes a RandomModel, and returns its weights as float32 under Hugging Face's names.
 
@@ -110,6 +159,8 @@ def write_gguf(path, model, types, blocks=sane_blocks, tensors_per_part=0, edit=
         kind = next(kind for pattern, kind in types.items() if re.search(pattern, name)) if tensor.ndim == 2 else "F32"
         data = gguf.quants.quantize(tensor, Type[kind]) if kind in FLOAT_TYPES else blocks(random, tensor, kind)
         weights[name] = unpack(data, kind)
+        if kind == "NVFP4" and re.search("[qv]_proj|down_proj", name):  # the tensor's scale is optional
+            weights[name] *= add_tensor_scales(writer, gguf_name(model, name), [random.choice([0.5, 2])])
         if _is_paired(model, name):
             data = _regroup_rows(data, 2, model.head_dim // 2)
         writer.add_tensor(gguf_name(model, name), data, raw_dtype=Type[kind])

@@ -11,6 +11,9 @@
 // four consecutive columns of many rows, which is what an int8 dot product takes, and no sum crosses lanes.
 //
 // FP8 is multiplied as floats, so its chunks are [32 columns][16 rows] instead.
+//
+// With a codebook, each of a chunk's words is a line. The span's sub-scales are then its chunks' extra bytes, as fields
+// of 8 bits: the first byte of each chunk, then the second, and so on.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +25,7 @@ namespace anywarp::cpu {
 
 constexpr int kStepCols = 4;
 constexpr int kChunkSteps = kQuantChunk / kStepCols;
-constexpr int kGroupedSpan = 256;  // the span of every type that has groups
+constexpr int kGroupedSpan = 256;  // the span of every type that has groups; a row's one scale is repeated for each
 
 // The planes of a run of `kCount` fields.
 template <int kBits, int kCount = kQuantChunk>
@@ -42,11 +45,26 @@ enum class SubScales {
   kBytesOf16,    // signed bytes, for groups of 16
   kBytesOf32,    // for groups of 32
   kNibblesOf16,  // with sub-mins, 4 bits each
-  kSixBitsOf32   // with sub-mins, 6 bits each
+  kSixBitsOf32,  // with sub-mins, 6 bits each
+  kFp8Of16,
+  kOfCodebook
 };
 
-// What a code is, and how many columns share a sub-scale: 16 with 2, 3 and 6 bits, and otherwise a chunk or more.
-enum class Codes { k2Bits, k3Bits, k4Bits, k5Bits, k6Bits, k8Bits, kIq4, kFp4, kFp8 };
+// What a code is, and whether 16 columns share a sub-scale or a chunk or more do.
+enum class Codes {
+  k2BitsOf16,
+  k3BitsOf16,
+  k4Bits,
+  k5Bits,
+  k6BitsOf16,
+  k8Bits,
+  k2Bits,
+  kIq4,
+  kFp4,
+  kFp4Of16,
+  kCodebook,  // the first of those in codebooks::kAll
+  kFp8 = kCodebook + codebooks::kAll.size()
+};
 
 struct SpanLayout {
   SubScales sub_scales;

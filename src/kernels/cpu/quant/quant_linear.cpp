@@ -85,7 +85,7 @@ class QuantProduct {
         quant_(quant_primitives_of(runner.isa)),
         codes_(span_.codes == Codes::kFp8 ? nullptr : &quant_.codes[static_cast<int>(span_.codes)]),
         scratch_(linear, runner.pool.size(), ScratchCutter(runner.scratch)),
-        streams_(linear.tokens <= (codes_ != nullptr ? kStreamTokens : 1)),
+        streams_(linear.tokens <= (codes_ != nullptr && linear.weight.type.codebook == nullptr ? kStreamTokens : 1)),
         tile_tokens_(codes_ == nullptr ? primitives_.tile_tokens
                      : streams_        ? kPackedTileTokens
                                        : quant_.tile_tokens),

@@ -36,7 +36,7 @@ struct DecodedChunk {
   RunFactors runs[kMaxChunkRuns];
 };
 
-// Some columns of a packed strip. If the type has groups, they are whole spans.
+// Some columns of a packed strip. If the type has groups, they are whole spans, or end with the row.
 struct PackedBlock {
   const SpanLayout* span;
   const std::byte* strip;  // at column 0
@@ -50,7 +50,8 @@ struct PackedBlock {
 struct CodePrimitives {
   // Writes one token of a tile: x * scale * gain (optional).
   void (*round)(RoundedChunk* first, int tokens, const float* x, float scale, const float* gain, int64_t chunks);
-  // By tokens - 1. The first decodes in registers, which is faster unless many tiles share the weights.
+  // By tokens - 1. The first decodes in registers, which is faster unless many tiles share the weights. A codebook has
+  // it only for one token.
   void (*multiply_packed[kPackedTileTokens])(float* sums, const PackedBlock& block, const RoundedChunk* x);
   void (*multiply[kMaxQuantTileTokens])(float* sums, const DecodedChunk* weights, const RoundedChunk* x,
                                         int64_t chunks);

@@ -13,7 +13,7 @@ struct QuantMatrix {
   void* data = nullptr;  // 64-byte aligned, packed_bytes() long, zeroed before packing
   QuantType type;
   int64_t rows = 0;
-  int64_t cols = 0;  // a multiple of kQuantChunk, and of the span if the type has sub-scales
+  int64_t cols = 0;  // a multiple of the type's column_unit()
   bool gated = false;
 };
 

@@ -51,8 +51,8 @@ struct SignedDot {
 template <int kLargestCode, int kSteps>
 struct ChosenDot {
   static constexpr int kFitting = 32767 / (2 * 127 * kLargestCode);
-  using Type = NarrowDot<least(kSteps, kFitting >= 8 ? 8 : kFitting >= 4 ? 4 : 2)>;
-  static_assert(kFitting >= 2);
+  using Type = NarrowDot<least(kSteps, kFitting >= 8 ? 8 : kFitting >= 4 ? 4 : kFitting >= 2 ? 2 : 1)>;
+  static_assert(kFitting >= 1);
 };
 
 template <int kSteps>

@@ -30,21 +30,23 @@ struct LinearCodes {
   static Words decode(const std::byte* chunk, int step) { return fields_of<Run>(chunk, step); }
 };
 
-template <const std::array<int8_t, 16>& kLevels, int kBias, int kLargestCode>
+struct LevelTable {
+  uint8_t bytes[sizeof(Words)];  // the 16 entries, repeated
+};
+
+consteval LevelTable level_table(const std::array<int8_t, 16>& levels, int bias) {
+  LevelTable table{};
+  for (size_t i = 0; i < sizeof table; ++i) table.bytes[i] = static_cast<uint8_t>(levels[i % 16] + bias);
+  return table;
+}
+
+template <const std::array<int8_t, 16>& kLevels, int kBias, int kLargestCode, int kRunCols = kQuantChunk>
 struct TableCodes {
   using Run = Planes<4>;
-  static constexpr int kRuns = 1;
+  static constexpr int kRuns = kQuantChunk / kRunCols;
   static constexpr int kLevelBias = kBias;
-  using Dot = ByteDot<kLargestCode, kChunkSteps>;
-
-  struct Table {
-    uint8_t bytes[sizeof(Words)];  // the 16 entries, repeated
-  };
-  static constexpr Table kTable = [] {
-    Table table{};
-    for (size_t i = 0; i < sizeof table; ++i) table.bytes[i] = static_cast<uint8_t>(kLevels[i % 16] + kBias);
-    return table;
-  }();
+  using Dot = ByteDot<kLargestCode, kChunkSteps / kRuns>;
+  static constexpr LevelTable kTable = level_table(kLevels, kBias);
 
   static Words decode(const std::byte* chunk, int step) {
     return look_up(load<Words>(kTable.bytes), fields_of<Run>(chunk, step));
@@ -52,7 +54,21 @@ struct TableCodes {
 };
 
 using Iq4Codes = TableCodes<kIq4Levels, 128, 255>;
-using Fp4Codes = TableCodes<kFp4Levels, 12, 24>;
+template <int kRunCols>
+using Fp4Codes = TableCodes<kFp4Levels, 12, 24, kRunCols>;
+
+// The codes of codebook_decode.h are decoded from an unpacked copy of each chunk.
+template <class Code>
+constexpr bool kIsUnpacked = requires {
+  Code::kUnpackedPanelStride;
+};
+
+// The bytes between the panels of what for_each_chunk() gives.
+template <class Code>
+int64_t chunk_panel_stride(const PackedBlock& block) {
+  if constexpr (kIsUnpacked<Code>) return Code::kUnpackedPanelStride;
+  return block.panel_stride;
+}
 
 inline Floats scales_of(const SpanLayout& layout, const std::byte* span, int64_t row) {
   if (layout.scale_dtype == DType::kFloat32) return load(span + row * 4);
@@ -62,6 +78,13 @@ inline Floats scales_of(const SpanLayout& layout, const std::byte* span, int64_t
 
 inline Floats mins_of(const SpanLayout& layout, const std::byte* span, int64_t row) {
   return Float16::widen(load<Halves>(span + layout.mins_at + row * 2));
+}
+
+// Without a sign. A subnormal is first read as if it had a leading one. Twice that, less the least normal number, is
+// its value, and for any other code is too much.
+inline Floats from_e4m3(Words codes) {
+  const auto normal = Floats((codes << 20) + ((127 - 7) << 23));
+  return -max(-normal, multiply_add(normal, broadcast(-2), broadcast(0x1p-6F)));
 }
 
 // The factors of a span of a strip, such that a weight is scale * code + offset. `zero` is the code of level 0.
@@ -82,10 +105,11 @@ inline void decode_plain_factors(RunFactors* out, const PackedBlock& block, cons
 }
 
 // The same for each of its groups. Types with sub-mins have no zero.
-template <int kBits, int kGroups, bool kSubMins>
+template <int kBits, int kGroups, bool kSubMins, bool kFp8 = false>
 void decode_group_factors(RunFactors* out, const PackedBlock& block, const std::byte* first_span, float zero) {
   using Run = Planes<kBits, kSubMins ? 2 * kGroups : kGroups>;
   const auto byte_of = [](Words fields, int byte) {
+    if constexpr (kFp8) return from_e4m3(fields >> 8 * byte & 0xff);
     return to_floats(kBits == 8 ? Ints(fields << (24 - 8 * byte)) >> 24 : Ints(fields >> 8 * byte & 0xff));
   };
   const SpanLayout& layout = *block.span;
@@ -116,6 +140,8 @@ void decode_group_factors(RunFactors* out, const PackedBlock& block, const std::
     case SubScales::kBytesOf32: return decode_group_factors<8, 8, false>(out, block, span, zero);
     case SubScales::kNibblesOf16: return decode_group_factors<4, 16, true>(out, block, span, zero);
     case SubScales::kSixBitsOf32: return decode_group_factors<6, 8, true>(out, block, span, zero);
+    case SubScales::kFp8Of16: return decode_group_factors<8, 16, false, true>(out, block, span, zero);
+    case SubScales::kOfCodebook: return;  // see codebook_decode.h
   }
 }
 
@@ -152,7 +178,11 @@ ANYWARP_INLINE void for_each_chunk(const PackedBlock& given, int bias, const Vis
 
 template <class Code, class Visit>
 ANYWARP_INLINE void for_each_chunk(const PackedBlock& block, const Visit& visit) {
-  for_each_chunk<Code::Run::kBytes, Code::kRuns>(block, Code::kLevelBias - Code::Dot::kBias, visit);
+  if constexpr (kIsUnpacked<Code>) {
+    Code::for_each_unpacked(block, visit);
+  } else {
+    for_each_chunk<Code::Run::kBytes, Code::kRuns>(block, Code::kLevelBias - Code::Dot::kBias, visit);
+  }
 }
 
 // Where a strip's row lies in a line of codes.
@@ -162,7 +192,7 @@ inline int64_t word_of(int64_t row, int64_t panel_stride) {
 
 template <class Code>
 ANYWARP_FLATTEN void decode(DecodedChunk* out, const PackedBlock& block) {
-  const int64_t panel_stride = block.panel_stride;
+  const int64_t panel_stride = chunk_panel_stride<Code>(block);
   for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
     for (int64_t row = 0; row < kStripRows; row += kLanes) {
       const std::byte* words = chunk + word_of(row, panel_stride);

@@ -77,7 +77,7 @@ ANYWARP_INLINE void multiply_chunk(float* strip_sums, uint64_t row, const CodesA
 
 template <class Code, int kTokens>
 ANYWARP_FLATTEN void multiply_packed(float* sums, const PackedBlock& block, const RoundedChunk* x) {
-  const int64_t panel_stride = block.panel_stride;
+  const int64_t panel_stride = chunk_panel_stride<Code>(block);
   for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
     const auto pass = [&](int64_t row) {
       const std::byte* words = chunk + word_of(row, panel_stride);

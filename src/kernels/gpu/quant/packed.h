@@ -1,8 +1,10 @@
 // The one decoder of quantised weights, a chunk of 32 columns at a time. ops/quant/packed_rows.h describes a row's
 // bytes. Constants: kCols, kRowBytes, kLowBits, kHighBits, kZero, kSpan, kGroups (of a chunk; 0 without sub-scales),
-// Scale, kHighAt, kSubsAt, kScalesAt, kFp8, kTable with kTable0 to kTable3, kMin, kSubMin, kZeroPoint.
+// kSubBytes (of a chunk), kFp8Subs, Scale, kHighAt, kSubsAt, kScalesAt, kFp8, kTable with kTable0 to kTable3, kMin,
+// kSubMin, kZeroPoint, and those of codebook.h.
 #pragma once
 
+#include "kernels/gpu/quant/codebook.h"
 #include "kernels/shared/arguments.h"
 
 namespace anywarp {
@@ -10,11 +12,11 @@ namespace anywarp {
 constexpr int kChunk = 32;
 constexpr int kChunks = kCols / kChunk;
 constexpr int kQuads = kChunk / 4;
-constexpr int kHalves = kGroups == 2 ? 2 : 1;  // parts of a chunk that have scales of their own
-constexpr int kSubBytes = kGroups == 0 ? 0 : kGroups == 2 || kSubMin ? 2 : 1;
+constexpr int kHalves = kGroups == 2 ? 2 : 1;      // parts of a chunk that have scales of their own
+constexpr bool kLooksUp = kTable || kHasCodebook;  // levels are signed bytes from a table
 constexpr int kScaleCount = kMin || kSubMin || kZeroPoint ? 2 : 1;
 // A level is its signed byte plus this.
-constexpr int kLevelBias = kTable || kFp8 ? 0 : (kLowBits == 8 ? 128 : 0) - kZero;
+constexpr int kLevelBias = kLooksUp || kFp8 ? 0 : (kLowBits == 8 ? 128 : 0) - kZero;
 
 template <int N>
 AW_DEVICE void load_words(Words<N>& to, const char* from) {
@@ -53,6 +55,10 @@ struct Chunk {
     if constexpr (kHighBits > 0) load_words(high, bytes + kHighAt + chunk * sizeof high);
     if constexpr (kSubBytes == 1) subs = reinterpret_cast<const unsigned char*>(bytes + kSubsAt)[chunk];
     if constexpr (kSubBytes == 2) subs = reinterpret_cast<const u16*>(bytes + kSubsAt)[chunk];
+    if constexpr (kSubBytes == 3) {
+      const unsigned char* three = reinterpret_cast<const unsigned char*>(bytes + kSubsAt) + 3 * chunk;
+      subs = three[0] | u32(three[1]) << 8 | u32(three[2]) << 16;
+    }
     const char* scale = bytes + kScalesAt + chunk / (kSpan / kChunk) * (kScaleCount * sizeof(Scale));
     if constexpr (kScaleCount * sizeof(Scale) == 2) {
       scales.word[0] = *reinterpret_cast<const u16*>(scale);
@@ -63,7 +69,11 @@ struct Chunk {
 
   AW_DEVICE Factors factors(int half) const {
     const float scale = element<Scale>(scales, 0), min = element<Scale>(scales, kScaleCount - 1);
-    if constexpr (kSubMin) {
+    if constexpr (kHasCodebook) {
+      return {scale * codebook_fields().sub_scale(half), 0};
+    } else if constexpr (kFp8Subs) {
+      return {scale * (widen_f16(u16((subs >> 8 * half & 0xffu) << 7)) * 256), 0};  // see level()
+    } else if constexpr (kSubMin) {
       constexpr int kWidth = 8 / kHalves;
       const u32 pair = subs >> 8 * half, mask = (1u << kWidth) - 1;
       return {scale * float(pair & mask), min * float(pair >> kWidth & mask)};
@@ -82,7 +92,8 @@ struct Chunk {
   }
 
   // Those columns' levels minus kLevelBias, as signed bytes. Not for FP8.
-  AW_DEVICE int levels(int quad) const {
+  AW_DEVICE int levels(int quad, const u32* codebook = kCodebook) const {
+    if constexpr (kHasCodebook) return int(codebook_fields().levels(quad, codebook));
     const u32 four = codes(quad);
     if constexpr (kTable) {
       const u32 index = four & 0x07070707u, upper = (four >> 3 & 0x01010101u) * 255;
@@ -93,12 +104,12 @@ struct Chunk {
   }
 
   AW_DEVICE float level(int col) const {
-    const u32 four = kTable ? u32(levels(col / 4)) ^ 0x80808080u : codes(col / 4);
+    const u32 four = kLooksUp ? u32(levels(col / 4)) ^ 0x80808080u : codes(col / 4);
     const u32 byte = four >> col % 4 * 8 & 0xffu;
     // An e4m3 moved into a float16 is 1/256 of its value. An integer converts fastest when placed in the low bits of
     // the float 2^23.
     if constexpr (kFp8) return widen_f16(u16((byte + (byte & 0x80u)) << 7)) * 256;
-    return __uint_as_float(0x4b000000u | byte) - (0x1p23f + (kTable ? 128 : kZero));
+    return __uint_as_float(0x4b000000u | byte) - (0x1p23f + (kLooksUp ? 128 : kZero));
   }
 
   AW_DEVICE float weight(int col) const {
@@ -111,11 +122,11 @@ struct Chunk {
   template <class T>
   AW_DEVICE u32 pair(int col) const {
     if constexpr (kFp8) return pack<T>(weight(col), weight(col + 1));
-    constexpr bool kWide = kTable || kLowBits == 8;
+    constexpr bool kWide = kLooksUp || kLowBits == 8;
     constexpr float kLeadingOne = kWide ? 0x1p15f : 0x1p7f;
     const Factors of = factors(col * kHalves / kChunk);
-    const float base = -of.scale * (kLeadingOne + (kTable ? 128 : kZero)) - (kScaleCount == 1 ? 0.0f : of.offset);
-    const u32 four = kTable ? u32(levels(col / 4)) ^ 0x80808080u : codes(col / 4);
+    const float base = -of.scale * (kLeadingOne + (kLooksUp ? 128 : kZero)) - (kScaleCount == 1 ? 0.0f : of.offset);
+    const u32 four = kLooksUp ? u32(levels(col / 4)) ^ 0x80808080u : codes(col / 4);
     // Its low half is unused. As a constant it would take the place of `indices` in the instruction, and cost a move.
     const u32 exponent = __float_as_uint(kLeadingOne) | (scales.word[0] & 0xffffu);
     const auto value = [&](u32 byte) {
@@ -126,6 +137,10 @@ struct Chunk {
   }
 
  private:
+  AW_DEVICE CodebookFields codebook_fields() const {
+    return {low.word, kHighBits > 0 ? high.word[0] : low.word[kLowBits - 1], kSubBytes > 0 ? subs : 0};
+  }
+
   template <int kWidth, int N>
   static AW_DEVICE u32 field(const Words<N>& plane, int quad) {
     return plane.word[quad * kWidth / 8] >> quad * kWidth % 8 & ((1u << kWidth) - 1) * 0x01010101u;

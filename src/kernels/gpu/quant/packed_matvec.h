@@ -3,7 +3,7 @@
 // A block rounds x once, into shared memory: to int8 with a scale for each chunk, or for FP8 weights to bfloat16. Then
 // it walks over groups of outputs. A team of kTeam threads splits the chunks of kTeamOutputs outputs, and a chunk's
 // registers are refilled for the next group as soon as it is used. The grid is blocks x groups of kTokens tokens.
-// Constants: those of packed.h and epilogue.h, and In, kNorm, kOrdered, kTokens, kTeam, kTeamOutputs.
+// Constants: those of packed.h and epilogue.h, and In, kNorm, kOrdered, kSharedCodebook, kTokens, kTeam, kTeamOutputs.
 #include "kernels/gpu/gemm/epilogue.h"
 #include "kernels/gpu/quant/packed.h"
 
@@ -28,6 +28,17 @@ struct Shared {
   Summary summaries[kTokens][kFp8 ? 1 : kChunks];
   float sums[2][kTokens][kRows][kThreads / kLanes];  // double-buffered from group to group
 };
+
+// With kSharedCodebook, a copy of the codebook follows Shared.
+AW_DEVICE u32* shared_codebook() {
+  constexpr int kBytes = kSharedCodebook ? 4 * kCodebookWords : 0;
+  return reinterpret_cast<u32*>(&shared_memory<Shared, kSharedBytes - kBytes>() + 1);
+}
+
+AW_DEVICE void copy_codebook() {
+  for (int i = 4 * thread_index(); i < kCodebookWords; i += 4 * kThreads)
+    store_vector(shared_codebook() + i, *reinterpret_cast<const Vector*>(kCodebook + i));
+}
 
 AW_DEVICE int member() { return int(u32(thread_index()) % kTeam); }
 
@@ -122,12 +133,13 @@ AW_DEVICE float dot(const Chunk& weights, const Vector (&x)[kPlanes], const Summ
     for (int col = 0; col < kChunk; ++col) total += weights.level(col) * element<bf16>(x[col / 8], col % 8);
     return total * weights.factors(0).scale;
   } else {
+    const u32* const codebook = kSharedCodebook ? shared_codebook() : kCodebook;
     AW_UNROLL
     for (int half = 0; half < kHalves; ++half) {
       int sum = 0;
       AW_UNROLL
       for (int quad = half * kQuads / kHalves; quad < (half + 1) * kQuads / kHalves; ++quad)
-        sum = dot_int8(weights.levels(quad), int(x[quad / 4].word[quad % 4]), sum);
+        sum = dot_int8(weights.levels(quad, codebook), int(x[quad / 4].word[quad % 4]), sum);
       const Factors of = weights.factors(half);
       total += of.scale * summary.scale * float(sum) + (of.scale * kLevelBias - of.offset) * summary.sums[half];
     }
@@ -157,6 +169,7 @@ AW_KERNEL packed_matvec(LinearArguments args) {
   Chunk weights[kSteps][kRows];
   AW_UNROLL
   for (int step = 0; step < kSteps; ++step) fetch_step(weights[step], args.weight, block_x(), step);
+  if constexpr (kSharedCodebook) copy_codebook();
   await_previous_kernel();
 
   // In each group, this thread finishes one output of one token.

@@ -6,7 +6,7 @@
 
 namespace anywarp {
 
-constexpr int kSpanChunks = kSpan / kChunk;
+constexpr int kSpanChunks = (kGroups > 0 ? 256 : kSpan) / kChunk;
 constexpr int kSpanGroups = kSpanChunks * kGroups;
 
 AW_DEVICE u32 word_in(const char* lines, int line) {
@@ -33,6 +33,11 @@ AW_DEVICE void fetch_factors(Chunk& chunk, const char* span, int index) {
   chunk.scales.word[0] = kSame<Scale, float> ? __float_as_uint(scale) : pack<Scale>(scale, min);
   if constexpr (kSame<Scale, float> && kScaleCount == 2) chunk.scales.word[kScaleCount - 1] = __float_as_uint(min);
   chunk.subs = 0;
+  if constexpr (kHasCodebook) {
+    AW_UNROLL
+    for (int byte = 0; byte < kSubBytes; ++byte) chunk.subs |= sub_in(span, byte * kSpanChunks + index) << 8 * byte;
+    return;
+  }
   AW_UNROLL
   for (int half = 0; half < kGroups; ++half) {
     const int group = index * kGroups + half;
