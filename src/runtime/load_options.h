@@ -24,8 +24,8 @@
   OPTION(int, tensor_parallel_size, 1)                       \
   OPTION(std::string, kv_cache_dtype, "auto")                \
   OPTION(fs::path, lora, "")                                 \
-  OPTION(std::string, hf_overrides, "")                      \
-  OPTION(std::string, override_generation_config, "")
+  OPTION(std::string, hf_overrides, "{}")                    \
+  OPTION(std::string, override_generation_config, "{}")
 
 namespace anywarp {
 

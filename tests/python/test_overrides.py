@@ -101,6 +101,7 @@ def advice(model, **options):
             {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256},
         ),
         ("qwen3", {"rope_parameters": YARN}, YARN | {"factor": 15.75}),
+        ("qwen3-yarn-mscale", {}, {"factor": 15.75}),
         ("deepseek_v3", {}, {"factor": 31.25}),  # its own YaRN, whose other values stay
     ],
 )

@@ -99,8 +99,11 @@ void check_gguf_overrides(std::string_view overrides) {
 }
 
 std::string overrides_with_yarn(std::string_view overrides, const RotarySpec& rotary, int positions) {
-  const bool is_plain = rotary.scaling == RotarySpec::Scaling::kNone;
-  if (!is_plain && rotary.scaling != RotarySpec::Scaling::kYarn) return {};
+  using Scaling = RotarySpec::Scaling;
+  const bool is_plain = rotary.scaling == Scaling::kNone;
+  // Of the other scalings, only YaRN with an unusual ramp notes its factor.
+  const bool is_yarn = rotary.scaling == Scaling::kYarn || (rotary.scaling == Scaling::kOther && rotary.factor != 1);
+  if (!is_plain && !is_yarn) return {};
   const int original = is_plain ? rotary.max_positions : rotary.original_positions;
   if (original <= 0) return {};
   Object changes = parse_overrides(overrides);
