@@ -30,6 +30,10 @@ class Block:
     def is_text(self) -> bool:
         return self.kind is Content
 
+    @property
+    def is_call(self) -> bool:
+        return self.kind is Arguments
+
 
 class BlockWriter(Writer):
     def __init__(self, answer: ChatAnswer) -> None:
@@ -52,17 +56,16 @@ class BlockWriter(Writer):
     def _events(self) -> Iterator[bytes]:
         blocks, answer = self._blocks, self._answer
         for event in answer.take_events():
-            is_call = isinstance(event, CallStart)
-            if is_call or not blocks or blocks[-1].kind is not type(event):
+            if isinstance(event, CallStart) or not blocks or blocks[-1].kind is not type(event):
                 if blocks:
                     yield self._stopped(blocks[-1])
-                name = event.name if isinstance(event, CallStart) else ""
-                blocks.append(Block(len(blocks), Arguments if is_call else type(event), name))
+                kind, name = (Arguments, event.name) if isinstance(event, CallStart) else (type(event), "")
+                blocks.append(Block(len(blocks), kind, name))
                 yield self._started(blocks[-1])
             if not isinstance(event, CallStart):
                 blocks[-1].parts.append(event.text)
                 yield self._grown(blocks[-1], event.text)
         if answer.finish_reason and blocks:
             last = blocks[-1]
-            last.is_cut = answer.has_cut_call if last.kind is Arguments else answer.finish_reason == "length"
+            last.is_cut = answer.has_cut_call if last.is_call else answer.finish_reason == "length"
             yield self._stopped(last)

@@ -107,6 +107,8 @@ def validate(value: dict[str, Any], kind: type[Fields]) -> Fields:
     if problem["type"] == "union_tag_invalid":
         kind, kinds = problem["ctx"]["tag"][:40], problem["ctx"]["expected_tags"]
         raise ApiError(400, f"{path}.type: {kind!a} is not supported here. Use one of {kinds}.", f"{path}.type")
+    if problem["type"] == "union_tag_not_found":
+        raise ApiError(400, f"{path}.type: Field required.", f"{path}.type")
     if problem["type"] == "missing":
         path = f"{path}.{problem['loc'][-1]}".removeprefix(".")
     raise ApiError(400, f"{path or 'The request'}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.", path)

@@ -101,6 +101,7 @@ def test_the_model_is_listed(client):
         ({"messages": user([{"type": "document", "source": {"type": "url"}}])}, 400, "content[0]: the model reads"),
         ({"messages": user([{"type": "tool_use", "id": "a", "name": "f"}])}, 400, "message of the assistant"),
         ({"messages": user([{"type": "tool_result"}])}, 400, "messages[0].content[0].tool_use_id"),
+        ({"messages": user([{"text": "x"}])}, 400, "messages[0].content[0].type: Field required"),
         ({"messages": user("\ud800")}, 400, "\\ud800"),
         ({"messages": user("x") * 10_001}, 400, "10000"),
         ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, 400, "no built-in tool"),

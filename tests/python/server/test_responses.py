@@ -9,9 +9,11 @@ import pytest
 
 from anywarp.server.responses.store import Store, Stored
 from anywarp.server.responses.tools import CustomInput
-from anywarp.text.formats.hermes import HERMES
+from anywarp.text.formats import GLM_47, HERMES, QWEN_XML
+from anywarp.text.lenient_json import is_json
 from support.chats import user
-from support.echo_model import CONTEXT, LAG
+from support.devices import FULL
+from support.echo_model import CONTEXT, LAG, write_echo_model
 from support.protocols import events_in, respond, respond_both_ways, response_gist, streamed_response
 from support.server import MODEL, Server, with_limits
 
@@ -84,6 +86,25 @@ def test_a_tool_in_a_namespace_comes_back_in_it(client):
     tools = [{"type": "namespace", "name": "games", "description": "Games.", "tools": [DICE]}]
     (call,) = streamed_response(client, write([("games.dice", ROLL[1])]), tools=tools).output
     assert (call.namespace, call.name, call.arguments) == ("games", *ROLL)
+
+
+def test_a_call_with_an_empty_name_is_still_a_call(client):
+    said = '<tool_call>{"arguments": {}, "name": ""}</tool_call>'
+    assert respond_both_ways(client, said, tools=[DICE]) == [("function_call", "", "{}")]
+
+
+@pytest.mark.parametrize("family", ["qwen3.5", "glm4.7"] if FULL else ["qwen3.5"])
+def test_tagged_calls_give_a_custom_tools_text_and_stay_open_wherever_they_are_cut(tmp_path, family):
+    syntax = (QWEN_XML if family == "qwen3.5" else GLM_47).calls
+    said = syntax.write([("patch", json.dumps({"input": TEXT}))])
+    with Server(write_echo_model(tmp_path, family)) as server, server.client() as client:
+        assert respond_both_ways(client, said, tools=[PATCH]) == [("custom_tool_call", "patch", TEXT)]
+        said = syntax.write([("dice", '{"a": "b", "sides": 20}')])
+        for limit in range(said.index("dice"), len(said), 3):
+            for call in respond(client, said, tools=[DICE], max_output_tokens=limit).output:
+                if call.type == "function_call":
+                    assert is_json(call.arguments) == (call.status == "completed")
+                    assert call.status == "incomplete" or call.arguments == '{"a": "b", "sides": 20}'
 
 
 def test_a_built_in_tool_is_named_as_ignored(server):

@@ -115,7 +115,9 @@ class ResponseWriter(BlockWriter):
         self._custom = CustomInput() if self._callee(block).is_custom else None
         item = self._item(block, "in_progress", None)
         events = self._envelope.event("response.output_item.added", output_index=block.index, item=item)
-        return events if block.name else events + self._about(block, "content_part.added", part=self._part(block, ""))
+        return (
+            events if block.is_call else events + self._about(block, "content_part.added", part=self._part(block, ""))
+        )
 
     def _grown(self, block: Block, text: str) -> bytes:
         return self._delta(block, self._custom.feed(text) if self._custom else text)
@@ -125,7 +127,7 @@ class ResponseWriter(BlockWriter):
         events = self._delta(block, rest)
         subject, member = self._subject(block)
         events += self._about(block, f"{subject}.done", **{member: text})
-        if not block.name:
+        if not block.is_call:
             events += self._about(block, "content_part.done", part=self._part(block, text))
         self._output.append(item := self._item(block, "incomplete" if block.is_cut else "completed", text))
         return events + self._envelope.event("response.output_item.done", output_index=block.index, item=item)
@@ -135,13 +137,13 @@ class ResponseWriter(BlockWriter):
 
     def _subject(self, block: Block) -> tuple[str, str]:
         """What the block's text is called in the types of events, and in their members."""
-        if not block.name:
+        if not block.is_call:
             return "reasoning_text" if block.is_reasoning else "output_text", "text"
         return ("custom_tool_call_input", "input") if self._custom else ("function_call_arguments", "arguments")
 
     def _about(self, block: Block, kind: str, **members: object) -> bytes:
         members |= {"item_id": self._id(block), "output_index": block.index}
-        if not block.name:
+        if not block.is_call:
             members["content_index"] = 0
         if kind.startswith("output_text"):
             members["logprobs"] = []
@@ -164,7 +166,7 @@ class ResponseWriter(BlockWriter):
     def _item(self, block: Block, status: str, text: str | None) -> dict[str, Any]:
         """`text` is None at its start."""
         item: dict[str, Any] = {"id": self._id(block), "status": status}
-        if block.name:
+        if block.is_call:
             callee = self._callee(block)
             item |= {"call_id": f"call_{self._envelope.key[:24]}{block.index}", "name": callee.name}
             item |= {"namespace": callee.namespace} if callee.namespace else {}
