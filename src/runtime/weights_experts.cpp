@@ -23,15 +23,22 @@ struct Weights::StoredExperts {
   DType dtype;
   int64_t width;
   int64_t hidden;
-  std::vector<Slice> gate_up;  // two for each expert
+  std::vector<Slice> gate;
+  std::vector<Slice> up;
   std::vector<Slice> down;
-  std::optional<ops::Matrix::Packing> gate_up_packing;
+  std::optional<ops::Matrix::Packing> gate_packing;
+  std::optional<ops::Matrix::Packing> up_packing;
   std::optional<ops::Matrix::Packing> down_packing;
 
   ops::Experts::Slice lay_out(const std::shared_ptr<Storage>& storage, int64_t count, int64_t inner_rows,
                               int64_t down_rows) const {
-    return {{storage, dtype, 2 * inner_rows, hidden, /*gated=*/true, gate_up_packing, count},
-            {storage, dtype, down_rows, width, /*gated=*/false, down_packing, count}};
+    const bool fused =
+        gate_packing && up_packing ? gate_packing->type == up_packing->type : !gate_packing && !up_packing;
+    ops::Experts::Slice sets{
+        {storage, dtype, (fused ? 2 : 1) * inner_rows, hidden, /*gated=*/fused, gate_packing, count},
+        {storage, dtype, down_rows, width, /*gated=*/false, down_packing, count}};
+    if (!fused) sets.up = {storage, dtype, inner_rows, hidden, /*gated=*/false, up_packing, count};
+    return sets;
   }
 };
 
@@ -54,8 +61,11 @@ ops::Experts Weights::hold_experts(const std::shared_ptr<Storage>& storage, cons
     const auto& sets = held.slices.emplace_back(
         stored.lay_out(divides ? on_nodes_[slice] : storage, end - first, inner_rows, down_rows));
     for (int64_t expert = first; expert < end; ++expert) {
-      fill(sets.gate_up.members(expert - first, 1), std::span(stored.gate_up).subspan(2 * expert, 2), inner_start,
+      const std::array halves{stored.gate[expert], stored.up[expert]};
+      fill(sets.gate_up.members(expert - first, 1), std::span(halves).first(sets.has_own_up() ? 1 : 2), inner_start,
            inner_rows);
+      if (sets.has_own_up())
+        fill(sets.up.members(expert - first, 1), std::span(halves).last(1), inner_start, inner_rows);
       fill(sets.down.members(expert - first, 1), std::span(stored.down).subspan(expert, 1), down_start, down_rows);
     }
   }
@@ -75,11 +85,12 @@ Weights::LayerExperts Weights::experts(const std::string& name, const Split& spl
   StoredExperts stored{dtype_, width, hidden};
   for (int64_t expert = 0; expert < count; ++expert) {
     const std::string prefix = format("{}.{}.", name, split.share.groups.first + expert);
-    stored.gate_up.push_back(matrix_slice({prefix + "gate_proj.weight", split.members()}, hidden));
-    stored.gate_up.push_back(matrix_slice({prefix + "up_proj.weight", split.members()}, hidden));
+    stored.gate.push_back(matrix_slice({prefix + "gate_proj.weight", split.members()}, hidden));
+    stored.up.push_back(matrix_slice({prefix + "up_proj.weight", split.members()}, hidden));
     stored.down.push_back(matrix_slice({prefix + "down_proj.weight", hidden}, split.members()));
   }
-  stored.gate_up_packing = common_packing(stored.gate_up, first_unlike_expert_);
+  stored.gate_packing = common_packing(stored.gate, first_unlike_expert_);
+  stored.up_packing = common_packing(stored.up, first_unlike_expert_);
   stored.down_packing = common_packing(stored.down, first_unlike_expert_);
   int64_t here = count;
   if (storage_ == own_ && on_host_) {

@@ -28,7 +28,7 @@ class ExpertStream {
 
   void begin_step();
 
-  // Unpacks one of a layer's two sets, a wave at a time.
+  // Unpacks one of a layer's sets, a wave at a time.
   void for_each_wave(Workspace& workspace, const Experts& on_host, Matrix Experts::Slice::*set, const Use& use);
 
  private:

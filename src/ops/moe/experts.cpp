@@ -5,6 +5,8 @@
 
 #include "ops/gemm/linear_gpu.h"
 #include "ops/moe/expert_stream.h"
+#include "ops/rows/copy.h"
+#include "ops/rows/elementwise.h"
 #include "ops/rows/embedding.h"
 
 namespace anywarp::ops {
@@ -18,6 +20,9 @@ void check_experts(const Experts& held, int64_t hidden) {
   for (const Experts::Slice& slice : held.slices) {
     gate_up_outputs += slice.gate_up.outputs();
     down_rows += slice.down.rows();
+    require(slice.gate_up.gated() != slice.has_own_up() &&
+                (!slice.has_own_up() || (slice.up.rows() == slice.gate_up.rows() && slice.up.cols() == hidden)),
+            "The gate and the up half of the experts do not fit each other.");
   }
   require(first.gate_up.cols() == hidden && gate_up_outputs == first.down.cols() && down_rows == hidden &&
               (held.slices.size() == 1 || !first.down.tensor().device().is_gpu()),
@@ -73,7 +78,8 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
                     int64_t layer_experts, const StreamedExperts& streamed) {
   constexpr int64_t kMostUnsortedTokens = 4;
   GpuDevice& gpu = *gpu_of(out.device());
-  const Matrix& down = (held ? held : *streamed.on_host).slices[0].down;
+  const Experts::Slice& sets = (held ? held : *streamed.on_host).slices[0];
+  const Matrix& down = sets.down;
   const DType narrow = activation_dtype(gpu, down.dtype());
   const int64_t count = held.count() + streamed.count();
   const int64_t pairs = routes.ids.count();
@@ -104,7 +110,15 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
     const Workspace::Scope scope(workspace);
     const Tensor input = sorted.rows ? workspace.take(narrow, {pairs, x.size(1)}) : x;
     if (sorted.rows) gather_rows(input, x, sorted.sources);
-    multiply(inner, input, &Experts::Slice::gate_up);
+    if (sets.has_own_up()) {
+      const Tensor gate = workspace.take(DType::kFloat32, inner.shape());
+      const Tensor up = workspace.take(DType::kFloat32, inner.shape());
+      multiply(gate, input, &Experts::Slice::gate_up);
+      multiply(up, input, &Experts::Slice::up);
+      with_wide_output(workspace, inner, false, [&](const Tensor& result) { swiglu(workspace, result, gate, up); });
+    } else {
+      multiply(inner, input, &Experts::Slice::gate_up);
+    }
   }
   sorted.grouping.fan_out = 1;
   const Tensor results = workspace.take(DType::kFloat32, {pairs, x.size(1)});
@@ -116,7 +130,9 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
 
 int64_t Experts::bytes() const {
   int64_t total = 0;
-  for (const Slice& slice : slices) total += slice.gate_up.tensor().bytes() + slice.down.tensor().bytes();
+  for (const Slice& slice : slices)
+    total += slice.gate_up.tensor().bytes() + slice.down.tensor().bytes() +
+             (slice.has_own_up() ? slice.up.tensor().bytes() : 0);
   return total;
 }
 

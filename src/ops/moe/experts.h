@@ -7,10 +7,14 @@ namespace anywarp::ops {
 
 // The experts of one layer that lie on one device.
 struct Experts {
-  // Two sets with a member for each expert.
+  // Sets with a member for each expert. If the gate and the up half are stored differently, each is a set of its own:
+  // gate_up is then not gated, and holds only the gate.
   struct Slice {
     Matrix gate_up;
     Matrix down;
+    Matrix up;
+
+    bool has_own_up() const { return up.rows() > 0; }
   };
 
   // One, or on a NUMA host one for each node. Each holds a range of both matrices' outputs, in order.

@@ -61,9 +61,10 @@ struct Guessed {
   int64_t count = 0;
 };
 
-std::vector<const Matrix*> matrices_of(const Experts& held) {
+std::vector<const Matrix*> matrices_of(const Experts& held, std::initializer_list<Matrix Experts::Slice::*> sets) {
   std::vector<const Matrix*> matrices;
-  for (const Experts::Slice& slice : held.slices) matrices.insert(matrices.end(), {&slice.gate_up, &slice.down});
+  for (const Experts::Slice& slice : held.slices)
+    for (const auto set : sets) matrices.push_back(&(slice.*set));
   return matrices;
 }
 
@@ -73,19 +74,24 @@ class ExpertPass {
       : rows(workspace.take(DType::kInt32, {routes.ids.count()})),
         results(workspace.take(DType::kFloat32, {routes.ids.count(), x.size(1)})),
         pool_(cpu_of(workspace.device()).pool()),
+        isa_(cpu_of(workspace.device()).isa()),
         routes_(routes),
         held_(held),
         x_(x.data<float>()),
         hidden_(x.size(1)),
         width_(held.slices[0].down.cols()),
         most_tokens_(std::min(kJobTokens, x.size(0))),
-        products_(workspace, matrices_of(held), most_tokens_),
+        products_(workspace, matrices_of(held, {&Experts::Slice::gate_up, &Experts::Slice::down}), most_tokens_),
         sources_(take<int32_t>(workspace, rows.count())),
         inner_(take<float>(workspace, rows.count() * width_)),
         gathered_(take<float>(workspace, pool_.size() * most_tokens_ * hidden_)),
         job_room_(take<ExpertJob>(workspace, held.count() + rows.count() / kJobTokens)),
         first_(workspace, held, &Experts::Slice::gate_up),
-        second_(workspace, held, &Experts::Slice::down) {}
+        second_(workspace, held, &Experts::Slice::down) {
+    if (!held.slices[0].has_own_up()) return;
+    up_products_.emplace(workspace, matrices_of(held, {&Experts::Slice::up}), most_tokens_);
+    ups_ = take<float>(workspace, pool_.size() * most_tokens_ * width_);
+  }
 
   void run(const Guesses& guesses) {
     jobs_ = sort_pairs(job_room_, rows.data<int32_t>(), sources_, routes_, held_);
@@ -181,12 +187,25 @@ class ExpertPass {
     return first;
   }
 
+  // `gate` holds this share of the gate's matmul. The up half has as many strips, so its share is the same columns.
+  void gate_with_up(const SerialProducts& products, float* gate, const float* x, const ExpertJob& job,
+                    const Matrix& set, SerialProducts::Share share) const {
+    float* const up = ups_ + share.thread * most_tokens_ * width_;
+    products.multiply(up, width_, x, job.rows, set, job.member, share);
+    const cpu::Range strips = cpu::part_of(cpu::StripLayout(set.rows(), false, 0).strips, share.parts, share.part);
+    const int64_t first = strips.begin * cpu::kStripRows;
+    const int64_t count = std::min(strips.end * cpu::kStripRows, set.rows()) - first;
+    for (int64_t at = first; at < job.rows * width_; at += width_)
+      cpu::glu(isa_, gate + at, gate + at, up + at, count, Activation::kSilu);
+  }
+
   void expand(ExpertJob& job, size_t slice, SerialProducts::Share share) const {
     float* const own = gathered_ + share.thread * most_tokens_ * hidden_;
     for (int64_t i = 0; i < job.rows && !share.holds_x; ++i)
       std::copy_n(x_ + sources_[job.first_row + i] * hidden_, hidden_, own + i * hidden_);
-    products_.multiply(inner_ + job.first_row * width_ + first_output(slice, &Experts::Slice::gate_up), width_, own,
-                       job.rows, held_.slices[slice].gate_up, job.member, share);
+    float* const out = inner_ + job.first_row * width_ + first_output(slice, &Experts::Slice::gate_up);
+    products_.multiply(out, width_, own, job.rows, held_.slices[slice].gate_up, job.member, share);
+    if (up_products_) gate_with_up(*up_products_, out, own, job, held_.slices[slice].up, share);
     std::atomic_ref(job.parts_done).fetch_add(1, std::memory_order_release);
   }
 
@@ -198,6 +217,7 @@ class ExpertPass {
   }
 
   ThreadPool& pool_;
+  Isa isa_;
   const Routes& routes_;
   const Experts& held_;
   const float* x_;
@@ -212,6 +232,9 @@ class ExpertPass {
   Stage first_;
   Stage second_;
   std::span<ExpertJob> jobs_;
+  // These two only if the up half is a set of its own. Its scratch is apart, so that both halves keep their rounded x.
+  std::optional<SerialProducts> up_products_;
+  float* ups_ = nullptr;  // each thread's [tokens, width]
 };
 
 }  // namespace
