@@ -2,11 +2,21 @@
 // docs/adding-a-family.md is the guide.
 #pragma once
 
+#include <map>
+
 #include "formats/checkpoint.h"
+#include "formats/quantize/target.h"
 #include "models/config/gguf.h"
 #include "models/config/hf.h"
 
 namespace anywarp {
+
+// What is particular to a family in the GGUF file of one model.
+struct GgufExtras {
+  std::map<std::string, std::variant<int, double, std::vector<int>>> keys;  // under the architecture's name
+  const RotarySpec* rotary = nullptr;  // that the usual keys describe, if not the first attention layer's
+  std::function<void(gguf::Target&)> place;
+};
 
 struct Family {
   std::vector<std::string_view> model_types;  // as in config.json. The first is the one reported
@@ -18,13 +28,15 @@ struct Family {
   // Where families share an architecture, one has no such test, and takes the files that the others do not own.
   bool (*owns_gguf)(const GgufConfig& config) = nullptr;
 
-  // If set, `anywarp quantize` can write the family. It needs layers of plain attention and MLPs that are all alike.
+  // What `anywarp quantize` needs to know beyond the specs. It refuses a model that read_gguf would not get back.
   struct Writing {
     bool paired_rows = false;      // as TensorLayout::paired_head_dim describes them
     bool rotary_divisors = false;  // llama.cpp reads that tensor for this architecture
-    bool window = false;           // read_gguf takes one window for all layers
+    bool window = false;           // read_gguf takes the first layer's window from the file
+    bool grouped_experts = false;  // it takes the keys of GgufConfig::read_grouped_experts()
+    GgufExtras (*extras)(const ModelConfig& model) = nullptr;
   };
-  std::optional<Writing> writes_gguf;
+  Writing writes_gguf;
 };
 
 const std::vector<Family>& families();

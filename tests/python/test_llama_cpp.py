@@ -1,5 +1,6 @@
 """llama.cpp's own programs on the files that we write. They must be on PATH; conda-forge's llama.cpp has them."""
 
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -11,13 +12,15 @@ import pytest
 from anywarp import LLM, Tokenizer
 from support.commands import TIMEOUT
 from support.quantized_gguf import read_gguf, write_gguf
-from support.quantizing import MIXES, WIDE, distance, edit_json, quantize, with_tokenizer
+from support.quantizing import FAMILIES, MIXES, UNWRITABLE, WIDE, distance, edit_json, quantize, with_tokenizer
 from support.random_models import RANDOM_MODELS
-from support.texts import CORPUS
+from support.texts import CORPUS, TOY_VOCAB, write_tokenizer
 
 PROMPT = CORPUS[0] + CORPUS[2]  # long enough for rotary scaling to matter
 # llama.cpp has no bias for Qwen3's output projection, and its float16 cache overflows.
 RUNNABLE = [name for name in RANDOM_MODELS if name not in ("qwen3-yarn-mscale", "llama-overflow")]
+# It has no biases in latent attention, and no window in Llama's architecture.
+RUNNABLE_FAMILIES = sorted(FAMILIES.keys() - {*UNWRITABLE, "deepseek_v2-greedy", "mistral", "mixtral-window"})
 
 
 def llama(program, *arguments):
@@ -48,6 +51,18 @@ def test_it_runs_every_mix(tmp_path, mix):
 @pytest.mark.parametrize("name", RUNNABLE)
 def test_it_reads_every_setting(tmp_path, name):
     folder = with_tokenizer(name, tmp_path / "model")
+    assert distance_from_llama_cpp(quantize(folder, tmp_path / "ours.gguf", "Q8_0"), folder, "Q8_0") < 0.06
+
+
+@pytest.mark.parametrize("name", RUNNABLE_FAMILIES)
+def test_it_runs_every_family(tmp_path, name):
+    # Its norms of latents take the model's eps, where transformers has 1e-6. Published models have 1e-6 for both.
+    changes = {"vocab_size": TOY_VOCAB} | ({"rms_norm_eps": 1e-6} if name.startswith("deepseek") else {})
+    if name == "deepseek_v3":  # rounding would flip its routes, so no width divides into blocks
+        changes |= {"hidden_size": 100, "intermediate_size": 100, "moe_intermediate_size": 36}
+        changes |= {"q_lora_rank": 60, "kv_lora_rank": 88, "v_head_dim": 20}
+    model = dataclasses.replace(FAMILIES[name], settings=FAMILIES[name].settings | changes)
+    folder = write_tokenizer(model.write(tmp_path / "model"))
     assert distance_from_llama_cpp(quantize(folder, tmp_path / "ours.gguf", "Q8_0"), folder, "Q8_0") < 0.06
 
 

@@ -56,10 +56,14 @@ void NewFile::write(int64_t offset, const void* data, int64_t bytes) {
   }
 }
 
+fs::path NewFile::readable_path() const {
+  return hidden_.empty() ? fs::path(format("/proc/self/fd/{}", descriptor_)) : hidden_;
+}
+
 void NewFile::publish() {
   if (fsync(descriptor_) != 0 && errno != EINVAL) fail(errno);  // a network disk may tell only now that it is full
   if (hidden_.empty()) {
-    const std::string self = format("/proc/self/fd/{}", descriptor_);
+    const fs::path self = readable_path();
     if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path_.c_str(), AT_SYMLINK_FOLLOW) != 0) fail(errno);
   } else if (!rename_without_replacing()) {
     fail(errno);

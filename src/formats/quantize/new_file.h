@@ -22,6 +22,9 @@ class NewFile {
   // Safe from many threads.
   void write(int64_t offset, const void* data, int64_t bytes);
 
+  // A name that opens the file until publish().
+  fs::path readable_path() const;
+
   // Throws if `path` has appeared meanwhile.
   void publish();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/math.h"
 #include "formats/quantize/search.h"
@@ -11,8 +12,7 @@ namespace anywarp {
 namespace {
 
 // `values` start at row `first`, and come in whole chunks.
-void refuse_unquantizable(const StoredTensor& tensor, int64_t first, int64_t columns,
-                          const std::vector<float>& values) {
+void refuse_unquantizable(const StoredTensor& tensor, int64_t first, int64_t columns, std::span<const float> values) {
   const auto unfit = [](float value) { return !(std::fabs(value) <= kLargestQuantizable); };
   for (size_t chunk = 0; chunk < values.size(); chunk += kQuantChunk) {
     const float* const x = &values[chunk];
@@ -73,6 +73,12 @@ int64_t QuantizingCheckpoint::read_quantized_columns(const StoredTensor& tensor,
   out.reshape(tensor.quant.value(), count, columns);
   quantize(isa_, values.data(), out);
   return first_column;
+}
+
+void QuantizingCheckpoint::read_original(const StoredTensor& tensor, int64_t first, int64_t count, float* out) const {
+  const int64_t cols = std::accumulate(tensor.shape.begin() + 1, tensor.shape.end(), int64_t{1}, std::multiplies<>());
+  source().read({tensor.name, tensor.dtype, tensor.shape}, first * cols, count * cols, out, DType::kFloat32);
+  if (tensor.quant) refuse_unquantizable(tensor, first, cols, {out, out + count * cols});
 }
 
 }  // namespace anywarp

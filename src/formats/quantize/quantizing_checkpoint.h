@@ -22,6 +22,9 @@ class QuantizingCheckpoint final : public ForwardingCheckpoint {
   int64_t read_quantized_columns(const StoredTensor& tensor, int64_t first, int64_t count, int64_t first_column,
                                  int64_t columns, QuantRows& out) const override;
 
+  // Rows [first, first + count) as the source has them, with the same checks.
+  void read_original(const StoredTensor& tensor, int64_t first, int64_t count, float* out) const;
+
   const Mix& mix() const { return mix_; }
   const std::vector<StoredTensor>& expected() const { return expected_; }
   bool tied() const { return tied_; }

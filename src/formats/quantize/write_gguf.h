@@ -6,6 +6,7 @@
 #include "device/cpu/thread_pool.h"
 #include "formats/quantize/header.h"
 #include "formats/quantize/quantizing_checkpoint.h"
+#include "formats/quantize/target.h"
 
 namespace anywarp::gguf {
 
@@ -19,7 +20,13 @@ struct Written {
 struct Description {
   Keys keys;
   std::vector<float> rotary_divisors;  // may be empty
-  int paired_head_dim = 0;             // as in TensorLayout
+  std::function<void(Target&)> place;  // may be empty
+  // These three are as in TensorLayout.
+  int paired_head_dim = 0;
+  int experts = 0;
+  TensorLayout::Latent latent;
+  // Gets a name by which the file can be read, once it has its header but before it has its weights. It may throw.
+  std::function<void(const fs::path&)> check;
 };
 
 // Writes the tensors that were expected of `checkpoint` as a NewFile, a few rows to a thread at a time. `progress`

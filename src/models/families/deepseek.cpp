@@ -129,10 +129,21 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
 }  // namespace
 }  // namespace deepseek
 
-Family deepseek_v2_family() { return {{"deepseek_v2"}, deepseek::read_v2, "deepseek2", deepseek::read_gguf}; }
+Family deepseek_v2_family() {
+  return {.model_types = {"deepseek_v2"},
+          .read_hf = deepseek::read_v2,
+          .gguf_architecture = "deepseek2",
+          .read_gguf = deepseek::read_gguf,
+          .writes_gguf = {.grouped_experts = true}};
+}
 
 Family deepseek_v3_family() {
-  return {{"deepseek_v3", "kimi_k2"}, deepseek::read_v3, "deepseek2", deepseek::read_gguf, deepseek::routes_by_sigmoid};
+  return {.model_types = {"deepseek_v3", "kimi_k2"},
+          .read_hf = deepseek::read_v3,
+          .gguf_architecture = "deepseek2",
+          .read_gguf = deepseek::read_gguf,
+          .owns_gguf = deepseek::routes_by_sigmoid,
+          .writes_gguf = {.grouped_experts = true}};
 }
 
 }  // namespace anywarp

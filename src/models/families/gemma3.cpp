@@ -86,9 +86,34 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
   }
 }
 
+// The usual keys are those of the global layers. A window that spans the context has been dropped, and its layers are
+// then known by their rotary table.
+GgufExtras gguf_extras(const ModelConfig& model) {
+  const AttentionSpec& local = *model.first<AttentionSpec>();
+  GgufExtras extras;
+  int pattern = 0;
+  for (int layer = 1; layer < model.num_layers() && pattern == 0; ++layer) {
+    const auto& attention = std::get<AttentionSpec>(model.layers[layer].attention);
+    if (attention.window == local.window && attention.rotary.description == local.rotary.description) continue;
+    pattern = layer + 1;
+    extras.rotary = &attention.rotary;
+  }
+  if (pattern == 0 && local.window == 0) return extras;
+  extras.keys = {{"attention.sliding_window", local.window > 0 ? local.window : model.max_positions},
+                 {"attention.sliding_window_pattern", pattern},
+                 {"rope.freq_base_swa", local.rotary.theta}};
+  return extras;
+}
+
 }  // namespace
 }  // namespace gemma3
 
-Family gemma3_family() { return {{"gemma3", "gemma3_text"}, gemma3::read_hf, "gemma3", gemma3::read_gguf}; }
+Family gemma3_family() {
+  return {.model_types = {"gemma3", "gemma3_text"},
+          .read_hf = gemma3::read_hf,
+          .gguf_architecture = "gemma3",
+          .read_gguf = gemma3::read_gguf,
+          .writes_gguf = {.extras = gemma3::gguf_extras}};
+}
 
 }  // namespace anywarp

@@ -159,21 +159,56 @@ void read_dense_gguf(const GgufConfig& config, ModelConfig& model) {
   };
 }
 
+// In these files the norm before the MLP has the name of GLM-4's norm after attention.
+void moe_gguf_alias(Alias& alias) { alias.rename("post_attention_layernorm", "post_self_attn_layernorm"); }
+
 void read_moe_gguf(const GgufConfig& config, ModelConfig& model) {
   AttentionSpec attention = read_gguf_attention(config, model);
   attention.head_norms = config.has_tensor("blk.0.attn_q_norm.weight");
   model.set_all_layers({attention, config.read_mlp()});
   config.set_expert_layers(config.read_grouped_experts(model, /*sigmoid=*/true), model);
-  // In these files the norm before the MLP has the name of GLM-4's norm after attention.
-  model.tensors.alias = [](Alias& alias) { alias.rename("post_attention_layernorm", "post_self_attn_layernorm"); };
+  model.tensors.alias = moe_gguf_alias;
 }
+
+GgufExtras dense_gguf_extras(const ModelConfig& model) {
+  return {.place = [mlp = *model.first<MlpSpec>()](Alias& alias) { find_in_gate_up(alias, "mlp.up_proj", mlp); }};
+}
+
+GgufExtras moe_gguf_extras(const ModelConfig& /*model*/) { return {.place = moe_gguf_alias}; }
 
 }  // namespace
 }  // namespace glm
 
-Family chatglm_family() { return {{"chatglm"}, glm::read_chatglm, "chatglm", glm::read_dense_gguf<false>}; }
-Family glm_family() { return {{"glm"}, glm::read_dense<false>}; }  // its GGUF files are ChatGLM's
-Family glm4_family() { return {{"glm4"}, glm::read_dense<true>, "glm4", glm::read_dense_gguf<true>}; }
-Family glm4_moe_family() { return {{"glm4_moe"}, glm::read_moe, "glm4moe", glm::read_moe_gguf}; }
+Family chatglm_family() {
+  return {.model_types = {"chatglm"},
+          .read_hf = glm::read_chatglm,
+          .gguf_architecture = "chatglm",
+          .read_gguf = glm::read_dense_gguf<false>,
+          .writes_gguf = {.extras = glm::dense_gguf_extras}};
+}
+
+// Its GGUF files are read as ChatGLM's.
+Family glm_family() {
+  return {.model_types = {"glm"},
+          .read_hf = glm::read_dense<false>,
+          .gguf_architecture = "chatglm",
+          .writes_gguf = {.extras = glm::dense_gguf_extras}};
+}
+
+Family glm4_family() {
+  return {.model_types = {"glm4"},
+          .read_hf = glm::read_dense<true>,
+          .gguf_architecture = "glm4",
+          .read_gguf = glm::read_dense_gguf<true>,
+          .writes_gguf = {.extras = glm::dense_gguf_extras}};
+}
+
+Family glm4_moe_family() {
+  return {.model_types = {"glm4_moe"},
+          .read_hf = glm::read_moe,
+          .gguf_architecture = "glm4moe",
+          .read_gguf = glm::read_moe_gguf,
+          .writes_gguf = {.grouped_experts = true, .extras = glm::moe_gguf_extras}};
+}
 
 }  // namespace anywarp

@@ -29,7 +29,7 @@ Family llama_family() {
           .read_hf = llama::read_hf,
           .gguf_architecture = "llama",
           .read_gguf = llama::read_gguf,
-          .writes_gguf = {{.paired_rows = true, .rotary_divisors = true}}};
+          .writes_gguf = {.paired_rows = true, .rotary_divisors = true}};
 }
 
 }  // namespace anywarp

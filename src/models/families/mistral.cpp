@@ -47,7 +47,7 @@ Family mistral_family() {
           .gguf_architecture = "llama",
           .read_gguf = mistral::read_gguf,
           .owns_gguf = mistral::owns_gguf,
-          .writes_gguf = {{.paired_rows = true, .rotary_divisors = true, .window = true}}};
+          .writes_gguf = {.paired_rows = true, .rotary_divisors = true, .window = true}};
 }
 
 }  // namespace anywarp

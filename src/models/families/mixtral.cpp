@@ -53,7 +53,8 @@ Family mixtral_family() {
           .read_hf = mixtral::read_hf,
           .gguf_architecture = "llama",
           .read_gguf = mixtral::read_gguf,
-          .owns_gguf = mixtral::owns_gguf};
+          .owns_gguf = mixtral::owns_gguf,
+          .writes_gguf = {.paired_rows = true, .rotary_divisors = true, .window = true}};
 }
 
 }  // namespace anywarp

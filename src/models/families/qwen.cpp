@@ -116,22 +116,8 @@ void read_qwen3_moe_gguf(const GgufConfig& config, ModelConfig& model) {
 }  // namespace
 }  // namespace qwen
 
-Family qwen2_family() {
-  return {.model_types = {"qwen2"},
-          .read_hf = qwen::read_qwen2,
-          .gguf_architecture = "qwen2",
-          .read_gguf = qwen::read_gguf<false>,
-          .writes_gguf = Family::Writing{}};
-}
-
-Family qwen3_family() {
-  return {.model_types = {"qwen3"},
-          .read_hf = qwen::read_qwen3,
-          .gguf_architecture = "qwen3",
-          .read_gguf = qwen::read_gguf<true>,
-          .writes_gguf = Family::Writing{}};
-}
-
+Family qwen2_family() { return {{"qwen2"}, qwen::read_qwen2, "qwen2", qwen::read_gguf<false>}; }
+Family qwen3_family() { return {{"qwen3"}, qwen::read_qwen3, "qwen3", qwen::read_gguf<true>}; }
 Family qwen2_moe_family() { return {{"qwen2_moe"}, qwen::read_qwen2_moe, "qwen2moe", qwen::read_qwen2_moe_gguf}; }
 Family qwen3_moe_family() { return {{"qwen3_moe"}, qwen::read_qwen3_moe, "qwen3moe", qwen::read_qwen3_moe_gguf}; }
 

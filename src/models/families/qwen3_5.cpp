@@ -1,6 +1,8 @@
 // Qwen3.5: most layers have Gated DeltaNet in place of attention, and the others a gate on each head's result.
 // The MoE has a gate on a shared expert.
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/shared/delta.h"
 #include "models/families/list.h"
@@ -115,13 +117,64 @@ void read_moe_gguf(const GgufConfig& config, ModelConfig& model) {
                    model);
 }
 
+// `lead` elements in order, and then `each` for every value head, in GGUF's order of those.
+std::vector<int64_t> tiled_order(const DeltaHeads& heads, int64_t lead, int64_t each) {
+  std::vector<int64_t> order(lead + heads.value_heads * each);
+  std::iota(order.begin(), order.begin() + lead, 0);
+  for (int head = 0; head < heads.value_heads; ++head) {
+    const int grouped = head % heads.key_heads * (heads.value_heads / heads.key_heads) + head / heads.key_heads;
+    std::iota(order.begin() + lead + head * each, order.begin() + lead + (head + 1) * each, lead + grouped * each);
+  }
+  return order;
+}
+
+void tile_value_heads(const DeltaHeads& heads, gguf::Target& target) {
+  const auto is = [&](std::string_view part) {
+    return target.name.find(format("linear_attn.{}", part)) != std::string::npos;
+  };
+  if (is("in_proj_qkv") || is("conv1d")) target.rows = tiled_order(heads, 2 * heads.key_width(), heads.value_dim);
+  if (is("in_proj_z")) target.rows = tiled_order(heads, 0, heads.value_dim);
+  if (is("in_proj_a") || is("in_proj_b") || is("A_log") || is("dt_bias")) target.rows = tiled_order(heads, 0, 1);
+  if (is("out_proj")) target.columns = tiled_order(heads, 0, heads.value_dim);
+}
+
+GgufExtras gguf_extras(const ModelConfig& model) {
+  const GatedDeltaSpec* const delta = model.first<GatedDeltaSpec>();
+  const DeltaHeads heads = delta != nullptr ? delta->heads : DeltaHeads{};
+  const auto attends = [](const LayerSpec& layer) { return std::holds_alternative<AttentionSpec>(layer.attention); };
+  const auto interval = static_cast<int>(std::ranges::find_if(model.layers, attends) - model.layers.begin()) + 1;
+  const int pairs = model.first<AttentionSpec>()->rotary.dim() / 2;  // time, height and width take them in turn
+  return {.keys = {{"ssm.conv_kernel", heads.taps},
+                   {"ssm.state_size", heads.key_dim},
+                   {"ssm.group_count", heads.key_heads},
+                   {"ssm.time_step_rank", heads.value_heads},
+                   {"ssm.inner_size", heads.value_heads * heads.value_dim},
+                   {"full_attention_interval", interval},
+                   {"rope.dimension_sections", std::vector{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0}}},
+          .place = [heads](gguf::Target& target) {
+            gguf_alias(target);
+            if (target.restore != nullptr) target.store = [](float logarithm) { return -std::exp(logarithm); };
+            if (!heads.tiled) tile_value_heads(heads, target);
+          }};
+}
+
 }  // namespace
 }  // namespace qwen3_5
 
-Family qwen3_5_family() { return {{"qwen3_5", "qwen3_5_text"}, qwen3_5::read_hf, "qwen35", qwen3_5::read_gguf}; }
+Family qwen3_5_family() {
+  return {.model_types = {"qwen3_5", "qwen3_5_text"},
+          .read_hf = qwen3_5::read_hf,
+          .gguf_architecture = "qwen35",
+          .read_gguf = qwen3_5::read_gguf,
+          .writes_gguf = {.extras = qwen3_5::gguf_extras}};
+}
 
 Family qwen3_5_moe_family() {
-  return {{"qwen3_5_moe", "qwen3_5_moe_text"}, qwen3_5::read_moe_hf, "qwen35moe", qwen3_5::read_moe_gguf};
+  return {.model_types = {"qwen3_5_moe", "qwen3_5_moe_text"},
+          .read_hf = qwen3_5::read_moe_hf,
+          .gguf_architecture = "qwen35moe",
+          .read_gguf = qwen3_5::read_moe_gguf,
+          .writes_gguf = {.extras = qwen3_5::gguf_extras}};
 }
 
 }  // namespace anywarp

@@ -9,11 +9,20 @@ from anywarp._engine import check_model, model_options, write_gguf
 from anywarp.text.to_gguf import to_gguf
 from anywarp.text.tokenizer import Tokenizer
 
+from .family_models import FAMILY_MODELS
+from .mixture_models import MIXTURE_MODELS
 from .random_models import RANDOM_MODELS, RandomModel
 from .texts import TOY_VOCAB, write_tokenizer
 
 MIXES = ("Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0")
 WIDE = RandomModel("llama-wide", 256, 512, 4, 2, 64, TOY_VOCAB, 40)  # every width divides by 256
+FAMILIES = MIXTURE_MODELS | FAMILY_MODELS
+UNWRITABLE = {  # and why
+    "deepseek_v3-halves": "rotary settings",
+    "gemma3-wide": "scale of attention scores",
+    "qwen3-windows": "sliding windows",
+    "qwen3_moe-odd": "routing of experts",
+}
 
 
 def with_tokenizer(model, folder, kind="byte-level"):

@@ -1,0 +1,85 @@
+#include "tools/quantize/read_back.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "runtime/loaded_model.h"
+
+namespace anywarp {
+namespace {
+
+// The file has float32 where a config has doubles.
+bool near(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a); }
+
+bool rotates_alike(const RotarySpec& a, const RotarySpec& b) {
+  return std::ranges::equal(a.inverse_frequencies, b.inverse_frequencies, near) && near(a.magnitude, b.magnitude);
+}
+
+// Each names the settings in which two blocks differ, or is empty. Sizes are checked with the tensors' shapes.
+
+std::string_view difference(const AttentionSpec& a, const AttentionSpec& b) {
+  const auto scale = [](const AttentionSpec& one) {
+    return one.scale.value_or(1 / std::sqrt(static_cast<float>(one.head_dim)));
+  };
+  if (a.window != b.window) return "sliding windows";
+  if (!rotates_alike(a.rotary, b.rotary) || a.interleaved != b.interleaved) return "rotary settings";
+  return near(scale(a), scale(b)) ? "" : "scale of attention scores";
+}
+
+std::string_view difference(const LatentAttentionSpec& a, const LatentAttentionSpec& b) {
+  const bool alike = rotates_alike(a.rotary, b.rotary) && near(a.rotary.score_growth, b.rotary.score_growth);
+  return alike && a.interleaved == b.interleaved ? "" : "rotary settings";
+}
+
+// The file has its own order of value heads, which the writer follows.
+std::string_view difference(const GatedDeltaSpec& /*a*/, const GatedDeltaSpec& /*b*/) { return ""; }
+
+std::string_view difference(const MlpSpec& a, const MlpSpec& b) {
+  return a.activation == b.activation ? "" : "activation";
+}
+
+std::string_view difference(const MoeSpec& a, const MoeSpec& b) {
+  const auto rule = [](const Routing& one) {
+    const bool limits = one.chosen_groups < one.groups;
+    return std::tuple(one.chosen, limits ? one.groups : 1, limits ? one.chosen_groups : 1, one.sigmoid, one.normalize,
+                      one.scale);
+  };
+  return rule(a.routing) == rule(b.routing) ? "" : "routing of experts";
+}
+
+template <class... Specs>
+std::string_view difference(const std::variant<Specs...>& a, const std::variant<Specs...>& b) {
+  if (a.index() != b.index()) return "kinds of layer";
+  return std::visit([&]<class Spec>(const Spec& spec) { return difference(spec, std::get<Spec>(b)); }, a);
+}
+
+std::string_view difference(const ModelConfig& a, const ModelConfig& b) {
+  if (!near(a.embedding_scale, b.embedding_scale)) return "scale of the embedding";
+  for (int layer = 0; layer < a.num_layers(); ++layer) {
+    for (const std::string_view found : {difference(a.layers[layer].attention, b.layers.at(layer).attention),
+                                         difference(a.layers[layer].mlp, b.layers.at(layer).mlp)})
+      if (!found.empty()) return found;
+  }
+  return "";
+}
+
+}  // namespace
+
+void check_read_back(const ModelConfig& config, const fs::path& file) {
+  constexpr std::string_view kRemedy = "Use --quantize when you run the model instead.";
+  std::string_view settings;
+  try {
+    const Model written = open_model(file);
+    settings = difference(config, written.config);
+    if (settings.empty()) declare_model(written);
+  } catch (const Error& error) {
+    if (error.status() != Status::kBadModel && error.status() != Status::kUnsupported) throw;
+    throw Error(Status::kUnsupported, "A GGUF file of this model could not be read again. {} The reader said: {}",
+                kRemedy, error.what());
+  }
+  if (!settings.empty())
+    throw Error(Status::kUnsupported, "A GGUF file cannot describe this model's {}. {}", settings, kRemedy);
+}
+
+}  // namespace anywarp
