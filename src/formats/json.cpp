@@ -102,6 +102,7 @@ bool Json::equals(double number) const {
 Json::operator bool() const { return value_ != nullptr && !value_->is_null(); }
 
 bool Json::is_list() const { return *this && value_->is_array(); }
+bool Json::is_string() const { return *this && value_->is_string(); }
 
 Json Json::operator[](const std::string& key) const {
   if (*this && !value_->is_object()) throw invalid("an object");

@@ -27,6 +27,7 @@ class Json {
   explicit operator bool() const;
   bool stated() const { return value_ != nullptr; }
   bool is_list() const;
+  bool is_string() const;
   bool equals(double number) const;  // false and true are 0 and 1
 
   // This value, unless it is null or absent.

@@ -208,6 +208,10 @@ WeightFiles find_weight_files(const fs::path& folder, const fs::path& path) {
   return {all_present(folder, shards.names), std::move(shards.index)};
 }
 
+bool has_weight_files(const fs::path& folder) {
+  return std::ranges::any_of(names_in(folder), [](const std::string& name) { return name.ends_with(kWeights); });
+}
+
 bool is_present(const fs::path& file) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(file, ignored));

@@ -29,6 +29,9 @@ struct WeightFiles {
 // set is meant.
 WeightFiles find_weight_files(const fs::path& folder, const fs::path& path);
 
+// Whether the folder has any safetensors file.
+bool has_weight_files(const fs::path& folder);
+
 // Whether there is such a file, or a link of that name, even a broken one: that is an error to report, not an absence.
 bool is_present(const fs::path& file);
 

@@ -27,7 +27,7 @@ int64_t element_bytes(std::string_view type) {
   if (const std::optional<DType> dtype = dtype_of(type)) return size_of(*dtype);
   if (type == "I64") return 8;
   if (type == "I32") return 4;
-  return type == "F8_E4M3" ? 1 : 0;
+  return type == "F8_E4M3" || type == "F8_E8M0" || type == "I8" || type == "U8" ? 1 : 0;
 }
 
 Error truncated(const InputFile& file, int64_t expected) {

@@ -19,9 +19,10 @@ std::string module_of(const std::string& name) { return name.substr(0, name.rfin
 // These say how to round activations, which we do our own way, and the cache, which only an 8-bit one needs.
 bool describes_activations(std::string_view name) {
   constexpr std::string_view kEndings[] = {
-      ".input_scale",  ".input_zero_point", ".output_scale", ".output_zero_point", ".activation_scale",
-      ".q_scale",      ".q_zero_point",     ".k_scale",      ".k_zero_point",      ".v_scale",
-      ".v_zero_point", ".kv_scale",         ".prob_scale"};
+      "input_scale",        "input_global_scale", "input_zero_point", ".output_scale",
+      ".output_zero_point", ".activation_scale",  ".q_scale",         ".q_zero_point",
+      ".k_scale",           ".k_zero_point",      "k_proj.k_bias",    ".v_scale",
+      ".v_zero_point",      "v_proj.v_bias",      ".kv_scale",        ".prob_scale"};
   return std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
@@ -47,7 +48,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
       if (layout_.skips(name) || !tensor.indexed) continue;
       if (!scheme_.is_quantized()) tensor.expect_floats();
       if (!tensor.dtype && !packed::uses_type(tensor.type) && !name.ends_with("zero_point"))
-        throw tensor.unsupported_type("types are F32, F16, BF16, F8_E4M3 and packed I32");
+        throw tensor.unsupported_type("types are F32, F16, BF16, F8_E4M3, F8_E8M0, I8, U8 and packed I32");
     }
   }
 
@@ -63,10 +64,8 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
   StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override {
-    if (shape.size() == 2 && is_packed(name)) {
-      auto matrix = packed::open_matrix({scheme_, tensors_, strips_, module_of(name), shape[0], shape[1]});
-      return packed_.insert_or_assign(name, std::move(matrix)).first->second.describe(name);
-    }
+    if (std::optional<packed::Matrix> matrix = open_packed(name, shape))
+      return packed_.insert_or_assign(name, std::move(*matrix)).first->second.describe(name);
     if (const auto stacked = stack_of(name)) {
       const IndexedTensor& stack = tensors_.take(stacked->tensor);
       stack.expect_shape({layout_.experts, shape[0] * (stacked->expert.is_down() ? 1 : 2), shape[1]});
@@ -124,15 +123,31 @@ class SafetensorsCheckpoint final : public Checkpoint {
   };
 
   // transformers 5 can save a layer's experts as it holds them, in two tensors.
+  static std::string stack_name(const ExpertName& expert) {
+    return expert.prefix + (expert.is_down() ? "down_proj" : "gate_up_proj");
+  }
+
   std::optional<Stacked> stack_of(const std::string& name) const {
     const std::optional<ExpertName> expert = ExpertName::parse(name);
-    if (!expert) return std::nullopt;
-    const std::string tensor = expert->prefix + (expert->is_down() ? "down_proj" : "gate_up_proj");
-    return tensors_.has(tensor) ? std::optional(Stacked{tensor, *expert}) : std::nullopt;
+    if (!expert || !tensors_.has(stack_name(*expert))) return std::nullopt;
+    return Stacked{stack_name(*expert), *expert};
   }
 
   bool is_packed(const std::string& name) const {
-    return name.ends_with(kWeightSuffix) && packed::is_stored(scheme_, tensors_, module_of(name));
+    return name.ends_with(kWeightSuffix) && packed::is_stored(scheme_, tensors_, {module_of(name)});
+  }
+
+  // Nothing unless the tensor is a quantised matrix, alone or in a stack of experts.
+  std::optional<packed::Matrix> open_packed(const std::string& name, const std::vector<int64_t>& shape) {
+    if (shape.size() != 2) return std::nullopt;
+    if (is_packed(name))
+      return packed::open_matrix({scheme_, tensors_, strips_, {module_of(name)}, shape[0], shape[1]});
+    const std::optional<ExpertName> expert = ExpertName::parse(name);
+    if (!expert) return std::nullopt;
+    const packed::Place stack{stack_name(*expert), expert->number, layout_.experts};
+    if (!packed::is_stored(scheme_, tensors_, stack)) return std::nullopt;
+    if (expert->is_down()) return packed::open_matrix({scheme_, tensors_, strips_, stack, shape[0], shape[1]});
+    return packed::open_half({scheme_, tensors_, strips_, stack, 2 * shape[0], shape[1]}, expert->is_up());
   }
 
   // AutoGPTQ gave every layer a bias, and early compressed-tensors gave symmetric weights their zero points.

@@ -100,4 +100,15 @@ const IndexedTensor& TensorIndex::take(const std::string& name) {
   return tensors_.at(name);
 }
 
+const IndexedTensor& TensorIndex::take_member(const std::string& name, int64_t member, int64_t count) {
+  IndexedTensor one = take(name);
+  if (one.shape.empty() || one.shape[0] != count || member >= count)
+    throw one.mismatch(format("has shape [{}], but config.json calls for {} experts", join(one.shape), count));
+  one.name += format("[{}]", member);
+  one.shape.erase(one.shape.begin());
+  one.bytes /= count;
+  one.offset += member * one.bytes;
+  return members_.try_emplace(one.name, one).first->second;
+}
+
 }  // namespace anywarp

@@ -43,10 +43,14 @@ class TensorIndex {
   // Throws if it is missing.
   const IndexedTensor& take(const std::string& name);
 
+  // One of the `count` tensors that `name` stacks along its first axis. Throws unless it has that many.
+  const IndexedTensor& take_member(const std::string& name, int64_t member, int64_t count);
+
  private:
   std::string folder_;
   std::deque<InputFile> files_;
   std::map<std::string, IndexedTensor> tensors_;
+  std::map<std::string, IndexedTensor> members_;
   std::set<std::string> taken_;
 };
 

@@ -7,6 +7,7 @@
 #include "formats/lora.h"
 #include "formats/model_folder.h"
 #include "formats/packed/scheme.h"
+#include "formats/random_checkpoint.h"
 #include "formats/safetensors_checkpoint.h"
 #include "models/family.h"
 
@@ -103,16 +104,18 @@ Model open_model(const fs::path& path, const fs::path& adapter, std::string_view
   return model;
 }
 
-Model random_model(const fs::path& path, std::string_view overrides) {
+Model random_model(const fs::path& path, std::string_view overrides, bool plain) {
   std::error_code ignored;
   const bool lone_file = fs::is_regular_file(path, ignored) && path.extension() != ".safetensors";
   const fs::path home = lone_file ? path : find_model(path);
-  if (is_gguf(home) || (!lone_file && packed::read_scheme(home / "config.json").is_quantized()))
+  if (is_gguf(home) ||
+      (!lone_file && has_weight_files(home) && packed::read_scheme(home / "config.json").is_quantized()))
     return open_model(path, {}, overrides);
   const fs::path file = lone_file ? path : home / "config.json";
   Model model{read_config_json(file, overrides)};
   model.checkpoint = random_checkpoint(file.has_parent_path() ? file.parent_path() : ".",
-                                       model.config.dtype.value_or(DType::kBFloat16));
+                                       model.config.dtype.value_or(DType::kBFloat16),
+                                       plain ? packed::Recipe() : packed::read_recipe(file));
   return model;
 }
 

@@ -26,7 +26,7 @@ ModelConfig read_config_json(const fs::path& file, std::string_view overrides = 
 Model open_model(const fs::path& path, const fs::path& adapter = {}, std::string_view overrides = {});
 
 // Random weights for the config at `path`: a folder, or a lone file of any name. A GGUF or a quantised folder opens as
-// it is, so that each tensor keeps its type.
-Model random_model(const fs::path& path, std::string_view overrides = {});
+// it is, so that each tensor keeps its type. Random matrices are quantised as the config says, unless `plain`.
+Model random_model(const fs::path& path, std::string_view overrides = {}, bool plain = false);
 
 }  // namespace anywarp

@@ -18,7 +18,8 @@ int sequences_of(const LoadOptions& options) {
 }
 
 Model open_with(const fs::path& path, const LoadOptions& options, std::string_view overrides) {
-  return options.random_weights ? random_model(path, overrides) : open_model(path, options.lora, overrides);
+  return options.random_weights ? random_model(path, overrides, /*plain=*/options.quantize.has_value())
+                                : open_model(path, options.lora, overrides);
 }
 
 // A sentence with the overrides that would allow max_model_len, or nothing. They are tried first, because some families

@@ -82,6 +82,11 @@ void read_tensors(const Model& model) {
   for (const auto& tensor : wanted)
     if (checkpoint.has(tensor.first) || tensor.first.ends_with(".bias"))
       allow_refusal([&] { read_both_ends(checkpoint, tensor.first, tensor.second); });
+  if (const auto* moe = config.first<MoeSpec>()) {
+    const std::string last = format("model.layers.1.mlp.experts.{}.", moe->routing.experts - 1);
+    allow_refusal([&] { read_both_ends(checkpoint, last + "up_proj.weight", {moe->width, config.hidden_size}); });
+    allow_refusal([&] { read_both_ends(checkpoint, last + "down_proj.weight", {config.hidden_size, moe->width}); });
+  }
   insist(checkpoint.metadata_json().empty() == checkpoint.file().empty(), "a GGUF has metadata");
   checkpoint.check_all_used();
 }

@@ -12,7 +12,23 @@ from pathlib import Path
 import numpy as np
 
 from support import quantized_gguf as gguf_files
-from support.quantized_safetensors import TYPES, Awq, Fp8, Gptq, PackQuantized, quantize, safetensors_bytes
+from support.mixture_models import MixtureModel
+from support.quantized_safetensors import (
+    Awq,
+    Fp8,
+    Gptq,
+    Int8,
+    IntQuantized,
+    Mxfp4,
+    Nvfp4,
+    PackQuantized,
+    ScaledByPowers,
+    SlimQuant,
+    quantize,
+    safetensors_bytes,
+    type_of,
+    with_stacked_experts,
+)
 from support.random_models import RandomModel
 
 SEPARATOR = b"<<next>>"
@@ -29,8 +45,19 @@ FORMATS = [
     Fp8((2, 32)),
     Fp8("channel", compressed_tensors=True),
     Fp8((2, 16), compressed_tensors=True),
+    IntQuantized(),
+    IntQuantized(bits=4, group=32, symmetric=False),
+    IntQuantized(group=0, symmetric=False),
+    Int8("blockwise_int8", (2, 32)),
+    SlimQuant(),
+    Nvfp4(),
+    Nvfp4("compressed-tensors"),
+    Mxfp4(),
+    Mxfp4("deepseek"),
+    ScaledByPowers(),
     None,
 ]
+STACKED_FORMATS = [SlimQuant(), Fp8((1, 32)), Mxfp4("gpt-oss")]
 
 
 class CutDown(RandomModel):
@@ -61,13 +88,28 @@ def gguf_seeds():
             yield SEPARATOR.join(part.read_bytes() for part in sorted(Path(folder).iterdir()))
 
 
-def safetensors_seeds():
+class CutDownMixture(MixtureModel):
+    def tensors(self):
+        return {name: tensor for name, tensor in super().tensors().items() if re.search(r"\.1\.mlp\.experts", name)}
+
+
+def safetensors_models():
+    sizes = {"hidden_size": 32, "moe_intermediate_size": 32, "num_attention_heads": 1, "num_key_value_heads": 1}
+    sizes |= {"intermediate_size": 32, "num_experts": 2, "num_experts_per_tok": 1, "mlp_only_layers": [0]}
+    for chosen in STACKED_FORMATS:
+        config, tensors, _ = quantize(CutDownMixture("qwen3_moe", sizes), {"proj": chosen})
+        yield config, with_stacked_experts(tensors, lambda stack, part: stack + f"_{part}".removeprefix("_weight"))
     for i, chosen in enumerate(FORMATS):
         scaling = {"rope_type": "yarn", "factor": 2.0} if i % 4 == 0 else None
         config, tensors, _ = quantize(
             CutDown(FAMILIES[i % 3], 64, 32, 1, 1, 10, 2, 1, scaling=scaling), {"proj": chosen}
         )
-        listing = "\n".join(f"{name} {TYPES[t.dtype.str]} {' '.join(map(str, t.shape))}" for name, t in tensors.items())
+        yield config, tensors
+
+
+def safetensors_seeds():
+    for config, tensors in safetensors_models():
+        listing = "\n".join(f"{name} {type_of(t)} {' '.join(map(str, t.shape))}" for name, t in tensors.items())
         filling = b"".join(tensor.tobytes() for tensor in tensors.values())
         yield SEPARATOR.join([json.dumps(config).encode(), safetensors_bytes(tensors)])
         yield SEPARATOR.join([json.dumps(config).encode(), listing.encode(), filling])

@@ -15,7 +15,7 @@ from support.devices import CARD, COVERING_PROFILES, DTYPES, FULL, on_card
 from support.mixture_gguf import write_mixture_gguf
 from support.mixture_models import MIXTURE_MODELS, median_error
 from support.placing import utilization_for
-from support.quantized_safetensors import Awq, Fp8, Gptq, quantize, write_folder
+from support.quantized_safetensors import Awq, Fp8, Gptq, Int8, Mxfp4, Nvfp4, SlimQuant, quantize, write_folder
 
 LOGITS = np.load(trained.EXPECTED / "mixture_logits.npz")
 ERRORS = trained.expected("mixture_errors")
@@ -119,21 +119,87 @@ def test_quantised_gguf(tmp_path, split_latent):
         assert_parity(llm, V3.name, bound=0.08)
 
 
-def test_experts_of_unlike_types_are_unpacked_with_a_warning(tmp_path, caplog):
-    path = write_mixture_gguf(V3, tmp_path / "m.gguf", type_of=lambda name: "Q8_0" if "gate_exps" in name else "F32")
-    with caplog.at_level(logging.WARNING), anywarp.LLM(path, "cpu") as llm:
-        assert_parity(llm, V3.name, bound=0.04)
-    assert "layers.1.mlp.experts.0.up_proj" in caplog.text
+def unlike_halves():
+    """A device, where the experts are, and how they get to the card."""
+    yield from (("cpu", "auto", "auto"), ("sim:gfx928", "gpu", "auto"))
+    for experts, streaming in (("gpu", "auto"), ("cpu", "never"), ("cpu", "always")):
+        yield on_card(CARD, experts, streaming)
+        if experts == "cpu" and (FULL or streaming == "always"):
+            yield "sim:gfx928", experts, streaming
 
 
-@pytest.mark.parametrize("packing", [Fp8((32, 32)), Awq(group=32), Gptq(group=32, order="own")], ids=repr)
-@pytest.mark.parametrize("device", ["cpu", on_card(CARD)])
-def test_quantised_safetensors_give_the_logits_of_their_unpacked_weights(tmp_path, device, packing):
-    config, tensors, weights = quantize(V3, {"_proj": packing})
-    with anywarp.LLM(write_checkpoint(tmp_path / "dense", V3.config(), weights, "F32"), "cpu") as llm:
+@pytest.mark.parametrize(("device", "experts", "streaming"), list(unlike_halves()))
+def test_gate_up_and_down_of_unlike_types_stay_packed(tmp_path, device, experts, streaming, monkeypatch, caplog):
+    monkeypatch.setenv("ANYWARP_STREAM_EXPERTS", streaming)
+    types = {"gate": "Q5_1", "up": "Q8_0", "down": "F32"}
+    path = write_mixture_gguf(
+        V3, tmp_path / "m.gguf", type_of=lambda name: types[name.split("_")[1]] if "_exps" in name else "F32"
+    )
+    with caplog.at_level(logging.WARNING), anywarp.LLM(path, device, "bfloat16", experts=experts, **SMALL) as llm:
+        held = sum(side["expert_bytes"] for side in llm.info["placement"].values() if side)
+        assert held < 32 * 32 * 96 * (1 + 1.2 + 2)
+        assert (llm.info["streamed_from"] is not None) == (streaming == "always")
+        assert_parity(llm, V3.name, bound=0.08)
+    assert "unpacked" not in caplog.text
+
+
+@pytest.mark.parametrize("types", [("Q8_0", "Q5_1"), ("Q8_0", "F32"), ("F32", "Q8_0")], ids=str)
+def test_unlike_halves_on_any_threads_and_ranks(tmp_path, types):
+    model = dataclasses.replace(V3, settings=V3.settings | {"moe_intermediate_size": 192})
+    path = write_mixture_gguf(
+        model, tmp_path / "m.gguf", type_of=lambda name: types["up" in name] if "_exps" in name else "F32"
+    )
+    results = []
+    for source, device, threads in (
+        (path, "cpu", 1),
+        (path, "cpu", 5),
+        (path, "cpu,cpu", 2),
+        (model.write(tmp_path / "dense"), "cpu", 1),
+    ):
+        ranks = device.count("cpu")
+        with anywarp.LLM(source, device, "float32", threads=threads, tensor_parallel_size=ranks, **SMALL) as llm:
+            results.append(llm.logits(V3.tokens(), 60))
+    alone, on_threads, on_ranks, unquantised = results
+    assert np.array_equal(alone[:60], on_threads[:60])  # after the prompt, threads share out the keys
+    assert median_error(on_ranks, alone) < 0.01
+    assert median_error(alone, unquantised) < 0.06
+
+
+def test_experts_unlike_their_neighbours_are_unpacked_with_a_warning(tmp_path, caplog):
+    config, tensors, _ = quantize(V3, {r"experts\.3\.up": Awq(group=32)})
+    with caplog.at_level(logging.WARNING):
+        anywarp.LLM(write_folder(tmp_path, config, tensors), "cpu").close()
+    assert "layers.1.mlp.experts.3.up_proj" in caplog.text
+
+
+PACKINGS = {
+    "fp8": {"_proj": Fp8((32, 32))},
+    "awq": {"_proj": Awq(group=32)},
+    "act-order": {"_proj": Gptq(group=32, order="own")},
+    "w4a8": {r"\.experts\.": SlimQuant(), "_proj": Int8()},
+    "w8a8": {"_proj": Int8()},
+    "nvfp4": {"_proj": Nvfp4()},
+    "mxfp4": {"_proj": Mxfp4("deepseek")},
+}
+
+
+def packed_cases():
+    for name in PACKINGS:
+        yield from ((name, "cpu", "auto"), (name, "cpu,cpu", "auto"), on_card(name, CARD, "auto"))
+        if FULL and name != "act-order":
+            yield from ((name, "sim:gfx928", "gpu"), (name, "sim:gfx928", "cpu"))
+
+
+@pytest.mark.parametrize(("name", "device", "experts"), list(packed_cases()))
+def test_quantised_safetensors_give_the_logits_of_their_unpacked_weights(tmp_path, name, device, experts, monkeypatch):
+    monkeypatch.setenv("ANYWARP_STREAM_EXPERTS", "always")
+    model = dataclasses.replace(V3, settings=V3.settings | {"v_head_dim": 32})  # whole blocks for each rank
+    config, tensors, weights = quantize(model, PACKINGS[name])
+    with anywarp.LLM(write_checkpoint(tmp_path / "dense", model.config(), weights, "F32"), "cpu") as llm:
         expected = llm.logits(V3.tokens())
-    with anywarp.LLM(write_folder(tmp_path / "packed", config, tensors), device, **SMALL) as llm:
-        assert median_error(llm.logits(V3.tokens(), 60), expected) < 0.08
+    options = SMALL | {"experts": experts, "tensor_parallel_size": device.count(",") + 1}
+    with anywarp.LLM(write_folder(tmp_path / "packed", config, tensors), device, **options) as llm:
+        assert median_error(llm.logits(V3.tokens(), 66), expected) < 0.08
 
 
 def test_quantising_at_load(random_model):

@@ -12,7 +12,19 @@ from support import llama_cpp_files, numpy_model
 from support.devices import CARD, DTYPES, FULL, SIMULATORS, cpu_runs, on_card
 from support.numpy_model import TO_DTYPE, Rounding, exact, to_bfloat16, to_int8
 from support.quantized_gguf import FLOAT_TYPES, QUANTIZED_TYPES, block_columns, read_gguf, write_gguf
-from support.quantized_safetensors import Awq, Fp8, Gptq, PackQuantized, quantize, write_folder
+from support.quantized_safetensors import (
+    Awq,
+    Fp8,
+    Gptq,
+    Int8,
+    IntQuantized,
+    Mxfp4,
+    Nvfp4,
+    PackQuantized,
+    ScaledByPowers,
+    quantize,
+    write_folder,
+)
 from support.random_models import RANDOM_MODELS, RandomModel
 
 SHORT, LONG, DECODED = 40, 260, 24  # tokens
@@ -84,6 +96,11 @@ CASES = {kind: pure(number, kind) for number, kind in enumerate(QUANTIZED_TYPES)
     "fp8-tensor": Folder(QWEN2, {"proj": Fp8("tensor")}),
     "fp8-block": Folder(QWEN2, {"proj|lm_head": Fp8((128, 128))}),
     "fp8-channel": Folder(QWEN3, {"proj": Fp8("channel", compressed_tensors=True, storage="BF16")}),
+    "w8a8": Folder(tied(QWEN2), {"proj|embed": IntQuantized()}),
+    "w8a8-blocks": Folder(QWEN3, {"proj": Int8("blockwise_int8", (128, 128))}),
+    "w4a8": Folder(QWEN3, {"proj": IntQuantized(bits=4, group=128, storage="F32")}),
+    "nvfp4-beside-fp8": Folder(QWEN2, {"mlp|lm_head": Nvfp4(), "proj": Fp8()}),
+    "mxfp4-beside-mxfp8": Folder(QWEN2, {"mlp": Mxfp4(), "proj": ScaledByPowers((1, 32), True)}),
     "fp8-beside-pack": Folder(QWEN2, {"[qk]_proj|gate": PackQuantized(group=32), "proj": Fp8("channel", True)}),
 }
 

@@ -11,8 +11,24 @@ import pytest
 import anywarp
 from anywarp import _capi
 from support import llama_cpp_files
+from support.mixture_models import MIXTURE_MODELS
 from support.quantized_gguf import FLOAT_TYPES, QUANTIZED_TYPES, add_tensor_scales, any_blocks, read_gguf, write_gguf
-from support.quantized_safetensors import Awq, Fp8, Gptq, PackQuantized, quantize, write_folder
+from support.quantized_safetensors import (
+    Awq,
+    Fp8,
+    Gptq,
+    Int8,
+    IntQuantized,
+    Mxfp4,
+    Nvfp4,
+    PackQuantized,
+    ScaledByPowers,
+    SlimQuant,
+    quantize,
+    typed,
+    with_stacked_experts,
+    write_folder,
+)
 from support.random_models import RandomModel
 
 TOOL = _capi.library_path().with_name("anywarp_unpack")
@@ -109,6 +125,24 @@ def test_file_from_llama_cpp(name):
         (AWKWARD, Fp8("channel", compressed_tensors=True, storage="BF16"), "FP8"),
         (AWKWARD, Fp8((24, 64), compressed_tensors=True), "FP8"),
         (AWKWARD, Fp8((16, 16)), "dense"),
+        (AWKWARD, ScaledByPowers(), "FP8"),
+        (AWKWARD, ScaledByPowers((1, 32), compressed_tensors=True), "FP8"),
+        (AWKWARD, IntQuantized(), "INT8"),
+        (AWKWARD, IntQuantized(group=0, storage="F32"), "INT8"),
+        (AWKWARD, IntQuantized(group=0, symmetric=False), "INT8"),
+        (AWKWARD, IntQuantized(symmetric=False, storage="F16"), "INT8"),
+        (EVEN, IntQuantized(bits=4, group=64), "INT4"),
+        (EVEN, IntQuantized(bits=4, group=32, symmetric=False), "INT4"),
+        (AWKWARD, Int8(), "INT8"),
+        (AWKWARD, Int8("blockwise_int8", (128, 128)), "INT8"),
+        (AWKWARD, Int8("slimquant_w4a8"), "INT8"),
+        (AWKWARD, SlimQuant(), "INT4"),
+        (AWKWARD, Nvfp4(), "NVFP4"),
+        (AWKWARD, Nvfp4("compressed-tensors"), "NVFP4"),
+        (RandomModel("llama", 48, 80, 3, 1, 16, 43, 1), Nvfp4(), "dense"),
+        (AWKWARD, Mxfp4(), "MXFP4"),
+        (AWKWARD, Mxfp4("modelopt"), "MXFP4"),
+        (AWKWARD, Mxfp4("deepseek"), "MXFP4"),
     ],
     ids=lambda value: getattr(value, "name", None) or str(value),
 )
@@ -119,7 +153,7 @@ def test_safetensors_format(tmp_path, model, chosen, presented):
 
 
 @pytest.mark.parametrize(
-    "chosen", [Gptq(group=-1), Gptq(bits=8, group=32), Awq(group=-1), PackQuantized(group=-1), Fp8()]
+    "chosen", [Gptq(group=-1), Gptq(bits=8, group=32), Awq(group=-1), PackQuantized(group=-1), Fp8(), IntQuantized()]
 )
 def test_width_that_no_kernel_packs_is_dense(tmp_path, chosen):
     config, tensors, weights = quantize(RandomModel("llama", 77, 99, 3, 1, 14, 43, 1), {MATRICES: chosen})
@@ -130,6 +164,64 @@ def test_width_that_no_kernel_packs_is_dense(tmp_path, chosen):
 def test_transposed_matrix_of_several_strips(tmp_path, chosen):
     config, tensors, weights = quantize(RandomModel("llama", 64, 32, 1, 1, 32, 8403, 1), {"lm_head": chosen})
     assert assert_unpacks(write_folder(tmp_path, config, tensors), weights)["lm_head.weight"] == "INT4"
+
+
+def with_dot(stack, part):
+    return stack if part == "weight" else f"{stack}.{part}"
+
+
+def without_dot(stack, part):
+    return stack + f"_{part}".removeprefix("_weight")
+
+
+@pytest.mark.parametrize(
+    ("chosen", "spell", "presented"),
+    [
+        (SlimQuant(), with_dot, "INT4"),
+        (Int8(), without_dot, "INT8"),
+        (Fp8((16, 32)), without_dot, "FP8"),
+        (Mxfp4("gpt-oss"), without_dot, "MXFP4"),
+    ],
+)
+def test_stacked_experts(tmp_path, chosen, spell, presented):
+    config, tensors, weights = quantize(MIXTURE_MODELS["qwen3_moe"], {r"experts\.": chosen})
+    types = assert_unpacks(write_folder(tmp_path, config, with_stacked_experts(tensors, spell)), weights)
+    assert types_of_projections(types) == {presented, "dense"}
+    write_folder(tmp_path, config | {"num_experts": 9}, with_stacked_experts(tensors, spell))
+    result = subprocess.run(
+        [TOOL, tmp_path, "model.layers.0.mlp.experts.0.up_proj.weight", "32", "64"], capture_output=True
+    )
+    assert b"calls for 9 experts" in result.stderr
+
+
+MIXED = {"quant_algo": "MIXED_PRECISION", "quantized_layers": {"a": {"quant_algo": "W4A16_NVFP4"}}}
+
+
+@pytest.mark.parametrize(
+    ("in_config", "beside"),
+    [
+        (MIXED | {"quant_method": "modelopt"}, None),
+        (MIXED, None),
+        (None, {"quantization": MIXED}),
+        ({"quant_method": "fp8", "weight_block_size": [32, 64]}, {"quantization": {"quant_algo": "NVFP4"}}),
+    ],
+)
+def test_modelopt_with_its_settings_in_either_file(tmp_path, in_config, beside):
+    untouched = Fp8((32, 64) if "weight_block_size" in (in_config or {}) else "tensor")
+    config, tensors, weights = quantize(EVEN, {"mlp|lm_head": Nvfp4(), "proj": untouched})
+    write_folder(tmp_path, config | {"quantization_config": in_config}, tensors)
+    if beside:
+        (tmp_path / "hf_quant_config.json").write_text(json.dumps(beside))
+    assert types_of_projections(assert_unpacks(tmp_path, weights)) == {"NVFP4", "FP8"}
+
+
+def test_modelopt_blocks_of_fp8(tmp_path):
+    config, tensors, weights = quantize(AWKWARD, {MATRICES: Fp8((128, 128))})
+    for name in [name for name in tensors if name.endswith("_inv")]:
+        tensors[name.removesuffix("_inv")] = tensors.pop(name)[:, None, :, None]
+    assert_unpacks(
+        write_folder(tmp_path, config | {"quantization_config": {"quant_algo": "FP8_PB_WO"}}, tensors), weights
+    )
 
 
 def test_each_layer_has_its_own_bits_and_groups(tmp_path):
@@ -204,6 +296,20 @@ def with_last(value):
         (Fp8(), "weight_scale", None, "lack tensor .*weight_scale"),
         (Fp8((32, 32)), "weight_scale_inv", lambda scales: scales[:2], "fits no tensor, block, row or group"),
         (Fp8(), "weight", lambda codes: codes.view(np.int8), "has type I8"),
+        (IntQuantized(), "weight_scale", None, "lack tensor .*weight_scale"),
+        (IntQuantized(), "weight", lambda codes: codes[:, ::2], r"has shape \[128, 64\]"),
+        (IntQuantized(bits=4), "weight", with_last(8), "does not fit 4 bits"),
+        (IntQuantized(), "weight_zero_point", lambda _: np.ones((128, 1), np.int8), "has no place"),
+        (IntQuantized(symmetric=False), "weight_zero_point", None, "lack tensor .*weight_zero_point"),
+        (SlimQuant(), "weight_scale", with_last(1e38), "scale that is not finite"),
+        (Nvfp4(), "weight_scale", with_last(0x7F), "negative or NaN"),
+        (Nvfp4(), "weight_scale", with_last(0xB8), "negative or NaN"),
+        (Nvfp4(), "weight_scale", lambda scales: scales[:, ::2], r"has shape \[128, 4\]"),
+        (Nvfp4(), "weight_scale_2", None, "lack tensor .*weight_scale_2"),
+        (Nvfp4(), "pre_quant_scale", lambda _: np.ones(128, np.float32), "has no place"),
+        (Nvfp4("compressed-tensors"), "weight_global_scale", with_last(0), "scale that is not finite"),
+        (Mxfp4(), "weight_scale", lambda scales: typed(np.full(scales.shape, 255), "U8"), "scale that is not finite"),
+        (Mxfp4(), "weight_scale", lambda scales: np.ones(scales.shape, np.float32), "has type F32"),
     ],
 )
 def test_damaged_matrix_is_refused(tmp_path, chosen, part, change, words):

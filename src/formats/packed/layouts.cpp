@@ -6,19 +6,101 @@
 
 namespace anywarp::packed {
 
-bool is_stored(const Scheme& scheme, const TensorIndex& tensors, const std::string& module) {
-  if (!scheme.is_quantized()) return false;
-  if (scheme.method == Method::kGptq || scheme.method == Method::kAwq) return tensors.has(module + ".qweight");
-  if (scheme.method == Method::kCompressedTensors && tensors.has(module + ".weight_packed")) return true;
-  const auto weight = tensors.all().find(module + ".weight");
-  return weight != tensors.all().end() && weight->second.type == "F8_E4M3";
+namespace {
+
+// Rows first, first + step, and so on.
+template <class T>
+Parts::Reader<T> every(Parts::Reader<T> read, int64_t row_size, int64_t first, int64_t step) {
+  if (!read) return read;
+  return [=](int64_t start, int64_t count, T* out) {
+    const int64_t run = step == 1 ? count : 1;
+    for (int64_t row = 0; row < count; row += run) read(first + (start + row) * step, run, out + row * row_size);
+  };
 }
 
-Matrix open_matrix(const Module& module) {
-  if (module.scheme.method == Method::kGptq) return Matrix(gptq_parts(module));
-  if (module.scheme.method == Method::kAwq) return Matrix(awq_parts(module));
-  const bool integers = module.scheme.method == Method::kCompressedTensors && module.has("weight_packed");
-  return Matrix(integers ? packed_integer_parts(module) : fp8_parts(module));
+Parts parts_of(const Module& module) {
+  const Method method = module.scheme.method;
+  if (method == Method::kGptq) return gptq_parts(module);
+  if (method == Method::kAwq) return awq_parts(module);
+  if (module.has("blocks")) return fp4_parts(module, "blocks");
+  if (module.has("weight_packed"))
+    return module.type_of("weight_packed") == "U8" ? fp4_parts(module, "weight_packed") : packed_integer_parts(module);
+  if (module.type_of("weight") == "F8_E4M3") return fp8_parts(module);
+  if (module.type_of("weight") == "U8" || holds_exponents(module.type_of(module.scales_part())))
+    return fp4_parts(module, "weight");
+  if (method == Method::kFp8) module.take("weight").expect_type("F8_E4M3");
+  const bool halved = module.take("weight").shape == std::vector{module.rows, module.cols / 2};
+  return method == Method::kSlimQuant && halved ? nibble_integer_parts(module) : byte_integer_parts(module);
+}
+
+}  // namespace
+
+// A stack is a parameter, not a module. So its codes have its bare name, and most tools add to that without a dot.
+std::string Place::name_of(const TensorIndex& tensors, std::string_view part) const {
+  constexpr std::string_view kWeight = "weight";
+  std::string usual = format("{}.{}", name, part);
+  if (members == 0 || tensors.has(usual)) return usual;
+  return part.starts_with(kWeight) ? name + std::string(part.substr(kWeight.size())) : format("{}_{}", name, part);
+}
+
+std::string_view Module::type_of(std::string_view part) const {
+  const auto found = tensors.all().find(place.name_of(tensors, part));
+  return found == tensors.all().end() ? std::string_view() : found->second.type;
+}
+
+const IndexedTensor& Module::take(std::string_view part) const {
+  const std::string name = place.name_of(tensors, part);
+  return place.members == 0 ? tensors.take(name) : tensors.take_member(name, place.member, place.members);
+}
+
+std::string_view Module::scales_part() const {
+  for (const std::string_view part : {"weight_scale_inv", "weight_scale", "scale", "scales"})
+    if (has(part)) return part;
+  return "weight_scale";
+}
+
+bool uses_type(std::string_view type) {
+  return type == "I32" || type == "I64" || type == "I8" || type == "F8_E4M3" || holds_exponents(type);
+}
+
+bool is_stored(const Scheme& scheme, const TensorIndex& tensors, const Place& place) {
+  if (!scheme.is_quantized()) return false;
+  const auto has = [&](std::string_view part) { return tensors.has(place.name_of(tensors, part)); };
+  if (scheme.method == Method::kGptq || scheme.method == Method::kAwq) return has("qweight");
+  if (scheme.method == Method::kCompressedTensors && has("weight_packed")) return true;
+  if (scheme.method == Method::kMxfp4 && has("blocks")) return true;
+  if (!has("weight")) return false;
+  const std::string& type = tensors.all().at(place.name_of(tensors, "weight")).type;
+  return type == "F8_E4M3" || type == "I8" || type == "U8";
+}
+
+Matrix open_matrix(const Module& module) { return Matrix(parts_of(module)); }
+
+// The gate's rows come first, but in a tensor of MXFP4 blocks the two halves take turns.
+Matrix open_half(const Module& module, bool up) {
+  Parts parts = parts_of(module);
+  parts.rows /= 2;
+  const int64_t step = module.has("blocks") ? 2 : 1;
+  const int64_t first = !up ? 0 : step == 2 ? 1 : parts.rows;
+  parts.codes = every(parts.codes, parts.cols, first, step);
+  parts.scales = every(parts.scales, parts.groups, first, step);
+  parts.zero_points = every(parts.zero_points, parts.groups, first, step);
+  if (parts.sub_scales) parts.sub_scales = every(parts.sub_scales, parts.cols / parts.type.group, first, step);
+  return Matrix(std::move(parts));
+}
+
+std::vector<uint8_t> read_lines(const IndexedTensor& tensor, int64_t line_bytes, int64_t first, int64_t end) {
+  std::vector<uint8_t> lines((end - first) * line_bytes);
+  tensor.file->read(tensor.offset + first * line_bytes, std::ssize(lines), lines.data());
+  return lines;
+}
+
+Parts::Reader<uint8_t> nibble_reader(const IndexedTensor& codes, int64_t cols) {
+  return [&codes, cols](int64_t first, int64_t count, uint8_t* out) {
+    std::vector<uint8_t> bytes = read_lines(codes, cols / 2, first, first + count);
+    bytes.resize(round_up(std::ssize(bytes), 4));
+    unpack_line(bytes.data(), 1, 4, count * cols, out);
+  };
 }
 
 int code_bits(const IndexedTensor& words, size_t axis, int64_t codes) {

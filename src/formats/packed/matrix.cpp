@@ -47,6 +47,7 @@ void Matrix::read(int64_t first, int64_t count, QuantRows& out) const {
   parts_.codes(first, count, out.codes.data());
   parts_.scales(first, count, out.scales.data());
   if (parts_.zero_points) parts_.zero_points(first, count, out.mins.data());
+  if (parts_.sub_scales) parts_.sub_scales(first, count, out.sub_scales.data());
   if (column_order_.empty()) return;
 
   std::vector<uint8_t> unsorted(cols);
@@ -68,6 +69,9 @@ void Matrix::unpack(int64_t first, int64_t count, float* out) const {
   parts_.scales(first, count, scales.data());
   if (parts_.zero_points) parts_.zero_points(first, count, zero_points.data());
 
+  std::vector<int8_t> sub_scales(parts_.sub_scales ? count * parts_.cols / parts_.type.group : 0);
+  if (parts_.sub_scales) parts_.sub_scales(first, count, sub_scales.data());
+
   std::array<float, 256> levels{};
   for (int code = 0; code < 1 << parts_.type.bits; ++code) levels[code] = level_of(parts_.type, code);
   std::vector<int32_t> group_of = parts_.group_of;
@@ -76,7 +80,8 @@ void Matrix::unpack(int64_t first, int64_t count, float* out) const {
     for (int64_t col = 0; col < parts_.cols; ++col) {
       const int64_t at = row * parts_.cols + col;
       const int64_t group = row * parts_.groups + group_of[col];
-      out[at] = scales[group] * (levels[codes[at]] - zero_points[group]);
+      const float sub_scale = sub_scales.empty() ? 1 : level_of(quant::fp8(0), sub_scales[at / parts_.type.group]);
+      out[at] = scales[group] * sub_scale * (levels[codes[at]] - zero_points[group]);
     }
   }
 }

@@ -9,6 +9,14 @@
 
 namespace anywarp::packed {
 
+// Integers around their middle code, as in W8A8 models. They need no zero points.
+constexpr QuantType symmetric_integers(int bits, int span, DType scale_dtype) {
+  QuantType type = quant::integers(bits, span, scale_dtype);
+  type.zero = 1 << (bits - 1);
+  type.offset = Offset::kNone;
+  return type;
+}
+
 // How a layout gives those parts.
 struct Parts {
   // Writes the part's rows [first, first + count), row-major. Safe from many threads.
@@ -24,6 +32,7 @@ struct Parts {
   Reader<uint8_t> codes;          // [rows, cols]
   Reader<float> scales;           // [rows, groups]
   Reader<float> zero_points;      // [rows, groups]; only if the type has them
+  Reader<int8_t> sub_scales;      // [rows, cols / type.group] of e4m3, which multiply too; likewise
 };
 
 class Matrix {

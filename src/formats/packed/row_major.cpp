@@ -1,58 +1,19 @@
-// FP8, and the integers of compressed-tensors. Integer codes fill an int32 from its lowest bits up; they and their zero
-// points are signed values stored with 2^(bits - 1) added.
+// FP8 and integers, stored row by row. Every kind of scale multiplies, even the one named weight_scale_inv.
 //
-//   FP8        weight [rows, cols], and weight_scale or weight_scale_inv. Both multiply
-//   integers   weight_packed [rows, cols / per_word], weight_scale, weight_shape [2];
-//              perhaps weight_zero_point [rows / per_word, groups] and weight_g_idx [cols]
+//   FP8       weight [rows, cols], and scales
+//   bytes     weight [rows, cols] of int8, and scales; perhaps weight_zero_point, of int8 and shaped as the scales
+//   nibbles   weight [rows, cols / 2] of int8, and scales. SlimQuant's kernels take each code as the high half of a
+//             byte, so its scales are a sixteenth of the step. The first column is in the high bits
+//   packed    weight_packed [rows, cols / per_word], weight_scale, weight_shape [2]; perhaps weight_zero_point
+//             [rows / per_word, groups] and weight_g_idx [cols]. Codes fill an int32 from its lowest bits up; they
+//             and their zero points are signed values stored with 2^(bits - 1) added
 #include <algorithm>
 
 #include "core/math.h"
-#include "formats/elements.h"
 #include "formats/packed/layouts.h"
 
 namespace anywarp::packed {
 namespace {
-
-// Lines [first, end) of a tensor whose lines have `line_bytes`.
-std::vector<uint8_t> read_lines(const IndexedTensor& tensor, int64_t line_bytes, int64_t first, int64_t end) {
-  std::vector<uint8_t> lines((end - first) * line_bytes);
-  tensor.file->read(tensor.offset + first * line_bytes, std::ssize(lines), lines.data());
-  return lines;
-}
-
-// Everything but the type, the codes and the zero points. A scale is for the tensor, a block, a row or a row's group.
-Parts scaled_parts(const Module& module, const IndexedTensor& scales) {
-  const DType dtype = scales.expect_floats();
-  Parts parts{.rows = module.rows, .cols = module.cols, .group_columns = module.cols};
-  const auto [block_rows, block_cols] = module.scheme.block.value_or(std::array{module.rows, module.cols});
-  int64_t rows_to_a_scale = 1;
-  if (scales.shape == std::vector{ceil_div(module.rows, block_rows), ceil_div(module.cols, block_cols)}) {
-    rows_to_a_scale = block_rows;
-    parts.groups = scales.shape[1];
-    parts.group_columns = block_cols;
-  } else if (scales.shape.size() < 2 && scales.bytes == size_of(dtype)) {
-    rows_to_a_scale = module.rows;
-  } else if (scales.shape.size() == 2 && scales.shape[0] == module.rows && scales.shape[1] > 0) {
-    parts.groups = scales.shape[1];
-    parts.group_columns = columns_in_group(scales, module.cols, parts.groups, 0);
-  } else if (scales.shape != std::vector{module.rows}) {
-    throw scales.mismatch(format("has shape [{}], which fits no tensor, block, row or group of a matrix [{}, {}]",
-                                 join(scales.shape), module.rows, module.cols));
-  }
-  if (module.has("weight_g_idx"))
-    parts.group_of = read_group_of(module.take("weight_g_idx"), module.cols, parts.groups);
-
-  parts.scales = [=, &scales, groups = parts.groups](int64_t first, int64_t count, float* out) {
-    const int64_t line_bytes = groups * size_of(dtype);
-    const int64_t start = first / rows_to_a_scale;
-    const auto lines = read_lines(scales, line_bytes, start, ceil_div(first + count, rows_to_a_scale));
-    for (int64_t row = 0; row < count; ++row)
-      convert(out + row * groups, DType::kFloat32, &lines[((first + row) / rows_to_a_scale - start) * line_bytes],
-              dtype, groups);
-    check_scales({out, out + count * groups}, scales.name, *scales.file);
-  };
-  return parts;
-}
 
 // Padding hides the last few columns from the shape of the codes.
 void check_stated_shape(const Module& module) {
@@ -68,9 +29,7 @@ void check_stated_shape(const Module& module) {
 }
 
 Parts::Reader<float> zero_point_reader(const Module& module, int bits, int64_t groups) {
-  const auto stored = module.tensors.all().find(module.name + ".weight_zero_point");
-  const bool packed = stored != module.tensors.all().end() && stored->second.type == "I32";
-  if (!packed && !module.scheme.needs_zero_points)
+  if (module.type_of("weight_zero_point") != "I32" && !module.scheme.needs_zero_points)
     return [=](int64_t /*first*/, int64_t count, float* out) {
       std::fill_n(out, count * groups, static_cast<float>(1 << (bits - 1)));
     };
@@ -88,6 +47,30 @@ Parts::Reader<float> zero_point_reader(const Module& module, int bits, int64_t g
       for (int64_t group = 0; group < groups; ++group)
         *out++ = static_cast<float>(word_at(line, group) >> shift & ((1U << bits) - 1));
     }
+  };
+}
+
+// Adds 2^(bits - 1) to signed bytes. Throws if one does not fit `bits`.
+void make_unsigned(std::span<uint8_t> bytes, int bits, const IndexedTensor& tensor) {
+  uint8_t seen = 0;
+  for (uint8_t& byte : bytes) seen |= byte += 1 << (bits - 1);
+  if (seen >> bits != 0) throw tensor.mismatch(format("holds a value that does not fit {} bits", bits));
+}
+
+Parts::Reader<float> byte_zero_point_reader(const Module& module, const IndexedTensor& scales, int64_t groups) {
+  const IndexedTensor& zeros = module.take("weight_zero_point");
+  zeros.expect_type("I8");
+  zeros.expect_shape(scales.shape);
+  const bool shared = zeros.bytes == 1;
+  if (!shared && zeros.bytes != module.rows * groups)
+    throw Error(Status::kUnsupported,
+                "Tensor {} in {} has zero points for blocks, which are not supported. Use a symmetric quantisation of "
+                "the model.",
+                zeros.name, zeros.file->name());
+  return [=, &zeros, bits = module.scheme.byte_code_bits](int64_t first, int64_t count, float* out) {
+    std::vector<uint8_t> points = shared ? read_lines(zeros, 1, 0, 1) : read_lines(zeros, groups, first, first + count);
+    make_unsigned(points, bits, zeros);
+    for (int64_t i = 0; i < count * groups; ++i) out[i] = points[shared ? 0 : i];
   };
 }
 
@@ -115,10 +98,43 @@ Parts packed_integer_parts(const Module& module) {
   return parts;
 }
 
+Parts byte_integer_parts(const Module& module) {
+  const IndexedTensor& codes = module.take("weight");
+  const IndexedTensor& scales = module.take(module.scales_part());
+  codes.expect_shape({module.rows, module.cols});
+  const Scheme& scheme = module.scheme;
+  const int bits = scheme.byte_code_bits;
+  Parts parts = scaled_parts(module, scales);
+  parts.type = symmetric_integers(bits, 0, scales.expect_floats());
+  if (scheme.some_have_zero_points && (scheme.needs_zero_points || module.has("weight_zero_point"))) {
+    parts.type = quant::integers(bits, 0, scales.expect_floats());
+    parts.zero_points = byte_zero_point_reader(module, scales, parts.groups);
+  }
+  parts.codes = [&codes, bits, cols = module.cols](int64_t first, int64_t count, uint8_t* out) {
+    codes.file->read(codes.offset + first * cols, count * cols, out);
+    make_unsigned({out, out + count * cols}, bits, codes);
+  };
+  return parts;
+}
+
+Parts nibble_integer_parts(const Module& module) {
+  const IndexedTensor& codes = module.take("weight");
+  if (module.cols % 2 != 0) throw codes.mismatch(format("cannot pack {} columns in pairs", module.cols));
+  Parts parts = scaled_parts(module, module.take(module.scales_part()), /*factor=*/16);
+  parts.type = symmetric_integers(4, 0, DType::kFloat32);
+  parts.codes = [&codes, cols = module.cols](int64_t first, int64_t count, uint8_t* out) {
+    for (const uint8_t pair : read_lines(codes, cols / 2, first, first + count)) {
+      *out++ = (pair >> 4) ^ 8;
+      *out++ = (pair & 15) ^ 8;
+    }
+  };
+  return parts;
+}
+
 Parts fp8_parts(const Module& module) {
   const IndexedTensor& codes = module.take("weight");
   codes.expect_shape({module.rows, module.cols});
-  Parts parts = scaled_parts(module, module.take(module.has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale"));
+  Parts parts = scaled_parts(module, module.take(module.scales_part()));
   parts.type = quant::fp8(0);
   parts.codes = [&codes, cols = module.cols](int64_t first, int64_t count, uint8_t* out) {
     codes.file->read(codes.offset + first * cols, count * cols, out);

@@ -5,6 +5,7 @@
 #include "formats/json.h"
 #include "formats/limits.h"
 #include "formats/model_folder.h"
+#include "formats/packed/matrix.h"
 
 namespace anywarp::packed {
 namespace {
@@ -72,16 +73,17 @@ Scheme read_awq(const Json& settings) {
   return {.method = Method::kAwq, .group_columns = read_group_columns(either(settings, "group_size", "q_group_size"))};
 }
 
-Scheme read_fp8(const Json& settings) {
-  one_of(settings["fmt"], {"e4m3"});
-  Scheme scheme{.method = Method::kFp8};
+// For the methods whose only setting is a block's size.
+Scheme read_blocks(Method method, const Json& settings) {
+  Scheme scheme{.method = method};
   if (const Json block = settings["weight_block_size"]) scheme.block = read_block(block);
   return scheme;
 }
 
 Scheme read_compressed_tensors(const Json& settings) {
   const auto check_format = [](const Json& name) {
-    one_of(name, {"pack-quantized", "float-quantized", "naive-quantized", "mixed-precision", "dense"});
+    one_of(name, {"pack-quantized", "int-quantized", "float-quantized", "naive-quantized", "nvfp4-pack-quantized",
+                  "mxfp4-pack-quantized", "mxfp8-quantized", "mixed-precision", "dense"});
   };
   check_format(settings["format"]);
   one_of(settings["sparsity_config"]["format"], {"dense"});
@@ -89,6 +91,7 @@ Scheme read_compressed_tensors(const Json& settings) {
     throw refusal(transforms, "no transforms");
 
   Scheme scheme{.method = Method::kCompressedTensors, .needs_zero_points = true};
+  int most_bits = 0;  // of integers
   if (const Json cache = settings["kv_cache_scheme"]) {
     const bool is_float = cache["type"] && cache["type"].string() == "float";
     scheme.cache_format = is_float ? CacheFormat::kFp8 : CacheFormat::kInt8;
@@ -99,32 +102,69 @@ Scheme read_compressed_tensors(const Json& settings) {
     const Json weights = groups[name]["weights"];
     if (!weights) continue;
     check_format(groups[name]["format"]);
+    check_bits(weights["num_bits"], {4, 8});
     if (one_of(weights["type"], {"int", "float"}) == "int") {
-      check_bits(weights["num_bits"], {4, 8});
-      if (weights["symmetric"].boolean_or(true)) scheme.needs_zero_points = false;
-    } else {
-      check_bits(weights["num_bits"], {8});
+      const bool symmetric = weights["symmetric"].boolean_or(true);
+      scheme.needs_zero_points = scheme.needs_zero_points && !symmetric;
+      scheme.some_have_zero_points = scheme.some_have_zero_points || !symmetric;
+      most_bits = std::max(most_bits, weights["num_bits"].size(8));
     }
-    if (one_of(weights["strategy"], {"tensor", "channel", "group", "block"}) != "block") continue;
+    if (one_of(weights["strategy"], {"tensor", "channel", "group", "tensor_group", "block"}) != "block") continue;
     const Json block = weights["block_structure"];
     if (scheme.block && scheme.block != read_block(block)) throw refusal(block, "one block size for the whole model");
     scheme.block = read_block(block);
   }
+  if (most_bits > 0) scheme.byte_code_bits = most_bits;
   return scheme;
 }
 
-Scheme read_settings(const Json& settings, const std::string& method, const fs::path& config_file) {
-  if (method == "gptq") return read_gptq(settings, config_file);
-  if (method == "awq") return read_awq(settings);
-  return method == "fp8" ? read_fp8(settings) : read_compressed_tensors(settings);
+// It leaves the source model's quantization_config in place, and the matrices that it did not touch in that format.
+Scheme read_modelopt(const Json& settings, const Json& in_config) {
+  Scheme scheme = read_blocks(Method::kModelOpt, in_config);
+  const auto check = [&](const Json& layer) {
+    const Json algorithm = layer["quant_algo"];
+    if (!algorithm || algorithm.string() == "MIXED_PRECISION") return;
+    const QuantType type = type_of_algorithm(algorithm);
+    if (algorithm.string() == "FP8_PB_WO") scheme.block = {type.span, type.span};
+  };
+  check(settings);
+  const Json layers = settings["quantized_layers"];
+  for (const std::string& name : layers.keys()) check(layers[name]);
+
+  // Its scales may be for a cache of 4 bits. Early versions name the cache's format, and later ones describe it.
+  const Json cache = settings["kv_cache_quant_algo"].or_else(settings["kv_cache_scheme"]);
+  if (cache &&
+      (cache.is_string() ? cache.string() != "FP8" : !cache["num_bits"].equals(8) || cache["type"].string() != "float"))
+    scheme.cache_format.reset();
+  return scheme;
+}
+
+Method method_of(const Json& name) {
+  constexpr std::pair<std::string_view, Method> kMethods[] = {{"gptq", Method::kGptq},
+                                                              {"awq", Method::kAwq},
+                                                              {"fp8", Method::kFp8},
+                                                              {"compressed-tensors", Method::kCompressedTensors},
+                                                              {"modelopt", Method::kModelOpt},
+                                                              {"modelopt_fp4", Method::kModelOpt},
+                                                              {"mxfp4", Method::kMxfp4},
+                                                              {"w8a8_int8", Method::kInt8},
+                                                              {"blockwise_int8", Method::kInt8},
+                                                              {"slimquant_w4a8", Method::kSlimQuant}};
+  std::vector<std::string_view> names;
+  for (const auto& [known, method] : kMethods) {
+    if (name && lower_case(name.string()) == known) return method;
+    names.push_back(known);
+  }
+  throw refusal(name, join(names));
+}
+
+Json settings_in(const Json& config) {
+  return either(config, "quantization_config", "compression_config")
+      .or_else(either(config["text_config"], "quantization_config", "compression_config"));
 }
 
 // These tools leave quantization_config out of config.json, or as the source model had it.
 void refuse_other_tools(const Json& config, const fs::path& config_file) {
-  if (const std::optional<Json> settings = file_beside(config_file, "hf_quant_config.json")) {
-    if (const Json algorithm = (*settings)["quantization"].or_else(*settings)["quant_algo"])
-      throw algorithm.unsupported(format("The formats of NVIDIA's ModelOpt are not supported. {}", kRemedy));
-  }
   if (const fs::path file = config_file.parent_path() / "quant_model_description.json"; is_present(file))
     throw Error(Status::kUnsupported,
                 "{} shows that ModelSlim quantised the model, whose formats are not supported. {}", file.string(),
@@ -133,24 +173,70 @@ void refuse_other_tools(const Json& config, const fs::path& config_file) {
     throw settings.unsupported(format("The formats of MLX are not supported. {}", kRemedy));
 }
 
-}  // namespace
-
-Scheme read_scheme(const fs::path& config_file) {
-  constexpr std::string_view kMethods = "a quant_method of gptq, awq, fp8 or compressed-tensors";
-  const Json config = Json::load(config_file, kMaxConfigBytes);
+std::optional<Settings> find_settings(const Json& config, const fs::path& config_file) {
   refuse_other_tools(config, config_file);
-  if (const Json settings = either(config, "quantization_config", "compression_config")
-                                .or_else(config["text_config"]["quantization_config"])) {
-    if (!settings["quant_method"]) throw refusal(settings, kMethods);
-    return read_settings(settings, one_of(settings["quant_method"], {"gptq", "awq", "fp8", "compressed-tensors"}),
-                         config_file);
+  const Json settings = settings_in(config);
+  if (const std::optional<Json> file = file_beside(config_file, "hf_quant_config.json")) {
+    const Json own = (*file)["quantization"].or_else(*file);
+    if (own["quant_algo"] || !settings) return {{Method::kModelOpt, own}};
+  }
+  if (settings) {
+    const Json method = settings["quant_method"];
+    const Method known = !method && settings["quant_algo"] ? Method::kModelOpt : method_of(method);
+    return {{known, known == Method::kModelOpt ? settings["quantization"].or_else(settings) : settings}};
   }
   // Early AutoGPTQ and AutoAWQ left config.json as it was.
-  if (const std::optional<Json> settings = file_beside(config_file, "quantize_config.json"))
-    return read_settings(*settings, one_of((*settings)["quant_method"], {"gptq", "awq"}), config_file);
-  if (const std::optional<Json> settings = file_beside(config_file, "quant_config.json"))
-    return read_settings(*settings, one_of((*settings)["quant_method"], {"awq", "gptq"}), config_file);
-  return {};
+  const auto early = [](const Json& own, std::initializer_list<std::string_view> methods) {
+    return Settings{one_of(own["quant_method"], methods) == "gptq" ? Method::kGptq : Method::kAwq, own};
+  };
+  if (const std::optional<Json> own = file_beside(config_file, "quantize_config.json"))
+    return early(*own, {"gptq", "awq"});
+  if (const std::optional<Json> own = file_beside(config_file, "quant_config.json"))
+    return early(*own, {"awq", "gptq"});
+  return std::nullopt;
+}
+
+}  // namespace
+
+QuantType type_of_algorithm(const Json& algorithm) {
+  constexpr std::pair<std::string_view, QuantType> kAlgorithms[] = {
+      {"FP8", quant::fp8(0)},
+      {"FP8_PER_CHANNEL_PER_TOKEN", quant::fp8(0)},
+      {"FP8_PB_WO", quant::fp8(128)},
+      {"MXFP8", quant::fp8(32)},
+      {"NVFP4", quant::kNvfp4},
+      {"W4A16_NVFP4", quant::kNvfp4},
+      {"MXFP4", quant::kMxfp4},
+      {"W4A16_MXFP4", quant::kMxfp4},
+      {"W4A8_MXFP4_FP8", quant::kMxfp4},
+      {"W8A16", symmetric_integers(8, 0, DType::kFloat32)}};
+  std::vector<std::string_view> names;
+  for (const auto& [name, type] : kAlgorithms) {
+    if (lower_case(algorithm.string()) == lower_case(std::string(name))) return type;
+    names.push_back(name);
+  }
+  throw refusal(algorithm, join(names));
+}
+
+std::optional<Settings> find_settings(const fs::path& config_file) {
+  return find_settings(Json::load(config_file, kMaxConfigBytes), config_file);
+}
+
+Scheme read_scheme(const fs::path& config_file) {
+  const Json config = Json::load(config_file, kMaxConfigBytes);
+  const std::optional<Settings> found = find_settings(config, config_file);
+  if (!found) return {};
+  const Json& settings = found->keys;
+  switch (found->method) {
+    case Method::kGptq: return read_gptq(settings, config_file);
+    case Method::kAwq: return read_awq(settings);
+    case Method::kCompressedTensors: return read_compressed_tensors(settings);
+    case Method::kModelOpt: return read_modelopt(settings, settings_in(config));
+    case Method::kFp8: one_of(settings["fmt"], {"e4m3", "float8_e4m3fn"}); break;
+    case Method::kSlimQuant: one_of(settings["mixed_precision"]["experts"]["format"], {"pack-int4-nibble"}); break;
+    default: break;
+  }
+  return read_blocks(found->method, settings);
 }
 
 }  // namespace anywarp::packed

@@ -7,11 +7,14 @@
 #include <optional>
 
 #include "core/cache_format.h"
+#include "core/quant.h"
 #include "core/system.h"
+#include "formats/json.h"
 
 namespace anywarp::packed {
 
-enum class Method { kNone, kGptq, kAwq, kFp8, kCompressedTensors };
+// kInt8 is SGLang's w8a8_int8 and blockwise_int8. kSlimQuant is Hygon's: those, and experts of 4 bits.
+enum class Method { kNone, kGptq, kAwq, kFp8, kCompressedTensors, kModelOpt, kMxfp4, kInt8, kSlimQuant };
 
 struct Scheme {
   Method method = Method::kNone;
@@ -19,14 +22,25 @@ struct Scheme {
   bool zero_points_less_one = false;                            // as GPTQ's first format stores them
   bool needs_g_idx = false;                                     // GPTQ's act-order
   bool needs_zero_points = false;                               // no compressed-tensors integers are symmetric
+  bool some_have_zero_points = false;                           // some of them are not
+  int byte_code_bits = 8;                                       // of the integers that are stored one to a byte
   std::optional<std::array<int64_t, 2>> block;                  // rows and columns to a scale
   std::optional<CacheFormat> cache_format = CacheFormat::kFp8;  // that its scales for the cache, if any, are for
 
   bool is_quantized() const { return method != Method::kNone; }
 };
 
-// From a config file, and the files of settings beside it. Whatever we do not implement is
-// refused by name.
+// A model's quantization_config, or what stands for it.
+struct Settings {
+  Method method;
+  Json keys;
+};
+
+// Both look at a config file, and the files of settings beside it. Whatever we do not implement is refused by name.
+std::optional<Settings> find_settings(const fs::path& config_file);
 Scheme read_scheme(const fs::path& config_file);
+
+// The type of each of ModelOpt's algorithms. A span of 0 is a whole row.
+QuantType type_of_algorithm(const Json& algorithm);
 
 }  // namespace anywarp::packed

@@ -42,7 +42,7 @@ TEST_F(ConfigJson, RefusesOtherMathsByName) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("hidden_act": "gelu")", R"(hidden_act is "gelu")"},
       {R"("quantization_config": {"quant_method": "hqq"})", R"(quantization_config.quant_method is "hqq")"},
-      {R"("quantization_config": {"bits": 4})", "a quant_method of gptq, awq"},
+      {R"("quantization_config": {"bits": 4})", "Supported there: gptq, awq"},
       {R"("head_dim": 7)", "heads of size 7"},
       {R"("head_dim": 258)", "heads of size 258"},
       {R"("hidden_size": 16)", "heads of size 0"},

@@ -1,5 +1,6 @@
 // The values that each layout unpacks to are checked against NumPy, in tests/python/test_unpacking.py.
 #include <atomic>
+#include <numeric>
 #include <random>
 #include <thread>
 
@@ -74,11 +75,14 @@ TEST_F(Packed, RefusesOtherSchemesFromTheConfigAlone) {
       {R"("quant_method": "awq", "bits": 4, "version": "GEMV")", R"(version is "GEMV")"},
       {R"("quant_method": "awq", "bits": 4, "zero_point": false)", "zero_point is false"},
       {R"("quant_method": "fp8", "fmt": "e5m2")", R"(fmt is "e5m2")"},
-      {compressed + R"("format": "int-quantized")", R"(format is "int-quantized")"},
+      {compressed + R"("format": "mxfp6-pack-quantized")", R"(format is "mxfp6-pack-quantized")"},
+      {R"("quant_method": "modelopt", "quant_algo": "NVFP4_AWQ")", R"(quant_algo is "NVFP4_AWQ")"},
+      {R"("quant_algo": "MIXED_PRECISION", "quantized_layers": {"a": {"quant_algo": "W4A16_AWQ"}})", "W4A16_AWQ"},
+      {R"("quant_method": "slimquant_w4a8", "mixed_precision": {"experts": {"format": "x"}})", R"(format is "x")"},
       {compressed + R"("sparsity_config": {"format": "sparse-24-bitmask"})", "sparse-24-bitmask"},
       {compressed + R"("transform_config": {"config_groups": {}})", "no transforms"},
-      {group + R"({"type": "float", "num_bits": 4}}})", "num_bits is 4"},
-      {group + R"({"num_bits": 4, "strategy": "tensor_group"}}})", R"(strategy is "tensor_group")"},
+      {group + R"({"type": "float", "num_bits": 6}}})", "num_bits is 6"},
+      {group + R"({"num_bits": 4, "strategy": "token"}}})", R"(strategy is "token")"},
   };
   for (const auto& refused : cases)
     EXPECT_TRUE(fails([&] { config_with(R"("quantization_config": {)" + refused.first + "}"); }, Status::kUnsupported,
@@ -91,7 +95,46 @@ TEST_F(Packed, RandomWeightsKeepTheTypesOfAFolder) {
                                          R"("a.weight_scale":{"dtype":"F32","shape":[],"data_offsets":[32,36]}})",
                                          std::string(36, '\0')));
   EXPECT_EQ(random_model(root()).checkpoint->expect("a.weight", {1, 32}).quant, quant::fp8(32));
-  EXPECT_FALSE(random_model(config).checkpoint->expect("a.weight", {1, 32}).quant);
+  EXPECT_FALSE(random_model(config, {}, /*plain=*/true).checkpoint->expect("a.weight", {1, 32}).quant);
+}
+
+TEST_F(Packed, RandomWeightsHaveTheTypesOfALoneConfig) {
+  const std::string groups = R"("quant_method": "compressed-tensors", "format": "int-quantized", "config_groups": {)"
+                             R"("a": {"targets": ["Linear"], "weights": {"num_bits": 8}})";
+  const std::pair<std::string, std::string> cases[] = {
+      {groups + R"(}, "ignore": ["lm_head"])", "INT8 INT8 - - -"},
+      {groups + R"(, "b": {"targets": ["re:.*experts\\.\\d+\\.up_proj$"], "weights": {"num_bits": 4}}})",
+       "INT8 INT4 - INT8 -"},
+      {R"("quant_method": "fp8", "modules_to_not_convert": ["model.layers.*.self_attn"])", "- FP8 - - -"},
+      {R"("quant_method": "gptq", "bits": 4, "group_size": 128, "dynamic": {"-:.*attn.*": {}})", "- INT4 - - -"},
+      {R"("quant_method": "mxfp4")", "- MXFP4 - - -"},
+      {R"("quant_method": "slimquant_w4a8")", "INT8 INT4 - - -"},
+      {R"("quant_algo": "NVFP4", "ignore": ["model.language_model.layers.1.self*"])", "- NVFP4 - NVFP4 -"},
+      {R"("quant_algo": "MIXED_PRECISION", "quantized_layers": {"model.layers.1.mlp.experts": {"quant_algo": "FP8"}})",
+       "- FP8 - - -"}};
+  constexpr int64_t kRows = 16;
+  constexpr int64_t kCols = 256;
+  for (const auto& [settings, expected] : cases) {
+    const Model model = random_model(write_config(R"("quantization_config": {)" + settings + "}"));
+    std::vector<std::string_view> types;
+    for (const char* module : {"model.layers.1.self_attn.q_proj", "model.layers.1.mlp.experts.7.up_proj",
+                               "model.layers.1.mlp.gate", "lm_head", "model.embed_tokens"}) {
+      const StoredTensor tensor = model.checkpoint->expect(format("{}.weight", module), {kRows, kCols});
+      types.push_back(tensor.quant ? tensor.quant->name : "-");
+      std::vector<float> values(kRows * kCols);
+      model.checkpoint->read(tensor, 0, std::ssize(values), values.data(), DType::kFloat32);
+      const float gain = std::inner_product(values.begin(), values.end(), values.begin(), 0.0F) / kRows;
+      EXPECT_TRUE(gain > 0.4 && gain < 2.5) << settings << module << gain;
+    }
+    EXPECT_EQ(join(types, " "), expected) << settings;
+  }
+  const fs::path broken = write_config(R"("quantization_config": {"quant_method": "fp8", "ignore": ["re:[a"]})");
+  const Model model = random_model(broken.parent_path());  // a folder without weights is a lone config too
+  EXPECT_TRUE(fails(
+      [&] {
+        model.checkpoint->expect("a.weight", {1, 32});
+      },
+      Status::kUnsupported, "regular expression"));
 }
 
 }  // namespace
