@@ -5,7 +5,7 @@
 namespace anywarp {
 namespace {
 
-consteval CodebookEntries spread_digits() {
+consteval CodebookEntries spread_digits() noexcept {
   CodebookEntries entries{};
   const auto add = [&](const Codebook& codebook, const auto& numbers) {
     const uint32_t base = codebook.width == 8 ? 3 : 8;

@@ -81,7 +81,8 @@ def test_ranks_with_unequal_states_run_as_many_sequences_as_the_fullest_can(tmp_
 
 
 def quantised_cases():
-    yield from ((name, "cpu", ranks) for name in CASES for ranks in (2, 3))
+    alike = () if FULL else ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS")  # cut as IQ3_S is
+    yield from ((name, "cpu", ranks) for name in CASES if name not in alike for ranks in (2, 3))
     yield from (("Q4_K", "sim:gfx928", 2), ("awq", "sim:sm_90", 3))
     yield from (on_card(name, CARD, 2) for name in ("Q4_K", "awq", "gptq-act-order", "fp8-block"))
 

@@ -41,7 +41,9 @@ struct Factors {
 
 struct Chunk {
   static constexpr int kColumns = kChunk;
-  static constexpr int kRegisters = kLowBits + kHighBits + (kScaleCount * sizeof(Scale) + 3) / 4 + (kSubBytes > 0);
+  // With a codebook, some entries are on their way too.
+  static constexpr int kRegisters =
+      kLowBits + kHighBits + (kScaleCount * sizeof(Scale) + 3) / 4 + (kSubBytes > 0) + (kHasCodebook ? 3 : 0);
 
   Words<kLowBits> low;
   Words<kHighBits == 0 ? 1 : kHighBits> high;
