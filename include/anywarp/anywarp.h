@@ -99,12 +99,17 @@ typedef struct aw_model_options {
   const char* lora;           /* NULL, or the folder of a PEFT LoRA adapter to merge as the weights load */
   const char* hf_overrides;   /* NULL, or a JSON object of changes to the model's config */
   const char* override_generation_config; /* NULL, or a JSON object of changes to its sampling defaults */
+  /* Where the drafts of speculative decoding come from: "auto" (or NULL), "off", "ngram" (the context), "mtp" (the
+   * model's own head), or the path of a smaller model or an EAGLE-3 head. "auto" is "mtp" if that fits, else "ngram".
+   */
+  const char* speculative;
+  int32_t num_speculative_tokens; /* the most drafts of one sequence in a step; 0: the engine's choice */
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT                                                                                        \
   {                                                                                                                  \
     sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL, NULL, \
-        NULL                                                                                                         \
+        NULL, NULL, 0                                                                                                \
   }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
@@ -135,6 +140,7 @@ AW_API void aw_model_close(aw_model* model);
  *    "vocab_size",
  *    "quantization" (the type that holds the most quantised weights, or null),
  *    "max_model_len", "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens",
+ *    "speculative" ("off", "ngram", "mtp", "draft_model" or "eagle3"), "num_speculative_tokens",
  *    "sampling" (the defaults that the model's files name, by the names of aw_sampling),
  *    "scratch_bytes", "kernels_compiled", "kernels_cached", "load_s",
  *    "streamed_from" (the fewest tokens of a step that brings the host's experts to the card, or null),
@@ -148,6 +154,7 @@ AW_API aw_status aw_model_info_json(const aw_model* model, char** json);
 
 /* What the model is doing, as JSON:
  *   {"running", "waiting" (requests), "cache_usage" (the share that they hold), "preemptions", "steps" (both so far),
+ *    "draft_tokens", "accepted_tokens" (the drafts checked so far, and those that were right),
  *    "failure" (null, or why it has stopped: after a device's fault every request fails)}
  */
 AW_API aw_status aw_model_stats_json(const aw_model* model, char** json);
@@ -277,15 +284,17 @@ typedef struct aw_bench_options {
   const aw_sampling* sampling;   /* NULL: the model's defaults. Limits and end tokens are ignored */
   aw_progress_callback progress; /* runs done of all; also called a few times a second, so that it can give up */
   void* progress_data;
+  int32_t drafts; /* above 0: also times steps that check so many drafts of each sequence, and keep none */
 } aw_bench_options;
 
 #define AW_BENCH_OPTIONS_INIT \
-  { sizeof(aw_bench_options), 512, 128, 1, 0, 3, NULL, NULL, NULL }
+  { sizeof(aw_bench_options), 512, 128, 1, 0, 3, NULL, NULL, NULL, 0 }
 
-/* Times requests of random tokens. The context must hold prompt_tokens + 1, and max(depth, 1) + decode_steps + 1.
- * A part that was skipped is null:
+/* Times requests of random tokens. The context must hold prompt_tokens + 1, and max(depth, 1) + decode_steps + 1 +
+ * drafts. Decode is timed without drafts. A part that was skipped is null:
  *   {"prefill_tokens_per_s", "decode_tokens_per_s", "bytes_per_token", "read_bytes_per_s", "load_s", "device",
  *    "device_name", "dtype", "prompt_tokens", "decode_steps", "batch", "depth", "weight_bytes", "cache_bytes",
+ *    "plain_step_s", "verify_step_s" (with drafts; making them is included),
  *    "kv_cache_dtype", "quantization", "peak_host_bytes", "device_bytes_in_use" (null on the CPU),
  *    "host_bytes_per_token", "host_read_bytes_per_s" (null unless the model is split between a card and the host)}
  */

@@ -52,7 +52,12 @@ _OTHER_FIELDS: dict[str, list[tuple[str, Any]]] = {
 class ModelOptions(_Sized):
     _fields_ = (
         ("struct_size", c_size_t),
-        *(field for name, option in OPTIONS.items() for field in [(name, option.c_type), *_OTHER_FIELDS.get(name, [])]),
+        *(
+            field
+            for name, option in OPTIONS.items()
+            if option.c_type
+            for field in [(name, option.c_type), *_OTHER_FIELDS.get(name, [])]
+        ),
     )
 
 
@@ -106,6 +111,7 @@ class BenchOptions(_Sized):
         ("sampling", POINTER(Sampling)),
         ("progress", ProgressCallback),
         ("progress_data", c_void_p),
+        ("drafts", c_int32),
     )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 from . import settings
 from ._engine import Model, Progress, check_model, model_options
 from .errors import InvalidArgumentError
-from .hub import resolve, resolve_adapter
+from .hub import resolve, resolve_adapter, resolve_drafts
 from .options import LoadOptions
 from .settings import Sampling
 from .stream import Reply, ReplyStream
@@ -60,7 +60,7 @@ class LLM:
         path = resolve(model, hub, check=None if tokenizer else Tokenizer.find, options=options)
         self._home = check_model(path, options=options).home
         self._tokenizer = tokenizer or Tokenizer.find(self._home, template)  # its faults show before the load
-        self._model = Model(path, model_options(device, dtype, **options), progress)
+        self._model = Model(path, model_options(device, dtype, **resolve_drafts(options, hub)), progress)
 
     @property
     def info(self) -> dict[str, Any]:

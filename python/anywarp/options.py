@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypedDict, get_args, get_type_hints
 
 from . import settings
 from .errors import InvalidArgumentError
+from .speculative import speculative_options
 
 
 class Dtype(enum.Enum):
@@ -48,7 +49,7 @@ class CacheDtype(enum.Enum):
 @dataclass(frozen=True)
 class Option:
     help: str
-    c_type: Any
+    c_type: Any  # None if the option only stands for others, and so never reaches C
     to_c: Callable[[str, Any], Any]  # checks a value, given the option's name
     flag_type: Any
     default: Any = None
@@ -137,6 +138,20 @@ class LoadOptions(TypedDict, total=False):
     override_generation_config: Annotated[
         Mapping[str, Any] | str | None, _object("A JSON object of changes to the model's sampling defaults.")
     ]
+    speculative: Annotated[
+        str | os.PathLike[str] | None,
+        Option(
+            "Where drafts come from: auto (the default), off, ngram, mtp, a smaller model or an EAGLE-3 head.",
+            c_char_p,
+            _encode_path,
+            str,
+        ),
+    ]
+    num_speculative_tokens: Annotated[int | None, _count("The most drafts of a request in one step.", most=63)]
+    speculative_config: Annotated[
+        Mapping[str, Any] | str | None,
+        Option("vLLM's JSON form of the two options above.", None, json_object, str),
+    ]
 
 
 OPTIONS: dict[str, Option] = {
@@ -146,8 +161,21 @@ OPTIONS: dict[str, Option] = {
 }
 
 
+def without_config(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with `speculative` and `num_speculative_tokens` in place of `speculative_config`."""
+    others = dict(options)
+    if (config := others.pop("speculative_config", None)) is None:
+        return others
+    stated = speculative_options(json_object("speculative_config", config))
+    if name := next((name for name in stated if others.get(name) not in (None, "auto", stated[name])), None):
+        raise InvalidArgumentError(f"speculative_config and {name} disagree. Give only one of them.")
+    return others | stated
+
+
 def c_values(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, checked, as the fields of aw_model_options take them."""
     if unknown := sorted(options.keys() - OPTIONS.keys()):
         raise InvalidArgumentError(f"There is no option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
-    return {name: OPTIONS[name].to_c(name, value) for name, value in options.items() if value is not None}
+    return {
+        name: OPTIONS[name].to_c(name, value) for name, value in without_config(options).items() if value is not None
+    }

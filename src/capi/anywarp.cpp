@@ -245,12 +245,13 @@ void aw_watcher_free(aw_watcher* watcher) { delete watcher; }
 aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json) {
   return guarded([&] {
     Engine& engine = given(model, "model")->engine;
-    const auto asked = completed(options, "options", AW_BENCH_OPTIONS_INIT);
+    const auto asked = completed(options, "options", AW_BENCH_OPTIONS_INIT, offsetof(aw_bench_options, drafts));
     const BenchOptions resolved{.prompt_tokens = asked.prompt_tokens,
                                 .decode_steps = asked.decode_steps,
                                 .batch = asked.batch,
                                 .depth = asked.depth,
                                 .repetitions = asked.repetitions,
+                                .drafts = asked.drafts,
                                 .sampling = sampling_from(asked.sampling, engine),
                                 .progress = progress_from(asked.progress, asked.progress_data)};
     return_string(json, bench_json(engine.model(), resolved, bench(engine, resolved)));

@@ -84,11 +84,12 @@ Output placement_of(const PlacedModel& model, const ModelConfig& config) {
                   {"cache_bytes", cache.bytes(model.limits)},
                   {"scratch_bytes", scratch}};
   };
-  return {{"device", side(card_layers, experts.count - experts.host_count, experts.bytes - experts.host_bytes,
-                          weights.bytes() - weights.host_bytes(), model.device_cache(), model.scratch_bytes())},
-          {"host", model.host ? side(config.num_layers() - card_layers, experts.host_count, experts.host_bytes,
-                                     weights.host_bytes(), model.host_cache(), model.host_scratch_bytes())
-                              : Output()}};
+  return {
+      {"device", side(card_layers, experts.count - experts.host_count, experts.bytes - experts.host_bytes,
+                      model.weight_bytes() - model.host_weight_bytes(), model.device_cache(), model.scratch_bytes())},
+      {"host", model.host ? side(config.num_layers() - card_layers, experts.host_count, experts.host_bytes,
+                                 model.host_weight_bytes(), model.host_cache(), model.host_scratch_bytes())
+                          : Output()}};
 }
 
 Output sampling_json(const SamplingDefaults& defaults) {
@@ -162,10 +163,12 @@ std::string model_json(const LoadedModel& model) {
                {"vocab_size", model.config().vocab_size},
                {"max_model_len", model.limits.positions},
                {"max_num_seqs", model.limits.sequences},
+               {"speculative", model.placed->drafts.name()},
+               {"num_speculative_tokens", std::min(model.placed->drafts.most_drafts, model.limits.drafts)},
                {"eos_token_ids", model.config().generation.eos_token_ids},
                {"sampling", sampling_json(model.config().generation.sampling)},
                {"parameters", model.weights.parameters()},
-               {"weight_bytes", model.weights.bytes()},
+               {"weight_bytes", model.placed->weight_bytes()},
                {"cache_bytes", model.placed->cache_bytes()},
                {"cache_tokens", model.limits.cache_tokens()},
                {"scratch_bytes", model.placed->scratch_bytes()},
@@ -197,12 +200,16 @@ std::string stats_json(const Engine& engine) {
                {"cache_usage", stats.occupancy.cache_usage},
                {"preemptions", stats.occupancy.preemptions},
                {"steps", stats.steps},
+               {"draft_tokens", stats.draft_tokens},
+               {"accepted_tokens", stats.accepted_tokens},
                {"failure", or_null(stats.failure)}});
 }
 
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result) {
   return dump({{"prefill_tokens_per_s", or_null(result.prefill_tokens_per_s)},
                {"decode_tokens_per_s", or_null(result.decode_tokens_per_s)},
+               {"plain_step_s", or_null(result.plain_step_s)},
+               {"verify_step_s", or_null(result.verify_step_s)},
                {"bytes_per_token", static_cast<int64_t>(result.bytes_per_token)},
                {"read_bytes_per_s", result.read_bytes_per_s},
                {"host_bytes_per_token", or_null(result.host_bytes_per_token)},

@@ -2,13 +2,23 @@
 
 #include <algorithm>
 
-namespace anywarp {
+#include "engine/speculate/speculation.h"
 
-Engine::Engine(const fs::path& path, const LoadOptions& options)
+namespace anywarp {
+namespace {
+
+Speculation adjusted(Speculation speculation, const std::function<void(Speculation&)>& adjust) {
+  if (adjust) adjust(speculation);
+  return speculation;
+}
+
+}  // namespace
+
+Engine::Engine(const fs::path& path, const LoadOptions& options, const std::function<void(Speculation&)>& adjust)
     : team_(options.tensor_parallel_size > 1 ? std::make_unique<Team>(path, options) : nullptr),
       whole_(team_ ? nullptr : std::make_unique<LoadedModel>(path, options)),
       model_(team_ ? team_->leader().model() : *whole_),
-      scheduler_(model_.limits),
+      scheduler_(model_.limits, adjusted(speculation_of(*model_.placed), adjust)),
       pacer_(model_.streaming),
       thread_([this] { serve(); }) {}
 
@@ -99,7 +109,10 @@ void Engine::with_device(const std::function<void(Device&)>& task) {
 
 EngineStats Engine::stats() const {
   const std::lock_guard lock(mutex_);
-  EngineStats stats{.occupancy = occupancy_, .steps = steps_};
+  EngineStats stats{.occupancy = occupancy_,
+                    .steps = steps_,
+                    .draft_tokens = scheduler_.draft_tokens(),
+                    .accepted_tokens = scheduler_.accepted_tokens()};
   stats.occupancy.waiting += static_cast<int>(arrivals_.size());
   // The engine's thread may be the one that has stalled.
   if (const auto failure = closed_ || !team_ ? closed_ : team_->leader().peers().failure())
@@ -125,6 +138,14 @@ void Engine::await_masks(const StepPlan& plan, Request::Clock::duration longest)
   }
 }
 
+// A step that was queued behind this one begins now.
+void Engine::time_oldest_step() {
+  const auto now = Request::Clock::now();
+  scheduler_.observe(in_flight_.front(), std::chrono::duration<double>(now - oldest_start_).count(), oldest_began_);
+  oldest_start_ = now;
+  oldest_began_ = StepTimes::Start::kAtOnce;
+}
+
 // Queues a step, collects one, or both. False if there was nothing to do.
 bool Engine::turn() {
   const auto start = Request::Clock::now();
@@ -139,6 +160,10 @@ bool Engine::turn() {
   if (!planned && in_flight_.empty()) return false;
 
   std::unique_lock device(device_mutex_);
+  if (in_flight_.empty()) {
+    oldest_start_ = start;
+    oldest_began_ = runner.depth() > 1 ? StepTimes::Start::kAfterDrain : StepTimes::Start::kAtOnce;
+  }
   if (planned) {
     team_ ? team_->leader().enqueue(plan.input) : runner.enqueue(plan.input, runner.replays(plan.input));
     in_flight_.push_back(std::move(plan));
@@ -146,6 +171,7 @@ bool Engine::turn() {
   }
   scheduler_.complete(in_flight_.front(), team_ ? team_->leader().collect() : runner.collect());
   device.unlock();
+  time_oldest_step();
   const auto taken = Request::Clock::now() - start;
   const Offload* const offload = model_.placed->offload.get();
   pacer_.observe(in_flight_.front().prompt_tokens, std::chrono::duration<double>(taken).count(),

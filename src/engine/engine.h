@@ -14,13 +14,16 @@ namespace anywarp {
 struct EngineStats {
   Occupancy occupancy;  // as of the last step; requests that have arrived since count as waiting
   int64_t steps = 0;
+  int64_t draft_tokens = 0;
+  int64_t accepted_tokens = 0;
   std::optional<std::string> failure;  // why the engine has stopped
 };
 
 // A loaded model and the thread that steps it. Every method may be called from any thread.
 class Engine {
  public:
-  Engine(const fs::path& path, const LoadOptions& options);
+  // Tests may `adjust` how it speculates.
+  Engine(const fs::path& path, const LoadOptions& options, const std::function<void(Speculation&)>& adjust = {});
   ~Engine();
 
   const LoadedModel& model() const { return model_; }
@@ -48,6 +51,7 @@ class Engine {
   void serve();
   bool take_arrivals();
   bool turn();
+  void time_oldest_step();
   void rest(uint64_t rings);
   void await_masks(const StepPlan& plan, Request::Clock::duration longest);
 
@@ -56,6 +60,8 @@ class Engine {
   LoadedModel& model_;
   Scheduler scheduler_;
   std::deque<StepPlan> in_flight_;
+  Request::Clock::time_point oldest_start_;  // when the device could begin the oldest step in flight
+  StepTimes::Start oldest_began_ = StepTimes::Start::kAtOnce;
   Pacer pacer_;  // only where the host computes: a card's steps are short, and overlap
   std::mutex device_mutex_;
   const std::shared_ptr<WakeSignal> wake_signal_ = std::make_shared<WakeSignal>();  // requests may outlive the engine

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -20,10 +19,6 @@ namespace anywarp {
 
 // The values of aw_finish.
 enum class Finish { kNone, kStop, kLength, kCancelled };
-
-// Guesses up to `most` tokens that may follow `tokens`. The model checks them in one step, and keeps those that it
-// would have drawn itself, so drafts never change an answer. It is called on the engine's thread.
-using Drafter = std::function<std::vector<int32_t>(std::span<const int32_t> tokens, int most)>;
 
 // What a request asks for, checked and resolved.
 struct Job {
@@ -46,7 +41,8 @@ struct Job {
   std::string cache_salt;               // requests share prefixes only if it is equal
   bool reuse_prefix = true;
   bool lockstep = false;  // decodes only while no prompt is left to run, so that a batch can be timed
-  Drafter drafter;        // may be empty
+  // For timing: each step checks so many drafts, whatever they cost, and keeps none. Otherwise the engine chooses.
+  std::optional<int> timed_drafts;
 
   float* logits = nullptr;  // [prompt, vocabulary]
   int singly_from = 0;      // with kLogits, the tokens from this one on run one at a time

@@ -35,6 +35,7 @@ struct ModelConfig {
   bool tie_word_embeddings = false;
   std::optional<DType> dtype;  // as the config states it
   std::vector<LayerSpec> layers;
+  std::optional<LayerSpec> mtp_layer;  // of the model's own draft head; see layers/mtp_head.cpp. Files may lack it
   TensorLayout tensors;
   GenerationConfig generation;
 };

@@ -43,6 +43,7 @@ struct AttentionSpec {
   bool output_bias = false;
   bool head_norms = false;  // an RMS norm on each query and key head
   bool gated = false;       // q_proj also makes a gate for each element of the result
+  int input_width = 0;      // if it is not the model's hidden size
 };
 
 // Multi-head latent attention (MLA).

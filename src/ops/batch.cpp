@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/math.h"
+#include "ops/rows/embedding.h"
 
 namespace anywarp::ops {
 namespace {
@@ -25,8 +26,10 @@ std::vector<RowExtras> gather_extras(std::span<const BatchItem> items, std::vect
     RowExtras row{.mask = item.mask.empty() ? -1 : append_words(lists, std::span(item.mask)),
                   .biases = append_words(lists, item.biases),
                   .bias_count = static_cast<int>(item.biases.size()),
-                  .alternatives = item.alternatives};
+                  .alternatives = item.alternatives,
+                  .drafts = append_words(lists, std::span(item.tokens).last(item.drafts))};
     for (int i = 0; i < item.logit_rows; ++i) {
+      row.draft_count = item.penalizes_drafts() ? i : 0;
       row.scored = item.scored.empty() ? -1 : item.scored[i];
       extras.push_back(row);
     }
@@ -50,8 +53,9 @@ GroupLayout lay_out_group(std::span<const BatchItem> items, int64_t group, int64
     const std::span<const int32_t> pages = std::span(item.pages).subspan(group * length, length);
     require(count > 0 && item.logit_rows <= count && std::ssize(pages) >= ceil_div(item.cached + count, kPageTokens),
             "A sequence of {} + {} tokens cannot run on {} pages.", item.cached, count, pages.size());
-    layout.spans.push_back(
-        {static_cast<int>(layout.cache_slots.size()), count, item.cached, static_cast<int>(page_table.size())});
+    for (int draft = 0; draft <= item.drafts; ++draft)
+      layout.spans.push_back({static_cast<int>(layout.cache_slots.size()) + draft, count - item.drafts,
+                              item.cached + draft, static_cast<int>(page_table.size())});
     page_table.insert(page_table.end(), pages.begin(), pages.end());
     for (int position = item.cached; position < item.cached + count; ++position)
       layout.cache_slots.push_back(pages[position / kPageTokens] * kPageTokens + position % kPageTokens);
@@ -61,17 +65,25 @@ GroupLayout lay_out_group(std::span<const BatchItem> items, int64_t group, int64
 
 }  // namespace
 
-int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages, int64_t vocabulary,
-                               int64_t groups) {
-  const int64_t of_a_group = sequences * int64_t{sizeof(SequenceSpan)} + (tokens + pages) * size_of(DType::kInt32);
-  return groups * of_a_group + sequences * int64_t{sizeof(StateRows) + kMaxLogitBiases * sizeof(LogitBias)} +
-         logit_rows * int64_t{sizeof(SamplingRow) + sizeof(RowExtras)} +
-         (2 * tokens + logit_rows + sequences * mask_words(vocabulary)) * size_of(DType::kInt32);
+StateRows BatchItem::state_at(int token) const {
+  if (token == 0 || draft_states.empty()) return state;
+  return {token == 1 ? state.to : draft_states[token - 2], draft_states[token - 1]};
 }
 
-void BatchBuffer::allocate(int64_t bytes) {
+int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages, int64_t vocabulary,
+                               int64_t groups) {
+  const int64_t spans = sequences + logit_rows;  // each draft has both
+  const int64_t of_a_group = spans * int64_t{sizeof(SequenceSpan)} + (tokens + pages) * size_of(DType::kInt32);
+  return groups * of_a_group + spans * int64_t{sizeof(StateRows)} +
+         sequences * int64_t{kMaxLogitBiases * sizeof(LogitBias)} +
+         logit_rows * int64_t{sizeof(SamplingRow) + sizeof(RowExtras)} +
+         (4 * tokens + 2 * logit_rows + sequences * mask_words(vocabulary)) * size_of(DType::kInt32);
+}
+
+void BatchBuffer::allocate(int64_t bytes, int batches_in_flight) {
   storage_->append(bytes);
   storage_->allocate();
+  staging_.resize(batches_in_flight);
   for (auto& staging : staging_) staging = storage_->device().allocate_staging(bytes);
 }
 
@@ -83,38 +95,50 @@ std::vector<Batch> BatchBuffer::upload(std::span<const BatchItem> items, int64_t
 
   Batch batch;
   std::vector<int32_t> token_ids;
+  std::vector<int32_t> next_ids;
   std::vector<int32_t> positions;
   std::vector<int32_t> logit_rows;
   std::vector<StateRows> state_rows;
   for (const BatchItem& item : items) {
     const auto count = static_cast<int>(item.tokens.size());
-    if (count == 1 && batch.decoding == batch.tokens) ++batch.decoding;
-    state_rows.push_back(item.state);
+    const bool decodes = item.decodes() && batch.decoding == batch.tokens;
+    require(item.drafts == 0 || (decodes && item.logit_rows == count),
+            "Drafts must follow one token, before any prompt.");
+    if (decodes && batch.drafts == 0) ++batch.first_draft;
+    batch.decoding += decodes ? count : 0;
+    batch.drafts += item.drafts;
+    for (int token = 0; token <= item.drafts; ++token) state_rows.push_back(item.state_at(token));
     batch.tokens += count;
     token_ids.insert(token_ids.end(), item.tokens.begin(), item.tokens.end());
+    next_ids.insert(next_ids.end(), item.tokens.begin() + 1, item.tokens.end());
+    next_ids.push_back(item.next_token);
     for (int position = item.cached; position < item.cached + count; ++position) positions.push_back(position);
     for (int row = 0; row < item.logit_rows; ++row) {
-      logit_rows.push_back(batch.tokens - item.logit_rows + row);
+      const int token = batch.tokens - item.logit_rows + row;
+      next_ids[token] = last_token_of(static_cast<int>(logit_rows.size()));
+      logit_rows.push_back(token);
       batch.sampling.emplace_back(item.sampling).position += row;
     }
   }
   batch.extras = gather_extras(items, page_table);
 
   Device& device = storage_->device();
-  current_ = 1 - current_;
+  std::byte* const staging = staging_.empty() ? nullptr : staging_[uploads_++ % staging_.size()].get();
   int64_t used = 0;
   const auto put = [&](const auto& values) {
     const auto bytes = static_cast<int64_t>(std::span(values).size_bytes());
     Tensor part(storage_, used, DType::kInt32, {bytes / size_of(DType::kInt32)});
     device.execute([&] {
       if (used + bytes > storage_->bytes()) throw Error(Status::kInternal, "A batch is larger than was planned.");
-      std::ranges::copy(std::as_bytes(std::span(values)), staging_[current_].get() + used);
+      std::ranges::copy(std::as_bytes(std::span(values)), staging + used);
     });
     used += bytes;
     return part;
   };
   batch.token_ids = put(token_ids);
+  batch.next_ids = put(next_ids);
   batch.positions = put(positions);
+  if (batch.drafts > 0) batch.no_slots = put(std::vector<int32_t>(batch.tokens, -1));
   batch.logit_rows = put(logit_rows);
   batch.state_rows = put(state_rows);
   batch.device_sampling = put(batch.sampling);
@@ -128,7 +152,7 @@ std::vector<Batch> BatchBuffer::upload(std::span<const BatchItem> items, int64_t
   }
   const Tensor tables = put(page_table);
   for (Batch& of_a_group : batches) of_a_group.page_table = tables;
-  device.upload(storage_->data(), staging_[current_].get(), used);
+  device.upload(storage_->data(), staging, used);
   return batches;
 }
 

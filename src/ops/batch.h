@@ -26,20 +26,40 @@ struct BatchItem {
   int alternatives = -1;
   std::span<const int32_t> scored;  // empty, or a token for each row
 
-  bool has_extras() const { return logit_rows > 0 && (!mask.empty() || !biases.empty() || alternatives >= 0); }
+  // A decoding sequence may add drafts to its one token. Each token then has a logit row, and leaves a state of its
+  // own.
+  int drafts = 0;
+  std::vector<int> draft_states;  // where each draft's state goes. Empty without recurrent layers
+
+  // For a draft head, which reads each token's hidden state beside the token that follows.
+  int32_t next_token = 0;  // after a prompt's chunk
+  int previous_row = 0;    // of the sequence's latest accepted token, in the batch before this one
+
+  bool decodes() const { return std::ssize(tokens) == 1 + drafts; }
+  bool penalizes_drafts() const { return drafts > 0 && has_penalties(sampling); }
+  bool has_extras() const {
+    return logit_rows > 0 && (!mask.empty() || !biases.empty() || alternatives >= 0 || penalizes_drafts());
+  }
+  StateRows state_at(int token) const;
 };
 
-// A flat run of tokens from many sequences, single tokens first. Tensors are int32, on the device.
+// A flat run of tokens from many sequences: single tokens, then those with drafts, then prompts. A draft is a sequence
+// of one token here, with the pages of the token before it. So the kernels of decode compute it, as they would in a
+// step of its own. Tensors are int32, on the device.
 struct Batch {
   std::vector<SequenceSpan> spans;
   std::vector<SamplingRow> sampling;
   std::vector<RowExtras> extras;  // for every row, or empty if none has any
   int tokens = 0;
-  int decoding = 0;  // leading sequences of one token
+  int decoding = 0;     // leading sequences of one token
+  int drafts = 0;       // among those
+  int first_draft = 0;  // the token at which the drafts start, or `decoding`
 
   Tensor token_ids;    // [tokens]
+  Tensor next_ids;     // [tokens]: the id that follows each, or last_token_of() the logit row that draws it
   Tensor positions;    // [tokens]
   Tensor cache_slots;  // [tokens]
+  Tensor no_slots;     // [tokens], all -1. Only with drafts
   Tensor logit_rows;   // the tokens whose logits are wanted
   Tensor device_spans;
   Tensor state_rows;  // StateRows, for each sequence
@@ -49,14 +69,14 @@ struct Batch {
 };
 
 // Carries each step's batch to the device in one copy. Where its parts lie depends only on the counts of sequences,
-// tokens and logit rows, so a replayed graph finds them. Two batches may be in flight.
+// tokens and logit rows, and on whether it has drafts. So a replayed graph finds them.
 class BatchBuffer {
  public:
   explicit BatchBuffer(Device& device) : storage_(std::make_shared<Storage>(device)) {}
 
   static int64_t bytes_for(int64_t sequences, int64_t tokens, int64_t logit_rows, int64_t pages, int64_t vocabulary,
                            int64_t groups = 1);
-  void allocate(int64_t bytes);
+  void allocate(int64_t bytes, int batches_in_flight = 2);
 
   // A batch for each cache group. They differ in their spans and their cache slots.
   std::vector<Batch> upload(std::span<const BatchItem> items, int64_t groups);
@@ -64,8 +84,8 @@ class BatchBuffer {
 
  private:
   std::shared_ptr<Storage> storage_;
-  std::array<std::shared_ptr<std::byte>, 2> staging_;
-  int current_ = 0;
+  std::vector<std::shared_ptr<std::byte>> staging_;
+  size_t uploads_ = 0;
 };
 
 }  // namespace anywarp::ops

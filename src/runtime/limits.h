@@ -19,18 +19,26 @@ struct PageGroupSize {
   int pages = 0;   // enough for one sequence of the longest context
 };
 
+// A step with drafts has at most one more token than this, as the kernels of decode are made for no more.
+constexpr int kMaxDrafts = 63;
+
 // What the scheduler may ask of the runtime.
 struct Limits {
   // Calls `visit` with every number. The binding fails to compile if a new member is left out.
   template <class Visit>
   void for_each(const Visit& visit) {
-    auto& [a, b, c, d, all_groups, e] = *this;
-    for (int* limit : {&a, &b, &c, &d, &e}) visit(*limit);
+    auto& [a, b, c, d, all_groups, e, f] = *this;
+    for (int* limit : {&a, &b, &c, &d, &e, &f}) visit(*limit);
     for (PageGroupSize& group : all_groups) visit(group.pages);
   }
 
   int64_t cache_tokens() const {
     return int64_t{std::ranges::max(groups, {}, &PageGroupSize::pages).pages} * kPageTokens;
+  }
+
+  // The most drafts in a step of that many decoding sequences.
+  int drafts_beside(int decoding) const {
+    return std::clamp(std::min({batch_tokens, logit_rows, kMaxDrafts + 1}) - decoding, 0, drafts);
   }
 
   int sequences = 0;     // that run at once
@@ -39,6 +47,7 @@ struct Limits {
   int positions = 0;     // of one sequence
   std::vector<PageGroupSize> groups;
   int snapshots = 0;  // recurrent states beside those of the running sequences. 0 only if the model has none
+  int drafts = 0;     // in one step, of all sequences together
 };
 
 }  // namespace anywarp

@@ -68,6 +68,11 @@ void check_options(const LoadOptions& options) {
   require(options.tensor_parallel_size > 1 || options.device.find(',') == std::string::npos,
           "The device '{}' is a list. Add --tensor-parallel-size {}, or name one device.", options.device,
           split(options.device, ',').size());
+  require(options.num_speculative_tokens >= 0 && options.num_speculative_tokens <= kMaxDrafts,
+          "num_speculative_tokens is {}. Use 1 to {}.", options.num_speculative_tokens, kMaxDrafts);
+  require(options.num_speculative_tokens == 0 || options.speculative != "off",
+          "num_speculative_tokens is {}, but speculative is off. Leave one of them out.",
+          options.num_speculative_tokens);
   if (options.quantize) find_mix(*options.quantize);
 }
 
@@ -89,6 +94,7 @@ Model check_and_open(const fs::path& path, const LoadOptions& options) {
 
 ModelShare open_share(const fs::path& path, const LoadOptions& options, int rank) {
   ModelShare share{check_and_open(path, options)};
+  share.drafts = open_draft_source(share, options);
   if (options.tensor_parallel_size == 1) return share;
   ShardPlanner planner;
   declare_model(share, std::bind_front(&ShardPlanner::observe, &planner));
@@ -100,7 +106,7 @@ DType dtype_of(const Model& model, const LoadOptions& options) {
   return parse_float_dtype(options.dtype).value_or(model.checkpoint->dtype());
 }
 
-Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn where) {
+Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn where, int most_drafts) {
   Limits limits{.sequences = sequences_of(options),
                 .positions = options.max_model_len > 0 ? options.max_model_len : config.max_positions};
   // A GPU needs long steps to fill its matrix units. The CPU does not, and a short step can be cancelled sooner.
@@ -110,6 +116,7 @@ Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn
   if (options.max_num_batched_tokens > 0) tokens = std::min<int64_t>(tokens, options.max_num_batched_tokens);
   limits.batch_tokens = std::max(static_cast<int>(tokens), limits.sequences);
   limits.logit_rows = std::min(std::max(limits.sequences, 128), limits.batch_tokens);
+  limits.drafts = std::min({limits.sequences * most_drafts, limits.logit_rows - 1, kMaxDrafts});
   return limits;
 }
 

@@ -3,6 +3,7 @@
 #include "device/cpu/host.h"
 #include "device/ranks/peers.h"
 #include "models/model.h"
+#include "runtime/draft/draft_source.h"
 #include "runtime/limits.h"
 #include "runtime/parallel/sharding.h"
 #include "runtime/weights.h"
@@ -25,7 +26,9 @@
   OPTION(std::string, kv_cache_dtype, "auto")                \
   OPTION(fs::path, lora, "")                                 \
   OPTION(std::string, hf_overrides, "{}")                    \
-  OPTION(std::string, override_generation_config, "{}")
+  OPTION(std::string, override_generation_config, "{}")      \
+  OPTION(std::string, speculative, "auto")                   \
+  OPTION(int, num_speculative_tokens, 0)
 
 namespace anywarp {
 
@@ -41,6 +44,7 @@ struct LoadOptions {
 // A model, and the part of it that this rank holds.
 struct ModelShare : Model {
   Sharding sharding;
+  DraftSource drafts;
 };
 
 void check_options(const LoadOptions& options);
@@ -55,7 +59,7 @@ DType dtype_of(const Model& model, const LoadOptions& options);
 
 enum class RunsOn { kCpu, kGpu, kBoth };
 
-// What one step may hold.
-Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn where);
+// What one step may hold, with at most `most_drafts` for each sequence.
+Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn where, int most_drafts = 0);
 
 }  // namespace anywarp

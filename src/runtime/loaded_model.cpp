@@ -32,12 +32,16 @@ LoadedModel::LoadedModel(ModelShare own_share, OpenedDevice own, const LoadOptio
 
 void LoadedModel::load(const LoadOptions& options) {
   log(LogLevel::kInfo, "{} in {} on {}: weights {}, cache {} for {} tokens, scratch {}. Rotary: {}.",
-      config().model_type, weights.dtype(), device().id(), Bytes(weights.bytes()), Bytes(placed->cache_bytes()),
+      config().model_type, weights.dtype(), device().id(), Bytes(placed->weight_bytes()), Bytes(placed->cache_bytes()),
       limits.cache_tokens(), Bytes(placed->scratch_bytes()), describe_rotation(config()));
   device().prepare_kernels([&] {
     placed->caches.allocate(limits);
     runner.allocate(limits);
-    weights.load(options.progress);
+    const auto load_after = [&](Weights& part, int64_t before) {
+      part.load([&](int64_t done, int64_t /*total*/) { options.progress(before + done, placed->weight_bytes()); });
+    };
+    load_after(weights, 0);
+    if (placed->draft_network) load_after(placed->draft_network->weights(), weights.bytes());
     streaming = start_streaming(*placed, config());
   });
   load_seconds = clock.seconds();

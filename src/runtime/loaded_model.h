@@ -18,7 +18,7 @@ struct LoadedModel {
   Device& device() const { return *opened.device; }
 
   const Stopwatch clock;
-  const ModelShare share;
+  ModelShare share;
   const OpenedDevice opened;
   const std::unique_ptr<PlacedModel> placed;
   const Limits& limits = placed->limits;

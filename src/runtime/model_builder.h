@@ -26,6 +26,11 @@ class ModelBuilder final : public Builder {
   ModelBuilder(Weights& weights, CacheStore& caches, CacheFormat format, const Sharding& sharding, Offload* offload)
       : weights_(weights), caches_(caches), format_(format), sharding_(sharding), offload_(offload) {}
 
+  // A builder for another network, whose caches lie beside this one's.
+  ModelBuilder with(Weights& weights, const Sharding& sharding, Offload* offload) const {
+    return {weights, caches_, format_, sharding, offload};
+  }
+
   Weights& weights() const { return weights_; }
   const Sharding& sharding() const { return sharding_; }
   Offload* offload() const { return offload_; }

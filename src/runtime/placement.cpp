@@ -26,6 +26,9 @@ constexpr int kLeastSnapshots = 2;
 constexpr int64_t kSequenceSnapshots = 4;
 constexpr int64_t kSnapshotShare = 4;
 
+// Each draft needs a recurrent state of its own. A step has so many, unless one sequence may have more.
+constexpr int kUsualDraftStates = 12;
+
 class Placer {
  public:
   Placer(const ModelShare& share, Device& device, const LoadOptions& options, const Memories& memories)
@@ -42,9 +45,17 @@ class Placer {
       if (has_experts && !none_on_card) fit_experts();
       if (card_spare(false) < 0 && share_.sharding.ranks == 1) fit_layers();
     }
+    add_draft_states();
     add_snapshots();
     size_cache();
     return std::move(model_);
+  }
+
+  bool fits_with_drafts() {
+    if (device_.is_gpu() && options_.experts == "cpu" && share_.config.first<MoeSpec>() != nullptr) return false;
+    lay_out(std::nullopt);
+    add_draft_states();
+    return card_spare(true) >= 0 && model_->limits.drafts > 0;
   }
 
  private:
@@ -81,7 +92,7 @@ class Placer {
             .on_gpu = device_.is_gpu(),
             .memory = memories_.device,
             .utilization = options_.gpu_memory_utilization > 0 ? options_.gpu_memory_utilization : kDefaultUtilization,
-            .weight_bytes = model_->weights.bytes() - model_->weights.host_bytes(),
+            .weight_bytes = model_->weight_bytes() - model_->host_weight_bytes(),
             .scratch_bytes = model_->scratch_bytes(),
             .groups = std::move(groups),
             .states_bytes = model_->device_cache().states_bytes(model_->limits),
@@ -134,6 +145,20 @@ class Placer {
     if (fitting < share_.config.num_layers()) lay_out(Placement{.card_layers = fitting, .card_expert_bytes = 0});
   }
 
+  // The state after the last accepted draft is kept into the next step, which takes one more row.
+  void add_draft_states() {
+    Limits& limits = model_->limits;
+    const int64_t on_device = model_->device_cache().state_bytes;
+    const int64_t on_host = model_->host_cache().state_bytes;
+    if (on_device + on_host == 0 || limits.drafts == 0) return;
+    int64_t room = std::max(kUsualDraftStates, model_->drafts.most_drafts) + 1;
+    if (on_device > 0) room = std::min(room, card_spare(true) / kSnapshotShare / on_device);
+    if (on_host > 0)
+      room = std::min(room, (memories_.host.available - model_->host_weight_bytes()) / kCacheShare / on_host);
+    limits.drafts = static_cast<int>(std::clamp<int64_t>(room - 1, 0, limits.drafts));
+    limits.snapshots += limits.drafts > 0 ? limits.drafts + 1 : 0;
+  }
+
   void add_snapshots() {
     Limits& limits = model_->limits;
     const int64_t state_bytes = model_->device_cache().state_bytes;
@@ -146,7 +171,7 @@ class Placer {
     MemoryRequest asked = request();
     if (model_->host) {
       asked.host = {.available = memories_.host.available,
-                    .weight_bytes = model_->weights.host_bytes(),
+                    .weight_bytes = model_->host_weight_bytes(),
                     .scratch_bytes = model_->host_scratch_bytes() + model_->host_cache().states_bytes(model_->limits),
                     .can_quantize = model_->weights.quantization().empty()};
       if (has_unified_memory(device_)) {
@@ -209,20 +234,40 @@ PlacedModel::PlacedModel(const ModelShare& model, Device& device, const LoadOpti
                                                 split->card_layers < model.config.num_layers())
                     : nullptr),
       cache_format(parse_cache_format(options.kv_cache_dtype).value()),
+      drafts(model.drafts),
       limits(step_limits(model.config, options,
                          split && !split->streams ? RunsOn::kBoth
                          : device.is_gpu()        ? RunsOn::kGpu
-                                                  : RunsOn::kCpu)),
+                                                  : RunsOn::kCpu,
+                         drafts.most_drafts)),
       weights(*model.checkpoint, device, dtype_of(model, options),
               settle(split, device, host.get(), model.config, options)),
       pipeline(model, {weights, caches, cache_format, model.sharding, offload.get()}),
-      runner(device, pipeline, caches, offload.get(), model.config.vocab_size, limits) {
+      draft_network(
+          make_draft_network(model, options, pipeline, {weights, caches, cache_format, model.sharding, offload.get()})),
+      runner(device, pipeline, caches, offload.get(), model.config.vocab_size, limits,
+             draft_network && (draft_network->is_sharded() || model.sharding.rank == 0) ? draft_network.get() : nullptr,
+             drafts.most_drafts) {
   limits.groups = caches.groups();
   limits.snapshots = caches.has_states() ? kLeastSnapshots : 0;
 }
 
-std::unique_ptr<PlacedModel> place_model(const ModelShare& share, Device& device, const LoadOptions& options,
+bool can_have_draft_head(const ModelShare& share, Device& device, const LoadOptions& options,
+                         const Memories& memories) {
+  std::string reason = format("{} does not hold the whole model with room to spare.", device.id());
+  try {
+    if (Placer(share, device, options, memories).fits_with_drafts()) return true;
+  } catch (const Error& error) {
+    reason = error.what();
+  }
+  log(LogLevel::kInfo, "Drafts come from the context, and not from the model's head: {}", reason);
+  return false;
+}
+
+std::unique_ptr<PlacedModel> place_model(ModelShare& share, Device& device, const LoadOptions& options,
                                          const Memories& memories) {
+  if (share.drafts.optional && !can_have_draft_head(share, device, options, memories))
+    share.drafts = DraftSource::context(options);
   std::unique_ptr<PlacedModel> model = Placer(share, device, options, memories).place();
   if (const std::string& unlike = model->weights.first_unlike_expert(); !unlike.empty())
     log(LogLevel::kWarning,

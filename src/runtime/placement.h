@@ -15,6 +15,11 @@ struct PlacedModel {
 
   CacheSizes device_cache() const { return caches.sizes_on(&device); }
   CacheSizes host_cache() const { return caches.sizes_on(host.get()); }
+  // Of the model and its draft network together: all, and those on the host.
+  int64_t weight_bytes() const { return weights.bytes() + (draft_network ? draft_network->weights().bytes() : 0); }
+  int64_t host_weight_bytes() const {
+    return weights.host_bytes() + (draft_network ? draft_network->weights().host_bytes() : 0);
+  }
   int64_t cache_bytes() const { return device_cache().bytes(limits) + host_cache().bytes(limits); }
   int64_t scratch_bytes() const { return runner.scratch_bytes(limits); }
   int64_t host_scratch_bytes() const { return offload ? offload->host_bytes() : 0; }
@@ -23,10 +28,12 @@ struct PlacedModel {
   const std::unique_ptr<Device> host;  // these two are null unless a card leaves a part to the host
   const std::unique_ptr<Offload> offload;
   const CacheFormat cache_format;
+  const DraftSource drafts;
   Limits limits;
   Weights weights;
   CacheStore caches;
   const Pipeline pipeline;
+  const std::unique_ptr<DraftNetwork> draft_network;  // may be null
   Runner runner;
 };
 
@@ -38,9 +45,13 @@ struct Memories {
 // Whether the device is a card that takes its memory from the host's.
 bool has_unified_memory(Device& device);
 
+// Whether the model's own draft head can be read, and the device has room for it beside all of the model and a useful
+// cache. If not, it logs why.
+bool can_have_draft_head(const ModelShare& share, Device& device, const LoadOptions& options, const Memories& memories);
+
 // What the card has no room for goes to the host: routed experts first, then whole layers from the last. Throws, saying
-// what would fit, if the two together have no room.
-std::unique_ptr<PlacedModel> place_model(const ModelShare& share, Device& device, const LoadOptions& options,
+// what would fit, if the two together have no room. An optional draft head is given up before any of that.
+std::unique_ptr<PlacedModel> place_model(ModelShare& share, Device& device, const LoadOptions& options,
                                          const Memories& memories);
 
 // place_model() on a card that is only described: by an architecture, as for precompile(), and its memory. It reads

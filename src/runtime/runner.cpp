@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/dispatch.h"
+#include "runtime/graph_keys.h"
 
 namespace anywarp {
 namespace {
@@ -13,6 +14,9 @@ constexpr int kSamplerGraphs = 128;
 constexpr int64_t kSamplerGraphNodes = 14;
 constexpr int64_t kGraphNodeBytes = 12 << 10;  // of the card's memory. An H100's driver takes about a third of that
 
+// Steps with drafts have graphs of their own, up to this many tokens. Longer ones hide the time of their launches.
+constexpr int kMaxReplayVerified = 16;
+
 ops::BatchItem dry_item(int tokens, int logit_rows, int groups) {
   return {.tokens = std::vector<int32_t>(tokens),
           .pages = std::vector<int32_t>(groups * ceil_div(tokens, kPageTokens)),
@@ -20,12 +24,16 @@ ops::BatchItem dry_item(int tokens, int logit_rows, int groups) {
           .sampling = {.temperature = 1, .top_k = 1, .top_p = 0.5F, .repetition_penalty = 1}};
 }
 
-int64_t launches_on(Device& device) { return device.is_gpu() ? ops::gpu_of(device)->noted_launches() : 0; }
+ops::BatchItem dry_item_with_drafts(int drafts, int groups) {
+  ops::BatchItem item = dry_item(1 + drafts, 1 + drafts, groups);
+  item.drafts = drafts;
+  return item;
+}
 
 }  // namespace
 
 Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& caches, Offload* offload, int vocab_size,
-               const Limits& limits)
+               const Limits& limits, const DraftNetwork* network, int most_drafts)
     : device_(device),
       pipeline_(pipeline),
       caches_(caches),
@@ -34,6 +42,7 @@ Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& cache
       workspace_(device),
       batches_(device),
       sampler_(device, vocab_size, limits) {
+  if (network != nullptr) drafts_.emplace(*network, workspace_, caches, sampler_, limits, most_drafts);
   device.dry_run(
       [&] { offload != nullptr ? offload->link().host().dry_run([&] { dry_run(limits); }) : dry_run(limits); });
 }
@@ -49,34 +58,49 @@ void Runner::dry_run(const Limits& limits) {
     if (tokens > 2)
       steps.push_back({dry_item(1, 1, groups_), dry_item(tokens - 1, std::min(rows - 1, tokens - 2), groups_)});
   }
+  if (limits.drafts > 0) {
+    const int longest = std::min(rows, kMaxDrafts + 1);
+    for (const int tokens : {std::min({longest, limits.drafts + 1, kMaxReplayVerified}), longest})
+      steps.push_back({dry_item_with_drafts(tokens - 1, groups_)});
+  }
   for (std::vector<ops::BatchItem>& items : steps) {
     for (const int least_streamed : {0, INT32_MAX}) {
       if (offload_ != nullptr) offload_->stream_from(least_streamed);
-      const Workspace::Scope scope(workspace_);
       const std::vector<ops::Batch> batches = batches_.upload(items, groups_);
-      const int64_t launches_before = launches_on(device_);
+      if (drafts_) drafts_->follow(batches, false);
+      const Workspace::Scope scope(workspace_);
+      const int64_t launches_before = noted_launches(device_);
       const Tensor logits = forward(batches, items);
-      if (items.size() == 1 && batches[0].tokens <= ops::kMaxReplayTokens)
-        graph_nodes_ = std::max(graph_nodes_, launches_on(device_) - launches_before);
+      const bool verifies = batches[0].drafts > 0;
+      int64_t& nodes = verifies ? verify_graph_nodes_ : graph_nodes_;
+      if (items.size() == 1 && batches[0].tokens <= (verifies ? kMaxReplayVerified : ops::kMaxReplayTokens))
+        nodes = std::max(nodes, noted_launches(device_) - launches_before);
       if (logits) sampler_.draw(logits, batches[0]);
       items[0].mask = {1};  // the second time, with the kernels for masks and logprobs
       items[0].alternatives = 0;
     }
   }
+  if (drafts_) drafts_->dry_run(dry_item(1, 1, groups_), limits);
 }
 
 int Runner::model_graphs(const Limits& limits) const {
   const bool records = device_.is_gpu() && ops::gpu_of(device_)->target().features.graphs;
-  return records && (offload_ == nullptr || offload_->batches() == nullptr)
-             ? std::min(limits.sequences, ops::kMaxReplayTokens)
-             : 0;
+  return records && may_replay() ? std::min(limits.sequences, ops::kMaxReplayTokens) : 0;
+}
+
+// A card that leaves a part to the host has better use for their memory.
+int Runner::verify_graphs(const Limits& limits) const {
+  if (model_graphs(limits) == 0 || limits.drafts == 0 || offload_ != nullptr) return 0;
+  return std::min(limits.sequences + limits.drafts, kMaxReplayVerified) - 1;
 }
 
 int64_t Runner::scratch_bytes(const Limits& limits) const {
   const int64_t graphs = model_graphs(limits);
-  const int64_t nodes = graphs * graph_nodes_ + (graphs > 0 ? (graphs + kSamplerGraphs) * kSamplerGraphNodes : 0);
-  return workspace_.bytes() + sampler_.bytes() + (offload_ != nullptr ? offload_->card_bytes() : 0) +
-         nodes * kGraphNodeBytes;
+  int64_t nodes = graphs * graph_nodes_ + verify_graphs(limits) * verify_graph_nodes_ +
+                  (graphs > 0 ? (graphs + kSamplerGraphs) * kSamplerGraphNodes : 0);
+  if (drafts_) nodes += drafts_->graph_nodes(model_graphs(limits) + verify_graphs(limits));
+  return workspace_.bytes() + sampler_.bytes() + (drafts_ ? drafts_->bytes() : 0) +
+         (offload_ != nullptr ? offload_->card_bytes() : 0) + nodes * kGraphNodeBytes;
 }
 
 void Runner::allocate(const Limits& limits) {
@@ -87,32 +111,55 @@ void Runner::allocate(const Limits& limits) {
                                                           sampler_.vocab_size(), groups_);
   batches_.allocate(batch_bytes);
   if (offload_ != nullptr) offload_->allocate(batch_bytes);
-  device_.limit_graphs(model_graphs(limits) + kSamplerGraphs);
+  if (drafts_) drafts_->allocate(limits);
+  const int graphs = model_graphs(limits) + verify_graphs(limits);
+  device_.limit_graphs(graphs + (drafts_ ? drafts_->graphs(graphs) : 0) + kSamplerGraphs);
 }
 
 Tensor Runner::forward(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items,
                        const DebugHooks& hooks) {
   if (offload_ != nullptr && offload_->streams(batches[0].tokens)) offload_->stream()->begin_step();
-  return pipeline_.forward({{workspace_, batches, caches_.tensors(), hooks}, items, sampler_.last_tokens()});
+  const Pass pass{{workspace_, batches, caches_.tensors(), hooks},
+                  items,
+                  sampler_.last_tokens(),
+                  drafts_ ? drafts_->taps(batches[0].tokens) : Taps{}};
+  const Tensor hidden = pipeline_.hidden_states(pass);
+  if (drafts_) drafts_->read(pass, hidden);
+  return pipeline_.logits(pass, hidden);
 }
 
 bool Runner::replays(const StepInput& input) const {
-  const auto decodes = [](const ops::BatchItem& item) { return item.tokens.size() == 1 && item.logit_rows == 1; };
-  return input.items.size() <= ops::kMaxReplayTokens && std::ranges::all_of(input.items, decodes) &&
-         input.copies.empty() && (offload_ == nullptr || offload_->batches() == nullptr);
+  int drafts = 0;
+  for (const ops::BatchItem& item : input.items) {
+    if (!item.decodes() || item.logit_rows == 0) return false;
+    drafts += item.drafts;
+  }
+  if (drafts > 0 && offload_ != nullptr) return false;
+  // The launches of recurrent layers depend on where the drafts start.
+  if (drafts > 0 && input.items[0].drafts == 0 && caches_.has_states()) return false;
+  return std::ssize(input.items) + drafts <= (drafts > 0 ? kMaxReplayVerified : ops::kMaxReplayTokens) &&
+         input.copies.empty() && may_replay();
 }
 
 void Runner::enqueue(const StepInput& input, bool replayed) {
   for (const StepInput::History& history : input.histories) sampler_.set_history(history);
+  if (drafts_) drafts_->draft(input.items, may_replay(), input.draft_observer);
   const std::vector<ops::Batch> batches = batches_.upload(input.items, groups_);
+  const bool sampled = compute(input, batches, replayed);
+  if (drafts_) drafts_->follow(batches, replayed);
+  sampler_.queue_result(sampled ? batches.data() : nullptr);
+}
+
+// The model and the sampler. False on the ranks that get no logits.
+bool Runner::compute(const StepInput& input, std::span<const ops::Batch> batches, bool replayed) {
   const ops::Batch& batch = batches[0];
   const Workspace::Scope scope(workspace_);
   Tensor logits;
   if (replayed) {
-    device_.replay(batch.tokens, [&] { replayed_logits_[batch.tokens] = forward(batches, input.items); });
-    logits = replayed_logits_.at(batch.tokens);
-    if (logits)
-      device_.replay((Sampler::variant_of(batch) + 1) << 32 | batch.tokens, [&] { sampler_.draw(logits, batch); });
+    const uint64_t key = graph_key(batch.drafts > 0 ? Graph::kVerify : Graph::kDecode, batch.tokens);
+    device_.replay(key, [&] { replayed_logits_[key] = forward(batches, input.items); });
+    logits = replayed_logits_.at(key);
+    if (logits) device_.replay(Sampler::graph_after(key, batch), [&] { sampler_.draw(logits, batch); });
   } else {
     logits = forward(batches, input.items);
     if (logits) sampler_.draw(logits, batch);
@@ -122,7 +169,7 @@ void Runner::enqueue(const StepInput& input, bool replayed) {
     for (int before = 0; before < item; ++before) row += input.items[before].logit_rows;
     logits.rows(row, input.items[item].logit_rows).download(to + input.items[item].cached * logits.size(1));
   }
-  sampler_.queue_result(logits ? &batch : nullptr);  // only rank 0 has logits
+  return static_cast<bool>(logits);
 }
 
 void Runner::trace(const ops::BatchItem& item, const DebugHooks& hooks) {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "runtime/sampler.h"
-#include "runtime/stages.h"
+#include "runtime/draft/draft_runner.h"
 
 namespace anywarp {
 
@@ -9,9 +8,9 @@ namespace anywarp {
 class Runner {
  public:
   // Makes a dry run of the steps that `limits` allow, to learn their kernels and their scratch. It takes no memory yet,
-  // and so does not look at limits.positions and the numbers of pages. `offload` may be null.
+  // and so does not look at limits.positions and the numbers of pages. `offload` and `network` may be null.
   Runner(Device& device, const Pipeline& pipeline, const CacheStore& caches, Offload* offload, int vocab_size,
-         const Limits& limits);
+         const Limits& limits, const DraftNetwork* network, int most_drafts);
 
   // Device memory for scratch, including what the driver takes for graphs.
   int64_t scratch_bytes(const Limits& limits) const;
@@ -35,6 +34,9 @@ class Runner {
  private:
   void dry_run(const Limits& limits);
   int model_graphs(const Limits& limits) const;
+  int verify_graphs(const Limits& limits) const;
+  bool may_replay() const { return offload_ == nullptr || offload_->batches() == nullptr; }
+  bool compute(const StepInput& input, std::span<const ops::Batch> batches, bool replayed);
   Tensor forward(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items,
                  const DebugHooks& hooks = {});
 
@@ -46,8 +48,10 @@ class Runner {
   Workspace workspace_;
   ops::BatchBuffer batches_;
   Sampler sampler_;
-  int64_t graph_nodes_ = 0;                // kernel launches in the largest replayed step
-  std::map<int, Tensor> replayed_logits_;  // by batch size: where that size's graph writes the logits
+  std::optional<DraftRunner> drafts_;
+  int64_t graph_nodes_ = 0;                     // kernel launches in the largest replayed step
+  int64_t verify_graph_nodes_ = 0;              // the same with drafts
+  std::map<uint64_t, Tensor> replayed_logits_;  // by a graph's key: where it writes the logits
 };
 
 }  // namespace anywarp

@@ -17,11 +17,13 @@ class Sampler {
   void allocate();
 
   int64_t vocab_size() const { return state_.history.size(1); }
+  // An entry for each slot, and then one for each draft that the device makes for a step.
   const Tensor& last_tokens() const { return state_.last_tokens; }
+  const Tensor& drawn() const { return drawn_; }  // by logit row
   void set_history(const StepInput::History& history);
 
-  // Batches with the same size and variant launch the same kernels, so they can share a graph.
-  static uint64_t variant_of(const ops::Batch& batch);
+  // The key of the graph that draws from the logits of the graph `key`. Batches that need the same kernels share it.
+  static uint64_t graph_after(uint64_t key, const ops::Batch& batch);
   void draw(const Tensor& logits, const ops::Batch& batch);
 
   // Ends a step: queues the copy of its tokens to the host. `batch` is null on a rank that does not sample.
@@ -33,6 +35,7 @@ class Sampler {
   struct Result {
     std::shared_ptr<std::byte> tokens;
     std::shared_ptr<std::byte> logprobs;
+    std::shared_ptr<std::byte> last_tokens;
     std::unique_ptr<Event> done;
   };
 

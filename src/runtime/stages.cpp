@@ -8,7 +8,12 @@
 #include "runtime/products.h"
 
 namespace anywarp {
-namespace {
+
+void Taps::copy_if_wanted(int layer, const Tensor& hidden) const {
+  for (int64_t i = 0; i < std::ssize(layers); ++i) {
+    if (layers[i] == layer) ops::copy(out.slice(1, i * hidden.size(1), hidden.size(1)), hidden);
+  }
+}
 
 // Token ids become the residual stream. Only rank 0 sees the ids and has the table; an all-reduce copies its rows.
 class EmbeddingStage final : public Stage {
@@ -20,10 +25,13 @@ class EmbeddingStage final : public Stage {
         ranks_(sharding.collectives) {}
 
   Tensor forward(const Pass& pass, Tensor /*hidden*/) const override {
-    const Step& step = pass.step;
+    return embed(pass.step, pass.step.batches[0].token_ids, pass.last_tokens);
+  }
+
+  Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const {
     Tensor x = step.workspace.take(DType::kFloat32, {step.tokens(), hidden_size_});
     if (ranks_ == nullptr || ranks_->leads()) {
-      ops::embedding(step.workspace, x, table_, step.batches[0].token_ids, pass.last_tokens, scale_);
+      ops::embedding(step.workspace, x, table_, ids, last_tokens, scale_);
     } else {
       ops::clear(x);
     }
@@ -32,6 +40,8 @@ class EmbeddingStage final : public Stage {
     return x;
   }
 
+  const ops::Matrix& table() const { return table_; }
+
  private:
   ops::Matrix table_;
   int hidden_size_;
@@ -39,10 +49,12 @@ class EmbeddingStage final : public Stage {
   ops::Collectives* ranks_;
 };
 
+namespace {
+
 // Layers [first, end), which lie on one device.
 class LayersStage final : public Stage {
  public:
-  LayersStage(const ModelConfig& config, ModelBuilder& builder, int first, int end) {
+  LayersStage(const ModelConfig& config, ModelBuilder& builder, int first, int end) : first_(first) {
     for (int index = first; index < end; ++index) {
       builder.begin_layer(index);
       layers_.emplace_back(builder, config, index);
@@ -56,7 +68,8 @@ class LayersStage final : public Stage {
     const Workspace::Scope of_angles(step.workspace);
     const std::vector<Tensor> angles = rotary_tables_.angles(step.workspace, step.batches[0]);
     step.rotary_angles = angles;
-    for (const DecoderLayer& layer : layers_) {
+    for (int index = first_; const DecoderLayer& layer : layers_) {
+      pass.taps.copy_if_wanted(index++, hidden);
       const Workspace::Scope scope(step.workspace);
       layer.forward(step, hidden);
       if (step.hooks.stream) step.hooks.stream(hidden);
@@ -65,6 +78,7 @@ class LayersStage final : public Stage {
   }
 
  private:
+  int first_;
   std::vector<DecoderLayer> layers_;
   RotaryTables rotary_tables_;
 };
@@ -91,6 +105,8 @@ class HostStage final : public Stage {
   Offload& offload_;
 };
 
+}  // namespace
+
 // Computes the logits of the wanted rows. Each rank has a range of the vocabulary, and rank 0 gathers them.
 class HeadStage final : public Stage {
  public:
@@ -108,7 +124,11 @@ class HeadStage final : public Stage {
       ops::gather_rows(wanted, hidden, rows);
       hidden = wanted;
     }
-    const Tensor logits = Pending{step, *output_, norm_(hidden)}.as(DType::kFloat32);
+    return project(step, norm_(hidden));
+  }
+
+  Tensor project(const Step& step, const Input& input) const {
+    const Tensor logits = Pending{step, *output_, input}.as(DType::kFloat32);
     return ranks_ != nullptr ? gather(step.workspace, logits) : logits;
   }
 
@@ -132,10 +152,9 @@ class HeadStage final : public Stage {
   ops::Collectives* ranks_;
 };
 
-}  // namespace
-
 Pipeline::Pipeline(const Model& model, ModelBuilder builder)
-    : card_layers_(std::min(builder.weights().placement().card_layers, model.config.num_layers())) {
+    : layers_(model.config.num_layers()),
+      card_layers_(std::min(builder.weights().placement().card_layers, model.config.num_layers())) {
   const ModelConfig& config = model.config;
   const Sharding& sharding = builder.sharding();
   Weights& weights = builder.weights();
@@ -149,7 +168,7 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
         weights.matrix_slice({table_name, shares_table ? tokens : config.vocab_size}, config.hidden_size));
     lookup_bytes_ = shares_table ? 0 : table.tensor().bytes();
   }
-  stages_.push_back(std::make_unique<EmbeddingStage>(config, table, sharding));
+  embedding_ = std::make_shared<EmbeddingStage>(config, table, sharding);
 
   stages_.push_back(std::make_unique<LayersStage>(config, builder, 0, card_layers_));
   if (card_layers_ < config.num_layers())
@@ -162,15 +181,25 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
     const Slice slice = weights.matrix_slice({model.tied() ? table_name : kOutputName, tokens}, config.hidden_size);
     output = weights.stack({&slice, 1});
   }
-  stages_.push_back(
-      std::make_unique<HeadStage>(std::move(norm), make_product(std::move(output)), config.vocab_size, sharding));
+  head_ = std::make_shared<HeadStage>(std::move(norm), make_product(std::move(output)), config.vocab_size, sharding);
 }
 
-Tensor Pipeline::forward(const Pass& pass) const {
-  Tensor hidden;
+Tensor Pipeline::hidden_states(const Pass& pass) const {
+  Tensor hidden = embedding_->forward(pass, {});
   for (const std::unique_ptr<Stage>& stage : stages_) hidden = stage->forward(pass, hidden);
+  pass.taps.copy_if_wanted(layers_, hidden);
   return hidden;
 }
+
+Tensor Pipeline::logits(const Pass& pass, const Tensor& hidden) const { return head_->forward(pass, hidden); }
+
+Tensor Pipeline::embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const {
+  return embedding_->embed(step, ids, last_tokens);
+}
+
+Tensor Pipeline::project(const Step& step, const Input& input) const { return head_->project(step, input); }
+
+const ops::Matrix& Pipeline::table() const { return embedding_->table(); }
 
 void declare_model(const Model& model, const Weights::Observer& observer) {
   CpuDevice nowhere(1);

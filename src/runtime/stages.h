@@ -6,11 +6,20 @@
 
 namespace anywarp {
 
+// Copies of the residual stream at the inputs of some layers. The number of layers stands for the last one's output.
+struct Taps {
+  void copy_if_wanted(int layer, const Tensor& hidden) const;
+
+  std::span<const int> layers;
+  Tensor out;  // [tokens, layers x hidden]
+};
+
 // What the stages of one forward pass share.
 struct Pass {
   Step step;                              // with no rotary angles yet
   std::span<const ops::BatchItem> items;  // what its batches were made from
   const Tensor& last_tokens;              // by slot, for ids that are last_token_of()
+  Taps taps;                              // only of layers on the model's own device
 };
 
 class Stage {
@@ -21,21 +30,34 @@ class Stage {
   virtual Tensor forward(const Pass& pass, Tensor hidden) const = 0;
 };
 
+class EmbeddingStage;
+class HeadStage;
+
 class Pipeline {
  public:
   // Declares the whole model.
   Pipeline(const Model& model, ModelBuilder builder);
 
-  // Returns float32 [batch.logit_rows, vocabulary]. Of several ranks, only the first gets it.
-  Tensor forward(const Pass& pass) const;
+  // The residual stream after the last layer: float32 [tokens, hidden].
+  Tensor hidden_states(const Pass& pass) const;
+  // From that, float32 [batch.logit_rows, vocabulary]. Of several ranks, only the first gets it.
+  Tensor logits(const Pass& pass, const Tensor& hidden) const;
+
+  // The two ends alone, which a draft head shares. The ids are as ops::embedding() takes them.
+  Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const;
+  Tensor project(const Step& step, const Input& input) const;
+  const ops::Matrix& table() const;  // the embedding. Only rank 0 has it
 
   int card_layers() const { return card_layers_; }        // the layers from this one on lie on the host
   int64_t lookup_bytes() const { return lookup_bytes_; }  // of an embedding table that no matmul reads
 
  private:
+  int layers_;
   int card_layers_;
   int64_t lookup_bytes_ = 0;
-  std::vector<std::unique_ptr<Stage>> stages_;
+  std::shared_ptr<const EmbeddingStage> embedding_;
+  std::vector<std::unique_ptr<Stage>> stages_;  // of the layers
+  std::shared_ptr<const HeadStage> head_;
 };
 
 // Declares a model on no device. That checks its tensors, and shows each to `observer`.

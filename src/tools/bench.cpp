@@ -28,24 +28,29 @@ class Bench {
   Bench(Engine& engine, const BenchOptions& options)
       : engine_(engine),
         options_(options),
-        runs_(int64_t{options.repetitions + 1} * ((options.prompt_tokens > 0) + (options.decode_steps > 0))) {}
+        runs_(int64_t{options.repetitions + 1} *
+              ((options.prompt_tokens > 0) + (options.decode_steps > 0) + (options.drafts > 0))) {}
 
   double prefill_rate() {
-    std::vector<Job> jobs = make_jobs(1, options_.prompt_tokens, 1);
+    std::vector<Job> jobs = make_jobs(1, options_.prompt_tokens, 1, 0);
     const auto start = Request::Clock::now();
     return options_.prompt_tokens / seconds_between(start, run(std::move(jobs))[0]->end_time());
   }
 
+  double decode_rate() { return options_.batch / step_seconds(0); }
+  double verify_seconds() { return step_seconds(options_.drafts); }
+
   // From when the last sequence has its first token, which its prompt gave, to the end.
-  double decode_rate() {
-    const Requests requests = run(make_jobs(options_.batch, std::max(options_.depth, 1), options_.decode_steps + 1));
+  double step_seconds(int drafts) {
+    const Requests requests =
+        run(make_jobs(options_.batch, std::max(options_.depth, 1), options_.decode_steps + 1, drafts));
     Request::Clock::time_point start;
     Request::Clock::time_point end;
     for (const std::shared_ptr<Request>& request : requests) {
       start = std::max(start, request->first_token_time());
       end = std::max(end, request->end_time());
     }
-    return static_cast<double>(options_.batch) * options_.decode_steps / seconds_between(start, end);
+    return seconds_between(start, end) / options_.decode_steps;
   }
 
   // `afterwards` runs after each repetition.
@@ -61,7 +66,7 @@ class Bench {
   }
 
  private:
-  std::vector<Job> make_jobs(int count, int prompt_tokens, int answer_tokens) {
+  std::vector<Job> make_jobs(int count, int prompt_tokens, int answer_tokens, int drafts) {
     std::uniform_int_distribution<int32_t> any_token(0, engine_.model().config().vocab_size - 1);
     std::vector<Job> jobs(count);
     for (Job& job : jobs) {
@@ -72,6 +77,7 @@ class Bench {
       job.stop_tokens.clear();
       job.reuse_prefix = false;
       job.lockstep = true;
+      job.timed_drafts = drafts;
     }
     return jobs;
   }
@@ -105,7 +111,14 @@ void check(const BenchOptions& options, const Limits& limits) {
           options.repetitions, kMaxRepetitions);
   require(options.batch >= 1 && options.batch <= limits.sequences,
           "The batch is {}. Use 1 to {}, or raise --max-num-seqs.", options.batch, limits.sequences);
-  const int64_t decoded = options.decode_steps > 0 ? int64_t{std::max(options.depth, 1)} + options.decode_steps + 1 : 0;
+  require(options.drafts >= 0 && (options.drafts == 0 || options.decode_steps > 0),
+          "drafts is {}. Use 0, or more with some decode steps.", options.drafts);
+  require(options.drafts == 0 || int64_t{options.batch} * options.drafts <= limits.drafts_beside(options.batch),
+          "{} drafts for each of {} sequences are more than the {} that a step has room for. Lower --batch or "
+          "--num-speculative-tokens.",
+          options.drafts, options.batch, limits.drafts_beside(options.batch));
+  const int64_t decoded =
+      options.decode_steps > 0 ? int64_t{std::max(options.depth, 1)} + options.decode_steps + 1 + options.drafts : 0;
   const int64_t needed = std::max(options.prompt_tokens + int64_t{1}, decoded);
   require(needed <= limits.positions,
           "The benchmark needs a context of {} tokens, but it is {}. Raise --max-model-len, or ask for less.", needed,
@@ -123,6 +136,9 @@ void check(const BenchOptions& options, const Limits& limits) {
 
 BenchResult bench(Engine& engine, const BenchOptions& options) {
   const LoadedModel& model = engine.model();
+  require(options.drafts <= model.placed->drafts.most_drafts,
+          "drafts is {}, but the model was opened for {}. Raise --num-speculative-tokens.", options.drafts,
+          model.placed->drafts.most_drafts);
   check(options, model.limits);
   Bench runs(engine, options);
   BenchResult result;
@@ -142,6 +158,10 @@ BenchResult bench(Engine& engine, const BenchOptions& options) {
   };
   if (options.prompt_tokens > 0) result.prefill_tokens_per_s = runs.median_of(&Bench::prefill_rate);
   if (options.decode_steps > 0) result.decode_tokens_per_s = runs.median_of(&Bench::decode_rate, measure_device);
+  if (options.drafts > 0) {
+    result.plain_step_s = options.batch / result.decode_tokens_per_s.value();
+    result.verify_step_s = runs.median_of(&Bench::verify_seconds);
+  }
   if (bandwidths.empty()) measure_device();
   result.read_bytes_per_s = median(bandwidths);
 

@@ -119,7 +119,9 @@ Precompiled CompileTarget::compile(const std::vector<Kernel>& kernels, const Wei
 Precompiled precompile(const fs::path& path, const std::string& architecture, const LoadOptions& options) {
   LoadOptions config_only = options;
   config_only.random_weights = true;
-  const ModelShare model{check_and_open(path, config_only)};
+  ModelShare model{check_and_open(path, config_only)};
+  if (options.speculative == "auto" && model.config.mtp_layer) config_only.speculative = "mtp";
+  model.drafts = open_draft_source(model, config_only);
   LoadOptions one_token = config_only;
   one_token.max_num_seqs = one_token.max_num_batched_tokens = 1;
   std::set<std::string> decoding;

@@ -11,6 +11,11 @@ target_link_libraries(anywarp_tests PRIVATE anywarp anywarp_core anywarp_cpu_emu
 add_executable(anywarp_unpack formats/unpack_tool.cpp)
 target_link_libraries(anywarp_unpack PRIVATE anywarp_core)
 
+add_executable(anywarp_draft_logits engine/draft_logits_tool.cpp)
+target_include_directories(anywarp_draft_logits PRIVATE .)
+target_compile_options(anywarp_draft_logits PRIVATE -O0)
+target_link_libraries(anywarp_draft_logits PRIVATE anywarp_core)
+
 add_test(NAME anywarp_tests COMMAND anywarp_tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # Only the Python tests load them, and Python cannot load a sanitized library.

@@ -28,7 +28,8 @@ def bench(
     """Measure prefill and decode on random tokens."""
     if not prompt and not steps:
         raise BadParameter("-p 0 and -n 0 leave nothing to measure.")
-    context = max(prompt, max(depth, 1) + steps) + 1
+    drafts = (engine.keywords()["num_speculative_tokens"] or 0) if steps else 0
+    context = max(prompt, max(depth, 1) + steps + drafts) + 1
     for flag, given, needed in (
         ("--max-model-len", engine.max_model_len, context),
         ("--max-num-seqs", engine.max_num_seqs, batch),
@@ -42,7 +43,7 @@ def bench(
         loaded = Model(path, options, progress)
     console.describe(loaded.info)
     with contextlib.closing(loaded), console.progress_bar("Measuring") as progress:
-        sizes = {"prompt_tokens": prompt, "decode_steps": steps, "batch": batch, "depth": depth}
+        sizes = {"prompt_tokens": prompt, "decode_steps": steps, "batch": batch, "depth": depth, "drafts": drafts}
         result = loaded.bench(sampling.settings, progress, repetitions=repetitions, **sizes)
     print(json.dumps(result) if as_json else _summary(result), flush=True)
 
@@ -54,6 +55,8 @@ def _summary(result: Mapping[str, Any]) -> str:
     if decode := result["decode_tokens_per_s"]:
         shape = f"{result['decode_steps']} steps, batch {result['batch']}, depth {result['depth']}"
         lines.append(f"decode    {decode:11,.1f} tokens/s  ({shape})")
+    if verify := result["verify_step_s"]:
+        lines.append(f"verify    {1000 * verify:11,.2f} ms/step   ({verify / result['plain_step_s']:.2f} plain steps)")
     if bandwidth := result["read_bytes_per_s"]:
         line = f"bandwidth {bandwidth / 1e9:11,.1f} GB/s"
         if decode and result["batch"] == 1:

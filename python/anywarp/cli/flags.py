@@ -15,7 +15,7 @@ from .._capi import ModelOptions
 from .._engine import Inspected, check_model, model_options
 from .._mpi import find_job
 from ..errors import InvalidArgumentError
-from ..hub import Check, resolve, resolve_adapter
+from ..hub import Check, resolve, resolve_adapter, resolve_drafts
 from ..options import OPTIONS, json_object
 from ..options import Dtype as Dtype
 from ..options import Mix as Mix
@@ -81,7 +81,7 @@ class EngineFlags(_OptionFlags):
 
     def keywords(self, **defaults: int) -> dict[str, Any]:
         """For `model_options` and `LLM`. `defaults` stand in for flags that were not given."""
-        given = self._given()
+        given = resolve_drafts(self._given(), self.hub.value)
         if self.lora is not None:
             given["lora"] = resolve_adapter(self.lora, self.hub.value)
         return given | {name: value for name, value in defaults.items() if given[name] is None}

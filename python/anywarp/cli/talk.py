@@ -3,9 +3,9 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
@@ -60,7 +60,10 @@ def run(
         console.describe_sampling(llm.info["sampling"], settings, engine.overridden_sampling())
         piped.wait()
         variables = None if raw else answer.variables
-        _print_answer(llm.stream(text() if raw else messages(), chat_template_kwargs=variables, **settings), llm)
+        before = llm.stats()
+        _print_answer(
+            llm.stream(text() if raw else messages(), chat_template_kwargs=variables, **settings), llm, before
+        )
     piped.refuse_late_text()
 
 
@@ -83,9 +86,10 @@ def chat(
                 asked = [*history, {"role": "user", "content": text}]
                 try:
                     with contextlib.suppress(KeyboardInterrupt):
+                        before = llm.stats()
                         stream = llm.stream(asked, chat_template_kwargs=answer.variables, **settings)
                         try:
-                            _print_answer(stream, llm)
+                            _print_answer(stream, llm, before)
                         except KeyboardInterrupt:
                             console.note("Stopped.")
                         history = [*asked, {"role": "assistant", "content": stream.reply.text}]
@@ -110,7 +114,7 @@ def _load(
     return llm
 
 
-def _print_answer(stream: ReplyStream, llm: LLM) -> None:
+def _print_answer(stream: ReplyStream, llm: LLM, stats_before: Mapping[str, Any]) -> None:
     start = time.perf_counter()
     printer = AnswerPrinter()
     arrivals = []  # (seconds, tokens)
@@ -126,7 +130,10 @@ def _print_answer(stream: ReplyStream, llm: LLM) -> None:
     (first_s, first_tokens), (last_s, _) = arrivals[0], arrivals[-1]
     cached = f" ({reply.cached_tokens} cached)" if reply.cached_tokens else ""
     rate = f" at {(answer - first_tokens) / (last_s - first_s):.1f} tokens/s" if answer > first_tokens else ""
-    console.note(f"Prompt: {prompt} tokens{cached} in {first_s:.2f} s. Answer: {answer} tokens{rate}.")
+    stats = llm.stats()
+    drafted, accepted = (stats[key] - stats_before[key] for key in ("draft_tokens", "accepted_tokens"))
+    drafts = f" Drafts: {accepted} of {drafted} accepted." if drafted else ""
+    console.note(f"Prompt: {prompt} tokens{cached} in {first_s:.2f} s. Answer: {answer} tokens{rate}.{drafts}")
     if reply.finish_reason == "length":
         context_is_full = prompt + answer >= llm.info["max_model_len"]
         console.note(f"The answer was cut short by {'--max-model-len' if context_is_full else '--max-tokens'}.")

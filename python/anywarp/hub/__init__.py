@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BadModelError, HubError, InvalidArgumentError
+from ..options import without_config
 from .repository import Repository
 
 Check = Callable[[Path], object]
@@ -37,6 +38,15 @@ def resolve(
         return download(repository, config_only, check, options or {})
 
     return _resolve(model, hub, fetch, "model", "a model's folder, a GGUF file")
+
+
+def resolve_drafts(options: Mapping[str, Any], hub: str = "huggingface") -> dict[str, Any]:
+    """Load options, with a path in place of the hub name of a draft model or head."""
+    resolved = without_config(options)
+    given = resolved.get("speculative")
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and "/" in given):
+        resolved["speculative"] = resolve(given, hub)
+    return resolved
 
 
 def resolve_adapter(adapter: str | os.PathLike[str], hub: str = "huggingface") -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._engine import check_model
+from .._files import read_json
 from ..errors import BadModelError, Error, HubError, InvalidArgumentError, UnsupportedError
 from . import Check, gguf_files
 from .gguf_preview import check_headers
@@ -100,7 +101,8 @@ def _fetch_model(
     # What will be refused is refused before the weights download, and before an earlier copy is replaced.
     folder = repository.preview(settings_files(files))
     with named(folder, repository.name):
-        check_model(folder / CONFIG, config_only=True, options=options)
+        if "draft_vocab_size" not in read_json(folder / CONFIG):  # a draft head can be checked only beside its model
+            check_model(folder / CONFIG, config_only=True, options=options)
     if config_only:
         has_weights = any(is_weights(file) for copy in repository.copies() for file in files_in(copy.folder))
         return folder if has_weights else repository.install(settings_files(files), is_read)

@@ -22,6 +22,8 @@ class _EngineCollector(Collector):
         yield GaugeMetricFamily("anywarp_kv_cache_usage_ratio", "The share of the cache held.", stats["cache_usage"])
         yield CounterMetricFamily("anywarp_num_preemptions", "Times an answer gave up its pages.", stats["preemptions"])
         yield CounterMetricFamily("anywarp_steps", "Forward passes.", stats["steps"])
+        yield CounterMetricFamily("anywarp_spec_decode_num_draft_tokens", "Drafts checked.", stats["draft_tokens"])
+        yield CounterMetricFamily("anywarp_spec_decode_num_accepted_tokens", "Drafts kept.", stats["accepted_tokens"])
 
 
 class Metrics:

@@ -37,6 +37,12 @@ void GpuDevice::launch(const Kernel& kernel, Grid grid, const void* arguments, s
   start(grid, arguments, bytes);
 }
 
+void GpuDevice::without_early_launch(const std::function<void()>& launches) {
+  execute([&] { driver().set_early_launch(false); });
+  launches();
+  execute([&] { driver().set_early_launch(early_launch_); });
+}
+
 const Driver::Launcher& GpuDevice::launcher(const Kernel& kernel) {
   std::string key = kernel.key();
   if (const auto found = loaded_.find(key); found != loaded_.end()) return found->second;

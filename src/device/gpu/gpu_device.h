@@ -38,7 +38,11 @@ class GpuDevice final : public Device {
   const Driver::Launcher& launcher(const Kernel& kernel);
 
   // From now on a kernel starts only when the one before it has finished.
-  void forgo_early_launch() { driver().set_early_launch(false); }
+  void forgo_early_launch() { driver().set_early_launch(early_launch_ = false); }
+
+  // Calls `launches`, whose kernels each start only when the one before has ended. So they may read at once what it
+  // wrote.
+  void without_early_launch(const std::function<void()>& launches);
 
   // As Driver describes them.
   std::unique_ptr<Uploader> make_uploader() { return driver().make_uploader(); }
@@ -77,6 +81,7 @@ class GpuDevice final : public Device {
   void launch(const Kernel& kernel, Grid grid, const void* arguments, size_t bytes);
 
   Target target_;
+  bool early_launch_ = target_.features.early_launch;
   Compiler compiler_;
   std::unique_ptr<Driver> driver_;
   Failures failures_;

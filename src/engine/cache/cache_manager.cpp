@@ -84,20 +84,25 @@ void CacheManager::assign(CacheHolding& holding, ops::BatchItem& item) {
   const int end = item.cached + static_cast<int>(item.tokens.size());
   for (const PageGroup::Table& table : holding.tables)
     item.pages.insert(item.pages.end(), table.pages.begin(), table.pages.begin() + ceil_div(end, kPageTokens));
-  item.state = states_.advance(holding.state, holding.shares() && end % kPageTokens == 0);
+  item.state = states_.advance(holding.state, holding.shares() && (end - item.drafts) % kPageTokens == 0);
+  for (int draft = 0; draft < item.drafts && has_states_; ++draft)
+    item.draft_states.push_back(states_.take_for_draft());
 }
 
 void CacheManager::commit(CacheHolding& holding, const ops::BatchItem& item, std::span<const int32_t> tokens) {
   const auto computed = static_cast<int>(tokens.size());
+  const int first_end = item.cached + static_cast<int>(item.tokens.size()) - item.drafts;  // without the drafts
   if (holding.shares()) {
     for (int page = holding.published_pages(); page < computed / kPageTokens; ++page) {
       holding.prefixes.push_back(holding.prefixes.back()->extend(page_key(tokens, page)));
       for (size_t group = 0; group < groups_.size(); ++group)
         groups_[group].publish(holding.tables[group], page, holding.prefixes.back());
     }
-    states_.publish(holding.state, item.state, holding.prefixes.back(),
-                    computed == holding.fork || computed == holding.turn);
+    for (int end = static_cast<int>(round_up(first_end, kPageTokens)); end <= computed; end += kPageTokens)
+      states_.publish(holding.state, item.state_at(end - first_end), holding.prefixes[end / kPageTokens],
+                      end == holding.fork || end == holding.turn);
   }
+  if (!item.draft_states.empty()) states_.move_to(holding.state, item.state_at(computed - first_end).to);
   for (size_t index = 0; index < groups_.size(); ++index) {
     PageGroup& group = groups_[index];
     PageGroup::Table& table = holding.tables[index];
@@ -107,6 +112,10 @@ void CacheManager::commit(CacheHolding& holding, const ops::BatchItem& item, std
     while (table.dropped < group.first_needed(computed))
       group.drop_first(table, is_read_at(holding.fork) || is_read_at(holding.turn));
   }
+}
+
+void CacheManager::end_step(const ops::BatchItem& item) {
+  for (int token = 0; token <= std::ssize(item.draft_states); ++token) states_.end_step(item.state_at(token));
 }
 
 void CacheManager::release(CacheHolding& holding) {

@@ -47,18 +47,18 @@ class CacheManager {
   // pages for them, but leaves `spare` pages available. `is_cut` says that more positions wait after these.
   int fit(CacheHolding& holding, int first, int count, bool is_cut, int spare);
 
+  // The most drafts that the next item may have, as each needs a row for its recurrent state.
+  int room_for_drafts() const { return has_states_ ? std::max(states_.available() - 1, 0) : INT32_MAX; }
+
   // Fills in the pages and the state rows of an item that fit() allowed.
   void assign(CacheHolding& holding, ops::BatchItem& item);
 
   // After an item's step, call commit() if its sequence still runs, and then always call end_step(). `tokens` are
   // those whose cache entries are now valid. Later positions hold rejected drafts, and will be overwritten.
   void commit(CacheHolding& holding, const ops::BatchItem& item, std::span<const int32_t> tokens);
-  void end_step(const ops::BatchItem& item) { states_.end_step(item.state); }
+  void end_step(const ops::BatchItem& item);
 
   void release(CacheHolding& holding);
-
-  // Whether positions can be computed again, as rejected drafts need.
-  bool can_rewind() const { return !has_states_; }
 
   int held_pages() const;
   int held_snapshots() const { return states_.held(); }

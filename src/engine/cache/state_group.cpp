@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace anywarp {
 
@@ -34,7 +35,7 @@ void StateGroup::begin_step() {
 StateRows StateGroup::advance(Holding& holding, bool snapshot) {
   StateRows rows{.from = holding.row, .to = holding.slot};
   if (snapshot) {
-    if (const auto passing = rows_.find(holding.passing); passing != rows_.end()) at(passing->second).last_used = 0;
+    give_up_passing(holding);
     rows.to = take().value_or(holding.slot);
   }
   read_.push_back(rows.from);
@@ -42,13 +43,23 @@ StateRows StateGroup::advance(Holding& holding, bool snapshot) {
   return rows;
 }
 
+void StateGroup::move_to(Holding& holding, int row) {
+  hold(row);
+  let_go(std::exchange(holding.row, row));
+}
+
 // If another sequence has already published the same prefix, its snapshot stays in the index.
 void StateGroup::publish(Holding& holding, StateRows rows, const Prefix::Ptr& prefix, bool likely_reused) {
   if (!is_snapshot(rows.to)) return;
+  give_up_passing(holding);
   const auto [entry, is_new] = rows_.try_emplace(prefix.get(), rows.to);
   at(entry->second).prefix = prefix;
   at(entry->second).last_used = ++clock_;
   holding.passing = likely_reused || !is_new ? nullptr : prefix.get();
+}
+
+void StateGroup::give_up_passing(const Holding& holding) {
+  if (const auto passing = rows_.find(holding.passing); passing != rows_.end()) at(passing->second).last_used = 0;
 }
 
 // A row for a new snapshot, held once. Empty if all are held.

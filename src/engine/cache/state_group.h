@@ -13,7 +13,8 @@ namespace anywarp {
 //
 // A state cannot be rewound, so a prefix is reused only as far as a snapshot of it. A step that ends on a page
 // boundary writes its state to a snapshot, and the next step reads it from there. A snapshot without holders stays
-// cached until its row is needed. The least recently used is evicted first.
+// cached until its row is needed. The least recently used is evicted first. Each draft writes to a snapshot row too,
+// and the sequence goes on from that of the last one accepted.
 class StateGroup {
  public:
   // Of one running sequence.
@@ -26,6 +27,7 @@ class StateGroup {
   StateGroup(int slots, int snapshots) : slots_(slots), snapshots_(snapshots) {}
 
   int held() const;
+  int available() const { return static_cast<int>(snapshots_.size()) - held(); }
 
   // These work like the PageGroup methods of the same names.
   void match(std::span<const Prefix::Ptr> prefixes, std::vector<bool>& usable) const;
@@ -37,6 +39,11 @@ class StateGroup {
 
   // The rows for a sequence's next step. With `snapshot`, the step writes to a snapshot row if one is available.
   StateRows advance(Holding& holding, bool snapshot);
+
+  // A row for the state after a draft, which must be available.
+  int take_for_draft() { return take().value(); }
+  // After the step: the sequence goes on from that row.
+  void move_to(Holding& holding, int row);
 
   // After that step, call publish() if the sequence still runs, and then always call end_step(). Unless it is
   // `likely_reused`, the snapshot is the first to be evicted when the sequence takes its next one.
@@ -52,6 +59,7 @@ class StateGroup {
 
   bool is_snapshot(int row) const { return row >= slots_; }
   Snapshot& at(int row) { return snapshots_[row - slots_]; }
+  void give_up_passing(const Holding& holding);
   std::optional<int> take();
   void hold(int row);
   void let_go(int row);

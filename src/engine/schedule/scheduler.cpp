@@ -13,32 +13,30 @@ namespace {
 void add_to(StepPlan& plan, std::shared_ptr<Sequence> sequence, ops::BatchItem item) {
   const Job& job = sequence->job();
   StepInput& input = plan.input;
-  if (std::exchange(sequence->new_in_slot, false) && has_penalties(job.sampling))
-    input.histories.push_back({sequence->slot, job.prompt, std::span(sequence->tokens).subspan(job.prompt.size())});
+  const bool is_new = std::exchange(sequence->new_in_slot, false);
+  if (is_new) sequence->miscounted.clear();
+  if (has_penalties(job.sampling) && (is_new || !sequence->miscounted.empty()))
+    input.histories.push_back({sequence->slot, job.prompt, std::span(sequence->tokens).subspan(job.prompt.size()),
+                               std::exchange(sequence->miscounted, {})});
   if (job.output == Job::Output::kLogits) input.copies.push_back({static_cast<int>(input.items.size()), job.logits});
   input.items.push_back(std::move(item));
   plan.sequences.push_back(std::move(sequence));
 }
 
-// Keeps the drawn tokens up to and including the first that differs from its draft. A token depends only on its logits,
-// the seed and the position, so decoding without drafts would give the same tokens.
-std::span<const int32_t> accepted_rows(const ops::BatchItem& item, std::span<const int32_t> drawn) {
-  if (drawn.empty()) return drawn;
-  const std::span<const int32_t> drafts = std::span(item.tokens).last(drawn.size() - 1);
-  return drawn.first(std::ranges::mismatch(drafts, drawn).in1 - drafts.begin() + 1);
-}
-
 }  // namespace
 
-Scheduler::Scheduler(const Limits& limits) : limits_(limits), cache_(limits), free_slots_(limits.sequences) {
+Scheduler::Scheduler(const Limits& limits, Speculation speculation)
+    : limits_(limits), cache_(limits), speculator_(std::move(speculation)), free_slots_(limits.sequences) {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
-// Penalties and masks change with every token, so a request that has them takes no drafts.
+// A mask comes only after the token before it, so a request that has masks takes no drafts.
 void Scheduler::add(std::shared_ptr<Request> request) {
   const Job& job = request->job();
-  const bool takes_drafts = job.drafter && cache_.can_rewind() && !has_penalties(job.sampling) && job.mask_bits == 0;
-  waiting_.push_back(std::make_shared<Sequence>(Sequence{std::move(request), job.prompt, takes_drafts}));
+  const MakeDrafter& make_drafter = speculator_.settings().make_drafter;
+  const bool takes_drafts = make_drafter && job.generates() && job.mask_bits == 0 && job.timed_drafts != 0;
+  waiting_.push_back(std::make_shared<Sequence>(
+      Sequence{std::move(request), job.prompt, takes_drafts ? make_drafter(job.prompt) : nullptr}));
 }
 
 Occupancy Scheduler::occupancy() const {
@@ -51,6 +49,7 @@ Occupancy Scheduler::occupancy() const {
 }
 
 StepPlan Scheduler::plan(int prompt_tokens) {
+  if (verifying_) return {};
   cache_.begin_step();
   drop_cancelled();
   for (const std::shared_ptr<Sequence>& sequence : running_) sequence->fetch_mask();
@@ -62,33 +61,35 @@ StepPlan Scheduler::plan(int prompt_tokens) {
   std::ranges::copy_if(running_, std::back_inserter(ready), [&](const auto& sequence) {
     return sequence->backlog() > 0 && !(sequence->job().lockstep && prompts_left && !sequence->in_prompt());
   });
-  const auto others =
-      std::ranges::stable_partition(ready, [](const auto& sequence) { return sequence->backlog() == 1; });
-  auto singles_left = static_cast<int>(ready.size() - others.size());
+  std::ranges::stable_partition(ready, [](const auto& sequence) { return sequence->backlog() == 1; });
 
-  StepPlan plan;
+  StepPlan plan{.only_decodes = std::ranges::all_of(ready, &Sequence::decodes)};
+  const auto drafts = plan.only_decodes ? choose_drafts(ready) : std::vector<std::vector<Guess>>(ready.size());
+  if (completed_steps_ < planned_steps_ && !std::ranges::all_of(drafts, std::ranges::empty)) return {};
+
   Budget budget{limits_.batch_tokens, limits_.logit_rows};
   bool someone_decodes = false;
   std::vector<std::pair<std::shared_ptr<Sequence>, ops::BatchItem>> parts;
-  for (const std::shared_ptr<Sequence>& sequence : ready) {
-    const bool is_single = sequence->backlog() == 1;
-    const bool decodes = is_single && !sequence->in_prompt();
+  for (size_t i = 0; i < ready.size(); ++i) {
+    Sequence& sequence = *ready[i];
+    const bool is_single = sequence.backlog() == 1;
+    const bool decodes = sequence.decodes();
     if (!is_single && someone_decodes) budget.tokens = std::min(budget.tokens, prompt_tokens - plan.prompt_tokens);
-    // Drafts may use only the budget that is left after every single-token item, including this one.
-    std::optional<ops::BatchItem> item =
-        advance(*sequence, budget, decodes ? std::min(budget.tokens, budget.rows) - singles_left : 0);
-    singles_left -= is_single ? 1 : 0;
+    std::optional<ops::BatchItem> item = advance(sequence, budget, drafts[i], plan.drafts);
     if (!item) continue;
     const auto count = static_cast<int>(item->tokens.size());
     someone_decodes = someone_decodes || decodes;
     budget = {budget.tokens - count, budget.rows - item->logit_rows};
     plan.tokens += count;
     plan.prompt_tokens += is_single ? 0 : count;
-    parts.emplace_back(sequence, std::move(*item));
+    plan.drafts += item->drafts;
+    parts.emplace_back(ready[i], std::move(*item));
   }
   // Single-token items must come first. That includes a prompt that the budget cut to one token.
   std::ranges::stable_partition(parts, [](const auto& part) { return part.second.tokens.size() == 1; });
   for (auto& [sequence, item] : parts) add_to(plan, std::move(sequence), std::move(item));
+  planned_steps_ += parts.empty() ? 0 : 1;
+  verifying_ = plan.drafts > 0;
   return plan;
 }
 
@@ -164,39 +165,35 @@ int Scheduler::fit(Sequence& sequence, int count) {
                     static_cast<int>(running_.size()) - 1);
 }
 
-std::vector<int32_t> Scheduler::drafts_for(const Sequence& sequence, int most) {
-  const Job& job = sequence.job();
-  most = std::min(most, job.max_tokens - sequence.answered() - 1);
-  if (!sequence.takes_drafts || most <= 0 || sequence.answered() < job.min_tokens) return {};
-  std::vector<int32_t> drafts = job.drafter(sequence.tokens, most);
-  drafts.resize(std::min<size_t>(drafts.size(), most));
-  return drafts;
-}
-
 // Makes the sequence's item for the next step. Returns nothing if the step or the cache has no room for it now.
-std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budget, int most_drafts) {
+std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budget, std::span<const Guess> drafts,
+                                                 int drafts_before) {
   const Job& job = sequence.job();
   int count = std::min(sequence.backlog(), budget.tokens);
   if (count <= 0 || budget.rows == 0) return std::nullopt;
   if (!job.generates()) count = std::min(count, budget.rows);
   if (job.output == Job::Output::kLogits) count = std::min(count, std::max(job.singly_from - sequence.queued, 1));
-  std::vector<int32_t> drafts = drafts_for(sequence, most_drafts);
+  if (!drafts.empty()) drafts = drafts.first(std::min<size_t>(drafts.size(), cache_.room_for_drafts()));
   const int fitting = fit(sequence, count + static_cast<int>(drafts.size()));
   if (fitting == 0) return std::nullopt;  // a step in flight must first free the pages behind the window
   count = std::min(count, fitting);
-  drafts.resize(fitting - count);
+  drafts = drafts.first(fitting - count);
   const int end = sequence.queued + count;
 
   ops::BatchItem item{.cached = sequence.queued,
                       .sampling = job.sampling,
                       .biases = end - sequence.prompt_tokens() < job.min_tokens ? job.early_biases : job.biases,
-                      .alternatives = job.alternatives};
+                      .alternatives = job.alternatives,
+                      .drafts = static_cast<int>(drafts.size()),
+                      .next_token = end < std::ssize(sequence.tokens) ? sequence.tokens[end] : 0,
+                      .previous_row = sequence.last_row};
   if (sequence.unseen > 0) {
     item.tokens = {ops::last_token_of(sequence.slot)};
   } else {
     item.tokens.assign(sequence.tokens.begin() + sequence.queued, sequence.tokens.begin() + end);
   }
-  item.tokens.insert(item.tokens.end(), drafts.begin(), drafts.end());
+  for (int entry = limits_.sequences + drafts_before; const Guess& draft : drafts)
+    item.tokens.push_back(draft.token == Guess::kOnDevice ? ops::last_token_of(entry++) : draft.token);
   cache_.assign(sequence.cache, item);
   item.sampling.position = end;
   item.sampling.slot = sequence.slot;
@@ -204,7 +201,8 @@ std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budg
     item.logit_rows = count;
     if (job.output == Job::Output::kScores) item.scored = std::span(job.scored).subspan(sequence.queued, count);
   } else if (end == sequence.length()) {
-    item.logit_rows = 1 + static_cast<int>(drafts.size());
+    item.logit_rows = 1 + item.drafts;
+    sequence.last_step = planned_steps_;
     item.mask = std::exchange(sequence.mask, {});
     ++sequence.unseen;
   }
@@ -215,13 +213,18 @@ std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budg
 
 void Scheduler::complete(const StepPlan& plan, StepResult result) {
   const std::vector<ops::BatchItem>& items = plan.input.items;
+  ++completed_steps_;
+  verifying_ = false;
+  int first_token = 0;
   for (size_t i = 0, row = 0; i < items.size(); row += items[i++].logit_rows) {
     Sequence& sequence = *plan.sequences[i];
     const ops::BatchItem& item = items[i];
     --sequence.steps_in_flight;
-    if (!sequence.ended)
-      accept(sequence, item, result.tokens.subspan(row, item.logit_rows),
-             item.alternatives >= 0 ? result.logprobs + row : nullptr);
+    std::span<const int32_t> drawn = result.tokens.subspan(row, item.logit_rows);
+    if (item.drafts > 0) drawn = verify(sequence, item, drawn, result.last_tokens);
+    first_token += static_cast<int>(item.tokens.size());
+    sequence.last_row = first_token - item.logit_rows + static_cast<int>(drawn.size()) - 1;
+    if (!sequence.ended) accept(sequence, item, drawn, item.alternatives >= 0 ? result.logprobs + row : nullptr);
     cache_.end_step(item);
   }
 }
@@ -230,7 +233,6 @@ void Scheduler::accept(Sequence& sequence, const ops::BatchItem& item, std::span
                        const TokenLogprobs* logprobs) {
   const Job& job = sequence.job();
   const size_t computed = item.cached + item.tokens.size();
-  if (job.generates()) drawn = accepted_rows(item, drawn);
   if (std::ranges::count(drawn, kNonFiniteToken) > 0) {
     end(sequence);
     return sequence.request->fail(

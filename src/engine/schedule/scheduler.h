@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "engine/schedule/sequence.h"
+#include "engine/speculate/speculator.h"
 #include "runtime/step_input.h"
 
 namespace anywarp {
@@ -13,6 +14,8 @@ struct StepPlan {
   std::vector<std::shared_ptr<Sequence>> sequences;
   int tokens = 0;
   int prompt_tokens = 0;  // from the sequences that had more than one token to compute
+  int drafts = 0;
+  bool only_decodes = false;
 };
 
 struct Occupancy {
@@ -29,14 +32,19 @@ struct Occupancy {
 // until its mask arrives. The scheduler touches no device.
 //
 // A step may be planned before the one ahead of it has completed. Pages and slots are reused without waiting, since
-// the device runs steps in order.
+// the device runs steps in order. But a step with drafts is always alone in flight: they follow from the latest
+// token, and the next step from how many are accepted. Only steps in which every sequence decodes have drafts.
 class Scheduler {
  public:
-  explicit Scheduler(const Limits& limits);
+  explicit Scheduler(const Limits& limits, Speculation speculation = {});
 
   void add(std::shared_ptr<Request> request);
   bool idle() const { return waiting_.empty() && running_.empty(); }
   Occupancy occupancy() const;
+
+  // The drafts that were checked so far, and those that were accepted. Any thread may ask.
+  int64_t draft_tokens() const { return draft_tokens_; }
+  int64_t accepted_tokens() const { return accepted_tokens_; }
 
   // The plan is empty if nothing can run until a step in flight completes, or until a mask or a cancellation comes.
   // While some sequence decodes, prompts get at most `prompt_tokens`.
@@ -44,6 +52,9 @@ class Scheduler {
 
   // Plans complete in the order that they were made.
   void complete(const StepPlan& plan, StepResult result);
+
+  // Tells how long a completed plan took, as StepTimes::observe() describes it.
+  void observe(const StepPlan& plan, double seconds, StepTimes::Start start);
 
   // Whether a sequence that drew a token in this completed plan still waits for the mask of its next token.
   static bool awaits_masks(const StepPlan& plan);
@@ -62,8 +73,12 @@ class Scheduler {
   void admit();
   bool next_page_is_coming(const Sequence& sequence) const;
   int fit(Sequence& sequence, int count);
-  static std::vector<int32_t> drafts_for(const Sequence& sequence, int most);
-  std::optional<ops::BatchItem> advance(Sequence& sequence, Budget budget, int most_drafts);
+  Offer offer_of(Sequence& sequence) const;
+  std::vector<std::vector<Guess>> choose_drafts(std::span<const std::shared_ptr<Sequence>> ready) const;
+  std::optional<ops::BatchItem> advance(Sequence& sequence, Budget budget, std::span<const Guess> drafts,
+                                        int drafts_before);
+  std::span<const int32_t> verify(Sequence& sequence, const ops::BatchItem& item, std::span<const int32_t> drawn,
+                                  std::span<const int32_t> last_tokens);
   void accept(Sequence& sequence, const ops::BatchItem& item, std::span<const int32_t> drawn,
               const TokenLogprobs* logprobs);
   void accept_tokens(Sequence& sequence, const ops::BatchItem& item, std::span<const int32_t> drawn,
@@ -75,10 +90,16 @@ class Scheduler {
 
   Limits limits_;
   CacheManager cache_;
+  Speculator speculator_;
   std::vector<int> free_slots_;
   std::deque<std::shared_ptr<Sequence>> waiting_;
   std::vector<std::shared_ptr<Sequence>> running_;  // oldest first
   int64_t preemptions_ = 0;
+  int64_t planned_steps_ = 0;
+  int64_t completed_steps_ = 0;
+  bool verifying_ = false;  // a step with drafts is in flight
+  std::atomic<int64_t> draft_tokens_ = 0;
+  std::atomic<int64_t> accepted_tokens_ = 0;
 };
 
 }  // namespace anywarp

@@ -2,6 +2,7 @@
 
 #include "engine/cache/cache_manager.h"
 #include "engine/request.h"
+#include "engine/speculate/drafter.h"
 
 namespace anywarp {
 
@@ -12,22 +13,22 @@ struct Sequence {
   int length() const { return static_cast<int>(tokens.size()) + unseen; }
   int answered() const { return static_cast<int>(tokens.size()) - prompt_tokens(); }
   bool in_prompt() const { return queued < prompt_tokens(); }
+  bool decodes() const { return backlog() == 1 && !in_prompt(); }
   bool lacks_mask() const { return job().mask_bits > 0 && mask.empty(); }
 
   void fetch_mask() {
     if (lacks_mask()) mask = request->take_mask();
   }
 
-  // The number of positions that can be computed now. The last one draws a token, and so needs the mask. Drafts are
-  // guessed from the latest token, so a sequence with drafts waits until that token reaches the host.
+  // The number of positions that can be computed now. The last one draws a token, and so needs the mask.
   int backlog() const {
-    if (answered() + unseen >= job().max_tokens || (takes_drafts && unseen > 0)) return 0;
+    if (answered() + unseen >= job().max_tokens) return 0;
     return length() - queued - (lacks_mask() ? 1 : 0);
   }
 
   std::shared_ptr<Request> request;
-  std::vector<int32_t> tokens;  // the prompt, and as much of the answer as the host has seen
-  bool takes_drafts = false;
+  std::vector<int32_t> tokens;       // the prompt, and as much of the answer as the host has seen
+  std::unique_ptr<Drafter> drafter;  // null if it takes no drafts
   CacheHolding cache;
   int slot = -1;             // -1 unless it runs
   bool new_in_slot = false;  // no step has set the slot's penalty history yet
@@ -37,6 +38,10 @@ struct Sequence {
   int steps_in_flight = 0;
   std::vector<uint32_t> mask;  // for the next token to be drawn
   bool ended = false;
+
+  std::vector<int32_t> miscounted;  // drawn after a rejected draft, and yet added to the slot's penalty history
+  int64_t last_step = -1;           // the latest step that draws a token for it
+  int last_row = 0;                 // the token of that step's batch that gave its latest token
 };
 
 }  // namespace anywarp

@@ -158,6 +158,7 @@ class GgufCheckpoint final : public Checkpoint {
 
   const Parts::Tensor& take(const Place& place) {
     const Parts::Tensor& tensor = tensor_at(place);
+    if (tensor.entry->type == nullptr) throw unsupported_type(*tensor.file, *tensor.entry);  // of a draft head
     expected_.insert(place.name);
     if (const Place scales = tensor_scales(*tensor.entry); scales.tensor != nullptr) {
       expected_.insert(scales.name);

@@ -95,7 +95,8 @@ struct Attention {
   void* cache = nullptr;
   DType cache_dtype = DType::kFloat32;
   int64_t tokens = 0;
-  std::span<const SequenceSpan> sequences;  // their tokens tile [0, tokens) in order
+  // Their tokens tile [0, tokens) in order. One with the first_page of the one before it goes on from that one.
+  std::span<const SequenceSpan> sequences;
   const int32_t* page_table = nullptr;
 
   // As in ops::KvCache. An 8-bit format is multiplied as float32, whatever `cache_dtype` is.

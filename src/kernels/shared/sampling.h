@@ -60,7 +60,16 @@ struct RowExtras {
   int bias_count;
   int alternatives;  // how many of the likeliest tokens to report; -1: no logprobs at all
   int scored;        // the token whose logprob is reported; -1: the one drawn
+  int drafts;        // the ids of the drafts before this row, which penalties count beside the slot's history
+  int draft_count;
 };
+
+// How often `token` is among a row's drafts. A negative id stands for an entry of `last_tokens`, as in an embedding.
+AW_DEVICE unsigned drafted(const int* drafts, int count, const int* last_tokens, int token) {
+  unsigned uses = 0;
+  for (int i = 0; i < count; ++i) uses += (drafts[i] < 0 ? last_tokens[-1 - drafts[i]] : drafts[i]) == token ? 1 : 0;
+  return uses;
+}
 
 AW_DEVICE bool allows(const unsigned* mask, int token) { return (mask[token / 32] >> token % 32 & 1) != 0; }
 

@@ -33,6 +33,9 @@ class HfConfig : public ConfigKeys {
 
   const Json& whole() const { return whole_; }
 
+  // The settings under that key, as a config of their own.
+  HfConfig inside(const std::string& key) const { return {folder_, whole_[key]}; }
+
   // Sets the model's own sizes, and its number of layers. Returns the dense MLP.
   MlpSpec read_sizes(const HfDefaults& defaults, ModelConfig& model) const;
 

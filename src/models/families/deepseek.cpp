@@ -49,6 +49,7 @@ void read_experts(const HfConfig& config, bool is_v3, ModelConfig& model) {
     model.layers[layer].mlp = moe;
   model.tensors.draft_layers =
       config["num_nextn_predict_layers"].or_else(config["num_mtp_layers"]).count_or(is_v3 ? 1 : 0, kMaxCount);
+  if (model.tensors.draft_layers > 0) model.mtp_layer = model.layers.back();
 }
 
 void read_layers(const HfConfig& config, const HfDefaults& defaults, bool is_v3, ModelConfig& model) {
@@ -123,6 +124,7 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
   MoeSpec moe = config.read_grouped_experts(model, is_glm_4_7_flash(model));
   restore_groups(config, model, moe.routing);
   config.set_expert_layers(moe, model);
+  if (model.tensors.draft_layers > 0) model.mtp_layer = model.layers.back();
   if (is_glm_4_7_flash(model)) config.add_end_tokens({"<|user|>", "<|observation|>"}, model);
 }
 

@@ -137,6 +137,7 @@ void read_moe(const HfConfig& config, ModelConfig& model) {
     model.layers[layer].mlp = moe;
   model.tensors.draft_layers =
       config["num_mtp_layers"].or_else(config["num_nextn_predict_layers"]).count_or(1, kMaxCount);
+  if (model.tensors.draft_layers > 0) model.mtp_layer = model.layers.back();
 }
 
 // ---- GGUF ----
@@ -167,6 +168,7 @@ void read_moe_gguf(const GgufConfig& config, ModelConfig& model) {
   attention.head_norms = config.has_tensor("blk.0.attn_q_norm.weight");
   model.set_all_layers({attention, config.read_mlp()});
   config.set_expert_layers(config.read_grouped_experts(model, /*sigmoid=*/true), model);
+  if (model.tensors.draft_layers > 0) model.mtp_layer = model.layers.back();
   model.tensors.alias = moe_gguf_alias;
 }
 

@@ -11,10 +11,16 @@ namespace anywarp {
 namespace qwen3_5 {
 namespace {
 
-// Norms are stored less one, but for the gated one.
-void folder_alias(Alias& alias) {
+// Norms are stored less one, but for the gated one. The draft head, which is asked for as `head_layer`, is apart.
+void folder_alias(const std::string& head_layer, Alias& alias) {
   if (alias.name.ends_with("norm.weight") && !alias.name.ends_with("linear_attn.norm.weight"))
     alias.restore = [](float stored) { return 1 + stored; };
+  for (const auto& [usual, own] : {std::pair{"enorm.", "mtp.pre_fc_norm_embedding."},
+                                   {"hnorm.", "mtp.pre_fc_norm_hidden."},
+                                   {"eh_proj.", "mtp.fc."},
+                                   {"shared_head.norm.", "mtp.norm."},
+                                   {"", "mtp.layers.0."}})
+    alias.rename(head_layer + usual, own);
 }
 
 void gguf_alias(Alias& alias) {
@@ -66,8 +72,9 @@ void read_layers(const HfConfig& config, HfDefaults defaults, ModelConfig& model
     throw gated.unsupported("Only gated attention is supported in this family.");
   model.set_all_layers({attention, mlp});
   read_delta_layers(config, model);
-  model.tensors.alias = folder_alias;
-  model.tensors.skipped_prefixes = {"visual.", "mtp."};  // the vision tower and the draft head
+  if (config["mtp_num_hidden_layers"].count_or(0, kMaxCount) > 0) model.mtp_layer = {attention, mlp};
+  model.tensors.alias = std::bind_front(folder_alias, format("model.layers.{}.", model.num_layers()));
+  model.tensors.skipped_prefixes = {"visual.", "mtp."};  // the vision tower, and the draft head unless it is used
 }
 
 void read_hf(const HfConfig& config, ModelConfig& model) {
@@ -84,6 +91,7 @@ void read_moe_hf(const HfConfig& config, ModelConfig& model) {
                                 config["shared_expert_intermediate_size"].size_or(512, kMaxWidth));
   check_routing(moe.routing, config["num_experts_per_tok"], config["n_group"]);
   for (LayerSpec& layer : model.layers) layer.mlp = moe;
+  if (model.mtp_layer) model.mtp_layer->mlp = moe;
 }
 
 void read_gguf_layers(const GgufConfig& config, const decltype(LayerSpec::mlp)& mlp, ModelConfig& model) {
@@ -106,6 +114,7 @@ void read_gguf_layers(const GgufConfig& config, const decltype(LayerSpec::mlp)& 
     if (!config.has_tensor(format("blk.{}.attn_output.weight", layer)))
       model.layers[layer].attention = GatedDeltaSpec{heads};
   }
+  if (model.tensors.draft_layers > 0) model.mtp_layer = {attention, mlp};
   model.tensors.alias = gguf_alias;
 }
 

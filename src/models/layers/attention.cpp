@@ -14,7 +14,7 @@ class Attention final : public Block {
                   {{"q_proj", heads.per_head(int64_t{spec.head_dim} * (spec.gated ? 2 : 1))},
                    {"k_proj", heads.per_group(spec.head_dim)},
                    {"v_proj", heads.per_group(spec.head_dim)}},
-                  site.hidden_size, {.bias = spec.qkv_bias}),
+                  spec.input_width > 0 ? spec.input_width : site.hidden_size, {.bias = spec.qkv_bias}),
         o_proj_(site, {{"o_proj", site.hidden_size}}, heads.per_head(spec.head_dim), {.bias = spec.output_bias}),
         eps_(site.rms_norm_eps),
         rotary_(site.builder.rotary(spec.rotary)),

@@ -27,6 +27,9 @@ class RmsNorm {
  public:
   RmsNorm(Builder& builder, const std::string& name, int64_t width, float eps)
       : norm_{builder.vector({name + ".weight", width}), eps} {}
+  // Of the residual stream, with a name within the block.
+  RmsNorm(const BlockSite& site, std::string_view module)
+      : RmsNorm(site.builder, site.name(module), site.hidden_size, site.rms_norm_eps) {}
 
   Input operator()(const Tensor& x) const { return {x, norm_}; }
   const ops::Norm& norm() const { return norm_; }

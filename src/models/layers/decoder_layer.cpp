@@ -5,10 +5,6 @@
 namespace anywarp {
 namespace {
 
-RmsNorm norm_in(const BlockSite& site, std::string_view module) {
-  return {site.builder, site.name(module), site.hidden_size, site.rms_norm_eps};
-}
-
 template <class Specs>
 std::unique_ptr<Block> block_in(const BlockSite& site, const Specs& spec) {
   return std::visit([&](const auto& kind) { return make_block(site, kind); }, spec);
@@ -27,13 +23,13 @@ DecoderLayer::DecoderLayer(Builder& builder, const ModelConfig& config, int inde
                    config.layers[index]) {}
 
 DecoderLayer::DecoderLayer(const BlockSite& site, const LayerSpec& spec)
-    : input_layernorm_(norm_in(site, "input_layernorm")),
+    : input_layernorm_(site, "input_layernorm"),
       attention_(block_in(site, spec.attention)),
-      post_attention_layernorm_(norm_in(site, "post_attention_layernorm")),
+      post_attention_layernorm_(site, "post_attention_layernorm"),
       mlp_(block_in(site, spec.mlp)) {
   if (!spec.post_norms) return;
-  post_self_attn_layernorm_ = norm_in(site, "post_self_attn_layernorm");
-  post_mlp_layernorm_ = norm_in(site, "post_mlp_layernorm");
+  post_self_attn_layernorm_.emplace(site, "post_self_attn_layernorm");
+  post_mlp_layernorm_.emplace(site, "post_mlp_layernorm");
 }
 
 void DecoderLayer::forward(const Step& step, const Tensor& x) const {

@@ -8,13 +8,15 @@ namespace anywarp {
 class DecoderLayer {
  public:
   DecoderLayer(Builder& builder, const ModelConfig& config, int index);
+  DecoderLayer(const BlockSite& site, const LayerSpec& spec);
 
   // Updates x: float32 [tokens, hidden], the residual stream. Prefill and decode both come through here.
   void forward(const Step& step, const Tensor& x) const;
 
- private:
-  DecoderLayer(const BlockSite& site, const LayerSpec& spec);
+  // Only as much of forward() as puts x into the layer's cache.
+  void fill_cache(const Step& step, const Tensor& x) const { (*attention_)(step, input_layernorm_(x)); }
 
+ private:
   RmsNorm input_layernorm_;
   std::unique_ptr<Block> attention_;
   std::optional<RmsNorm> post_self_attn_layernorm_;

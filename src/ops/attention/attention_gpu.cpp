@@ -47,7 +47,16 @@ struct Launch {
   }
 };
 
-void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionArguments arguments, int sequences) {
+// Rotates and caches the tokens [first, end) of the batch. Their rotated queries go to the workspace.
+void append(Workspace& workspace, const Launch& launch, AttentionArguments& arguments, int first, int end) {
+  arguments.queries = workspace.take(launch.cache.dtype, {end, launch.heads.heads, launch.heads.padded_dim()}).data();
+  arguments.first_token = first;
+  launch.gpu.launch(launch.kernel("attention/attention_append", kBlockThreads), {end - first}, arguments);
+}
+
+void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionArguments arguments,
+                          const Batch& batch) {
+  const int sequences = batch.decoding;
   const Target& target = launch.target();
   const int group = launch.heads.heads / launch.heads.kv_heads;
   const int64_t rows = std::min(group, kTile);
@@ -72,12 +81,18 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
   const int64_t splits = std::clamp<int64_t>(most_blocks / (head_blocks * sequences), 1, kMaxSplits);
   arguments.partials = workspace.take(DType::kFloat32, {most_blocks, rows, partial_floats}).data<float>();
   arguments.counters = workspace.counters();
-  launch.gpu.launch(launch.kernel("attention/attention_decode", warps * target.warp_size)
-                        .matrix_unit(target.has_matrix_unit(launch.cache.dtype))
-                        .shared_memory(shared_bytes(warps))
-                        .blocks_per_core(launch.heads.padded_dim() <= 128 ? blocks_per_core : 1)
-                        .constant("kKeys", int64_t{warps} * kTile),
-                    {splits, head_blocks, sequences}, arguments);
+  const Kernel decode = launch.kernel("attention/attention_decode", warps * target.warp_size)
+                            .matrix_unit(target.has_matrix_unit(launch.cache.dtype))
+                            .shared_memory(shared_bytes(warps))
+                            .blocks_per_core(launch.heads.padded_dim() <= 128 ? blocks_per_core : 1)
+                            .constant("kKeys", int64_t{warps} * kTile);
+  const Grid grid{splits, head_blocks, sequences};
+  if (batch.drafts == 0) return launch.gpu.launch(decode, grid, arguments);
+
+  // A draft reads the keys of tokens in this step, so all are cached first.
+  append(workspace, launch, arguments, 0, sequences);
+  arguments.cache_slots = batch.no_slots.data<int>();
+  launch.gpu.without_early_launch([&] { launch.gpu.launch(decode, grid, arguments); });
 }
 
 void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArguments arguments, const Batch& batch) {
@@ -98,11 +113,7 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
 
   const std::span<const SequenceSpan> prompts = std::span(batch.spans).subspan(batch.decoding);
   const int longest = std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count;
-  arguments.queries =
-      workspace.take(launch.cache.dtype, {batch.tokens, launch.heads.heads, launch.heads.padded_dim()}).data();
-  arguments.first_token = batch.decoding;
-  launch.gpu.launch(launch.kernel("attention/attention_append", kBlockThreads), {batch.tokens - batch.decoding},
-                    arguments);
+  append(workspace, launch, arguments, batch.decoding, batch.tokens);
   if (arguments.sequences != nullptr) arguments.sequences += batch.decoding;
   launch.gpu.launch(launch.kernel("attention/attention_prefill", warps * target.warp_size)
                         .matrix_unit(matrix_unit)
@@ -144,7 +155,7 @@ void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionIn
                                      .scale = heads.score_scale(),
                                      .key_scale = cache.key_scale,
                                      .value_scale = cache.value_scale};
-  if (batch.decoding > 0) attend_single_tokens(workspace, launch, arguments, batch.decoding);
+  if (batch.decoding > 0) attend_single_tokens(workspace, launch, arguments, batch);
   if (batch.decoding < batch.tokens) attend_prompts(workspace, launch, arguments, batch);
 }
 

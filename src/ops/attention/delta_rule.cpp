@@ -16,13 +16,18 @@ class DeltaLaunch {
   DeltaLaunch(Workspace& workspace, const DeltaHeads& heads, DType out, DType operand)
       : workspace_(workspace), gpu_(*gpu_of(workspace.device())), heads_(heads), out_(out), operand_(operand) {}
 
-  void single_tokens(DeltaArguments arguments, int sequences) const {
+  // A draft goes on from the state of the token before it, so from the first draft on each token has its own launch.
+  void single_tokens(DeltaArguments arguments, const Batch& batch) const {
     const int row_lanes = heads_.key_dim % 32 == 0 ? 8 : 4;
     const Kernel decode = kernel("attention/delta_decode", kDeltaStrip * row_lanes).type("Out", out_);
     const int together = Workspace::kCounters / heads_.value_heads;
-    for (int& first = arguments.first_sequence; first < sequences; first += together)
-      gpu_.launch(decode, {heads_.value_dim / kDeltaStrip, heads_.value_heads, std::min(together, sequences - first)},
-                  arguments);
+    int& first = arguments.first_sequence;
+    const auto launch = [&](int sequences) {
+      gpu_.launch(decode, {heads_.value_dim / kDeltaStrip, heads_.value_heads, sequences}, arguments);
+      first += sequences;
+    };
+    while (first < batch.first_draft) launch(std::min(together, batch.first_draft - first));
+    while (first < batch.decoding) gpu_.without_early_launch([&] { launch(1); });
   }
 
   void prompts(DeltaArguments arguments, const Batch& batch) const {
@@ -89,6 +94,17 @@ class DeltaLaunch {
   DType operand_;
 };
 
+// A draft goes on from the state of the token before it, so each starts a new run of sequences.
+void delta_rule_on_cpu(CpuDevice& device, const DeltaHeads& heads, DeltaArguments arguments, const Batch& batch) {
+  const auto sequences = static_cast<int>(batch.spans.size());
+  for (int first = 0, end = batch.first_draft; first < sequences; first = end++) {
+    if (end >= batch.decoding) end = sequences;
+    cpu::run({device.isa(), device.pool()}, heads, arguments, end - first);
+    arguments.sequences += end - first;
+    arguments.state_rows += end - first;
+  }
+}
+
 }  // namespace
 }  // namespace ops
 
@@ -125,10 +141,7 @@ void ops::delta_rule(Workspace& workspace, const Tensor& out, const Tensor& x, c
                            .eps = weights.norm.eps};
   if (!out.device().is_gpu()) {
     check_dtype("The result of the delta rule", out, DType::kFloat32);
-    CpuDevice& device = cpu_of(out.device());
-    return device.execute([&] {
-      cpu::run({device.isa(), device.pool()}, heads, arguments, static_cast<int>(batch.spans.size()));
-    });
+    return out.device().execute([&] { delta_rule_on_cpu(cpu_of(out.device()), heads, arguments, batch); });
   }
   static_assert(kMaxDeltaHeads <= Workspace::kCounters);
   require(states.aligned(kVectorBytes), "The states of the delta rule do not start on a 16-byte boundary.");
@@ -136,7 +149,7 @@ void ops::delta_rule(Workspace& workspace, const Tensor& out, const Tensor& x, c
   arguments.recalled = workspace.take(DType::kFloat32, out.shape()).data<float>();
   arguments.counters = workspace.counters();
   const DeltaLaunch launch(workspace, heads, out.dtype(), operand);
-  launch.single_tokens(arguments, batch.decoding);
+  launch.single_tokens(arguments, batch);
   if (batch.decoding < batch.tokens) launch.prompts(arguments, batch);
 }
 

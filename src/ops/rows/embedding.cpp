@@ -39,7 +39,7 @@ void embedding(Workspace& workspace, const Tensor& out, const Matrix& table, con
     for_pieces(out.device(), ids.count(), table.cols(), [&](int64_t first, int64_t count) {
       for (int64_t i = first; i < first + count; ++i) {
         const int32_t id = ids.data<int32_t>()[i];
-        const int32_t row = id < 0 ? last_tokens.data<int32_t>()[-1 - id] : id;
+        const int32_t row = id < 0 ? std::max(last_tokens.data<int32_t>()[-1 - id], 0) : id;
         float* const to = result.data<float>() + i * table.cols();
         table.quantized() ? cpu::unpack_row(table.quant_panels(), row, to) : cpu::unpack_row(table.panels(), row, to);
         if (scale != 1) std::transform(to, to + table.cols(), to, [=](float value) { return value * scale; });

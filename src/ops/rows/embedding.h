@@ -12,7 +12,7 @@ namespace anywarp::ops {
 constexpr int32_t last_token_of(int slot) { return -1 - slot; }
 
 // out: [ids, cols] = scale * the table's rows.
-// ids: int32, each within the table or last_token_of() a slot of `last_tokens`.
+// ids: int32, each within the table or last_token_of() a slot of `last_tokens`. A failed draw there reads as 0.
 void embedding(Workspace& workspace, const Tensor& out, const Matrix& table, const Tensor& ids,
                const Tensor& last_tokens = {}, float scale = 1);
 

@@ -13,7 +13,7 @@ namespace {
 
 enum Pass : unsigned { kDraw = 1, kTopK = 2, kTopP = 4, kSteer = 8 };
 
-bool steers(const RowExtras& row) { return row.mask >= 0 || row.bias_count > 0; }
+bool steers(const RowExtras& row) { return row.mask >= 0 || row.bias_count > 0 || row.draft_count > 0; }
 
 void sample_on_gpu(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
                    const SamplerState& state) {
@@ -79,14 +79,19 @@ struct Steering {
   const uint32_t* history = nullptr;
   std::span<const LogitBias> biases;
   const uint32_t* mask = nullptr;
+  const int32_t* drafts = nullptr;  // these three are as drafted() takes them
+  int draft_count = 0;
+  const int32_t* last_tokens = nullptr;
 };
 
 // Applies biases, penalties and the mask in place. False if the row has none.
 bool steer(std::span<float> logits, const SamplingRow& row, const Steering& steering) {
   for (const LogitBias& entry : steering.biases) logits[entry.token] = biased(logits[entry.token], entry.bias);
   if (has_penalties(row)) {
-    for (size_t token = 0; token < logits.size(); ++token)
-      logits[token] = penalized(row, logits[token], steering.history[token]);
+    for (int token = 0; token < std::ssize(logits); ++token) {
+      const unsigned uses = drafted(steering.drafts, steering.draft_count, steering.last_tokens, token);
+      logits[token] = penalized(row, logits[token], steering.history[token] + uses);
+    }
   }
   if (steering.mask != nullptr) {
     for (int token = 0; token < std::ssize(logits); ++token) {
@@ -126,7 +131,7 @@ void sample_on_cpu(Workspace& workspace, const Tensor& tokens, const Tensor& log
   const int64_t vocabulary = logits.size(1);
   const Tensor spare = workspace.take(DType::kFloat32, {device.pool().size(), vocabulary});
   const auto history_of = [&](const SamplingRow& row) {
-    return state.history.data<uint32_t>() + row.slot * vocabulary;
+    return has_penalties(row) ? state.history.data<uint32_t>() + row.slot * vocabulary : nullptr;
   };
   device.parallel_for(logits.size(0), [&](int64_t i, int thread) {
     Steering steering{.history = history_of(batch.sampling[i])};
@@ -136,6 +141,9 @@ void sample_on_cpu(Workspace& workspace, const Tensor& tokens, const Tensor& log
       steering.biases = {reinterpret_cast<const LogitBias*>(lists + extras.biases),
                          static_cast<size_t>(extras.bias_count)};
       if (extras.mask >= 0) steering.mask = lists + extras.mask;
+      steering.drafts = batch.page_table.data<int32_t>() + extras.drafts;
+      steering.draft_count = extras.draft_count;
+      steering.last_tokens = state.last_tokens.data<int32_t>();
     }
     tokens.data<int32_t>()[i] =
         sample_row(device.isa(), {logits.data<float>() + i * vocabulary, static_cast<size_t>(vocabulary)},

@@ -11,7 +11,7 @@ namespace anywarp::ops {
 // What sampling remembers of each running sequence, by slot. Both are int32, on the device.
 struct SamplerState {
   Tensor history;      // [slots, vocabulary]: see kInPrompt. Kept only for rows with penalties
-  Tensor last_tokens;  // [slots]
+  Tensor last_tokens;  // [slots]. Rows without penalties may use further entries
 };
 
 // Draws a token for each row of logits: float32 [rows, vocabulary], with the settings in batch.sampling, and records
@@ -21,7 +21,7 @@ struct SamplerState {
 //
 // A bias of -infinity bans a token, unless the mask allows only banned ones.
 // A slot may have several consecutive rows. Each draws at its own position, and the last gives last_tokens[slot]. With
-// penalties, all of them see the history from before this call, and all their tokens are added to it.
+// penalties, each sees the history from before this call and the drafts before it. All their tokens are added to it.
 void sample(Workspace& workspace, const Tensor& tokens, const Tensor& logits, const Batch& batch,
             const SamplerState& state);
 

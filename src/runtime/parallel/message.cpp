@@ -9,7 +9,7 @@
 namespace anywarp {
 namespace {
 
-// These structs are copied into the message bit for bit. An item's pages follow its header.
+// These structs are copied into the message bit for bit. An item's pages and draft states follow its header.
 struct MessageHeader {
   int32_t kind;
   int32_t replayed;
@@ -21,6 +21,9 @@ struct ItemHeader {
   int32_t logit_rows;
   StateRows state;
   int32_t pages;
+  int32_t drafts;
+  int32_t draft_states;
+  int32_t previous_row;
 };
 
 template <class Header>
@@ -53,8 +56,10 @@ std::vector<int32_t> RankMessage::encode() const {
   put(words, MessageHeader{kind, replayed ? 1 : 0});
   for (const ops::BatchItem& item : items) {
     put(words, ItemHeader{static_cast<int32_t>(item.tokens.size()), item.cached, item.logit_rows, item.state,
-                          static_cast<int32_t>(item.pages.size())});
+                          static_cast<int32_t>(item.pages.size()), item.drafts,
+                          static_cast<int32_t>(item.draft_states.size()), item.previous_row});
     words.insert(words.end(), item.pages.begin(), item.pages.end());
+    words.insert(words.end(), item.draft_states.begin(), item.draft_states.end());
   }
   return words;
 }
@@ -65,11 +70,15 @@ RankMessage RankMessage::decode(std::span<const int32_t> words) {
   while (!words.empty()) {
     const auto item = take<ItemHeader>(words);
     const std::span<const int32_t> pages = take(words, item.pages);
+    const std::span<const int32_t> states = take(words, item.draft_states);
     message.items.push_back({.tokens = std::vector<int32_t>(item.tokens),
                              .cached = item.cached,
                              .pages = {pages.begin(), pages.end()},
                              .logit_rows = item.logit_rows,
-                             .state = item.state});
+                             .state = item.state,
+                             .drafts = item.drafts,
+                             .draft_states = {states.begin(), states.end()},
+                             .previous_row = item.previous_row});
   }
   return message;
 }

@@ -29,6 +29,7 @@ std::optional<Card> card_of(const Device& device) {
 // What a rank tells the others when it has opened its files and its device.
 struct Rank::Opening {
   Label model;
+  Label drafts;
   Label host;
   Label device;
   Label card;  // the GPU's bus address; empty if the device is not a GPU
@@ -42,14 +43,15 @@ struct Rank::Opening {
   }
 };
 
-Rank::Opening Rank::describe_opening(const Model& model, Device& device, const LocalRank& local,
+Rank::Opening Rank::describe_opening(const ModelShare& share, Device& device, const LocalRank& local,
                                      const LoadOptions& options) {
-  const ModelConfig& config = model.config;
+  const ModelConfig& config = share.config;
   Opening opening{
       .model = Label(format("{} with {} layers of {} and {} tokens, in {}, with a cache in {}, for {} sequences",
                             config.model_type, config.num_layers(), config.hidden_size, config.vocab_size,
-                            dtype_of(model, options), parse_cache_format(options.kv_cache_dtype).value(),
+                            dtype_of(share, options), parse_cache_format(options.kv_cache_dtype).value(),
                             step_limits(config, options, RunsOn::kCpu).sequences)),
+      .drafts = Label(share.drafts.name()),
       .host = local.host(),
       .device = Label(device.id())};
   const std::string choice = collectives_choice();
@@ -86,21 +88,30 @@ void Rank::load(const fs::path& path, LoadOptions options) {
   for (const Opening& other : openings) {
     require(other.model == openings[0].model, "{} has a {}, but {} has a {}. Give every rank the same model and flags.",
             openings[0].host.text(), openings[0].model.text(), other.host.text(), other.model.text());
+    require(other.drafts == openings[0].drafts,
+            "{} has --speculative {}, but {} has {}. Give every rank the same flags.", openings[0].host.text(),
+            openings[0].drafts.text(), other.host.text(), other.drafts.text());
   }
 
+  Memories memories;
+  bool keeps_drafts = true;
   peers.together([&] {
     const auto sharing =
         std::ranges::count_if(openings, [&](const Opening& other) { return own.shares_card_with(other); });
-    const Memories memories = local.memories(*opened.device, std::max(static_cast<int>(sharing), 1));
+    memories = local.memories(*opened.device, std::max(static_cast<int>(sharing), 1));
     collectives_ = std::make_unique<ops::Collectives>(*opened.device, peers);
     share.sharding.collectives = collectives_.get();
-    model_ = std::make_unique<LoadedModel>(std::move(share), std::move(opened), options, memories);
+    if (std::exchange(share.drafts.optional, false))
+      keeps_drafts = can_have_draft_head(share, *opened.device, options, memories);
   });
+  if (std::ranges::min(peers.exchange(keeps_drafts ? 1 : 0)) == 0) share.drafts = DraftSource::context(options);
+  peers.together(
+      [&] { model_ = std::make_unique<LoadedModel>(std::move(share), std::move(opened), options, memories); });
   agree_on_limits();
   connect(openings);
   peers.together([&] { model_->load(options); });
 
-  const auto sizes = peers.exchange(std::array{model_->weights.bytes(), model_->placed->cache_bytes()});
+  const auto sizes = peers.exchange(std::array{model_->placed->weight_bytes(), model_->placed->cache_bytes()});
   for (int rank = 0; rank < peers.size(); ++rank)
     model_->ranks.push_back({openings[rank].host.text(), openings[rank].device.text(), sizes[rank][0], sizes[rank][1]});
   model_->load_seconds = clock.seconds();

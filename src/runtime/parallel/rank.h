@@ -31,7 +31,7 @@ class Rank {
  private:
   struct Opening;
 
-  static Opening describe_opening(const Model& model, Device& device, const LocalRank& local,
+  static Opening describe_opening(const ModelShare& share, Device& device, const LocalRank& local,
                                   const LoadOptions& options);
   void agree_on_limits();
   void connect(const std::vector<Opening>& openings);

@@ -107,7 +107,8 @@ Trace trace_model(const fs::path& path, LoadOptions options, const Trace* guide)
   const int tokens = std::min(kPromptTokens + 1, check_and_open(path, options).config.max_positions);
   options.max_model_len = tokens;
   options.max_num_seqs = 1;
-  options.max_num_batched_tokens = 0;
+  options.max_num_batched_tokens = options.num_speculative_tokens = 0;
+  options.speculative = "off";
   LoadedModel model(path, options);
   const ModelConfig& config = model.config();
   const std::vector<int32_t> ids = some_tokens(tokens, config.vocab_size);

@@ -138,31 +138,6 @@ TEST_P(EngineTest, LateAndPreemptedRequestsGiveWhatTheyGiveAlone) {
   for (const std::shared_ptr<Request>& request : requests) expect_what_it_gives_alone(engine, *request);
 }
 
-// The drafts are an earlier answer to the same request, with every fifth token wrong.
-TEST_P(EngineTest, DraftsChangeNoTokenAndSaveSteps) {
-  Engine engine = open(3);
-  for (const float temperature : {0.0F, 0.9F}) {
-    const Tokens prompt(27, 5);
-    Job job = engine.make_job(prompt, {.max_tokens = 20,
-                                       .temperature = temperature,
-                                       .seed = 3,
-                                       .ignore_eos = true,
-                                       .logprobs = true,
-                                       .top_logprobs = 2});
-    const Tokens plain = answer_of(*engine.submit({job})[0]);
-    job.drafter = [&](std::span<const int32_t> tokens, int /*most*/) {
-      Tokens drafts(plain.begin() + std::ssize(tokens) - std::ssize(prompt), plain.end());
-      for (size_t i = 4; i < drafts.size(); i += 5) drafts[i] = (drafts[i] + 1) % TinyModel::kVocabulary;
-      return drafts;
-    };
-    const int64_t steps_before = engine.stats().steps;
-    const auto request = engine.submit({job})[0];
-    request->wait(-1);
-    EXPECT_EQ(engine.stats().steps - steps_before, 1 + 4);
-    expect_what_it_gives_alone(engine, *request);
-  }
-}
-
 TEST_P(EngineTest, MinTokensBansTheStopTokensUntilThen) {
   Engine engine = open(3);
   for (const int least : {0, 1, 7}) {

@@ -10,11 +10,13 @@ TEST(RankMessage, CarriesTheShapeOfAStepAndNoToken) {
   const RankMessage sent{RankMessage::kStep,
                          true,
                          {{.tokens = {7}, .cached = 40, .pages = {3, 1, 0, 2}, .logit_rows = 1, .state = {4, 5}},
-                          {.tokens = {8, 9}, .pages = {6, 6}}}};
+                          {.tokens = {8, 9}, .pages = {6, 6}, .drafts = 1, .draft_states = {9}, .previous_row = 3}}};
   const RankMessage got = RankMessage::decode(sent.encode());
   EXPECT_EQ(std::tuple(got.kind, got.replayed, got.items.size()), std::tuple(RankMessage::kStep, true, 2));
   EXPECT_EQ(std::tuple(got.items[0].cached, got.items[0].logit_rows, got.items[0].state.to), std::tuple(40, 1, 5));
   EXPECT_EQ(got.items[0].pages, sent.items[0].pages);
+  EXPECT_EQ(std::tuple(got.items[1].drafts, got.items[1].state_at(1).to, got.items[1].previous_row),
+            std::tuple(1, 9, 3));
   EXPECT_EQ(got.items[1].tokens, std::vector<int32_t>(2));
   EXPECT_EQ(RankMessage::decode(RankMessage{RankMessage::kShutdown}.encode()).kind, RankMessage::kShutdown);
 }

@@ -38,9 +38,9 @@ def _add_deepseek_keys(out, model, split_latent):
     out.add_rope_scaling_yarn_log_mul(0.1 * c["rope_scaling"]["mscale_all_dim"])
 
 
-def _rearranged(model, split_latent, fused, joined_too):
-    c, tensors = model.config(), model.tensors()
-    for layer in range(c["num_hidden_layers"]):
+def _rearranged(model, tensors, blocks, split_latent, fused, joined_too):
+    c = model.config()
+    for layer in range(blocks):
         at = f"model.layers.{layer}"
         if model.is_sparse(layer):
             stacks = {
@@ -60,17 +60,28 @@ def _rearranged(model, split_latent, fused, joined_too):
 
 
 def write_mixture_gguf(
-    model, path, split_latent=True, fused=False, type_of=lambda name: "F32", joined_too=False, add_experts=None
+    model,
+    path,
+    split_latent=True,
+    fused=False,
+    type_of=lambda name: "F32",
+    joined_too=False,
+    add_experts=None,
+    head=None,
 ):
     """`type_of` gives the type of each matrix by its name in the file. Returns the path.
 
-    `add_experts(writer, name, values)` writes the tensors of experts instead, if given.
+    `add_experts(writer, name, values)` writes the tensors of experts instead, if given. `head` has a draft head's
+    tensors, by their names within its layer.
     """
     c, architecture = model.config(), ARCHITECTURES[model.family]
-    out = gguf.GGUFWriter(path, architecture)
+    layers, out = c["num_hidden_layers"], gguf.GGUFWriter(path, architecture)
+    blocks = layers + 1 if head else layers
+    if head:
+        out.add_nextn_predict_layers(1)
     out.add_context_length(c["max_position_embeddings"])
     out.add_embedding_length(c["hidden_size"])
-    out.add_block_count(c["num_hidden_layers"])
+    out.add_block_count(blocks)
     out.add_feed_forward_length(c["intermediate_size"])
     out.add_head_count(c["num_attention_heads"])
     out.add_layer_norm_rms_eps(c["rms_norm_eps"])
@@ -88,9 +99,11 @@ def write_mixture_gguf(
         out.add_expert_shared_feed_forward_length(c["shared_expert_intermediate_size"])
 
     number = next(number for number, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
-    names = gguf.get_tensor_name_map(number, c["num_hidden_layers"])
-    for name, tensor in _rearranged(model, split_latent, fused, joined_too).items():
+    names, head_names = (gguf.get_tensor_name_map(each, blocks) for each in (number, gguf.MODEL_ARCH.GLM4_MOE))
+    tensors = model.tensors() | {f"model.layers.{layers}.{name}": tensor for name, tensor in (head or {}).items()}
+    for name, tensor in _rearranged(model, tensors, blocks, split_latent, fused, joined_too).items():
         stored = names.get_name(name.replace("correction_bias", "correction.bias"), (".weight", ".bias"))
+        stored = stored or head_names.get_name(name, (".weight",))
         # Two that the package no longer maps for DeepSeek, or not yet.
         stored = stored or f"blk.{name.split('.')[2]}.{'attn_kv_b' if 'kv_b' in name else 'ffn_gate_up_exps'}.weight"
         values = np.ascontiguousarray(tensor.squeeze())

@@ -68,7 +68,7 @@ void hadamard_transform(float* x, int dim, int turned) {
 
 struct Scratch {
   Scratch(const Attention& attention, int threads, ScratchCutter cutter) : plan(attention, threads, cutter) {
-    const int64_t partial_queries = plan.most_partials() * attention.kv_heads * kBlockQueries;
+    const int64_t partial_queries = plan.partial_queries() * attention.kv_heads;
     of_thread = cutter.take<ThreadScratch>(threads);
     partial_states = cutter.take<SoftmaxState>(partial_queries);
     partial_outputs = cutter.take<float>(partial_queries * attention.value_dim);
@@ -79,7 +79,7 @@ struct Scratch {
 
   AttentionPlan plan;
   ThreadScratch* of_thread;
-  SoftmaxState* partial_states;  // [partials][kv_heads][kBlockQueries]
+  SoftmaxState* partial_states;  // for each task that is a part: [kv_heads][its queries]
   float* partial_outputs;        // the same, by [value_dim]
   std::byte* decoded;            // [threads][decoded_bytes]: a block of an 8-bit cache
   int64_t decoded_bytes;
@@ -100,12 +100,16 @@ class Attender {
         operand_bytes_(size_of(cached_.operand)) {}
 
   void run() {
-    const int kv_heads = attention_.kv_heads;
     pool_.run(ceil_div(attention_.tokens, kPageTokens), [&](int64_t part, int /*thread*/) {
       write_cache(static_cast<int>(part * kPageTokens),
                   static_cast<int>(std::min((part + 1) * kPageTokens, attention_.tokens)));
     });
-    scratch_.plan.make();
+    while (scratch_.plan.next_wave()) run_wave();
+  }
+
+ private:
+  void run_wave() const {
+    const int kv_heads = attention_.kv_heads;
     // Backwards, since a prompt's last queries see the most keys and the short tasks should come last.
     const std::span<const Task> tasks = scratch_.plan.tasks();
     pool_.run(std::ssize(tasks) * kv_heads, [&](int64_t index, int thread) {
@@ -118,7 +122,6 @@ class Attender {
     });
   }
 
- private:
   // `head` counts through the queries, keys and values of a token.
   const float* input(int64_t token, int head) const {
     const int gates = attention_.gated ? attention_.heads : 0;
@@ -138,7 +141,7 @@ class Attender {
            (token_of(task, query) * attention_.heads + head_of(task, kv_head, query)) * attention_.value_dim;
   }
   int64_t partial_index(const Task& task, int kv_head, int query) const {
-    return (int64_t{task.partial} * attention_.kv_heads + kv_head) * kBlockQueries + query;
+    return int64_t{task.partial} * attention_.kv_heads + int64_t{kv_head} * task.queries + query;
   }
 
   void normalise_and_rotate(float* out, int64_t token, int head, const float* gain) const {
@@ -167,6 +170,7 @@ class Attender {
     static constexpr float kZeros[kMaxLatentDim] = {};
     for (const SequenceSpan& sequence : attention_.sequences) {
       const int sequence_end = sequence.first_token + sequence.token_count;
+      const bool has_draft = sequence_end < attention_.tokens && (&sequence + 1)->first_page == sequence.first_page;
       for (int token = std::max(first_token, sequence.first_token); token < std::min(end_token, sequence_end);
            ++token) {
         const int position = sequence.cached + token - sequence.first_token;
@@ -177,7 +181,7 @@ class Attender {
           cache.store_key(position, key);
           cache.store_value(position, input(token, attention_.heads + attention_.kv_heads + kv_head));
           // Values are multiplied in pairs of positions, and a weight of zero would not cancel a stale NaN.
-          if (token + 1 == sequence_end && position % 2 == 0) cache.store_value(position + 1, kZeros);
+          if (token + 1 == sequence_end && position % 2 == 0 && !has_draft) cache.store_value(position + 1, kZeros);
         }
       }
     }

@@ -19,6 +19,7 @@ AW_KERNEL packed_expand(const ExpandArguments args) {
     int row = int(index / kChunks);
     if (args.ids != nullptr) row = args.ids[row];
     if (row < 0) row = args.last_tokens[-1 - row];
+    if (row < 0) row = 0;
     Chunk chunk;
     chunk.fetch(args.weight, row, u32(index % kChunks));
     AW_UNROLL

@@ -7,6 +7,7 @@ AW_KERNEL embedding(const EmbeddingArguments args) {
   begin_kernel();
   int id = args.ids[block_x()];
   if (id < 0) id = args.last_tokens[-1 - id];
+  if (id < 0) id = 0;
   const Element* row = static_cast<const Element*>(args.table) + i64(id) * kStride;
   Out* out = static_cast<Out*>(args.out) + i64(block_x()) * kCols;
   for (int col = thread_index() * kRun; col < kCols; col += kThreads * kRun) {

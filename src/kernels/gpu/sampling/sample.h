@@ -77,7 +77,10 @@ AW_DEVICE float steered(const SampleArguments& args, const SamplingRow& row, int
   if (extras.mask >= 0 && !allows(reinterpret_cast<const u32*>(args.lists + extras.mask), token)) return -infinity();
   logit =
       biased(logit, bias_of(reinterpret_cast<const LogitBias*>(args.lists + extras.biases), extras.bias_count, token));
-  return has_penalties(row) ? penalized(row, logit, args.history[i64(row.slot) * kVocabulary + token]) : logit;
+  if (!has_penalties(row)) return logit;
+  return penalized(row, logit,
+                   args.history[i64(row.slot) * kVocabulary + token] +
+                       drafted(args.lists + extras.drafts, extras.draft_count, args.last_tokens, token));
 }
 
 template <bool kSteered>
