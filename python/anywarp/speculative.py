@@ -18,6 +18,7 @@ _IGNORED = (
     "max_model_len",
     "attention_backend",
     "moe_backend",
+    "quantization",  # the files say how they are quantised
 )
 
 

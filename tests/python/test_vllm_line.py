@@ -7,8 +7,9 @@ import pytest
 import typer.main
 from typer.testing import CliRunner
 
+from anywarp._engine import model_options
 from anywarp.cli import app, console
-from anywarp.cli.vllm_flags import NAMES, REFUSED, UNNEEDED, UNNEEDED_SWITCHES
+from anywarp.cli.vllm_flags import ALIASES, NAMES, REFUSED, UNNEEDED, UNNEEDED_SWITCHES
 from support.server import Server
 
 COMMANDS = typer.main.get_command(app).commands
@@ -97,6 +98,20 @@ def test_keys_gather_into_an_object(line, name, wanted):
     assert json.loads(parsed(f"m {line}")[name]) == wanted
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        """--speculative_config '{"method": "deepseek_mtp", "num_speculative_tokens": 2, "quantization": "w8"}'""",
+        "--speculative-config.method mtp --speculative-config.num_speculative_tokens 2 -sc.attention_backend=A_B",
+        """-sc '{"method": "mtp"}' --spec-tokens 2""",
+        "--spec-method qwen3_5_mtp --spec_tokens 2",
+    ],
+)
+def test_drafts_in_each_spelling(line):
+    options = model_options(speculative_config=parsed(f"m {line}")["speculative_config"])
+    assert (options.speculative, options.num_speculative_tokens) == (b"mtp", 2)
+
+
 def test_a_config_file_yields_to_the_line(tmp_path, notes):
     file = tmp_path / "serve.yaml"
     text = "model: stored\nport: 7\nmax_model_len: 2k\nserved-model-name: [a, b]\napi-key: old\nenforce-eager: true\n"
@@ -150,12 +165,13 @@ def test_refusals_name_the_flag(line, causes):
 def test_each_flag_has_one_meaning():
     own = {spelling[2:] for parameter in COMMANDS["serve"].params for spelling in parameter.opts}
     assert not own & NAMES
+    assert set(ALIASES.values()) <= own | NAMES
     assert len(UNNEEDED | UNNEEDED_SWITCHES | set(REFUSED)) == len(UNNEEDED) + len(UNNEEDED_SWITCHES) + len(REFUSED)
 
 
 def test_a_launch_line_starts_and_its_overrides_reach_requests(echo_model):
     line = """second third --trust-remote-code -q awq --dtype float --max_model_len 2K --enable-auto-tool-choice
-        --tool-call-parser hermes --allowed-origins '["https://a.test", "https://b.test"]'
+        -sc.method ngram --tool-call-parser hermes --allowed-origins '["https://a.test", "https://b.test"]'
         --override-generation-config '{"temperature": 0, "max_new_tokens": 5}'
         --default-chat-template-kwargs.said 'a long default'"""
     with Server(echo_model, "--served-model-name", *shlex.split(line)) as server:
