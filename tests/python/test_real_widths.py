@@ -42,7 +42,11 @@ def expected(folder):
 @pytest.mark.parametrize(("device", "experts"), [on_card(CARD, "gpu"), on_card(CARD, "cpu")])
 def test_block_fp8_gives_the_logits_of_the_cpu(folder, expected, device, experts):
     start = time.monotonic()
-    with anywarp.LLM(folder, device, experts=experts, **SMALL) as llm:
+    try:
+        llm = anywarp.LLM(folder, device, experts=experts, **SMALL)
+    except anywarp.OutOfMemoryError as error:
+        pytest.skip(f"needs a card of 24 GB: {error}")
+    with llm:
         loaded = time.monotonic()
         on_device = llm.info["placement"]["device"]["experts"]
         logits = llm.logits(TOKENS, PROMPT)

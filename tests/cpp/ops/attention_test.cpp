@@ -179,19 +179,19 @@ TEST_P(AttentionOp, MixedBatchesAtAwkwardSizes) {
                        {{0, 1}, {1, 1}, {2, 1}},    // single tokens fill the pages
                        {{1, 1}, {2, 1}, {0, 70}, {3, 2}},  // and start new ones, beside a prompt that continues
                        {{3, 3}, {0, 1}}};                  // a single token that does not lead
-  for (const auto& [heads, norms] : std::vector<std::pair<ops::AttentionHeads, bool>>{{{3, 3, 10}, true},
-                                                                                      {{7, 1, 128}, false},
-                                                                                      {{6, 2, 40}, true},
-                                                                                      {{20, 1, 16}, false},
-                                                                                      {{2, 1, 256}, true},
-                                                                                      {{4, 2, 64}, false}}) {
+  for (const auto& [heads, norms] : own_share<std::pair<ops::AttentionHeads, bool>>({{{3, 3, 10}, true},
+                                                                                     {{7, 1, 128}, false},
+                                                                                     {{6, 2, 40}, true},
+                                                                                     {{20, 1, 16}, false},
+                                                                                     {{2, 1, 256}, true},
+                                                                                     {{4, 2, 64}, false}})) {
     for (const DType dtype : dtypes()) check(heads, norms, dtype, steps);
   }
 }
 
 TEST_P(AttentionOp, LongContextsAreSplitAndMerged) {
   const Steps steps = {{{0, 127}, {1, 900}}, {{0, 1}}, {{0, 1}}, {{1, 1}}, {{1, 1}, {0, 1}}, {{1, 122}}, {{1, 1}}};
-  for (const ops::AttentionHeads heads : {ops::AttentionHeads{2, 1, 22}, {2, 2, 16}, {6, 6, 8}}) {
+  for (const ops::AttentionHeads heads : own_share<ops::AttentionHeads>({{2, 1, 22}, {2, 2, 16}, {6, 6, 8}})) {
     for (const DType dtype : dtypes()) check(heads, false, dtype, steps);
   }
 }

@@ -71,26 +71,26 @@ INSTANTIATE_TEST_SUITE_P(On, LinearOp, testing::ValuesIn(device_cases()),
 
 TEST_P(LinearOp, EveryFusedFormAtAwkwardSizes) {
   const std::vector<int64_t> tokens = {1, 2, 33, 67};
-  for (const Case& c : std::vector<Case>{{37, 3, kPlain, tokens},
-                                         {131, 203, kNorm | kBias, tokens},
-                                         {75, 136, kNorm | kGated | kNarrowOut, tokens},
-                                         {50, 264, kAccumulate | kNarrowIn, tokens},
-                                         {96, 77, kBias | kGated | kAccumulate, tokens},
-                                         {43, 72, kNorm | kGated | kGelu, tokens},
-                                         {41, 640, kBias | kNarrowIn | kNarrowOut | kAccumulate, tokens}}) {
+  for (const Case& c : own_share<Case>({{37, 3, kPlain, tokens},
+                                        {131, 203, kNorm | kBias, tokens},
+                                        {75, 136, kNorm | kGated | kNarrowOut, tokens},
+                                        {50, 264, kAccumulate | kNarrowIn, tokens},
+                                        {96, 77, kBias | kGated | kAccumulate, tokens},
+                                        {43, 72, kNorm | kGated | kGelu, tokens},
+                                        {41, 640, kBias | kNarrowIn | kNarrowOut | kAccumulate, tokens}})) {
     for (const DType dtype : dtypes()) check(c, dtype);
   }
 }
 
 TEST_P(LinearOp, RowsLongerThanABlock) {
-  for (const Case& c : std::vector<Case>{
-           {21, 2056, kNorm, {1}}, {18, 8961, kNorm | kGated, {1}}, {30, 18944, kAccumulate | kNarrowIn, {1, 3}}}) {
+  for (const Case& c : own_share<Case>(
+           {{21, 2056, kNorm, {1}}, {18, 8961, kNorm | kGated, {1}}, {30, 18944, kAccumulate | kNarrowIn, {1, 3}}})) {
     for (const DType dtype : dtypes()) check(c, dtype);
   }
 }
 
 TEST_P(LinearOp, ColumnsSplitAmongBlocks) {
-  for (const Case& c : std::vector<Case>{{70, 2700, kBias | kAccumulate, {5, 40}}, {33, 1300, kNorm | kGated, {32}}}) {
+  for (const Case& c : own_share<Case>({{70, 2700, kBias | kAccumulate, {5, 40}}, {33, 1300, kNorm | kGated, {32}}})) {
     for (const DType dtype : dtypes()) check(c, dtype);
   }
 }
@@ -98,9 +98,9 @@ TEST_P(LinearOp, ColumnsSplitAmongBlocks) {
 TEST_P(LinearOp, ProductsThatFillTheCard) {
   // A real card has many more cores to fill than a simulated one.
   const int64_t tokens = GetParam().device.empty() ? 2200 : 150;
-  for (const Case& c : std::vector<Case>{{515, 72, kBias, {tokens}},
-                                         {300, 200, kNorm | kGated | kNarrowOut, {tokens}},
-                                         {512, 256, kAccumulate | kNarrowIn, {tokens}}}) {
+  for (const Case& c : own_share<Case>({{515, 72, kBias, {tokens}},
+                                        {300, 200, kNorm | kGated | kNarrowOut, {tokens}},
+                                        {512, 256, kAccumulate | kNarrowIn, {tokens}}})) {
     for (const DType dtype : dtypes()) check(c, dtype);
   }
 }

@@ -1,5 +1,6 @@
 #include "support/devices.h"
 
+#include <algorithm>
 #include <set>
 
 #include "device/discovery.h"
@@ -69,6 +70,14 @@ void OnEachDevice::run(const std::function<void(Workspace&)>& work) {
   device().prepare_kernels([&] { workspace.allocate(); });
   work(workspace);
   device().synchronize();
+}
+
+std::optional<size_t> OnEachDevice::parity_of_share() {
+  const std::string chips[] = {"sim:gfx906", "sim:gfx942", "sim:gfx1100", "sim:gfx1201"};
+  const auto* const chip = std::ranges::find(chips, GetParam().device);
+  if (chip == std::end(chips) || environment("ANYWARP_TEST_FULL") || environment("ANYWARP_TEST_ALL_PROFILES"))
+    return std::nullopt;
+  return (chip - chips + (GetParam().label.starts_with(kEmulated) ? 1 : 0)) % 2;
 }
 
 std::vector<DType> OnEachDevice::dtypes() {

@@ -33,7 +33,18 @@ class OnEachDevice : public testing::TestWithParam<DeviceCase> {
   // With ANYWARP_TEST_FULL, the covering set of profiles gets all three too.
   std::vector<DType> dtypes();
 
+  // An AMD chip runs the op tests twice, simulated and emulated. In the covering set each takes every second case.
+  template <class Case>
+  std::vector<Case> own_share(const std::vector<Case>& cases) const {
+    const std::optional<size_t> parity = parity_of_share();
+    std::vector<Case> own;
+    for (size_t i = parity.value_or(0); i < cases.size(); i += parity ? 2 : 1) own.push_back(cases[i]);
+    return own;
+  }
+
  private:
+  static std::optional<size_t> parity_of_share();
+
   std::optional<ScopedVariable> disabled_;
   std::unique_ptr<Device> device_;
   size_t turn_ = 0;

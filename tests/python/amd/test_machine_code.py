@@ -51,7 +51,8 @@ def test_ops(chip):
         return set(re.findall(r"SKIPPED \] On/(\S+)/", output))
 
     # The covering set skips some. `doctor` and the models run their kernels too, at fewer sizes.
-    if (skipped := run_matching(["*Op.*", "SmallOps.*"])) and FULL:
+    every_size = {"ANYWARP_TEST_ALL_PROFILES": "1"} if FULL else {}
+    if (skipped := run_matching(["*Op.*", "SmallOps.*"], **every_size)) and FULL:
         assert not run_matching(skipped, ANYWARP_TEST_FULL="1")
 
 
