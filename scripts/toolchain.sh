@@ -6,6 +6,8 @@ cd "$(dirname "$0")/.."
 case $1 in
   # AMD's kernel compiler, which needs no card.
   rocm) packages="hip-runtime-amd=6.3.3" ;;
+  # A disassembler that knows the same chips.
+  llvm) packages="llvm-tools=19" ;;
   # Debian 12's cannot parse the standard ranges, and those before 22 spend most of their time in system headers.
   # clang-22 holds the compiler's own headers; an unpinned libclang13 would bring a second LLVM.
   clang-tidy) packages="clang-tools=22.1 clang-22=22.1 libclang13=22.1" ;;

@@ -101,9 +101,10 @@ void Examination::run(const Features& features, const std::string& binary,
     check(nullptr);
     probe::check_launch(driver_, binary, kLittleShared);
   });
-  for (const Feature path : {&Features::shuffle, &Features::ballot, &Features::half, &Features::int8_dot,
-                             &Features::matrix, &Features::matrix_bfloat16, &Features::group_matrix,
-                             &Features::block_matrix, &Features::async_copy, &Features::early_launch})
+  for (const Feature path :
+       {&Features::shuffle, &Features::ballot, &Features::half, &Features::int8_dot, &Features::float16_dot,
+        &Features::matrix, &Features::matrix_bfloat16, &Features::group_matrix, &Features::block_matrix,
+        &Features::async_copy, &Features::early_launch})
     each(features.*path ? path : nullptr, [&] { check(path); });
 }
 

@@ -153,6 +153,7 @@ std::string Kernel::source(const Target& target, std::string_view preamble) cons
                                  {"BALLOT", has.ballot},
                                  {"HALF", has.half},
                                  {"INT8_DOT", has.int8_dot},
+                                 {"FLOAT16_DOT", has.float16_dot},
                                  {"MATRIX", matrix_unit_},
                                  {"GROUP_MATRIX", uses_group_matrix()},
                                  {"BLOCK_MATRIX", has.block_matrix},

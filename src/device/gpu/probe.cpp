@@ -210,6 +210,8 @@ void check_primitives(Driver& driver, const Driver::Launcher& launch, const Targ
   } else if (path == &Features::int8_dot) {
     sheet.run(kBytes).compare("A dot product of bytes", kDot);
     sheet.compare("A look-up of bytes", kSelected);
+  } else if (path == &Features::float16_dot && has.float16_dot && !has.matrix) {
+    sheet.check_tiles(kFloat16Tiles, DType::kFloat16, true);
   } else if (path == &Features::async_copy) {
     sheet.run(kCopies).compare("A copy to shared memory", kCopied);
   } else if (path == &Features::matrix) {

@@ -14,7 +14,8 @@ struct Features {
   bool ballot = false;
   bool half = false;  // float16 conversions
   bool int8_dot = false;
-  bool matrix = false;  // matrix units, for the two types that follow
+  bool float16_dot = false;  // of pairs, summed in float32
+  bool matrix = false;       // matrix units, for the two types that follow
   bool matrix_float16 = false;
   bool matrix_bfloat16 = false;
   bool group_matrix = false;  // ...that also read operands from shared memory, for several warps together

@@ -137,6 +137,17 @@ AW_DEVICE u32 select_bytes(u32 low, u32 high, u32 indices) {
 #endif
 }
 
+// pack() for weights and probabilities. Without a native conversion to bfloat16 it takes 3 instructions in place of 11,
+// as ties go away from zero and a NaN may be lost.
+template <class T>
+AW_DEVICE u32 pack_finite(float low, float high) {
+#ifndef AW_NATIVE_BF16
+  if constexpr (kSame<T, bf16>)
+    return select_bytes(__float_as_uint(low) + 0x8000u, __float_as_uint(high) + 0x8000u, 0x07060302u);
+#endif
+  return pack<T>(low, high);
+}
+
 AW_DEVICE float exp2_fast(float x) {
 #ifdef AW_NATIVE_EXP2
   return native::exp2(x);

@@ -17,6 +17,13 @@ struct Tile {
 template <class T, int kLength>
 constexpr int kPitch = kLength + int(sizeof(Vector) / sizeof(T));
 
+// multiply_chained() reads b across its rows, an element at a time. With kSpread above 1, each kSpread tiles of the
+// result take their columns in turn, and one access serves them all. This gives the column of b that a tile's has.
+template <int kSpread>
+AW_DEVICE int spread_col(int tile, int col) {
+  return tile / kSpread * (kSpread * kTile) + col * kSpread + tile % kSpread;
+}
+
 #if AW_USE_MATRIX
 
 using Unit = native::MatrixUnit;
@@ -28,7 +35,10 @@ constexpr int kDepthParts = kTile / kDepthShare;
 // The unit's own loads if it has them, else element by element through its maps.
 #ifdef AW_NATIVE_OPERAND_LOADS
 using Operands = native::OperandLoads;
+constexpr int kWidestSpread = 1;
 #else
+constexpr int kWidestSpread = sizeof(Unit::Operand) <= 16 ? 8 : 4;  // at most 32 registers of b at a time
+
 struct Operands {
   template <class T, class Locate>
   static AW_DEVICE Unit::Operand gather(const T* tile, Locate locate) {
@@ -99,16 +109,17 @@ AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
 }
 
 // A result as the left operand of the next product.
-template <class T>
+template <class T, bool kFinite>
 AW_DEVICE Unit::Operand chained(const Tile& tile) {
+  const auto narrow = [](float low, float high) { return kFinite ? pack_finite<T>(low, high) : pack<T>(low, high); };
 #ifdef AW_NATIVE_CHAINED
-  return Unit::chained(tile.share, [](float low, float high) { return pack<T>(low, high); });
+  return Unit::chained(tile.share, narrow);
 #else
   constexpr int kOwn = kTileShare / 2;
   Unit::Operand operand;
   AW_UNROLL
   for (int i = 0; i < kOwn; ++i) {
-    const u32 own = pack<T>(tile.share[2 * i], tile.share[2 * i + 1]);
+    const u32 own = narrow(tile.share[2 * i], tile.share[2 * i + 1]);
     operand.word[i] = own;
     if constexpr (sizeof operand > 4 * kOwn) {  // the two lanes that share a row each need all of it
       const u32 other = u32(shuffle_xor(int(own), Unit::kRowFirstMask));
@@ -121,20 +132,43 @@ AW_DEVICE Unit::Operand chained(const Tile& tile) {
 #endif
 }
 
+// The B operands of kSpread tiles, from 16 rows of b.
+template <int kSpread, class U = Unit, class T>
+AW_DEVICE void load_chained(Unit::Operand (&right)[kSpread], const T* b, int pitch) {
+  if constexpr (kSpread == 1) {
+    right[0] = Operands::b_chained(b, pitch);
+  } else {
+    using Run = Words<kSpread / 2>;
+    const auto run = [&](int i) {
+      return *reinterpret_cast<const Run*>(b + U::chained_k(U::b_k(i)) * pitch + U::b_col(i) * kSpread);
+    };
+    AW_UNROLL
+    for (int i = 0; i < int(sizeof(Unit::Operand) / 4); ++i) {
+      const Run low = run(2 * i), high = run(2 * i + 1);
+      AW_UNROLL
+      for (int n = 0; n < kSpread; ++n)
+        right[n].word[i] = select_bytes(low.word[n / 2], high.word[n / 2], n % 2 ? 0x07060302u : 0x05040100u);
+    }
+  }
+}
+
 // c += a b, for a: [16 M][16 K] left in registers by an earlier product, and b: [16 K][16 N] in shared memory.
-template <int M, int N, int K, class T>
+// With kFinite, a is rounded by pack_finite().
+template <int kSpread = 1, bool kFinite = false, int M, int N, int K, class T>
 AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T* b) {
   constexpr int pitch = kPitch<T, kTile * N>;
   AW_UNROLL
   for (int k = 0; k < K; ++k) {
     Unit::Operand left[M];
     AW_UNROLL
-    for (int m = 0; m < M; ++m) left[m] = chained<T>(a[m][k]);
+    for (int m = 0; m < M; ++m) left[m] = chained<T, kFinite>(a[m][k]);
     AW_UNROLL
-    for (int n = 0; n < N; ++n) {
-      const Unit::Operand right = Operands::b_chained(b + k * kTile * pitch + n * kTile, pitch);
+    for (int n = 0; n < N; n += kSpread) {
+      Unit::Operand right[kSpread];
+      load_chained(right, b + k * kTile * pitch + n * kTile, pitch);
       AW_UNROLL
-      for (int m = 0; m < M; ++m) Unit::multiply(T{}, c[m][n].share, left[m], right);
+      for (int i = 0; i < kSpread * M; ++i) Unit::multiply(T{}, c[i % M][n + i / M].share, left[i % M], right[i / M]);
+      if (sizeof right > 64) keep_order();  // loading the next ones early would spill
     }
   }
 }
@@ -156,37 +190,65 @@ struct Unit {
 };
 #endif
 
+constexpr int kWidestSpread = 8;
+
+// A few consecutive k of one row, in the form that multiplies fastest.
+template <class T>
+struct DepthRun {
+  static constexpr int kLength = 4;
+  float values[kLength];
+
+  AW_DEVICE void load(const T* from) { load_run(values, from); }
+  AW_DEVICE float dot(const DepthRun& other, float sum) const {
+    AW_UNROLL
+    for (int k = 0; k < kLength; ++k) sum += values[k] * other.values[k];
+    return sum;
+  }
+};
+
+#if AW_USE_FLOAT16_DOT
+template <>
+struct DepthRun<f16> {
+  static constexpr int kLength = 8;
+  Vector pairs;
+
+  AW_DEVICE void load(const f16* from) { pairs = load_vector(from); }
+  AW_DEVICE float dot(const DepthRun& other, float sum) const {
+    AW_UNROLL
+    for (int i = 0; i < 4; ++i) sum = native::dot_float16(pairs.word[i], other.pairs.word[i], sum);
+    return sum;
+  }
+};
+#endif
+
 template <int kDepth, int M, int N, class T>
 AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
   constexpr int pitch = kPitch<T, kDepth>;
-  constexpr int kStep = 4;
   AW_NO_UNROLL
-  for (int k = 0; k < kDepth; k += kStep) {
-    float left[M][2][kStep];
+  for (int k = 0; k < kDepth; k += DepthRun<T>::kLength) {
+    DepthRun<T> left[M][2];
     AW_UNROLL
-    for (int m = 0; m < M; ++m) {
-      AW_UNROLL
-      for (int r = 0; r < 2; ++r) load_run(left[m][r], a + (m * kTile + Unit::row(r)) * pitch + k);
-    }
+    for (int i = 0; i < 2 * M; ++i) left[i / 2][i % 2].load(a + (i / 2 * kTile + Unit::row(i % 2)) * pitch + k);
     AW_UNROLL
     for (int n = 0; n < N; ++n) {
       AW_UNROLL
       for (int i = 0; i < kTileShare; i += 2) {
-        float right[kStep];
-        load_run(right, b + (n * kTile + Unit::col(i)) * pitch + k);
+        DepthRun<T> right;
+        right.load(b + (n * kTile + Unit::col(i)) * pitch + k);
         AW_UNROLL
-        for (int m = 0; m < M; ++m) {
-          AW_UNROLL
-          for (int j = 0; j < 2 * kStep; ++j) c[m][n].share[i + j % 2] += left[m][j % 2][j / 2] * right[j / 2];
+        for (int j = 0; j < 2 * M; ++j) {
+          float& sum = c[j / 2][n].share[i + j % 2];
+          sum = left[j / 2][j % 2].dot(right, sum);
         }
       }
     }
   }
 }
 
-template <int M, int N, int K, class T>
+template <int kSpread = 1, bool kFinite = false, int M, int N, int K, class T>
 AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T* b) {
   constexpr int pitch = kPitch<T, kTile * N>;
+  constexpr int kRun = kSpread * sizeof(T) > sizeof(Vector) ? kSpread / 2 : kSpread;
   // The other columns of a lane's rows are fetched from its neighbours, one neighbour at a time.
   AW_NO_UNROLL
   for (int neighbour = 0; neighbour < Unit::kRowEndMask / Unit::kRowFirstMask; ++neighbour) {
@@ -199,10 +261,13 @@ AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T*
       for (int m = 0; m < M; ++m) {
         const float left[2] = {shuffle_xor(a[m][k].share[j], mask), shuffle_xor(a[m][k].share[j + 1], mask)};
         AW_UNROLL
-        for (int n = 0; n < N; ++n) {
+        for (int n = 0; n < N; n += kRun) {
           AW_UNROLL
-          for (int i = 0; i < kTileShare; ++i) {
-            c[m][n].share[i] += left[i % 2] * to_float(row[n * kTile + Unit::col(i)]);
+          for (int i = 0; i < kTileShare; i += 2) {
+            float right[kRun];
+            load_run(right, row + spread_col<kSpread>(n, Unit::col(i)));
+            AW_UNROLL
+            for (int r = 0; r < 2 * kRun; ++r) c[m][n + r / 2].share[i + r % 2] += left[r % 2] * right[r / 2];
           }
         }
       }
@@ -245,40 +310,6 @@ AW_DEVICE void multiply_by_block(Tile (&c)[M][N], const T* a, const T* b) {
 template <class Combine>
 AW_DEVICE float row_reduce(float value, Combine combine) {
   return warp_reduce<Unit::kRowFirstMask, Unit::kRowEndMask>(value, combine);
-}
-
-// Calls visit(turn, row, col) for each of this thread's Vectors of a block of rows.
-template <int kBlockThreads, int kRowCount, int kLength, class T, class Visit>
-AW_DEVICE void for_own_vectors(Visit visit) {
-  constexpr int kPerVector = sizeof(Vector) / sizeof(T);
-  constexpr int kPerRow = kLength / kPerVector;
-  constexpr int kVectors = kRowCount * kPerRow;
-  constexpr bool kWholeRows = kBlockThreads % kPerRow == 0;  // then a thread stays in one column, known at once
-  AW_UNROLL
-  for (int first = 0; first < kVectors; first += kBlockThreads) {
-    const u32 index = kWholeRows ? thread_index() : first + thread_index();
-    const int row = int(index / kPerRow) + (kWholeRows ? first / kPerRow : 0);
-    const int col = int(index % kPerRow) * kPerVector;
-    if (first + kBlockThreads <= kVectors || row < kRowCount) visit(first / kBlockThreads, row, col);
-  }
-}
-
-// The whole block starts to copy kRowCount rows of kLength into shared memory. source(row, col) gives an element's
-// address and valid(row, col) whether it exists; the others become zero.
-template <int kBlockThreads, int kRowCount, int kLength, class T, class Source, class Valid>
-AW_DEVICE void copy_rows_async(T* to, Source source, Valid valid) {
-#if AW_USE_ASYNC_COPY
-  for_own_vectors<kBlockThreads, kRowCount, kLength, T>([&](int, int row, int col) {
-    copy_async(to + row * kPitch<T, kLength> + col, source(row, col), valid(row, col));
-  });
-#else
-  // All loads are under way before the first store waits for one.
-  Vector loaded[divide_up(kRowCount * kLength * sizeof(T) / sizeof(Vector), kBlockThreads)];
-  for_own_vectors<kBlockThreads, kRowCount, kLength, T>(
-      [&](int turn, int row, int col) { loaded[turn] = load_or_zero(source(row, col), valid(row, col)); });
-  for_own_vectors<kBlockThreads, kRowCount, kLength, T>(
-      [&](int turn, int row, int col) { store_vector(to + row * kPitch<T, kLength> + col, loaded[turn]); });
-#endif
 }
 
 }  // namespace anywarp

@@ -106,6 +106,13 @@ AW_DEVICE Layout& shared_memory() {
   return *reinterpret_cast<Layout*>(aw_dynamic_shared);
 }
 
+// Whether waiting for a load also waits for all earlier ones.
+#ifdef AW_LOADS_IN_ORDER
+constexpr bool kLoadsInOrder = true;
+#else
+constexpr bool kLoadsInOrder = false;
+#endif
+
 // For weights: read once, and never written while a step runs.
 AW_DEVICE Vector load_streaming(const void* from) {
 #ifdef AW_NATIVE_STREAMING_LOAD
@@ -115,19 +122,53 @@ AW_DEVICE Vector load_streaming(const void* from) {
 #endif
 }
 
-// Word by word: AMD's compiler would keep a struct that is assigned on a condition in scratch memory.
-AW_DEVICE Vector load_or_zero(const void* from, bool valid) {
-  Vector value = {};
-  if (valid) {
-    AW_UNROLL
-    for (int i = 0; i < 4; ++i) value.word[i] = static_cast<const Vector*>(from)->word[i];
-  }
-  return value;
+#ifdef AW_NATIVE_VECTORS
+AW_DEVICE Vector load_vector(const void* from) {
+  const native::WholeVector value = *static_cast<const native::WholeVector*>(from);
+  return {{value[0], value[1], value[2], value[3]}};
 }
+
+AW_DEVICE void store_vector(void* to, const Vector& value) {
+  *static_cast<native::WholeVector*>(to) =
+      native::WholeVector{value.word[0], value.word[1], value.word[2], value.word[3]};
+}
+#else
+AW_DEVICE Vector load_vector(const void* from) { return *static_cast<const Vector*>(from); }
 
 AW_DEVICE void store_vector(void* to, const Vector& value) {
   AW_UNROLL
   for (int i = 0; i < 4; ++i) static_cast<Vector*>(to)->word[i] = value.word[i];
+}
+#endif
+
+// Word by word: clang would keep a struct that is assigned on a condition in scratch memory.
+AW_DEVICE Vector load_or_zero(const void* from, bool valid) {
+  Vector value = {};
+  if (valid) {
+    const Vector loaded = load_vector(from);
+    AW_UNROLL
+    for (int i = 0; i < 4; ++i) value.word[i] = loaded.word[i];
+  }
+  return value;
+}
+
+// A hint that the compiler should move no instruction past this point. To save registers, it might otherwise put a load
+// off until its use, and so lose the overlap.
+AW_DEVICE void keep_order() {
+#ifdef AW_NATIVE_KEEP_ORDER
+  native::keep_order();
+#endif
+}
+
+// A hint that these values should be computed before this point. The compiler might otherwise put that off until their
+// use, and keep all their operands in registers.
+template <int N>
+AW_DEVICE void compute_here(float (&values)[N]) {
+#ifdef AW_NATIVE_KEEP_ORDER
+  AW_UNROLL
+  for (float& value : values) native::compute_here(value);
+  keep_order();
+#endif
 }
 
 // Starts to copy a Vector into shared memory, or to zero it if not `valid` (`from` is then not read). The copies

@@ -18,6 +18,9 @@ struct Launch {
 
   const Target& target() const { return gpu.target(); }
 
+  // Of keys and values on their way to shared memory.
+  bool waits_in_registers() const { return cache.quantized() || !target().features.async_copy; }
+
   // The bytes of one head in shared memory.
   int64_t row_bytes(DType type) const { return heads.padded_dim() * size_of(type) + kVectorBytes; }
   int64_t row_bytes() const { return row_bytes(cache.dtype); }
@@ -47,9 +50,12 @@ struct Launch {
   }
 };
 
-// Rotates and caches the tokens [first, end) of the batch. Their rotated queries go to the workspace.
-void append(Workspace& workspace, const Launch& launch, AttentionArguments& arguments, int first, int end) {
-  arguments.queries = workspace.take(launch.cache.dtype, {end, launch.heads.heads, launch.heads.padded_dim()}).data();
+// Rotates and caches the tokens [first, end) of the batch. Their rotated queries go to the workspace, with
+// `spare_rows` after them that a kernel may read.
+void append(Workspace& workspace, const Launch& launch, AttentionArguments& arguments, int first, int end,
+            int64_t spare_rows = 0) {
+  arguments.queries =
+      workspace.take(launch.cache.dtype, {end + spare_rows, launch.heads.heads, launch.heads.padded_dim()}).data();
   arguments.first_token = first;
   launch.gpu.launch(launch.kernel("attention/attention_append", kBlockThreads), {end - first}, arguments);
 }
@@ -61,14 +67,15 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
   const int group = launch.heads.heads / launch.heads.kv_heads;
   const int64_t rows = std::min(group, kTile);
   const int64_t partial_floats = launch.heads.padded_dim() + 4;
+  const int64_t buffers = target.features.async_copy ? 2 : 1;
   const auto shared_bytes = [&](int64_t warps) {
     return (kTile + 2) * launch.row_bytes() +
-           warps * std::max(launch.row_bytes() * 2 * kTile, rows * partial_floats * 4);
+           warps * std::max(launch.row_bytes() * buffers * kTile, rows * partial_floats * 4);
   };
   int warps = kBlockThreads / target.warp_size;
   int blocks_per_core = 2;
-  // Codes wait in registers. Three smaller blocks have more of those for each thread than two large ones.
-  if (launch.cache.quantized() && warps > 4 && launch.heads.padded_dim() <= 128) {
+  // Three smaller blocks have more registers for each thread than two large ones.
+  if (launch.waits_in_registers() && warps > 4 && launch.heads.padded_dim() <= 128) {
     warps = 4;
     blocks_per_core = 3;
   }
@@ -103,9 +110,13 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
   const bool has_room = launch.heads.padded_dim() <= 128 && (target.warp_size == 64 || target.features.async_copy);
   int query_tiles = matrix_unit && has_room ? 2 : 1;
   int warps = 4;
-  int keys = matrix_unit && !launch.cache.quantized() ? 64 : 32;  // codes wait in registers
+  const bool wide = launch.heads.padded_dim() > 128;
+  int keys = !matrix_unit || launch.cache.quantized() || (wide && launch.waits_in_registers()) ? 32 : 64;
+  const bool held_queries = matrix_unit && target.warp_size == 64;
   const auto queries = [&] { return int64_t{warps} * query_tiles * kTile; };
-  const auto shared_bytes = [&] { return (queries() + int64_t{2} * keys) * launch.row_bytes(); };
+  const auto shared_bytes = [&] { return ((held_queries ? 1 : queries()) + int64_t{2} * keys) * launch.row_bytes(); };
+  // A block of four wide warps puts one on each SIMD. It takes a second block to hide their waits.
+  while (target.warp_size == 64 && keys > kTile && 2 * shared_bytes() > target.shared_bytes) keys /= 2;
   for (const auto& [size, least] : {std::pair{&keys, 32}, {&query_tiles, 1}, {&warps, 1}, {&keys, kTile}}) {
     while (*size > least && shared_bytes() > target.dynamic_shared_bytes()) *size /= 2;
   }
@@ -113,14 +124,15 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
 
   const std::span<const SequenceSpan> prompts = std::span(batch.spans).subspan(batch.decoding);
   const int longest = std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count;
-  append(workspace, launch, arguments, batch.decoding, batch.tokens);
+  append(workspace, launch, arguments, batch.decoding, batch.tokens, held_queries ? queries() : 0);
   if (arguments.sequences != nullptr) arguments.sequences += batch.decoding;
   launch.gpu.launch(launch.kernel("attention/attention_prefill", warps * target.warp_size)
                         .matrix_unit(matrix_unit)
                         .shared_memory(shared_bytes())
-                        .blocks_per_core(2)
+                        .blocks_per_core(target.warp_size == 64 && wide ? 1 : 2)
                         .constant("kKeys", keys)
-                        .constant("kQueryTiles", query_tiles),
+                        .constant("kQueryTiles", query_tiles)
+                        .flag("kHeldQueries", held_queries),
                     {launch.heads.heads, ceil_div(longest, queries()), std::ssize(prompts)}, arguments);
 }
 

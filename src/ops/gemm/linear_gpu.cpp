@@ -61,8 +61,11 @@ Tiling choose_tiling(const Product& product) {
               .token_warps = 2,
               .warps = 4,
               .splits = product.grouping.kind == kUngrouped};
-  if (!target.features.async_copy) tiling.stages = 2;
-  while (tiling.shared_bytes() > target.dynamic_shared_bytes() && tiling.depth_bytes > 64) tiling.depth_bytes /= 2;
+  if (!target.features.async_copy) {
+    tiling.stages = 1;
+    if (target.warp_size == 32) tiling.depth_bytes /= 2;  // the next step waits in the registers of fewer threads
+  }
+  while (tiling.shared_bytes() > preferred_shared_bytes(target) && tiling.depth_bytes > 64) tiling.depth_bytes /= 2;
   while (tiling.shared_bytes() > target.dynamic_shared_bytes() && tiling.tokens > 32) tiling.tokens /= 2;
   return tiling;
 }

@@ -8,6 +8,11 @@ namespace anywarp::ops {
 
 constexpr int64_t kCoreRegisters = 65536;
 
+// A block of 256 threads in warps of 64 puts one on each SIMD. It takes a second block to hide their waits.
+inline int64_t preferred_shared_bytes(const Target& target) {
+  return target.warp_size == 64 ? target.shared_bytes / 2 - 64 : target.dynamic_shared_bytes();
+}
+
 // A grouped GEMM: how one launch covers several matrices of a set. kernels/shared/routing.h has the kinds.
 struct Grouping {
   int kind = kUngrouped;
@@ -71,6 +76,10 @@ struct Product {
   // x, normalised and in the weight's type, as matrix units take it.
   Operand operand(Workspace& workspace, const Tensor& x) const;
 };
+
+// A product with a small weight takes no longer than its launch. It gets one kernel for any number of tokens, which
+// saves compiling the others.
+inline bool is_small(const Matrix& weight) { return weight.count() * weight.rows() <= 2048 && weight.cols() <= 256; }
 
 void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
 void matmul_on_gpu(Workspace& workspace, const Product& product, const Product::Operand& operand);

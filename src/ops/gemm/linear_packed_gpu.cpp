@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/gemm/dot_matmul.h"
 #include "ops/gemm/linear_gpu.h"
 #include "ops/gemm/unit_matmul.h"
 #include "ops/quant/packed_rows.h"
@@ -7,7 +8,8 @@
 namespace anywarp::ops {
 namespace {
 
-// Without matrix units, a weight is unpacked once for more tokens than this, and not again for every few of them.
+// Without matrix units or dot products, a weight is unpacked once for more tokens than this, and not again for every
+// few of them.
 constexpr int64_t kMaxPackedTokens = 128;
 // A larger codebook is read through the cache: copying it for each block would cost too much beside the weights.
 constexpr int64_t kMostSharedCodebookBytes = 4096;
@@ -19,8 +21,9 @@ PackedRows layout_of(const Matrix& weight) { return {weight.quant(), weight.cols
 // The launch shape of kernels/gpu/quant/packed_matvec.h.
 struct Teams {
   Teams(const Product& product, int tokens_at_once) : tokens(tokens_at_once) {
-    // With several tokens of an expert, more steps spill on AMD's cards.
-    const int64_t most_steps = product.grouping.kind == kBySegment ? 2 : 5;
+    // More steps would spill on AMD's cards.
+    const bool few_registers = product.gpu.target().warp_size == 64 || product.grouping.kind == kBySegment;
+    const int64_t most_steps = few_registers ? 2 : 5;
     const Matrix& weight = product.weight;
     const int64_t chunks = weight.cols() / kQuantChunk;
     while (team < kBlockThreads && ceil_div(chunks, team) > most_steps) team *= 2;
@@ -37,7 +40,10 @@ struct Teams {
     if (shares_codebook) shared_bytes += codebook_bytes;
   }
 
-  bool fit(const Product& product) const { return shared_bytes <= product.gpu.target().dynamic_shared_bytes(); }
+  bool fit(const Product& product) const {
+    const Target& target = product.gpu.target();
+    return shared_bytes <= (tokens > 1 ? preferred_shared_bytes(target) : target.dynamic_shared_bytes());
+  }
 
   int64_t tokens;
   int64_t team = 16;
@@ -118,17 +124,21 @@ void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Te
     multiply_on_units(workspace, product, product.operand(workspace, x), plan_units(product));
   };
   if (runs_on_units(product)) return on_units();
+  if (runs_on_dot_products(product)) return multiply_by_dot_products(workspace, product, x);
   if (tokens <= (grouped ? kMaxReplayTokens : kMaxPackedTokens)) {
     const bool has_units = product.gpu.target().has_matrix_unit(weight.dtype());
+    const bool has_dots = !has_units && has_dot_products(product.gpu.target(), weight);
+    const int64_t most_passes = has_units ? 1 : has_dots ? 2 : tokens;  // over the weight
     for (const int at_once : {kMostMatvecTokens, 2, 1}) {
       if (at_once > 1 && tokens == 1) continue;
       const Teams teams(product, at_once);
-      if ((!has_units || tokens <= at_once) && teams.fit(product)) return packed_matvec(product, x, teams);
+      if (tokens <= at_once * most_passes && teams.fit(product)) return packed_matvec(product, x, teams);
     }
     if (product.grouping.kind == kByPair)
       throw Error(Status::kUnsupported, "Experts of {} columns need more shared memory than {} has. Use --experts cpu.",
                   weight.cols(), product.gpu.id());
     if (has_units) return on_units();
+    if (has_dots) return multiply_by_dot_products(workspace, product, x);
   }
   if (grouped) return multiply_in_waves(workspace, product, x);
   const Tensor dense = workspace.take(weight.dtype(), {weight.rows(), weight.cols()});

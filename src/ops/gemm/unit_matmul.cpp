@@ -33,8 +33,6 @@ bool runs_on_units(const Product& product) {
 
 UnitPlan plan_units(const Product& product) {
   constexpr int64_t kWideRows = 16384;
-  constexpr int64_t kSmallRows = 2048;
-  constexpr int64_t kSmallCols = 256;
   constexpr int kCoreThreads = 512;  // more would leave each too few registers
   const Target& target = product.gpu.target();
   const Matrix& weight = product.weight;
@@ -44,8 +42,7 @@ UnitPlan plan_units(const Product& product) {
 
   UnitPlan plan{
       .token_tiles = token_tiles_for(tokens), .depth = weight.quantized() ? 128 : 64, .stages = overlaps ? 3 : 2};
-  // A small weight takes no longer than its launch. One kernel for any number of tokens saves compiling the others.
-  if (weight.count() * weight.rows() <= kSmallRows && weight.cols() <= kSmallCols) {
+  if (is_small(weight)) {
     plan.token_tiles = 2;
     plan.weight_registers = 48;
     return plan;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "ops/gemm/linear_gpu.h"
+#include "ops/gemm/dot_matmul.h"
 #include "ops/moe/expert_stream.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
@@ -37,13 +37,13 @@ struct SortedPairs {
 };
 
 // The rows of a segment, by how many an expert gets on average. The limits are powers of two, since dry runs try those.
-int64_t segment_rows_for(const Routes& routes, int64_t layer_experts, bool on_units) {
+int64_t segment_rows_for(const Routes& routes, int64_t layer_experts, bool any_size) {
   const auto each_gets_at_most = [&](int64_t rows) {
     const auto tokens = static_cast<uint64_t>(rows * layer_experts / routes.ids.size(1));
     return routes.ids.size(0) <= static_cast<int64_t>(std::bit_floor(tokens));
   };
   if (!each_gets_at_most(64)) return 128;
-  return !on_units ? 32 : each_gets_at_most(8) ? 16 : each_gets_at_most(24) ? 32 : 64;
+  return !any_size ? 32 : each_gets_at_most(8) ? 16 : each_gets_at_most(24) ? 32 : 64;
 }
 
 SortedPairs sort_on_gpu(Workspace& workspace, const Routes& routes, int64_t count, int64_t segment_rows) {
@@ -85,8 +85,9 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
   const int64_t pairs = routes.ids.count();
   SortedPairs sorted{{.kind = kByPair, .count = pairs, .rows = 1, .groups = routes.ids, .fan_out = routes.ids.size(1)}};
   if (x.size(0) > kMostUnsortedTokens || streamed.count() > 0) {
-    const bool on_units = gpu.target().has_matrix_unit(down.dtype()) && streamed.count() == 0;
-    sorted = sort_on_gpu(workspace, routes, count, segment_rows_for(routes, layer_experts, on_units));
+    const bool any_size = gpu.target().has_matrix_unit(down.dtype()) || has_dot_products(gpu.target(), down);
+    sorted = sort_on_gpu(workspace, routes, count,
+                         segment_rows_for(routes, layer_experts, any_size && streamed.count() == 0));
   }
 
   const auto multiply = [&](const Tensor& result, const Tensor& input, Matrix Experts::Slice::*set) {

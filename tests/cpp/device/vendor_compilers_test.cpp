@@ -190,6 +190,8 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     if (!model.target.has_blas(dtype)) expected.erase("linear_finish");
     if (!model.target.has_matrix_unit(dtype)) {
       for (const char* entry : {"packed_matmul", "dense_matmul", "unit_fixup"}) expected.erase(entry);
+    } else {
+      for (const char* entry : {"packed_dot", "round_to_int8"}) expected.erase(entry);
     }
     if (!covers_experts(GetParam()))
       std::erase_if(expected, [](const std::string& entry) {
@@ -204,8 +206,9 @@ class RealCompiler : public testing::TestWithParam<std::string> {
 };
 
 std::vector<std::string> architectures() {
-  std::vector<std::string> all = {"sm_80", "sm_90", "gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"};
-  if (environment("ANYWARP_TEST_FULL")) all.insert(all.end(), {"sm_70", "sm_75", "gfx908", "gfx1151"});
+  std::vector<std::string> all = {"sm_90", "gfx906", "gfx942", "gfx1100"};
+  if (environment("ANYWARP_TEST_FULL"))
+    all.insert(all.end(), {"sm_70", "sm_75", "sm_80", "gfx908", "gfx90a", "gfx1030", "gfx1151", "gfx1201"});
   return all;
 }
 

@@ -152,7 +152,7 @@ TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
     const Weight weight = make(type, dtype, gated ? 602 : 75, type.span == 256 ? 768 : 736, gated);
     using Counts = std::vector<int64_t>;
     check({weight}, gated, gated,
-          !simulated() ? Counts{1, 2, 7, 19, 40, 70, 197}
+          !simulated() ? Counts{1, 2, 7, 13, 19, 40, 70, 197}
           : gated      ? Counts{1, 19}
                        : Counts{1, 67});
   }
@@ -176,7 +176,7 @@ TEST_P(QuantizedOp, GeluAndScaledLookUps) {
 TEST_P(QuantizedOp, LongRowsAndManyRows) {
   if (simulated() && GetParam().label != "sim_gfx906" && GetParam().label != "sim_sm_90")
     GTEST_SKIP() << "only in `make test-full`";
-  check({make(quant::kQ4_K, DType::kBFloat16, 70, 18944)}, false, false, {1, 3});
+  check({make(quant::kQ4_K, DType::kBFloat16, 70, 18944)}, false, false, {1, 3, 11});
   check({make(quant::kQ6_K, DType::kBFloat16, simulated() ? 4100 : 70001, 256)}, false, true, {1, 6});
   if (simulated()) return;
   check({make(quant::fp8(128), DType::kFloat32, 40, 40032)}, false, false, {1, 3});  // more than shared memory may hold
@@ -186,7 +186,7 @@ TEST_P(QuantizedOp, LongRowsAndManyRows) {
 // With early launch, a product starts while the kernel that unpacks its weight still runs. The simulator never overlaps
 // kernels, and a card does so harmfully only now and then, so this looks at what is asked for.
 TEST(EarlyLaunch, OnlyAWeightThatWasJustUnpackedIsWaitedFor) {
-  const ScopedVariable disabled("ANYWARP_DISABLE", "blas,matrix");
+  const ScopedVariable disabled("ANYWARP_DISABLE", "blas,matrix,int8_dot");
   for (const bool quantized : {false, true}) {
     const std::unique_ptr<GpuDevice> gpu = sim::open_simulator("sm_90", 1);
     Workspace workspace(*gpu);

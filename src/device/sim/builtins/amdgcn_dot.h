@@ -1,7 +1,7 @@
-// The int8 dot product of AMD's and Hygon's compilers, which changed its name with gfx11.
+// The dot products of AMD's and Hygon's compilers. That of int8 changed its name with gfx11.
 #pragma once
 
-#include "device/sim/builtins/common.h"
+#include "device/sim/builtins/vectors.h"
 
 namespace anywarp::sim {
 
@@ -28,6 +28,13 @@ inline int __builtin_amdgcn_sdot4(int a, int b, int c, bool clamp) {
 }
 
 #endif
+
+inline float __builtin_amdgcn_fdot2(anywarp::sim::Vec<_Float16, 2> a, anywarp::sim::Vec<_Float16, 2> b, float c,
+                                    bool clamp) {
+  if (clamp) anywarp::sim::fail("clamped a float16 dot product, which is not modelled");
+  for (int i = 0; i < 2; ++i) c += anywarp::sim::from_float16(a[i]) * anywarp::sim::from_float16(b[i]);
+  return c;
+}
 
 // v_perm_b32: each byte of the selector picks one of the eight, of which the second argument has the first four. The
 // selectors from 8 on, which give signs and constants, are not modelled.

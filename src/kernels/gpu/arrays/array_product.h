@@ -1,7 +1,7 @@
 // Batches of matrix products on tiles, with float32 sums. Unlike matmul.h it takes every size at run time. The rows of
 // both operands are whole Vectors. A block of four warps makes kSide x kSide results, kDepth terms at a time.
 // Constants: In, Out, kSide, kDepth.
-#include "kernels/gpu/tile.h"
+#include "kernels/gpu/rows_copy.h"
 #include "kernels/shared/array_arguments.h"
 
 namespace anywarp {

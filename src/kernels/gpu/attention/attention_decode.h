@@ -13,6 +13,10 @@ constexpr int kHeadTiles = (kGroup + kTile - 1) / kTile;
 constexpr int kRows = kGroup < kTile ? kGroup : kTile;
 constexpr int kRun = kHeadDim % 4 == 0 ? 4 : 2;
 constexpr int kRowRuns = kHeadDim / kRun;
+// Without asynchronous copies, keys and values wait in registers. So they can take turns in one buffer, and two blocks
+// fit into 64 KiB. Unless they are codes, they take turns in the registers too.
+constexpr int kBuffers = AW_USE_ASYNC_COPY ? 2 : 1;
+constexpr bool kInTurns = !AW_USE_ASYNC_COPY && !kQuantized;
 static_assert(kKeys == kWarps * kTile, "a warp takes one tile of keys");
 
 // One query head's attention over some of the keys.
@@ -26,7 +30,7 @@ struct Shared {
   Element queries[kTile][kRowPitch];
   Element fresh[2][kRowPitch];  // the new token's key and value
   union {
-    Element cached[2][kKeys][kRowPitch];  // keys, values
+    Element cached[kBuffers][kKeys][kRowPitch];  // keys, values
     Partial of_warp[kWarps][kRows];
   };
 };
@@ -113,7 +117,7 @@ AW_DEVICE void publish(Partial (&to)[kRows], OnlineSoftmax<1>& softmax) {
     if (Unit::row(i) >= kRows) continue;
     Partial& partial = to[Unit::row(i)];
     AW_UNROLL
-    for (int n = 0; n < kDimTiles; ++n) partial.out[n * kTile + Unit::col(i)] = softmax.out[0][n].share[i];
+    for (int n = 0; n < kDimTiles; ++n) partial.out[softmax.col(n, i)] = softmax.out[0][n].share[i];
     if (Unit::col(i) == 0) {
       partial.peak = softmax.peak[0][Unit::row_slot(i)];
       partial.total = softmax.total[0][Unit::row_slot(i)];
@@ -136,9 +140,10 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   const auto block_at = [&](int index) { return KeyBlock(args, sequence, index * kKeys, start, position); };
   KeyBlock block = block_at(first_block + split);
   Fetch<> fetches[2];
-  const auto fetch = [&](int part) { fetches[part].start(shared.cached[part][0], args, block, kv_head, part); };
+  const auto buffer = [&](int part) -> auto& { return shared.cached[part % kBuffers]; };
+  const auto fetch = [&](int part) { fetches[part].start(buffer(part)[0], args, block, kv_head, part); };
   fetch(kKeyPart);
-  fetch(kValuePart);
+  if (!kInTurns) fetch(kValuePart);
   // Read a step ahead, so that no fetch of codes waits for the page table.
   int next_page = kQuantized ? block_at(first_block + split + splits).pages[0] : 0;
   for (int i = thread_index(); i < (kTile - kRows) * kDim; i += kThreads)
@@ -153,28 +158,32 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   for (int index = first_block + split; index <= last_block; index += splits) {
     const int seen = position + 1 - index * kKeys;  // keys of this block that the token sees, if under kKeys
     const bool more = index + splits <= last_block;
-    if constexpr (kQuantized) {  // the next block's codes can be on their way as soon as the registers are free
-      block = block_at(index + splits);
-      block.pages[0] = next_page;
+    // Fills the buffers with the parts from `first` on.
+    const auto land = [&](int first) {
       AW_UNROLL
-      for (int part = kKeyPart; part <= kValuePart; ++part) {
-        fetches[part].finish(shared.cached[part][0], args, part);
-        if (more) fetch(part);
+      for (int part = first; part < first + kBuffers; ++part) {
+        fetches[part].finish(buffer(part)[0], args, part);
+        if (kBuffers == 2 && kQuantized && more) fetch(part);  // as soon as its registers are free
       }
-      next_page = block_at(index + 2 * splits).pages[0];
-    } else if (more) {
-      block = block_at(index + splits);
-    }
-    if (index == last_block) {
-      await_copies<0>();
+      if (kQuantized && first == kKeyPart) next_page = block_at(index + 2 * splits).pages[0];
+      if (index == last_block) {
+        await_copies<0>();
+        barrier();
+        for (int i = thread_index(); i < kBuffers * kDim; i += kThreads)
+          shared.cached[i / kDim][seen - 1][i % kDim] = shared.fresh[first + i / kDim][i % kDim];
+      }
+      await_copies<1>();
       barrier();
-      for (int i = thread_index(); i < 2 * kDim; i += kThreads)
-        shared.cached[i / kDim][seen - 1][i % kDim] = shared.fresh[i / kDim][i % kDim];
-    }
-    await_copies<1>();
-    barrier();
+      // On some cards a barrier waits for all loads, so these start after it.
+      if (kBuffers == 1 && (more || (kInTurns && first == kKeyPart))) fetch(kInTurns ? 1 - first : first);
+    };
+    const KeyBlock next = kQuantized || more ? block_at(index + splits) : block;
+    if (!kInTurns) block = next;
+    if (kQuantized) block.pages[0] = next_page;
+    land(kKeyPart);
+    if (kInTurns) block = next;
     Tile scores[1][1] = {};
-    multiply<kDim>(scores, shared.queries[0], shared.cached[0][warp_key]);
+    multiply<kDim>(scores, shared.queries[0], buffer(kKeyPart)[warp_key]);
     AW_UNROLL
     for (int i = 0; i < kTileShare; ++i) {
       if (warp_key + Unit::col(i) >= seen) scores[0][0].share[i] = -infinity();
@@ -182,14 +191,17 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
     }
     softmax.weigh(scores, args.scale);
 
-    if constexpr (!kQuantized) {
+    if constexpr (kBuffers == 1) {
+      barrier();
+      land(kValuePart);
+    } else if constexpr (!kQuantized) {
       await_copies<0>();
       barrier();
       if (more) fetch(kKeyPart);
     }
-    multiply_chained(softmax.out, scores, shared.cached[1][warp_key]);
+    softmax.add_values(scores, buffer(kValuePart)[warp_key]);
     barrier();
-    if (!kQuantized && more) fetch(kValuePart);
+    if (kBuffers == 2 && !kQuantized && more) fetch(kValuePart);
   }
   publish(shared.of_warp[warp_index()], softmax);
   barrier();

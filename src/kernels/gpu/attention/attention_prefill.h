@@ -1,6 +1,6 @@
 // Flash attention for prefill, over the paged cache. The grid is heads x blocks of queries x sequences. Values are
 // fetched while the scores are computed, and the next keys while the values are summed.
-// Constants: those of key_block.h, and kQueryTiles per warp.
+// Constants: those of key_block.h, kQueryTiles per warp, and kHeldQueries.
 #include "kernels/gpu/attention/key_block.h"
 
 namespace anywarp {
@@ -8,13 +8,60 @@ namespace anywarp {
 constexpr int kWarpQueries = kQueryTiles * kTile;
 constexpr int kQueries = kThreads / kWarpSize * kWarpQueries;
 constexpr int kKeyTiles = kKeys / kTile;
-constexpr int kRun = kHeadDim % Unit::kRun == 0 ? Unit::kRun : 1;
+// A lane's neighbouring columns lie in neighbouring tiles if those are spread, and otherwise in one tile.
+constexpr int kLongestRun = kSpread == 1 ? Unit::kRun : kSpread == 2 ? 2 : 4;
+constexpr int kRun = kHeadDim % kLongestRun == 0 ? kLongestRun : 1;
+constexpr int kRunTiles = kSpread > 1 ? kRun : 1;
 
 struct Shared {
-  Element queries[kQueries][kRowPitch];
+  Element queries[kHeldQueries ? 1 : kQueries][kRowPitch];
   Element keys[kKeys][kRowPitch];
   Element values[kKeys][kRowPitch];
 };
+
+// A block's queries, in shared memory. `rotated` is the first, and they are kHeads * kDim apart.
+template <bool kInRegisters = kHeldQueries>
+struct Queries {
+  const Element* own;
+
+  AW_DEVICE Queries(Shared& shared, const Element* rotated, int count)
+      : own(shared.queries[warp_index() * kWarpQueries]) {
+    copy_rows_async<kThreads, kQueries, kDim>(
+        shared.queries[0], [&](int row, int col) { return rotated + col + row * (kHeads * kDim); },
+        [&](int row, int) { return row < count; });
+    if (kQuantized) commit_copies();  // otherwise they join the first keys' group
+  }
+
+  AW_DEVICE void score(Tile (&scores)[kQueryTiles][kKeyTiles], const Element* keys) const {
+    multiply<kDim>(scores, own, keys);
+  }
+};
+
+#if AW_USE_MATRIX && !defined(AW_NATIVE_OPERAND_LOADS)
+// In registers, as operands. The rows past the last are read too, and their results are dropped.
+template <>
+struct Queries<true> {
+  Unit::Operand own[kQueryTiles][kDimTiles];
+
+  AW_DEVICE Queries(Shared&, const Element* rotated, int) {
+    AW_UNROLL
+    for (int i = 0; i < kQueryTiles * kDimTiles; ++i) {
+      const int m = i / kDimTiles, k = i % kDimTiles, row = warp_index() * kWarpQueries + m * kTile;
+      own[m][k] = Operands::a(rotated + row * (kHeads * kDim) + k * kTile, kHeads * kDim);
+    }
+  }
+
+  AW_DEVICE void score(Tile (&scores)[kQueryTiles][kKeyTiles], const Element* keys) const {
+    AW_UNROLL
+    for (int i = 0; i < kDimTiles * kKeyTiles; ++i) {
+      const int k = i / kKeyTiles, n = i % kKeyTiles;
+      const Unit::Operand right = Operands::b(keys + n * kTile * kRowPitch + k * kTile, kRowPitch);
+      AW_UNROLL
+      for (int m = 0; m < kQueryTiles; ++m) Unit::multiply(Element{}, scores[m][n].share, own[m][k], right);
+    }
+  }
+};
+#endif
 
 // Applies the causal mask and the window. `lead` is the first query's position minus the first key's.
 AW_DEVICE void mask_unseen(Tile (&scores)[kQueryTiles][kKeyTiles], int lead) {
@@ -44,11 +91,7 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
   const int warp_query = warp_index() * kWarpQueries;
   const int warp_position = sequence.cached + first_query + warp_query;
 
-  const Element* rotated = static_cast<const Element*>(args.queries) + first_row * kDim;
-  copy_rows_async<kThreads, kQueries, kDim>(
-      shared.queries[0], [&](int row, int col) { return rotated + col + row * (kHeads * kDim); },
-      [&](int row, int) { return row < queries; });
-  if (kQuantized) commit_copies();  // otherwise they join the first keys' group
+  const Queries<> rotated(shared, static_cast<const Element*>(args.queries) + first_row * kDim, queries);
   const int start = window_start(sequence.cached + first_query);
   KeyBlock block(args, sequence, start / kKeys * kKeys, start, end);
   Fetch<> fetch;
@@ -63,7 +106,7 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
     fetch.start(shared.values[0], args, block, kv_head, kValuePart);
     block = KeyBlock(args, sequence, first_key + kKeys, start, end);
     Tile scores[kQueryTiles][kKeyTiles] = {};
-    multiply<kDim>(scores, shared.queries[warp_query], shared.keys[0]);
+    rotated.score(scores, shared.keys[0]);
 
     await_copies<0>();
     fetch.finish(shared.values[0], args, kValuePart);
@@ -73,7 +116,7 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
         (kWindow > 0 && first_key < window_start(warp_position + kWarpQueries)))
       mask_unseen(scores, warp_position - first_key);
     softmax.weigh(scores, args.scale);
-    multiply_chained(softmax.out, scores, shared.values[0]);
+    softmax.add_values(scores, shared.values[0]);
   }
 
   softmax.sum_totals();
@@ -81,15 +124,15 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
   AW_UNROLL
   for (int m = 0; m < kQueryTiles; ++m) {
     AW_UNROLL
-    for (int i = 0; i < kTileShare; i += kRun) {
+    for (int i = 0; i < kTileShare; i += kRun / kRunTiles) {
       const int query = warp_query + m * kTile + Unit::row(i);
       const float factor = 1 / softmax.total[m][Unit::row_slot(i)];
       AW_UNROLL
-      for (int n = 0; n < kDimTiles; ++n) {
-        const int col = n * kTile + Unit::col(i);
+      for (int n = 0; n < kDimTiles; n += kRunTiles) {
+        const int col = softmax.col(n, i);
         float run[kRun];
         AW_UNROLL
-        for (int j = 0; j < kRun; ++j) run[j] = softmax.out[m][n].share[i + j] * factor;
+        for (int j = 0; j < kRun; ++j) run[j] = softmax.out[m][n + j % kRunTiles].share[i + j / kRunTiles] * factor;
         if (kGated && query < queries && col < kHeadDim) {
           float gates[kRun];
           load_run(gates, input_of(args, sequence.first_token + first_query + query, head) + kHeadDim + col);

@@ -40,19 +40,24 @@ struct KeyBlock {
 // and then a barrier. Rows that are not read become zero, since a stale NaN would survive a weight of zero.
 template <bool kCodes = kQuantized>
 struct Fetch {
+  RowsCopy<kThreads, kPageRows, kDim, Element> copies[kBlockPages];
+
   // Starts one group of asynchronous copies.
   AW_DEVICE void start(Element* to, const AttentionArguments& args, const KeyBlock& block, int kv_head, int part) {
     AW_UNROLL
     for (int i = 0; i < int(sizeof block.pages / sizeof(int)); ++i) {
       const Element* from = Page(args, block.pages[i], kv_head).elements(part) + block.first_row() * kDim;
-      copy_rows_async<kThreads, kPageRows, kDim>(
+      copies[i].start(
           to + i * kPageRows * kRowPitch, [&](int row, int col) { return from + col + row * kDim; },
           [&](int row, int) { return block.reads(i, row); });
     }
     commit_copies();
   }
 
-  AW_DEVICE void finish(Element*, const AttentionArguments&, int) const {}
+  AW_DEVICE void finish(Element* to, const AttentionArguments&, int) const {
+    AW_UNROLL
+    for (int i = 0; i < kBlockPages; ++i) copies[i].finish(to + i * kPageRows * kRowPitch);
+  }
 };
 
 // Codes wait in registers, and `to` is written only by finish(), which decodes them. It commits no group of

@@ -125,7 +125,7 @@ AW_KERNEL latent_attention(const LatentArguments args) {
     Tile scores[1][kKeyTiles] = {};
     find_scores(scores, shared, end - key);
     softmax.weigh(scores, args.scale);
-    multiply_chained(softmax.out, scores, shared.keys.parts[warp_index()][0]);
+    softmax.add_values(scores, shared.keys.parts[warp_index()][0]);
     barrier();
   }
   softmax.sum_totals();
@@ -133,7 +133,7 @@ AW_KERNEL latent_attention(const LatentArguments args) {
   AW_UNROLL
   for (int i = 0; i < kDimTiles * kTileShare; ++i) {
     const int at = i % kTileShare, head = block_y() * kTile + Unit::row(at);
-    const int col = warp_index() * kDim + i / kTileShare * kTile + Unit::col(at);
+    const int col = warp_index() * kDim + softmax.col(i / kTileShare, at);
     if (head >= kHeads || col >= kRank) continue;
     const i64 row = i64(head) * args.tokens + token;
     const float value = softmax.out[0][i / kTileShare].share[at], total = softmax.total[0][Unit::row_slot(at)];

@@ -1,11 +1,12 @@
 // The online softmax of flash attention. Constants: Element, and kDim, the columns of a warp's values.
 #pragma once
 
-#include "kernels/gpu/tile.h"
+#include "kernels/gpu/rows_copy.h"
 
 namespace anywarp {
 
 constexpr int kDimTiles = kDim / kTile;
+constexpr int kSpread = kDimTiles % kWidestSpread == 0 ? kWidestSpread : kDimTiles & -kDimTiles;  // a power of two
 constexpr int kRowPitch = kPitch<Element, kDim>;
 
 // Weights are at most 2^kHeadroom. In float16, small ones would otherwise be subnormal, which some matrix units flush.
@@ -57,6 +58,15 @@ struct OnlineSoftmax {
       }
     }
   }
+
+  // values: [16 N][kRowPitch], in shared memory.
+  template <int N>
+  AW_DEVICE void add_values(const Tile (&weights)[M][N], const Element* values) {
+    multiply_chained<kSpread, /*kFinite=*/true>(out, weights, values);
+  }
+
+  // The column of out[m][tile].share[i].
+  static AW_DEVICE int col(int tile, int i) { return spread_col<kSpread>(tile, Unit::col(i)); }
 
   // After the last weigh(): gives every lane its rows' whole totals.
   AW_DEVICE void sum_totals() {

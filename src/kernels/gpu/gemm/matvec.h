@@ -12,6 +12,8 @@ constexpr int kRun = sizeof(Vector) / sizeof(Weight);
 constexpr int kSteps = (kStride / kRun + kThreads - 1) / kThreads;
 constexpr int kRows = kBlockOutputs * kParts;
 constexpr int kWarps = kThreads / kWarpSize;
+constexpr bool kLate = kLoadsInOrder && kSteps > kAhead;  // whether a slot is refilled only after the next x is loaded
+static_assert(kAhead > 1 || !kLate, "a late refill needs a second slot");
 
 AW_DEVICE int column_of(int step) { return (step * kThreads + thread_index()) * kRun; }
 
@@ -47,12 +49,29 @@ AW_KERNEL matvec(LinearArguments args) {
   Epilogue<1> epilogue;
   if (stores) epilogue.start(args, 0, output);
 
+  const auto refill = [&](int used_step) {
+    if (used_step + kAhead >= kSteps) return;
+    fetch_weights(weights[used_step % kAhead], weight, used_step + kAhead);
+    if (kNorm) load_clipped<kCols>(gains[used_step % kAhead], args.gain, column_of(used_step + kAhead));
+  };
   float sums[kRows + 1] = {};  // the last is the sum of x's squares
   AW_UNROLL
   for (int step = 0; step < kSteps; ++step) {
     const int slot = step % kAhead;
     float x[kRun];
-    load_clipped<kCols>(x, static_cast<const In*>(args.x), column_of(step));
+    const In* const from = static_cast<const In*>(args.x);
+    if (kLate && kCols % kRun == 0 &&
+        (step + 1) * kThreads * kRun <= kCols) {  // waiting for x must not drain the next weights
+      const auto run = *reinterpret_cast<const Words<kRun * sizeof(In) / 4>*>(from + column_of(step));
+      keep_order();
+      if (step > 0) refill(step - 1);
+      keep_order();
+      AW_UNROLL
+      for (int i = 0; i < kRun; ++i) x[i] = element<In>(run, i);
+    } else {
+      load_clipped<kCols>(x, from, column_of(step));
+      if (kLate && step > 0) refill(step - 1);
+    }
     AW_UNROLL
     for (int i = 0; i < kRun; ++i) {
       if (kNorm) {
@@ -62,10 +81,8 @@ AW_KERNEL matvec(LinearArguments args) {
       AW_UNROLL
       for (int row = 0; row < kRows; ++row) sums[row] += element<Weight>(weights[slot][row], i) * x[i];
     }
-    if (step + kAhead < kSteps) {
-      fetch_weights(weights[slot], weight, step + kAhead);
-      if (kNorm) load_clipped<kCols>(gains[slot], args.gain, column_of(step + kAhead));
-    }
+    if (kLate) compute_here(sums);
+    if (!kLate) refill(step);
   }
 
   AW_SHARED float of_warp[kWarps][kRows + 1];

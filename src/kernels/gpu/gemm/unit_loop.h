@@ -65,6 +65,9 @@ class UnitLoop {
   static constexpr int kFitting =
       kWeightRegisters / (kRowTiles * Unit::kOperandRows * kLaneChunks * Decoder::kRegisters);
   static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < 4 ? kFitting : 4;  // steps of weights in registers
+  // Where loads complete in order, the compiler can count them only if no branch skips one. So there none is
+  // conditional, and weights are fetched after x, whose wait would drain them.
+  static constexpr int kLate = kLoadsInOrder && kAhead > 1 ? 1 : 0;  // steps by which a refill is put off
 
   // Where in its row of a stage a Vector lies. This keeps both the copies and the operand loads free of bank conflicts.
   static AW_DEVICE int swizzled(u32 token, u32 vector) {
@@ -83,13 +86,16 @@ class UnitLoop {
   struct XCopy {
     static constexpr int kRowsAtOnce = kThreads / kRowVectors;
     static constexpr int kTurns = divide_up(kBlockTokens, kRowsAtOnce);
-    static constexpr int kWanted = kTokenTiles > 4 ? 4 : kTurns > 4 ? 2 : 1;  // large tiles leave few registers
+    // Large tiles leave few registers, and the fewest where a lane holds whole rows of the operands.
+    static constexpr int kWanted = kTurns <= 4 ? 1 : kDepthParts == 1 ? 4 : 2;
     static constexpr int kPhases = kWanted < kPieces ? kWanted : kPieces;
     static constexpr int kPhaseTurns = divide_up(kTurns, kPhases);
 
-    const Element* x;  // this thread's first Vector of step 0
-    int tokens;        // from that Vector's on
+    const Element* x;  // the block's first token
+    int tokens;        // from that one on
     Vector held[kPhaseTurns];
+
+    static AW_DEVICE bool has_column(int step) { return kStride % kDepth == 0 || step * kDepth + own_col() < kStride; }
 
     static AW_DEVICE int own_row() { return int(u32(thread_index()) / kRowVectors); }
     static AW_DEVICE int own_col() { return int(u32(thread_index()) % kRowVectors * 8); }
@@ -107,19 +113,24 @@ class UnitLoop {
 
     AW_DEVICE void start(Stage& stage, int step, int phase) {
       for_own(stage, phase, [&](int turn, int row, Vector* to) {
-        const Element* from = x + step * kDepth + row * kStride;
-        const bool valid = row < tokens && (kStride % kDepth == 0 || step * kDepth + own_col() < kStride);
         if constexpr (AW_USE_ASYNC_COPY) {
-          copy_async(to, from, valid);
-        } else {
-          held[turn] = load_or_zero(from, valid);
+          const Element* own = x + i64(own_row()) * kStride + own_col();
+          copy_async(to, own + step * kDepth + row * kStride, row < tokens - own_row() && has_column(step));
+        } else {  // tokens past the end repeat the last one
+          const u32 first = smaller(own_row() + row, tokens - 1) * kStride;
+          const u32 bytes = (first + (has_column(step) ? step * kDepth + own_col() : 0)) * u32(sizeof(Element));
+          held[turn] = load_vector(reinterpret_cast<const char*>(x) + bytes);  // 32 bits save a register each
         }
       });
     }
 
-    AW_DEVICE void end(Stage& stage, int phase) {
+    AW_DEVICE void end(Stage& stage, int step, int phase) {
       if constexpr (!AW_USE_ASYNC_COPY)
-        for_own(stage, phase, [&](int turn, int, Vector* to) { store_vector(to, held[turn]); });
+        for_own(stage, phase, [&](int turn, int, Vector* to) {
+          AW_UNROLL
+          for (u32& word : held[turn].word) word = has_column(step) ? word : 0;
+          store_vector(to, held[turn]);
+        });
     }
   };
 
@@ -194,18 +205,18 @@ class UnitLoop {
     const int first_output = corner.output + warp_index() * kWarpOutputs;
     Weights weights[kAhead];
     AW_UNROLL
-    for (int i = 0; i < kAhead; ++i) fetch_weights(weights[i], args.weight, first_output, smaller(first + i, end - 1));
+    for (int i = 0; i < kAhead - kLate; ++i)
+      fetch_weights(weights[i], args.weight, first_output, smaller(first + i, end - 1));
     await_previous_kernel();
 
-    const int token = corner.token + XCopy::own_row();
-    XCopy copy{static_cast<const Element*>(args.x) + i64(token) * kStride + XCopy::own_col(), args.tokens - token};
+    XCopy copy{static_cast<const Element*>(args.x) + i64(corner.token) * kStride, args.tokens - corner.token};
     AW_UNROLL
     for (int stage = 0; stage < kStages - 1; ++stage) {
       AW_UNROLL
       for (int phase = 0; phase < XCopy::kPhases; ++phase) {
         if (first + stage >= end) break;
         copy.start(stages[stage], first + stage, phase);
-        copy.end(stages[stage], phase);
+        copy.end(stages[stage], first + stage, phase);
       }
       commit_copies();
     }
@@ -219,16 +230,28 @@ class UnitLoop {
         if (step >= end) break;
         await_copies<kStages - 2>();
         barrier();
-        if (step + kStages - 1 >= end) copy.tokens = 0;  // copying zeros keeps a branch out of the loop
+        // Past the end it copies zeros, or the last step again. That keeps a branch out of the loop.
+        const int next = AW_USE_ASYNC_COPY ? step + kStages - 1 : smaller(step + kStages - 1, end - 1);
+        if (AW_USE_ASYNC_COPY && next >= end) copy.tokens = 0;
+        const auto refill = [&] {
+          const int wanted = step + kAhead - kLate;
+          if (kLoadsInOrder || wanted < end)
+            fetch_weights(weights[(i + kAhead - kLate) % kAhead], args.weight, first_output,
+                          kLoadsInOrder ? smaller(wanted, end - 1) : wanted);
+        };
         constexpr int kPhasePieces = kPieces / XCopy::kPhases;
         AW_UNROLL
         for (int piece = 0; piece < kPieces; ++piece) {
-          if (piece % kPhasePieces == 0) copy.start(stages[spare], step + kStages - 1, piece / kPhasePieces);
+          if (piece % kPhasePieces == 0) copy.start(stages[spare], next, piece / kPhasePieces);
+          if (kLate && piece == 0) refill();
+          if (piece % kPhasePieces == 0) keep_order();
           multiply_piece(sums, weights[i], stages[ready], piece * kPiece);
-          if ((piece + 1) % kPhasePieces == 0) copy.end(stages[spare], piece / kPhasePieces);
+          if ((piece + 1) % kPhasePieces != 0) continue;
+          keep_order();
+          copy.end(stages[spare], next, piece / kPhasePieces);
         }
         commit_copies();
-        if (step + kAhead < end) fetch_weights(weights[i], args.weight, first_output, step + kAhead);
+        if (!kLate) refill();
         spare = ready;
         ready = ready + 1 == kStages ? 0 : ready + 1;
       }

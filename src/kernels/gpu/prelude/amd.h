@@ -1,6 +1,7 @@
 // AMD's matrix instructions: mfma on CDNA, and the two generations of wmma on RDNA.
 #pragma once
 
+#define AW_HAS_DPP
 #include "kernels/gpu/prelude/hip.h"
 
 #if AW_USE_MATRIX

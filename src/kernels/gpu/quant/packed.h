@@ -123,7 +123,7 @@ struct Chunk {
   // it fits, and one multiply-add then removes the float's leading one and applies the scale.
   template <class T>
   AW_DEVICE u32 pair(int col) const {
-    if constexpr (kFp8) return pack<T>(weight(col), weight(col + 1));
+    if constexpr (kFp8) return pack_finite<T>(weight(col), weight(col + 1));
     constexpr bool kWide = kLooksUp || kLowBits == 8;
     constexpr float kLeadingOne = kWide ? 0x1p15f : 0x1p7f;
     const Factors of = factors(col * kHalves / kChunk);
@@ -135,7 +135,7 @@ struct Chunk {
       const u32 indices = kWide ? 0x07060006u | byte << 8 : 0x07000606u | byte << 16;
       return __uint_as_float(select_bytes(four, exponent, indices)) * of.scale + base;
     };
-    return pack<T>(value(col % 4), value(col % 4 + 1));
+    return pack_finite<T>(value(col % 4), value(col % 4 + 1));
   }
 
  private:

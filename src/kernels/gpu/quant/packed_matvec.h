@@ -158,6 +158,7 @@ AW_DEVICE void add_step(float (&sums)[kTokens][kRows], const Shared& shared, con
     AW_UNROLL
     for (int row = 0; row < kRows; ++row)
       sums[token][row] += dot(weights[row], x, shared.summaries[token][kFp8 ? 0 : chunk]);
+    compute_here(sums[token]);
   }
 }
 
@@ -192,7 +193,8 @@ AW_KERNEL packed_matvec(LinearArguments args) {
     AW_UNROLL
     for (int step = 0; step < kSteps; ++step) {
       add_step(sums, shared, weights[step], step);
-      if (group + grid_x() < kOutputGroups) fetch_step(weights[step], args.weight, group + grid_x(), step);
+      const int next = kLoadsInOrder ? smaller(group + grid_x(), kOutputGroups - 1) : group + grid_x();  // no branch
+      if (next < kOutputGroups) fetch_step(weights[step], args.weight, next, step);
     }
     AW_UNROLL
     for (int i = 0; i < kTokens * kRows; ++i) {
