@@ -12,13 +12,13 @@ constexpr int kNcclSum = 0;
 constexpr std::chrono::duration<double> kWatchdogTick(0.1);
 constexpr const char* kHostRemedy = "ANYWARP_COLLECTIVES=host does without it.";
 
-struct UniqueId {
-  char bytes[128];
-};
-
 }  // namespace
 
 struct Communicator::Api {
+  struct UniqueId {
+    char bytes[128];
+  };
+
   template <class Function>
   Function* find(const char* name, bool needed = true) const {
     void* const found = library.find(prefix + name);
@@ -56,7 +56,7 @@ Communicator::Communicator(const fs::path& library, const Card& card, GpuDevice&
       device_(device),
       peers_(peers),
       record_(record) {
-  UniqueId id{};
+  Api::UniqueId id{};
   device.native_stream();  // which makes the card current
   peers.together([&] { api_->check(peers.rank() == 0 ? api_->make_id(&id) : 0); });
   id = peers.exchange(id)[0];

@@ -68,10 +68,10 @@ class HeadDrafts : public DraftNetwork {
     hidden_size_ = hidden_size;
   }
 
+ private:
   virtual Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const = 0;
   virtual Tensor project(const Step& step, const Input& input) const = 0;
 
- private:
   std::unique_ptr<DraftHead> head_;
   RotaryTables rotary_tables_;
   std::vector<int> tapped_layers_;

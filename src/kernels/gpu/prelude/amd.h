@@ -58,6 +58,15 @@ struct MatrixUnit : RowPerLane<16> {
 #else
 
 struct MatrixUnit : ConsecutiveColumns<4> {
+#ifdef __gfx908__
+  // This chip copies between accumulator registers through an ordinary one, and hipRTC 6.3 can lose the first half of
+  // such a copy. Sums that rest in ordinary registers need none.
+  static AW_DEVICE void assign(float (&c)[4], Floats4 sums) {
+    asm volatile("" : "+v"(sums));
+    native::assign(c, sums);
+  }
+#endif
+
   static AW_DEVICE void multiply(f16, float (&c)[4], const Operand& a, const Operand& b) {
     assign(c, __builtin_amdgcn_mfma_f32_16x16x16f16(reinterpret<Halves4>(b), reinterpret<Halves4>(a),
                                                     reinterpret<Floats4>(c), 0, 0, 0));
