@@ -27,12 +27,14 @@ else()
   set(static_runtime -static-libstdc++ -static-libgcc)
 endif()
 
-# The files of one folder compile as one unit. Most of the time goes into standard headers, so this is about three
-# times as fast, for the compiler and for clang-tidy alike.
+# The files of one folder compile as one unit; in src/, with its subfolders. Most of the time goes into standard
+# headers, so this is several times as fast, for the compiler and for clang-tidy alike.
 function(anywarp_compile_by_folder target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
-    if(source MATCHES "([^/]+)/([^/]+)/[^/]+\\.cpp$")
+    if(source MATCHES "^src/([^/]+)/")
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP src_${CMAKE_MATCH_1})
+    elseif(source MATCHES "([^/]+)/([^/]+)/[^/]+\\.cpp$")
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1}_${CMAKE_MATCH_2})
     endif()
   endforeach()

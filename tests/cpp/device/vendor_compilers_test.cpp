@@ -206,9 +206,9 @@ class RealCompiler : public testing::TestWithParam<std::string> {
 };
 
 std::vector<std::string> architectures() {
-  std::vector<std::string> all = {"sm_90", "gfx906", "gfx942", "gfx1100"};
+  std::vector<std::string> all = {"sm_90", "gfx906", "gfx1100"};  // AMD's two with the fewest registers
   if (environment("ANYWARP_TEST_FULL"))
-    all.insert(all.end(), {"sm_70", "sm_75", "sm_80", "gfx908", "gfx90a", "gfx1030", "gfx1151", "gfx1201"});
+    all.insert(all.end(), {"sm_70", "sm_75", "sm_80", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1151", "gfx1201"});
   return all;
 }
 
