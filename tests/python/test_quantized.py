@@ -28,7 +28,8 @@ from support.quantized_safetensors import (
 from support.random_models import RANDOM_MODELS, RandomModel
 
 SHORT, LONG, DECODED = 40, 260, 24  # tokens
-MOST_PACKED_TOKENS = 128  # a GPU expands the weights for a longer step
+MOST_PACKED_TOKENS = 128  # without matrix units, a GPU expands FP8 weights for a longer step
+MOST_DOT_TOKENS = 256  # and the others, if it has a BLAS
 WITHOUT_MATRIX_UNITS = re.compile(r"sm_[67]\d$|gfx90[06]|gfx926|gfx10|mp_2|ivcore10")
 SUMMATION_ERROR = 1e-4  # of float32 itself, for the cases that round nothing
 
@@ -117,15 +118,17 @@ def cpu_rounding(kind_of, dtype):
     return Rounding(product, cache=narrow)
 
 
-def gpu_rounding(kind_of, dtype, architecture, prompt_count):
+def gpu_rounding(kind_of, dtype, architecture, prompt_count, has_blas=False):
     narrow = TO_DTYPE[dtype]
     on_units = dtype != "float32" and not WITHOUT_MATRIX_UNITS.match(architecture)
-    narrowed_tokens = prompt_count if on_units or prompt_count > MOST_PACKED_TOKENS else 0
 
     def product(name, x, weight):
         if kind_of(name) == "dense":
             return narrow(x) @ narrow(weight).T
-        y = (to_bfloat16 if kind_of(name) == "fp8" else to_int8)(x) @ weight.T
+        is_fp8 = kind_of(name) == "fp8"
+        expands = prompt_count > MOST_PACKED_TOKENS if is_fp8 else has_blas and prompt_count > MOST_DOT_TOKENS
+        narrowed_tokens = prompt_count if on_units or expands else 0
+        y = (to_bfloat16 if is_fp8 else to_int8)(x) @ weight.T
         y[:narrowed_tokens] = narrow(x[:narrowed_tokens]) @ narrow(weight).T
         return y
 
@@ -137,7 +140,7 @@ def rounding_of(llm, kind_of, prompt_count):
     if device == "cpu":
         return cpu_rounding(kind_of, dtype)
     if device.startswith("sim:"):
-        return gpu_rounding(kind_of, dtype, device.removeprefix("sim:"), prompt_count)
+        return gpu_rounding(kind_of, dtype, device.removeprefix("sim:"), prompt_count, has_blas=dtype != "bfloat16")
     card = next(card for card in anywarp.devices() if card["id"] == device)
     return gpu_rounding(kind_of, dtype, card["architecture"], prompt_count)
 

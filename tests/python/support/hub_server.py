@@ -7,6 +7,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+# It reads its variables once. That must not happen while they point at a server of these tests.
+import huggingface_hub.constants  # noqa: F401
+
 NAME = "toy-org/Toy-0.1B"
 
 
