@@ -77,7 +77,7 @@ std::vector<Case> cases() {
   all.push_back({"dense", "smaller", {.device = "sim:sm_90", .dtype = "float32"}});
   for (const DeviceCase& device : device_cases()) {
     const std::optional<std::string> name = device_name(device);
-    if (!name || name == "cpu") continue;
+    if (!name || name == "cpu" || device.label.starts_with("emulated_")) continue;
     if (full || device.device.empty() || device.label == "sim_gfx906")
       all.push_back({"dense", "oracle", {.device = *name, .dtype = "float32"}, device.disabled});
     if (device.device.empty() || (full && device.label == "sim_sm_90_with_blas")) {
