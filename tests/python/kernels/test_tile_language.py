@@ -79,7 +79,8 @@ def test_a_ragged_product_of_one_step(device, m, n, depth, rows, dtype, flip_b):
             T.copy(sums, c[0, block * 32])
         return c
 
-    a, b = aw.asarray(normal(m, depth)).astype(dtype), aw.asarray(normal(depth, n)).astype(dtype)
+    # Without subnormal float16 numbers, which the matrix units of gfx90a take as zero.
+    a, b = (aw.asarray(x * (abs(x) >= 2**-14)).astype(dtype) for x in (normal(m, depth), normal(depth, n)))
     expected = a.astype("float32").get() @ b.astype("float32").get()
     np.testing.assert_allclose(one_step(a, b.T if flip_b else b).get(), expected, atol=1e-4)
 
