@@ -1,7 +1,7 @@
 # make run        set up, build, download a small chat model and print its answer
 #                 MODEL=folder or org/name   PROMPT=text   HUB=modelscope   ARGS='--device cpu'
 # make test       the covering set of tests
-# make test-full  every combination
+# make test-full  every combination, and then the C++ tests under the sanitizers
 # make test-sim   the op and model tests on every profile of the simulator
 # make test-amd   AMD's real machine code in the emulator, which `make test` includes
 # make test-gpu   the op and model tests on a real card (ANYWARP_TEST_DEVICE chooses which)
@@ -56,6 +56,7 @@ test-gpu: PYTEST += $(addprefix tests/python/,arrays kernels compat/test_llaisys
 test test-full test-gpu: build-tests
 	scripts/with_compilers.sh scripts/ctest_shards.sh build $(JOBS)
 	$(PYTEST) --numprocesses $(JOBS) --dist worksteal
+	$(if $(filter test-full,$@),env -u ANYWARP_TEST_FULL scripts/sanitize.sh)
 
 test-sim: export ANYWARP_TEST_ALL_PROFILES = 1
 test-sim: build-tests
