@@ -6,6 +6,7 @@ and the grammars' vocabulary, so a worker starts in milliseconds and shares thei
 
 import contextlib
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -53,10 +54,16 @@ class Forker:
                 return
         raise InternalError("The server's worker processes did not start. The lines above may say why.")
 
+    def _is_gone(self) -> bool:
+        """By its socket, which closes before the process can be waited for."""
+        hangup = select.poll()
+        hangup.register(self._control, select.POLLHUP)
+        return bool(hangup.poll(0))
+
     def fork(self) -> socket.socket:
-        """A new worker's socket. The first message on it is the worker's process id."""
-        if self._process.poll() is not None:  # killed from outside
-            self._control.close()
+        """A new worker's socket."""
+        if self._is_gone():  # killed from outside
+            self.close()
             self._start()
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(OSError):  # then `ours` is at its end, which the caller reports

@@ -45,12 +45,18 @@ class Process:
         self.reply_bytes = 0  # of the last job
         self.idle_since = 0.0
 
-    async def greet(self) -> None:
+    async def answers(self) -> bool:
+        """Asked before each loan, so that a death from outside is not blamed on the next request."""
+        self._is_busy = True
         try:
+            self._writer.write(channel.pack(None))
             self._pid = await self._receive()
-            self._resident_at_start = memory_of(self._pid)[1]
+            self._resident_at_start = self._resident_at_start or memory_of(self._pid)[1]
         except (EOFError, OSError):
-            raise ApiError(503, "The server cannot start a worker process. Try again shortly.") from None
+            self._pid = 0
+            return False
+        self._is_busy = False
+        return True
 
     async def call(self, budget: Budget, work: Callable[..., T], *arguments: Any) -> T:
         """Runs `work(worker, *arguments)` there."""
@@ -170,25 +176,27 @@ class Pool:
 
     @contextlib.asynccontextmanager
     async def _borrow(self) -> AsyncIterator[Process]:
-        if self._is_closed:
-            raise _shutting_down()
-        while self._idle and not self._idle[-1].is_alive:
-            self._idle.pop().kill()
-        if is_new := not self._idle:
-            streams = await asyncio.open_unix_connection(sock=self._forker.fork(), limit=1 << 20)
-            self._idle.append(Process(*streams, self._planner))
-        self._lent.add(process := self._idle.pop())
-        try:
-            if is_new:
-                await process.greet()
-            yield process
-        finally:
-            self._lent.remove(process)
-            if process.can_be_lent and not self._is_closed:
-                process.idle_since = time.monotonic()
-                self._idle.append(process)
-            else:
-                process.kill()
+        forks_left = 2  # the first may go to a forker that is dying
+        while not self._is_closed:
+            if not self._idle:
+                if not forks_left:
+                    raise ApiError(503, "The server cannot start a worker process. Try again shortly.")
+                forks_left -= 1
+                streams = await asyncio.open_unix_connection(sock=self._forker.fork(), limit=1 << 20)
+                self._idle.append(Process(*streams, self._planner))
+            self._lent.add(process := self._idle.pop())
+            try:
+                if await process.answers():
+                    yield process
+                    return
+            finally:
+                self._lent.remove(process)
+                if process.can_be_lent and not self._is_closed:
+                    process.idle_since = time.monotonic()
+                    self._idle.append(process)
+                else:
+                    process.kill()
+        raise _shutting_down()
 
     def tend(self) -> None:
         """Called ten times a second."""

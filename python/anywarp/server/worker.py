@@ -84,10 +84,12 @@ class Worker(Planner):
         records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
         logging.getLogger().handlers = [logging.handlers.QueueHandler(records)]
         size, resident = budget.memory_of()
-        self._send(os.getpid())
         file = connection.makefile("rb")
         while True:
-            self._budget, work, arguments = channel.read(file)
+            if (job := channel.read(file)) is None:  # the server asks whether this worker is alive
+                self._send(os.getpid())
+                continue
+            self._budget, work, arguments = job
             self._budget.enforce(size)
             result = failure = None
             try:
@@ -106,7 +108,7 @@ class Worker(Planner):
                 message = channel.pack(channel.Reply(None, ApiError.of(error), [records.get()], grown))
             signal.setitimer(signal.ITIMER_PROF, 0)
             connection.sendall(message)
-            del arguments, result, failure, message
+            del job, arguments, result, failure, message
 
     def _send(self, value: object) -> None:
         self._socket.sendall(channel.pack(value))

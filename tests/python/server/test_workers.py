@@ -128,6 +128,19 @@ def test_workers_together_have_a_limit_on_memory(spinning_model):
         assert server.call(CHAT, SHORT).status == 200
 
 
+def test_a_request_does_not_fail_for_processes_that_died_before_they_took_it(toy_model):
+    with Server(toy_model) as server:
+        processes = (*server.workers(), server.forker)
+        for process in processes:  # stopped, they seem alive to the server until the request is theirs
+            os.kill(process, signal.SIGSTOP)
+        waiting = server.send(TEXT, ENDLESS_DIGITS | {"max_tokens": 3})
+        assert server.call("/health").status == 200
+        for process in processes:
+            os.kill(process, signal.SIGKILL)
+            wait_until(lambda process=process: process not in live_processes())
+        assert json.load(waiting.getresponse())["choices"][0]["text"].isdigit()
+
+
 def test_a_worker_that_dies_over_a_mask_fails_one_answer_and_a_dead_forker_is_replaced(toy_model):
     with Server(toy_model) as server:
         free = server.send(TEXT, {"prompt": [5], "max_tokens": 32000, "ignore_eos": True})
