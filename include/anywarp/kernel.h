@@ -24,8 +24,8 @@ typedef struct aw_kernel_source {
 #define AW_KERNEL_SOURCE_INIT \
   { sizeof(aw_kernel_source), NULL, NULL, 0, 0, 0 }
 
-/* What kernels may count on: {"architecture", "warp_size", "shared_bytes", "fast_paths"}. It is of `device`, or if that
- * is NULL of an architecture such as "gfx942". The CPU runs kernels on the simulator. */
+/* What kernels may count on: {"architecture", "warp_size", "cores", "shared_bytes", "fast_paths"}. It is of `device`,
+ * or if that is NULL of an architecture such as "gfx942". The CPU runs kernels on the simulator. */
 AW_API aw_status aw_kernel_target_json(aw_device* device, const char* architecture, char** json);
 
 /* Compiles, or finds the result in the cache. The handle lasts as long as the process. A fault in the text gives

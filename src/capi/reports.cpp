@@ -253,6 +253,7 @@ std::string doctor_json(const doctor::Report& report) {
 std::string target_json(const Target& target) {
   return dump({{"architecture", target.architecture},
                {"warp_size", target.warp_size},
+               {"cores", target.cores},
                {"shared_bytes", target.dynamic_shared_bytes()},
                {"fast_paths", names_of(target.features)}});
 }

@@ -21,6 +21,7 @@ class Target(NamedTuple):
     warp_size: int
     shared_bytes: int
     fast_paths: tuple[str, ...]
+    cores: int  # multiprocessors, or compute units
 
 
 @functools.cache
@@ -28,7 +29,8 @@ def target_of(place: Device | str) -> Target:
     """Of a device, or of an architecture such as "gfx942"."""
     given = (place._handle, None) if isinstance(place, Device) else (None, place.encode(errors="replace"))
     found = _capi.call_for_json(native.aw_kernel_target_json, *given)
-    return Target(found["architecture"], found["warp_size"], found["shared_bytes"], tuple(found["fast_paths"]))
+    found["fast_paths"] = tuple(found["fast_paths"])
+    return Target(*(found[name] for name in Target._fields))
 
 
 class _Described(_capi._Sized):

@@ -31,6 +31,12 @@ AW_DEVICE T* group_tile(int first_byte) {
   return GroupUnit::aligned(shared_tile<T>(first_byte));
 }
 
+// For tiles that share memory: all count from one boundary, so that they overlap only as planned.
+template <class T>
+AW_DEVICE T* aligned_tile(int base, int offset) {
+  return reinterpret_cast<T*>(group_tile<char>(base) + offset);
+}
+
 template <int kHeight, int kWidth>
 AW_DEVICE int permuted(int row, int col) {
   return GroupUnit::Operand<kHeight, kWidth>::offset(row, col);
