@@ -40,14 +40,14 @@ struct CacheSpec {
 // The routed experts of one layer, wherever they lie.
 class RoutedExperts {
  public:
-  // Chooses the experts for rows that are already normalised.
+  // Chooses the experts of each row.
   using Router = std::function<ops::Routes(const Step&, const Tensor& x)>;
 
   virtual ~RoutedExperts() = default;
 
-  // residual += the weighted results for x. Both are float32 [tokens, hidden]. It calls `add_shared` once, which may
-  // add more to the residual while the host computes its experts.
-  virtual void add_to(const Step& step, const Tensor& residual, const Tensor& x,
+  // residual += the weighted results for x. The router reads `routed_by`. All are float32 [tokens, hidden]. It calls
+  // `add_shared` once, which may add more to the residual while the host computes its experts.
+  virtual void add_to(const Step& step, const Tensor& residual, const Tensor& x, const Tensor& routed_by,
                       const std::function<void()>& add_shared) const = 0;
 };
 
@@ -76,12 +76,17 @@ class Builder {
   virtual std::pair<ops::Matrix, ops::Matrix> head_matrices(const std::string& name, const Split& heads,
                                                             int64_t key_rows, int64_t value_rows, int64_t cols) = 0;
 
-  // The modules `name`.N.gate_proj, .up_proj and .down_proj.
+  // The modules `name`.N.gate_proj, .up_proj and .down_proj. Each expert has the bias and the activation of `each`.
   virtual std::unique_ptr<RoutedExperts> experts(const std::string& name, const Split& experts, int64_t hidden,
-                                                 RoutedExperts::Router router) = 0;
+                                                 const MlpSpec& each, RoutedExperts::Router router) = 0;
 
   virtual RotaryHandle rotary(const RotarySpec& spec) = 0;
   virtual CacheHandle cache(const CacheSpec& spec) = 0;
+  // The first cache that an earlier layer declared, for a layer that reads it too.
+  virtual CacheHandle cache_of_layer(int layer) const = 0;
+
+  // For a statistic over a split axis: replaces a float32 tensor with its sum over the ranks. Empty if there is one.
+  virtual std::function<void(const Tensor&)> sum_over_ranks() const = 0;
 
   // The checkpoint's own, for an 8-bit cache of that attention module.
   virtual CacheScales cache_scales(const std::string& module) const = 0;

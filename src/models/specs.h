@@ -19,6 +19,8 @@ struct RotarySpec {
   double score_growth = 1;                 // for YaRN's mscale_all_dim: latent attention multiplies its scores by it
   int max_positions = 0;                   // the longest context that the scaling is meant for
   std::string description;                 // the values in force, for the log
+  // LongRoPE's other frequencies. They take the place of the first where the context is at most original_positions.
+  std::vector<float> short_frequencies;
 
   // What the frequencies came from, for writing them out again. kYarn is YaRN with its usual ramp.
   enum class Scaling { kNone, kLinear, kYarn, kOther };
@@ -44,6 +46,15 @@ struct AttentionSpec {
   bool head_norms = false;  // an RMS norm on each query and key head
   bool gated = false;       // q_proj also makes a gate for each element of the result
   int input_width = 0;      // if it is not the model's hidden size
+
+  bool projection_norms = false;   // an RMS norm on all query heads together, and one on all key heads
+  bool value_norms = false;        // with head_norms: one without a gain on each value head
+  bool keys_as_values = false;     // there is no v_proj: a value is k_proj's result
+  bool sinks = false;              // each head has a stored score that takes part in its softmax, and has no value
+  std::optional<int> cache_layer;  // it makes no keys or values, and reads those of that earlier layer
+  // If the span is set, queries are multiplied by 1 + growth * ln(1 + floor(position / span)).
+  int query_span = 0;
+  float query_growth = 0;
 };
 
 // Multi-head latent attention (MLA).
@@ -77,14 +88,28 @@ struct MoeSpec {
   bool choice_bias = false;  // a stored bias steers the router's choice
   int shared_width = 0;      // 0: there is no shared expert
   std::string shared_name = "shared_experts";
-  bool shared_gate = false;  // a sigmoid of the input weighs the shared expert
+  bool shared_gate = false;                   // a sigmoid of the input weighs the shared expert
+  Activation activation = Activation::kSilu;  // of all experts
+  bool bias = false;                          // on the router's logits, and on each product of a routed expert
+
+  // If set, a dense MLP of that width runs beside the experts, in place of a shared one. See layers/parallel_moe.cpp.
+  int dense_width = 0;
+  bool expert_scales = false;  // with dense_width: a stored factor on the result of each expert
+};
+
+// A layer's own embedding of the token (per-layer embeddings): x += norm(project(gelu(gate(x)) * embedding)).
+struct LayerInputSpec {
+  int layer = 0;
+  int width = 0;  // the same in all layers
 };
 
 // x += attention(norm(x)), and then x += mlp(norm(x)).
 struct LayerSpec {
   std::variant<AttentionSpec, LatentAttentionSpec, GatedDeltaSpec> attention;
   std::variant<MlpSpec, MoeSpec> mlp;
-  bool post_norms = false;  // what each of the two adds is normalised too
+  bool post_norms = false;                  // what each of the two adds is normalised too
+  std::optional<LayerInputSpec> own_input;  // comes after the MLP
+  bool scaled = false;                      // with post_norms: a stored factor multiplies x at the end
 };
 
 }  // namespace anywarp

@@ -1,6 +1,7 @@
 #include "runtime/model_builder.h"
 
 #include "ops/attention/rope.h"
+#include "ops/transfer/collectives.h"
 #include "runtime/products.h"
 
 namespace anywarp {
@@ -27,7 +28,19 @@ std::vector<Tensor> RotaryTables::angles(Workspace& workspace, const ops::Batch&
 
 void ModelBuilder::begin_layer(std::optional<int> layer) {
   weights_.begin_layer(layer);
+  layer_ = layer;
   previous_experts_ = std::exchange(layer_experts_, nullptr);
+}
+
+CacheHandle ModelBuilder::cache(const CacheSpec& spec) {
+  const CacheHandle handle = caches_.declare(spec, device());
+  if (layer_) layer_caches_.emplace(*layer_, handle);
+  return handle;
+}
+
+std::function<void(const Tensor&)> ModelBuilder::sum_over_ranks() const {
+  if (sharding_.ranks == 1) return {};
+  return std::bind_front(&ops::Collectives::sum, sharding_.collectives);
 }
 
 std::unique_ptr<Operation> ModelBuilder::linear(const std::vector<Part>& modules, const Extent& cols,
@@ -36,9 +49,9 @@ std::unique_ptr<Operation> ModelBuilder::linear(const std::vector<Part>& modules
 }
 
 std::unique_ptr<RoutedExperts> ModelBuilder::experts(const std::string& name, const Split& experts, int64_t hidden,
-                                                     RoutedExperts::Router router) {
-  auto placed = std::make_unique<PlacedExperts>(weights_.experts(name, experts, hidden), experts, std::move(router),
-                                                offload_, sharding_.collectives);
+                                                     const MlpSpec& each, RoutedExperts::Router router) {
+  auto placed = std::make_unique<PlacedExperts>(weights_.experts(name, experts, hidden, each), experts,
+                                                std::move(router), offload_, sharding_.collectives);
   layer_experts_ = placed.get();
   if (previous_experts_ != nullptr) previous_experts_->precede(*placed);
   return placed;

@@ -48,7 +48,9 @@ class ModelBuilder final : public Builder {
   Tensor vector(const Part& part) override { return weights_.vector({part}); }
   Tensor taps(const Part& part, int64_t count) override { return weights_.taps(part, count); }
   RotaryHandle rotary(const RotarySpec& spec) override { return rotary_tables_.add(spec, weights_); }
-  CacheHandle cache(const CacheSpec& spec) override { return caches_.declare(spec, device()); }
+  CacheHandle cache(const CacheSpec& spec) override;
+  CacheHandle cache_of_layer(int layer) const override { return layer_caches_.at(layer); }
+  std::function<void(const Tensor&)> sum_over_ranks() const override;
 
   CacheScales cache_scales(const std::string& module) const override {
     return weights_.checkpoint().cache_scales(module, format_);
@@ -61,7 +63,7 @@ class ModelBuilder final : public Builder {
   std::unique_ptr<Operation> linear(const std::vector<Part>& modules, const Extent& cols,
                                     const LinearSpec& spec) override;
   std::unique_ptr<RoutedExperts> experts(const std::string& name, const Split& experts, int64_t hidden,
-                                         RoutedExperts::Router router) override;
+                                         const MlpSpec& each, RoutedExperts::Router router) override;
 
  private:
   Weights& weights_;
@@ -70,7 +72,9 @@ class ModelBuilder final : public Builder {
   const Sharding& sharding_;
   Offload* offload_;
   RotaryTables rotary_tables_;
-  PlacedExperts* layer_experts_ = nullptr;  // of this layer, and of the one before it
+  std::optional<int> layer_;
+  std::map<int, CacheHandle> layer_caches_;  // the first of each layer
+  PlacedExperts* layer_experts_ = nullptr;   // of this layer, and of the one before it
   PlacedExperts* previous_experts_ = nullptr;
 };
 

@@ -18,17 +18,17 @@ ops::Routes PlacedExperts::route(const Step& step, const Tensor& x) const {
 }
 
 // The card's part is queued before the host starts on its own, so the two overlap.
-void PlacedExperts::add_to(const Step& step, const Tensor& residual, const Tensor& x,
+void PlacedExperts::add_to(const Step& step, const Tensor& residual, const Tensor& x, const Tensor& routed_by,
                            const std::function<void()>& add_shared) const {
   if (ranks_ != nullptr && !ranks_->leads()) ops::clear(residual);  // the sum must have it once
-  const ops::Routes routes = route(step, x);
+  const ops::Routes routes = route(step, routed_by);
   if (step.hooks.routes) step.hooks.routes(routes);
   const bool streams = held_.on_host && offload_->streams(step.tokens());
   const bool host_computes = held_.on_host && !streams;
   if (host_computes) offload_->link().start({x, routes.ids, routes.weights});
   // The residual stream changes little in one layer, so the next router mostly chooses the same from this input.
   if (next_ != nullptr && offload_->link().takes_guesses(x))
-    offload_->link().send_guess(next_->turn_, next_->route(step, x).ids);
+    offload_->link().send_guess(next_->turn_, next_->route(step, routed_by).ids);
   ops::experts(step.workspace, residual, x, routes, held_.here, count_,
                {streams ? offload_->stream() : nullptr, &held_.on_host});
   add_shared();

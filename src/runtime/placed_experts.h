@@ -22,7 +22,7 @@ class PlacedExperts final : public RoutedExperts {
   // Lets this layer guess the routes of the one after it, so that the host can prefetch those experts.
   void precede(PlacedExperts& next);
 
-  void add_to(const Step& step, const Tensor& residual, const Tensor& x,
+  void add_to(const Step& step, const Tensor& residual, const Tensor& x, const Tensor& routed_by,
               const std::function<void()>& add_shared) const override;
 
  private:

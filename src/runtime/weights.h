@@ -64,7 +64,7 @@ class Weights {
 
   // These three are as in Builder.
   Tensor taps(const Part& part, int64_t count);
-  LayerExperts experts(const std::string& name, const Split& split, int64_t hidden);
+  LayerExperts experts(const std::string& name, const Split& split, int64_t hidden, const MlpSpec& each);
   std::pair<ops::Matrix, ops::Matrix> head_matrices(const std::string& name, const Split& split, int64_t key_rows,
                                                     int64_t value_rows, int64_t cols);
 
@@ -91,6 +91,7 @@ class Weights {
   void fill(const ops::Matrix& matrix, std::span<const Slice> parts, int64_t first_row = 0, int64_t rows = 0);
   ops::Experts hold_experts(const std::shared_ptr<Storage>& storage, const StoredExperts& stored, int64_t first,
                             int64_t end);
+  ops::Experts::Biases expert_biases(const std::string& name, const Split& split, const StoredExperts& stored);
   int64_t node_bytes() const;
   void add_load(const Tensor& place, Load load) { loads_.emplace_back(&place.device(), std::move(load)); }
 

@@ -1,6 +1,7 @@
 // The part of Weights that shares a layer's experts out among the card, the host and its memory nodes.
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "runtime/weights.h"
 
@@ -30,14 +31,17 @@ struct Weights::StoredExperts {
   std::optional<ops::Matrix::Packing> up_packing;
   std::optional<ops::Matrix::Packing> down_packing;
 
+  // Whether the gate and the up half are one set.
+  bool fused() const {
+    return gate_packing && up_packing ? gate_packing->type == up_packing->type : !gate_packing && !up_packing;
+  }
+
   ops::Experts::Slice lay_out(const std::shared_ptr<Storage>& storage, int64_t count, int64_t inner_rows,
                               int64_t down_rows) const {
-    const bool fused =
-        gate_packing && up_packing ? gate_packing->type == up_packing->type : !gate_packing && !up_packing;
     ops::Experts::Slice sets{
-        {storage, dtype, (fused ? 2 : 1) * inner_rows, hidden, /*gated=*/fused, gate_packing, count},
+        {storage, dtype, (fused() ? 2 : 1) * inner_rows, hidden, /*gated=*/fused(), gate_packing, count},
         {storage, dtype, down_rows, width, /*gated=*/false, down_packing, count}};
-    if (!fused) sets.up = {storage, dtype, inner_rows, hidden, /*gated=*/false, up_packing, count};
+    if (!fused()) sets.up = {storage, dtype, inner_rows, hidden, /*gated=*/false, up_packing, count};
     return sets;
   }
 };
@@ -79,7 +83,26 @@ ops::Experts Weights::hold_experts(const std::shared_ptr<Storage>& storage, cons
   return held;
 }
 
-Weights::LayerExperts Weights::experts(const std::string& name, const Split& split, int64_t hidden) {
+ops::Experts::Biases Weights::expert_biases(const std::string& name, const Split& split, const StoredExperts& stored) {
+  const auto table = [&](std::initializer_list<const char*> modules, const Extent& rows) {
+    std::vector<Part> parts;
+    for (int64_t expert = 0; expert < split.groups(); ++expert) {
+      for (const char* module : modules)
+        parts.push_back({format("{}.{}.{}.bias", name, split.share.groups.first + expert, module), rows});
+    }
+    return vector(parts).reshape({split.groups(), std::ssize(modules) * rows.held()});
+  };
+  ops::Experts::Biases biases;
+  biases.gate_up =
+      stored.fused() ? table({"gate_proj", "up_proj"}, split.members()) : table({"gate_proj"}, split.members());
+  if (!stored.fused()) biases.up = table({"up_proj"}, split.members());
+  // Where ranks divide each expert, their sum must have it once.
+  if (split.share.members.first == 0) biases.down = table({"down_proj"}, stored.hidden);
+  return biases;
+}
+
+Weights::LayerExperts Weights::experts(const std::string& name, const Split& split, int64_t hidden,
+                                       const MlpSpec& each) {
   const int64_t count = split.groups();
   const int64_t width = split.members().held();
   StoredExperts stored{dtype_, width, hidden};
@@ -94,10 +117,20 @@ Weights::LayerExperts Weights::experts(const std::string& name, const Split& spl
   stored.down_packing = common_packing(stored.down, first_unlike_expert_);
   int64_t here = count;
   if (storage_ == own_ && on_host_) {
-    const int64_t each = ops::Experts{{stored.lay_out(std::make_shared<Storage>(device()), 1, width, hidden)}}.bytes();
-    here = std::min(count, (placement_.card_expert_bytes - (experts_.bytes - experts_.host_bytes)) / each);
+    const int64_t one = ops::Experts{{stored.lay_out(std::make_shared<Storage>(device()), 1, width, hidden)}}.bytes();
+    here = std::min(count, (placement_.card_expert_bytes - (experts_.bytes - experts_.host_bytes)) / one);
   }
-  return {hold_experts(storage_, stored, 0, here), hold_experts(on_host_, stored, here, count)};
+  LayerExperts held{hold_experts(storage_, stored, 0, here), hold_experts(on_host_, stored, here, count)};
+  held.here.activation = held.on_host.activation = each.activation;
+  if (each.bias) held.here.biases = expert_biases(name, split, stored);
+  if (each.bias && held.on_host) {  // the card keeps its copy, for the experts that are streamed to it
+    const int64_t counted = parameters_;
+    const std::shared_ptr<Storage> layers = std::exchange(storage_, on_host_);
+    held.on_host.biases = expert_biases(name, split, stored);
+    storage_ = layers;
+    parameters_ = counted;
+  }
+  return held;
 }
 
 std::vector<int64_t> Weights::bytes_by_node() const {

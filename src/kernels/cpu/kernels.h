@@ -57,7 +57,8 @@ struct LinearWith {
   const float* gain = nullptr;  // [cols], optional: x is RMS-normalised first
   float eps = 0;
   bool accumulate = false;
-  int64_t out_stride = 0;                     // if `out` is some columns of a wider result. Not with a gated bias
+  // If `out` is some columns of a wider result. The halves of a gated bias then lie as far apart.
+  int64_t out_stride = 0;
   Activation activation = Activation::kSilu;  // of a gated weight
 };
 
@@ -105,6 +106,12 @@ struct Attention {
   float value_scale = 0;
   bool hadamard = false;  // transforms queries and keys, as kernels/shared/cache_codes.h describes
   bool latent = false;    // has a scale for each kv::kLatentGroup elements, rather than for each head
+
+  int kv_parts = 2;  // these four are as in ops::AttentionHeads
+  bool value_norms = false;
+  int query_span = 0;
+  float query_growth = 0;
+  const float* sinks = nullptr;  // [heads], optional, as in ops::AttentionInputs
 
   bool quantized() const { return cache_format != CacheFormat::kAuto; }
 };

@@ -153,10 +153,10 @@ AW_DEVICE void load_chained(Unit::Operand (&right)[kSpread], const T* b, int pit
 }
 
 // c += a b, for a: [16 M][16 K] left in registers by an earlier product, and b: [16 K][16 N] in shared memory.
-// With kFinite, a is rounded by pack_finite().
-template <int kSpread = 1, bool kFinite = false, int M, int N, int K, class T>
+// With kFinite, a is rounded by pack_finite(). If kLength is set, b is some columns of rows of that length.
+template <int kSpread = 1, bool kFinite = false, int kLength = 0, int M, int N, int K, class T>
 AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T* b) {
-  constexpr int pitch = kPitch<T, kTile * N>;
+  constexpr int pitch = kPitch < T, kLength != 0 ? kLength : kTile * N > ;
   AW_UNROLL
   for (int k = 0; k < K; ++k) {
     Unit::Operand left[M];
@@ -245,9 +245,9 @@ AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
   }
 }
 
-template <int kSpread = 1, bool kFinite = false, int M, int N, int K, class T>
+template <int kSpread = 1, bool kFinite = false, int kLength = 0, int M, int N, int K, class T>
 AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T* b) {
-  constexpr int pitch = kPitch<T, kTile * N>;
+  constexpr int pitch = kPitch < T, kLength != 0 ? kLength : kTile * N > ;
   constexpr int kRun = kSpread * sizeof(T) > sizeof(Vector) ? kSpread / 2 : kSpread;
   // The other columns of a lane's rows are fetched from its neighbours, one neighbour at a time.
   AW_NO_UNROLL

@@ -55,6 +55,22 @@ struct NormalizeArguments {
   const float* gain;
   float* scales;  // [rows]: what each row of `out` must be multiplied by
   float eps;
+  const float* sum_factor;
+};
+
+// Queries, and then keys.
+struct ProjectionNormArguments {
+  float* qkv;
+  float* squares;  // [tokens, 2]
+  const float* gains[2];
+  float shares[2];  // of this rank's sum of squares in the mean
+  float eps;
+};
+
+struct SoftCapArguments {
+  float* x;
+  long long count;
+  float cap;
 };
 
 struct LinearArguments {
@@ -132,6 +148,9 @@ struct AttentionArguments {
   float scale;      // of the scores
   float key_scale;  // static scales of an 8-bit cache, or 0
   float value_scale;
+  float query_growth;
+  const int* positions;  // [tokens]
+  const float* sinks;    // [heads]
 };
 
 // Intermediate tensors are [heads, tokens, ...].

@@ -8,6 +8,7 @@ constexpr int kPageTokens = 32;
 // The cache stores heads padded with zeros to whole matrix tiles.
 constexpr int kHeadAlignment = 16;
 constexpr int kMaxHeadDim = 256;
+constexpr int kWideHeadDim = 512;   // the one larger size that ordinary attention takes
 constexpr int kMaxLatentDim = 640;  // of latent attention: the rank and the rotary part together
 
 // One sequence's part of a batch. Each token sees the cached positions and the batch's up to its own.

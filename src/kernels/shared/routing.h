@@ -37,6 +37,7 @@ struct RouteArguments {
   const float* logits;
   const float* bias;
   float scale;
+  const float* expert_scales;
 };
 
 struct SortArguments {

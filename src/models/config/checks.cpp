@@ -10,9 +10,10 @@ namespace anywarp {
 void check_heads(const AttentionSpec& attention, const Json& kv_heads, const Json& head_dim) {
   if (attention.heads % attention.kv_heads != 0)
     throw kv_heads.invalid(format("a divisor of the {} attention heads", attention.heads));
-  if (attention.head_dim == 0 || attention.head_dim % 2 != 0 || attention.head_dim > kMaxHeadDim)
-    throw head_dim.unsupported(
-        format("That makes heads of size {}; even sizes from 2 to {} are supported.", attention.head_dim, kMaxHeadDim));
+  if (attention.head_dim == 0 || attention.head_dim % 2 != 0 ||
+      (attention.head_dim > kMaxHeadDim && attention.head_dim != kWideHeadDim))
+    throw head_dim.unsupported(format("That makes heads of size {}; even sizes from 2 to {} are supported, and {}.",
+                                      attention.head_dim, kMaxHeadDim, kWideHeadDim));
 }
 
 void check_routing(const Routing& routing, const Json& chosen, const Json& groups) {

@@ -1,6 +1,7 @@
 // A mixture of experts: those that a router chooses for each token, and perhaps a shared one that every token takes.
 #include "models/layers/blocks.h"
 #include "models/layers/mlp.h"
+#include "models/layers/parallel_moe.h"
 
 namespace anywarp {
 namespace {
@@ -10,17 +11,18 @@ class Moe final : public Block, Operation {
   Moe(const BlockSite& site, const MoeSpec& spec)
       : routing_(spec.routing),
         hidden_size_(site.hidden_size),
-        gate_(site, {{"gate", routing_.experts}}, hidden_size_, {.exact = true}),
+        gate_(site, {{"gate", routing_.experts}}, hidden_size_, {.bias = spec.bias, .exact = true}),
         choice_bias_(spec.choice_bias
                          ? site.builder.vector({site.name("gate.e_score_correction_bias"), routing_.experts})
                          : Tensor()),
         experts_(site.builder.experts(site.name("experts"),
                                       site.builder.split(Axis::experts(routing_.experts, spec.width)), hidden_size_,
-                                      std::bind_front(&Moe::route, this))) {
+                                      {spec.width, spec.bias, spec.activation}, std::bind_front(&Moe::route, this))) {
     if (spec.shared_width == 0) return;
     const Split width = site.builder.split(Axis::width("shared expert", spec.shared_width, /*may_be_empty=*/true));
     if (width.groups() == 0) return;
-    shared_.emplace(site.inside(spec.shared_name), MlpSpec{}, width, /*inside_experts=*/true);
+    shared_.emplace(site.inside(spec.shared_name), MlpSpec{.activation = spec.activation}, width,
+                    /*inside_experts=*/true);
     if (spec.shared_gate) shared_gate_ = Linear(site, {{spec.shared_name + "_gate", 1}}, hidden_size_, {.exact = true});
   }
 
@@ -33,7 +35,7 @@ class Moe final : public Block, Operation {
     const Tensor x = step.workspace.take(DType::kFloat32, input.x.shape());
     ops::rms_norm(step.workspace, x, input.x, input.norm);
     if (!accumulate) out.device().zero(out.data(), out.bytes());
-    experts_->add_to(step, out, x, [&] { add_shared(step, out, x); });
+    experts_->add_to(step, out, x, x, [&] { add_shared(step, out, x); });
   }
 
   ops::Routes route(const Step& step, const Tensor& x) const {
@@ -62,6 +64,7 @@ class Moe final : public Block, Operation {
 }  // namespace
 
 std::unique_ptr<Block> make_block(const BlockSite& layer, const MoeSpec& spec) {
+  if (spec.dense_width > 0) return make_parallel_moe(layer.inside("mlp"), spec);
   return std::make_unique<Moe>(layer.inside("mlp"), spec);
 }
 

@@ -16,7 +16,7 @@ int64_t ops::AttentionHeads::page_bytes(DType dtype, CacheFormat format) const {
 void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs, const AttentionHeads& heads,
                     const KvCache& cache, const Batch& batch) {
   require(heads.kv_heads > 0 && heads.heads > 0 && heads.heads % heads.kv_heads == 0 && heads.head_dim > 0 &&
-              heads.head_dim % 2 == 0 && heads.head_dim <= kMaxHeadDim,
+              heads.head_dim % 2 == 0 && (heads.head_dim <= kMaxHeadDim || heads.head_dim == kWideHeadDim),
           "Attention cannot have {} heads over {} key heads of size {}.", heads.heads, heads.kv_heads, heads.head_dim);
   require(heads.rotary_dim > 0 && heads.rotary_dim % 2 == 0 && heads.rotary_dim <= heads.head_dim && heads.window >= 0,
           "Attention cannot rotate {} of {} elements, in a window of {}.", heads.rotary_dim, heads.head_dim,
@@ -32,10 +32,11 @@ void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInpu
   };
   check_input(inputs.qkv, {batch.tokens, heads.qkv_width()});
   check_input(inputs.angles, {batch.tokens, heads.rotary_dim});
-  if (inputs.q_gain || inputs.k_gain) {
+  if (inputs.q_gain || inputs.k_gain || heads.value_norms) {
     check_input(inputs.q_gain, {heads.head_dim});
-    check_input(inputs.k_gain, {heads.head_dim});
+    if (heads.kv_parts > 0) check_input(inputs.k_gain, {heads.head_dim});
   }
+  if (inputs.sinks) check_input(inputs.sinks, {heads.heads});
 
   const Workspace::Scope scope(workspace);
   if (out.device().is_gpu()) return attention_on_gpu(workspace, out, inputs, heads, cache, batch);
@@ -61,12 +62,17 @@ void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInpu
                             .cache_format = cache.format,
                             .key_scale = cache.key_scale,
                             .value_scale = cache.value_scale,
-                            .hadamard = cache.hadamard()};
+                            .hadamard = cache.hadamard(),
+                            .kv_parts = heads.kv_parts,
+                            .value_norms = heads.value_norms,
+                            .query_span = heads.query_span,
+                            .query_growth = heads.query_growth,
+                            .sinks = inputs.sinks.data<float>()};
   run_on_cpu(workspace, call);
 }
 
 reference::Floats reference::attention(const Floats& q, const Floats& k, const Floats& v,
-                                       const ops::AttentionHeads& heads) {
+                                       const ops::AttentionHeads& heads, const Floats& sinks) {
   const int64_t dim = heads.head_dim;
   const int64_t queries = std::ssize(q) / heads.out_width();
   const int64_t positions = std::ssize(k) / (heads.kv_heads * dim);
@@ -81,7 +87,7 @@ reference::Floats reference::attention(const Floats& q, const Floats& k, const F
     if (heads.window > 0 && std::ssize(weights) > heads.window)
       std::fill(weights.begin(), weights.end() - heads.window, -HUGE_VAL);
     const double peak = *std::max_element(weights.begin(), weights.end());
-    double total = 0;
+    double total = sinks.empty() ? 0 : std::exp(sinks[row % heads.heads] - peak * heads.score_scale());
     for (double& weight : weights) total += weight = std::exp((weight - peak) * heads.score_scale());
     for (int64_t i = 0; i < dim; ++i) {
       double sum = 0;

@@ -15,11 +15,16 @@ struct Launch {
   const AttentionHeads& heads;
   const KvCache& cache;
   bool norm;
+  bool sinks;
 
   const Target& target() const { return gpu.target(); }
 
   // Of keys and values on their way to shared memory.
   bool waits_in_registers() const { return cache.quantized() || !target().features.async_copy; }
+
+  // The warps that divide the columns of a head, as kernels/gpu/attention/key_block.h describes.
+  int slices() const { return heads.head_dim > kMaxHeadDim ? 2 : 1; }
+  int team_threads() const { return slices() * target().warp_size; }
 
   // The bytes of one head in shared memory.
   int64_t row_bytes(DType type) const { return heads.padded_dim() * size_of(type) + kVectorBytes; }
@@ -40,7 +45,11 @@ struct Launch {
         .constant("kWindow", heads.window)
         .flag("kInterleaved", heads.interleaved)
         .flag("kGated", heads.gated)
-        .flag("kNorm", norm);
+        .flag("kNorm", norm)
+        .flag("kValueNorms", heads.value_norms)
+        .flag("kSinks", sinks)
+        .constant("kKvParts", heads.kv_parts)
+        .constant("kQuerySpan", heads.query_span);
   }
 
   // `rows` rows of shared memory are the least that the kernel can work with.
@@ -68,18 +77,18 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
   const int64_t rows = std::min(group, kTile);
   const int64_t partial_floats = launch.heads.padded_dim() + 4;
   const int64_t buffers = target.features.async_copy ? 2 : 1;
-  const auto shared_bytes = [&](int64_t warps) {
+  const auto shared_bytes = [&](int64_t teams) {
     return (kTile + 2) * launch.row_bytes() +
-           warps * std::max(launch.row_bytes() * buffers * kTile, rows * partial_floats * 4);
+           teams * std::max(launch.row_bytes() * buffers * kTile, rows * partial_floats * 4);
   };
-  int warps = kBlockThreads / target.warp_size;
+  int teams = kBlockThreads / launch.team_threads();
   int blocks_per_core = 2;
   // Three smaller blocks have more registers for each thread than two large ones.
-  if (launch.waits_in_registers() && warps > 4 && launch.heads.padded_dim() <= 128) {
-    warps = 4;
+  if (launch.waits_in_registers() && teams > 4 && launch.heads.padded_dim() <= 128) {
+    teams = 4;
     blocks_per_core = 3;
   }
-  while (warps > 1 && shared_bytes(warps) > target.dynamic_shared_bytes()) warps /= 2;
+  while (teams > 1 && shared_bytes(teams) > target.dynamic_shared_bytes()) teams /= 2;
   launch.check_fits(3 * kTile + 2);
 
   // Keys are split until the card is full.
@@ -88,17 +97,21 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
   const int64_t splits = std::clamp<int64_t>(most_blocks / (head_blocks * sequences), 1, kMaxSplits);
   arguments.partials = workspace.take(DType::kFloat32, {most_blocks, rows, partial_floats}).data<float>();
   arguments.counters = workspace.counters();
-  const Kernel decode = launch.kernel("attention/attention_decode", warps * target.warp_size)
+  const Kernel decode = launch.kernel("attention/attention_decode", teams * launch.team_threads())
                             .matrix_unit(target.has_matrix_unit(launch.cache.dtype))
-                            .shared_memory(shared_bytes(warps))
+                            .shared_memory(shared_bytes(teams))
                             .blocks_per_core(launch.heads.padded_dim() <= 128 ? blocks_per_core : 1)
-                            .constant("kKeys", int64_t{warps} * kTile);
+                            .constant("kSlices", launch.slices())
+                            .constant("kKeys", int64_t{teams} * kTile);
   const Grid grid{splits, head_blocks, sequences};
-  if (batch.drafts == 0) return launch.gpu.launch(decode, grid, arguments);
+  const bool writes_cache = launch.heads.kv_parts > 0;
+  if (batch.drafts == 0 && writes_cache) return launch.gpu.launch(decode, grid, arguments);
 
-  // A draft reads the keys of tokens in this step, so all are cached first.
-  append(workspace, launch, arguments, 0, sequences);
-  arguments.cache_slots = batch.no_slots.data<int>();
+  // A draft reads the keys of tokens in this step, so all are cached first. The kernel must then not fetch keys early.
+  if (writes_cache) {
+    append(workspace, launch, arguments, 0, sequences);
+    arguments.cache_slots = batch.no_slots.data<int>();
+  }
   launch.gpu.without_early_launch([&] { launch.gpu.launch(decode, grid, arguments); });
 }
 
@@ -109,15 +122,15 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
   // enough only if copies to shared memory are asynchronous, and so use none.
   const bool has_room = launch.heads.padded_dim() <= 128 && (target.warp_size == 64 || target.features.async_copy);
   int query_tiles = matrix_unit && has_room ? 2 : 1;
-  int warps = 4;
+  int teams = std::min(4, kBlockThreads / launch.team_threads());
   const bool wide = launch.heads.padded_dim() > 128;
   int keys = !matrix_unit || launch.cache.quantized() || (wide && launch.waits_in_registers()) ? 32 : 64;
   const bool held_queries = matrix_unit && target.warp_size == 64;
-  const auto queries = [&] { return int64_t{warps} * query_tiles * kTile; };
+  const auto queries = [&] { return int64_t{teams} * query_tiles * kTile; };
   const auto shared_bytes = [&] { return ((held_queries ? 1 : queries()) + int64_t{2} * keys) * launch.row_bytes(); };
   // A block of four wide warps puts one on each SIMD. It takes a second block to hide their waits.
   while (target.warp_size == 64 && keys > kTile && 2 * shared_bytes() > target.shared_bytes) keys /= 2;
-  for (const auto& [size, least] : {std::pair{&keys, 32}, {&query_tiles, 1}, {&warps, 1}, {&keys, kTile}}) {
+  for (const auto& [size, least] : {std::pair{&keys, 32}, {&query_tiles, 1}, {&teams, 1}, {&keys, kTile}}) {
     while (*size > least && shared_bytes() > target.dynamic_shared_bytes()) *size /= 2;
   }
   launch.check_fits(3 * kTile);
@@ -126,10 +139,11 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
   const int longest = std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count;
   append(workspace, launch, arguments, batch.decoding, batch.tokens, held_queries ? queries() : 0);
   if (arguments.sequences != nullptr) arguments.sequences += batch.decoding;
-  launch.gpu.launch(launch.kernel("attention/attention_prefill", warps * target.warp_size)
+  launch.gpu.launch(launch.kernel("attention/attention_prefill", teams * launch.team_threads())
                         .matrix_unit(matrix_unit)
                         .shared_memory(shared_bytes())
-                        .blocks_per_core(target.warp_size == 64 && wide ? 1 : 2)
+                        .blocks_per_core((target.warp_size == 64 && wide) || launch.slices() > 1 ? 1 : 2)
+                        .constant("kSlices", launch.slices())
                         .constant("kKeys", keys)
                         .constant("kQueryTiles", query_tiles)
                         .flag("kHeldQueries", held_queries),
@@ -153,7 +167,8 @@ void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionIn
                       const AttentionHeads& heads, const KvCache& cache, const Batch& batch) {
   require(out.aligned(kVectorBytes) && cache.pages.aligned(kVectorBytes),
           "The cache or the result of attention does not start on a 16-byte boundary.");
-  const Launch launch{*gpu_of(out.device()), heads, cache, static_cast<bool>(inputs.q_gain)};
+  const Launch launch{*gpu_of(out.device()), heads, cache, static_cast<bool>(inputs.q_gain),
+                      static_cast<bool>(inputs.sinks)};
   const AttentionArguments arguments{.out = out.data(),
                                      .qkv = inputs.qkv.data<float>(),
                                      .angles = inputs.angles.data<float>(),
@@ -166,7 +181,10 @@ void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionIn
                                      .eps = inputs.eps,
                                      .scale = heads.score_scale(),
                                      .key_scale = cache.key_scale,
-                                     .value_scale = cache.value_scale};
+                                     .value_scale = cache.value_scale,
+                                     .query_growth = heads.query_growth,
+                                     .positions = batch.positions.data<int>(),
+                                     .sinks = inputs.sinks.data<float>()};
   if (batch.decoding > 0) attend_single_tokens(workspace, launch, arguments, batch);
   if (batch.decoding < batch.tokens) attend_prompts(workspace, launch, arguments, batch);
 }

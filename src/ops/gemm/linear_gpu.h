@@ -3,6 +3,7 @@
 
 #include "ops/dispatch.h"
 #include "ops/gemm/linear.h"
+#include "ops/rows/activation_constants.h"
 
 namespace anywarp::ops {
 
@@ -14,6 +15,7 @@ inline int64_t preferred_shared_bytes(const Target& target) {
 }
 
 // A grouped GEMM: how one launch covers several matrices of a set. kernels/shared/routing.h has the kinds.
+// Its bias has a row for each number that `groups` may have.
 struct Grouping {
   int kind = kUngrouped;
   int64_t count = 1;  // heads, pairs or segments
@@ -36,13 +38,12 @@ struct Product {
 
   // With the constants of kernels/gpu/gemm/epilogue.h.
   Kernel kernel(std::string_view file, int threads) const {
-    return Kernel(file, threads)
+    return with_activation(Kernel(file, threads), weight.gated() ? fusion.activation : Activation())
         .type("Out", out.dtype())
         .constant("kOutputs", weight.outputs())
         .constant("kOutStride", tokens() > 1 && grouping.kind == kUngrouped ? out.strides()[0] : weight.outputs())
         .flag("kBias", static_cast<bool>(fusion.bias))
         .flag("kGated", weight.gated())
-        .flag("kGelu", weight.gated() && fusion.activation == Activation::kGeluTanh)
         .flag("kAccumulate", fusion.accumulate)
         .constant("kGrouping", grouping.kind);
   }

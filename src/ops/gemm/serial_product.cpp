@@ -25,17 +25,20 @@ int64_t SerialProducts::parts_for(int64_t products, const Matrix& set, int64_t t
 }
 
 void SerialProducts::multiply(float* out, int64_t out_stride, const float* x, int64_t tokens, const Matrix& set,
-                              int64_t member, Share share) const {
+                              int64_t member, Share share, const float* bias, Activation activation) const {
   static ThreadPool no_workers(1);  // it has no state to share
   const cpu::Runner runner{device_.isa(), no_workers,  scratch_ + share.thread * thread_bytes_,
                            share.part,    share.parts, share.holds_x};
-  if (set.quantized())
-    return cpu::run(
-        runner,
-        cpu::QuantLinear{
-            .out = out, .x = x, .tokens = tokens, .weight = set.quant_panels(member), .out_stride = out_stride});
-  cpu::run(runner,
-           cpu::Linear{.out = out, .x = x, .tokens = tokens, .weight = set.panels(member), .out_stride = out_stride});
+  const auto run = [&]<class Weight>(const Weight& weight) {
+    cpu::run(runner, cpu::LinearWith<Weight>{.out = out,
+                                             .x = x,
+                                             .tokens = tokens,
+                                             .weight = weight,
+                                             .bias = bias,
+                                             .out_stride = out_stride,
+                                             .activation = activation});
+  };
+  set.quantized() ? run(set.quant_panels(member)) : run(set.panels(member));
 }
 
 }  // namespace anywarp::ops

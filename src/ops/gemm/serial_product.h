@@ -23,9 +23,9 @@ class SerialProducts {
   };
 
   // Computes that share of the columns of out: [tokens, outputs] = x: [tokens, cols] times a member of the set. The
-  // rows of `out` lie `out_stride` apart.
+  // rows of `out` lie `out_stride` apart, and so do the halves of a gated set's `bias`.
   void multiply(float* out, int64_t out_stride, const float* x, int64_t tokens, const Matrix& set, int64_t member,
-                Share share) const;
+                Share share, const float* bias = nullptr, Activation activation = {}) const;
 
  private:
   CpuDevice& device_;

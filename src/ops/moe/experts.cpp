@@ -90,17 +90,18 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
                          segment_rows_for(routes, layer_experts, any_size && streamed.count() == 0));
   }
 
-  const auto multiply = [&](const Tensor& result, const Tensor& input, Matrix Experts::Slice::*set) {
+  const auto multiply = [&](const Tensor& result, const Tensor& input, Matrix Experts::Slice::*set,
+                            const Tensor& bias) {
+    const Fusion fusion{.bias = bias, .activation = held.activation};
     if (held) {
       const Workspace::Scope scope(workspace);
       const Matrix& own = held.slices[0].*set;
       (own.quantized() ? packed_linear_on_gpu : dense_linear_on_gpu)(
-          workspace, {gpu, result, own, {}, false, sorted.grouping}, input);
+          workspace, {gpu, result, own, fusion, false, sorted.grouping}, input);
     }
     if (streamed.count() == 0) return;
     const Workspace::Scope scope(workspace);
-    const Fusion none;
-    const Product product{gpu, result, streamed.on_host->slices[0].*set, none, false, sorted.grouping};
+    const Product product{gpu, result, streamed.on_host->slices[0].*set, fusion, false, sorted.grouping};
     const Product::Operand operand = product.operand(workspace, input);
     streamed.stream->for_each_wave(workspace, *streamed.on_host, set, [&](const Matrix& unpacked, int64_t first) {
       multiply_wave(workspace, product, operand, unpacked, held.count() + first);
@@ -114,16 +115,17 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
     if (sets.has_own_up()) {
       const Tensor gate = workspace.take(DType::kFloat32, inner.shape());
       const Tensor up = workspace.take(DType::kFloat32, inner.shape());
-      multiply(gate, input, &Experts::Slice::gate_up);
-      multiply(up, input, &Experts::Slice::up);
-      with_wide_output(workspace, inner, false, [&](const Tensor& result) { swiglu(workspace, result, gate, up); });
+      multiply(gate, input, &Experts::Slice::gate_up, held.biases.gate_up);
+      multiply(up, input, &Experts::Slice::up, held.biases.up);
+      with_wide_output(workspace, inner, false,
+                       [&](const Tensor& result) { glu(workspace, result, gate, up, held.activation); });
     } else {
-      multiply(inner, input, &Experts::Slice::gate_up);
+      multiply(inner, input, &Experts::Slice::gate_up, held.biases.gate_up);
     }
   }
   sorted.grouping.fan_out = 1;
   const Tensor results = workspace.take(DType::kFloat32, {pairs, x.size(1)});
-  multiply(results, inner, &Experts::Slice::down);
+  multiply(results, inner, &Experts::Slice::down, held.biases.down);
   weighted_sum(out, results, routes, sorted.rows, 0, count);
 }
 

@@ -17,9 +17,18 @@ struct Experts {
     bool has_own_up() const { return up.rows() > 0; }
   };
 
+  // Of each set, or absent: float32 [experts, rows]. They are indexed by id, and cover the experts on the host too.
+  struct Biases {
+    Tensor gate_up;
+    Tensor down;
+    Tensor up;
+  };
+
   // One, or on a NUMA host one for each node. Each holds a range of both matrices' outputs, in order.
   std::vector<Slice> slices;
   int64_t first = 0;  // the first one's id in the layer; 0 on a card
+  Activation activation;
+  Biases biases;
 
   explicit operator bool() const { return !slices.empty(); }
   int64_t count() const { return *this ? slices[0].down.count() : 0; }

@@ -187,33 +187,44 @@ class ExpertPass {
     return first;
   }
 
+  // The job's expert's bias, from the slice's first output on. Null if there is none.
+  const float* bias_of(const Tensor& biases, const ExpertJob& job, int64_t first) const {
+    return biases ? biases.data<float>() + (held_.first + job.member) * biases.size(1) + first : nullptr;
+  }
+
   // `gate` holds this share of the gate's matmul. The up half has as many strips, so its share is the same columns.
-  void gate_with_up(const SerialProducts& products, float* gate, const float* x, const ExpertJob& job,
-                    const Matrix& set, SerialProducts::Share share) const {
+  void gate_with_up(const SerialProducts& products, float* gate, const float* x, const ExpertJob& job, size_t slice,
+                    SerialProducts::Share share) const {
+    const Matrix& set = held_.slices[slice].up;
     float* const up = ups_ + share.thread * most_tokens_ * width_;
-    products.multiply(up, width_, x, job.rows, set, job.member, share);
+    products.multiply(up, width_, x, job.rows, set, job.member, share,
+                      bias_of(held_.biases.up, job, first_output(slice, &Experts::Slice::up)));
     const cpu::Range strips = cpu::part_of(cpu::StripLayout(set.rows(), false, 0).strips, share.parts, share.part);
     const int64_t first = strips.begin * cpu::kStripRows;
     const int64_t count = std::min(strips.end * cpu::kStripRows, set.rows()) - first;
     for (int64_t at = first; at < job.rows * width_; at += width_)
-      cpu::glu(isa_, gate + at, gate + at, up + at, count, Activation::kSilu);
+      cpu::glu(isa_, gate + at, gate + at, up + at, count, held_.activation);
   }
 
   void expand(ExpertJob& job, size_t slice, SerialProducts::Share share) const {
     float* const own = gathered_ + share.thread * most_tokens_ * hidden_;
     for (int64_t i = 0; i < job.rows && !share.holds_x; ++i)
       std::copy_n(x_ + sources_[job.first_row + i] * hidden_, hidden_, own + i * hidden_);
-    float* const out = inner_ + job.first_row * width_ + first_output(slice, &Experts::Slice::gate_up);
-    products_.multiply(out, width_, own, job.rows, held_.slices[slice].gate_up, job.member, share);
-    if (up_products_) gate_with_up(*up_products_, out, own, job, held_.slices[slice].up, share);
+    const int64_t first = first_output(slice, &Experts::Slice::gate_up);
+    float* const out = inner_ + job.first_row * width_ + first;
+    products_.multiply(out, width_, own, job.rows, held_.slices[slice].gate_up, job.member, share,
+                       bias_of(held_.biases.gate_up, job, first), held_.activation);
+    if (up_products_) gate_with_up(*up_products_, out, own, job, slice, share);
     std::atomic_ref(job.parts_done).fetch_add(1, std::memory_order_release);
   }
 
   void contract(ExpertJob& job, size_t slice, SerialProducts::Share share) const {
     while (std::atomic_ref(job.parts_done).load(std::memory_order_acquire) < first_.parts * std::ssize(held_.slices))
       std::this_thread::yield();
-    products_.multiply(results.data<float>() + job.first_row * hidden_ + first_output(slice, &Experts::Slice::down),
-                       hidden_, inner_ + job.first_row * width_, job.rows, held_.slices[slice].down, job.member, share);
+    const int64_t first = first_output(slice, &Experts::Slice::down);
+    products_.multiply(results.data<float>() + job.first_row * hidden_ + first, hidden_,
+                       inner_ + job.first_row * width_, job.rows, held_.slices[slice].down, job.member, share,
+                       bias_of(held_.biases.down, job, first));
   }
 
   ThreadPool& pool_;

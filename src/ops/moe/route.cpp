@@ -75,7 +75,8 @@ void add_scaled(float* __restrict sums, const float* __restrict values, float we
 
 }  // namespace
 
-Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, const Routing& routing) {
+Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, const Routing& routing,
+             const Tensor& scales) {
   require(routing.experts <= kMaxExperts && routing.chosen >= 1 && routing.chosen <= kMaxChosenExperts &&
               routing.groups >= 1 && routing.experts % routing.groups == 0 && routing.chosen_groups <= routing.groups &&
               routing.chosen <= routing.experts / routing.groups * routing.chosen_groups,
@@ -87,6 +88,7 @@ Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, con
   check_operand("The router's logits", logits, {tokens, routing.experts}, routes.ids);
   check_dtype("The router's logits", logits, DType::kFloat32);
   if (bias) check_operand("The router's bias", bias, {routing.experts}, logits);
+  if (scales) check_operand("The scales of the experts", scales, {routing.experts}, logits);
 
   if (GpuDevice* gpu = gpu_of(logits.device())) {
     const int64_t threads = std::min<int64_t>(kBlockThreads, round_up(routing.experts, gpu->target().warp_size));
@@ -97,10 +99,11 @@ Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, con
                     .constant("kChosenGroups", routing.chosen_groups)
                     .flag("kSigmoid", routing.sigmoid)
                     .flag("kNormalize", routing.normalize)
-                    .flag("kBiased", static_cast<bool>(bias)),
+                    .flag("kBiased", static_cast<bool>(bias))
+                    .flag("kScaled", static_cast<bool>(scales)),
                 {tokens},
                 RouteArguments{routes.ids.data<int>(), routes.weights.data<float>(), logits.data<float>(),
-                               bias.data<float>(), routing.scale});
+                               bias.data<float>(), routing.scale, scales.data<float>()});
     return routes;
   }
   for_pieces(logits.device(), tokens, int64_t{8} * routing.experts, [&](int64_t first, int64_t count) {
@@ -108,6 +111,8 @@ Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, con
       route_token(routes.ids.data<int32_t>() + token * routing.chosen,
                   routes.weights.data<float>() + token * routing.chosen, logits.data<float>() + token * routing.experts,
                   bias.data<float>(), routing);
+    for (int64_t pair = first * routing.chosen; scales && pair < (first + count) * routing.chosen; ++pair)
+      routes.weights.data<float>()[pair] *= scales.data<float>()[routes.ids.data<int32_t>()[pair]];
   });
   return routes;
 }

@@ -13,8 +13,9 @@ struct Routes {
 };
 
 // logits: float32 [tokens, experts]. bias: optional, float32 [experts]. The result is in the workspace. Ids are valid
-// and distinct even if the logits are not finite.
-Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, const Routing& routing);
+// and distinct even if the logits are not finite. scales: optional, float32 [experts], multiplies the weights last.
+Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, const Routing& routing,
+             const Tensor& scales = {});
 
 // out[token] += the sum of weight * results[row] over its routes, where a route's row is its number, or what `rows`
 // has for it. Those to experts outside [first, end) are left out. All floats are float32.

@@ -1,9 +1,11 @@
 #include "ops/rows/elementwise.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "ops/dispatch.h"
+#include "ops/rows/activation_constants.h"
 
 namespace anywarp {
 namespace ops {
@@ -20,11 +22,10 @@ void binary(Workspace& workspace, const Tensor& out, const Tensor& a, const Tens
   }
   if (GpuDevice* gpu = gpu_of(out.device())) {
     const int run = run_length(out.count(), static_cast<int>(kVectorBytes / size_of(out.dtype())), {&out, &a, &b});
-    return gpu->launch(Kernel("rows/binary", kBlockThreads)
+    return gpu->launch(with_activation(Kernel("rows/binary", kBlockThreads), activation.value_or(Activation()))
                            .type("Element", out.dtype())
                            .constant("kRun", run)
-                           .flag("kGated", activation.has_value())
-                           .flag("kGelu", activation == Activation::kGeluTanh),
+                           .flag("kGated", activation.has_value()),
                        {ceil_div(out.count() / run, kBlockThreads)},
                        BinaryArguments{out.data(), a.data(), b.data(), out.count()});
   }
@@ -59,13 +60,15 @@ reference::Floats reference::add(const Floats& a, const Floats& b) {
 }
 
 reference::Floats reference::glu(const Floats& gate, const Floats& up, Activation activation) {
+  const float limit = activation.limit > 0 ? activation.limit : HUGE_VALF;
+  const bool shifted = activation.kind == Activation::kShiftedSwiglu;
   Floats out(gate.size());
   for (size_t i = 0; i < gate.size(); ++i) {
-    const double x = gate[i];
-    const double passed = activation == Activation::kSilu
-                              ? 1 / (1 + std::exp(-x))
-                              : (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
-    out[i] = static_cast<float>(x * passed * up[i]);
+    const double x = std::min(gate[i], limit);
+    const double passed = activation.kind == Activation::kGeluTanh
+                              ? (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2
+                              : 1 / (1 + std::exp(shifted ? -1.702 * x : -x));
+    out[i] = static_cast<float>(x * passed * (double{std::clamp(up[i], -limit, limit)} + (shifted ? 1 : 0)));
   }
   return out;
 }

@@ -10,7 +10,8 @@ namespace anywarp {
 namespace ops {
 namespace {
 
-void launch_normalize(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool accumulate) {
+void launch_normalize(const Tensor& out, const Tensor& x, const Norm& norm, const Tensor& scales, bool accumulate,
+                      const Tensor& factor = {}) {
   GpuDevice& gpu = *gpu_of(out.device());
   const int run = run_length(out.size(1) | x.size(1), 4, {&out, &x, &norm.gain});
   const int64_t threads =
@@ -23,12 +24,15 @@ void launch_normalize(const Tensor& out, const Tensor& x, const Norm& norm, cons
                  .constant("kRun", run)
                  .flag("kNorm", static_cast<bool>(norm.gain))
                  .flag("kScale", static_cast<bool>(scales))
-                 .flag("kAccumulate", accumulate),
+                 .flag("kAccumulate", accumulate)
+                 .flag("kSumFactor", static_cast<bool>(factor)),
              {x.size(0)},
-             NormalizeArguments{out.data(), x.data(), norm.gain.data<float>(), scales.data<float>(), norm.eps});
+             NormalizeArguments{out.data(), x.data(), norm.gain.data<float>(), scales.data<float>(), norm.eps,
+                                factor.data<float>()});
 }
 
-void normalize_rows(Workspace& workspace, const Tensor& out, const Tensor& x, const Norm& norm, bool accumulate) {
+void normalize_rows(Workspace& workspace, const Tensor& out, const Tensor& x, const Norm& norm, bool accumulate,
+                    const Tensor& factor = {}) {
   for (const Tensor* operand : {&out, &x}) {
     check_float("An operand of rms_norm", *operand, 2);
     check_operand("An operand of rms_norm", *operand, x.shape(), out);
@@ -36,8 +40,9 @@ void normalize_rows(Workspace& workspace, const Tensor& out, const Tensor& x, co
   const int64_t cols = x.size(1);
   check_operand("The gain of rms_norm", norm.gain, {cols}, out);
   check_dtype("The gain of rms_norm", norm.gain, DType::kFloat32);
+  if (factor) check_operand("The factor of add_rms_norm", factor, {1}, out);
   if (out.count() == 0) return;
-  if (out.device().is_gpu()) return launch_normalize(out, x, norm, {}, accumulate);
+  if (out.device().is_gpu()) return launch_normalize(out, x, norm, {}, accumulate, factor);
   const auto normalize_row = accumulate ? cpu::add_rms_norm : cpu::rms_norm;
   with_wide_output(workspace, out, accumulate, [&](const Tensor& result) {
     const Tensor wide = widened(workspace, x);
@@ -45,6 +50,9 @@ void normalize_rows(Workspace& workspace, const Tensor& out, const Tensor& x, co
       for (int64_t row = first; row < first + count; ++row)
         normalize_row(cpu_of(out.device()).isa(), result.data<float>() + row * cols, wide.data<float>() + row * cols,
                       norm.gain.data<float>(), cols, norm.eps);
+      if (!factor) return;
+      const float by = *factor.data<float>();
+      for (float& sum : std::span(result.data<float>() + first * cols, count * cols)) sum *= by;
     });
   });
 }
@@ -59,8 +67,9 @@ void rms_norm(Workspace& workspace, const Tensor& out, const Tensor& x, const No
   normalize_rows(workspace, out, x, norm, /*accumulate=*/false);
 }
 
-void add_rms_norm(Workspace& workspace, const Tensor& residual, const Tensor& x, const Norm& norm) {
-  normalize_rows(workspace, residual, x, norm, /*accumulate=*/true);
+void add_rms_norm(Workspace& workspace, const Tensor& residual, const Tensor& x, const Norm& norm,
+                  const Tensor& factor) {
+  normalize_rows(workspace, residual, x, norm, /*accumulate=*/true, factor);
 }
 
 }  // namespace ops

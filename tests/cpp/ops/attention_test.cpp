@@ -88,6 +88,8 @@ class AttentionOp : public OnEachDevice {
       inputs.q_gain = to_device(device(), DType::kFloat32, {dim}, q_gain);
       inputs.k_gain = to_device(device(), DType::kFloat32, {dim}, k_gain);
     }
+    const Floats sinks = has_sinks_ ? random_floats(heads.heads, DType::kFloat32, 2, 2) : Floats();
+    if (has_sinks_) inputs.sinks = to_device(device(), DType::kFloat32, {heads.heads}, sinks);
     ops::BatchBuffer buffer(device());
     buffer.allocate(1 << 16);
     std::map<int, Context> contexts;
@@ -121,8 +123,15 @@ class AttentionOp : public OnEachDevice {
           return cache.hadamard() ? reference::hadamard(in_halves(turned, heads), dim) : turned;
         };
         append(context.keys, as_cached(prepared(query_heads, heads.kv_heads, k_gain), cache.key_scale));
-        append(context.values, as_cached(part(query_heads + heads.kv_heads, heads.kv_heads), cache.value_scale));
-        Floats results = reference::attention(prepared(0, heads.heads, q_gain), context.keys, context.values, heads);
+        Floats values = part(query_heads + (heads.kv_parts - 1) * heads.kv_heads, heads.kv_heads);
+        if (heads.value_norms) values = reference::rms_norm(values, Floats(dim, 1), inputs.eps);
+        append(context.values, as_cached(values, cache.value_scale));
+        Floats queries = prepared(0, heads.heads, q_gain);
+        for (size_t i = 0; heads.query_span > 0 && i < queries.size(); ++i) {
+          const int spans = positions[i / heads.out_width()] / heads.query_span;
+          queries[i] *= 1 + heads.query_growth * std::log(static_cast<float>(1 + spans));
+        }
+        Floats results = reference::attention(queries, context.keys, context.values, heads, sinks);
         const Floats gates = heads.gated ? part(1, heads.heads) : Floats();
         for (size_t i = 0; i < gates.size(); ++i) results[i] /= 1 + std::exp(-gates[i]);
         append(expected, results);
@@ -140,8 +149,20 @@ class AttentionOp : public OnEachDevice {
       EXPECT_TRUE(agrees(floats_of(out), expected, cache.quantized() ? out.count() : heads.out_width(), bound))
           << heads.heads << '/' << heads.kv_heads << " x " << dim << ' ' << dtype << ' ' << cache.format << ", step "
           << &step - steps.data();
+      if (!reads_again_) continue;
+
+      ops::AttentionHeads readers = heads;
+      readers.kv_parts = 0;
+      const Shape shape{batch.tokens, readers.qkv_width()};
+      inputs.qkv = to_device(device(), DType::kFloat32, shape, reference::copy(qkv, 0, shape, {heads.qkv_width(), 1}));
+      const Tensor again = poisoned(device(), out.dtype(), out.shape());
+      run([&](Workspace& workspace) { ops::attention(workspace, again, inputs, readers, cache, batch); });
+      EXPECT_TRUE(agrees(floats_of(again), floats_of(out), heads.out_width(), bound)) << dim << ' ' << dtype;
     }
   }
+
+  bool has_sinks_ = false;
+  bool reads_again_ = false;  // each step is followed by a call that has only its queries
 
   // One head of 64, unrotated, for a prompt and then a single token. qkv: [tokens, 3, 64].
   Floats attend(const Floats& qkv, CacheFormat format) {
@@ -219,6 +240,27 @@ TEST_P(AttentionOp, WindowsGatesAndPartialRotation) {
 TEST_P(AttentionOp, WideHeadsWithNormsAWindowAndTheirOwnScale) {
   const ops::AttentionHeads heads{.heads = 2, .kv_heads = 1, .head_dim = 256, .window = 20, .scale = 0.11F};
   for (const DType dtype : dtypes()) check(heads, true, dtype, {{{0, 60}}, {{0, 1}}, {{0, 37}}, {{0, 1}}});
+}
+
+// The long sequence's keys are split among blocks, and its sink must still count once.
+TEST_P(AttentionOp, SinksAndQueriesThatGrowWithThePosition) {
+  if (skips_extras()) GTEST_SKIP() << "only in `make test-full`";
+  has_sinks_ = true;
+  const ops::AttentionHeads heads{.heads = 6, .kv_heads = 2, .head_dim = 24, .query_span = 37, .query_growth = 0.3F};
+  for (const DType dtype : dtypes()) check(heads, false, dtype, {{{0, 1}, {1, 300}}, {{0, 1}, {1, 1}}, {{0, 9}}});
+}
+
+// Gemma 4's global layers, and those that read another layer's cache. In float32 they need 100 KiB of shared memory.
+TEST_P(AttentionOp, HeadsOf512WhoseKeysAreTheirValues) {
+  if (skips_extras()) GTEST_SKIP() << "only in `make test-full`";
+  const ops::AttentionHeads heads{
+      .heads = 3, .kv_heads = 1, .head_dim = 512, .scale = 0.05F, .kv_parts = 1, .value_norms = true};
+  const Steps steps = {{{0, 1}, {1, 95}}, {{0, 1}, {1, 1}}, {{1, 1}, {0, 35}}};
+  const bool covers_all = !GetParam().device.starts_with("sim:") || environment("ANYWARP_TEST_FULL");
+  reads_again_ = covers_all;
+  check(heads, true, DType::kBFloat16, steps);
+  has_sinks_ = true;
+  if (covers_all) check(heads, true, DType::kFloat16, steps, {.format = CacheFormat::kInt8});
 }
 
 // The first token is decoded alone, so its result is its own value: as rounded by the cache, though it is not read
@@ -307,6 +349,8 @@ TEST(Reference, Attention) {
   const ops::AttentionHeads sharper{.heads = 1, .kv_heads = 1, .head_dim = 4, .scale = 1};
   EXPECT_NEAR(reference::attention(q, {0, 0, 0, 0, 1, 0, 0, 0}, {4, 0, 0, 8, 0, 4, 0, 8}, sharper)[5], 3.6, 1e-5);
   const Floats values = {4, 0, 0, 8, 0, 4, 0, 8};
+  // A sink of log 4 takes as much as both keys.
+  EXPECT_NEAR(reference::attention(q, {0, 0, 0, 0, 1, 0, 0, 0}, values, {1, 1, 4}, {std::log(4.0F)})[5], 1.5, 1e-5);
   EXPECT_EQ(reference::attention(q, Floats(8), values, {.heads = 1, .kv_heads = 1, .head_dim = 4, .window = 1}),
             values);
 }

@@ -49,9 +49,15 @@ class ExpertsOp : public OnEachDevice {
 
   // Nearly every token takes expert 0, and none takes expert 3.
   void check(const std::optional<QuantType>& type, DType dtype, int64_t hidden, int64_t width,
-             const std::vector<int64_t>& token_counts) {
+             const std::vector<int64_t>& token_counts, Activation activation = {}, bool biased = false) {
     const Set gate_up = make(device(), type, dtype, 2 * width, hidden, true);
     const Set down = make(device(), type, dtype, hidden, width, false);
+    const Floats first_bias = biased ? random_floats(2 * width * kHeld) : Floats(2 * width * kHeld);
+    const Floats second_bias = biased ? random_floats(hidden * kHeld) : Floats(hidden * kHeld);
+    ops::Experts held{.slices = {{gate_up.matrix, down.matrix}}, .activation = activation};
+    if (biased)
+      held.biases = {to_device(device(), DType::kFloat32, {kHeld, 2 * width}, first_bias),
+                     to_device(device(), DType::kFloat32, {kHeld, hidden}, second_bias)};
     for (const int64_t tokens : token_counts) {
       const Floats x = random_floats(tokens * hidden);
       const Floats before = random_floats(tokens * hidden, DType::kFloat32, 0.1F);
@@ -62,10 +68,12 @@ class ExpertsOp : public OnEachDevice {
       Floats expected = before;
       for (int64_t pair = 0; pair < std::ssize(ids); ++pair) {
         if (ids[pair] >= kHeld) continue;
-        const Floats both = reference::linear(row_of(x, pair / kChosen, hidden),
-                                              row_of(gate_up.values, ids[pair], 2 * width * hidden), hidden);
-        const Floats result = reference::linear(reference::glu(row_of(both, 0, width), row_of(both, 1, width)),
-                                                row_of(down.values, ids[pair], hidden * width), width);
+        const Floats both =
+            reference::linear(row_of(x, pair / kChosen, hidden), row_of(gate_up.values, ids[pair], 2 * width * hidden),
+                              hidden, row_of(first_bias, ids[pair], 2 * width));
+        const Floats result = reference::linear(
+            reference::glu(row_of(both, 0, width), row_of(both, 1, width), activation),
+            row_of(down.values, ids[pair], hidden * width), width, row_of(second_bias, ids[pair], hidden));
         for (int64_t col = 0; col < hidden; ++col)
           expected[pair / kChosen * hidden + col] += weights[pair] * result[col];
       }
@@ -73,9 +81,7 @@ class ExpertsOp : public OnEachDevice {
       const Tensor out = to_device(device(), DType::kFloat32, {tokens, hidden}, before);
       const ops::Routes routes{to_device(device(), ids).reshape({tokens, kChosen}),
                                to_device(device(), DType::kFloat32, {tokens, kChosen}, weights)};
-      run([&](Workspace& workspace) {
-        ops::experts(workspace, out, input, routes, {{{gate_up.matrix, down.matrix}}}, kExperts);
-      });
+      run([&](Workspace& workspace) { ops::experts(workspace, out, input, routes, held, kExperts); });
       // Quantised, activations are rounded twice.
       Floats got = floats_of(out);
       for (size_t i = 0; i < got.size() && type; ++i) got[i] = (got[i] + expected[i]) / 2;
@@ -149,6 +155,14 @@ TEST_P(ExpertsOp, Quantized) {
   for (const QuantType& type : {quant::kQ4_K, quant::kQ6_K, quant::fp8(128), quant::kMxfp4, quant::kNvfp4,
                                 quant::kIq2Xs, quant::kIq3Xxs, quant::integers(4, 128, DType::kFloat16)})
     check(type, DType::kFloat16, 256, 256, {1, 9});
+}
+
+// On the simulator, whole models cover one profile.
+TEST_P(ExpertsOp, BiasesAndClampedGates) {
+  if (GetParam().device.starts_with("sim:") && !environment("ANYWARP_TEST_FULL"))
+    GTEST_SKIP() << "only in `make test-full`";
+  check({}, DType::kFloat16, 75, 37, {1, 3, 40, 210}, {Activation::kSilu, 0.8F}, true);
+  check(quant::kMxfp4, DType::kBFloat16, 160, 96, {2, 40, 135}, {Activation::kShiftedSwiglu, 1.5F}, true);
 }
 
 TEST_P(ExpertsOp, ACardUnpacksWhatTheHostStreamsToIt) {

@@ -50,6 +50,21 @@ TEST_P(SmallOps, GeluGatesOverTheWholeRange) {
   EXPECT_TRUE(agrees(floats_of(gate), reference::glu(gates, ups, Activation::kGeluTanh), 8, DType::kFloat32));
 }
 
+TEST_P(SmallOps, ClampedGatesKeepANan) {
+  if (GetParam().device.starts_with("sim:") && GetParam().label != "sim_gfx928") GTEST_SKIP() << "one profile will do";
+  const Tensor gate = to_device(device(), DType::kFloat32, {5}, {9, -1, 1, NAN, 1});
+  const Tensor up = to_device(device(), DType::kFloat32, {5}, {0.5F, 9, -9, 1, NAN});
+  const Activation activation{Activation::kShiftedSwiglu, 2};
+  run([&](Workspace& workspace) { ops::glu(workspace, gate, gate, up, activation); });
+  Floats got = floats_of(gate);
+  EXPECT_TRUE(std::isnan(got[3]) && std::isnan(got[4]));
+  got.resize(3);
+  const Floats expected = {2.903488F, -0.462613F, -0.845796F};
+  EXPECT_TRUE(agrees(got, expected, 1, DType::kFloat32));
+  EXPECT_TRUE(agrees(reference::glu({9, -1, 1}, {0.5F, 9, -9}, activation), expected, 1, DType::kFloat32));
+  EXPECT_TRUE(agrees(reference::glu({9}, {-9}, {Activation::kSilu, 2}), {-3.523188F}, 1, DType::kFloat32));
+}
+
 TEST_P(SmallOps, ArgmaxTakesTheFirstOfEqualsAndPassesOverNan) {
   for (const int64_t cols : {3, 257, 5001}) {
     for (const DType dtype : dtypes()) {

@@ -47,7 +47,7 @@ void hadamard_transform(float* x, int dim, int turned) {
   const int half = dim / 2;
   const int block = kv::hadamard_block(dim);
   const float factor = 1 / std::sqrt(static_cast<float>(2 * block));
-  float halves[kMaxHeadDim];
+  float halves[kWideHeadDim];
   for (int i = 0; i < half; ++i) {
     const float low = x[2 * i < turned ? i : 2 * i];
     const float high = x[2 * i < turned ? i + turned / 2 : 2 * i + 1];
@@ -100,10 +100,11 @@ class Attender {
         operand_bytes_(size_of(cached_.operand)) {}
 
   void run() {
-    pool_.run(ceil_div(attention_.tokens, kPageTokens), [&](int64_t part, int /*thread*/) {
-      write_cache(static_cast<int>(part * kPageTokens),
-                  static_cast<int>(std::min((part + 1) * kPageTokens, attention_.tokens)));
-    });
+    pool_.run(attention_.kv_parts > 0 ? ceil_div(attention_.tokens, kPageTokens) : 0,
+              [&](int64_t part, int /*thread*/) {
+                write_cache(static_cast<int>(part * kPageTokens),
+                            static_cast<int>(std::min((part + 1) * kPageTokens, attention_.tokens)));
+              });
     while (scratch_.plan.next_wave()) run_wave();
   }
 
@@ -125,9 +126,9 @@ class Attender {
   // `head` counts through the queries, keys and values of a token.
   const float* input(int64_t token, int head) const {
     const int gates = attention_.gated ? attention_.heads : 0;
-    return attention_.qkv +
-           (token * (attention_.heads + gates + 2 * attention_.kv_heads) + head + std::min(head, gates)) *
-               attention_.head_dim;
+    return attention_.qkv + (token * (attention_.heads + gates + attention_.kv_parts * attention_.kv_heads) + head +
+                             std::min(head, gates)) *
+                                attention_.head_dim;
   }
 
   int64_t token_of(const Task& task, int query) const {
@@ -152,15 +153,33 @@ class Attender {
     if (gain != nullptr) x = out;
     const int turned = attention_.rotary_dim;
     if (x != out) std::copy(x + turned, x + dim, out + turned);
-    float halves[kMaxHeadDim];  // queries and keys are reordered alike, which changes no score
+    float halves[kWideHeadDim];  // queries and keys are reordered alike, which changes no score
     for (int i = 0; attention_.interleaved && i < turned; ++i) halves[i % 2 * (turned / 2) + i / 2] = x[i];
     primitives_.rotate(out, attention_.interleaved ? halves : x, attention_.angles + token * turned, turned);
     if (attention_.hadamard) hadamard_transform(out, dim, turned);
   }
 
-  void store_result(const Task& task, int kv_head, int query, const float* sums, float total) const {
+  // It lies in `room` if it had to be normalised.
+  const float* value_of(float* room, int64_t token, int kv_head) const {
+    const float* const x = input(token, attention_.heads + (attention_.kv_parts - 1) * attention_.kv_heads + kv_head);
+    if (!attention_.value_norms) return x;
+    const int dim = attention_.value_dim;
+    primitives_.scale(room, x, primitives_.inverse_rms(x, dim, attention_.eps), nullptr, dim);
+    return room;
+  }
+
+  float query_factor(const Task& task, int query) const {
+    if (attention_.query_span == 0) return 1;
+    const int spans = (scratch_.plan.keys_seen(task, query) - 1) / attention_.query_span;
+    return 1 + attention_.query_growth * std::log(static_cast<float>(1 + spans));
+  }
+
+  void store_result(const Task& task, int kv_head, int query, const float* sums, SoftmaxState state) const {
     float* const out = output(task, kv_head, query);
-    primitives_.scale(out, sums, 1 / total, nullptr, attention_.value_dim);
+    if (attention_.sinks != nullptr)
+      state.total +=
+          std::exp2(attention_.sinks[head_of(task, kv_head, query)] * std::numbers::log2e_v<float> - state.peak);
+    primitives_.scale(out, sums, 1 / state.total, nullptr, attention_.value_dim);
     if (!attention_.gated) return;
     const float* const gates = input(token_of(task, query), head_of(task, kv_head, query)) + attention_.head_dim;
     for (int i = 0; i < attention_.value_dim; ++i) out[i] /= 1 + std::exp(-gates[i]);
@@ -179,7 +198,8 @@ class Attender {
           float key[kMaxLatentDim];
           normalise_and_rotate(key, token, attention_.heads + kv_head, attention_.k_gain);
           cache.store_key(position, key);
-          cache.store_value(position, input(token, attention_.heads + attention_.kv_heads + kv_head));
+          float normalised[kWideHeadDim];
+          cache.store_value(position, value_of(normalised, token, kv_head));
           // Values are multiplied in pairs of positions, and a weight of zero would not cancel a stale NaN.
           if (token + 1 == sequence_end && position % 2 == 0 && !has_draft) cache.store_value(position + 1, kZeros);
         }
@@ -245,8 +265,8 @@ class Attender {
       float query[kMaxLatentDim];
       normalise_and_rotate(query, token_of(task, tile.first + i), head_of(task, kv_head, tile.first + i),
                            attention_.q_gain);
-      cached_.store_operand(tile.queries + ptrdiff_t{i} * kLineBytes, tile.count, query, scale, nullptr,
-                            attention_.head_dim);
+      cached_.store_operand(tile.queries + ptrdiff_t{i} * kLineBytes, tile.count, query,
+                            scale * query_factor(task, tile.first + i), nullptr, attention_.head_dim);
       tile.states[i] = {std::numeric_limits<float>::lowest(), 0};
     }
     std::fill_n(tile.sums, tile.count * padded_dim_, 0.0F);
@@ -314,7 +334,7 @@ class Attender {
       for (int64_t line = 0; line * kLineFloats < dim; ++line)
         std::memcpy(sums + line * kLineFloats, tile.sums + (line * tile.count + i) * kLineFloats, kLineBytes);
       if (task.partial == AttentionPlan::kUnsplit) {
-        store_result(task, kv_head, query, sums, tile.states[i].total);
+        store_result(task, kv_head, query, sums, tile.states[i]);
       } else {
         const int64_t index = partial_index(task, kv_head, query);
         scratch_.partial_states[index] = tile.states[i];
@@ -338,7 +358,7 @@ class Attender {
       total += weight * scratch_.partial_states[index].total;
       for (int i = 0; i < dim; ++i) sums[i] += weight * scratch_.partial_outputs[index * dim + i];
     }
-    store_result(tasks[0], kv_head, query, sums, total);
+    store_result(tasks[0], kv_head, query, sums, {peak, total});
   }
 
   const Attention& attention_;

@@ -32,7 +32,7 @@ inline void add(float* out, const float* a, const float* b, int64_t count) {
 
 inline void glu(float* out, const float* gate, const float* up, int64_t count, Activation activation) {
   for_each_vector(count, [&](int64_t i, int64_t lanes) {
-    store(out + i, activate(load(gate + i, lanes), activation) * load(up + i, lanes), lanes);
+    store(out + i, activate(load(gate + i, lanes), load(up + i, lanes), activation), lanes);
   });
 }
 

@@ -66,7 +66,7 @@ ANYWARP_FLATTEN inline void store_output(const TileOutput& output) {
       float* out = output.out + token * output.out_stride + row;
       Floats value = load(sums + token * kPanelRows) + bias;
       if (output.gated)
-        value = activate(value, output.activation) * (load(sums + (output.tokens + token) * kPanelRows) + up_bias);
+        value = activate(value, load(sums + (output.tokens + token) * kPanelRows) + up_bias, output.activation);
       store(out, output.accumulate ? load(out, lanes) + value : value, lanes);
     }
   });

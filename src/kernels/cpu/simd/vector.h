@@ -109,8 +109,17 @@ inline Floats times_sigmoid(Floats x, Floats gate) {
 
 inline Floats silu(Floats x) { return times_sigmoid(x, x); }
 
-inline Floats activate(Floats x, Activation activation) {
-  return times_sigmoid(x, activation == Activation::kSilu ? x : x * (1.59576912F + 0.0713548163F * x * x));
+// activation(gate) * up. The clamps keep a NaN.
+ANYWARP_INLINE Floats activate(Floats gate, Floats up, const Activation& activation) {
+  if (activation.limit > 0) {
+    const Floats limit = broadcast(activation.limit);
+    gate = -max(-limit, -gate);
+    up = max(-limit, -max(-limit, -up));
+  }
+  const bool shifted = activation.kind == Activation::kShiftedSwiglu;
+  const Floats steep = activation.kind == Activation::kGeluTanh ? gate * (1.59576912F + 0.0713548163F * gate * gate)
+                                                                : gate * (shifted ? 1.702F : 1.0F);
+  return times_sigmoid(gate, steep) * (shifted ? up + 1 : up);
 }
 
 }  // namespace anywarp::cpu::ANYWARP_SIMD_BUILD

@@ -1,6 +1,6 @@
 // Decode attention (one new token for each sequence), with the head norms, RoPE and the cache write fused.
 //
-// The query heads that share a key head are the rows of one tile, and each warp takes 16 keys of a block. The grid is
+// The query heads that share a key head are the rows of one tile, and each team takes 16 keys of a block. The grid is
 // splits x (key heads x tiles of query heads) x sequences. It is the same at every length, so that a graph can replay
 // it: a short sequence leaves splits idle, and the last split to finish merges the others.
 // Constants: those of key_block.h.
@@ -17,7 +17,7 @@ constexpr int kRowRuns = kHeadDim / kRun;
 // fit into 64 KiB. Unless they are codes, they take turns in the registers too.
 constexpr int kBuffers = AW_USE_ASYNC_COPY ? 2 : 1;
 constexpr bool kInTurns = !AW_USE_ASYNC_COPY && !kQuantized;
-static_assert(kKeys == kWarps * kTile, "a warp takes one tile of keys");
+static_assert(kKeys == kTeams * kTile, "a team takes one tile of keys");
 
 // One query head's attention over some of the keys.
 struct alignas(16) Partial {
@@ -31,7 +31,7 @@ struct Shared {
   Element fresh[2][kRowPitch];  // the new token's key and value
   union {
     Element cached[kBuffers][kKeys][kRowPitch];  // keys, values
-    Partial of_warp[kWarps][kRows];
+    Partial of_team[kTeams][kRows];
   };
 };
 
@@ -44,10 +44,11 @@ struct Heads {
 
 // Fills shared.queries, and in the block that holds the new token also shared.fresh and the cache.
 AW_DEVICE void prepare_token(Shared& shared, const AttentionArguments& args, int token, Heads heads, int cache_slot) {
-  constexpr int kRounds = (kRows + 2 + kWarps - 1) / kWarps;
+  constexpr int kNewRows = kRows + (kWritesCache ? 2 : 0);
+  constexpr int kRounds = (kNewRows + kWarps - 1) / kWarps;
   const auto head_of = [&](int row) {
-    return row < kRows ? heads.first + smaller(row, heads.count - 1)
-                       : kHeads + smaller(row - kRows, 1) * kKvHeads + heads.kv_head;
+    return row < kRows || !kWritesCache ? heads.first + smaller(row, heads.count - 1)
+                                        : kHeads + smaller(row - kRows, 1) * kKvHeads + heads.kv_head;
   };
   Head angles, loaded[kRounds];
   angles.load_angles(args, token);
@@ -57,7 +58,7 @@ AW_DEVICE void prepare_token(Shared& shared, const AttentionArguments& args, int
   for (int i = 0; i < kRounds; ++i) {
     const int row = i * kWarps + warp_index();
     loaded[i].prepare(args, head_of(row), angles);
-    if (row >= kRows + 2) continue;
+    if (row >= kNewRows) continue;
     if (row >= kRows && cache_slot >= 0) loaded[i].store_in_cache(args, cache_slot, head_of(row));
     if (kQuantized && row >= kRows) loaded[i].round_as_cached(args, head_of(row));
     loaded[i].store(row < kRows ? shared.queries[row] : shared.fresh[row - kRows]);
@@ -99,7 +100,8 @@ struct Merged {
     }
   }
 
-  AW_DEVICE void store_result(Element* to, const float* gates) {
+  AW_DEVICE void store_result(const AttentionArguments& args, int head, Element* to, const float* gates) {
+    if constexpr (kSinks) total += sink_weight(args, head, peak);
     AW_UNROLL
     for (float& value : out) value = __fdividef(value, total);
     if constexpr (kGated) {
@@ -110,15 +112,15 @@ struct Merged {
   }
 };
 
-AW_DEVICE void publish(Partial (&to)[kRows], OnlineSoftmax<1>& softmax) {
+AW_DEVICE void publish(Partial (&to)[kRows], OnlineSoftmax<1, kSliceTiles>& softmax) {
   softmax.sum_totals();
   AW_UNROLL
   for (int i = 0; i < kTileShare; ++i) {
     if (Unit::row(i) >= kRows) continue;
     Partial& partial = to[Unit::row(i)];
     AW_UNROLL
-    for (int n = 0; n < kDimTiles; ++n) partial.out[softmax.col(n, i)] = softmax.out[0][n].share[i];
-    if (Unit::col(i) == 0) {
+    for (int n = 0; n < kSliceTiles; ++n) partial.out[slice_start() + softmax.col(n, i)] = softmax.out[0][n].share[i];
+    if (slice_start() + Unit::col(i) == 0) {
       partial.peak = softmax.peak[0][Unit::row_slot(i)];
       partial.total = softmax.total[0][Unit::row_slot(i)];
     }
@@ -137,7 +139,8 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   const int in_group = block_y() % kHeadTiles * kTile, kv_head = block_y() / kHeadTiles;
   const Heads heads = {kv_head, kv_head * kGroup + in_group, smaller(kRows, kGroup - in_group)};
 
-  const auto block_at = [&](int index) { return KeyBlock(args, sequence, index * kKeys, start, position); };
+  const int end = kWritesCache ? position : position + 1;  // of the positions that are in the cache
+  const auto block_at = [&](int index) { return KeyBlock(args, sequence, index * kKeys, start, end); };
   KeyBlock block = block_at(first_block + split);
   Fetch<> fetches[2];
   const auto buffer = [&](int part) -> auto& { return shared.cached[part % kBuffers]; };
@@ -152,8 +155,8 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   await_previous_kernel();
   prepare_token(shared, args, token, heads, cache_slot);
 
-  OnlineSoftmax<1> softmax;
-  const int warp_key = warp_index() * kTile;
+  OnlineSoftmax<1, kSliceTiles> softmax;
+  const int warp_key = team_index() * kTile;
   AW_NO_UNROLL
   for (int index = first_block + split; index <= last_block; index += splits) {
     const int seen = position + 1 - index * kKeys;  // keys of this block that the token sees, if under kKeys
@@ -169,7 +172,7 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
       if (index == last_block) {
         await_copies<0>();
         barrier();
-        for (int i = thread_index(); i < kBuffers * kDim; i += kThreads)
+        for (int i = thread_index(); kWritesCache && i < kBuffers * kDim; i += kThreads)
           shared.cached[i / kDim][seen - 1][i % kDim] = shared.fresh[first + i / kDim][i % kDim];
       }
       await_copies<1>();
@@ -199,11 +202,11 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
       barrier();
       if (more) fetch(kKeyPart);
     }
-    softmax.add_values(scores, buffer(kValuePart)[warp_key]);
+    softmax.add_values(scores, buffer(kValuePart)[warp_key] + slice_start());
     barrier();
     if (kBuffers == 2 && !kQuantized && more) fetch(kValuePart);
   }
-  publish(shared.of_warp[warp_index()], softmax);
+  publish(shared.of_team[team_index()], softmax);
   barrier();
 
   const int group = block_z() * grid_y() + block_y();
@@ -214,9 +217,9 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   };
   for (int run = thread_index(); run < heads.count * kRowRuns; run += kThreads) {
     const int row = run / kRowRuns, col = run % kRowRuns * kRun;
-    Merged<kWarps> merged(&shared.of_warp[0][row], kWarps, col);
+    Merged<kTeams> merged(&shared.of_team[0][row], kTeams, col);
     if (splits == 1) {
-      merged.store_result(out + run * kRun, gates_of(run));
+      merged.store_result(args, heads.first + row, out + run * kRun, gates_of(run));
       continue;
     }
     Partial& partial = of_split[split * kRows + row];
@@ -225,7 +228,9 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   }
   if (splits == 1 || !arrives_last(args.counters + group, splits)) return;
   for (int run = thread_index(); run < heads.count * kRowRuns; run += kThreads) {
-    Merged<12>(of_split + run / kRowRuns, splits, run % kRowRuns * kRun).store_result(out + run * kRun, gates_of(run));
+    const int row = run / kRowRuns;
+    Merged<12>(of_split + row, splits, run % kRowRuns * kRun)
+        .store_result(args, heads.first + row, out + run * kRun, gates_of(run));
   }
 }
 

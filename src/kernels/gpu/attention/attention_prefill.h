@@ -6,7 +6,7 @@
 namespace anywarp {
 
 constexpr int kWarpQueries = kQueryTiles * kTile;
-constexpr int kQueries = kThreads / kWarpSize * kWarpQueries;
+constexpr int kQueries = kTeams * kWarpQueries;
 constexpr int kKeyTiles = kKeys / kTile;
 // A lane's neighbouring columns lie in neighbouring tiles if those are spread, and otherwise in one tile.
 constexpr int kLongestRun = kSpread == 1 ? Unit::kRun : kSpread == 2 ? 2 : 4;
@@ -25,7 +25,7 @@ struct Queries {
   const Element* own;
 
   AW_DEVICE Queries(Shared& shared, const Element* rotated, int count)
-      : own(shared.queries[warp_index() * kWarpQueries]) {
+      : own(shared.queries[team_index() * kWarpQueries]) {
     copy_rows_async<kThreads, kQueries, kDim>(
         shared.queries[0], [&](int row, int col) { return rotated + col + row * (kHeads * kDim); },
         [&](int row, int) { return row < count; });
@@ -46,7 +46,7 @@ struct Queries<true> {
   AW_DEVICE Queries(Shared&, const Element* rotated, int) {
     AW_UNROLL
     for (int i = 0; i < kQueryTiles * kDimTiles; ++i) {
-      const int m = i / kDimTiles, k = i % kDimTiles, row = warp_index() * kWarpQueries + m * kTile;
+      const int m = i / kDimTiles, k = i % kDimTiles, row = team_index() * kWarpQueries + m * kTile;
       own[m][k] = Operands::a(rotated + row * (kHeads * kDim) + k * kTile, kHeads * kDim);
     }
   }
@@ -88,7 +88,7 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
   if (queries <= 0) return;
   const i64 first_row = i64(sequence.first_token + first_query) * kHeads + head;
   const int end = sequence.cached + first_query + queries;
-  const int warp_query = warp_index() * kWarpQueries;
+  const int warp_query = team_index() * kWarpQueries;
   const int warp_position = sequence.cached + first_query + warp_query;
 
   const Queries<> rotated(shared, static_cast<const Element*>(args.queries) + first_row * kDim, queries);
@@ -97,7 +97,7 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
   Fetch<> fetch;
   fetch.start(shared.keys[0], args, block, kv_head, kKeyPart);
 
-  OnlineSoftmax<kQueryTiles> softmax;
+  OnlineSoftmax<kQueryTiles, kSliceTiles> softmax;
   AW_NO_UNROLL
   for (int first_key = start / kKeys * kKeys; first_key < end; first_key += kKeys) {
     await_copies<0>();
@@ -116,7 +116,7 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
         (kWindow > 0 && first_key < window_start(warp_position + kWarpQueries)))
       mask_unseen(scores, warp_position - first_key);
     softmax.weigh(scores, args.scale);
-    softmax.add_values(scores, shared.values[0]);
+    softmax.add_values(scores, shared.values[0] + slice_start());
   }
 
   softmax.sum_totals();
@@ -126,10 +126,12 @@ AW_KERNEL attention_prefill(const AttentionArguments args) {
     AW_UNROLL
     for (int i = 0; i < kTileShare; i += kRun / kRunTiles) {
       const int query = warp_query + m * kTile + Unit::row(i);
-      const float factor = 1 / softmax.total[m][Unit::row_slot(i)];
+      float total = softmax.total[m][Unit::row_slot(i)];
+      if constexpr (kSinks) total += sink_weight(args, head, softmax.peak[m][Unit::row_slot(i)]);
+      const float factor = 1 / total;
       AW_UNROLL
-      for (int n = 0; n < kDimTiles; n += kRunTiles) {
-        const int col = softmax.col(n, i);
+      for (int n = 0; n < kSliceTiles; n += kRunTiles) {
+        const int col = slice_start() + softmax.col(n, i);
         float run[kRun];
         AW_UNROLL
         for (int j = 0; j < kRun; ++j) run[j] = softmax.out[m][n + j % kRunTiles].share[i + j / kRunTiles] * factor;

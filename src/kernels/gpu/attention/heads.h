@@ -1,6 +1,6 @@
 // One head of one token, held by a warp between the QKV projection and the cache.
-// Constants: those of page.h; kHeads, kHeadDim (kDim is this, padded to whole tiles), kNorm, kHadamard; and kRotaryDim,
-// kInterleaved, kGated and kWindow as in ops::AttentionHeads.
+// Constants: those of page.h; kHeads, kHeadDim (kDim is this, padded to whole tiles), kNorm, kHadamard, kSinks; and
+// kRotaryDim, kInterleaved, kGated, kWindow, kKvParts, kValueNorms and kQuerySpan as in ops::AttentionHeads.
 #pragma once
 
 #include "kernels/gpu/attention/page.h"
@@ -8,18 +8,27 @@
 namespace anywarp {
 
 constexpr int kGroup = kHeads / kKvHeads;
-constexpr int kAllHeads = kHeads + 2 * kKvHeads;  // of a token's row: queries, keys, values
+constexpr bool kWritesCache = kKvParts > 0;
+constexpr int kAllHeads = kHeads + (kWritesCache ? 2 * kKvHeads : 0);  // of a token: queries, keys, values
+constexpr int kInputHeads = kHeads + kKvParts * kKvHeads;              // that its row holds
 constexpr int kHalf = kHeadDim / 2;
 constexpr int kLanePairs = (kHalf + kWarpSize - 1) / kWarpSize;
 
 // `head` counts through the queries, keys and values of a token. A query's gates, if any, follow it.
 AW_DEVICE const float* input_of(const AttentionArguments& args, int token, int head) {
-  if constexpr (kGated) return args.qkv + (i64(token) * (kAllHeads + kHeads) + head + smaller(head, kHeads)) * kHeadDim;
-  return args.qkv + (i64(token) * kAllHeads + head) * kHeadDim;
+  if (kKvParts == 1 && head >= kInputHeads) head -= kKvHeads;
+  if constexpr (kGated)
+    return args.qkv + (i64(token) * (kInputHeads + kHeads) + head + smaller(head, kHeads)) * kHeadDim;
+  return args.qkv + (i64(token) * kInputHeads + head) * kHeadDim;
 }
 
 // The first position that a query at `position` attends to.
 AW_DEVICE int window_start(int position) { return kWindow > 0 && position >= kWindow ? position - kWindow + 1 : 0; }
+
+// The weight of a head's sink, beside those of keys whose OnlineSoftmax has that peak.
+AW_DEVICE float sink_weight(const AttentionArguments& args, int head, float peak) {
+  return exp2_fast(args.sinks[head] * kLog2E - peak);
+}
 
 // Element i and its rotary partner, i + kHalf, are in the same lane. If the model pairs elements differently, queries
 // and keys are both permuted into this order as they are loaded, which changes no score.
@@ -29,7 +38,8 @@ struct Head {
 
   float low[kLanePairs];
   float high[kLanePairs];
-  int largest;  // for an 8-bit cache, after prepare(): the largest kv::magnitude_bits() in the head
+  int largest;         // for an 8-bit cache, after prepare(): the largest kv::magnitude_bits() in the head
+  float query_factor;  // with kQuerySpan, after load_angles()
 
   AW_DEVICE void load(const float* from) {
     AW_UNROLL
@@ -57,6 +67,8 @@ struct Head {
 
   // Cosines and sines.
   AW_DEVICE void load_angles(const AttentionArguments& args, int token) {
+    if constexpr (kQuerySpan > 0)
+      query_factor = 1 + args.query_growth * logf(float(1 + args.positions[token] / (kQuerySpan > 0 ? kQuerySpan : 1)));
     const float* from = args.angles + token * kRotaryDim;
     if constexpr (kRotaryDim == kHeadDim) return load(from);
     AW_UNROLL
@@ -67,7 +79,7 @@ struct Head {
     }
   }
 
-  // Normalises and rotates a query or a key, and leaves a value as it is. All warps of the block must call it.
+  // Normalises and rotates a query or a key. A value is at most normalised. All warps of the block must call it.
   AW_DEVICE void prepare(const AttentionArguments& args, int head, const Head& angles) {
     normalize_and_rotate(args, head, angles);
     if constexpr (kHadamard) hadamard_transform(head < kHeads + kKvHeads);
@@ -117,6 +129,7 @@ struct Head {
       for (int j = 0; j < kLanePairs; ++j) squares += low[j] * low[j] + high[j] * high[j];
       squares = warp_reduce(squares, Sum{});
     }
+    if (kValueNorms && head >= kHeads + kKvHeads) scale(rsqrtf(squares / kHeadDim + args.eps));
     if (head >= kHeads + kKvHeads) return;
     if (kNorm) {
       Head gain;
@@ -133,6 +146,15 @@ struct Head {
       const float turned = low[j] * angles.low[j] - high[j] * angles.high[j];
       high[j] = high[j] * angles.low[j] + low[j] * angles.high[j];
       low[j] = turned;
+    }
+    if (kQuerySpan > 0 && head < kHeads) scale(angles.query_factor);
+  }
+
+  AW_DEVICE void scale(float factor) {
+    AW_UNROLL
+    for (int j = 0; j < kLanePairs; ++j) {
+      low[j] *= factor;
+      high[j] *= factor;
     }
   }
 

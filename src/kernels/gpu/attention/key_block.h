@@ -1,5 +1,5 @@
 // Brings keys and values from the paged cache to shared memory, kKeys positions at a time.
-// Constants: those of heads.h, and kKeys.
+// Constants: those of heads.h, kKeys and kSlices.
 #pragma once
 
 #include "kernels/gpu/attention/heads.h"
@@ -11,6 +11,14 @@ constexpr int kBlockPages = (kKeys + kPageTokens - 1) / kPageTokens;
 constexpr int kPageRows = kKeys / kBlockPages;  // that a block takes from each of its pages
 constexpr int kPageThreads = kThreads / kBlockPages;
 static_assert(kKeys % kPageTokens == 0 || kPageTokens % kKeys == 0, "a block of keys must not straddle pages");
+
+// A warp's registers cannot hold the sums of a whole wide head. So kSlices warps form a team: all compute the same
+// scores from shared memory, and each sums a slice of the values' columns.
+constexpr int kTeams = kThreads / kWarpSize / kSlices;
+constexpr int kSliceTiles = kDimTiles / kSlices;
+
+AW_DEVICE int team_index() { return kSlices == 1 ? warp_index() : warp_index() / kSlices; }
+AW_DEVICE int slice_start() { return kSlices == 1 ? 0 : warp_index() % kSlices * (kDim / kSlices); }
 
 // The pages that hold the positions [first_key, first_key + kKeys). Only the positions in [start, end) are read: later
 // ones are not written yet, and pages before a window's start may have been freed.

@@ -12,10 +12,10 @@ constexpr int kRowPitch = kPitch<Element, kDim>;
 // Weights are at most 2^kHeadroom. In float16, small ones would otherwise be subnormal, which some matrix units flush.
 constexpr float kHeadroom = kSame<Element, f16> ? 14 : 0;
 
-// The state of 16 M query rows.
-template <int M>
+// The state of 16 M query rows, for kTiles tiles of the values' columns.
+template <int M, int kTiles = kDimTiles>
 struct OnlineSoftmax {
-  Tile out[M][kDimTiles] = {};       // not yet divided by the total
+  Tile out[M][kTiles] = {};          // not yet divided by the total
   float peak[M][Unit::kRows];        // the largest score so far, times log2(e) and the scale, minus kHeadroom
   float total[M][Unit::kRows] = {};  // this lane's part of the row's sum of weights
 
@@ -54,15 +54,15 @@ struct OnlineSoftmax {
           total[m][slot] += scores[m][n].share[i];
         }
         AW_UNROLL
-        for (int n = 0; n < kDimTiles; ++n) out[m][n].share[i] *= shrink[slot];
+        for (int n = 0; n < kTiles; ++n) out[m][n].share[i] *= shrink[slot];
       }
     }
   }
 
-  // values: [16 N][kRowPitch], in shared memory.
+  // values: [16 N][kRowPitch], in shared memory, from the first of these columns on.
   template <int N>
   AW_DEVICE void add_values(const Tile (&weights)[M][N], const Element* values) {
-    multiply_chained<kSpread, /*kFinite=*/true>(out, weights, values);
+    multiply_chained<kSpread, /*kFinite=*/true, kDim>(out, weights, values);
   }
 
   // The column of out[m][tile].share[i].

@@ -1,6 +1,6 @@
 // The epilogue of every matmul: bias, gated activation, and adding to the residual. A gated weight is [gate; up], so
 // output i comes from rows i and kOutputs + i.
-// Constants: Out, kOutputs, kOutStride, kBias, kGated, kGelu, kAccumulate, kGrouping.
+// Constants: Out, kOutputs, kOutStride, kBias, kGated, kAccumulate, kGrouping, and those of rows/activation.h.
 #pragma once
 
 #include "kernels/gpu/rows/activation.h"
@@ -25,6 +25,7 @@ AW_DEVICE bool enter_group(LinearArguments& args) {
     args.x = static_cast<const X*>(args.x) + i64(x_row) * kXStride;
     args.out = static_cast<Out*>(args.out) + i64(own.first_row) * kOutputs;
     if (args.scales != nullptr) args.scales += x_row;
+    if constexpr (kBias) args.bias += i64(own.matrix) * (kParts * kOutputs);
     args.tokens = own.rows;
   }
   return true;
@@ -53,7 +54,7 @@ struct Epilogue {
       const auto part = [&](int which) {
         return kBias ? sums[which][i] * scale + bias[which][i] : sums[which][i] * scale;
       };
-      const float value = kGated ? activate<kGelu>(part(0)) * part(kParts - 1) : part(0);
+      const float value = kGated ? activate(part(0), part(kParts - 1)) : part(0);
       result[i] = kAccumulate ? result[i] + value : value;
     }
     store_run(out, result);

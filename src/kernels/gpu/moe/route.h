@@ -1,6 +1,6 @@
 // Chooses a token's top experts, in one block. An expert's rank is the number of experts that beat it, so no sort is
 // needed.
-// Constants: kExperts, kChosen, kExpertGroups, kChosenGroups, kSigmoid, kNormalize, kBiased.
+// Constants: kExperts, kChosen, kExpertGroups, kChosenGroups, kSigmoid, kNormalize, kBiased, kScaled.
 #include "kernels/shared/routing.h"
 
 namespace anywarp {
@@ -79,8 +79,9 @@ AW_KERNEL route(const RouteArguments args) {
   if (thread_index() >= kChosen) return;
   float total = 1e-20f;
   for (float weight : chosen) total += weight;
-  args.weights[block_x() * kChosen + thread_index()] =
-      chosen[thread_index()] / (kNormalize ? total : 1.0f) * args.scale;
+  const int pair = block_x() * kChosen + thread_index();
+  const float scale = kScaled ? args.scale * args.expert_scales[args.ids[pair]] : args.scale;
+  args.weights[pair] = chosen[thread_index()] / (kNormalize ? total : 1.0f) * scale;
 }
 
 }  // namespace anywarp

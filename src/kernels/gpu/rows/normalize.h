@@ -1,6 +1,6 @@
 // Prepares rows for a matmul: RMS-normalised (kNorm) or scaled into float16's range (kScale), converted, and
 // padded with zeros to kStride. One block per row. Constants: Out, In, kCols, kStride, kRun, kNorm, kScale,
-// kAccumulate (to add them to `out`).
+// kAccumulate (to add them to `out`), kSumFactor (to multiply that sum).
 #include "kernels/shared/arguments.h"
 
 namespace anywarp {
@@ -42,7 +42,8 @@ AW_KERNEL normalize(const NormalizeArguments args) {
       float before[kRun];
       load_run(before, out);
       AW_UNROLL
-      for (int i = 0; i < kRun; ++i) values[i] += before[i];
+      for (int i = 0; i < kRun; ++i)
+        values[i] = kSumFactor ? (values[i] + before[i]) * *args.sum_factor : values[i] + before[i];
     }
     store_run(out, values);
   }
