@@ -95,6 +95,9 @@ struct Primitives {
   void (*glu)(float* out, const float* gate, const float* up, int64_t count, Activation activation);
   float (*inverse_rms)(const float* x, int64_t count, float eps);
   void (*scale)(float* out, const float* x, float scale, const float* gain, int64_t count);
+  // `bias` is optional in both. GELU adds it first, and LayerNorm last.
+  void (*layer_norm)(float* out, const float* x, const float* gain, const float* bias, int64_t count, float eps);
+  void (*gelu)(float* out, const float* x, const float* bias, int64_t count, bool tanh_form);
   void (*rotate)(float* out, const float* x, const float* angles, int head_dim);
   // silu of the sum of inputs[tap] * weights[tap * stride], where null is zeros. `count` is a multiple of kLineFloats.
   void (*convolve)(float* out, const float* const* inputs, const float* weights, int64_t stride, int taps, int count);

@@ -10,6 +10,7 @@
 #include "device/cpu/cpu_device.h"
 #include "ops/attention/attention.h"
 #include "ops/attention/delta_rule.h"
+#include "ops/attention/encoder_attention.h"
 #include "ops/attention/latent_attention.h"
 #include "ops/attention/rope.h"
 #include "ops/dispatch.h"
@@ -17,6 +18,9 @@
 #include "ops/moe/expert_stream.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
+#include "ops/rows/gelu.h"
+#include "ops/rows/layer_norm.h"
+#include "ops/rows/mean_rows.h"
 #include "ops/sampling/argmax.h"
 #include "ops/transfer/bandwidth.h"
 #include "ops/transfer/collectives.h"
@@ -105,6 +109,19 @@ void use_the_delta_rule(Workspace& workspace, DType dtype) {
                   floats({1, heads.state_floats()}), ops::BatchBuffer(workspace.device()).upload(items));
 }
 
+// A layer of an image tower, whose heads of 72 are rotated, and an embedder's pooling.
+void use_an_encoder(Workspace& workspace, DType dtype) {
+  const auto floats = [&](const Shape& shape) { return workspace.take(DType::kFloat32, shape); };
+  const Tensor x = workspace.take(dtype, {2, 1152});
+  const Tensor vector = floats({1152});
+  const std::vector<int32_t> starts = {0, 2};
+  ops::add_layer_norm(workspace, x, floats(x.shape()), {x, vector}, {vector, vector}, ops::Residual::kSum);
+  ops::encoder_attention(workspace, x, {workspace.take(dtype, {2, 3456}), floats({3456}), floats({2, 72})},
+                         {.heads = 16, .head_dim = 72, .dtype = dtype}, {starts, workspace.take(DType::kInt32, {2})});
+  ops::gelu(workspace, x, x, vector, ops::Gelu::kExact);
+  ops::mean_rows(floats({1, 1152}), floats(x.shape()), workspace.take(DType::kInt32, {1, 2}));
+}
+
 // With experts on the host: a token handed over to them, and each kind of them streamed.
 void use_the_host(Workspace& workspace, DType dtype) {
   CpuDevice host(1);
@@ -145,6 +162,7 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
         use_experts_and_latents(workspace, dtype);
         use_the_delta_rule(workspace, dtype);
         use_the_host(workspace, dtype);
+        use_an_encoder(workspace, dtype);
         for (const CacheFormat format : {CacheFormat::kInt8, CacheFormat::kFp8})
           use_attention(workspace, dtype, format);
       }
@@ -196,6 +214,7 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     if (!covers_experts(GetParam()))
       std::erase_if(expected, [](const std::string& entry) {
         return entry.starts_with("latent_") || entry.starts_with("delta_") || entry.starts_with("panels_") ||
+               entry.starts_with("encoder_") || entry == "layer_norm" || entry == "gelu" || entry == "mean_rows" ||
                entry == "hand_back" || entry == "route" || entry == "sort_pairs" || entry == "weighted_sum";
       });
     EXPECT_EQ(built, expected);

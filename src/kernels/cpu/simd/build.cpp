@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/primitives.h"
 #include "kernels/cpu/simd/delta.h"
+#include "kernels/cpu/simd/encoder_rows.h"
 #include "kernels/cpu/simd/multiply.h"
 #include "kernels/cpu/simd/rows.h"
 #include "kernels/cpu/simd/tiles.h"
@@ -33,6 +34,8 @@ constexpr Primitives kPrimitives{
     .glu = glu,
     .inverse_rms = inverse_rms,
     .scale = scale,
+    .layer_norm = layer_norm,
+    .gelu = gelu,
     .rotate = rotate,
     .convolve = convolve,
     .delta_step = delta_step,
