@@ -4,6 +4,7 @@
 
 #include "formats/elements.h"
 #include "formats/forwarding_checkpoint.h"
+#include "formats/slice.h"
 
 namespace anywarp {
 namespace {
@@ -21,7 +22,7 @@ class AliasedCheckpoint final : public ForwardingCheckpoint {
     if (tensor.quant && shape.size() != 2)
       throw Error(Status::kUnsupported, "Tensor {} is {}, but only matrices may be quantised. Convert the model again.",
                   name, tensor.quant->name);
-    places_.insert_or_assign(name, Place{tensor, alias.first_row, alias.restore});
+    places_.insert_or_assign(name, Place{{source(), tensor, {.rows = alias.runs}}, alias.first_row, alias.restore});
     tensor.name = name;
     tensor.shape = shape;
     return tensor;
@@ -31,9 +32,9 @@ class AliasedCheckpoint final : public ForwardingCheckpoint {
     check_elements(tensor, first, count);
     const Place& place = places_.at(tensor.name);
     first += place.first_row * (tensor.shape.size() == 1 ? 1 : tensor.shape.back());
-    if (place.restore == nullptr) return source().read(place.stored, first, count, out, dtype);
+    if (place.restore == nullptr) return place.stored.read(first, count, out, dtype);
     std::vector<float> values(count);
-    source().read(place.stored, first, count, values.data(), DType::kFloat32);
+    place.stored.read(first, count, values.data(), DType::kFloat32);
     for (float& value : values) value = place.restore(value);
     convert(out, dtype, values.data(), DType::kFloat32, count);
   }
@@ -41,20 +42,25 @@ class AliasedCheckpoint final : public ForwardingCheckpoint {
   void read_quantized(const StoredTensor& tensor, int64_t first, int64_t count, QuantRows& out) const override {
     check_rows(tensor, first, count);
     const Place& place = places_.at(tensor.name);
-    source().read_quantized(place.stored, place.first_row + first, count, out);
+    place.stored.read_quantized(place.first_row + first, count, out);
   }
 
   int64_t read_quantized_columns(const StoredTensor& tensor, int64_t first, int64_t count, int64_t first_column,
                                  int64_t columns, QuantRows& out) const override {
     const Place& place = places_.at(tensor.name);
-    return source().read_quantized_columns(place.stored, place.first_row + first, count, first_column, columns, out);
+    if (!place.stored.cut().rows.empty()) {
+      read_quantized(tensor, first, count, out);
+      return 0;
+    }
+    return source().read_quantized_columns(place.stored.whole(), place.first_row + first, count, first_column, columns,
+                                           out);
   }
 
  private:
   struct Place {
-    StoredTensor stored;
+    Slice stored;
     int64_t first_row;
-    float (*restore)(float);
+    std::function<float(float)> restore;
   };
 
   Alias alias_of(const std::string& name, const std::vector<int64_t>& shape) const {

@@ -13,7 +13,7 @@ struct ExpertName {
   std::string matrix;  // "up_proj.weight"
 
   static std::optional<ExpertName> parse(const std::string& name) {
-    constexpr std::string_view kMark = ".mlp.experts.";
+    constexpr std::string_view kMark = ".experts.";
     const size_t mark = name.find(kMark);
     if (mark == std::string::npos) return std::nullopt;
     ExpertName parsed{name.substr(0, mark + kMark.size())};
@@ -26,6 +26,9 @@ struct ExpertName {
 
   bool is_down() const { return matrix.starts_with("down_proj"); }
   bool is_up() const { return matrix.starts_with("up_proj"); }
+
+  // transformers 5 holds a layer's experts in two tensors. This is the one that has this matrix.
+  std::string stack() const { return prefix + (is_down() ? "down_proj" : "gate_up_proj"); }
 
   // Its first row in a stack of matrices of `rows`. If `fused`, each expert there is its gate and then its up half.
   int64_t first_row(int64_t rows, bool fused) const { return (fused ? 2 * number + (is_up() ? 1 : 0) : number) * rows; }

@@ -5,6 +5,7 @@
 
 #include "formats/elements.h"
 #include "formats/expert_names.h"
+#include "formats/interleaved_experts.h"
 #include "formats/model_folder.h"
 #include "formats/packed/layouts.h"
 
@@ -66,6 +67,10 @@ class SafetensorsCheckpoint final : public Checkpoint {
   StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override {
     if (std::optional<packed::Matrix> matrix = open_packed(name, shape))
       return packed_.insert_or_assign(name, std::move(*matrix)).first->second.describe(name);
+    if (const std::optional<ExpertName> expert = ExpertName::parse(name); expert && layout_.interleaved_experts) {
+      const auto part = interleaved_.try_emplace(name, tensors_, strips_, *expert, layout_.experts, shape).first;
+      return {name, part->second.dtype(), shape};
+    }
     if (const auto stacked = stack_of(name)) {
       const IndexedTensor& stack = tensors_.take(stacked->tensor);
       stack.expect_shape({layout_.experts, shape[0] * (stacked->expert.is_down() ? 1 : 2), shape[1]});
@@ -91,6 +96,8 @@ class SafetensorsCheckpoint final : public Checkpoint {
     if (stored.quant) return read_dequantized(*this, stored, first, count, out, dtype);
     if (const auto matrix = packed_.find(stored.name); matrix != packed_.end())
       return read_unpacked(stored, std::bind_front(&packed::Matrix::unpack, &matrix->second), first, count, out, dtype);
+    if (const auto part = interleaved_.find(stored.name); part != interleaved_.end())
+      return part->second.read(stored, first, count, out, dtype);
     const auto stacked = stack_of(stored.name);
     if (stacked) first += stacked->expert.first_row(stored.shape[0], !stacked->expert.is_down()) * stored.shape[1];
     const IndexedTensor& tensor = tensors_.all().at(stacked ? stacked->tensor : stored.name);
@@ -122,15 +129,10 @@ class SafetensorsCheckpoint final : public Checkpoint {
     ExpertName expert;
   };
 
-  // transformers 5 can save a layer's experts as it holds them, in two tensors.
-  static std::string stack_name(const ExpertName& expert) {
-    return expert.prefix + (expert.is_down() ? "down_proj" : "gate_up_proj");
-  }
-
   std::optional<Stacked> stack_of(const std::string& name) const {
     const std::optional<ExpertName> expert = ExpertName::parse(name);
-    if (!expert || !tensors_.has(stack_name(*expert))) return std::nullopt;
-    return Stacked{stack_name(*expert), *expert};
+    if (!expert || !tensors_.has(expert->stack())) return std::nullopt;
+    return Stacked{expert->stack(), *expert};
   }
 
   bool is_packed(const std::string& name) const {
@@ -144,7 +146,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
       return packed::open_matrix({scheme_, tensors_, strips_, {module_of(name)}, shape[0], shape[1]});
     const std::optional<ExpertName> expert = ExpertName::parse(name);
     if (!expert) return std::nullopt;
-    const packed::Place stack{stack_name(*expert), expert->number, layout_.experts};
+    const packed::Place stack{expert->stack(), expert->number, layout_.experts};
     if (!packed::is_stored(scheme_, tensors_, stack)) return std::nullopt;
     if (expert->is_down()) return packed::open_matrix({scheme_, tensors_, strips_, stack, shape[0], shape[1]});
     return packed::open_half({scheme_, tensors_, strips_, stack, 2 * shape[0], shape[1]}, expert->is_up());
@@ -163,6 +165,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
   TensorIndex tensors_;
   packed::StripCache strips_;
   std::map<std::string, packed::Matrix> packed_;
+  std::map<std::string, InterleavedPart> interleaved_;
 };
 
 }  // namespace

@@ -5,11 +5,6 @@
 
 namespace anywarp {
 
-struct Run {
-  int64_t first = 0;
-  int64_t count = 0;
-};
-
 int64_t total_of(const std::vector<Run>& runs);
 
 // At most one of the two has runs. With none, the slice is the whole tensor.

@@ -12,12 +12,18 @@ namespace anywarp {
 constexpr const char* kEmbeddingName = "model.embed_tokens.weight";
 constexpr const char* kOutputName = "lm_head.weight";
 
+struct Run {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
 // Where the tensor that a layer asks for is stored. It starts as that name and shape, and a family changes it.
 struct Alias {
   std::string name;
-  std::vector<int64_t> shape;         // of the stored tensor
-  int64_t first_row = 0;              // of the part that was asked for
-  float (*restore)(float) = nullptr;  // applied to each stored value
+  std::vector<int64_t> shape;           // of the stored tensor
+  int64_t first_row = 0;                // of the part that was asked for
+  std::function<float(float)> restore;  // if set, it is applied to each stored value
+  std::vector<Run> runs;  // if the rows that were asked for do not lie together: the runs of them, in order
 
   // Replaces the first `from` in the name. False if there is none.
   bool rename(std::string_view from, std::string_view to);
@@ -37,7 +43,7 @@ struct TensorLayout {
   // Whether a tensor whose name is `prefix` and then a number belongs to a draft layer.
   bool is_of_draft_layer(std::string_view name, std::string_view prefix) const;
 
-  // Whether a tensor of a Hugging Face folder is of a draft layer, or has one of the skipped prefixes.
+  // Whether a tensor is of a draft layer in a Hugging Face folder, or has one of the skipped prefixes.
   bool skips(std::string_view name) const;
 
   std::function<void(Alias&)> alias;          // may be empty
@@ -45,6 +51,7 @@ struct TensorLayout {
   int draft_layers = 0;  // stored after the last layer, to predict further tokens. They are skipped
   // If set, GGUF's converter has put each rotary pair of a query or key head side by side. The value is the head size.
   int paired_head_dim = 0;
+  bool interleaved_experts = false;  // in safetensors, as formats/interleaved_experts.h describes
 
   // These follow from the layers.
   int layers = 0;

@@ -35,6 +35,7 @@ struct Family {
     bool window = false;           // read_gguf takes the first layer's window from the file
     bool grouped_experts = false;  // it takes the keys of GgufConfig::read_grouped_experts()
     GgufExtras (*extras)(const ModelConfig& model) = nullptr;
+    bool refused = false;  // its files have a form that the writer lacks
   };
   Writing writes_gguf;
 };

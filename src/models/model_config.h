@@ -26,12 +26,19 @@ struct ModelConfig {
   int num_layers() const { return static_cast<int>(layers.size()); }
   void set_all_layers(const LayerSpec& layer) { layers.assign(layers.size(), layer); }
 
+  // Chooses LongRoPE's frequencies, for an engine whose sequences have at most so many tokens.
+  void fit_rotation(int context);
+
+  // The most leading layers that can lie on another device than the rest. Layers that share a cache stay together.
+  int latest_split() const;
+
   std::string model_type;  // the family's first
   int vocab_size = 0;
   int hidden_size = 0;
   int max_positions = 0;  // the longest context that the model is meant for, rotary scaling included
   float rms_norm_eps = 0;
   float embedding_scale = 1;
+  float logit_cap = 0;  // if set, logits become cap * tanh(logit / cap)
   bool tie_word_embeddings = false;
   std::optional<DType> dtype;  // as the config states it
   std::vector<LayerSpec> layers;

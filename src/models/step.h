@@ -44,6 +44,7 @@ struct Step {
   std::span<const Tensor> caches;
   const DebugHooks& hooks;
   std::span<const Tensor> rotary_angles;
+  Tensor layer_inputs;  // float32 [layers, tokens, width], in a model whose layers have a LayerInputSpec
 };
 
 // Rows, [tokens, width], to be normalised by whoever reads them if `norm` is set.

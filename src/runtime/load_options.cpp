@@ -85,6 +85,7 @@ Model check_and_open(const fs::path& path, const LoadOptions& options) {
     throw Error(Status::kInvalidArgument,
                 "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.{}",
                 options.max_model_len, longest, longest, yarn_advice(path, options, model.config));
+  model.config.fit_rotation(options.max_model_len > 0 ? options.max_model_len : longest);
   if (!options.quantize) return model;
   const bool tied = model.tied();
   model.checkpoint = std::make_unique<QuantizingCheckpoint>(std::move(model.checkpoint), find_mix(*options.quantize),

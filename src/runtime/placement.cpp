@@ -133,7 +133,7 @@ class Placer {
   // The most layers that fit. If not even one does, size_cache() says so.
   void fit_layers() {
     int fitting = 1;
-    for (int most = share_.config.num_layers() - 1; fitting < most;) {
+    for (int most = share_.config.latest_split(); fitting < most;) {
       const int middle = (fitting + most + 1) / 2;
       lay_out(Placement{.card_layers = middle, .card_expert_bytes = 0});
       if (card_spare(true) >= 0) {

@@ -3,6 +3,7 @@
 #include "device/cpu/cpu_device.h"
 #include "models/layers/decoder_layer.h"
 #include "ops/rows/copy.h"
+#include "ops/rows/elementwise.h"
 #include "ops/rows/embedding.h"
 #include "ops/transfer/collectives.h"
 #include "runtime/products.h"
@@ -92,10 +93,14 @@ class HostStage final : public Stage {
     const Step& step = pass.step;
     const std::vector<ops::Batch> batches = offload_.batches()->upload(pass.items, std::ssize(step.batches));
     ops::HostLink& link = offload_.link();
-    link.start({hidden});
+    std::vector<Tensor> parts{hidden};
+    const Tensor& inputs = step.layer_inputs;  // the link carries a row for each token, whatever the rows mean
+    if (inputs) parts.push_back(inputs.reshape({step.tokens(), inputs.count() / step.tokens()}));
+    link.start(parts);
     link.finish(hidden, [&](const std::vector<Tensor>& sent) {
-      return inner_->forward({{link.workspace(), batches, step.caches, step.hooks}, pass.items, pass.last_tokens},
-                             sent[0]);
+      Step on_host{link.workspace(), batches, step.caches, step.hooks};
+      if (inputs) on_host.layer_inputs = sent[1].reshape(inputs.shape());
+      return inner_->forward({on_host, pass.items, pass.last_tokens}, sent[0]);
     });
     return hidden;
   }
@@ -110,10 +115,11 @@ class HostStage final : public Stage {
 // Computes the logits of the wanted rows. Each rank has a range of the vocabulary, and rank 0 gathers them.
 class HeadStage final : public Stage {
  public:
-  HeadStage(RmsNorm norm, std::unique_ptr<Operation> output, int vocab_size, const Sharding& sharding)
+  HeadStage(RmsNorm norm, std::unique_ptr<Operation> output, const ModelConfig& config, const Sharding& sharding)
       : norm_(std::move(norm)),
         output_(std::move(output)),
-        vocab_size_(vocab_size),
+        vocab_size_(config.vocab_size),
+        cap_(config.logit_cap),
         rank_count_(sharding.ranks),
         ranks_(sharding.collectives) {}
 
@@ -129,6 +135,7 @@ class HeadStage final : public Stage {
 
   Tensor project(const Step& step, const Input& input) const {
     const Tensor logits = Pending{step, *output_, input}.as(DType::kFloat32);
+    if (cap_ > 0) ops::soft_cap(logits, cap_);
     return ranks_ != nullptr ? gather(step.workspace, logits) : logits;
   }
 
@@ -148,6 +155,7 @@ class HeadStage final : public Stage {
   RmsNorm norm_;
   std::unique_ptr<Operation> output_;
   int vocab_size_;
+  float cap_;
   int rank_count_;
   ops::Collectives* ranks_;
 };
@@ -169,6 +177,8 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
     lookup_bytes_ = shares_table ? 0 : table.tensor().bytes();
   }
   embedding_ = std::make_shared<EmbeddingStage>(config, table, sharding);
+  if (const std::optional<LayerInputSpec>& input = config.layers[0].own_input)
+    lookup_bytes_ += layer_embeddings_.emplace(config, input->width, builder).table_bytes();
 
   stages_.push_back(std::make_unique<LayersStage>(config, builder, 0, card_layers_));
   if (card_layers_ < config.num_layers())
@@ -181,12 +191,14 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
     const Slice slice = weights.matrix_slice({model.tied() ? table_name : kOutputName, tokens}, config.hidden_size);
     output = weights.stack({&slice, 1});
   }
-  head_ = std::make_shared<HeadStage>(std::move(norm), make_product(std::move(output)), config.vocab_size, sharding);
+  head_ = std::make_shared<HeadStage>(std::move(norm), make_product(std::move(output)), config, sharding);
 }
 
 Tensor Pipeline::hidden_states(const Pass& pass) const {
   Tensor hidden = embedding_->forward(pass, {});
-  for (const std::unique_ptr<Stage>& stage : stages_) hidden = stage->forward(pass, hidden);
+  Pass inner = pass;
+  if (layer_embeddings_) inner.step.layer_inputs = (*layer_embeddings_)(pass.step, hidden, pass.last_tokens);
+  for (const std::unique_ptr<Stage>& stage : stages_) hidden = stage->forward(inner, hidden);
   pass.taps.copy_if_wanted(layers_, hidden);
   return hidden;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "models/model.h"
+#include "runtime/layer_embeddings.h"
 #include "runtime/model_builder.h"
 
 namespace anywarp {
@@ -56,6 +57,7 @@ class Pipeline {
   int card_layers_;
   int64_t lookup_bytes_ = 0;
   std::shared_ptr<const EmbeddingStage> embedding_;
+  std::optional<LayerEmbeddings> layer_embeddings_;
   std::vector<std::unique_ptr<Stage>> stages_;  // of the layers
   std::shared_ptr<const HeadStage> head_;
 };

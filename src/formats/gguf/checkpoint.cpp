@@ -125,7 +125,7 @@ class GgufCheckpoint final : public Checkpoint {
   // Some converters write latent attention's second matrix both whole and as two halves. The whole is read.
   bool is_skipped(const std::string& name) const {
     const bool is_half = name.ends_with(".attn_k_b.weight") || name.ends_with(".attn_v_b.weight");
-    return layout_.is_of_draft_layer(name, "blk.") ||
+    return layout_.is_of_draft_layer(name, "blk.") || layout_.skips(name) ||
            (is_half && parts_->find(name.substr(0, name.rfind("attn_")) + "attn_kv_b.weight") != nullptr);
   }
 
@@ -138,6 +138,8 @@ class GgufCheckpoint final : public Checkpoint {
           tensor != nullptr && shape.size() == 2 && shape[0] == 1 && tensor->entry->shape.size() == 1;
       return {stored.empty() ? name : stored, tensor, is_bare_row ? std::vector{shape[1]} : shape};
     }
+    if (shape.size() == 1)  // a bias
+      return {stored, parts_->find(stored), {layout_.experts, shape[0]}, expert->first_row(shape[0], false)};
     const std::string both = stored.substr(0, stored.find("ffn_")) + "ffn_gate_up_exps.weight";
     const bool fused = !expert->is_down() && parts_->find(both) != nullptr;
     if (fused) stored = both;

@@ -282,8 +282,9 @@ std::vector<int32_t> File::integers(const std::string& key) const {
   Cursor in(input_, found->second);
   if (in.type() != ValueType::kArray) return {};
   const Cursor::Array array = in.array();
-  std::vector<int32_t> values(array.type == ValueType::kI32 ? std::min(array.count, kMaxKeys) : 0);
-  for (int32_t& value : values) value = in.take<int32_t>();
+  const bool has_words = array.type == ValueType::kI32 || array.type == ValueType::kU32;
+  std::vector<int32_t> values(has_words || array.type == ValueType::kBool ? std::min(array.count, kMaxKeys) : 0);
+  for (int32_t& value : values) value = has_words ? in.take<int32_t>() : in.take<uint8_t>();
   return values;
 }
 

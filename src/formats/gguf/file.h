@@ -44,7 +44,7 @@ class File {
   // Does nothing unless `key` is an array of strings.
   void for_each_string(const std::string& key, const std::function<void(int64_t, const std::string&)>& visit) const;
 
-  // Empty unless `key` is an array of int32.
+  // Empty unless `key` is an array of 32-bit integers or of booleans.
   std::vector<int32_t> integers(const std::string& key) const;
 
  private:

@@ -54,6 +54,28 @@ constexpr std::pair<std::string_view, std::string_view> kModules[] = {
     {"hnorm", "nextn.hnorm"},
     {"eh_proj", "nextn.eh_proj"},
     {"shared_head.norm", "nextn.shared_head_norm"},
+    {"linear_attn.in_proj_qkvz", "ssm_in"},
+    {"linear_attn.in_proj_ba", "ssm_ba"},
+    {"mlp.post_dense_norm", "post_ffw_norm_1"},
+    {"mlp.pre_experts_norm", "pre_ffw_norm_2"},
+    {"mlp.post_experts_norm", "post_ffw_norm_2"},
+    {"embed_tokens_per_layer", "per_layer_token_embd"},
+    {"per_layer_model_projection", "per_layer_model_proj"},
+    {"per_layer_projection_norm", "per_layer_proj_norm"},
+    {"per_layer_input_gate", "inp_gate"},
+    {"per_layer_projection", "proj"},
+    {"post_per_layer_input_norm", "post_norm"},
+};
+
+// The same for tensors whose last word changes too.
+constexpr std::pair<std::string_view, std::string_view> kTensors[] = {
+    {"mlp.gate.e_score_correction_bias", kChoiceBias},
+    {"linear_attn.A_log", "ssm_a"},
+    {"linear_attn.dt_bias", kStepBias},
+    {"self_attn.sinks", "attn_sinks.weight"},
+    {"mlp.router_norm.weight", "ffn_gate_inp.scale"},
+    {"mlp.expert_scales", "ffn_down_exps.scale"},
+    {"layer_scalar", "layer_output_scale.weight"},
 };
 
 }  // namespace
@@ -67,9 +89,8 @@ std::string tensor_name(std::string_view hugging_face_name) {
     layer = format("blk.{}", number);
     rest.remove_prefix(number.size());
   }
-  if (rest == "mlp.gate.e_score_correction_bias") return layer + kChoiceBias;
-  if (rest == "linear_attn.A_log") return layer + "ssm_a";
-  if (rest == "linear_attn.dt_bias") return layer + kStepBias;
+  for (const auto& [tensor, word] : kTensors)
+    if (tensor == rest) return format("{}{}", layer, word);
   const size_t suffix = rest.rfind('.');
   for (const auto& [module, word] : kModules)
     if (suffix != std::string_view::npos && module == rest.substr(0, suffix))

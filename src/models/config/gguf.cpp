@@ -73,14 +73,7 @@ nlohmann::json rotary_parameters(const GgufConfig& config, bool scales_scores) {
   return parameters;
 }
 
-void divide_frequencies(const gguf::Parts::Tensor& tensor, RotarySpec& rotary) {
-  const gguf::TensorEntry& entry = *tensor.entry;
-  std::vector<float> divisors(rotary.inverse_frequencies.size());
-  if (entry.type != nullptr && entry.type->name == "F32" && entry.shape == std::vector{std::ssize(divisors)})
-    tensor.file->read(entry.offset, entry.bytes, divisors.data());
-  if (!std::ranges::all_of(divisors, [](float divisor) { return divisor >= 1e-6F && std::isfinite(divisor); }))
-    throw Error(Status::kBadModel, "Tensor {} in {} must hold {} positive F32 values. Convert the model again.",
-                entry.name, tensor.file->name(), divisors.size());
+void divide_frequencies(const std::vector<float>& divisors, RotarySpec& rotary) {
   for (size_t pair = 0; pair < divisors.size(); ++pair) rotary.inverse_frequencies[pair] /= divisors[pair];
   rotary.scaling = RotarySpec::Scaling::kOther;
   rotary.description += format(", frequencies divided by up to {}", std::ranges::max(divisors));
@@ -102,6 +95,31 @@ Json GgufConfig::overridden(const nlohmann::json& config) const {
 
 bool GgufConfig::has_bias(std::initializer_list<const char*> modules) const {
   return std::ranges::any_of(modules, [&](const char* module) { return has_tensor(format("blk.0.{}.bias", module)); });
+}
+
+bool GgufConfig::has_type(const std::string& tensor, std::string_view type) const {
+  const gguf::Parts::Tensor* const found = parts_.find(tensor);
+  return found != nullptr && found->entry->type != nullptr && found->entry->type->name == type;
+}
+
+std::vector<int> GgufConfig::per_layer(const std::string& key, const ModelConfig& model, int least, int most) const {
+  const Json stated = (*this)[key];
+  std::vector<int> values = parts_.first().integers(settings()["general.architecture"].string() + '.' + key);
+  if (values.empty()) values.assign(model.layers.size(), static_cast<int>(stated.integer(least, most)));
+  if (values.size() < model.layers.size() || std::ranges::min(values) < least || std::ranges::max(values) > most)
+    throw stated.invalid(format("a list of {} values from {} to {}", model.num_layers(), least, most));
+  return values;
+}
+
+std::vector<float> GgufConfig::read_divisors(const std::string& name, const RotarySpec& rotary) const {
+  std::vector<float> divisors(rotary.inverse_frequencies.size());
+  const gguf::Parts::Tensor* const tensor = parts_.find(name);
+  if (has_type(name, "F32") && tensor->entry->shape == std::vector{std::ssize(divisors)})
+    tensor->file->read(tensor->entry->offset, tensor->entry->bytes, divisors.data());
+  if (!std::ranges::all_of(divisors, [](float divisor) { return divisor >= 1e-6F && std::isfinite(divisor); }))
+    throw Error(Status::kBadModel, "Tensor {} in {} must hold {} positive F32 values. Convert the model again.", name,
+                tensor != nullptr ? tensor->file->name() : parts_.path().string(), divisors.size());
+  return divisors;
 }
 
 void GgufConfig::read_sizes(ModelConfig& model) const {
@@ -149,12 +167,12 @@ AttentionSpec GgufConfig::read_attention(ModelConfig& model, bool partial_rotati
   return attention;
 }
 
-RotarySpec GgufConfig::read_rotation(int dim, ModelConfig& model, bool scales_scores) const {
-  const nlohmann::json config = {{"rope_parameters", rotary_parameters(*this, scales_scores)}};
+RotarySpec GgufConfig::read_rotation(int dim, ModelConfig& model, bool scales_scores, bool truncates) const {
+  nlohmann::json config = {{"rope_parameters", rotary_parameters(*this, scales_scores)}};
+  if (!truncates) config["rope_parameters"]["truncate"] = false;
   RotarySpec rotary = read_rotary(overridden(config), dim, model.max_positions);
   rotary.magnitude *= static_cast<float>((*this)["rope.scaling.attn_factor"].number_or(1, 1e-6, 1e6));
-  if (const gguf::Parts::Tensor* const divisors = parts_.find(gguf::kRotaryDivisors))
-    divide_frequencies(*divisors, rotary);
+  if (has_tensor(gguf::kRotaryDivisors)) divide_frequencies(read_divisors(gguf::kRotaryDivisors, rotary), rotary);
   model.max_positions = rotary.max_positions;
   return rotary;
 }
@@ -225,8 +243,10 @@ void GgufConfig::read_the_rest(ModelConfig& model) const {
   add_end_tokens({"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>", "<|end_of_text|>"}, model);
   for (const int32_t id : parts_.first().integers(gguf::kMoreEndTokens))
     add_token(id, model.vocab_size, model.generation.eos_token_ids);
-  for (const int32_t id : parts_.first().integers(gguf::kBannedTokens))
-    add_token(id, model.vocab_size, model.generation.banned_token_ids);
+  for (const char* key : {gguf::kBannedTokens, "tokenizer.ggml.suppress_tokens"}) {
+    for (const int32_t id : parts_.first().integers(key))
+      add_token(id, model.vocab_size, model.generation.banned_token_ids);
+  }
   model.generation.sampling = read_gguf_sampling(settings());
 }
 

@@ -15,6 +15,13 @@ class GgufConfig : public ConfigKeys {
 
   // By its name in the file, such as "blk.0.attn_q.bias".
   bool has_tensor(const std::string& name) const { return parts_.find(name) != nullptr; }
+  bool has_type(const std::string& tensor, std::string_view type) const;
+
+  // A key that has a value for each layer, or one for all. Each must lie in [least, most].
+  std::vector<int> per_layer(const std::string& key, const ModelConfig& model, int least, int most) const;
+
+  // A tensor with a positive value for each rotary pair.
+  std::vector<float> read_divisors(const std::string& name, const RotarySpec& rotary) const;
 
   // Sets the model's own sizes, and its number of layers.
   void read_sizes(ModelConfig& model) const;
@@ -24,7 +31,8 @@ class GgufConfig : public ConfigKeys {
   AttentionSpec read_attention(ModelConfig& model, bool partial_rotation = false) const;
 
   // Rotates `dim` elements. Raises model.max_positions likewise. `scales_scores`: the attention applies score_growth.
-  RotarySpec read_rotation(int dim, ModelConfig& model, bool scales_scores = false) const;
+  // `truncates` is YaRN's setting of that name, which files do not state.
+  RotarySpec read_rotation(int dim, ModelConfig& model, bool scales_scores = false, bool truncates = true) const;
 
   // 0 if there is none, or if it spans the context.
   int read_window(const ModelConfig& model) const;

@@ -95,7 +95,7 @@ void HfConfig::read_the_rest(ModelConfig& model) const {
   if (!was_read("layer_types")) {
     for (const Json& type : settings()["layer_types"].items()) check_choice(type, {"full_attention"});
   }
-  if (const Json overrides = settings()["per_layer_config"]; !overrides.keys().empty())
+  if (const Json overrides = settings()["per_layer_config"]; !was_read("per_layer_config") && !overrides.keys().empty())
     throw overrides.unsupported("Settings that differ between layers are not supported.");
   // Dual chunk attention is ordinary attention within its first chunk.
   model.max_positions = std::min(model.max_positions, settings()["dual_chunk_attention_config"]["chunk_size"].size_or(

@@ -21,8 +21,12 @@ class ConfigKeys {
 
   Json operator[](const std::string& key) const {
     read_.insert(key);
-    return settings_[prefix_ + key];
+    const Json value = settings_[prefix_ + key];
+    return !value.stated() && assumed_ && (*assumed_)[key].stated() ? (*assumed_)[key] : value;
   }
+
+  // Values for absent keys, as a JSON object. It lets a family use the reader of a relative that has other defaults.
+  void assume(std::string_view values) const { assumed_ = Json::parse(values, "the family's defaults"); }
 
   // For a key that is known to change nothing in this family.
   void ignore(const std::string& key) const { read_.insert(key); }
@@ -44,6 +48,7 @@ class ConfigKeys {
   Json settings_;
   std::string prefix_;
   mutable std::set<std::string> read_;
+  mutable std::optional<Json> assumed_;
 };
 
 }  // namespace anywarp

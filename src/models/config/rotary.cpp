@@ -14,18 +14,8 @@ constexpr double kTurn = 2 * std::numbers::pi;
 constexpr double kLeastFactor = 1e-6;
 constexpr double kMostFactor = 1e6;
 
-// Transformers 4 has rope_scaling beside rope_theta; 5 has both in rope_parameters, perhaps under a layer type.
-Json find_parameters(const Json& config, const std::string& layer_type) {
-  const bool is_global = layer_type == "full_attention";
-  const Json old_style = config["rope_scaling"];
-  const Json parameters = is_global && !old_style.keys().empty() ? old_style : config["rope_parameters"];
-  const Json of_layers = parameters[layer_type];
-  if (of_layers.stated() && !of_layers) throw of_layers.unsupported("Layers without rotation are not supported.");
-  return of_layers || !is_global || parameters["sliding_attention"] ? of_layers : parameters;
-}
-
 // Everything in this block shapes the rotation, so a key that we do not know cannot be passed over.
-void refuse_unknown_parameters(const Json& parameters) {
+void refuse_unknown_parameters(const Json& parameters, const std::vector<std::string_view>& own_keys) {
   // Text has one position for all of mrope's sections. YaRN's authors use `finetuned` only for its dynamic form.
   constexpr std::string_view kKnown[] = {"rope_type",
                                          "type",
@@ -43,12 +33,15 @@ void refuse_unknown_parameters(const Json& parameters) {
                                          "mscale",
                                          "mscale_all_dim",
                                          "truncate",
+                                         "long_factor",
+                                         "short_factor",
                                          "mrope_section",
                                          "mrope_interleaved",
                                          "finetuned"};
   for (const std::string& key : parameters.keys()) {
     const Json value = parameters[key];
-    if (value && std::ranges::count(kKnown, key) == 0 && !(key == "extrapolation_factor" && value.equals(1)))
+    if (value && std::ranges::count(kKnown, key) == 0 && std::ranges::count(own_keys, key) == 0 &&
+        !(key == "extrapolation_factor" && value.equals(1)))
       throw value.unsupported("That would change the rotation, and is not supported.");
   }
 }
@@ -144,7 +137,60 @@ void scale_yarn(const Scaling& scaling, RotarySpec& rotary) {
   reach(rotary, original * factor);
 }
 
+void scale_longrope(const Scaling& scaling, RotarySpec& rotary) {
+  const auto divisors = [&](const char* key) {
+    const Json list = scaling.parameters[key];
+    std::vector<float> values;
+    for (const Json& item : list.items()) values.push_back(static_cast<float>(item.number(kLeastFactor, kMostFactor)));
+    if (values.size() != rotary.inverse_frequencies.size())
+      throw list.invalid(format("a list of {} numbers, one for each rotary pair", rotary.dim() / 2));
+    return values;
+  };
+  const double original = std::max(scaling.original_positions, 2);
+  const double factor =
+      scaling.parameters["factor"].number_or(rotary.max_positions / original, kLeastFactor, kMostFactor);
+  const double usual = factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original));
+  rotary.magnitude =
+      static_cast<float>(scaling.parameters["attention_factor"].number_or(usual, kLeastFactor, kMostFactor));
+  apply_longrope(divisors("long_factor"), divisors("short_factor"), rotary);
+}
+
+// The frequencies are those of the whole head, and the pairs after the first `share` of them stand still.
+void scale_proportional(const Json& parameters, double share, RotarySpec& rotary) {
+  const auto factor = static_cast<float>(parameters["factor"].number_or(1, kLeastFactor, kMostFactor));
+  const int turning = static_cast<int>(share * rotary.dim()) / 2;
+  for (int pair = 0; float& frequency : rotary.inverse_frequencies)
+    frequency = pair++ < turning ? frequency / factor : 0;
+  rotary.description += format(", for {} of {} pairs", turning, rotary.dim() / 2);
+  rotary.scaling = RotarySpec::Scaling::kOther;
+}
+
 }  // namespace
+
+// Transformers 4 has rope_scaling beside rope_theta; 5 has both in rope_parameters, perhaps under a layer type.
+Json find_rotary_parameters(const Json& config, const RotaryDefaults& defaults) {
+  const bool is_global = defaults.layer_type == "full_attention";
+  const Json old_style = config["rope_scaling"];
+  const Json parameters =
+      is_global && !old_style.keys().empty()
+          ? old_style
+          : config["rope_parameters"].or_else(Json::parse(defaults.parameters, "the family's defaults"));
+  const Json of_layers = parameters[defaults.layer_type];
+  if (of_layers.stated() && !of_layers) throw of_layers.unsupported("Layers without rotation are not supported.");
+  return of_layers || !is_global || parameters["sliding_attention"] ? of_layers : parameters;
+}
+
+void apply_longrope(const std::vector<float>& long_divisors, const std::vector<float>& short_divisors,
+                    RotarySpec& rotary) {
+  for (int pair = 0; pair < rotary.dim() / 2; ++pair) {
+    const float positions = positions_per_radian(rotary.theta, pair, rotary.dim());
+    rotary.inverse_frequencies[pair] = 1 / (long_divisors[pair] * positions);
+    rotary.short_frequencies.push_back(1 / (short_divisors[pair] * positions));
+  }
+  rotary.scaling = RotarySpec::Scaling::kOther;
+  rotary.description +=
+      format(", longrope scaling from {} positions, magnitude {}", rotary.original_positions, rotary.magnitude);
+}
 
 RotarySpec plain_rotary(double theta, int dim) {
   RotarySpec rotary{.description = format("theta {}", theta), .theta = theta};
@@ -156,9 +202,12 @@ RotarySpec plain_rotary(double theta, int dim) {
 double yarn_growth(double factor, double weight) { return factor <= 1 ? 1 : 0.1 * weight * std::log(factor) + 1; }
 
 RotarySpec read_rotary(const Json& config, int head_dim, int positions, const RotaryDefaults& defaults) {
-  const Json parameters = find_parameters(config, defaults.layer_type);
+  const Json parameters = find_rotary_parameters(config, defaults);
+  const Json type = parameters["rope_type"].or_else(parameters["type"]);
+  const std::string name = type ? type.string() : "default";
   const Json share = parameters["partial_rotary_factor"].or_else(config["partial_rotary_factor"]);
-  const auto dim = static_cast<int>(head_dim * share.number_or(defaults.share.value_or(1), 0, 1));
+  const double rotated = share.number_or(defaults.share.value_or(1), 0, 1);
+  const int dim = name == "proportional" ? head_dim : static_cast<int>(head_dim * rotated);
   if (!defaults.share && dim != head_dim) throw share.unsupported("This family must rotate the whole head.");
   if (dim == 0 || dim % 2 != 0) throw share.invalid(format("a share that is an even part of {}", head_dim));
 
@@ -171,17 +220,24 @@ RotarySpec read_rotary(const Json& config, int head_dim, int positions, const Ro
   RotarySpec rotary = plain_rotary(theta, dim);
   rotary.max_positions = positions;
 
-  if (const Json type = parameters["rope_type"].or_else(parameters["type"]); type && type.string() != "default") {
+  if (name == "proportional") {
+    scale_proportional(parameters, rotated, rotary);
+  } else if (name != "default") {
     const Json original =
         config["original_max_position_embeddings"].or_else(parameters["original_max_position_embeddings"]);
     rotary.original_positions = original.size_or(positions, kMaxPositions);
-    const std::string& name = type.string();
-    if (name != "linear" && name != "llama3" && name != "yarn")
-      throw type.unsupported("The supported rotary types are default, linear, llama3 and yarn.");
-    const auto scale = name == "linear" ? scale_linear : name == "llama3" ? scale_llama3 : scale_yarn;
+    // Early configs call LongRoPE su, or yarn.
+    const bool is_longrope = name == "longrope" || name == "su" || (name == "yarn" && parameters["long_factor"]);
+    if (name != "linear" && name != "llama3" && name != "yarn" && !is_longrope)
+      throw type.unsupported(
+          "The supported rotary types are default, linear, llama3, longrope, proportional and yarn.");
+    const auto scale = is_longrope        ? scale_longrope
+                       : name == "linear" ? scale_linear
+                       : name == "llama3" ? scale_llama3
+                                          : scale_yarn;
     scale({parameters, theta, rotary.original_positions}, rotary);
   }
-  refuse_unknown_parameters(parameters);
+  refuse_unknown_parameters(parameters, defaults.own_keys);
   return rotary;
 }
 

@@ -1,22 +1,12 @@
 // ChatGLM2 and 3, and GLM-4: Llama with half of each head rotated. From GLM-4-0414 on, what each block adds is
 // normalised too. GLM-4.5 and later have experts, routed as DeepSeek-V3's are.
 #include "kernels/shared/batch.h"
+#include "models/config/fused.h"
 #include "models/families/list.h"
 
 namespace anywarp {
 namespace glm {
 namespace {
-
-void find_in_qkv(Alias& alias, std::string_view fused, const AttentionSpec& attention) {
-  const int64_t keys = int64_t{attention.kv_heads} * attention.head_dim;
-  alias.find_in(fused, {{"self_attn.q_proj", int64_t{attention.heads} * attention.head_dim},
-                        {"self_attn.k_proj", keys},
-                        {"self_attn.v_proj", keys}});
-}
-
-void find_in_gate_up(Alias& alias, std::string_view fused, const MlpSpec& mlp) {
-  alias.find_in(fused, {{"mlp.gate_proj", mlp.width}, {"mlp.up_proj", mlp.width}});
-}
 
 // ---- ChatGLM's own config.json. Absent keys mean what they do in the class that ships with those models ----
 

@@ -1,6 +1,7 @@
 // Grouped-query attention with rotary positions. Ranks divide the heads.
 #include "models/layers/blocks.h"
 #include "models/layers/paged_cache.h"
+#include "ops/attention/projection_norm.h"
 
 namespace anywarp {
 namespace {
@@ -34,6 +35,17 @@ PagedCache cache_for(const BlockSite& site, const AttentionSpec& spec, const ops
   return {site, heads.page_bytes(site.builder.dtype(), site.builder.cache_format()), spec.window};
 }
 
+// Where several ranks keep one key head, the first of them counts its squares.
+ops::ProjectionNorms declare_projection_norms(const BlockSite& site, const AttentionSpec& spec, const Split& heads) {
+  const Extent queries = heads.per_head(spec.head_dim);
+  const Extent keys = heads.per_group(spec.head_dim);
+  return {.gains = {site.builder.vector({site.name("q_norm.weight"), queries}),
+                    site.builder.vector({site.name("k_norm.weight"), keys})},
+          .shares = {1.0F / queries.whole(), heads.share.members.first == 0 ? 1.0F / keys.whole() : 0},
+          .eps = site.rms_norm_eps,
+          .sum_over_ranks = site.builder.sum_over_ranks()};
+}
+
 class Attention final : public Block {
  public:
   Attention(const BlockSite& site, const AttentionSpec& spec, const Split& heads)
@@ -47,6 +59,7 @@ class Attention final : public Block {
     if (spec.head_norms) q_norm_ = site.builder.vector({site.name("q_norm.weight"), spec.head_dim});
     if (spec.head_norms && !spec.cache_layer)
       k_norm_ = site.builder.vector({site.name("k_norm.weight"), spec.head_dim});
+    if (spec.projection_norms) projection_norms_ = declare_projection_norms(site, spec, heads);
     if (spec.sinks) sinks_ = site.builder.vector({site.name("sinks"), heads.per_head()});
   }
 
@@ -55,6 +68,7 @@ class Attention final : public Block {
     const Tensor attended = step.workspace.take(ops::attention_dtype(cache), {step.tokens(), heads_.out_width()});
     const Workspace::Scope scope(step.workspace);
     const Tensor qkv = qkv_proj_(step, input).as(DType::kFloat32);
+    if (projection_norms_) ops::projection_norms(step.workspace, qkv, *projection_norms_);
     ops::attention(step.workspace, attended, {qkv, step.angles(rotary_), q_norm_, k_norm_, eps_, sinks_}, heads_, cache,
                    cache_.batch(step));
     return o_proj_(step, {attended});
@@ -66,6 +80,7 @@ class Attention final : public Block {
   Linear o_proj_;
   Tensor q_norm_;
   Tensor k_norm_;
+  std::optional<ops::ProjectionNorms> projection_norms_;
   Tensor sinks_;
   float eps_;
   RotaryHandle rotary_;

@@ -1,6 +1,7 @@
 #include "models/layers/decoder_layer.h"
 
 #include "models/layers/blocks.h"
+#include "models/layers/layer_input.h"
 
 namespace anywarp {
 namespace {
@@ -10,10 +11,12 @@ std::unique_ptr<Block> block_in(const BlockSite& site, const Specs& spec) {
   return std::visit([&](const auto& kind) { return make_block(site, kind); }, spec);
 }
 
-void add_block(const Tensor& x, const Pending& block, const std::optional<RmsNorm>& post_norm) {
+// `factor` multiplies the sum. It needs a post_norm.
+void add_block(const Tensor& x, const Pending& block, const std::optional<RmsNorm>& post_norm,
+               const Tensor& factor = {}) {
   if (!post_norm) return x += block;
   const Workspace::Scope scope(block.step.workspace);
-  ops::add_rms_norm(block.step.workspace, x, block.as(DType::kFloat32), post_norm->norm());
+  ops::add_rms_norm(block.step.workspace, x, block.as(DType::kFloat32), post_norm->norm(), factor);
 }
 
 }  // namespace
@@ -30,11 +33,16 @@ DecoderLayer::DecoderLayer(const BlockSite& site, const LayerSpec& spec)
   if (!spec.post_norms) return;
   post_self_attn_layernorm_.emplace(site, "post_self_attn_layernorm");
   post_mlp_layernorm_.emplace(site, "post_mlp_layernorm");
+  if (spec.scaled) layer_scalar_ = site.builder.vector({site.name("layer_scalar"), 1});
+  if (!spec.own_input) return;
+  own_input_ = make_block(site, *spec.own_input);
+  post_per_layer_input_norm_.emplace(site, "post_per_layer_input_norm");
 }
 
 void DecoderLayer::forward(const Step& step, const Tensor& x) const {
   add_block(x, (*attention_)(step, input_layernorm_(x)), post_self_attn_layernorm_);
-  add_block(x, (*mlp_)(step, post_attention_layernorm_(x)), post_mlp_layernorm_);
+  add_block(x, (*mlp_)(step, post_attention_layernorm_(x)), post_mlp_layernorm_, own_input_ ? Tensor() : layer_scalar_);
+  if (own_input_) add_block(x, (*own_input_)(step, {x}), post_per_layer_input_norm_, layer_scalar_);
 }
 
 }  // namespace anywarp

@@ -23,6 +23,9 @@ class DecoderLayer {
   RmsNorm post_attention_layernorm_;  // before the MLP
   std::unique_ptr<Block> mlp_;
   std::optional<RmsNorm> post_mlp_layernorm_;
+  std::unique_ptr<Block> own_input_;
+  std::optional<RmsNorm> post_per_layer_input_norm_;
+  Tensor layer_scalar_;
 };
 
 }  // namespace anywarp

@@ -51,6 +51,19 @@ void glu(Workspace& workspace, const Tensor& out, const Tensor& gate, const Tens
   binary(workspace, out, gate, up, activation);
 }
 
+void soft_cap(const Tensor& x, float cap) {
+  constexpr int64_t kTanhCost = 16;
+  check_operand("The operand of soft_cap", x, x.shape(), x);
+  check_dtype("The operand of soft_cap", x, DType::kFloat32);
+  if (x.count() == 0) return;
+  if (GpuDevice* gpu = gpu_of(x.device()))
+    return gpu->launch(Kernel("rows/soft_cap", kBlockThreads), {ceil_div(x.count(), kBlockThreads)},
+                       SoftCapArguments{x.data<float>(), x.count(), cap});
+  for_pieces(x.device(), x.count(), kTanhCost, [&](int64_t first, int64_t count) {
+    for (float& value : std::span(x.data<float>() + first, count)) value = cap * std::tanh(value / cap);
+  });
+}
+
 }  // namespace ops
 
 reference::Floats reference::add(const Floats& a, const Floats& b) {

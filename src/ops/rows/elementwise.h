@@ -14,6 +14,9 @@ inline void swiglu(Workspace& workspace, const Tensor& out, const Tensor& gate, 
   glu(workspace, out, gate, up, Activation::kSilu);
 }
 
+// x: float32 = cap * tanh(x / cap)
+void soft_cap(const Tensor& x, float cap);
+
 }  // namespace anywarp::ops
 
 namespace anywarp::reference {

@@ -19,7 +19,7 @@ const Family& writable_family(const ModelConfig& config) {
   const Family& family =
       *std::ranges::find(families(), config.model_type, [](const Family& one) { return one.model_types[0]; });
   const bool attends = config.first<AttentionSpec>() != nullptr || config.first<LatentAttentionSpec>() != nullptr;
-  if (family.gguf_architecture.empty() || !attends)
+  if (family.gguf_architecture.empty() || family.writes_gguf.refused || !attends)
     throw Error(Status::kUnsupported, "This {} model cannot be written as GGUF. {}", config.model_type, kRemedy);
   return family;
 }

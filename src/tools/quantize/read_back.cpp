@@ -13,7 +13,8 @@ namespace {
 bool near(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a); }
 
 bool rotates_alike(const RotarySpec& a, const RotarySpec& b) {
-  return std::ranges::equal(a.inverse_frequencies, b.inverse_frequencies, near) && near(a.magnitude, b.magnitude);
+  return std::ranges::equal(a.inverse_frequencies, b.inverse_frequencies, near) &&
+         std::ranges::equal(a.short_frequencies, b.short_frequencies, near) && near(a.magnitude, b.magnitude);
 }
 
 // Each names the settings in which two blocks differ, or is empty. Sizes are checked with the tensors' shapes.
@@ -24,7 +25,8 @@ std::string_view difference(const AttentionSpec& a, const AttentionSpec& b) {
   };
   if (a.window != b.window) return "sliding windows";
   if (!rotates_alike(a.rotary, b.rotary) || a.interleaved != b.interleaved) return "rotary settings";
-  return near(scale(a), scale(b)) ? "" : "scale of attention scores";
+  const bool grows_alike = a.query_span == b.query_span && near(a.query_growth, b.query_growth);
+  return near(scale(a), scale(b)) && grows_alike ? "" : "scale of attention scores";
 }
 
 std::string_view difference(const LatentAttentionSpec& a, const LatentAttentionSpec& b) {

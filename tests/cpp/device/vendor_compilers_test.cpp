@@ -12,6 +12,7 @@
 #include "ops/attention/delta_rule.h"
 #include "ops/attention/encoder_attention.h"
 #include "ops/attention/latent_attention.h"
+#include "ops/attention/projection_norm.h"
 #include "ops/attention/rope.h"
 #include "ops/dispatch.h"
 #include "ops/gemm/linear.h"
@@ -156,6 +157,9 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
       ops::rope(workspace, x.reshape({8, 1, 64}), x.reshape({8, 1, 64}), wide);
       ops::take_columns(x, x, workspace.take(DType::kInt32, {64}));
       ops::clear(wide);
+      ops::soft_cap(wide, 30);
+      const Tensor gain = workspace.take(DType::kFloat32, {16});
+      ops::projection_norms(workspace, wide, {.gains = {gain, gain}});
       ops::renumber(workspace.take(DType::kInt32, {8}), 1, 2);
       multiply_quantized(workspace, dtype);
       if (covers_experts(architecture)) {

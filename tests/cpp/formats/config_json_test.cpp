@@ -59,7 +59,7 @@ TEST_F(ConfigJson, RefusesOtherMathsByName) {
       {R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5"},
       {R"("rope_parameters": {"partial_rotary_factor": 0.5})", "partial_rotary_factor is 0.5"},
       {R"("rope_scaling": {"type": "dynamic", "factor": 2})", R"(rope_scaling.type is "dynamic")"},
-      {R"("rope_parameters": {"rope_type": "longrope"})", "longrope"},
+      {R"("rope_parameters": {"short_mscale": 1.2})", "short_mscale is 1.2"},
       {R"("rope_parameters": {"full_attention": null})", "without rotation"},
   };
   for (const auto& bad : cases)

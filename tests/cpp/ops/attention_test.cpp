@@ -154,9 +154,11 @@ class AttentionOp : public OnEachDevice {
       ops::AttentionHeads readers = heads;
       readers.kv_parts = 0;
       const Shape shape{batch.tokens, readers.qkv_width()};
-      inputs.qkv = to_device(device(), DType::kFloat32, shape, reference::copy(qkv, 0, shape, {heads.qkv_width(), 1}));
+      ops::AttentionInputs queries = inputs;
+      queries.qkv = to_device(device(), DType::kFloat32, shape, reference::copy(qkv, 0, shape, {heads.qkv_width(), 1}));
+      queries.k_gain = {};
       const Tensor again = poisoned(device(), out.dtype(), out.shape());
-      run([&](Workspace& workspace) { ops::attention(workspace, again, inputs, readers, cache, batch); });
+      run([&](Workspace& workspace) { ops::attention(workspace, again, queries, readers, cache, batch); });
       EXPECT_TRUE(agrees(floats_of(again), floats_of(out), heads.out_width(), bound)) << dim << ' ' << dtype;
     }
   }

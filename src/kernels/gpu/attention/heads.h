@@ -133,7 +133,7 @@ struct Head {
     if (head >= kHeads + kKvHeads) return;
     if (kNorm) {
       Head gain;
-      gain.load(head < kHeads ? args.q_gain : args.k_gain, false);
+      gain.load(head < kHeads || !kWritesCache ? args.q_gain : args.k_gain, false);
       const float factor = rsqrtf(squares / kHeadDim + args.eps);
       AW_UNROLL
       for (int j = 0; j < kLanePairs; ++j) {

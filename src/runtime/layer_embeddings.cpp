@@ -1,0 +1,42 @@
+#include "runtime/layer_embeddings.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "ops/rows/copy.h"
+#include "ops/rows/embedding.h"
+#include "ops/transfer/collectives.h"
+
+namespace anywarp {
+
+LayerEmbeddings::LayerEmbeddings(const ModelConfig& config, int width, ModelBuilder& builder)
+    : layers_(config.num_layers()), width_(width), ranks_(builder.sharding().collectives) {
+  if (builder.sharding().rank != 0) return;
+  Weights& weights = builder.weights();
+  table_ = weights.table(weights.matrix_slice({"embed_tokens_per_layer.weight", config.vocab_size}, layers_ * width_));
+  projection_ = builder.linear({{"per_layer_model_projection", layers_ * width_}}, config.hidden_size, {});
+  // The projection is to be divided by sqrt(hidden size) first. Under an RMS norm, that is the same as a larger eps.
+  norm_ = {builder.vector({"per_layer_projection_norm.weight", width_}), config.rms_norm_eps * config.hidden_size};
+  factor_ = weights.constants({1 / std::numbers::sqrt2_v<float>});
+}
+
+Tensor LayerEmbeddings::operator()(const Step& step, const Tensor& embedded, const Tensor& last_tokens) const {
+  const int64_t tokens = step.tokens();
+  Tensor inputs = step.workspace.take(DType::kFloat32, {layers_, tokens, width_});
+  if (projection_) {
+    const Workspace::Scope scope(step.workspace);
+    const Tensor rows = step.workspace.take(DType::kFloat32, {tokens, layers_ * width_});
+    ops::embedding(step.workspace, rows, table_, step.batches[0].token_ids, last_tokens,
+                   std::sqrt(static_cast<float>(width_)));
+    const Tensor projected = Pending{step, *projection_, {embedded}}.as(DType::kFloat32);
+    const Shape each{tokens * layers_, width_};
+    ops::add_rms_norm(step.workspace, rows.reshape(each), projected.reshape(each), norm_, factor_);
+    ops::copy(inputs, rows.reshape({tokens, layers_, width_}).permute({1, 0, 2}));
+  } else {
+    ops::clear(inputs);
+  }
+  if (ranks_ != nullptr) ranks_->sum(inputs);
+  return inputs;
+}
+
+}  // namespace anywarp
