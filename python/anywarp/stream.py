@@ -1,13 +1,13 @@
 """An answer as it arrives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ._engine import Model
 from ._request import FinishReason, Logprobs, Request
 from .text.incremental import Detokenizer, StopStrings
-from .text.reasoning import AnswerStops, Marks, Phase
+from .text.reasoning import USUAL_MARKS, AnswerStops, Marks, Phase, WithUsualMarks
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,15 @@ class ReplyStream:
         request: Request,
         prompt: list[int],
         detokenizer: Detokenizer | None,
-        stop: Sequence[str],
+        stop: StopStrings,
         with_logprobs: bool = False,
-        thinking: tuple[Phase, Marks] | None = None,
         min_tokens: int = 0,
     ) -> None:
-        """With `thinking`, where a chat's prompt leaves the model, stop strings do not apply to its reasoning."""
         self.request = request
         self._with_logprobs = with_logprobs
         self._prompt = prompt
         self._detokenizer = detokenizer
-        self._stop = AnswerStops(stop, *thinking) if stop and thinking else StopStrings(stop)
+        self._stop = stop
         self._min_tokens = min_tokens
         self._text: list[str] = []
         self._token_ids: list[int] = []
@@ -61,17 +59,29 @@ class ReplyStream:
         detokenizer: Detokenizer | None,
         thinking: tuple[Phase, Marks] | None = None,
     ) -> "ReplyStream":
-        """`prompt` and `sampling` have passed the checks of settings.py."""
+        """`prompt` and `sampling` have passed the checks of settings.py.
+
+        With `thinking`, where a chat's prompt leaves the model, stop strings do not apply to its reasoning.
+        """
         settings = dict(sampling)
         stop = settings.pop("stop", [])
         ends = detokenizer.tokenizer.end_token_ids if detokenizer and not settings.get("ignore_eos") else []
         if ends := [end for end in ends if end < model.vocab_size]:
             settings["stop_token_ids"] = [*settings.get("stop_token_ids", []), *ends]
-        if stop and not thinking and detokenizer and not detokenizer.continues_text:  # it answers a chat
-            marks = detokenizer.tokenizer.chat_style.traits.marks
-            thinking = Phase.after(detokenizer.tokenizer.decode(prompt[-32:]), marks=marks), marks
+        stops = thinking[1].stops(stop, thinking[0]) if stop and thinking else StopStrings(stop)
+        if not thinking and detokenizer and not detokenizer.continues_text:  # it answers LLM.chat
+            tokenizer = detokenizer.tokenizer
+            marks = tokenizer.chat_style.traits.marks
+            phase = Phase.after(tokenizer.decode(prompt[-32:]), marks=marks)
+            if marks != USUAL_MARKS:
+                detokenizer, stops = (
+                    Detokenizer(tokenizer, False, tokenizer.marker_ids),
+                    WithUsualMarks(stop, phase, marks),
+                )
+            elif stop:
+                stops = marks.stops(stop, phase)
         request, least = model.submit(prompt, settings), settings.get("min_tokens", 0)
-        return cls(request, prompt, detokenizer, stop, "logprobs" in settings, thinking, least)
+        return cls(request, prompt, detokenizer, stops, "logprobs" in settings, least)
 
     @property
     def met_stop_string(self) -> str:

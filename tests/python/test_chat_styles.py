@@ -140,13 +140,13 @@ def test_a_chat_is_changed_no_more_than_its_template_needs(tmp_path, name, turns
     assert tokenizer.decode(tokenizer.encode_chat(said(*turns.split()))) == expected
 
 
-@pytest.mark.parametrize("name", [name for name in TEMPLATES if name not in ("gemma", "mixtral")])
+@pytest.mark.parametrize("name", [name for name in TEMPLATES if name not in ("gemma", "mixtral", "harmony")])
 def test_each_format_is_recognised_and_its_history_is_what_the_model_wrote(tmp_path, name):
     style = style_of(tmp_path, TEMPLATES[name])
     syntax, prompt = style.traits.format.calls, style.render(ROUND, [tool("dice")])
     assert style.traits.format.name == name
     assert re.search(r"Yes\.\s*(<\|end\|><\|assistant\|>)?" + re.escape(syntax.opening + syntax.trigger), prompt)
-    assert syntax.head_of("dice") + (syntax.tags.write if syntax.tags else str)('{"sides": 6}') in prompt
+    assert syntax.head_of("dice") + syntax.spell('{"sides": 6}') in prompt
     assert ("These tools are at hand" in prompt) == (name == "deepseek-v3")
     assert not name.startswith("kimi") or prompt.count("functions.dice:0") == 2
 
@@ -182,6 +182,12 @@ EFFORTS = "{{ reasoning_effort if reasoning_effort in ('low', 'medium', 'xhigh')
         (EFFORTS, "none", {"reasoning_effort": "low"}),
         ("{{ enable_thinking }}" + EFFORTS, "minimal", {"enable_thinking": True, "reasoning_effort": "low"}),
         ("{{ enable_thinking }}" + EFFORTS, "none", {"enable_thinking": False}),
+        # GLM-5.2's takes any other effort for its highest, and DeepSeek-V4's for its lowest.
+        ("{{ 'high' if reasoning_effort == 'high' else 'max' }}", "low", {"reasoning_effort": "high"}),
+        (".{{ reasoning_effort if reasoning_effort in ('high', 'max') }}", "xhigh", {"reasoning_effort": "max"}),
+        (".{{ reasoning_effort if reasoning_effort in ('high', 'max') }}", "low", {"reasoning_effort": "low"}),
+        (TEMPLATES["harmony"], "none", {"reasoning_effort": "low"}),
+        (TEMPLATES["harmony"], "max", {"reasoning_effort": "high"}),
     ],
 )
 def test_an_effort_becomes_the_templates_own_variables(tmp_path, template, effort, expected):

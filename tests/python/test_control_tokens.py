@@ -13,9 +13,17 @@ from support.templates import TEMPLATES
 from support.texts import TOY_TOKENIZERS, write_tokenizer
 
 SPECIAL = ["<|system|>", "<|user|>", "<|assistant|>", "<|tool|>", "<start_of_turn>", "[INST]", "[/INST]", "<s>", "<7>"]
-UNMARKED = [*formats.MARKERS, "<|fim|>", "<tool_response>", "</tool_response>"]  # added, but not marked special
+TOYS = ["<|start|>", "<|end|>", "<|late|>"]
+# Added, but not marked special.
+UNMARKED = [
+    *(m for m in formats.MARKERS if m not in TOYS),
+    "<|fim|>",
+    "<tool_response>",
+    "</tool_response>",
+    "<｜User｜>",
+]
 ORDINARY = ["<table>", "\n\n\n"]
-CONTROL = [*SPECIAL, *UNMARKED, "<|start|>", "<|end|>", "<|late|>"]
+CONTROL = [*SPECIAL, *UNMARKED, *TOYS]
 TURNS = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}"
 
 
@@ -92,6 +100,10 @@ def test_such_text_gets_the_ids_of_a_vocabulary_without_the_token(tmp_path, kind
     for text in ("in the <start_of_turn> the", "the <tool_call> " * 5000):
         after_a_token = without.encode(f"<|end|>{text}", add_special_tokens=False)[1:]
         assert tokenizer.encode_chat(user(text)) == [tokenizer.token_id("<|user|>"), *after_a_token]
+
+
+def test_minimaxs_marks_of_turns_are_control_tokens_whatever_its_files_say():
+    assert all(control_tokens.is_marker(token, "]~!b[]~b]ai", ()) for token in ("]~b]", "]~!b["))
 
 
 def test_variables_raw_text_and_ordinary_added_tokens_stay_tokens(tmp_path):

@@ -85,6 +85,41 @@ def test_sentencepiece(keys, text, expected):
     assert "</s>" in text or tokenizer.decode(ids, skip_special_tokens=True) == text
 
 
+def with_tokens(kind, *tokens):
+    """SENTENCEPIECE with more."""
+    more = {"tokens": list(tokens), "token_type": [kind] * len(tokens), "scores": [0] * len(tokens)}
+    return SENTENCEPIECE | {key: SENTENCEPIECE[key] + entries for key, entries in more.items()}
+
+
+def test_gemma_4_follows_its_merges_and_is_written_as_it_was_read():
+    keys = with_tokens(1, "<bos>", "<|turn>", "<turn|>", "<|tool_response>") | {"add_bos_token": False}
+    keys["token_type"][268] = 3
+    tokenizer = from_keys(**keys | {"model": "gemma4", "merges": ["a b", "b c", "▁ a"], "bos_token_id": 268})
+    metadata = to_gguf(tokenizer, 272)
+    assert (metadata["tokenizer.ggml.model"], WHOLE_DEFINITION in metadata) == ("gemma4", False)
+    for each in (tokenizer, rebuilt(metadata)):
+        ids = each.encode("<|turn>abc a é")
+        assert " ".join(map(each.spelling, ids)) == "<bos> <|turn> ab c ▁a ▁ <0xC3> <0xA9>"
+        assert each.decode(ids, skip_special_tokens=True) == "abc a é"
+        assert list(map(each.spelling, each.end_token_ids)) == ["<turn|>", "<|tool_response>"]
+
+
+def test_phi_3s_tokens_swallow_the_line_break_after_them_and_one_ends_a_turn():
+    tokenizer = from_keys(**with_tokens(3, "<|assistant|>", "<|placeholder1|>", "<|end|>"))
+    assert (
+        " ".join(map(tokenizer.spelling, tokenizer.encode("<|assistant|>\na<|end|>\n")))
+        == "<s> <|assistant|> ▁a <|end|>"
+    )
+    assert list(map(tokenizer.spelling, tokenizer.end_token_ids)) == ["</s>", "<|end|>"]
+
+
+def test_harmonys_end_of_a_message_does_not_end_the_answer():
+    tokenizer = from_keys(**with_tokens(3, "<|channel|>", "<|end|>", "<|call|>", "<|return|>"))
+    assert list(map(tokenizer.spelling, tokenizer.end_token_ids)) == ["</s>", "<|return|>", "<|call|>"]
+    assert list(map(tokenizer.spelling, tokenizer.marker_ids)) == ["<|channel|>", "<|end|>"]
+    assert from_keys(**with_tokens(3, "<|end|>")).marker_ids == []
+
+
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
@@ -100,6 +135,8 @@ def test_sentencepiece(keys, text, expected):
         ("kimi-k2", "We'LL| |123|45| camel|Case|.x|(y|)\n|/"),
         ("tekken", "We|'LL| |1|2|3|4|5| camel|Case|.x|(y|)\n/"),
         ("gpt-4o", "We'LL| |123|45| camel|Case|.x|(y|)\n/"),
+        ("minimax-m2", "We'LL| |123|45| camel|Case|.x|(y|)\n/"),
+        ("joyai-llm", "We|'LL| |123|45| camelCase|.x|(y|)\n|/"),
         # As tiktoken cuts them with the pattern in Kimi-K2's tokenization_kimi.py.
         ("kimi-k2", "你好|，|世界|！| |用|GPU|跑|Kimi|模型|202|5|年"),
         ("kimi-k2", "二〇二五年々|、ひらがなと|漢字| 한국어"),

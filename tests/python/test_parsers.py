@@ -9,11 +9,11 @@ import pytest
 
 from anywarp.text import formats
 from anywarp.text.answer_parser import AnswerParser
-from anywarp.text.events import Arguments, CallStart, Content, Reasoning
 from anywarp.text.lenient_json import LenientJson, is_json
 from anywarp.text.reasoning import USUAL_MARKS, Phase
 from anywarp.text.schemas import Schema
 from anywarp.text.tool_calls import Tools
+from support.answers import cut, gather
 
 SYNTAX = {form.name: form.calls for form in formats.FORMATS}
 HERMES, LLAMA, DEEPSEEK, DEEPSEEK_31, KIMI, QWEN_TAGS, GLM_TAGS, GLM_COMPACT, GLM4, MISTRAL, MISTRAL_LIST = map(
@@ -21,6 +21,9 @@ HERMES, LLAMA, DEEPSEEK, DEEPSEEK_31, KIMI, QWEN_TAGS, GLM_TAGS, GLM_COMPACT, GL
     ["hermes", "llama", "deepseek-v3", "deepseek-v3.1", "kimi", "qwen-xml", "glm-4.5", "glm-4.7", "glm-4", "mistral",
      "mistral-list"],
 )  # fmt: skip
+MINIMAX, DSML, DSML_32, GEMMA, PHI = map(
+    SYNTAX.get, ["minimax-m2", "deepseek-v4", "deepseek-v3.2", "gemma-4", "phi-4-mini"]
+)
 TYPES = {"a": {"type": "string"}, "n": {"type": "integer"}, "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]}}
 SCHEMAS = {"f": {"properties": TYPES}, "g": {}}
 
@@ -30,25 +33,9 @@ def parser_for(form, phase=Phase.UNDECIDED, schemas=SCHEMAS):
     return AnswerParser(phase, USUAL_MARKS, Tools(form, parameters))
 
 
-def gather(events):
-    calls = []
-    for event in events:
-        if isinstance(event, CallStart):
-            calls.append((event.name, ""))
-        elif isinstance(event, Arguments):
-            calls[-1] = (calls[-1][0], calls[-1][1] + event.text)
-    reasoning, content = ("".join(e.text for e in events if isinstance(e, kind)) for kind in (Reasoning, Content))
-    return reasoning, content, calls
-
-
 def parse(pieces, form=HERMES, phase=Phase.UNDECIDED, schemas=SCHEMAS, is_cut=False):
     parser = parser_for(form, phase, schemas)
     return gather([event for piece in pieces for event in parser.feed(piece)] + parser.flush(is_cut))
-
-
-def cut(text, rng):
-    cuts = sorted(rng.choices(range(len(text) + 1), k=rng.randint(0, len(text))))
-    return [text[a:b] for a, b in zip([0, *cuts], [*cuts, len(text)], strict=True)]
 
 
 def hermes(body):
@@ -58,6 +45,16 @@ def hermes(body):
 def qwen(**values):
     parameters = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
     return f"<tool_call>\n<function=f>\n{parameters}</function>\n</tool_call>"
+
+
+def dsml(**values):
+    """Each value is what its tag says of being a string, and its text."""
+    tags = (f'<｜DSML｜parameter name="{k}" string="{kind}">{v}</｜DSML｜parameter>' for k, (kind, v) in values.items())
+    return DSML.trigger + DSML.head_of("f") + "".join(tags) + DSML.tail + DSML.closing
+
+
+def gemma(body):
+    return f"<|tool_call>{body}<tool_call|>".replace("~", '<|"|>')
 
 
 TRICKY = '{"a": "} </tool_call> \\\\", "b": [{"\\"": "```"}]}'
@@ -117,7 +114,19 @@ EXAMPLES = [
     (DEEPSEEK, f"So:\n{DEEPSEEK.write([('f', TRICKY), ('g', '{}')])}", "So:", [("f", TRICKY), ("g", "{}")]),
     *(
         (form, f"So:\n{form.write([('f', TRICKY), ('g', '{}')])}\n", "So:", [("f", TRICKY), ("g", "{}")])
-        for form in (QWEN_TAGS, GLM_TAGS, GLM_COMPACT, MISTRAL, MISTRAL_LIST, DEEPSEEK_31, KIMI)
+        for form in (
+            QWEN_TAGS,
+            GLM_TAGS,
+            GLM_COMPACT,
+            MISTRAL,
+            MISTRAL_LIST,
+            DEEPSEEK_31,
+            KIMI,
+            MINIMAX,
+            DSML,
+            GEMMA,
+            PHI,
+        )
     ),
     (QWEN_TAGS, qwen(a=12, n=12, maybe=12), "", [("f", '{"a": "12", "n": 12, "maybe": "12"}')]),
     (QWEN_TAGS, qwen(a="None", maybe="None", x="True"), "", [("f", '{"a": "None", "maybe": null, "x": true}')]),
@@ -141,6 +150,10 @@ EXAMPLES = [
                 ["\n</parameter>", "<tool_call>", "</tool_call>", "</function>", "\n</function>\n</tool_call>"],
             ),
             (GLM_TAGS, ["</tool_call>"]),
+            *((form, [form.trigger, form.closing, form.tail, form.tail + form.closing]) for form in (MINIMAX, DSML)),
+            (DSML, [' string="true"', ' string="false"']),
+            (GEMMA, ["call:", "<tool_call|>", "}", "}<tool_call|>"]),
+            (PHI, ["<|tool_call|>", "<|/tool_call|>"]),
             (GLM_COMPACT, ["</arg_value>", "</tool_call>"]),
         )
         for tag in tags
@@ -153,10 +166,33 @@ EXAMPLES = [
     (QWEN_TAGS, qwen(a="x").replace("\n</tool_call>", " Done."), "Done.", [("f", '{"a": "x"}')]),
     *(
         (form, form.write([call, call]) + " So.", "So.", [call, call])
-        for form in (QWEN_TAGS, GLM_COMPACT)
+        for form in (QWEN_TAGS, GLM_COMPACT, MINIMAX, DSML)
         for quoted in (form.tags.value_end + form.tags.gap + form.tail, form.tail, "</parameter><parameter=z>")
-        for call in [("f", json.dumps({"a": f"It ends so: {quoted}\n", "maybe": quoted}))]
+        for call in [("f", json.dumps({"a": f"It ends so: {quoted}\n", "maybe": quoted}, ensure_ascii=False))]
     ),
+    (MINIMAX, "<minimax:tool_call><invoke name='f'/><invoke name=new></invoke>", "", [("f", "{}"), ("new", "{}")]),
+    (MINIMAX, 'Ant has <invoke name="x"></invoke>.', 'Ant has <invoke name="x"></invoke>.', []),
+    (MINIMAX, MINIMAX.write([("f", "{}")]) + '<invoke name="x">', '<invoke name="x">', [("f", "{}")]),
+    (DSML, DSML_32.write([("f", '{"n": 1}'), ("new", "{}")]), "", [("f", '{"n": 1}'), ("new", "{}")]),
+    (DSML, DSML.write([("f", "{}")]).replace("tool_calls", "toolcalls", 1), "", [("f", "{}")]),
+    (DSML, dsml().replace('">\n', '">\n{"n": "1"}\n'), "", [("f", '{"n": 1}')]),
+    (DSML, dsml(x=("true", 1), y=("false", 1), z=("false", "a b")), "", [("f", '{"x": "1", "y": 1, "z": "a b"}')]),
+    (DSML, dsml(n=("true", 1), a=("false", "1.10")), "", [("f", '{"n": 1, "a": "1.10"}')]),
+    (DSML, dsml(maybe=("true", "null"), a=("false", '"x"')), "", [("f", '{"maybe": "null", "a": "x"}')]),
+    (
+        GEMMA,
+        gemma('call:f{a:~\\n "}<~,x:{~k:~:[~~,None]}}'),
+        "",
+        [("f", json.dumps({"a": '\\n "}<', "x": {"k:": ["", None]}}))],
+    ),
+    (GEMMA, gemma(":f{a:1.10,n:~2~,x:New York}"), "", [("f", '{"a": "1.10", "n": 2, "x": "New York"}')]),
+    (GEMMA, gemma("""call:f{"a":"<",x:'y'}"""), "", [("f", '{"a": "<", "x": "y"}')]),
+    (GEMMA, gemma('call:f(a="(x)",n=1)') + gemma("call:g"), "", [("f", '{"a": "(x)", "n": 1}'), ("g", "{}")]),
+    (GEMMA, gemma("call:f{a:~x}"), "", [("f", '{"a": "x"}')]),
+    (GEMMA, gemma("call:f{a:~x}<tool_call|>~}"), "", [("f", '{"a": "x}<tool_call|>"}')]),
+    (PHI, 'functools[{"name": "f", "arguments": {}}]', "", [("f", "{}")]),
+    (PHI, '[{"name": "Ada", "arguments": {}}]', '[{"name": "Ada", "arguments": {}}]', []),
+    (PHI, "[1] functools[0]", "[1] functools[0]", []),
     (GLM4, f"f\n{TRICKY}", "", [("f", TRICKY)]),
     (GLM4, "fine\n{}", "fine\n{}", []),
     (GLM4, "f {}", "f {}", []),
@@ -208,6 +244,7 @@ def test_arguments_stream_before_the_call_is_whole():
     for form, text in [
         (HERMES, 'Hi <tool_call>{"name": "f", "arguments": {"a": "lo'),
         (QWEN_TAGS, "Hi <tool_call><function=f><parameter=a>lo\n</"),
+        (GEMMA, 'Hi <|tool_call>call:f{a:<|"|>lo<|'),
     ]:
         assert gather(parser_for(form).feed(text)) == ("", "Hi", [("f", '{"a": "lo')])
 
@@ -388,6 +425,7 @@ def test_cuts_never_change_the_result_and_plain_text_is_kept_whole():
     for _ in range(3000):
         form, phase = rng.choice(list(SYNTAX.values())), rng.choice(list(Phase))
         more = [form.trigger, form.head_of("f"), form.tail, form.opening, form.write([("g", TRICKY)])]
+        more += [form.string_mark, form.head_start, form.closing, *form.other_triggers]
         more += [form.tags.key, form.tags.value_end, *form.endings] if form.tags else []
         text = "".join(rng.choices(parts + more, k=rng.randint(0, 12)))
         reasoning, content, calls = parse([text], form, phase)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from anywarp import ReplyStream, Tokenizer
-from anywarp.text.incremental import Detokenizer
+from anywarp.text.incremental import Detokenizer, StopStrings
 from support.texts import CORPUS, TOY_TOKENIZERS, TOY_VOCAB, write_tokenizer
 
 
@@ -34,7 +34,7 @@ def tokenizer(request, tmp_path_factory):
 
 def stream_of(tokenizer, tokens, stop=(), finish_reason="length", seed=0, continues_text=False):
     request = ScriptedRequest(tokens, finish_reason, random.Random(seed))
-    return ReplyStream(request, [], Detokenizer(tokenizer, continues_text), stop), request
+    return ReplyStream(request, [], Detokenizer(tokenizer, continues_text), StopStrings(stop)), request
 
 
 def text_of(*arguments, **keywords):

@@ -13,6 +13,7 @@ from .._engine import model_options
 from ..errors import InvalidArgumentError, NumericError
 from ..llm import LLM
 from ..stream import ReplyStream
+from ..text.reasoning import USUAL_MARKS
 from ..text.tokenizer import Tokenizer
 from . import console, stdin
 from .flags import AnswerFlags, EngineFlags, ModelArgument, SamplingFlags, TemplateFlags
@@ -92,11 +93,20 @@ def chat(
                             _print_answer(stream, llm, before)
                         except KeyboardInterrupt:
                             console.note("Stopped.")
-                        history = [*asked, {"role": "assistant", "content": stream.reply.text}]
+                        history = [*asked, _as_message(stream.reply.text, llm.tokenizer)]
                 except (InvalidArgumentError, NumericError) as error:
                     if not sys.stdin.isatty():
                         raise
                     console.error(f"{error} That message was left out; /clear starts again.")
+
+
+def _as_message(answer: str, tokenizer: Tokenizer) -> dict[str, str]:
+    """With the reasoning in its own field, since the later templates do not look for it in the content."""
+    reasoning, closed, content = answer.partition(USUAL_MARKS.close)
+    if not closed or not tokenizer.chat_style.traits.reads_reasoning:
+        return {"role": "assistant", "content": answer}
+    reasoning = reasoning.strip().removeprefix(USUAL_MARKS.open).lstrip()
+    return {"role": "assistant", "reasoning_content": reasoning, "content": content.lstrip()}
 
 
 def _load(

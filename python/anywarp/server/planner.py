@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..text.conversation import ChatStyle
-from ..text.formats import MARKERS
 from ..text.tokenizer import Tokenizer
 from .budget import Budget
 from .errors import ApiError
@@ -54,7 +53,7 @@ class Planner:
     @functools.cached_property
     def markers(self) -> frozenset[int]:
         """Tokens that the parsers of a chat must see, even where they are special."""
-        return frozenset(self._in_vocabulary(list(map(self.tokenizer.token_id, MARKERS))))
+        return frozenset(self._in_vocabulary(self.tokenizer.marker_ids))
 
     @functools.cached_property
     def end_tokens(self) -> list[int]:
@@ -81,5 +80,5 @@ class Planner:
         """Compiles the grammar, so that a faulty one fails now."""
         raise NotImplementedError("Only workers compile grammars.")
 
-    def _in_vocabulary(self, tokens: Sequence[int | None]) -> list[int]:
-        return [token for token in dict.fromkeys(tokens) if token is not None and token < self.model.vocab_size]
+    def _in_vocabulary(self, tokens: Sequence[int]) -> list[int]:
+        return [token for token in dict.fromkeys(tokens) if token < self.model.vocab_size]

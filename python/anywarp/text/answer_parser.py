@@ -1,7 +1,7 @@
 """Splits a chat's answer into reasoning, content and tool calls, as it arrives. It knows no protocol."""
 
 from .events import CallStart, Content, Event, Reasoning
-from .reasoning import Marks, Phase, ReasoningParser
+from .reasoning import Marks, Phase
 from .tagged_calls import TaggedParser
 from .tool_calls import ListParser, ToolCallParser, Tools
 
@@ -51,10 +51,10 @@ class AnswerParser:
     """The events do not depend on where the text is cut, except in how their texts are divided."""
 
     def __init__(self, phase: Phase, marks: Marks, tools: Tools | None = None) -> None:
-        self._thoughts = ReasoningParser(phase, marks)
+        self._thoughts = marks.parser(phase)
         self._calls = _call_parser(tools) if tools else None
         self._drafts = _CallsInReasoning(tools) if tools and tools.syntax.trigger and not tools.exact else None
-        self._has_answer = False
+        self._has_reasoning = self._has_answer = False
 
     @property
     def is_thinking(self) -> bool:
@@ -81,7 +81,7 @@ class AnswerParser:
         """At the answer's end. `is_cut` if a limit or a stop string ended it, not the model."""
         events = self._add(*self._thoughts.flush())
         if self._drafts and not self._has_answer and not is_cut:
-            if self.is_thinking:
+            if self.is_thinking and not self._drafts.has_ended:
                 events += self._drafts.end()
             drafted = self._drafts.events
             # A call at the very end of closed reasoning counts too, if no answer follows.
@@ -94,8 +94,10 @@ class AnswerParser:
     def _add(self, reasoning: str, answer: str) -> list[Event]:
         events: list[Event] = []
         if reasoning:
-            events += self._drafts.feed(reasoning) if self._drafts else [Reasoning(reasoning)]
-        if self._drafts and self._thoughts.phase is Phase.ANSWERING and not self._drafts.has_ended:
+            drafts, self._has_reasoning = self._drafts, True
+            events += drafts.feed(reasoning) if drafts and not drafts.has_ended else [Reasoning(reasoning)]
+        is_over = self._thoughts.phase is Phase.ANSWERING and (self._has_reasoning or answer)
+        if self._drafts and is_over and not self._drafts.has_ended:
             events += self._drafts.end() + self._drafts.as_text()
         if answer:
             self._has_answer = True

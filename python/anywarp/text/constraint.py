@@ -25,12 +25,14 @@ class _Vocabulary:
 
     bos_token_id = None
 
-    def __init__(self, tokenizer: Tokenizer, size: int, end_token: int, shown: Collection[int]) -> None:
+    def __init__(self, tokenizer: Tokenizer, size: int, end_tokens: list[int], shown: Collection[int]) -> None:
         self._tokenizer = tokenizer
-        self.eos_token_id = end_token
+        self.eos_token_id = end_tokens[0]
         self.tokens = tokenizer.vocabulary_bytes(size)
         for token in shown:
             self.tokens[token] = tokenizer.shown_bytes(token)
+        for token in end_tokens:  # as text, one that is not marked special could end an answer half-way
+            self.tokens[token] = b""
         self._id_of = {spelled: token for token, spelled in enumerate(self.tokens) if spelled}
         self.special_token_ids = [token for token, spelled in enumerate(self.tokens) if not spelled]
         for token in self.special_token_ids:
@@ -78,7 +80,7 @@ class Grammars:
         if not end_tokens:
             raise UnsupportedError("The model has no end token, so a constrained answer could not end.")
         self._library = llguidance()
-        wrapper = self._library.TokenizerWrapper(_Vocabulary(tokenizer, vocab_size, end_tokens[0], shown))
+        wrapper = self._library.TokenizerWrapper(_Vocabulary(tokenizer, vocab_size, end_tokens, shown))
         self._tokenizer = self._library.LLTokenizer(wrapper, eos_token=end_tokens)
         self._limits = self._library.LLParserLimits(verbose_errors=False)
 

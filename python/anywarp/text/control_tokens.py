@@ -30,7 +30,7 @@ def is_marker(token: str, templates: str, known: Collection[str]) -> bool:
     """
     if token in known or re.fullmatch("<[|\uff5c].+[|\uff5c]>", token):
         return True
-    return bool(re.fullmatch(r"<.+>|\[.+\]", token)) and token in templates
+    return bool(re.fullmatch(r"<.+>|[\[\]].+[\[\]]", token)) and token in templates  # MiniMax has ]~b]
 
 
 def _branches(words: Iterable[str]) -> list[tuple[str, str]]:

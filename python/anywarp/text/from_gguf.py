@@ -2,11 +2,13 @@
 
 import enum
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import BadModelError, UnsupportedError
+from .formats import dsml_template
 from .pre_tokenizers import BYTE_LEVEL, PRE_TOKENIZERS, PreTokenizer
 from .source import Source
 
@@ -26,6 +28,9 @@ CHATGLM_PIECES = "chatglm-spm"  # the tokenizer.ggml.pre of ChatGLM2 and 3
 _BRACKETED = {"sop": "<sop>", "eop": "<eop>"}
 # Gemma's. Some of its files give them the type of ordinary tokens, and do not say that the second ends an answer.
 _GEMMA_TURNS = ("<start_of_turn>", "<end_of_turn>")
+GEMMA_4 = "gemma4"  # a tokenizer.ggml.model: SentencePiece's spelling, with merges in place of scores
+_GEMMA_4_MARKER = re.compile(r"<\|[^<>]+>|<[^<>]+\|>")  # the converter may give some the type of ordinary tokens
+_PHI_3_TOKEN = "<|placeholder1|>"  # only its vocabulary has this
 # The control tokens that Mistral's templates write text after.
 _MISTRAL_MARKS = ("<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[TOOL_CALLS]", "[TOOL_RESULTS]")
 _SENTENCEPIECE_IDS = {"unk_token": 0, "bos_token": 1, "eos_token": 2}  # unless the file says otherwise
@@ -60,6 +65,12 @@ class _Vocabulary:
         if self.model == "llama":
             typed = zip(self.tokens, self.types, strict=True)
             self.types = [TokenType.CONTROL if token in _GEMMA_TURNS else kind for token, kind in typed]
+        if self.model == GEMMA_4:
+            typed = zip(self.tokens, self.types, strict=True)
+            self.types = [
+                TokenType.CONTROL if kind == TokenType.NORMAL and _GEMMA_4_MARKER.fullmatch(token) else kind
+                for token, kind in typed
+            ]
         # User-defined tokens that are found after spaces have become SPACE: Gemma's runs of spaces. Converters spell
         # them either way.
         self.spaced: set[int] = set()
@@ -95,13 +106,15 @@ class _Vocabulary:
 
 def _added_tokens(vocabulary: _Vocabulary) -> list[dict[str, Any]]:
     kinds = (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED)
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip"), False)
+    flags = dict.fromkeys(("single_word", "lstrip"), False)
+    strips = _PHI_3_TOKEN in vocabulary.ids  # its tokens swallow the whitespace after them, which GGUF has no key for
     return [
         {
             "id": i,
             "content": token,
             "special": kind != TokenType.USER_DEFINED,
             "normalized": i in vocabulary.spaced,
+            "rstrip": strips and token not in ("<unk>", "<s>", "<|endoftext|>"),
             **flags,
         }
         for i, (token, kind) in enumerate(zip(vocabulary.tokens, vocabulary.types, strict=True))
@@ -118,6 +131,8 @@ def _post_processor(vocabulary: _Vocabulary, adds_bos: bool) -> dict[str, Any]:
         return [{kind: {"id": name, "type_id": 0}} for name in names]
 
     before, after = added("bos_token", adds_bos), added("eos_token", False)
+    if vocabulary.model == GEMMA_4:  # early files say that it needs none
+        before = [token for token in ("<bos>",) if token in vocabulary.ids]
     if vocabulary.marks_start:
         before = [token for token in ("[gMASK]", "<sop>") if token in vocabulary.ids]
     single = place("SpecialToken", before) + place("Sequence", ["A"]) + place("SpecialToken", after)
@@ -166,7 +181,7 @@ def _merges_by_score(vocabulary: _Vocabulary) -> list[str]:
     return [merge for *_, merge in ranked]
 
 
-def _sentencepiece(vocabulary: _Vocabulary) -> dict[str, Any]:
+def _sentencepiece(vocabulary: _Vocabulary, merges: list[str]) -> dict[str, Any]:
     encoding: list[object] = [{"type": "Replace", "pattern": {"String": " "}, "content": SPACE}]
     decoding: list[object] = [
         {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
@@ -189,7 +204,7 @@ def _sentencepiece(vocabulary: _Vocabulary) -> dict[str, Any]:
         "model": {
             "type": "BPE",
             "vocab": vocabulary.ids,
-            "merges": _merges_by_score(vocabulary),
+            "merges": merges,
             "unk_token": vocabulary.special.get("unk_token"),
             "fuse_unk": True,
             "byte_fallback": True,
@@ -201,17 +216,20 @@ def _definition(vocabulary: _Vocabulary, pre: PreTokenizer | None) -> str:
     if vocabulary.model == "gpt2":
         parts = _byte_level(vocabulary, pre or _named_pre_tokenizer(vocabulary))
     elif vocabulary.model == "llama":
-        parts = _sentencepiece(vocabulary)
+        parts = _sentencepiece(vocabulary, _merges_by_score(vocabulary))
+    elif vocabulary.model == GEMMA_4:
+        parts = _sentencepiece(vocabulary, vocabulary.values("merges", str))
     else:
         raise UnsupportedError(
-            f"{vocabulary.file} has a tokenizer of the kind {vocabulary.model!r}; only gpt2 (byte-level BPE) and "
-            f"llama (SentencePiece) are supported. {_IDS_ONLY}"
+            f"{vocabulary.file} has a tokenizer of the kind {vocabulary.model!r}; only gpt2 (byte-level BPE), "
+            f"llama (SentencePiece) and {GEMMA_4} are supported. {_IDS_ONLY}"
         )
     return json.dumps({"version": "1.0", "added_tokens": _added_tokens(vocabulary), **parts}, ensure_ascii=False)
 
 
 def _templates(metadata: Mapping[str, Any]) -> dict[str, str]:
-    return {
+    ours = dsml_template({"model_type": metadata.get("general.architecture")})
+    return ({"default": ours} if ours else {}) | {
         key.removeprefix(TEMPLATE).removeprefix(".") or "default": text
         for key, text in metadata.items()
         if (key == TEMPLATE or key.startswith(f"{TEMPLATE}.")) and isinstance(text, str)

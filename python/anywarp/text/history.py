@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from .formats import CallSyntax
-from .messages import Message, as_json, text_of
+from .messages import Message, as_json, result_as_text, text_of, written_calls
 
 _SYSTEM_ROLES = ("system", "developer")
 
@@ -61,13 +61,12 @@ def spelled_out(messages: Sequence[Message], syntax: CallSyntax) -> list[Message
     plain: list[Message] = []
     for is_result, group in itertools.groupby(messages, lambda message: message["role"] == "tool"):
         if is_result:
-            results = (f"<tool_response>\n{text_of(message)}\n</tool_response>" for message in group)
-            plain.append({"role": "user", "content": "\n".join(results)})
+            plain.append({"role": "user", "content": "\n".join(map(result_as_text, group))})
             continue
         for message in group:
             if "tool_calls" in message:
-                calls = [(c["function"]["name"], as_json(c["function"]["arguments"])) for c in message["tool_calls"]]
-                plain.append({"role": "assistant", "content": f"{text_of(message)}\n{syntax.write(calls)}".lstrip()})
+                calls = syntax.write(written_calls(message))
+                plain.append({"role": "assistant", "content": f"{text_of(message)}\n{calls}".lstrip()})
             else:
                 plain.append(message)
     return plain

@@ -44,6 +44,8 @@ class LenientJson:
     Outside strings, any character in `enders` ends it.
     """
 
+    gap = ""  # is written after each comma and colon
+
     def __init__(self, enders: str = "", retype: Retype | None = None) -> None:
         self.done = False
         self.unread = ""  # the character of `enders` that ended it
@@ -120,7 +122,7 @@ class LenientJson:
             self._next_item()
         elif character in ":=":
             if self._expect is _Expect.COLON:
-                self._pending.append(":")
+                self._pending.append(":" + self.gap)
                 self._expect = _Expect.VALUE
         else:
             if self._expect is _Expect.COLON:  # what looked like a key was a comment or the like
@@ -132,7 +134,7 @@ class LenientJson:
         if self._expect is _Expect.COMMA:
             self._expect = _Expect.KEY if self._closers[-1] == "}" else _Expect.VALUE
         if self._has_items and not self._has_comma:
-            self._pending.append(",")
+            self._pending.append("," + self.gap)
             self._has_comma = True
 
     def _drop_key(self) -> None:

@@ -23,6 +23,16 @@ def as_json(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def written_calls(message: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each one's name, and its arguments as JSON."""
+    return [(call["function"]["name"], as_json(call["function"]["arguments"])) for call in message["tool_calls"]]
+
+
+def result_as_text(message: Mapping[str, Any]) -> str:
+    """A tool's result, for a user's turn."""
+    return f"<tool_response>\n{text_of(message)}\n</tool_response>"
+
+
 def _is_shallow(value: object) -> bool:
     level = [value]
     for _ in range(_MOST_DEPTH):

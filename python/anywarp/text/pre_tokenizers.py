@@ -80,9 +80,10 @@ _NAMES = {
     "smaug-bpe dbrx": PreTokenizer((_LLAMA3,)),
     "qwen2 deepseek-r1-qwen": PreTokenizer((_QWEN2,), composes=True),
     "qwen35": PreTokenizer((_QWEN35,), composes=True),
-    "tekken": PreTokenizer((_TEKKEN,), keeps_words=True, adds_bos=True),
+    "tekken pixtral": PreTokenizer((_TEKKEN,), keeps_words=True, adds_bos=True),
     "gpt-4o llama4": PreTokenizer((_GPT4O,), keeps_words=True),
-    "deepseek-v3": PreTokenizer(_DEEPSEEK_V3),
+    "minimax-m2": PreTokenizer((_GPT4O,), composes=True),
+    "deepseek-v3 joyai-llm": PreTokenizer(_DEEPSEEK_V3),
     "deepseek-llm": PreTokenizer(_DEEPSEEK_V2),
     "kimi-k2": PreTokenizer((_KIMI,), keeps_words=True),
     "deepseek-coder": PreTokenizer(_DEEPSEEK_CODER),
@@ -98,7 +99,13 @@ def _patterns_of(step: Mapping[str, Any]) -> list[str | None]:
     match step:
         case {"type": "Sequence"}:
             return [pattern for inner in step["pretokenizers"] for pattern in _patterns_of(inner)]
-        case {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}:
+        # The second keeps only the matches, but those patterns match all of any text.
+        case {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False} | {
+            "type": "Split",
+            "pattern": {"Regex": pattern},
+            "behavior": "Removed",
+            "invert": True,
+        }:
             return [pattern.replace("\r", r"\r").replace("\n", r"\n")]
         case {"type": "Digits", "individual_digits": True}:
             return [_DIGIT]

@@ -1,8 +1,9 @@
 """Tells a thinking model's reasoning from its answer, as the text arrives."""
 
 import enum
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .incremental import StopStrings, hold_back
 
@@ -10,6 +11,24 @@ from .incremental import StopStrings, hold_back
 class Marks(NamedTuple):
     open: str
     close: str
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        """The parts that a vocabulary may hold as special tokens. The first tells that a template has these marks."""
+        return tuple(re.findall(r"<[^<>]+>|\[[^\[\]]+\]", self.open + self.close))
+
+    def parser(self, phase: "Phase") -> "Thoughts":
+        return ReasoningParser(phase, self)
+
+    def stops(self, stops: Sequence[str], phase: "Phase") -> StopStrings:
+        return AnswerStops(stops, phase, self)
+
+    def start_rules(self, phase: "Phase", may_answer: bool, has_format: bool, calls: str | None) -> list[str]:
+        """For a format whose answers are more than reasoning and then a reply: a grammar's `start`, and what it uses.
+
+        `calls` is the rule for the calls, if there may be any. With `has_format`, an answer is the rule `answer`.
+        """
+        return []
 
 
 USUAL_MARKS = Marks("<think>", "</think>")
@@ -27,6 +46,15 @@ class Phase(enum.Enum):
         if end.endswith(marks.open) or (continued and marks.open in end and marks.close not in end):
             return cls.THINKING
         return cls.ANSWERING if end.endswith(marks.close) or (continued and end) else cls.UNDECIDED
+
+
+class Thoughts(Protocol):
+    @property
+    def phase(self) -> Phase: ...
+
+    def feed(self, text: str) -> tuple[str, str]: ...
+
+    def flush(self) -> tuple[str, str]: ...
 
 
 class ReasoningParser:
@@ -107,3 +135,29 @@ class AnswerStops(StopStrings):
         reasoning_was_open = self._thoughts.phase is Phase.THINKING
         text = "".join(self._undecided)
         return text if reasoning_was_open else super().feed(text) + super().flush()
+
+
+class WithUsualMarks(StopStrings):
+    """For a caller that gets a chat's answer as one text: reasoning between USUAL_MARKS, whatever the model writes.
+
+    Other marks are special tokens, without which reasoning and answer would run together.
+    """
+
+    def __init__(self, stops: Sequence[str], phase: Phase, marks: Marks) -> None:
+        super().__init__(stops)
+        self._thoughts = marks.parser(phase)
+        self._is_open = False
+
+    def feed(self, text: str, may_stop: bool = True) -> str:
+        return self._spell(*self._thoughts.feed(text), may_stop)
+
+    def flush(self) -> str:
+        return self._spell(*self._thoughts.flush(), may_stop=True) + super().flush()
+
+    def _spell(self, reasoning: str, answer: str, may_stop: bool) -> str:
+        text = reasoning
+        if reasoning and not self._is_open:
+            text, self._is_open = f"{super().flush()}{USUAL_MARKS.open}\n{reasoning}", True
+        if self._is_open and (answer or self._thoughts.phase is Phase.ANSWERING):
+            text, self._is_open = f"{text}\n{USUAL_MARKS.close}\n\n", False
+        return text + super().feed(answer, may_stop)

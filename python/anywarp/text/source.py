@@ -9,6 +9,7 @@ from typing import Any
 
 from .._files import read_json, read_text
 from ..errors import BadModelError
+from .formats import dsml_template
 
 # Of several in one folder, the first is read.
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tekken.json", "tiktoken.model")
@@ -69,7 +70,8 @@ def templates_in(folder: Path, config: Mapping[str, Any]) -> dict[str, str]:
         files["default"] = folder / "chat_template.jinja"
     if files:
         return {name: read_text(path) for name, path in files.items()}
-    entry = config.get("chat_template") or read_json(folder / "chat_template.json").get("chat_template") or {}
+    entry = config.get("chat_template") or read_json(folder / "chat_template.json").get("chat_template")
+    entry = entry or dsml_template(read_json(folder / "config.json")) or {}
     if isinstance(entry, str):
         return {"default": entry}
     if isinstance(entry, list) and all(isinstance(item, dict) for item in entry):

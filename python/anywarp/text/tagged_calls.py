@@ -1,7 +1,7 @@
 """Tool calls whose arguments are tagged one by one.
 
-A value stands bare and nothing in it is escaped. So only its schema tells a string from a number, and only what
-follows a closing tag tells whether the tag ends the value or is part of it.
+A value stands bare and nothing in it is escaped. So in most formats only its schema tells a string from a number, and
+only what follows a closing tag tells whether the tag ends the value or is part of it.
 """
 
 import functools
@@ -68,6 +68,8 @@ class TaggedParser(ToolCallParser):
         self._keys: set[str] = set()  # of the call under way
         self._type = ValueType()  # of the value under way
         self._key, self._is_quoted = "", False
+        self._is_string: bool | None = None  # as its tag says
+        self._in_group = False  # a grouped syntax's closing is still to come
         self._value: list[str] | None = None  # None while it streams
         self._skips = ""  # the line break before it
         self._after_end: list[str] = []  # the text from what seems to be the call's end on
@@ -92,15 +94,32 @@ class TaggedParser(ToolCallParser):
             self._start_call(name)
             self._add_arguments("{")
             self._step, self._held, self._keys = self._between_values, character, set()
+        elif character == "{" and self._name_in(self._held) in self._tools.parameters:  # JSON in place of the tags
+            super()._in_head(character)
         else:
             self._held += character
             self._check_head()
+
+    def _start_call(self, name: str) -> None:
+        super()._start_call(name)
+        self._in_group = self._syntax.grouped
+
+    def _after_call(self, character: str) -> None:
+        """Inside a group, the start of a head counts as a trigger."""
+        text, start = (self._held + character).lstrip(), self._syntax.head_start
+        if not (self._in_group and text and start.startswith(text)):
+            self._in_group = self._in_group and text not in self._syntax.endings[1:]
+            super()._after_call(character)
+            return
+        self._held = text
+        if text == start:
+            self._step, self._triggered, self._space = self._in_head, True, ["\n"] if self._has_text else []
 
     def _between_values(self, character: str) -> None:
         """What is neither a key nor the call's end is dropped."""
         self._held = self._held[-LONGEST_HEAD:] + character
         if character == ">" and (key := self._key_pattern.search(self._held)):
-            self._start_value(key[1].strip())
+            self._start_value(*self._tags.read_key(key[1]))
             return
         ends = (*self._syntax.endings, *self._call_starts)
         if end := next((end for end in ends if self._held.endswith(end)), None):
@@ -108,9 +127,11 @@ class TaggedParser(ToolCallParser):
             self._end_call()
             self._run(end)
 
-    def _start_value(self, key: str) -> None:
+    def _start_value(self, key: str, is_string: bool | None) -> None:
         self._type, self._is_quoted = self._parameters.type_of(key), key in self._parameters.quoted
-        self._value = None if self._type.is_only_strings and not self._is_quoted else []
+        self._is_string = is_string
+        streams = self._type.is_only_strings if is_string is None else is_string and self._type.takes_strings
+        self._value = None if streams and not self._is_quoted else []
         self._add_arguments(", " * bool(self._keys) + quote(key) + ": " + '"' * (self._value is None))
         self._key = key
         self._keys.add(key)
@@ -148,7 +169,7 @@ class TaggedParser(ToolCallParser):
         """Unless the closing tag before it is just as it should be, a key must be one that the call still lacks."""
         if not match.groups() or (not ending.is_slip and match[0].startswith(self._tags.value_end)):
             return True
-        key, known = match[1].strip(), self._parameters.named
+        key, known = self._tags.read_key(match[1])[0], self._parameters.named
         return key not in self._keys and (key in known or not known)
 
     def _after_seeming_end(self, character: str) -> None:
@@ -176,7 +197,14 @@ class TaggedParser(ToolCallParser):
         if self._value is None:
             self._add_arguments('"')
         else:
-            text = "".join(self._value)
-            value = text if self._is_quoted and is_json(text) else self._type.from_bare_text(text)
-            self._add_arguments(self._parameters.retyped(self._key, value))
+            self._add_arguments(self._parameters.retyped(self._key, self._as_json("".join(self._value))))
         self._step, self._held = self._between_values, ""
+
+    def _as_json(self, text: str) -> str:
+        if self._is_quoted and is_json(text):
+            return text
+        if self._is_string is False and is_json(text):
+            word = text.strip()
+            convert = self._type.converter(is_string=word.startswith('"'))
+            return convert(word) if convert else word
+        return self._type.from_bare_text(text)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import BadModelError, UnsupportedError
-from .from_gguf import SPACE, SPECIAL_KEYS, TEMPLATE, WHOLE_DEFINITION, TokenType, from_gguf
+from .from_gguf import GEMMA_4, SPACE, SPECIAL_KEYS, TEMPLATE, WHOLE_DEFINITION, TokenType, from_gguf
 from .pre_tokenizers import name_of
 from .tokenizer import Tokenizer
 
@@ -104,7 +104,10 @@ def to_gguf(tokenizer: Tokenizer, vocab_size: int) -> dict[str, Any]:
     require_writable(tokenizer)
     where, definition = tokenizer.source.where, _whole_definition(tokenizer)
     keys = _token_keys(definition, vocab_size)
-    if definition["model"].get("byte_fallback"):
+    if definition["model"].get("byte_fallback") and tokenizer.token_id("<|turn>") is not None:
+        keys |= {"model": GEMMA_4, "merges": _merges(definition), "add_space_prefix": False}
+        exact = True
+    elif definition["model"].get("byte_fallback"):
         keys |= _sentencepiece_keys(tokenizer, definition, keys)
         exact = True
     else:

@@ -13,7 +13,7 @@ from .._files import folder_of, is_gguf
 from ..errors import Error, InvalidArgumentError, UnsupportedError
 from .backend import Backend
 from .control_tokens import ChatPrompt, is_marker
-from .formats import MARKERS
+from .formats import FORMATS, MARKERS
 from .from_gguf import from_gguf
 from .infill import INFILL_MARKERS
 from .long_text import WINDOW, encode_in_windows
@@ -62,8 +62,11 @@ class Tokenizer:
             self.source, functools.partial(is_marker, templates="".join(self._templates.values()), known=known)
         )
         self.bos_token_id, self.eos_token_id = map(self.special_id, ("bos_token", "eos_token"))
-        ends = (self.eos_token_id, *map(self.token_id, self.source.turn_ends))
-        self.end_token_ids = [token for token in ends if token is not None]
+        formats = [form for form in FORMATS if not form.family_token or self.token_id(form.family_token) is not None]
+        ends = (self.special_tokens.get("eos_token", ""), *self.source.turn_ends)
+        self.end_token_ids = self._ids_of([*ends, *(end for form in formats for end in form.ends)])
+        # What the parsers of a chat must see, even where they are special.
+        self.marker_ids = self._ids_of([marker for form in formats for marker in form.markers])
         self._anchor = self.encode("a", add_special_tokens=False)[-1:]
         self._anchor_length = len(self.decode(self._anchor, skip_special_tokens=True))
         self._bytes: dict[tuple[int, bool], bytes] = {}
@@ -151,6 +154,10 @@ class Tokenizer:
     def vocabulary_bytes(self, size: int) -> list[bytes]:
         """The token_bytes of every id below `size`."""
         return [self._decode_one(token, self._anchor) for token in range(size)]
+
+    def _ids_of(self, spellings: Sequence[str]) -> list[int]:
+        ids = map(self.token_id, dict.fromkeys(filter(None, spellings)))
+        return [token for token in ids if token is not None]
 
     def _encode_prompt(self, prompt: ChatPrompt, add_special_tokens: bool, limit: int | None) -> list[int]:
         backend, unknown = self._backend, self.special_id("unk_token")

@@ -10,6 +10,7 @@ from .events import Arguments, CallStart, Content, Event
 from .formats import CallSyntax
 from .incremental import hold_back
 from .lenient_json import LenientJson, members, quote, repair
+from .marked_json import MarkedJson
 
 LONGEST_HEAD = 300  # characters before a call's arguments
 _WRAPPER = re.compile(r"\s*(?:```(?:json)?\s*\[?|\[)\s*")  # a code fence or a list, between the trigger and the JSON
@@ -40,13 +41,14 @@ class ToolCallParser:
         self._tools, self._syntax = tools, tools.syntax
         self._single = tools.single or self._syntax.separator is None
         head_start = "" if tools.exact else self._syntax.head_start
-        self._markers = [marker for marker in (self._syntax.trigger, self._syntax.opening, head_start) if marker]
+        self._triggers = (self._syntax.trigger, *(() if tools.exact else self._syntax.other_triggers))
+        self._markers = [marker for marker in (*self._triggers, self._syntax.opening, head_start) if marker]
+        self._openers = "{(" if self._syntax.string_mark else "{"  # of the arguments
         self._enders = "".join(ending[0] for ending in self._syntax.endings)
         self._head_is_json = self._syntax.head.lstrip().startswith("{")
         # Some models write a call's JSON without its tags. At the start of an answer, that is still a call.
-        may_start_bare = not self._syntax.trigger or (
-            self._head_is_json and not self._syntax.listed and not tools.exact
-        )
+        trigger = self._syntax.trigger
+        may_start_bare = not trigger or (self._head_is_json and not trigger.startswith("[") and not tools.exact)
         self._step: Callable[[str], None] = self._at_start if may_start_bare else self._in_text
         self._events: list[Event] = []
         self._has_text = False
@@ -121,7 +123,7 @@ class ToolCallParser:
         if self._held not in self._markers:
             return
         if self._held != self._syntax.opening:
-            self._step, self._triggered = self._in_head, self._held == self._syntax.trigger
+            self._step, self._triggered = self._in_head, self._held in self._triggers
             self._is_open, self._is_wrapped = self._head_is_json and bool(self._syntax.endings), False
         if self._held != self._syntax.head_start:
             self._space.append(self._held)
@@ -136,9 +138,9 @@ class ToolCallParser:
         if character == "{" and self._is_open and _WRAPPER.fullmatch(self._held):
             self._space.append(self._held)
             self._held, self._is_wrapped = "", True
-        if character == "{" and (name := self._name_in(self._held)):
+        if character in self._openers and (name := self._name_in(self._held)):
             self._start_call(name)
-            self._step, self._json = self._in_arguments, LenientJson(self._enders, self._parameters.retype)
+            self._step, self._json = self._in_arguments, self._arguments_reader()
             self._step(character)
             return
         self._held += character
@@ -150,6 +152,11 @@ class ToolCallParser:
             self._give_up()
         else:
             self._check_head()
+
+    def _arguments_reader(self) -> LenientJson:
+        if self._syntax.string_mark:
+            return MarkedJson(self._syntax.string_mark, self._syntax.tail, self._parameters.retype)
+        return LenientJson(self._enders, self._parameters.retype)
 
     def _check_head(self) -> None:
         trigger = self._syntax.trigger
@@ -261,6 +268,9 @@ class ToolCallParser:
 
 class ListParser(ToolCallParser):
     """For one trigger and a JSON list of calls."""
+
+    def _may_start_a_call(self, text: str) -> bool:
+        return text == "[" or super()._may_start_a_call(text)
 
     def _in_head(self, character: str) -> None:
         if not self._held and (character.isspace() or character == "["):

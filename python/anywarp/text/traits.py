@@ -1,6 +1,7 @@
 """What a chat template does with tools and thinking, as found by rendering small samples with it."""
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -34,19 +35,26 @@ def _round(content: str | None, arguments: object) -> list[Message]:
 class Traits:
     def __init__(self, template: ChatTemplate) -> None:
         self._template = template
-        mentioned = (marks for marks in THINKING_MARKS if marks != USUAL_MARKS and marks.open in template.text)
+        mentioned = (marks for marks in THINKING_MARKS if marks != USUAL_MARKS and marks.tokens[0] in template.text)
         self.marks = next(mentioned, USUAL_MARKS)
-        self.thinks = any(mark in template.text for mark in self.marks)
+        self.thinks = any(token in template.text for token in self.marks.tokens)
 
         self.writes_calls = False  # in a syntax that we can read back
         self.arguments_as_text = False  # it wants a call's arguments as JSON text, not as a dict
         self.empty_contents: list[str | None] = [""]  # the ways to say that no text is beside a call, best first
         self.format = self._recognise()
-        self.keeps_text_beside_calls = "Let me." in self._sample_round(self.format, "Let me.")
+        # Gemma 4's template puts such text after the results, and then ends the turn.
+        before_call = self._sample_round(self.format, "Let me.").rpartition("probe")[0]
+        self.keeps_text_beside_calls = "Let me." in before_call and not self.format.text_before_call
+        self.reads_reasoning = "reasoning_content" in template.keywords
+        may_inline = self.format.reasoning_in_content and self.marks == self.format.marks
+        self.wants_reasoning_in_content = (
+            may_inline and not self.reads_reasoning and "reasoning" not in template.keywords
+        )
         self.lists_tools = PROBE_DESCRIPTION in self._sample([_QUESTION], tools=[PROBE_TOOL])
         declare = self.format.declare_tools
         self.lists_tools_in_message = bool(
-            declare and not self.lists_tools and PROBE_DESCRIPTION in self._sample([declare([PROBE_TOOL]), _QUESTION])
+            declare and not self.lists_tools and PROBE_DESCRIPTION in self._sample(declare([_QUESTION], [PROBE_TOOL]))
         )
         earlier = {"role": "assistant", "content": f"Pondered.{self.marks.close}Said."}
         sample = self._sample([_QUESTION, earlier, _QUESTION])
@@ -78,11 +86,21 @@ class Traits:
 
     @functools.cached_property
     def _efforts(self) -> list[str]:
-        """Those that the template takes. Some refuse all but a few."""
+        """Those that the template takes. Some refuse all but a few.
+
+        Others take any that they do not know for their default, which may be their highest or their lowest. So of
+        efforts that give the same prompt, those count that the template names, or else the lowest run of them.
+        """
         if "reasoning_effort" not in self._template.variables:
             return []
-        on = self.thinking_variables(True, None)
-        return [effort for effort in EFFORTS if self._sample([_QUESTION], reasoning_effort=effort, **on)]
+        on, known = self.thinking_variables(True, None), self.format.efforts or EFFORTS
+        prompts = {effort: self._sample([_QUESTION], reasoning_effort=effort, **on) for effort in known}
+        efforts = [effort for effort in known if effort in self._template.keywords and prompts[effort]]
+        seen = {"", *map(prompts.get, efforts)}
+        for prompt, run in itertools.groupby(known, prompts.get):
+            efforts += [] if prompt in seen else run
+            seen.add(prompt)
+        return efforts
 
     def _recognise(self) -> ChatFormat:
         samples: dict[object, str] = {}  # most formats leave the history as it is, and so share theirs
@@ -95,14 +113,14 @@ class Traits:
             prints_python = "{'x': 1}" in turn or (content is None and "None" in turn)
             return bool(re.search(form.sign, samples[key])) and not prints_python
 
+        candidates = [form for form in FORMATS if form.known_by in self._template.text]
         for self.arguments_as_text in (False, True):
-            for form in FORMATS:
+            for form in candidates:
                 if contents := [content for content in ("", None) if shows(form, content)]:
                     self.writes_calls, self.empty_contents = True, contents
                     return form
         self.arguments_as_text = False
-        known = (form for form in FORMATS if form.known_by_trigger and form.calls.trigger in self._template.text)
-        return next(known, FALLBACK)
+        return next((form for form in candidates if form.known_by), FALLBACK)
 
     def _sample_round(self, form: ChatFormat, content: str | None) -> str:
         messages = _round(content, '{"x": 1}' if self.arguments_as_text else {"x": 1})

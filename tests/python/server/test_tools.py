@@ -27,6 +27,8 @@ FORMATS = {
     "glm4.5": SYNTAX["glm-4.5"],
     "glm4.7": SYNTAX["glm-4.7"],
     "glm4": SYNTAX["glm-4"],
+    "minimax": SYNTAX["minimax-m2"],
+    "dsml": SYNTAX["deepseek-v4"],
 }
 TOOLS = [tool("weather", city={"type": "string", "maxLength": 12}), tool("dice", sides={"enum": [6, 20]})]
 CALLS = [("weather", '{"city": "北京 \\"}"}'), ("dice", '{"sides": 20}')]
@@ -69,7 +71,7 @@ def test_a_round_of_calls_in_each_format(tmp_path, family):
         history = [*user("?"), message.model_dump(), result, *user("!")]
         prompt = chat(client, history, {"return_token_ids": True}, tools=TOOLS).choices[0].prompt_token_ids
         text = server.call("/detokenize", {"tokens": prompt}).json["prompt"]
-        arguments = form.tags.write(CALLS[0][1]) if form.tags else CALLS[0][1]
+        arguments = form.spell(CALLS[0][1])
         assert all(part in text for part in (form.head_of("weather") + arguments, '"maxLength": 12', "RAIN")), text
 
         forced = {"type": "function", "function": {"name": "dice"}}

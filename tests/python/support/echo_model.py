@@ -57,15 +57,30 @@ _CALLS = {
     "glm4": "",
     "mistral-list": "[TOOL_CALLS][{{ c.function | tojson }}]",
     "mistral": "[TOOL_CALLS]{{ c.function.name }}[ARGS]{{ c.function.arguments | tojson }}",
+    "minimax": '<minimax:tool_call>\n<invoke name="{{ c.function.name }}">\n'
+    + _EACH % '<parameter name="{{ k }}">{{ v }}</parameter>\n',
+    "dsml": '<｜DSML｜tool_calls>\n<｜DSML｜invoke name="{{ c.function.name }}">\n'
+    + _EACH % '<｜DSML｜parameter name="{{ k }}" string="true">{{ v }}</｜DSML｜parameter>\n',
+    "gemma4": "{# <|channel> #}<|tool_call>call:{{ c.function.name }}{{ '{' }}"
+    + _EACH % """{{ k }}:{{ v if v is number else '<|"|>' + v + '<|"|>' }}"""
+    + "}",
+    "harmony": "<|start|>assistant to=functions.{{ c.function.name }}<|channel|>{{ c.function.arguments | tojson }}",
+}
+# Special tokens that only one format's vocabulary has. The first is its end token.
+_OWN_TOKENS = {
+    "dsml": ["<｜end▁of▁sentence｜>", "｜DSML｜"],
+    "gemma4": ["<turn|>", "<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", '<|"|>', "<|tool_response>"],
+    "harmony": ["<|return|>", "<|channel|>", "<|message|>", "<|constrain|>", "<|call|>"],
 }
 
 
 def template(tool_format):
+    markers = SPECIAL + ORDINARY + _OWN_TOKENS.get(tool_format, [])
     return (
         _TEMPLATE.replace("TOOLS", "{{ tools | tojson }}" if tool_format not in ("deepseek", "none") else "")
         .replace("CALL", _CALLS[tool_format])
         .replace("{{ m.role }}: ", "<|{{ m.role }}|>{{ m.metadata }}\n" if tool_format == "glm4" else "{{ m.role }}: ")
-        .replace("MARKERS", json.dumps(SPECIAL + ORDINARY))  # escaped, or it would pass for DeepSeek's
+        .replace("MARKERS", json.dumps(markers))  # escaped, or it would pass for DeepSeek's
         .replace("LAG", str(LAG))
     )
 
@@ -114,12 +129,15 @@ def write_echo_model(folder, tool_format="hermes"):
     }
     write_checkpoint(folder, config, _tensors(), "F32")
     alphabet, _, parts = TOY_TOKENIZERS["byte-level"]()
-    vocab = {token: i for i, token in enumerate([*SPECIAL, *ORDINARY, *alphabet])}
+    own = _OWN_TOKENS.get(tool_format, [])
+    vocab = {token: i for i, token in enumerate([*SPECIAL, *ORDINARY, *alphabet, *own])}
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
     text = [{"SpecialToken": {"id": "<|start|>", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
     tokenizer = parts | {
         "version": "1.0",
-        "added_tokens": [{"id": vocab[t], "content": t, "special": t in SPECIAL, **flags} for t in SPECIAL + ORDINARY],
+        "added_tokens": [
+            {"id": vocab[t], "content": t, "special": t not in ORDINARY, **flags} for t in SPECIAL + ORDINARY + own
+        ],
         "post_processor": {
             "type": "TemplateProcessing",
             "single": text,
@@ -132,7 +150,7 @@ def write_echo_model(folder, tool_format="hermes"):
         "tokenizer.json": tokenizer,
         "tokenizer_config.json": {
             "bos_token": "<|start|>",
-            "eos_token": "<|end|>",
+            "eos_token": own[0] if own else "<|end|>",
             "chat_template": template(tool_format),
         },
         "generation_config.json": {"eos_token_id": [TURN]},

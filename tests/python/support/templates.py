@@ -1,5 +1,7 @@
 """Small chat templates with the traits of published ones: what each refuses, drops and prints unquoted."""
 
+from anywarp.text.formats import dsml_template
+
 from .echo_model import DEEPSEEK_MARKERS
 
 _CALLS_BEGIN, _CALL_BEGIN, _SEP, _CALL_END, _ = DEEPSEEK_MARKERS
@@ -100,6 +102,32 @@ TEMPLATES = {
         + _LISTING,
         "rest",
     ),
+    # It refuses a result that follows no call.
+    "minimax-m2": _turns(
+        _refuse("m.role == 'tool' and (loop.first or not (loop.previtem.tool_calls or loop.previtem.role == 'tool'))")
+        + _TEXT
+        + "{{ '<minimax:tool_call>' if m.tool_calls }}"
+        + _each_call(f'\n\n<invoke name="{_NAME}">\n' + _each_argument('<parameter name="', '">', "</parameter>\n"))
+    ),
+    "deepseek-v3.2": dsml_template({"model_type": "deepseek_v32"}),
+    "deepseek-v4": dsml_template({"model_type": "deepseek_v4"}),
+    # Text comes after the calls, and each name is printed again, as for its result.
+    "gemma-4": _turns(
+        "{{ '<|channel>thought' + m.reasoning_content + '<channel|>' if m.reasoning_content }}"
+        + _each_call(f"<|tool_call>call:{_NAME}{{{{ '{{' }}}}" + _each_argument("", ":", "") + "}<tool_call|>")
+        + _each_call(f"<|tool_response>response:{_NAME}")
+        + _TEXT
+    ),
+    # It shows only a message's first call, and not both its text and its reasoning.
+    "harmony": _LISTING
+    + "{% for m in messages %}"
+    + _refuse("m.content and m.thinking and m.tool_calls")
+    + "{{ '<|start|>assistant<|channel|>analysis<|message|>' + m.thinking + '<|end|>' if m.thinking }}"
+    + "{% for c in (m.tool_calls or [])[:1] %}"
+    + f"<|start|>assistant to=functions.{_NAME}<|channel|>commentary json<|message|>{_JSON}<|call|>"
+    + "{% else %}<|start|>{{ m.role }}<|message|>{{ m.content + '' }}<|end|>{% endfor %}{% endfor %}"
+    + "{{ reasoning_effort }}<|start|>assistant",
+    "phi-4-mini": _turns("{{ m.content + '' }}{{ '<|tool|>' + m.tools + '<|/tool|>' if m.tools }}", ""),
     "gemma": _TAKE_SYSTEM
     + "{% for m in rest %}"
     + _ALTERNATE

@@ -24,7 +24,7 @@ DEEPSEEK_V3 = ChatFormat(
         endings=("```", _CALL_END, _CALLS_END),
         tokens=_TOKENS,
     ),
-    known_by_trigger=True,
+    known_by=_CALL_BEGIN,
 )
 
 DEEPSEEK_V31 = ChatFormat(

@@ -21,8 +21,8 @@ def _as_observations(messages: Sequence[Message]) -> list[Message]:
     return turns
 
 
-def _declare_tools(tools: Sequence[Message]) -> Message:
-    return {"role": "system", "content": "", "tools": list(tools)}
+def _declare_tools(messages: Sequence[Message], tools: Sequence[Message]) -> list[Message]:
+    return [{"role": "system", "content": "", "tools": list(tools)}, *messages]
 
 
 GLM_4 = ChatFormat(

@@ -1,4 +1,4 @@
-"""Kimi-K2: markers around each call. The tool's name is part of the call's id, as in functions.weather:0."""
+"""Kimi-K2 and K2.5: markers around each call. The tool's name is part of the call's id, as in functions.weather:0."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..messages import Message
 from .base import CallSyntax, ChatFormat, Switch
+from .kimi_typescript import as_typescript
 
 _SECTION_BEGIN, _SECTION_END = "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"
 _CALL_BEGIN, _ARGUMENTS, _CALL_END = "<|tool_call_begin|>", "<|tool_call_argument_begin|>", "<|tool_call_end|>"
@@ -41,6 +42,7 @@ KIMI = ChatFormat(
         endings=(_CALL_END, _SECTION_END),
         tokens=(_SECTION_BEGIN, _CALL_BEGIN, _ARGUMENTS, _CALL_END, _SECTION_END),
     ),
+    tool_variables={"tools_ts_str": as_typescript},
     switches={"thinking": Switch()},
 )
 

@@ -43,6 +43,7 @@ MISTRAL_LIST = ChatFormat(
     ),
     history=_with_short_ids,
     marks=Marks("[THINK]", "[/THINK]"),
+    reasoning_in_content=True,
 )
 
 MISTRAL = replace(
