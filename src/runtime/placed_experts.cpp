@@ -1,5 +1,6 @@
 #include "runtime/placed_experts.h"
 
+#include "ops/rows/copy.h"
 #include "ops/transfer/collectives.h"
 
 namespace anywarp {

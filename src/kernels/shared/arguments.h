@@ -149,9 +149,12 @@ struct AttentionArguments {
   float key_scale;  // static scales of an 8-bit cache, or 0
   float value_scale;
   float query_growth;
-  const int* positions;  // [tokens]
-  const float* sinks;    // [heads]
+  union {
+    const float* sinks;    // [heads]
+    const int* positions;  // [tokens], for queries that grow
+  };
 };
+static_assert(sizeof(AttentionArguments) <= 128, "past that size, NVRTC compiles the tuned decode kernel otherwise");
 
 // Intermediate tensors are [heads, tokens, ...].
 struct LatentArguments {

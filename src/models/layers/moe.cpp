@@ -2,6 +2,7 @@
 #include "models/layers/blocks.h"
 #include "models/layers/mlp.h"
 #include "models/layers/parallel_moe.h"
+#include "ops/rows/copy.h"
 
 namespace anywarp {
 namespace {
@@ -34,7 +35,7 @@ class Moe final : public Block, Operation {
   void run(const Step& step, const Tensor& out, const Input& input, bool accumulate) const override {
     const Tensor x = step.workspace.take(DType::kFloat32, input.x.shape());
     ops::rms_norm(step.workspace, x, input.x, input.norm);
-    if (!accumulate) out.device().zero(out.data(), out.bytes());
+    if (!accumulate) ops::clear(out);
     experts_->add_to(step, out, x, x, [&] { add_shared(step, out, x); });
   }
 

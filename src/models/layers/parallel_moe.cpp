@@ -3,6 +3,7 @@
 #include "models/layers/parallel_moe.h"
 
 #include "models/layers/mlp.h"
+#include "ops/rows/copy.h"
 
 namespace anywarp {
 namespace {
@@ -36,7 +37,7 @@ class ParallelMoe final : public Block, Operation {
     const Tensor x = workspace.take(DType::kFloat32, input.x.shape());
     const Tensor routed = workspace.take(DType::kFloat32, input.x.shape());
     ops::rms_norm(workspace, x, input.x, pre_experts_norm_.norm());
-    routed.device().zero(routed.data(), routed.bytes());
+    ops::clear(routed);
     experts_->add_to(step, routed, x, input.x, [&] {
       const Workspace::Scope of_dense(workspace);
       const Tensor dense = dense_(step, input).as(DType::kFloat32);

@@ -36,6 +36,7 @@ void ops::attention(Workspace& workspace, const Tensor& out, const AttentionInpu
     check_input(inputs.q_gain, {heads.head_dim});
     if (heads.kv_parts > 0) check_input(inputs.k_gain, {heads.head_dim});
   }
+  require(!inputs.sinks || heads.query_span == 0, "Attention cannot have both sinks and queries that grow.");
   if (inputs.sinks) check_input(inputs.sinks, {heads.heads});
 
   const Workspace::Scope scope(workspace);

@@ -22,8 +22,12 @@ struct Launch {
   // Of keys and values on their way to shared memory.
   bool waits_in_registers() const { return cache.quantized() || !target().features.async_copy; }
 
-  // The warps that divide the columns of a head, as kernels/gpu/attention/key_block.h describes.
-  int slices() const { return heads.head_dim > kMaxHeadDim ? 2 : 1; }
+  // The warps that divide the columns of a head, as kernels/gpu/attention/key_block.h describes. Narrow warps that
+  // also hold keys in their registers would spill with two.
+  int slices() const {
+    if (heads.head_dim <= kMaxHeadDim) return 1;
+    return target().warp_size == 32 && !target().features.async_copy ? 4 : 2;
+  }
   int team_threads() const { return slices() * target().warp_size; }
 
   // The bytes of one head in shared memory.
@@ -169,22 +173,22 @@ void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionIn
           "The cache or the result of attention does not start on a 16-byte boundary.");
   const Launch launch{*gpu_of(out.device()), heads, cache, static_cast<bool>(inputs.q_gain),
                       static_cast<bool>(inputs.sinks)};
-  const AttentionArguments arguments{.out = out.data(),
-                                     .qkv = inputs.qkv.data<float>(),
-                                     .angles = inputs.angles.data<float>(),
-                                     .q_gain = inputs.q_gain.data<float>(),
-                                     .k_gain = inputs.k_gain.data<float>(),
-                                     .cache = cache.pages.data(),
-                                     .sequences = batch.device_spans.data<SequenceSpan>(),
-                                     .page_table = batch.page_table.data<int>(),
-                                     .cache_slots = batch.cache_slots.data<int>(),
-                                     .eps = inputs.eps,
-                                     .scale = heads.score_scale(),
-                                     .key_scale = cache.key_scale,
-                                     .value_scale = cache.value_scale,
-                                     .query_growth = heads.query_growth,
-                                     .positions = batch.positions.data<int>(),
-                                     .sinks = inputs.sinks.data<float>()};
+  AttentionArguments arguments{.out = out.data(),
+                               .qkv = inputs.qkv.data<float>(),
+                               .angles = inputs.angles.data<float>(),
+                               .q_gain = inputs.q_gain.data<float>(),
+                               .k_gain = inputs.k_gain.data<float>(),
+                               .cache = cache.pages.data(),
+                               .sequences = batch.device_spans.data<SequenceSpan>(),
+                               .page_table = batch.page_table.data<int>(),
+                               .cache_slots = batch.cache_slots.data<int>(),
+                               .eps = inputs.eps,
+                               .scale = heads.score_scale(),
+                               .key_scale = cache.key_scale,
+                               .value_scale = cache.value_scale,
+                               .query_growth = heads.query_growth,
+                               .sinks = inputs.sinks.data<float>()};
+  if (heads.query_span > 0) arguments.positions = batch.positions.data<int>();
   if (batch.decoding > 0) attend_single_tokens(workspace, launch, arguments, batch);
   if (batch.decoding < batch.tokens) attend_prompts(workspace, launch, arguments, batch);
 }

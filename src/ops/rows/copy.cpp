@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/shared/ranks.h"
 #include "ops/dispatch.h"
 
 namespace anywarp {
@@ -117,6 +118,15 @@ void ops::take_columns(const Tensor& out, const Tensor& x, const Tensor& order) 
     });
   };
   size_of(x.dtype()) == 2 ? take(out.data<uint16_t>(), x.data<uint16_t>()) : take(out.data<float>(), x.data<float>());
+}
+
+void ops::clear(const Tensor& x) {
+  check_operand("The operand of clear", x, x.shape(), x);
+  check_dtype("The operand of clear", x, DType::kFloat32);
+  if (GpuDevice* gpu = gpu_of(x.device()))
+    return gpu->launch(Kernel("rows/clear", kBlockThreads), {ceil_div(x.count(), kBlockThreads)},
+                       ClearArguments{x.data<float>(), x.count()});
+  x.device().zero(x.data(), x.bytes());
 }
 
 reference::Floats reference::copy(const Floats& data, int64_t first, const Shape& shape, const Shape& strides) {

@@ -93,14 +93,6 @@ void Collectives::gather(const Tensor& all, const Tensor& own) {
 }
 
 // A kernel rather than the driver's memset, which would stop the next kernel from launching early.
-void clear(const Tensor& x) {
-  check_exchanged(x);
-  if (GpuDevice* gpu = gpu_of(x.device()))
-    return gpu->launch(Kernel("rows/clear", kBlockThreads), {ceil_div(x.count(), kBlockThreads)},
-                       ClearArguments{x.data<float>(), x.count()});
-  x.device().zero(x.data(), x.bytes());
-}
-
 void renumber(const Tensor& ids, int first, int count) {
   check_operand("The list of ids", ids, ids.shape(), ids);
   check_dtype("The list of ids", ids, DType::kInt32);

@@ -41,9 +41,6 @@ class Collectives {
   Tensor trial_;
 };
 
-// x: contiguous float32 = 0
-void clear(const Tensor& x);
-
 // ids: int32 = (ids - first) modulo count
 void renumber(const Tensor& ids, int first, int count);
 

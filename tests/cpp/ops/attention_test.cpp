@@ -247,9 +247,11 @@ TEST_P(AttentionOp, WideHeadsWithNormsAWindowAndTheirOwnScale) {
 // The long sequence's keys are split among blocks, and its sink must still count once.
 TEST_P(AttentionOp, SinksAndQueriesThatGrowWithThePosition) {
   if (skips_extras()) GTEST_SKIP() << "only in `make test-full`";
+  const Steps steps = {{{0, 1}, {1, 300}}, {{0, 1}, {1, 1}}, {{0, 9}}};
+  const ops::AttentionHeads growing{.heads = 6, .kv_heads = 2, .head_dim = 24, .query_span = 37, .query_growth = 0.3F};
+  check(growing, false, DType::kBFloat16, steps);
   has_sinks_ = true;
-  const ops::AttentionHeads heads{.heads = 6, .kv_heads = 2, .head_dim = 24, .query_span = 37, .query_growth = 0.3F};
-  for (const DType dtype : dtypes()) check(heads, false, dtype, {{{0, 1}, {1, 300}}, {{0, 1}, {1, 1}}, {{0, 9}}});
+  for (const DType dtype : dtypes()) check({6, 2, 24}, false, dtype, steps);
 }
 
 // Gemma 4's global layers, and those that read another layer's cache. In float32 they need 100 KiB of shared memory.

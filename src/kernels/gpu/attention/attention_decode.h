@@ -228,9 +228,8 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   }
   if (splits == 1 || !arrives_last(args.counters + group, splits)) return;
   for (int run = thread_index(); run < heads.count * kRowRuns; run += kThreads) {
-    const int row = run / kRowRuns;
-    Merged<12>(of_split + row, splits, run % kRowRuns * kRun)
-        .store_result(args, heads.first + row, out + run * kRun, gates_of(run));
+    Merged<12>(of_split + run / kRowRuns, splits, run % kRowRuns * kRun)
+        .store_result(args, heads.first + run / kRowRuns, out + run * kRun, gates_of(run));
   }
 }
 

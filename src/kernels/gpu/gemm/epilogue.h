@@ -54,7 +54,7 @@ struct Epilogue {
       const auto part = [&](int which) {
         return kBias ? sums[which][i] * scale + bias[which][i] : sums[which][i] * scale;
       };
-      const float value = kGated ? activate(part(0), part(kParts - 1)) : part(0);
+      const float value = kGated ? activate(part(0)) * up_factor(part(kParts - 1)) : part(0);
       result[i] = kAccumulate ? result[i] + value : value;
     }
     store_run(out, result);

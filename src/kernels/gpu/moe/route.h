@@ -79,9 +79,9 @@ AW_KERNEL route(const RouteArguments args) {
   if (thread_index() >= kChosen) return;
   float total = 1e-20f;
   for (float weight : chosen) total += weight;
-  const int pair = block_x() * kChosen + thread_index();
-  const float scale = kScaled ? args.scale * args.expert_scales[args.ids[pair]] : args.scale;
-  args.weights[pair] = chosen[thread_index()] / (kNormalize ? total : 1.0f) * scale;
+  const float scale =
+      kScaled ? args.scale * args.expert_scales[args.ids[block_x() * kChosen + thread_index()]] : args.scale;
+  args.weights[block_x() * kChosen + thread_index()] = chosen[thread_index()] / (kNormalize ? total : 1.0f) * scale;
 }
 
 }  // namespace anywarp

@@ -3,16 +3,20 @@
 
 namespace anywarp {
 
-// activation(gate) * up. The clamps keep a NaN.
-AW_DEVICE float activate(float gate, float up) {
+// The result is activate(gate) * up_factor(up). The clamps keep a NaN.
+AW_DEVICE float activate(float x) {
+  if constexpr (kLimitBits != 0) x = x > __uint_as_float(kLimitBits) ? __uint_as_float(kLimitBits) : x;
+  if constexpr (kShifted) return x * sigmoid(1.702f * x);
+  if constexpr (kGelu) return x * sigmoid(x * (1.59576912f + 0.0713548163f * x * x));
+  return silu(x);
+}
+
+AW_DEVICE float up_factor(float x) {
   if constexpr (kLimitBits != 0) {
-    const float limit = __uint_as_float(u32(kLimitBits));
-    gate = gate > limit ? limit : gate;
-    up = up > limit ? limit : up < -limit ? -limit : up;
+    const float limit = __uint_as_float(kLimitBits);
+    x = x > limit ? limit : x < -limit ? -limit : x;
   }
-  if constexpr (kShifted) return gate * sigmoid(1.702f * gate) * (up + 1);
-  if constexpr (kGelu) return gate * sigmoid(gate * (1.59576912f + 0.0713548163f * gate * gate)) * up;
-  return silu(gate) * up;
+  return kShifted ? x + 1 : x;
 }
 
 }  // namespace anywarp

@@ -12,7 +12,7 @@ AW_KERNEL binary(const BinaryArguments args) {
   load_run(a, static_cast<const Element*>(args.a) + index);
   load_run(b, static_cast<const Element*>(args.b) + index);
   AW_UNROLL
-  for (int i = 0; i < kRun; ++i) a[i] = kGated ? activate(a[i], b[i]) : a[i] + b[i];
+  for (int i = 0; i < kRun; ++i) a[i] = kGated ? activate(a[i]) * up_factor(b[i]) : a[i] + b[i];
   store_run(static_cast<Element*>(args.out) + index, a);
 }
 
