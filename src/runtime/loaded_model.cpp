@@ -1,8 +1,10 @@
 #include "runtime/loaded_model.h"
 
+#include <cmath>
 #include <set>
 
 #include "core/log.h"
+#include "runtime/tune/tuned_placement.h"
 
 namespace anywarp {
 namespace {
@@ -23,12 +25,14 @@ std::string describe_rotation(const ModelConfig& config) {
 LoadedModel::LoadedModel(const fs::path& path, const LoadOptions& options)
     : share(open_share(path, options)),
       opened(open_device(options.device, options.threads)),
-      placed(place_model(share, device(), options, {device().memory(), host_memory()})) {
+      placed(place_tuned_model(share, device(), options, {device().memory(), host_memory()}, tuning_progress)) {
   load(options);
 }
 
 LoadedModel::LoadedModel(ModelShare own_share, OpenedDevice own, const LoadOptions& options, const Memories& memories)
-    : share(std::move(own_share)), opened(std::move(own)), placed(place_model(share, device(), options, memories)) {}
+    : share(std::move(own_share)),
+      opened(std::move(own)),
+      placed(place_tuned_model(share, device(), options, memories, tuning_progress)) {}
 
 void LoadedModel::load(const LoadOptions& options) {
   log(LogLevel::kInfo, "{} in {} on {}: weights {}, cache {} for {} tokens, scratch {}. Rotary: {}.",
@@ -38,7 +42,11 @@ void LoadedModel::load(const LoadOptions& options) {
     placed->caches.allocate(limits);
     runner.allocate(limits);
     const auto load_after = [&](Weights& part, int64_t before) {
-      part.load([&](int64_t done, int64_t /*total*/) { options.progress(before + done, placed->weight_bytes()); });
+      part.load([&](int64_t done, int64_t /*total*/) {
+        const int64_t total = placed->weight_bytes();
+        options.progress(total - std::llround((1 - tuning_progress) * static_cast<double>(total - before - done)),
+                         total);
+      });
     };
     load_after(weights, 0);
     if (placed->draft_network) load_after(placed->draft_network->weights(), weights.bytes());

@@ -20,6 +20,7 @@ struct LoadedModel {
   const Stopwatch clock;
   ModelShare share;
   const OpenedDevice opened;
+  double tuning_progress = 0;  // the share of the load that tuning took
   const std::unique_ptr<PlacedModel> placed;
   const Limits& limits = placed->limits;
   Weights& weights = placed->weights;

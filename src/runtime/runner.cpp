@@ -51,8 +51,8 @@ Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& cache
 void Runner::dry_run(const Limits& limits) {
   const int rows = std::min(limits.logit_rows, limits.batch_tokens);
   std::vector<std::vector<ops::BatchItem>> steps = {{dry_item(1, 1, groups_)}};
-  for (const int tokens : {2, 5, 16, 32, 48, ops::kMaxReplayTokens, ops::kMaxReplayTokens + 1, 128, 192, 256, 512, 1024,
-                           2048, limits.batch_tokens}) {
+  for (const int tokens : {2, 4, 5, 8, 16, 32, 48, ops::kMaxReplayTokens, ops::kMaxReplayTokens + 1, 96, 128, 192, 256,
+                           512, 1024, 2048, limits.batch_tokens}) {
     if (tokens < 2 || tokens > limits.batch_tokens) continue;
     steps.push_back({dry_item(tokens, std::min(rows, tokens), groups_)});
     if (tokens > 2)

@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import os
 import shutil
 
 import pytest
@@ -11,6 +12,8 @@ from support.family_models import FAMILY_MODELS
 from support.mixture_models import MIXTURE_MODELS
 from support.random_models import RANDOM_MODELS
 from support.texts import TOY_VOCAB, write_tokenizer
+
+os.environ.setdefault("ANYWARP_TUNE", "off")  # or a card would spend a minute on each model
 
 
 @pytest.fixture

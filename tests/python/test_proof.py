@@ -11,7 +11,7 @@ import pytest
 from support.commands import TIMEOUT
 from support.stand_ins import Machine
 
-MATRIX = {"matrix", "matrix_float16", "matrix_bfloat16"}
+MATRIX = {"matrix", "matrix_float16", "matrix_bfloat16", "matrix_int8"}
 BLAS = {"blas", "blas_float32", "blas_float16", "blas_bfloat16"}
 ALL = {"shuffle", "ballot", "half", "int8_dot", "graphs"} | MATRIX | BLAS
 # Each path that stays on costs one more compilation once another has failed.

@@ -31,6 +31,7 @@ SHORT, LONG, DECODED = 40, 260, 24  # tokens
 MOST_PACKED_TOKENS = 128  # without matrix units, a GPU expands FP8 weights for a longer step
 MOST_DOT_TOKENS = 256  # and the others, if it has a BLAS
 WITHOUT_MATRIX_UNITS = re.compile(r"sm_[67]\d$|gfx90[06]|gfx926|gfx10|mp_2|ivcore10")
+WITHOUT_INT8_UNITS = re.compile(r"mp_|ivcore|xcore1[56]")
 SUMMATION_ERROR = 1e-4  # of float32 itself, for the cases that round nothing
 
 _CONTEXT = {"max_position_embeddings": 512}
@@ -73,6 +74,8 @@ class Folder:
 
     def kind_of(self, name):
         chosen = first_fit(self.formats, name)
+        if chosen == IntQuantized():
+            return "w8a8"
         return "fp8" if isinstance(chosen, Fp8) else "integers" if chosen and chosen.group != 16 else "dense"
 
 
@@ -130,6 +133,8 @@ def gpu_rounding(kind_of, dtype, architecture, prompt_count, has_blas=False):
         narrowed_tokens = prompt_count if on_units or expands else 0
         y = (to_bfloat16 if is_fp8 else to_int8)(x) @ weight.T
         y[:narrowed_tokens] = narrow(x[:narrowed_tokens]) @ narrow(weight).T
+        if kind_of(name) == "w8a8" and on_units and not WITHOUT_INT8_UNITS.match(architecture):
+            y[:prompt_count] = to_int8(x[:prompt_count], x.shape[1]) @ weight.T
         return y
 
     return Rounding(product, cache=narrow, attention=narrow)

@@ -21,6 +21,7 @@ from .plan import plan
 from .quantize import quantize
 from .serve import serve
 from .talk import chat, run
+from .tune import tune
 from .vllm_line import EngineCommand
 
 app = typer.Typer(
@@ -30,8 +31,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (run, chat, serve, bench, quantize, perplexity, devices, doctor, compile, plan):
-    app.command(cls=EngineCommand if command in (run, chat, serve, bench, perplexity, plan) else None)(
+for command in (run, chat, serve, bench, quantize, perplexity, devices, doctor, compile, plan, tune):
+    app.command(cls=EngineCommand if command in (run, chat, serve, bench, perplexity, plan, tune) else None)(
         with_flag_groups(command)
     )
 app.command()(pull)

@@ -19,6 +19,10 @@ namespace {
 constexpr int kMaxJobs = 16;
 constexpr size_t kMaxOutput = 4000;
 
+int jobs_for(const std::vector<Kernel>& kernels) {
+  return std::min({default_threads().threads, kMaxJobs, static_cast<int>(kernels.size())});
+}
+
 double time_limit() {
   const std::string text = environment("ANYWARP_COMPILE_TIMEOUT").value_or("300");
   double seconds = 0;
@@ -65,7 +69,7 @@ std::vector<std::string> Compiler::build(const std::vector<Kernel>& kernels, con
   }
   std::vector<std::string> binaries(kernels.size());
   std::atomic<bool> failed = false;
-  ThreadPool jobs(std::min({default_threads().threads, kMaxJobs, static_cast<int>(kernels.size())}));
+  ThreadPool jobs(jobs_for(kernels));
   jobs.run(std::ssize(kernels), [&](int64_t i, int) {
     if (failed || abandon || first_with_source.at(sources[i]) != static_cast<size_t>(i)) return;
     try {
@@ -76,6 +80,18 @@ std::vector<std::string> Compiler::build(const std::vector<Kernel>& kernels, con
     }
   });
   for (size_t i = 0; i < kernels.size(); ++i) binaries[i] = binaries[first_with_source.at(sources[i])];
+  return binaries;
+}
+
+std::vector<std::string> Compiler::try_to_build(const std::vector<Kernel>& kernels, const std::atomic<bool>& abandon) {
+  std::vector<std::string> binaries(kernels.size());
+  ThreadPool(jobs_for(kernels)).run(std::ssize(kernels), [&](int64_t i, int) {
+    try {
+      if (!abandon) binaries[i] = build(kernels[i], toolchain_.source(kernels[i], target_)).binary;
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "{}", error.what());
+    }
+  });
   return binaries;
 }
 

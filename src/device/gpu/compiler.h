@@ -28,6 +28,9 @@ class Compiler {
   // A binary for each kernel: from the cache, else compiled, several at a time. Stops early if `abandon` is set.
   std::vector<std::string> build(const std::vector<Kernel>& kernels, const std::atomic<bool>& abandon = false);
 
+  // The same, but a kernel that fails only gets an empty binary.
+  std::vector<std::string> try_to_build(const std::vector<Kernel>& kernels, const std::atomic<bool>& abandon);
+
   // What the compiler said of a kernel.
   std::string messages(const Kernel& kernel) { return build(kernel, toolchain_.source(kernel, target_)).messages; }
 

@@ -4,6 +4,7 @@
 #include <future>
 
 #include "core/error.h"
+#include "core/log.h"
 
 namespace anywarp {
 
@@ -131,6 +132,38 @@ void GpuDevice::prepare_kernels(const std::function<void()>& meanwhile) {
   const std::vector<std::string> binaries = building.get();
   if (!driver_) return;
   for (size_t i = 0; i < kernels.size(); ++i) loaded_.emplace(kernels[i].key(), driver_->load(kernels[i], binaries[i]));
+}
+
+void GpuDevice::try_kernels(const std::function<bool()>& goes_on) {
+  const std::vector<Kernel> kernels = noted_kernels();
+  noted_.clear();
+  std::atomic<bool> abandon = false;
+  auto building = std::async(std::launch::async, [&] { return compiler_.try_to_build(kernels, abandon); });
+  try {
+    while (building.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) abandon = !goes_on();
+  } catch (...) {
+    abandon = true;
+    throw;
+  }
+  const std::vector<std::string> binaries = building.get();
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    try {
+      if (!binaries[i].empty()) loaded_.emplace(kernels[i].key(), driver().load(kernels[i], binaries[i]));
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "{}", error.what());
+    }
+  }
+}
+
+void GpuDevice::with_passing_kernels(const std::function<void()>& work) {
+  auto kept = std::exchange(loaded_, {});
+  try {
+    work();
+  } catch (...) {
+    loaded_ = std::move(kept);
+    throw;
+  }
+  loaded_ = std::move(kept);
 }
 
 }  // namespace anywarp

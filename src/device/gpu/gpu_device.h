@@ -9,6 +9,10 @@
 
 namespace anywarp {
 
+namespace ops {
+class PlanBook;
+}
+
 // Any GPU: a target, a compiler for it, and a driver. With no driver it can only do dry runs and compile.
 class GpuDevice final : public Device {
  public:
@@ -26,6 +30,17 @@ class GpuDevice final : public Device {
   void forget_graphs() { graphs_.clear(); }
   int graph_count() const { return static_cast<int>(graphs_.size()); }
 
+  // The card's tuned plans, which it only keeps for the ops. Null if they are to take their defaults.
+  ops::PlanBook* plans() const { return plans_.get(); }
+  void use_plans(std::shared_ptr<ops::PlanBook> plans) { plans_ = std::move(plans); }
+
+  // As prepare_kernels(), but it leaves out those that fail. It asks `goes_on` ten times a second, and starts no more
+  // compilers once that is false.
+  void try_kernels(const std::function<bool()>& goes_on);
+
+  // Calls `work`, and then unloads the kernels that it loaded.
+  void with_passing_kernels(const std::function<void()>& work);
+
   // A kernel that no dry run noted is compiled now.
   template <class Arguments>
   void launch(const Kernel& kernel, Grid grid, const Arguments& arguments) {
@@ -34,7 +49,7 @@ class GpuDevice final : public Device {
   }
   void multiply(const BlasProduct& product);
 
-  // For launches outside dry runs and graphs. It lasts as long as the device.
+  // For launches outside dry runs and graphs. It lasts as long as the device, or with_passing_kernels().
   const Driver::Launcher& launcher(const Kernel& kernel);
 
   // From now on a kernel starts only when the one before it has finished.
@@ -85,6 +100,7 @@ class GpuDevice final : public Device {
   Compiler compiler_;
   std::unique_ptr<Driver> driver_;
   Failures failures_;
+  std::shared_ptr<ops::PlanBook> plans_;
   std::map<std::string, Kernel> noted_;
   int64_t noted_launches_ = 0;
   std::unordered_map<std::string, Driver::Launcher> loaded_;

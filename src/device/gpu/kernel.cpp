@@ -155,6 +155,7 @@ std::string Kernel::source(const Target& target, std::string_view preamble) cons
                                  {"INT8_DOT", has.int8_dot},
                                  {"FLOAT16_DOT", has.float16_dot},
                                  {"MATRIX", matrix_unit_},
+                                 {"MATRIX_INT8", matrix_unit_ && has.matrix_int8},
                                  {"GROUP_MATRIX", uses_group_matrix()},
                                  {"BLOCK_MATRIX", has.block_matrix},
                                  {"ASYNC_COPY", has.async_copy},

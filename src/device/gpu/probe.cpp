@@ -218,6 +218,8 @@ void check_primitives(Driver& driver, const Driver::Launcher& launch, const Targ
     sheet.check_tiles(kFloat16Tiles, DType::kFloat16, !has.matrix || (has.matrix_float16 && !may_flush_float16));
   } else if (path == &Features::matrix_bfloat16 && multiplies_bfloat16(has)) {
     sheet.check_tiles(kBFloat16Tiles, DType::kBFloat16, false);
+  } else if (path == &Features::matrix_int8 && has.matrix_int8) {
+    sheet.run(kInt8Tiles).compare("The count of faults in an int8 matrix product", kWrongSums);
   } else if ((path == &Features::group_matrix || path == &Features::block_matrix) && has.*path) {
     sheet.run(path == &Features::group_matrix ? kGroups : kQuads)
         .compare("The count of faults in a product by several warps", kWrongSums);

@@ -17,7 +17,19 @@ struct Inputs {
 };
 
 // A launch of probe_primitives uses one kind of primitive, so that a crash points at one fast path.
-enum Part { kBasics, kShuffles, kBallots, kHalves, kBytes, kCopies, kFloat16Tiles, kBFloat16Tiles, kGroups, kQuads };
+enum Part {
+  kBasics,
+  kShuffles,
+  kBallots,
+  kHalves,
+  kBytes,
+  kCopies,
+  kFloat16Tiles,
+  kBFloat16Tiles,
+  kInt8Tiles,
+  kGroups,
+  kQuads
+};
 
 // Each is a row of the results.
 enum Result {

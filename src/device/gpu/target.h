@@ -15,9 +15,10 @@ struct Features {
   bool half = false;  // float16 conversions
   bool int8_dot = false;
   bool float16_dot = false;  // of pairs, summed in float32
-  bool matrix = false;       // matrix units, for the two types that follow
+  bool matrix = false;       // matrix units, for the three types that follow
   bool matrix_float16 = false;
   bool matrix_bfloat16 = false;
+  bool matrix_int8 = false;
   bool group_matrix = false;  // ...that also read operands from shared memory, for several warps together
   bool block_matrix = false;  // matrix units that only four warps together can use
   bool async_copy = false;
@@ -59,6 +60,7 @@ struct Target {
   int shared_bytes = 0;  // the most that a block can have
   Features features;
   bool unified_memory = false;  // the card's memory is the host's
+  bool needs_tuning = false;    // the default plans are only a guess for it
 
   bool has_matrix_unit(DType dtype) const {
     return features.matrix &&
@@ -68,6 +70,9 @@ struct Target {
     if (dtype == DType::kFloat32) return features.blas && features.blas_float32;
     return features.blas && (dtype == DType::kBFloat16 ? features.blas_bfloat16 : features.blas_float16);
   }
+
+  // With warps of 64, a thread that takes many registers leaves its SIMD no second wave to hide its waits.
+  bool has_few_registers() const { return warp_size == 64; }
 
   // What a launch may ask for. The primitives of warp.h take the rest.
   int dynamic_shared_bytes() const { return shared_bytes - (features.shuffle ? 64 : 64 + 1024); }

@@ -13,7 +13,8 @@ const Architectures* Vendor::find(const std::string& architecture) const {
 
 Target Vendor::target(const CardFacts& card) const {
   Features features = common_features;
-  if (const Architectures* listed = find(card.architecture)) {
+  const Architectures* listed = find(card.architecture);
+  if (listed != nullptr) {
     for (const FastPath& path : fast_paths()) features.*path.on |= listed->features.*path.on;
   }
   features.ballot = features.shuffle;
@@ -27,7 +28,8 @@ Target Vendor::target(const CardFacts& card) const {
           .cores = card.cores,
           .shared_bytes = card.shared_bytes,
           .features = features,
-          .unified_memory = card.integrated};
+          .unified_memory = card.integrated,
+          .needs_tuning = listed == nullptr || !listed->measured};
 }
 
 }  // namespace anywarp

@@ -162,6 +162,7 @@ struct Architectures {
   int shared_bytes;
   Features features;             // matrix and blas stand for their float16 and float32 forms too
   bool flushes_float16 = false;  // its matrix units are known to read subnormal numbers as zero
+  bool measured = false;         // the default plans were tuned on it
 };
 
 struct Vendor {

@@ -23,10 +23,11 @@ struct Range {
   Address begin, end;
 };
 
-// What a thread stops for. The first three need the whole warp, and the barrier the whole block.
-enum Wait { kExchange, kFloat16Product, kBFloat16Product, kBarrier, kEnd, kWaits };
+// What a thread stops for. The first four need the whole warp, and the barrier the whole block.
+enum Wait { kExchange, kFloat16Product, kBFloat16Product, kInt8Product, kBarrier, kEnd, kWaits };
 
-// Lanes scatter their operands' bits, wait for a product, and gather their sums.
+// Lanes scatter their operands' bits, wait for a product, and gather their sums. For int8, an element is two bytes
+// along k.
 struct Tiles {
   unsigned short a[16][16];  // [m][k]
   unsigned short b[16][16];  // [k][n]

@@ -121,6 +121,8 @@ int BlockRunner::run_warp(Fiber& first) {
     if (failure_ != nullptr || waiting_[kBarrier] + waiting_[kEnd] == lanes_) return waiting_[kEnd];
     if (waiting_[kFloat16Product] == lanes_ || waiting_[kBFloat16Product] == lanes_) {
       multiply_tiles(core_->tiles, waiting_[kBFloat16Product] > 0);
+    } else if (waiting_[kInt8Product] == lanes_) {
+      multiply_byte_tiles(core_->tiles);
     } else if (waiting_[kExchange] < lanes_) {
       failure_ = "has a shuffle or matrix instruction that not all lanes reach";
       return 0;

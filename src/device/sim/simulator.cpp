@@ -19,6 +19,7 @@ std::unique_ptr<GpuDevice> device_over(const Profile& profile, std::unique_ptr<S
     throw Error(Status::kInternal, "anywarp gives {} {} lanes and {} of shared memory, but it has {} and {}.",
                 architecture, target.warp_size, Bytes(target.shared_bytes), profile.lanes, Bytes(profile.shared_bytes));
   target.cores = kCores;
+  target.needs_tuning = false;
   target.features = chosen_features(target.features, nominal_cards(full_name)[0].vendor->features_on_request);
   return std::make_unique<GpuDevice>("sim:" + architecture, "simulated " + architecture, target,
                                      host_toolchain(profile), std::move(driver));

@@ -59,6 +59,18 @@ AW_HOT_LOOP void multiply_tiles(Tiles& tiles, bool bfloat16) {
   }
 }
 
+AW_HOT_LOOP void multiply_byte_tiles(Tiles& tiles) {
+  const auto byte = [](unsigned short pair, int shift) { return ((pair >> shift & 255) ^ 128) - 128; };
+  for (int m = 0; m < 16; ++m) {
+    int sums[16] = {};
+    for (int k = 0; k < 16; ++k) {
+      for (int n = 0; n < 16; ++n)
+        sums[n] += byte(tiles.a[m][k], 0) * byte(tiles.b[k][n], 0) + byte(tiles.a[m][k], 8) * byte(tiles.b[k][n], 8);
+    }
+    for (int n = 0; n < 16; ++n) tiles.product[m][n] = static_cast<float>(sums[n]);
+  }
+}
+
 #undef AW_HOT_LOOP
 
 }  // namespace anywarp::sim

@@ -146,7 +146,9 @@ class RuleBook {
     const std::string module = tensor.substr(0, tensor.rfind('.'));
     if (!known_.contains(module))
       known_[module] = std::ranges::find_if(rules_, [&](const Rule& rule) { return rule.matches(module); })->type;
-    return fitted(known_[module], cols);
+    std::optional<QuantType> type = fitted(known_[module], cols);
+    if (type && type->zero != 0) type->int8_tokens = scheme_.int8_tokens;  // symmetric integers
+    return type;
   }
 
  private:

@@ -106,6 +106,7 @@ Parts byte_integer_parts(const Module& module) {
   const int bits = scheme.byte_code_bits;
   Parts parts = scaled_parts(module, scales);
   parts.type = symmetric_integers(bits, 0, scales.expect_floats());
+  parts.type.int8_tokens = scheme.int8_tokens;
   if (scheme.some_have_zero_points && (scheme.needs_zero_points || module.has("weight_zero_point"))) {
     parts.type = quant::integers(bits, 0, scales.expect_floats());
     parts.zero_points = byte_zero_point_reader(module, scales, parts.groups);
@@ -122,6 +123,7 @@ Parts nibble_integer_parts(const Module& module) {
   if (module.cols % 2 != 0) throw codes.mismatch(format("cannot pack {} columns in pairs", module.cols));
   Parts parts = scaled_parts(module, module.take(module.scales_part()), /*factor=*/16);
   parts.type = symmetric_integers(4, 0, DType::kFloat32);
+  parts.type.int8_tokens = module.scheme.int8_tokens;
   parts.codes = [&codes, cols = module.cols](int64_t first, int64_t count, uint8_t* out) {
     for (const uint8_t pair : read_lines(codes, cols / 2, first, first + count)) {
       *out++ = (pair >> 4) ^ 8;

@@ -75,9 +75,18 @@ Scheme read_awq(const Json& settings) {
 
 // For the methods whose only setting is a block's size.
 Scheme read_blocks(Method method, const Json& settings) {
-  Scheme scheme{.method = method};
+  Scheme scheme{.method = method, .int8_tokens = method == Method::kInt8 || method == Method::kSlimQuant};
   if (const Json block = settings["weight_block_size"]) scheme.block = read_block(block);
   return scheme;
+}
+
+// One scale for a whole tensor is coarser than one for each token, so it counts too.
+bool are_int8_tokens(const Json& activations) {
+  const Json type = activations["type"];
+  const Json strategy = activations["strategy"];
+  return activations["num_bits"].equals(8) && (!type || type.string() == "int") &&
+         activations["symmetric"].boolean_or(true) &&
+         (!strategy || strategy.string() == "token" || strategy.string() == "tensor");
 }
 
 Scheme read_compressed_tensors(const Json& settings) {
@@ -90,7 +99,7 @@ Scheme read_compressed_tensors(const Json& settings) {
   if (const Json transforms = settings["transform_config"]; !transforms.keys().empty())
     throw refusal(transforms, "no transforms");
 
-  Scheme scheme{.method = Method::kCompressedTensors, .needs_zero_points = true};
+  Scheme scheme{.method = Method::kCompressedTensors, .needs_zero_points = true, .int8_tokens = true};
   int most_bits = 0;  // of integers
   if (const Json cache = settings["kv_cache_scheme"]) {
     const bool is_float = cache["type"] && cache["type"].string() == "float";
@@ -107,6 +116,7 @@ Scheme read_compressed_tensors(const Json& settings) {
       const bool symmetric = weights["symmetric"].boolean_or(true);
       scheme.needs_zero_points = scheme.needs_zero_points && !symmetric;
       scheme.some_have_zero_points = scheme.some_have_zero_points || !symmetric;
+      scheme.int8_tokens = scheme.int8_tokens && are_int8_tokens(groups[name]["input_activations"]);
       most_bits = std::max(most_bits, weights["num_bits"].size(8));
     }
     if (one_of(weights["strategy"], {"tensor", "channel", "group", "tensor_group", "block"}) != "block") continue;

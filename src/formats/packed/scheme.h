@@ -18,13 +18,14 @@ enum class Method { kNone, kGptq, kAwq, kFp8, kCompressedTensors, kModelOpt, kMx
 
 struct Scheme {
   Method method = Method::kNone;
-  int64_t group_columns = 0;                                    // GPTQ's and AWQ's; 0 for whole rows
-  bool zero_points_less_one = false;                            // as GPTQ's first format stores them
-  bool needs_g_idx = false;                                     // GPTQ's act-order
-  bool needs_zero_points = false;                               // no compressed-tensors integers are symmetric
-  bool some_have_zero_points = false;                           // some of them are not
-  int byte_code_bits = 8;                                       // of the integers that are stored one to a byte
-  std::optional<std::array<int64_t, 2>> block;                  // rows and columns to a scale
+  int64_t group_columns = 0;                    // GPTQ's and AWQ's; 0 for whole rows
+  bool zero_points_less_one = false;            // as GPTQ's first format stores them
+  bool needs_g_idx = false;                     // GPTQ's act-order
+  bool needs_zero_points = false;               // no compressed-tensors integers are symmetric
+  bool some_have_zero_points = false;           // some of them are not
+  int byte_code_bits = 8;                       // of the integers that are stored one to a byte
+  bool int8_tokens = false;                     // as in QuantType, for the integers that are stored as bytes or nibbles
+  std::optional<std::array<int64_t, 2>> block;  // rows and columns to a scale
   std::optional<CacheFormat> cache_format = CacheFormat::kFp8;  // that its scales for the cache, if any, are for
 
   bool is_quantized() const { return method != Method::kNone; }

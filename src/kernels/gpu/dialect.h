@@ -27,6 +27,11 @@ struct bf16 {
   u16 bits;
 };
 
+// Two int8, which matrix units take in the place of one 16-bit element.
+struct i8x2 {
+  u16 bits;
+};
+
 // N 32-bit words, moved by the widest accesses that the card has.
 template <int N>
 struct alignas(N >= 4 ? 16 : 4 * N) Words {

@@ -53,6 +53,31 @@ AW_DEVICE void multiply_tiles(const probe::Inputs& in, Results results) {
   }
 }
 
+#if AW_USE_MATRIX_INT8
+// How many of this thread's sums differ from plain ones. They start too large for a float32 to hold them.
+AW_DEVICE int int8_faults(const probe::Inputs& in) {
+  constexpr int kStart = 1 << 28, pitch = kPitch<i8x2, kTile>;
+  auto& operands = shared_memory<i8x2[2][kTile][pitch], kSharedBytes>();
+  for (int side = 0; side < 2; ++side)
+    operands[side][thread_index() / kTile][thread_index() % kTile].bits = u16(in.bytes[side][thread_index()]);
+  barrier();
+  int sums[kTileShare], faults = 0;
+  AW_UNROLL
+  for (int& sum : sums) sum = kStart;
+  Unit::multiply(i8x2{}, sums, Operands::a(operands[0][0], pitch), Operands::b(operands[1][0], pitch));
+  const auto byte = [&](int side, int row, int k) {
+    return int(u32(in.bytes[side][row * kTile + k / 2]) << (24 - k % 2 * 8)) >> 24;
+  };
+  AW_UNROLL
+  for (int i = 0; i < kTileShare; ++i) {
+    AW_NO_UNROLL
+    for (int k = 0; k < 2 * kTile; ++k) sums[i] -= byte(0, Unit::row(i), k) * byte(1, Unit::col(i), k);
+    faults += sums[i] != kStart;
+  }
+  return faults;
+}
+#endif
+
 #if AW_USE_BLOCK_MATRIX
 // How many of this thread's sums differ from plain ones, when warps share two tiles of a and two of b.
 template <class T>
@@ -166,6 +191,9 @@ AW_KERNEL probe_primitives(const probe::Arguments args) {
   }
 #if AW_USE_BALLOT
   if (part == probe::kBallots) results[probe::kBallot][i] = float(native::ballot(~0u, in.bytes[0][i] & 1) % 1000003u);
+#endif
+#if AW_USE_MATRIX_INT8
+  if (part == probe::kInt8Tiles) results[probe::kWrongSums][i] = float(int8_faults(in));
 #endif
 #if AW_USE_GROUP_MATRIX
   if (part == probe::kGroups) results[probe::kWrongSums][i] = float(group_faults<f16>(in));

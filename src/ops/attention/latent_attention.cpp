@@ -43,8 +43,8 @@ void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, co
   check_operand("The result of a product by heads", out, {x.size(0), set.rows()}, set.tensor());
   const Workspace::Scope scope(workspace);
   if (GpuDevice* gpu = gpu_of(out.device()))
-    return dense_linear_on_gpu(workspace,
-                               {*gpu, out, set, {}, false, {.kind = kByHead, .count = set.count(), .rows = tokens}}, x);
+    return linear_on_gpu(workspace,
+                         {*gpu, out, set, {}, false, {.kind = kByHead, .count = set.count(), .rows = tokens}}, x);
   const SerialProducts products(workspace, {&set}, tokens);
   const int64_t parts = products.parts_for(set.count(), set);
   cpu_of(out.device()).parallel_for(set.count() * parts, [&](int64_t task, int thread) {

@@ -1,7 +1,6 @@
 #include "ops/gemm/dot_matmul.h"
 
-#include <algorithm>
-
+#include "ops/gemm/plan.h"
 #include "ops/quant/packed_rows.h"
 
 namespace anywarp::ops {
@@ -24,49 +23,56 @@ Tensor rounded_to_int8(Workspace& workspace, const Product& product, const Tenso
   return rounded;
 }
 
-}  // namespace
-
-bool has_dot_products(const Target& target, const Matrix& weight) {
-  return target.features.int8_dot && weight.quantized() && weight.quant().levels != Levels::kFp8;
+// A plan has the `tokens` and `rows` of a block.
+Plan default_dots(const Product& product) {
+  const int64_t tokens = product.tokens();
+  return {.method = &kDots,
+          .tokens = is_small(product.weight) ? 32
+                    : tokens <= 16           ? 16
+                    : tokens <= 32           ? 32
+                                             : 64,
+          .rows = 64,
+          .blocks_per_core = 2,
+          .splits = product.grouping.kind == kUngrouped ? 1 : 0};
 }
 
-bool runs_on_dot_products(const Product& product) {
-  constexpr int64_t kMostBesideOthers = 256;  // with more tokens, BLAS or a block's matrix units repay unpacking first
-  const Target& target = product.gpu.target();
-  const Matrix& weight = product.weight;
-  if (!has_dot_products(target, weight) || target.has_matrix_unit(weight.dtype())) return false;
-  if (product.grouping.kind != kUngrouped) return product.grouping.kind == kBySegment;
-  return product.tokens() > int64_t{2} * kMostMatvecTokens &&
-         (product.tokens() <= kMostBesideOthers || !(target.has_blas(weight.dtype()) || target.features.block_matrix));
-}
-
-void multiply_by_dot_products(Workspace& workspace, const Product& product, const Tensor& x) {
-  constexpr int64_t kBlockRows = 64;
+void run_dots(Workspace& workspace, const Product& product, const Tensor& x, const Plan& plan) {
   constexpr int64_t kStepChunks = 4;
   constexpr int64_t kLeastSplitSteps = 2;
   const Matrix& weight = product.weight;
-  const int64_t tokens = product.tokens();
-  const int64_t block_tokens = is_small(weight) ? 32 : tokens <= 16 ? 16 : tokens <= 32 ? 32 : 64;
-  const bool splits = product.grouping.kind == kUngrouped;
-
   const Workspace::Scope scope(workspace);
   LinearArguments arguments = product.arguments(product.out, rounded_to_int8(workspace, product, x), {});
-  Grid grid{ceil_div(tokens, block_tokens) * ceil_div(weight.outputs(), kBlockRows / product.parts()), 1,
+  Grid grid{ceil_div(product.tokens(), plan.tokens) * ceil_div(weight.outputs(), plan.rows / product.parts()), 1,
             product.grouping.count};
-  if (splits) {  // until the card is full
-    const int64_t most_blocks = std::min(2 * product.gpu.target().cores, Workspace::kCounters);
-    const int64_t steps = weight.cols() / kQuantChunk / kStepChunks;
-    grid.y = std::max<int64_t>(1, std::min(most_blocks / grid.x, steps / kLeastSplitSteps));
-    arguments.partials = workspace.take(DType::kFloat32, {most_blocks, block_tokens, kBlockRows}).data<float>();
-    arguments.counters = workspace.counters();
-  }
+  const int64_t steps = weight.cols() / kQuantChunk / kStepChunks;
+  if (plan.splits != 0) grid.y = split_columns(workspace, product, plan, grid.x, steps / kLeastSplitSteps, arguments);
   product.gpu.launch(PackedRows(weight.quant(), weight.cols())
                          .described(product.kernel("quant/packed_dot", kBlockThreads))
-                         .blocks_per_core(2)
-                         .shared_memory((kBlockRows + block_tokens + 8) * kStepChunks * kInt8ChunkBytes)
-                         .constant("kBlockTokens", block_tokens)
-                         .flag("kSplit", splits),
+                         .blocks_per_core(plan.blocks_per_core)
+                         .shared_memory((plan.rows + plan.tokens + 8) * kStepChunks * kInt8ChunkBytes)
+                         .constant("kBlockTokens", plan.tokens)
+                         .flag("kSplit", plan.splits != 0),
                      grid, arguments);
+}
+
+const Knob kDotKnobs[] = {{&Plan::tokens, {16, 32, 64}}, {&Plan::blocks_per_core, {1, 2, 3}}};
+
+}  // namespace
+
+const Method kDots{.name = "dots",
+                   .serves =
+                       [](const Product& product) {
+                         const Target& target = product.gpu.target();
+                         return has_dot_products(target, product.weight) &&
+                                !target.has_matrix_unit(product.weight.dtype()) && product.tokens() > 1;
+                       },
+                   .default_plan = default_dots,
+                   .fitted = [](const Product&, Plan plan) { return std::optional(plan); },
+                   .run = run_dots,
+                   .knobs = kDotKnobs};
+
+bool has_dot_products(const Target& target, const Matrix& weight) {
+  return target.features.int8_dot && weight.quantized() && weight.quant().levels != Levels::kFp8;
 }
 
 }  // namespace anywarp::ops

@@ -7,8 +7,5 @@
 namespace anywarp::ops {
 
 bool has_dot_products(const Target& target, const Matrix& weight);
-bool runs_on_dot_products(const Product& product);
-
-void multiply_by_dot_products(Workspace& workspace, const Product& product, const Tensor& x);
 
 }  // namespace anywarp::ops

@@ -1,6 +1,7 @@
 #include "ops/gemm/linear.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/gemm/unit_matmul.h"
 #include "ops/rows/copy.h"
@@ -46,23 +47,29 @@ Tensor part_of(Workspace& workspace, const Tensor& bias, int64_t first, int64_t 
   return aligned;
 }
 
-// Matrix units can write each piece's columns of `out` in place, so the pieces share one operand. False if some piece
-// is not for them.
+// Matrix units can write each piece's columns of `out` in place, and neighbours that take x in one form share it. False
+// if some piece is not for them.
 bool stack_on_units(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight,
                     const Fusion& fusion) {
   GpuDevice* gpu = gpu_of(out.device());
-  const auto suits = [&](const Matrix& piece) {
-    return !piece.column_order() && runs_on_units({*gpu, out, piece, fusion});
-  };
-  if (gpu == nullptr || weight.gated || !std::ranges::all_of(weight.pieces, suits)) return false;
-  check_operand("The input of linear", x, {out.size(0), weight.pieces[0].cols()}, out);
-  const Product::Operand operand = Product{*gpu, out, weight.pieces[0], fusion}.operand(workspace, x);
-  int64_t first = 0;
+  if (gpu == nullptr || weight.gated) return false;
+  std::vector<Plan> plans;
   for (const Matrix& piece : weight.pieces) {
+    plans.push_back(plan_for({*gpu, out, piece, fusion}, x));
+    if (piece.column_order() || !is_for_units(plans.back())) return false;
+  }
+  check_operand("The input of linear", x, {out.size(0), weight.pieces[0].cols()}, out);
+  std::optional<OperandForm> made;
+  Product::Operand operand;
+  int64_t first = 0;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const Matrix& piece = weight.pieces[i];
     const Tensor place = out.slice(1, first, piece.rows());
-    const Fusion own{.bias = fusion.bias ? fusion.bias.rows(first, piece.rows()) : Tensor()};
+    const Fusion own{.norm = fusion.norm, .bias = fusion.bias ? fusion.bias.rows(first, piece.rows()) : Tensor()};
     const Product product{*gpu, place, piece, own};
-    multiply_on_units(workspace, product, operand, plan_units(product));
+    const OperandForm form = operand_form(product, plans[i]);
+    if (std::exchange(made, form) != form) operand = unit_operand(workspace, product, x, form);
+    multiply_on_units(workspace, product, operand, plans[i]);
     first += piece.rows();
   }
   return true;
@@ -101,7 +108,7 @@ void ops::linear(Workspace& workspace, const Tensor& out, const Tensor& x, const
   for (const Tensor* operand : {&out, &x, &fusion.bias, &fusion.norm.gain})
     require(operand->aligned(kVectorBytes),
             "An operand of linear does not start on a 16-byte boundary. Copy it first.");
-  (weight.quantized() ? packed_linear_on_gpu : dense_linear_on_gpu)(workspace, {*gpu, out, weight, fused}, input);
+  linear_on_gpu(workspace, {*gpu, out, weight, fused}, input);
 }
 
 void ops::linear(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight, const Fusion& fusion) {

@@ -1,4 +1,4 @@
-// linear() on a GPU, after its checks: the choice of kernel and launch shape.
+// linear() on a GPU, after its checks. plan.h has the choice of kernel and launch shape.
 #pragma once
 
 #include "ops/dispatch.h"
@@ -82,8 +82,9 @@ struct Product {
 // saves compiling the others.
 inline bool is_small(const Matrix& weight) { return weight.count() * weight.rows() <= 2048 && weight.cols() <= 256; }
 
-void dense_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
-void matmul_on_gpu(Workspace& workspace, const Product& product, const Product::Operand& operand);
+// x has its columns in the weight's order, unless takes_any_order().
+void linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
+bool takes_any_order(const Product& product);
 
 // How many of `count` experts to dequantise at a time (a wave), if each then takes `bytes`. Waves are about equal.
 int64_t wave_size(int64_t count, int64_t bytes);
@@ -91,12 +92,6 @@ int64_t wave_size(int64_t count, int64_t bytes);
 // Runs the part of a grouped GEMM that uses `unpacked`, which holds the weight's members from `first` on, dequantised.
 void multiply_wave(Workspace& workspace, const Product& product, const Product::Operand& operand,
                    const Matrix& unpacked, int64_t first);
-
-constexpr int kMostMatvecTokens = 4;  // at once in packed_matvec; for that few, it beats matrix units
-
-// x has its columns in the weight's order, unless takes_any_order().
-void packed_linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x);
-bool takes_any_order(const Product& product);
 
 // Unpacks the rows that `ids` names, as embedding() does; without ids, all of them.
 void expand_on_gpu(const Tensor& out, const Matrix& weight, const Tensor& ids = {}, const Tensor& last_tokens = {},

@@ -8,97 +8,218 @@ namespace anywarp::ops {
 namespace {
 
 constexpr int64_t kMostSplitTokens = 256;  // with more, there are tiles enough to fill the card evenly
-constexpr int64_t kMostBesideBlas = 192;   // with more, the vendor's BLAS repays unpacking the weight first
-constexpr int kMostTokenTiles = 4;         // the sums of more would spill
+constexpr int kGroupThreads = 128;
+
+// The elements of x, of two bytes each, that a row of the weight meets; and those that a lane's chunk of it does.
+int64_t row_elements(const Product& product) { return product.weight.stride() / (multiplies_int8(product) ? 2 : 1); }
+int chunk_elements(const Product& product) {
+  if (multiplies_int8(product)) return 64 / product.weight.quant().bits;
+  return product.weight.quantized() ? kQuantChunk : 8;
+}
+
+// Up to four lanes share a row, and each takes whole chunks.
+int least_depth(const Product& product) { return std::max(64, 4 * chunk_elements(product)); }
 
 // As few blocks of tokens as can be, and of equal size.
-int token_tiles_for(int64_t tokens) {
+int block_tokens_for(int64_t tokens, int most) {
   const int64_t tiles = ceil_div(tokens, 16);
-  return static_cast<int>(tokens > kMostSplitTokens ? kMostTokenTiles
-                                                    : ceil_div(tiles, ceil_div(tiles, kMostTokenTiles)));
+  return tokens > kMostSplitTokens ? most : static_cast<int>(16 * ceil_div(tiles, ceil_div(tiles, most / 16)));
 }
 
-}  // namespace
-
-bool runs_on_units(const Product& product) {
-  const Target& target = product.gpu.target();
-  const Matrix& weight = product.weight;
-  const int64_t tokens = product.tokens();
-  const int kind = product.grouping.kind;
-  if (!target.has_matrix_unit(weight.dtype()) || kind == kByPair) return false;
-  if (!weight.quantized()) return tokens > 1 && tokens <= kMaxReplayTokens && kind != kByHead;
-  return tokens > kMostMatvecTokens &&
-         (tokens <= kMostBesideBlas || kind != kUngrouped || !target.has_blas(weight.dtype()));
+int splits_for(const Product& product) {
+  return product.grouping.kind == kUngrouped && product.tokens() <= kMostSplitTokens ? 1 : 0;
 }
 
-UnitPlan plan_units(const Product& product) {
+int64_t unit_shared_bytes(const Plan& plan) {
+  constexpr int kGroupAlignment = 1024;
+  return int64_t{2} * plan.stages * plan.tokens * plan.depth + (plan.method == &kGroups ? kGroupAlignment : 0);
+}
+
+bool units_serve(const Product& product) {
+  return product.gpu.target().has_matrix_unit(product.weight.dtype()) && product.tokens() > 1;
+}
+
+Plan default_units(const Product& product) {
   constexpr int64_t kWideRows = 16384;
+  constexpr int kMostTokens = 64;    // the sums of more would spill
   constexpr int kCoreThreads = 512;  // more would leave each too few registers
   const Target& target = product.gpu.target();
   const Matrix& weight = product.weight;
-  const auto tokens = product.tokens();
+  const bool decodes = weight.quantized() && !multiplies_int8(product);
   const bool grouped = product.grouping.kind != kUngrouped;
   const bool overlaps = target.features.async_copy;
 
-  UnitPlan plan{
-      .token_tiles = token_tiles_for(tokens), .depth = weight.quantized() ? 128 : 64, .stages = overlaps ? 3 : 2};
+  Plan plan{.method = &kUnits,
+            .tokens = block_tokens_for(product.tokens(), kMostTokens),
+            .rows = 32,
+            .threads = 4 * target.warp_size,
+            .depth = least_depth(product),
+            .stages = overlaps ? 3 : 2,
+            .registers = 96,
+            .blocks_per_core = 2};
   if (is_small(weight)) {
-    plan.token_tiles = 2;
-    plan.weight_registers = 48;
+    plan.tokens = 32;
+    plan.registers = 48;
     return plan;
   }
-  if (weight.quantized() && (plan.token_tiles > 2 || grouped)) plan.weight_registers = 72;
-  if (grouped && plan.token_tiles == 1) plan.blocks_per_core = 3;
+  if (weight.quantized() && (plan.tokens > 32 || grouped)) plan.registers = 72;
+  if (grouped && plan.tokens == 16) plan.blocks_per_core = 3;
 
   // A narrow weight has few tiles. With half the rows in each, fewer blocks share one.
-  const UnitPlan narrow{.token_tiles = plan.token_tiles,
-                        .row_tiles = 1,
-                        .depth = 2 * plan.depth,
-                        .stages = overlaps && !weight.quantized() ? 3 : 2,
-                        .weight_registers = weight.quantized() ? 48 : 64,
-                        .blocks_per_core = 3};
-  if (!grouped && !weight.gated() && weight.rows() < kWideRows && tokens <= (weight.quantized() ? 64 : 32) &&
-      overlaps && narrow.blocks_per_core * narrow.shared_bytes() <= target.shared_bytes)
+  Plan narrow = plan;
+  narrow.rows = 16;
+  narrow.depth *= 2;
+  narrow.stages = decodes ? 2 : 3;
+  narrow.registers = decodes ? 48 : 64;
+  narrow.blocks_per_core = 3;
+  if (!grouped && !weight.gated() && weight.rows() < kWideRows && product.tokens() <= (decodes ? 64 : 32) && overlaps &&
+      narrow.blocks_per_core * unit_shared_bytes(narrow) <= target.shared_bytes)
     plan = narrow;
 
-  plan.blocks_per_core = std::min(plan.blocks_per_core, kCoreThreads / (plan.warps * target.warp_size));
-  if (!grouped && tokens <= kMostSplitTokens) plan.blocks = int64_t{plan.blocks_per_core} * target.cores;
+  plan.blocks_per_core = std::min(plan.blocks_per_core, kCoreThreads / plan.threads);
+  plan.splits = splits_for(product);
   return plan;
 }
 
+// With many tokens, two groups share one copy of x, which halves what they read of it.
+Plan default_groups(const Product& product) {
+  const int tokens = block_tokens_for(product.tokens(), 128);
+  const int groups = tokens > 64 ? 2 : 1;
+  return {.method = &kGroups,
+          .tokens = tokens,
+          .rows = 32,
+          .threads = groups * kGroupThreads,
+          .depth = least_depth(product),
+          .stages = 4,
+          .registers = 72,
+          .blocks_per_core = 2 / groups,
+          .splits = splits_for(product)};
+}
+
+std::optional<Plan> fitted_units(const Product& product, Plan plan) {
+  constexpr int kMostSums = 128;  // of a lane
+  constexpr int kOtherRegisters = 40;
+  const Target& target = product.gpu.target();
+  const int sums = plan.tokens * plan.rows / target.warp_size;
+  if (product.grouping.kind != kUngrouped) plan.splits = 0;
+  if (!target.features.async_copy) plan.stages = 2;
+  if (plan.tokens > round_up(product.tokens(), 16) || sums > kMostSums || plan.rows < 16 * product.parts() ||
+      plan.depth < least_depth(product) || unit_shared_bytes(plan) > target.dynamic_shared_bytes())
+    return std::nullopt;
+  if (plan.method == &kGroups && (plan.stages < 3 || row_elements(product) % plan.depth != 0)) return std::nullopt;
+  const int64_t fitting = std::min(target.shared_bytes / unit_shared_bytes(plan),
+                                   kCoreRegisters / plan.threads / (sums + plan.registers + kOtherRegisters));
+  plan.blocks_per_core = static_cast<int>(std::clamp<int64_t>(fitting, 1, plan.blocks_per_core));
+  return plan;
+}
+
+void run_units(Workspace& workspace, const Product& product, const Tensor& x, const Plan& plan) {
+  multiply_on_units(workspace, product, unit_operand(workspace, product, x, operand_form(product, plan)), plan);
+}
+
+const Knob kUnitKnobs[] = {{&Plan::tokens, {16, 32, 48, 64, 96, 128}},
+                           {&Plan::rows, {16, 32, 64}},
+                           {&Plan::threads, {128, 256}},
+                           {&Plan::depth, {64, 128, 256}},
+                           {&Plan::stages, {2, 3, 4, 6}},
+                           {&Plan::registers, {48, 72, 96, 128}},
+                           {&Plan::blocks_per_core, {1, 2, 3, 4}},
+                           {&Plan::splits, {0, 1}}};
+
+}  // namespace
+
+const Method kUnits{.name = "units",
+                    .serves = units_serve,
+                    .default_plan = default_units,
+                    .fitted = fitted_units,
+                    .run = run_units,
+                    .knobs = kUnitKnobs};
+
+const Method kGroups{.name = "groups",
+                     .serves =
+                         [](const Product& product) {
+                           const Features& has = product.gpu.target().features;
+                           return units_serve(product) && has.group_matrix && has.async_copy &&
+                                  product.weight.cols() == product.weight.stride();
+                         },
+                     .default_plan = default_groups,
+                     .fitted = fitted_units,
+                     .run = run_units,
+                     .knobs = kUnitKnobs};
+
+bool multiplies_int8(const Product& product) {
+  constexpr int64_t kMostCols = 1 << 17;  // or a sum could overflow
+  const Matrix& weight = product.weight;
+  const QuantType& type = weight.quant();
+  return weight.quantized() && type.int8_tokens && type.offset == Offset::kNone && type.span >= weight.cols() &&
+         weight.cols() <= kMostCols && product.gpu.target().features.matrix_int8;
+}
+
+OperandForm operand_form(const Product& product, const Plan& plan) {
+  return {multiplies_int8(product) ? DType::kInt8 : product.weight.dtype(),
+          plan.method == &kGroups ? chunk_elements(product) / 2 : 0};
+}
+
+Product::Operand unit_operand(Workspace& workspace, const Product& product, const Tensor& x, OperandForm form) {
+  if (form == OperandForm{product.weight.dtype(), 0}) return product.operand(workspace, x);
+  const Norm& norm = product.fusion.norm;
+  Product::Operand made{workspace.take(form.dtype, x.shape()), {}};
+  if (form.dtype == DType::kInt8 || (form.dtype == DType::kFloat16 && x.dtype() != form.dtype && !norm.gain))
+    made.scales = workspace.take(DType::kFloat32, {x.size(0)});
+  const int64_t threads = std::min<int64_t>(kBlockThreads, round_up(x.size(1) / 8, product.gpu.target().warp_size));
+  product.gpu.launch(
+      Kernel("gemm/unit_operand", static_cast<int>(threads))
+          .type("Out", form.dtype)
+          .type("In", x.dtype())
+          .constant("kCols", x.size(1))
+          .flag("kNorm", static_cast<bool>(norm.gain))
+          .flag("kScale", static_cast<bool>(made.scales))
+          .constant("kChunkWords", form.chunk_words),
+      {x.size(0)},
+      NormalizeArguments{made.x.data(), x.data(), norm.gain.data<float>(), made.scales.data<float>(), norm.eps});
+  return made;
+}
+
 void multiply_on_units(Workspace& workspace, const Product& product, const Product::Operand& operand,
-                       const UnitPlan& plan) {
+                       const Plan& plan) {
+  const Target& target = product.gpu.target();
   const Matrix& weight = product.weight;
   const auto tiled = [&](std::string_view file) {
-    return product.kernel(file, plan.warps * product.gpu.target().warp_size)
+    return product.kernel(file, plan.threads)
         .matrix_unit(true)
-        .constant("kStride", weight.stride())
+        .constant("kStride", row_elements(product))
         .flag("kScale", static_cast<bool>(operand.scales))
-        .constant("kRowTiles", plan.row_tiles)
-        .constant("kTokenTiles", plan.token_tiles)
+        .constant("kRowTiles", plan.rows / 16)
+        .constant("kTokenTiles", plan.tokens / 16)
         .constant("kDepth", plan.depth);
   };
-  Kernel kernel = weight.quantized() ? PackedRows(weight.quant(), weight.cols()).described(tiled("quant/packed_matmul"))
-                                     : tiled("gemm/dense_matmul");
-  kernel.blocks_per_core(plan.blocks_per_core)
-      .shared_memory(plan.shared_bytes())
-      .type("Element", weight.dtype())
+  Kernel kernel =
+      multiplies_int8(product)
+          ? tiled("quant/int8_matmul")
+          : tiled(weight.quantized() ? "quant/packed_matmul" : "gemm/dense_matmul").type("Element", weight.dtype());
+  if (weight.quantized()) kernel = PackedRows(weight.quant(), weight.cols()).described(kernel);
+  kernel.group_matrix(plan.method == &kGroups)
+      .blocks_per_core(plan.blocks_per_core)
+      .shared_memory(unit_shared_bytes(plan))
       .constant("kStages", plan.stages)
-      .constant("kWeightRegisters", plan.weight_registers)
-      .flag("kSplit", plan.blocks > 0)
+      .constant("kWeightRegisters", plan.registers)
+      .flag("kSplit", plan.splits != 0)
       .flag("kFreshWeight", product.fresh_weight);
 
   LinearArguments arguments = product.arguments(product.out, operand.x, operand.scales);
+  const int64_t block_rows = int64_t{plan.rows} * plan.threads / target.warp_size;
   const int64_t tiles =
-      ceil_div(product.tokens(), plan.tokens()) * ceil_div(weight.outputs(), plan.rows() / product.parts());
-  if (plan.blocks == 0) return product.gpu.launch(kernel, {tiles, 1, product.grouping.count}, arguments);
+      ceil_div(product.tokens(), plan.tokens) * ceil_div(weight.outputs(), block_rows / product.parts());
+  if (plan.splits == 0) return product.gpu.launch(kernel, {tiles, 1, product.grouping.count}, arguments);
 
+  // Stream-K: as many blocks as run at once share the steps of all tiles equally.
   const Workspace::Scope scope(workspace);
-  const int64_t steps = tiles * ceil_div(weight.stride(), plan.depth);
-  arguments.block_steps = static_cast<int>(ceil_div(steps, plan.blocks));
-  arguments.partials = workspace.take(DType::kFloat32, {2 * plan.blocks, plan.tokens(), plan.rows()}).data<float>();
+  const int64_t blocks = int64_t{plan.blocks_per_core} * target.cores;
+  const int64_t steps = tiles * ceil_div(row_elements(product), plan.depth);
+  arguments.block_steps = static_cast<int>(ceil_div(steps, blocks));
+  arguments.partials = workspace.take(DType::kFloat32, {2 * blocks, plan.tokens, block_rows}).data<float>();
   product.gpu.launch(kernel, {ceil_div(steps, arguments.block_steps)}, arguments);
-  product.gpu.launch(tiled("gemm/unit_fixup"), {tiles, plan.token_tiles}, arguments);
+  product.gpu.launch(tiled("gemm/unit_fixup"), {tiles, plan.tokens / 16}, arguments);
 }
 
 }  // namespace anywarp::ops

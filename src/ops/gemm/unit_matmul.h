@@ -1,32 +1,28 @@
-// Products on matrix units: how kernels/gpu/gemm/unit_loop.h is launched.
+// Products on matrix units: how kernels/gpu/gemm/unit_loop.h is launched, warp by warp (kUnits) or by groups of warps
+// (kGroups). A plan has the `tokens` and `threads` of a block, the `rows` of a warp, the elements of x in a step as its
+// `depth`, and a lane's `registers` for weights that are on their way.
 #pragma once
 
-#include "ops/gemm/linear_gpu.h"
+#include "ops/gemm/plan.h"
 
 namespace anywarp::ops {
 
-struct UnitPlan {
-  int token_tiles = 1;  // of 16 tokens, in a block
-  int row_tiles = 2;    // of 16 rows, in a warp
-  int warps = 4;
-  int depth = 128;  // columns of a step
-  int stages = 3;
-  int weight_registers = 96;  // of a lane, for weights that are on their way
-  int blocks_per_core = 2;
-  int64_t blocks = 0;  // that share the steps of all tiles equally (stream-K); 0: a block for each tile
+inline bool is_for_units(const Plan& plan) { return plan.method == &kUnits || plan.method == &kGroups; }
 
-  int64_t tokens() const { return int64_t{16} * token_tiles; }
-  int64_t rows() const { return int64_t{16} * row_tiles * warps; }
-  int64_t shared_bytes() const { return stages * tokens() * depth * 2; }
+// Whether the units multiply the weight's integers as they are, by x in int8.
+bool multiplies_int8(const Product& product);
+
+// How a plan takes x.
+struct OperandForm {
+  DType dtype;
+  int chunk_words;  // as in kernels/gpu/gemm/unit_operand.h
+
+  bool operator==(const OperandForm&) const = default;
 };
 
-// If not, the product is for a matvec, for matmul.h or for BLAS.
-bool runs_on_units(const Product& product);
+OperandForm operand_form(const Product& product, const Plan& plan);
+Product::Operand unit_operand(Workspace& workspace, const Product& product, const Tensor& x, OperandForm form);
 
-// A dry run must try each number of tokens at which this changes: see Runner::dry_run().
-UnitPlan plan_units(const Product& product);
-
-void multiply_on_units(Workspace& workspace, const Product& product, const Product::Operand& operand,
-                       const UnitPlan& plan);
+void multiply_on_units(Workspace& workspace, const Product& product, const Product::Operand& operand, const Plan& plan);
 
 }  // namespace anywarp::ops

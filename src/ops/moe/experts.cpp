@@ -96,8 +96,7 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
     if (held) {
       const Workspace::Scope scope(workspace);
       const Matrix& own = held.slices[0].*set;
-      (own.quantized() ? packed_linear_on_gpu : dense_linear_on_gpu)(
-          workspace, {gpu, result, own, fusion, false, sorted.grouping}, input);
+      linear_on_gpu(workspace, {gpu, result, own, fusion, false, sorted.grouping}, input);
     }
     if (streamed.count() == 0) return;
     const Workspace::Scope scope(workspace);

@@ -89,6 +89,22 @@ TEST_F(Packed, RefusesOtherSchemesFromTheConfigAlone) {
                       refused.second));
 }
 
+TEST_F(Packed, OnlyAModelThatAsksForItGetsOneScaleForAToken) {
+  for (const auto& [activations, expected] : {std::pair{R"({"num_bits": 8, "type": "int", "strategy": "token"})", true},
+                                              {R"({"num_bits": 8, "strategy": "tensor"})", true},
+                                              {R"({"num_bits": 8, "strategy": "group"})", false},
+                                              {R"({"num_bits": 8, "symmetric": false})", false},
+                                              {R"({"num_bits": 8, "type": "float"})", false},
+                                              {"null", false}}) {
+    const fs::path config = write_config(format(
+        R"("quantization_config": {"quant_method": "compressed-tensors", "format": "int-quantized", )"
+        R"("config_groups": {"g": {"targets": ["Linear"], "weights": {"num_bits": 8}, "input_activations": {}}}})",
+        activations));
+    EXPECT_EQ(random_model(config).checkpoint->expect("a.weight", {1, 32}).quant.value().int8_tokens, expected)
+        << activations;
+  }
+}
+
 TEST_F(Packed, RandomWeightsKeepTheTypesOfAFolder) {
   const fs::path config = write_config(R"("quantization_config": {"quant_method": "fp8"})");
   write("model.safetensors", safetensors(R"({"a.weight":{"dtype":"F8_E4M3","shape":[1,32],"data_offsets":[0,32]},)"

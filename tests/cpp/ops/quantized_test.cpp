@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "device/sim/simulator.h"
+#include "ops/dispatch.h"
 #include "ops/gemm/linear.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
@@ -155,6 +156,22 @@ TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
           !simulated() ? Counts{1, 2, 7, 13, 19, 40, 70, 197}
           : gated      ? Counts{1, 19}
                        : Counts{1, 67});
+  }
+}
+
+// With one scale for a row, cards that have int8 matrix units use them.
+TEST_P(QuantizedOp, IntegersTimesInt8Tokens) {
+  const std::string& label = GetParam().label;
+  const GpuDevice* gpu = ops::gpu_of(device());
+  if (simulated() && (!gpu->target().features.matrix_int8 || label == "sim_sm_90"))
+    GTEST_SKIP() << "only in `make test-full`";
+  const std::vector<int> all = {8, 4};
+  for (const int bits : simulated() && label != "sim_sm_90_with_blas" ? std::vector{own_share(all)[0]} : all) {
+    const bool gated = bits == 8;
+    const Weight weight =
+        make(int8_token_type(bits, 736), gated ? DType::kBFloat16 : DType::kFloat16, gated ? 602 : 75, 736, gated);
+    check({weight}, gated, gated,
+          simulated() ? std::vector<int64_t>{gated ? 19 : 67} : std::vector<int64_t>{1, 5, 19, 67, 300});
   }
 }
 

@@ -17,9 +17,9 @@ def to_bfloat16(values):
     return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
 
 
-def to_int8(values):
-    """Each 32 columns to multiples of their largest magnitude / 127."""
-    chunks = values.reshape(len(values), -1, 32)
+def to_int8(values, columns=32):
+    """Each run of columns to multiples of their largest magnitude / 127."""
+    chunks = values.reshape(len(values), -1, columns)
     step = np.maximum(np.abs(chunks).max(-1, keepdims=True) / 127, np.float32(1e-30))
     return (np.rint(chunks / step) * step).reshape(values.shape)
 

@@ -119,8 +119,8 @@ class Awq(_Integers):
         return {"qweight": _pack(codes.T, 4, order), "qzeros": _pack(zeros.T, 4, order), "scales": scales.T}, weights
 
 
-def _compressed_tensors(layout, weights):
-    group = {"targets": ["Linear"], "weights": weights}
+def _compressed_tensors(layout, weights, activations=None):
+    group = {"targets": ["Linear"], "weights": weights, "input_activations": activations}
     common = {"quant_method": "compressed-tensors", "quantization_status": "compressed", "ignore": ["lm_head"]}
     return {**common, "format": layout, "config_groups": {"group_0": group}}
 
@@ -183,7 +183,8 @@ class IntQuantized(_Integers):
     def settings(self):
         strategy = {0: "tensor", -1: "channel"}.get(self.group, "group")
         weights = {"type": "int", "num_bits": self.bits, "symmetric": self.symmetric, "strategy": strategy}
-        return _compressed_tensors("int-quantized", weights | {"group_size": self.group or None})
+        activations = {"type": "int", "num_bits": 8, "symmetric": True, "strategy": "token", "dynamic": True}
+        return _compressed_tensors("int-quantized", weights | {"group_size": self.group or None}, activations)
 
     def tensors(self, random, like):
         drawer = replace(self, group=self.group or -1)

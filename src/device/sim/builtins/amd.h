@@ -48,6 +48,15 @@ AW_SIM_UNCHECKED Vec<float, 8> multiply_mirrored(Operand a, Operand b, Vec<float
 
 }  // namespace anywarp::sim
 
+#define AW_SIM_WMMA_IU8(name, bytes, ...)                                                                  \
+  inline anywarp::sim::Vec<int, 8> name(bool a_signed, anywarp::sim::Vec<int, bytes / 4> a, bool b_signed, \
+                                        anywarp::sim::Vec<int, bytes / 4> b, anywarp::sim::Vec<int, 8> c,  \
+                                        bool clamp) {                                                      \
+    using namespace anywarp::sim;                                                                          \
+    if (!a_signed || !b_signed || clamp) fail("used a form of wmma that is not modelled");                 \
+    return multiply_bytes<bytes>(a, b, c, __VA_ARGS__);                                                    \
+  }
+
 #if defined(__gfx90a__) || defined(__gfx942__)
 
 #define AW_SIM_MFMA(name, Element, product)                                                                    \
@@ -61,12 +70,24 @@ AW_SIM_UNCHECKED Vec<float, 8> multiply_mirrored(Operand a, Operand b, Vec<float
 AW_SIM_MFMA(__builtin_amdgcn_mfma_f32_16x16x16f16, _Float16, kFloat16Product)
 AW_SIM_MFMA(__builtin_amdgcn_mfma_f32_16x16x16bf16_1k, short, kBFloat16Product)
 
+#ifdef __gfx942__
+inline anywarp::sim::Vec<int, 4> __builtin_amdgcn_mfma_i32_16x16x32_i8(long a, long b, anywarp::sim::Vec<int, 4> c,
+#else
+inline anywarp::sim::Vec<int, 4> __builtin_amdgcn_mfma_i32_16x16x16i8(int a, int b, anywarp::sim::Vec<int, 4> c,
+#endif
+                                                                       int cbsz, int abid, int blgp) {
+  using namespace anywarp::sim;
+  if ((cbsz | abid | blgp) != 0) fail("used a broadcast mode of mfma, which is not modelled");
+  return multiply_bytes<4>(a, b, c, multiply_runs<Vec<unsigned short, 4>, Vec<float, 4>>);
+}
+
 #elif defined(__GFX11__)
 
 #define AW_SIM_HAS___builtin_amdgcn_wmma_f32_16x16x16_f16_w32 1
 #define AW_SIM_HAS___builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 1
 AW_SIM_MATRIX_BUILTIN(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32, _Float16, 16, 8, multiply_mirrored, kFloat16Product)
 AW_SIM_MATRIX_BUILTIN(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32, short, 16, 8, multiply_mirrored, kBFloat16Product)
+AW_SIM_WMMA_IU8(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32, 16, multiply_mirrored<Vec<unsigned short, 16>>)
 
 #elif defined(__GFX12__)
 
@@ -74,5 +95,7 @@ AW_SIM_MATRIX_BUILTIN(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32, short, 16, 8,
 #define AW_SIM_HAS___builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12 1
 AW_SIM_MATRIX_BUILTIN(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12, _Float16, 8, 8, multiply_runs, kFloat16Product)
 AW_SIM_MATRIX_BUILTIN(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12, short, 8, 8, multiply_runs, kBFloat16Product)
+AW_SIM_WMMA_IU8(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12, 8,
+                multiply_runs<Vec<unsigned short, 8>, Vec<float, 8>>)
 
 #endif

@@ -50,3 +50,10 @@ AW_SIM_UNCHECKED inline Vec<float, 4> mxc_mma(Vec<unsigned, 2> a, Vec<unsigned, 
 #define AW_SIM_HAS___builtin_mxc_mma_16x16x16bf16 1
 AW_SIM_MATRIX_BUILTIN(__builtin_mxc_mma_16x16x16f16, unsigned, 2, 4, mxc_mma, kFloat16Product)
 AW_SIM_MATRIX_BUILTIN(__builtin_mxc_mma_16x16x16bf16, unsigned, 2, 4, mxc_mma, kBFloat16Product)
+
+inline anywarp::sim::Vec<int, 4> __builtin_mxc_mma_16x16x16i8(int a, int b, anywarp::sim::Vec<int, 4> c) {
+  using namespace anywarp::sim;
+  return multiply_bytes<4>(a, b, c, [](auto left, auto right, Vec<float, 4> sums, Wait product) {
+    return mxc_mma(Vec<unsigned, 2>(left), Vec<unsigned, 2>(right), sums, product);
+  });
+}

@@ -69,6 +69,14 @@ AW_SIM_UNCHECKED inline void mma_m16n8k8(f16, float* c, u32 a0, u32 a1, u32 b) {
   for (int i = 0; i < 4; ++i) c[i] += tiles.product[g + i / 2 * 8][2 * t + i % 2];
 }
 
+// Lane 4 g + t has k = 4 t to 4 t + 3 of row g of A and of column g of B. It gets columns 2 t and 2 t + 1 of row g.
+AW_SIM_UNCHECKED inline void mma_m8n8k16(int* c, u32 a, u32 b) {
+  const sim::Lanes<Words<2>> given = sim::exchange(Words<2>{{a, b}});
+  const int g = sim::own_lane() / 4, t = sim::own_lane() % 4;
+  for (int i = 0; i < 8; ++i)
+    c[i / 4] = dp4a(given[4 * g + i % 4].word[0], given[4 * (2 * t + i / 4) + i % 4].word[1], c[i / 4]);
+}
+
 #endif
 
 #if __CUDA_ARCH__ >= 800
@@ -92,8 +100,8 @@ AW_SIM_UNCHECKED void await_copies() {
 
 // Lane 4 g + t has pairs along k that start at 2 t and 2 t + 8: of rows g and g + 8 of A, and of column g of B. It gets
 // columns 2 t and 2 t + 1 of the same two rows.
-template <class T>
-AW_SIM_UNCHECKED void mma_m16n8k16(T, float* c, const Words<4>& a, u32 b0, u32 b1) {
+template <class T, class Sum>
+AW_SIM_UNCHECKED void mma_m16n8k16(T, Sum* c, const Words<4>& a, u32 b0, u32 b1) {
   sim::Tiles& tiles = sim::core().tiles;
   const int g = sim::own_lane() / 4, t = sim::own_lane() % 4;
   for (int half = 0; half < 2; ++half) {
@@ -101,9 +109,12 @@ AW_SIM_UNCHECKED void mma_m16n8k16(T, float* c, const Words<4>& a, u32 b0, u32 b
     tiles.b[2 * t + half][g] = u16(b0 >> 16 * half);
     tiles.b[2 * t + 8 + half][g] = u16(b1 >> 16 * half);
   }
-  sim::wait(kSame<T, f16> ? sim::kFloat16Product : sim::kBFloat16Product);
-  for (int i = 0; i < 4; ++i) c[i] += tiles.product[g + i / 2 * 8][2 * t + i % 2];
+  sim::wait(kSame<T, f16> ? sim::kFloat16Product : kSame<T, bf16> ? sim::kBFloat16Product : sim::kInt8Product);
+  for (int i = 0; i < 4; ++i) c[i] += Sum(tiles.product[g + i / 2 * 8][2 * t + i % 2]);
 }
+
+// Its runs of four bytes start at 4 t and 4 t + 16, which are the places of those pairs.
+inline void mma_m16n8k32(int* c, const Words<4>& a, u32 b0, u32 b1) { mma_m16n8k16(i8x2{}, c, a, b0, b1); }
 
 #endif
 
@@ -133,34 +144,76 @@ inline void wgmma_commit() {}
 template <int kCount>
 void wgmma_end(float (&)[kCount]) {}
 
-// The 16 elements along k of one row of A or column of B. The swizzle XORs bits 7 and up of an address into 4 and up.
-template <bool kTransposed, class T>
-AW_SIM_UNCHECKED void load_described(float (&to)[16], unsigned long long descriptor, u32 index) {
-  const auto field = [descriptor](int first) { return u32(descriptor >> first & 0x3fff) * 16; };
-  const u32 start = field(0), leading = field(16), stride = field(32), mode = u32(descriptor >> 62);
-  if (mode == 0) sim::fail("used a matrix layout that the simulator lacks");
-  const u32 width = 256 >> mode;  // bytes
-  for (u32 k = 0; k < 16; ++k) {
-    const u32 row = kTransposed ? k : index, byte = 2 * (kTransposed ? index : k);
-    const u32 address = start + byte / width * leading + row / 8 * stride + row % 8 * width + byte % width;
-    const auto* element = reinterpret_cast<const u16*>(shared_origin() + (address ^ (address >> 3 & (width - 16))));
-    if (k == 0 || k == 15) sim::check(element, sizeof *element, false);
-    to[k] = kSame<T, f16> ? sim::from_float16(*element) : __builtin_bit_cast(float, u32(*element) << 16);
+inline void fence_proxy_async() {}
+inline void wgmma_fence() {}
+template <int kPending>
+void wgmma_wait() {}
+template <class T>
+void pin(T&) {}
+
+// The values along k of one row of A or column of B: 16 of 16 bits, or 32 of 8.
+template <class T>
+struct Line {
+  static constexpr int kLength = kSame<T, i8x2> ? 32 : 16;
+  float values[kLength];
+
+  AW_SIM_UNCHECKED void set(u32 k, u16 bits) {
+    if constexpr (kSame<T, i8x2>) {
+      for (int i = 0; i < 2; ++i) values[2 * k + i] = static_cast<signed char>(bits >> 8 * i);
+    } else {
+      values[k] = kSame<T, f16> ? sim::from_float16(bits) : __builtin_bit_cast(float, u32(bits) << 16);
+    }
   }
-}
+
+  // The swizzle XORs bits 7 and up of an address into 4 and up.
+  template <bool kTransposed>
+  AW_SIM_UNCHECKED void load(unsigned long long descriptor, u32 index) {
+    const auto field = [descriptor](int first) { return u32(descriptor >> first & 0x3fff) * 16; };
+    const u32 start = field(0), leading = field(16), stride = field(32), mode = u32(descriptor >> 62);
+    if (mode == 0) sim::fail("used a matrix layout that the simulator lacks");
+    const u32 width = 256 >> mode;  // bytes
+    for (u32 k = 0; k < 16; ++k) {
+      const u32 row = kTransposed ? k : index, byte = 2 * (kTransposed ? index : k);
+      const u32 address = start + byte / width * leading + row / 8 * stride + row % 8 * width + byte % width;
+      const auto* element = reinterpret_cast<const u16*>(shared_origin() + (address ^ (address >> 3 & (width - 16))));
+      if (k == 0 || k == 15) sim::check(element, sizeof *element, false);
+      set(k, *element);
+    }
+  }
+
+  AW_SIM_UNCHECKED float dot(const Line& other) const {
+    float sum = 0;
+    for (int k = 0; k < kLength; ++k) sum += values[k] * other.values[k];
+    return sum;
+  }
+};
 
 // Lane 4 g + t of warp w gets rows 16 w + g and 8 more, in columns 2 t and 2 t + 1 of every 8.
 template <bool kTransposedA, bool kTransposedB, class T>
 AW_SIM_UNCHECKED void wgmma_m64n128k16(T, float* c, unsigned long long a, unsigned long long b) {
   const u32 thread = sim::core().thread % 128;
-  float rows[2][16], column[16];
-  for (u32 i = 0; i < 2; ++i) load_described<kTransposedA, T>(rows[i], a, thread / 32 * 16 + thread % 32 / 4 + 8 * i);
+  Line<T> rows[2], column;
+  for (u32 i = 0; i < 2; ++i) rows[i].template load<kTransposedA>(a, thread / 32 * 16 + thread % 32 / 4 + 8 * i);
   for (u32 j = 0; j < 32; ++j) {
-    load_described<kTransposedB, T>(column, b, j / 2 * 8 + thread % 4 * 2 + j % 2);
+    column.template load<kTransposedB>(b, j / 2 * 8 + thread % 4 * 2 + j % 2);
+    for (u32 i = 0; i < 2; ++i) c[j / 2 * 4 + 2 * i + j % 2] += rows[i].dot(column);
+  }
+}
+
+// The same, with each warp's rows of A in registers as mma takes them.
+template <int kCols, class T, class Tile>
+AW_SIM_UNCHECKED void wgmma_from_registers(T, Tile* c, const Words<4>& a, unsigned long long b) {
+  const sim::Lanes<Words<4>> given = sim::exchange(a);
+  const u32 g = sim::own_lane() / 4, t = sim::own_lane() % 4;
+  Line<T> rows[2], column;
+  for (u32 k = 0; k < 16; ++k) {
+    for (u32 i = 0; i < 2; ++i) rows[i].set(k, u16(given[4 * g + k % 8 / 2].word[i + k / 8 * 2] >> k % 2 * 16));
+  }
+  for (u32 j = 0; j < kCols / 4; ++j) {
+    column.template load<false>(b, j / 2 * 8 + 2 * t + j % 2);
     for (u32 i = 0; i < 2; ++i) {
-      float sum = 0;
-      for (int k = 0; k < 16; ++k) sum += rows[i][k] * column[k];
-      c[j / 2 * 4 + 2 * i + j % 2] += sum;
+      auto& sum = c[j / 4].share[j / 2 % 2 * 4 + 2 * i + j % 2];
+      sum += decltype(+sum)(rows[i].dot(column));
     }
   }
 }

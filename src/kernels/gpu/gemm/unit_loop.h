@@ -5,27 +5,31 @@
 //
 // The order of k does not change a dot product. So each of the lanes that share a row takes whole chunks of it, and the
 // same chunks of x. A Decoder holds one chunk: it has kColumns, kRegisters, fetch(weight, row, chunk) and
-// pair<Element>(col).
+// pair<Element>(col). With int8 an Element is two columns, the sums are integers, and the Decoder also has
+// row_scale(weight, row).
 //
-// Constants: those of unit_tiles.h, and Element (of x), kStages (of x), kWeightRegisters (a lane's, for weights that
-// are on their way), kSplit, kFreshWeight (as in matvec.h).
+// With AW_USE_GROUP_MATRIX, four warps multiply together and the instruction reads x from shared memory by itself. It
+// cannot follow the lanes' order of k, so unit_operand.h has put x into that order. A warp decodes its next weights
+// while the last are multiplied.
+//
+// Constants: those of unit_tiles.h and unit_stage.h, and kWeightRegisters (a lane's, for weights that are on their
+// way), kSplit, kFreshWeight (as in matvec.h).
 #pragma once
 
-#include "kernels/gpu/gemm/unit_tiles.h"
+#include "kernels/gpu/gemm/unit_stage.h"
 
 namespace anywarp {
 
-constexpr int kLaneColumns = kDepth / kDepthParts;         // of a step
-constexpr int kPiece = kDepthShare < 8 ? 8 : kDepthShare;  // columns of x that a lane loads at once
-constexpr int kPieces = kLaneColumns / kPiece;
-constexpr int kRowVectors = kDepth / 8;
-static_assert(kThreads % kRowVectors == 0, "a thread copies one column of Vectors");
-
-using Sums = RowSums[kTokenTiles];
-
-struct Stage {
-  Vector x[kBlockTokens][kRowVectors];
+template <class T>
+struct SumTile {
+  float share[kTileShare];
 };
+template <>
+struct SumTile<i8x2> {
+  int share[kTileShare];
+};
+
+using Sums = SumTile<Element>[kRowTiles][kTokenTiles];
 
 template <class Decoder>
 class UnitLoop {
@@ -43,13 +47,22 @@ class UnitLoop {
       const Corner corner = corner_of(tile, args.tokens);
       Sums sums = {};
       accumulate(sums, args, corner, at - tile * kSteps, stop - tile * kSteps);
+      RowScales scales;
+      if constexpr (kIntegers) load_scales(scales, args.weight, corner.output + warp_index() * kWarpOutputs);
       AW_UNROLL
       for (int n = 0; n < kTokenTiles; ++n) {
         if (corner.token + n * kTile >= args.tokens) break;
+        RowSums totals;
+        AW_UNROLL
+        for (int i = 0; i < kRowTiles * kTileShare; ++i) {
+          const int m = i / kTileShare, own = i % kTileShare;
+          totals[m].share[own] = float(sums[m][n].share[own]);
+          if constexpr (kIntegers) totals[m].share[own] *= scales[m][Unit::row_slot(own)];
+        }
         if (kSplit && stop - at < kSteps) {
-          store_partial(partial_sums(args, block_x(), tile, n), sums[n]);
+          store_partial(partial_sums(args, block_x(), tile, n), totals);
         } else {
-          RowEpilogue(args, {corner.token + n * kTile, corner.output}).finish(sums[n]);
+          RowEpilogue(args, {corner.token + n * kTile, corner.output}).finish(totals);
         }
       }
       if (!kSplit) break;
@@ -59,80 +72,22 @@ class UnitLoop {
   }
 
  private:
+  static constexpr bool kIntegers = kSame<Element, i8x2>;
   static constexpr int kChunkColumns = Decoder::kColumns;
+  using Layout = StageLayout<kChunkColumns>;
+  using XCopy = typename Layout::Copy;
+  using RowScales = float[kRowTiles][Unit::kRows];
   static constexpr int kLaneChunks = kLaneColumns / kChunkColumns;
   using Weights = Decoder[kRowTiles][Unit::kOperandRows][kLaneChunks];
   static constexpr int kFitting =
       kWeightRegisters / (kRowTiles * Unit::kOperandRows * kLaneChunks * Decoder::kRegisters);
   static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < 4 ? kFitting : 4;  // steps of weights in registers
   // Where loads complete in order, the compiler can count them only if no branch skips one. So there none is
-  // conditional, and weights are fetched after x, whose wait would drain them.
-  static constexpr int kLate = kLoadsInOrder && kAhead > 1 ? 1 : 0;  // steps by which a refill is put off
-
-  // Where in its row of a stage a Vector lies. This keeps both the copies and the operand loads free of bank conflicts.
-  static AW_DEVICE int swizzled(u32 token, u32 vector) {
-    const u32 turn =
-        kChunkColumns == 8 ? (token & 1) * 4 | (token >> 1 & 3) : (token & 1) * 2 | (token >> 1 & 1) | (token & 4);
-    return int(vector ^ (vector >> 3 & 1) ^ turn);
-  }
-
-  // The column in a step that is the `own`th of the lanes with that depth part.
-  static AW_DEVICE int column_of(int part, int own) {
-    return (own / kChunkColumns * kDepthParts + part) * kChunkColumns + own % kChunkColumns;
-  }
-
-  // Brings a step of x into a stage, a phase at a time. Without asynchronous copies it waits in registers between
-  // start() and end(), while the warp multiplies.
-  struct XCopy {
-    static constexpr int kRowsAtOnce = kThreads / kRowVectors;
-    static constexpr int kTurns = divide_up(kBlockTokens, kRowsAtOnce);
-    // Large tiles leave few registers, and the fewest where a lane holds whole rows of the operands.
-    static constexpr int kWanted = kTurns <= 4 ? 1 : kDepthParts == 1 ? 4 : 2;
-    static constexpr int kPhases = kWanted < kPieces ? kWanted : kPieces;
-    static constexpr int kPhaseTurns = divide_up(kTurns, kPhases);
-
-    const Element* x;  // the block's first token
-    int tokens;        // from that one on
-    Vector held[kPhaseTurns];
-
-    static AW_DEVICE bool has_column(int step) { return kStride % kDepth == 0 || step * kDepth + own_col() < kStride; }
-
-    static AW_DEVICE int own_row() { return int(u32(thread_index()) / kRowVectors); }
-    static AW_DEVICE int own_col() { return int(u32(thread_index()) % kRowVectors * 8); }
-
-    // Calls visit(turn, rows after this thread's first, place in the stage).
-    template <class Visit>
-    static AW_DEVICE void for_own(Stage& stage, int phase, Visit visit) {
-      AW_UNROLL
-      for (int turn = 0; turn < kPhaseTurns; ++turn) {
-        const int first = (phase * kPhaseTurns + turn) * kRowsAtOnce;
-        if (first + kRowsAtOnce <= kBlockTokens || first + own_row() < kBlockTokens)
-          visit(turn, first, (stage.x + first)[own_row()] + swizzled(first % 8 + own_row(), own_col() / 8));
-      }
-    }
-
-    AW_DEVICE void start(Stage& stage, int step, int phase) {
-      for_own(stage, phase, [&](int turn, int row, Vector* to) {
-        if constexpr (AW_USE_ASYNC_COPY) {
-          const Element* own = x + i64(own_row()) * kStride + own_col();
-          copy_async(to, own + step * kDepth + row * kStride, row < tokens - own_row() && has_column(step));
-        } else {  // tokens past the end repeat the last one
-          const u32 first = smaller(own_row() + row, tokens - 1) * kStride;
-          const u32 bytes = (first + (has_column(step) ? step * kDepth + own_col() : 0)) * u32(sizeof(Element));
-          held[turn] = load_vector(reinterpret_cast<const char*>(x) + bytes);  // 32 bits save a register each
-        }
-      });
-    }
-
-    AW_DEVICE void end(Stage& stage, int step, int phase) {
-      if constexpr (!AW_USE_ASYNC_COPY)
-        for_own(stage, phase, [&](int turn, int, Vector* to) {
-          AW_UNROLL
-          for (u32& word : held[turn].word) word = has_column(step) ? word : 0;
-          store_vector(to, held[turn]);
-        });
-    }
-  };
+  // conditional, and weights are fetched after x, whose wait would drain them. A group's publish() would too.
+  static constexpr int kLate =
+      (kLoadsInOrder || AW_USE_GROUP_MATRIX) && kAhead > 1 ? 1 : 0;  // steps that a refill is put off
+  // Steps of x on their way. A group may still be reading the last step's stage when the next one starts.
+  static constexpr int kCopies = kStages - 1 - AW_USE_GROUP_MATRIX;
 
   // Rows and chunks past the end repeat the last ones. Such rows are never stored, and such chunks meet zeros in x.
   static AW_DEVICE void fetch_weights(Weights& to, const void* weight, int first_output, int step) {
@@ -152,56 +107,61 @@ class UnitLoop {
     }
   }
 
-  // The B operands for one tile of tokens, and a lane's kPiece columns from `own` on.
-  template <class U = Unit>
-  static AW_DEVICE void load_right(Unit::Operand (&right)[kPiece / kDepthShare], const Stage& stage, int first_token,
-                                   int own) {
-    if constexpr (U::kOperandsAlike) {
-      AW_UNROLL
-      for (int i = 0; i < Unit::kOperandRows * kPiece; i += 8) {
-        const int slot = i / kPiece, first = i % kPiece, token = Unit::right_row(slot);
-        const int place =
-            swizzled(token, column_of(Unit::depth_part(), 0) / 8) ^ swizzled(0, column_of(0, own + first) / 8);
-        const Vector loaded = (stage.x + first_token)[token][place];
-        AW_UNROLL
-        for (int j = first; j < first + 8; j += 2)
-          right[j / kDepthShare].word[Unit::b_word(slot, j % kDepthShare / 2)] = loaded.word[j % 8 / 2];
-      }
-    } else {
-      AW_UNROLL
-      for (int i = 0; i < kPiece; ++i) {
-        const int at = i % kDepthShare, token = U::b_col(at);
-        const int col = column_of(U::b_part(at), own + i - at + U::b_place(at));
-        const u32 bits = reinterpret_cast<const u16*>(&stage.x[first_token + token][swizzled(token, col / 8)])[col % 8];
-        u32& word = right[i / kDepthShare].word[at / 2];
-        word = at % 2 == 0 ? bits : word | bits << 16;
-      }
+  template <class D = Decoder>
+  static AW_DEVICE void load_scales(RowScales& scales, const void* weight, int first_output) {
+    AW_UNROLL
+    for (int i = 0; i < kRowTiles * kTileShare; ++i) {
+      const int m = i / kTileShare, own = i % kTileShare;
+      const int output = smaller(first_output + m / kParts * kTile + Unit::row(own), kOutputs - 1);
+      scales[m][Unit::row_slot(own)] = D::row_scale(weight, output + m % kParts * kOutputs);
     }
   }
 
   static AW_DEVICE void multiply_piece(Sums& sums, const Weights& weights, const Stage& stage, int own) {
     constexpr int kDepths = kPiece / kDepthShare;
-    Unit::Operand left[kRowTiles][kDepths];
+    Unit::Operand left[kRowTiles * kDepths];
     AW_UNROLL
     for (int i = 0; i < kRowTiles * Unit::kOperandRows * kPiece; i += 2) {
       const int m = i / kPiece / Unit::kOperandRows, slot = i / kPiece % Unit::kOperandRows, col = i % kPiece;
-      left[m][col / kDepthShare].word[Unit::a_word(slot, col % kDepthShare / 2)] =
+      left[m * kDepths + col / kDepthShare].word[Unit::a_word(slot, col % kDepthShare / 2)] =
           weights[m][slot][(own + col) / kChunkColumns].template pair<Element>((own + col) % kChunkColumns);
     }
+#if AW_USE_GROUP_MATRIX
+    const unsigned long long first = GroupOperand::descriptor(&stage, 0, 0);
+    Group::hold(left);
+    AW_UNROLL
+    for (int i = 0; i < kDepths * kRowTiles; ++i) {
+      const int depth = i / kRowTiles, m = i % kRowTiles;
+      Group::multiply_held<kTokenTiles>(Element{}, sums[m], left[m * kDepths + depth],
+                                        first + GroupOperand::unpermuted(0, own * kDepthParts + depth * kTile) / 8);
+    }
+    Group::commit();
+    Group::await<1>();
+#else
     AW_UNROLL
     for (int n = 0; n < kTokenTiles; ++n) {
       Unit::Operand right[kDepths];
-      load_right(right, stage, n * kTile, own);
+      Layout::load_right(right, stage, n * kTile, own);
       AW_UNROLL
       for (int i = 0; i < kDepths * kRowTiles; ++i) {
         const int depth = i / kRowTiles, m = i % kRowTiles;
-        Unit::multiply(Element{}, sums[n][m].share, left[m][depth], right[depth]);
+        Unit::multiply(Element{}, sums[m][n].share, left[m * kDepths + depth], right[depth]);
       }
     }
+#endif
+  }
+
+  // Waits until no group instruction is writing the sums.
+  static AW_DEVICE void settle([[maybe_unused]] Sums& sums) {
+#if AW_USE_GROUP_MATRIX
+    Group::await<0>();
+    AW_UNROLL
+    for (int i = 0; i < kRowTiles * kTokenTiles; ++i) Group::settle(sums[i / kTokenTiles][i % kTokenTiles].share);
+#endif
   }
 
   static AW_DEVICE void accumulate(Sums& sums, const LinearArguments& args, Corner corner, int first, int end) {
-    auto& stages = shared_memory<Stage[kStages], kSharedBytes>();
+    Stage* const stages = shared_stages();
     const int first_output = corner.output + warp_index() * kWarpOutputs;
     Weights weights[kAhead];
     AW_UNROLL
@@ -211,7 +171,7 @@ class UnitLoop {
 
     XCopy copy{static_cast<const Element*>(args.x) + i64(corner.token) * kStride, args.tokens - corner.token};
     AW_UNROLL
-    for (int stage = 0; stage < kStages - 1; ++stage) {
+    for (int stage = 0; stage < kCopies; ++stage) {
       AW_UNROLL
       for (int phase = 0; phase < XCopy::kPhases; ++phase) {
         if (first + stage >= end) break;
@@ -221,17 +181,21 @@ class UnitLoop {
       commit_copies();
     }
 
-    int ready = 0, spare = kStages - 1;
+    settle(sums);
+    int ready = 0, spare = kCopies;
     AW_NO_UNROLL
     for (int round = first; round < end; round += kAhead) {
       AW_UNROLL
       for (int i = 0; i < kAhead; ++i) {
         const int step = round + i;
         if (step >= end) break;
-        await_copies<kStages - 2>();
+        await_copies<kCopies - 1>();
+#if AW_USE_GROUP_MATRIX
+        Group::publish();
+#endif
         barrier();
         // Past the end it copies zeros, or the last step again. That keeps a branch out of the loop.
-        const int next = AW_USE_ASYNC_COPY ? step + kStages - 1 : smaller(step + kStages - 1, end - 1);
+        const int next = AW_USE_ASYNC_COPY ? step + kCopies : smaller(step + kCopies, end - 1);
         if (AW_USE_ASYNC_COPY && next >= end) copy.tokens = 0;
         const auto refill = [&] {
           const int wanted = step + kAhead - kLate;
@@ -252,11 +216,12 @@ class UnitLoop {
         }
         commit_copies();
         if (!kLate) refill();
-        spare = ready;
+        spare = !AW_USE_GROUP_MATRIX ? ready : spare + 1 == kStages ? 0 : spare + 1;
         ready = ready + 1 == kStages ? 0 : ready + 1;
       }
     }
     await_copies<0>();
+    settle(sums);
   }
 
   static AW_DEVICE void store_partial(float* to, const RowSums& sums) {

@@ -17,7 +17,8 @@ using Shorts16 = short __attribute__((vector_size(32)));
 // wmma reads its operands from every lane, even from those that a branch has switched off. LLVM before 2026 does not
 // know that, and may move it, with the code that packs its operands, into the one branch that uses the result. An
 // empty volatile statement that takes the result keeps it where all lanes run.
-AW_DEVICE void assign_in_whole_wave(float (&c)[8], Floats8 sums) {
+template <class T, class Sums>
+AW_DEVICE void assign_in_whole_wave(T (&c)[8], Sums sums) {
 #ifdef __clang__  // the simulator's GCC has no such registers
   asm volatile("" : "+v"(sums));
 #endif
@@ -35,6 +36,16 @@ struct MatrixUnit : ConsecutiveColumns<8> {
     assign_in_whole_wave(c, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(
                                 reinterpret<Shorts8>(b), reinterpret<Shorts8>(a), reinterpret<Floats8>(c)));
   }
+#if AW_USE_MATRIX_INT8
+  static AW_DEVICE void multiply(i8x2, int (&c)[8], const Operand& a, const Operand& b) {
+    AW_UNROLL
+    for (int i = 0; i < 4; i += 2) {
+      const auto half = [i](const Operand& of) { return Ints2{int(of.word[i]), int(of.word[i + 1])}; };
+      assign_in_whole_wave(c, __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, half(b), true, half(a),
+                                                                               reinterpret<Ints8>(c), false));
+    }
+  }
+#endif
 };
 
 #elif defined(__GFX11__)
@@ -53,6 +64,18 @@ struct MatrixUnit : RowPerLane<16> {
     assign_in_whole_wave(c, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(
                                 reinterpret<Shorts16>(b), reinterpret<Shorts16>(a), reinterpret<Floats8>(c)));
   }
+#if AW_USE_MATRIX_INT8
+  static AW_DEVICE void multiply(i8x2, int (&c)[8], const Operand& a, const Operand& b) {
+    AW_UNROLL
+    for (int i = 0; i < 8; i += 4) {
+      const auto half = [i](const Operand& of) {
+        return Ints4{int(of.word[i]), int(of.word[i + 1]), int(of.word[i + 2]), int(of.word[i + 3])};
+      };
+      assign_in_whole_wave(
+          c, __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, half(b), true, half(a), reinterpret<Ints8>(c), false));
+    }
+  }
+#endif
 };
 
 #else
@@ -61,7 +84,8 @@ struct MatrixUnit : ConsecutiveColumns<4> {
 #ifdef __gfx908__
   // This chip copies between accumulator registers through an ordinary one, and hipRTC 6.3 can lose the first half of
   // such a copy. Sums that rest in ordinary registers need none.
-  static AW_DEVICE void assign(float (&c)[4], Floats4 sums) {
+  template <class T, class Sums>
+  static AW_DEVICE void assign(T (&c)[4], Sums sums) {
     asm volatile("" : "+v"(sums));
     native::assign(c, sums);
   }
@@ -83,6 +107,18 @@ struct MatrixUnit : ConsecutiveColumns<4> {
                                                         reinterpret<Floats4>(c), 0, 0, 0));
 #endif
   }
+#if AW_USE_MATRIX_INT8
+  static AW_DEVICE void multiply(i8x2, int (&c)[4], const Operand& a, const Operand& b) {
+#if defined(__gfx908__) || defined(__gfx90a__)
+    AW_UNROLL
+    for (int i = 0; i < 2; ++i)
+      assign(c, __builtin_amdgcn_mfma_i32_16x16x16i8(int(b.word[i]), int(a.word[i]), reinterpret<Ints4>(c), 0, 0, 0));
+#else
+    assign(c, __builtin_amdgcn_mfma_i32_16x16x32_i8(reinterpret<long>(b), reinterpret<long>(a), reinterpret<Ints4>(c),
+                                                    0, 0, 0));
+#endif
+  }
+#endif
 };
 
 #endif

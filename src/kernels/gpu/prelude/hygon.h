@@ -22,7 +22,8 @@ struct MatrixUnit : RowPerLane<4> {
 
   // Hygon's own TileLang forbids its compiler to move instructions into branches. An empty statement that takes the
   // result does that for mmac alone, which needs every lane's operands.
-  static AW_DEVICE void assign(float (&c)[4], Floats4 sums) {
+  template <class T, class Sums>
+  static AW_DEVICE void assign(T (&c)[4], Sums sums) {
 #ifdef __clang__  // the simulator's GCC has no such registers
     asm volatile("" : "+v"(sums));
 #endif
@@ -35,6 +36,15 @@ struct MatrixUnit : RowPerLane<4> {
   static AW_DEVICE void multiply(bf16, float (&c)[4], const Operand& a, const Operand& b) {
     assign(c, AW_MMAC_BF16(reinterpret<Shorts4>(a), reinterpret<Shorts4>(b), reinterpret<Floats4>(c)));
   }
+#if AW_USE_MATRIX_INT8
+  static AW_DEVICE void multiply(i8x2, int (&c)[4], const Operand& a, const Operand& b) {
+#if __has_builtin(__builtin_hcu_mmac_i32_16x16x32_i8)
+    assign(c, __builtin_hcu_mmac_i32_16x16x32_i8(reinterpret<Ints2>(a), reinterpret<Ints2>(b), reinterpret<Ints4>(c)));
+#else
+    assign(c, __builtin_amdgcn_mmac_i32_16x16x32i8(reinterpret<long>(a), reinterpret<long>(b), reinterpret<Ints4>(c)));
+#endif
+  }
+#endif
 };
 
 }  // namespace anywarp::native

@@ -55,6 +55,13 @@ struct MatrixUnit : ConsecutiveColumns<4> {
   static AW_DEVICE void multiply(bf16, float (&c)[4], const Operand& a, const Operand& b) {
     assign(c, __builtin_mxc_mma_16x16x16bf16(reinterpret<Pair>(b), reinterpret<Pair>(a), reinterpret<Floats4>(c)));
   }
+#if AW_USE_MATRIX_INT8
+  static AW_DEVICE void multiply(i8x2, int (&c)[4], const Operand& a, const Operand& b) {
+    AW_UNROLL
+    for (int i = 0; i < 2; ++i)
+      assign(c, __builtin_mxc_mma_16x16x16i8(int(b.word[i]), int(a.word[i]), reinterpret<Ints4>(c)));
+  }
+#endif
 };
 #endif
 

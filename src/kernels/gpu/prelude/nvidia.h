@@ -81,6 +81,21 @@ struct MatrixUnit {
     }
 #endif
   }
+
+#if AW_USE_MATRIX_INT8
+  static AW_DEVICE void multiply(i8x2, int (&c)[8], const Operand& a, const Operand& b) {
+#if __CUDA_ARCH__ >= 800
+    mma_m16n8k32(c, a, b.word[0], b.word[1]);
+    mma_m16n8k32(c + 4, a, b.word[2], b.word[3]);
+#else
+    AW_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const int slot = i % 2, right_slot = i / 2 % 2, pair = i / 4;
+      mma_m8n8k16(c + 4 * right_slot + 2 * slot, a.word[a_word(slot, pair)], b.word[b_word(right_slot, pair)]);
+    }
+#endif
+  }
+#endif
 };
 
 // Each group of 8 lanes gives the row addresses of one 8 x 8 quarter of the tile.

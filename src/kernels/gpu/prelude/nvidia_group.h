@@ -1,4 +1,5 @@
-// Hopper's products by a group of four warps, which read both operands straight from shared memory.
+// Hopper's products by a group of four warps. They read B straight from shared memory, and A from there or from
+// registers.
 #pragma once
 
 #include "kernels/gpu/prelude/nvidia_ptx.h"
@@ -55,6 +56,40 @@ struct GroupUnit {
   template <int kCount>
   static AW_DEVICE void end(float (&sums)[kCount]) {
     wgmma_end(sums);
+  }
+
+  // ---- With A in registers, as a MatrixUnit takes it. The caller commits, and waits before it reuses anything ----
+
+  // Between a thread's writes of B and the barrier that follows them.
+  static AW_DEVICE void publish() { fence_proxy_async(); }
+
+  // Between computing operands and the first multiply_held() that takes them.
+  template <int kCount>
+  static AW_DEVICE void hold(Words<4> (&operands)[kCount]) {
+    AW_UNROLL
+    for (int i = 0; i < 4 * kCount; ++i) pin(operands[i / 4].word[i % 4]);
+    wgmma_fence();
+  }
+
+  // Starts to add to kTiles tiles side by side. `b` describes an Operand whose panels are 128 bytes wide.
+  template <int kTiles, class T, class Tile>
+  static AW_DEVICE void multiply_held(T type, Tile* sums, const Words<4>& a, unsigned long long b) {
+    constexpr int kNow = kTiles >= 8 ? 8 : kTiles >= 4 ? 4 : kTiles >= 2 ? 2 : 1;
+    wgmma_from_registers<16 * kNow>(type, sums, a, b);
+    if constexpr (kTiles > kNow) multiply_held<kTiles - kNow>(type, sums + kNow, a, b + kNow * 16 * 128 / 16);
+  }
+
+  // Returns when at most kPending commits are unfinished.
+  template <int kPending>
+  static AW_DEVICE void await() {
+    wgmma_wait<kPending>();
+  }
+
+  // For sums: after they are zeroed, and after the last await().
+  template <class T, int kCount>
+  static AW_DEVICE void settle(T (&sums)[kCount]) {
+    AW_UNROLL
+    for (T& sum : sums) pin(sum);
   }
 };
 

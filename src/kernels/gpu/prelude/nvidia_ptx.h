@@ -87,6 +87,12 @@ AW_DEVICE void mma_m16n8k8(f16, float* c, u32 a0, u32 a1, u32 b) {
                : "r"(a0), "r"(a1), "r"(b));
 }
 
+AW_DEVICE void mma_m8n8k16(int* c, u32 a, u32 b) {
+  asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+               : "+r"(c[0]), "+r"(c[1])
+               : "r"(a), "r"(b));
+}
+
 #endif
 
 #if __CUDA_ARCH__ >= 800
@@ -120,6 +126,13 @@ AW_DEFINE_MMA(f16)
 AW_DEFINE_MMA(bf16)
 #undef AW_DEFINE_MMA
 
+AW_DEVICE void mma_m16n8k32(int* c, const Words<4>& a, u32 b0, u32 b1) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
+}
+
 #endif
 
 #if __CUDA_ARCH__ >= 900
@@ -139,26 +152,67 @@ AW_DEVICE void wgmma_end(float (&sums)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i]));  // no use of it may come earlier
 }
 
-#define AW_SUMS_4(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
-#define AW_SUMS_16(i) AW_SUMS_4(i), AW_SUMS_4(i + 4), AW_SUMS_4(i + 8), AW_SUMS_4(i + 12)
-#define AW_DEFINE_WGMMA(type)                                                                       \
-  template <bool kTransposedA, bool kTransposedB>                                                   \
-  AW_DEVICE void wgmma_m64n128k16(type, float* c, unsigned long long a, unsigned long long b) {     \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." #type "." #type                     \
-                 " {"                                                                               \
-                 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "           \
-                 "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
-                 "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-                 "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"   \
-                 "}, %64, %65, 1, 1, 1, %66, %67;"                                                  \
-                 : AW_SUMS_16(0), AW_SUMS_16(16), AW_SUMS_16(32), AW_SUMS_16(48)                    \
-                 : "l"(a), "l"(b), "n"(int(kTransposedA)), "n"(int(kTransposedB)));                 \
+AW_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+AW_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+AW_DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// The value is computed before this point, and read after it.
+AW_DEVICE void pin(float& value) { asm volatile("" : "+f"(value)); }
+AW_DEVICE void pin(int& value) { asm volatile("" : "+r"(value)); }
+AW_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }
+
+// The sums as operands, through `at(index)`, and their numbers in the instruction's text.
+#define AW_SUMS_8(at, i) at(i), at(i + 1), at(i + 2), at(i + 3), at(i + 4), at(i + 5), at(i + 6), at(i + 7)
+#define AW_SUMS_16(at, i) AW_SUMS_8(at, i), AW_SUMS_8(at, i + 8)
+#define AW_SUMS_32(at, i) AW_SUMS_16(at, i), AW_SUMS_16(at, i + 16)
+#define AW_SUMS_64(at, i) AW_SUMS_32(at, i), AW_SUMS_32(at, i + 32)
+#define AW_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define AW_NAMES_16 AW_NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define AW_NAMES_32 AW_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define AW_NAMES_64                                                                  \
+  AW_NAMES_32                                                                        \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+
+#define AW_IN_ARRAY(i) "+f"(c[i])
+#define AW_DEFINE_WGMMA(type)                                                                    \
+  template <bool kTransposedA, bool kTransposedB>                                                \
+  AW_DEVICE void wgmma_m64n128k16(type, float* c, unsigned long long a, unsigned long long b) {  \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." #type "." #type " {" AW_NAMES_64 \
+                 "}, %64, %65, 1, 1, 1, %66, %67;"                                               \
+                 : AW_SUMS_64(AW_IN_ARRAY, 0)                                                    \
+                 : "l"(a), "l"(b), "n"(int(kTransposedA)), "n"(int(kTransposedB)));              \
   }
 AW_DEFINE_WGMMA(f16)
 AW_DEFINE_WGMMA(bf16)
-#undef AW_DEFINE_WGMMA
-#undef AW_SUMS_16
-#undef AW_SUMS_4
+
+#define AW_FLOAT_IN_TILES(i) "+f"(c[(i) / 8].share[(i) % 8])
+#define AW_INT_IN_TILES(i) "+r"(c[(i) / 8].share[(i) % 8])
+#define AW_WGMMA(shape, sums, at, rest)                                              \
+  asm volatile("wgmma.mma_async.sync.aligned." shape " {" AW_NAMES_##sums "}, " rest \
+               : AW_SUMS_##sums(at, 0)                                               \
+               : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(b))
+#define AW_WGMMA_OF_WIDTH(cols, sums, inputs)                                                    \
+  if constexpr (kCols == cols && kSame<T, f16>)                                                  \
+    AW_WGMMA("m64n" #cols "k16.f32.f16.f16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, 1, 0;");   \
+  if constexpr (kCols == cols && kSame<T, bf16>)                                                 \
+    AW_WGMMA("m64n" #cols "k16.f32.bf16.bf16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, 1, 0;"); \
+  if constexpr (kCols == cols && kSame<T, i8x2>)                                                 \
+  AW_WGMMA("m64n" #cols "k32.s32.s8.s8", sums, AW_INT_IN_TILES, inputs ", 1;")
+
+// With A in registers. `c` has a tile for each 16 of the kCols columns.
+template <int kCols, class T, class Tile>
+AW_DEVICE void wgmma_from_registers(T, Tile* c, const Words<4>& a, unsigned long long b) {
+  static_assert(kCols == 16 || kCols == 32 || kCols == 64 || kCols == 128, "no other widths are spelled out");
+  AW_WGMMA_OF_WIDTH(16, 8, "{%8, %9, %10, %11}, %12");
+  AW_WGMMA_OF_WIDTH(32, 16, "{%16, %17, %18, %19}, %20");
+  AW_WGMMA_OF_WIDTH(64, 32, "{%32, %33, %34, %35}, %36");
+  AW_WGMMA_OF_WIDTH(128, 64, "{%64, %65, %66, %67}, %68");
+}
 #endif
 
 }  // namespace anywarp::native

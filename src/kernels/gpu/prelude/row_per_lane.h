@@ -44,6 +44,9 @@ struct ConsecutiveColumns : RowPerLane<kShare> {
 // The compilers' own vectors, which the instructions take.
 using Floats4 = float __attribute__((vector_size(16)));
 using Floats8 = float __attribute__((vector_size(32)));
+using Ints2 = int __attribute__((vector_size(8)));
+using Ints4 = int __attribute__((vector_size(16)));
+using Ints8 = int __attribute__((vector_size(32)));
 
 template <class To, class From>
 AW_DEVICE To reinterpret(const From& from) {
@@ -53,8 +56,8 @@ AW_DEVICE To reinterpret(const From& from) {
   return to;
 }
 
-template <int N, class Floats>
-AW_DEVICE void assign(float (&to)[N], Floats from) {
+template <class T, int N, class Sums>
+AW_DEVICE void assign(T (&to)[N], Sums from) {
   AW_UNROLL
   for (int i = 0; i < N; ++i) to[i] = from[i];
 }
