@@ -173,6 +173,16 @@ def test_a_text_model_beside_a_vision_tower(tmp_path, wrapper, model, changes):
         anywarp.LLM(write_checkpoint(tmp_path, config, tensors | {"other.weight": np.ones(2, np.float32)}), "cpu")
 
 
+def test_kimi_k25_with_its_routed_experts_in_int4(tmp_path):
+    model = MIXTURE_MODELS["deepseek_v3"]
+    config, tensors, weights = quantize(model, {r"\.experts\.": PackQuantized(group=32, symmetric=True)})
+    expected = logits_of(write_checkpoint(tmp_path / "dense", model.config(), weights, "F32"), model)
+    folder = write_folder(tmp_path / "packed", *wrapped("kimi_k25", config | {"model_type": "kimi_k2"}, tensors))
+    with anywarp.LLM(folder, "cpu", **SMALL) as llm:
+        assert llm.info["quantization"] == "INT4"
+        assert median_error(llm.logits(model.tokens()), expected) < QUANTISED_BOUND
+
+
 def test_gemma_4_as_transformers_saves_it_again(tmp_path):
     """It has per_layer_config, and no keys or values in the layers that share a cache."""
     model = PUBLISHED_MODELS["gemma4-small"]
@@ -182,6 +192,14 @@ def test_gemma_4_as_transformers_saves_it_again(tmp_path):
     tensors = {name: tensor for name, tensor in model.tensors().items() if not name.startswith(unused)}
     with anywarp.LLM(write_checkpoint(tmp_path, config, tensors), "cpu", "float32", **SMALL) as llm:
         assert_parity(llm, "gemma4-small")
+
+
+def test_the_unified_gemma_4_has_no_embeddings_for_its_layers_unless_it_says_so(tmp_path):
+    model = PUBLISHED_MODELS["gemma4-wide"]
+    config = {key: value for key, value in model.config().items() if key != "hidden_size_per_layer_input"}
+    folder = write_checkpoint(tmp_path, config | {"model_type": "gemma4_unified_text"}, model.tensors())
+    with anywarp.LLM(folder, "cpu", "float32", **SMALL) as llm:
+        assert_parity(llm, "gemma4-wide")
 
 
 def test_longrope_takes_its_factors_by_the_longest_context(folders):
