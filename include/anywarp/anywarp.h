@@ -104,17 +104,21 @@ typedef struct aw_model_options {
    */
   const char* speculative;
   int32_t num_speculative_tokens; /* the most drafts of one sequence in a step; 0: the engine's choice */
+  const char* mmproj;          /* the file with a GGUF model's vision tower; NULL: the one beside it, if there is one */
+  int32_t max_image_tokens;    /* of one picture; 0: 4,096 on a GPU and 1,024 on the CPU, or those of all its tiles */
+  int32_t language_model_only; /* nonzero: leave out the vision tower */
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT                                                                                        \
   {                                                                                                                  \
     sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL, NULL, \
-        NULL, NULL, 0                                                                                                \
+        NULL, NULL, 0, NULL, 0, 0                                                                                    \
   }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
- * "max_positions"}. "file" is a GGUF model's first part, and null for any other model. If `config_only` is nonzero,
- * `path` may be a lone config, so that a model can be refused before its weights are downloaded. */
+ * "max_positions", "no_vision" (null, or why it takes no images), "lacks_mmproj" (that is the reason)}. "file" is a
+ * GGUF model's first part, and null for any other model. If `config_only` is nonzero, `path` may be a lone config, so
+ * that a model can be refused before its weights are downloaded. */
 AW_API aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** json);
 
 /* The same under `options`, which are checked against the model too. Their random_weights acts as `config_only`. */
@@ -146,6 +150,7 @@ AW_API void aw_model_close(aw_model* model);
  *    "streamed_from" (the fewest tokens of a step that brings the host's experts to the card, or null),
  *    "ranks": [{"host", "device", "weight_bytes", "cache_bytes"}], "collectives" ("host", or a library's name): both
  *    null with one rank. With several, the other keys describe rank 0,
+ *    "vision" (see aw_image; null if it takes no images), "no_vision" (then why),
  *    "placement": {"device": {"layers", "experts", "expert_bytes", "other_weight_bytes", "cache_bytes",
  *                             "scratch_bytes"},
  *                  "host": the same for what a card leaves to the CPU, or null}}
@@ -155,6 +160,7 @@ AW_API aw_status aw_model_info_json(const aw_model* model, char** json);
 /* What the model is doing, as JSON:
  *   {"running", "waiting" (requests), "cache_usage" (the share that they hold), "preemptions", "steps" (both so far),
  *    "draft_tokens", "accepted_tokens" (the drafts checked so far, and those that were right),
+ *    "encoded_images" (that the vision tower has computed so far),
  *    "failure" (null, or why it has stopped: after a device's fault every request fails)}
  */
 AW_API aw_status aw_model_stats_json(const aw_model* model, char** json);
@@ -252,6 +258,36 @@ AW_API void aw_request_cancel(aw_request* request);
 
 /* Cancels the request if it still runs, and frees the handle. */
 AW_API void aw_request_free(aw_request* request);
+
+/* ---- Images ---- */
+
+#define AW_IMAGE_DIGEST_BYTES 32
+
+/* A picture, or one tile of it, that the caller has decoded and resized. "vision" in aw_model_info_json says how:
+ *   {"image_token_id", "token_side" (in pixels), "max_tokens" (of one picture), "least_pixels", "filter" (Pillow's
+ *    number), "tile" (the side of every image, or 0 if they may have any shape), "longest_edge" (of a picture that is
+ *    cut into tiles), "weight_bytes", "file" (the mmproj file, or null)}
+ * The prompt has (width / token_side) * (height / token_side) copies of image_token_id from `position` on. */
+typedef struct aw_image {
+  size_t struct_size;
+  const uint8_t* pixels; /* [height, width, 3]: red, green, blue. They are copied */
+  int32_t width;         /* both are multiples of token_side */
+  int32_t height;
+  /* The SHA-256 digest of the pixels. Requests with one cache_salt share all that was computed from equal digests.
+   * NULL: nothing from this image on is shared. */
+  const uint8_t* digest;
+  size_t position;
+} aw_image;
+
+#define AW_IMAGE_INIT \
+  { sizeof(aw_image), NULL, 0, 0, NULL, 0 }
+
+/* As aw_request_submit and aw_model_logits. The images come in the order of their positions. */
+AW_API aw_status aw_request_submit_with_images(aw_model* model, const int32_t* prompt, size_t count,
+                                               const aw_image* images, size_t image_count, const aw_sampling* sampling,
+                                               aw_request** request);
+AW_API aw_status aw_model_logits_with_images(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count,
+                                             const aw_image* images, size_t image_count, float* logits);
 
 /* ---- Many requests on one event loop ---- */
 

@@ -100,6 +100,17 @@ class Sampling(_Sized):
     )
 
 
+class Image(_Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("pixels", c_char_p),
+        ("width", c_int32),
+        ("height", c_int32),
+        ("digest", c_char_p),
+        ("position", c_size_t),
+    )
+
+
 class BenchOptions(_Sized):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -118,6 +129,7 @@ class BenchOptions(_Sized):
 _STATUS = object()  # a function that returns one raises instead
 _OUT = POINTER(c_void_p)
 _TOKENS = POINTER(c_int32)
+_IMAGES = (POINTER(Image), c_size_t)
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aw_version": (c_char_p,),
     "aw_last_error": (c_char_p,),
@@ -136,10 +148,10 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aw_model_close": (None, c_void_p),
     "aw_model_info_json": (_STATUS, c_void_p, _OUT),
     "aw_model_stats_json": (_STATUS, c_void_p, _OUT),
-    "aw_model_logits": (_STATUS, c_void_p, _TOKENS, c_size_t, c_size_t, c_void_p),
+    "aw_model_logits_with_images": (_STATUS, c_void_p, _TOKENS, c_size_t, c_size_t, *_IMAGES, c_void_p),
     "aw_model_default_sampling": (_STATUS, c_void_p, POINTER(Sampling)),
     "aw_model_bench_json": (_STATUS, c_void_p, POINTER(BenchOptions), _OUT),
-    "aw_request_submit": (_STATUS, c_void_p, _TOKENS, c_size_t, POINTER(Sampling), _OUT),
+    "aw_request_submit_with_images": (_STATUS, c_void_p, _TOKENS, c_size_t, *_IMAGES, POINTER(Sampling), _OUT),
     "aw_request_score": (_STATUS, c_void_p, _TOKENS, c_size_t, c_int32, _OUT),
     "aw_request_read": (_STATUS, c_void_p, c_int32, _TOKENS, c_size_t, POINTER(c_size_t), POINTER(c_int)),
     "aw_request_logprobs": (_STATUS, c_void_p, c_size_t, c_size_t, POINTER(Logprobs)),

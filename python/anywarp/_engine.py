@@ -18,6 +18,7 @@ from ._capi import library
 from ._mpi import find_job
 from ._request import POLL_MS, Request, refuse_after_fork
 from .errors import CancelledError
+from .images.tiles import Tile
 from .options import c_values, encode_name
 
 if TYPE_CHECKING:
@@ -26,11 +27,15 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Progress = Callable[[int, int], object]  # done, total
-_CONFIG_OPTIONS = ("max_model_len", "hf_overrides", "override_generation_config")
+_CONFIG_OPTIONS = ("max_model_len", "hf_overrides", "override_generation_config", "mmproj", "language_model_only")
 
 
 def _array(tokens: Sequence[int]) -> "ctypes.Array[c_int32]":
     return (c_int32 * len(tokens))(*tokens)
+
+
+def _images(tiles: Sequence[Tile]) -> tuple["ctypes.Array[_capi.Image]", int]:
+    return (_capi.Image * len(tiles))(*(_capi.Image(**tile._asdict()) for tile in tiles)), len(tiles)
 
 
 def _digest(text: str) -> bytes:
@@ -104,6 +109,8 @@ class Inspected(NamedTuple):
     vocab_size: int
     max_positions: int
     architecture: str
+    no_vision: str | None  # why it takes no images
+    lacks_mmproj: bool
 
 
 def check_model(path: Path, *, config_only: bool = False, options: Mapping[str, Any] | None = None) -> Inspected:
@@ -112,7 +119,14 @@ def check_model(path: Path, *, config_only: bool = False, options: Mapping[str, 
     given.random_weights = config_only
     found = _capi.call_for_json(library().aw_model_check_json, os.fsencode(path), given)
     home = Path(found["file"] or found["folder"])
-    return Inspected(home, found["vocab_size"], found["max_positions"], found["architecture"])
+    return Inspected(
+        home,
+        found["vocab_size"],
+        found["max_positions"],
+        found["architecture"],
+        found["no_vision"],
+        found["lacks_mmproj"],
+    )
 
 
 def model_metadata(path: Path) -> dict[str, Any]:
@@ -191,11 +205,13 @@ class Model:
     def close(self) -> None:
         self._handle.close()
 
-    def submit(self, prompt: Sequence[int], sampling: Mapping[str, Any]) -> Request:
+    def submit(self, prompt: Sequence[int], sampling: Mapping[str, Any], tiles: Sequence[Tile] = ()) -> Request:
         """`prompt` and `sampling` have passed the checks of settings.py."""
         request = c_void_p()
         with self._handle.use() as model:
-            library().aw_request_submit(model, _array(prompt), len(prompt), self._sampling(sampling), request)
+            library().aw_request_submit_with_images(
+                model, _array(prompt), len(prompt), *_images(tiles), self._sampling(sampling), request
+            )
         return Request(self, request)
 
     def score(self, tokens: Sequence[int], top_logprobs: int) -> Request:
@@ -209,12 +225,14 @@ class Model:
         with self._handle.use() as model:
             return _capi.call_for_json(library().aw_model_stats_json, model)
 
-    def logits(self, tokens: Sequence[int], prompt_count: int) -> "NDArray[np.float32]":
+    def logits(self, tokens: Sequence[int], prompt_count: int, tiles: Sequence[Tile] = ()) -> "NDArray[np.float32]":
         import numpy as np
 
         logits = np.empty((len(tokens), self.vocab_size), np.float32)
         with self._handle.use() as model:
-            library().aw_model_logits(model, _array(tokens), len(tokens), prompt_count, logits.ctypes.data)
+            library().aw_model_logits_with_images(
+                model, _array(tokens), len(tokens), prompt_count, *_images(tiles), logits.ctypes.data
+            )
         return logits
 
     def bench(self, sampling: Mapping[str, Any], progress: Progress | None, **sizes: int) -> dict[str, Any]:

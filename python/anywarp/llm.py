@@ -9,6 +9,8 @@ from . import settings
 from ._engine import Model, Progress, check_model, model_options
 from .errors import InvalidArgumentError
 from .hub import resolve, resolve_adapter, resolve_drafts
+from .images.prompt import encode_chat
+from .images.tiles import Tile
 from .options import LoadOptions
 from .settings import Sampling
 from .stream import Reply, ReplyStream
@@ -107,7 +109,11 @@ class LLM:
         chat_template_kwargs: Mapping[str, Any] | None = None,
         **sampling: "Unpack[Sampling]",
     ) -> Reply:
-        """Answers `[{"role": ..., "content": ...}, ...]` through the model's chat template."""
+        """Answers `[{"role": ..., "content": ...}, ...]` through the model's chat template.
+
+        A content may be a list of parts. A picture is `{"type": "image_url", "image_url": {"url": "data:..."}}`, or
+        `{"type": "image", "image": ...}` with a Pillow image, a file's bytes or a pathlib.Path.
+        """
         return self._answer(messages, chat_template_kwargs, sampling).wait()
 
     def stream(
@@ -140,15 +146,18 @@ class LLM:
         self.close()
 
     def _answer(self, messages: Any, variables: Mapping[str, Any] | None, sampling: Sampling) -> ReplyStream:
-        return self._submit(self.tokenizer.encode_chat(messages, variables), sampling, continues_text=False)
+        ids, tiles = encode_chat(self.tokenizer, self._model.info, messages, variables)
+        return self._submit(ids, sampling, continues_text=False, tiles=tiles)
 
     def _continue(self, prompt: Any, sampling: Sampling) -> ReplyStream:
         return self._submit(self.tokenize(prompt) if isinstance(prompt, str) else prompt, sampling, continues_text=True)
 
-    def _submit(self, prompt: Any, sampling: Sampling, *, continues_text: bool) -> ReplyStream:
+    def _submit(
+        self, prompt: Any, sampling: Sampling, *, continues_text: bool, tiles: Sequence[Tile] = ()
+    ) -> ReplyStream:
         ids = settings.token_ids("the prompt", prompt, self._model.vocab_size)
         checked = settings.check_sampling(sampling)
         tokenizer = self.tokenizer if checked.get("stop") else self._tokenizer
         return ReplyStream.start(
-            self._model, ids, checked, Detokenizer(tokenizer, continues_text) if tokenizer else None
+            self._model, ids, checked, Detokenizer(tokenizer, continues_text) if tokenizer else None, tiles=tiles
         )

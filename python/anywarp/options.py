@@ -67,6 +67,12 @@ def _encode_path(option: str, value: object) -> bytes:
     return path
 
 
+def _encode_switch(option: str, value: object) -> int:
+    if not isinstance(value, bool):
+        raise InvalidArgumentError(f"{option} must be True or False, not {value!r}.")
+    return int(value)
+
+
 def _encode_dtype(option: str, value: object) -> bytes:
     name = encode_name(option, value)
     return {b"half": b"float16", b"float": b"float32"}.get(name, name)
@@ -148,6 +154,14 @@ class LoadOptions(TypedDict, total=False):
         ),
     ]
     num_speculative_tokens: Annotated[int | None, _count("The most drafts of a request in one step.", most=63)]
+    mmproj: Annotated[
+        str | os.PathLike[str] | None,
+        Option("The file with a GGUF model's vision tower. Default: the one beside it.", c_char_p, _encode_path, str),
+    ]
+    max_image_tokens: Annotated[
+        int | None, _count("The most tokens of one picture. Default: 4096 on a GPU, 1024 on the CPU.", most=16384)
+    ]
+    language_model_only: Annotated[bool, Option("Leave out the vision tower.", c_int32, _encode_switch, bool, False)]
     speculative_config: Annotated[
         Mapping[str, Any] | str | None,
         Option("vLLM's JSON form of the two options above.", None, json_object, str),

@@ -1,11 +1,12 @@
 """An answer as it arrives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ._engine import Model
 from ._request import FinishReason, Logprobs, Request
+from .images.tiles import Tile
 from .text.incremental import Detokenizer, StopStrings
 from .text.reasoning import USUAL_MARKS, AnswerStops, Marks, Phase, WithUsualMarks
 
@@ -58,6 +59,7 @@ class ReplyStream:
         sampling: Mapping[str, Any],
         detokenizer: Detokenizer | None,
         thinking: tuple[Phase, Marks] | None = None,
+        tiles: Sequence[Tile] = (),
     ) -> "ReplyStream":
         """`prompt` and `sampling` have passed the checks of settings.py.
 
@@ -80,7 +82,7 @@ class ReplyStream:
                 )
             elif stop:
                 stops = marks.stops(stop, phase)
-        request, least = model.submit(prompt, settings), settings.get("min_tokens", 0)
+        request, least = model.submit(prompt, settings, tiles), settings.get("min_tokens", 0)
         return cls(request, prompt, detokenizer, stops, "logprobs" in settings, least)
 
     @property

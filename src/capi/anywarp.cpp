@@ -84,6 +84,17 @@ Sampling sampling_from(const aw_sampling* passed, const Engine& engine) {
           .cache_salt = sampling.cache_salt ? sampling.cache_salt : ""};
 }
 
+std::vector<ImageInput> images_from(const aw_image* passed, size_t count) {
+  std::vector<ImageInput> images;
+  for (const aw_image& each : given_array(passed, count, "images")) {
+    const auto image = completed(&each, "images", AW_IMAGE_INIT);
+    const auto* const digest = reinterpret_cast<const char*>(image.digest);
+    images.push_back({given(image.pixels, "pixels"), image.width, image.height, image.position,
+                      digest != nullptr ? std::string_view(digest, AW_IMAGE_DIGEST_BYTES) : ""});
+  }
+  return images;
+}
+
 }  // namespace
 }  // namespace anywarp
 
@@ -148,10 +159,15 @@ aw_status aw_model_stats_json(const aw_model* model, char** json) {
 int32_t aw_model_vocab_size(const aw_model* model) { return model ? model->engine.model().config().vocab_size : 0; }
 
 aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count, float* logits) {
+  return aw_model_logits_with_images(model, tokens, count, prompt_count, nullptr, 0, logits);
+}
+
+aw_status aw_model_logits_with_images(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count,
+                                      const aw_image* images, size_t image_count, float* logits) {
   return guarded([&] {
     given(model, "model")
-        ->engine.logits(given_array(tokens, count, "tokens"), prompt_count,
-                        given_array(logits, count, "logits").data());
+        ->engine.logits(given_array(tokens, count, "tokens"), prompt_count, given_array(logits, count, "logits").data(),
+                        images_from(images, image_count));
   });
 }
 
@@ -171,11 +187,17 @@ aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling
 
 aw_status aw_request_submit(aw_model* model, const int32_t* prompt, size_t count, const aw_sampling* sampling,
                             aw_request** request) {
+  return aw_request_submit_with_images(model, prompt, count, nullptr, 0, sampling, request);
+}
+
+aw_status aw_request_submit_with_images(aw_model* model, const int32_t* prompt, size_t count, const aw_image* images,
+                                        size_t image_count, const aw_sampling* sampling, aw_request** request) {
   return guarded([&] {
     *given(request, "request") = nullptr;
     Engine& engine = given(model, "model")->engine;
-    *request = new aw_request{
-        engine.submit({engine.make_job(given_array(prompt, count, "prompt"), sampling_from(sampling, engine))})[0]};
+    Job job = engine.make_job(given_array(prompt, count, "prompt"), sampling_from(sampling, engine));
+    job.images = engine.place_images(job.prompt, images_from(images, image_count), job.cache_salt);
+    *request = new aw_request{engine.submit({std::move(job)})[0]};
   });
 }
 

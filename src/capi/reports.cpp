@@ -6,6 +6,7 @@
 #include "device/gpu/gpu_device.h"
 #include "device/gpu/pci.h"
 #include "device/sim/profiles.h"
+#include "models/vision/vision.h"
 
 namespace anywarp {
 namespace {
@@ -108,6 +109,20 @@ Output sampling_json(const SamplingDefaults& defaults) {
   return json;
 }
 
+Output vision_json(const LoadedModel& model) {
+  if (!model.placed->vision) return {};
+  const VisionSpec& spec = model.placed->vision->spec();
+  return {{"image_token_id", spec.image_token},
+          {"token_side", spec.token_side()},
+          {"max_tokens", model.placed->vision->picture_tokens()},
+          {"least_pixels", spec.resizing.least_pixels},
+          {"tile", spec.resizing.tile},
+          {"longest_edge", spec.resizing.longest_edge},
+          {"filter", spec.resizing.filter},
+          {"weight_bytes", model.placed->tower_bytes()},
+          {"file", text_or_null(model.share.vision->file)}};
+}
+
 Output ranks_of(const LoadedModel& model) {
   Output ranks;
   for (const LoadedModel::RankFacts& rank : model.ranks)
@@ -146,6 +161,8 @@ std::string files_json(const Model& model) {
                {"folder", model.checkpoint->folder().string()},
                {"file", text_or_null(model.checkpoint->file())},
                {"vocab_size", model.config.vocab_size},
+               {"no_vision", text_or_null(model.no_vision)},
+               {"lacks_mmproj", model.lacks_mmproj},
                {"max_positions", model.config.max_positions}});
 }
 
@@ -173,6 +190,8 @@ std::string model_json(const LoadedModel& model) {
                {"cache_tokens", model.limits.cache_tokens()},
                {"scratch_bytes", model.placed->scratch_bytes()},
                {"placement", placement_of(*model.placed, model.config())},
+               {"vision", vision_json(model)},
+               {"no_vision", text_or_null(model.share.no_vision)},
                {"ranks", ranks_of(model)},
                {"collectives", text_or_null(model.collectives)},
                {"streamed_from", model.streaming ? Output(model.streaming->least_tokens) : Output()},
@@ -202,6 +221,7 @@ std::string stats_json(const Engine& engine) {
                {"steps", stats.steps},
                {"draft_tokens", stats.draft_tokens},
                {"accepted_tokens", stats.accepted_tokens},
+               {"encoded_images", stats.encoded_images},
                {"failure", or_null(stats.failure)}});
 }
 

@@ -68,6 +68,20 @@ Job Engine::make_job(std::span<const int32_t> prompt, const Sampling& sampling) 
   return job;
 }
 
+PromptImages Engine::place_images(std::span<const int32_t> prompt, std::span<const ImageInput> images,
+                                  const std::string& cache_salt) {
+  if (images.empty()) return {};
+  const VisionRunner* const vision = model_.placed->vision.get();
+  require(vision != nullptr, "The model reads only text, not images. {}", model_.share.no_vision);
+  check_images(prompt, images, vision->spec(), vision->image_tokens());
+  const int side = vision->spec().token_side();
+  PromptImages all{.has_axes = vision->spec().has_axes()};
+  for (const ImageInput& image : images)
+    all.placed.push_back(
+        {static_cast<int>(image.position), image.height / side, image.width / side, images_.get(image, cache_salt)});
+  return all;
+}
+
 Job Engine::make_scoring_job(std::span<const int32_t> tokens, int top_logprobs) const {
   Sampling{.logprobs = true, .top_logprobs = top_logprobs}.check(model_.config().vocab_size);
   check_tokens(tokens, 0);
@@ -90,7 +104,8 @@ std::vector<std::shared_ptr<Request>> Engine::submit(std::vector<Job> jobs) {
   return requests;
 }
 
-void Engine::logits(std::span<const int32_t> tokens, size_t prompt_count, float* out) {
+void Engine::logits(std::span<const int32_t> tokens, size_t prompt_count, float* out,
+                    std::span<const ImageInput> images) {
   check_tokens(tokens, 0);
   require(prompt_count <= tokens.size(), "prompt_count is {}, but there are only {} tokens.", prompt_count,
           tokens.size());
@@ -98,7 +113,8 @@ void Engine::logits(std::span<const int32_t> tokens, size_t prompt_count, float*
            .prompt = {tokens.begin(), tokens.end()},
            .reuse_prefix = false,
            .logits = out,
-           .singly_from = static_cast<int>(prompt_count)}})[0]
+           .singly_from = static_cast<int>(prompt_count),
+           .images = place_images(tokens, images, "")}})[0]
       ->wait(-1);
 }
 
@@ -112,7 +128,8 @@ EngineStats Engine::stats() const {
   EngineStats stats{.occupancy = occupancy_,
                     .steps = steps_,
                     .draft_tokens = scheduler_.draft_tokens(),
-                    .accepted_tokens = scheduler_.accepted_tokens()};
+                    .accepted_tokens = scheduler_.accepted_tokens(),
+                    .encoded_images = model_.placed->vision ? model_.placed->vision->encoded() : 0};
   stats.occupancy.waiting += static_cast<int>(arrivals_.size());
   // The engine's thread may be the one that has stalled.
   if (const auto failure = closed_ || !team_ ? closed_ : team_->leader().peers().failure())

@@ -16,6 +16,7 @@ struct EngineStats {
   int64_t steps = 0;
   int64_t draft_tokens = 0;
   int64_t accepted_tokens = 0;
+  int64_t encoded_images = 0;
   std::optional<std::string> failure;  // why the engine has stopped
 };
 
@@ -32,6 +33,10 @@ class Engine {
   // Throws for a prompt or a setting out of range.
   Job make_job(std::span<const int32_t> prompt, const Sampling& sampling) const;
 
+  // For Job::images. Throws unless the model can take these in that prompt.
+  PromptImages place_images(std::span<const int32_t> prompt, std::span<const ImageInput> images,
+                            const std::string& cache_salt);
+
   // Gives the logprobs of every token but the first.
   Job make_scoring_job(std::span<const int32_t> tokens, int top_logprobs) const;
 
@@ -39,7 +44,8 @@ class Engine {
   std::vector<std::shared_ptr<Request>> submit(std::vector<Job> jobs);
 
   // out: [tokens, vocabulary]. The tokens from `prompt_count` on run one at a time.
-  void logits(std::span<const int32_t> tokens, size_t prompt_count, float* out);
+  void logits(std::span<const int32_t> tokens, size_t prompt_count, float* out,
+              std::span<const ImageInput> images = {});
 
   EngineStats stats() const;
 
@@ -63,6 +69,7 @@ class Engine {
   Request::Clock::time_point oldest_start_;  // when the device could begin the oldest step in flight
   StepTimes::Start oldest_began_ = StepTimes::Start::kAtOnce;
   Pacer pacer_;  // only where the host computes: a card's steps are short, and overlap
+  ImagePool images_;
   std::mutex device_mutex_;
   const std::shared_ptr<WakeSignal> wake_signal_ = std::make_shared<WakeSignal>();  // requests may outlive the engine
 

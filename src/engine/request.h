@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "engine/prompt_images.h"
 #include "engine/wake_signal.h"
 #include "engine/watcher.h"
 #include "kernels/shared/logprobs.h"
@@ -47,6 +48,7 @@ struct Job {
   float* logits = nullptr;  // [prompt, vocabulary]
   int singly_from = 0;      // with kLogits, the tokens from this one on run one at a time
   std::vector<int32_t> scored;
+  PromptImages images;
 
   bool generates() const { return output == Output::kTokens; }
 };

@@ -6,14 +6,16 @@
 namespace anywarp {
 
 InterleavedPart::InterleavedPart(TensorIndex& tensors, packed::StripCache& strips, const ExpertName& expert,
-                                 int64_t experts, const std::vector<int64_t>& shape)
+                                 int64_t experts, const std::vector<int64_t>& shape, bool takes_turns)
     : member_(tensors.take_member(expert.stack() + (shape.size() == 1 ? "_bias" : ""), expert.number, experts)),
       strips_(strips),
       dtype_(member_.expect_floats()),
       cols_(shape.size() == 1 ? 1 : shape[1]),
-      step_(expert.is_down() ? 1 : 2),
-      offset_(expert.is_up() ? 1 : 0) {
-  member_.expect_shape(shape.size() == 1 ? std::vector{step_ * shape[0]} : std::vector{cols_, step_ * shape[0]});
+      step_(takes_turns && !expert.is_down() ? 2 : 1),
+      offset_(takes_turns && expert.is_up() ? 1 : 0),
+      skipped_(!takes_turns && expert.is_up() ? shape[0] : 0) {
+  const int64_t outputs = (expert.is_down() ? 1 : 2) * shape[0];
+  member_.expect_shape(shape.size() == 1 ? std::vector{outputs} : std::vector{cols_, outputs});
 }
 
 void InterleavedPart::read(const StoredTensor& stored, int64_t first, int64_t count, void* out, DType dtype) const {
@@ -22,6 +24,7 @@ void InterleavedPart::read(const StoredTensor& stored, int64_t first, int64_t co
 }
 
 void InterleavedPart::unpack(int64_t first, int64_t count, float* out) const {
+  first += skipped_;
   const int64_t output_bytes = step_ * size_of(dtype_);
   const std::vector<uint8_t> lines = member_.shape.size() == 1
                                          ? packed::read_lines(member_, output_bytes, first, first + count)

@@ -67,8 +67,12 @@ class SafetensorsCheckpoint final : public Checkpoint {
   StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override {
     if (std::optional<packed::Matrix> matrix = open_packed(name, shape))
       return packed_.insert_or_assign(name, std::move(*matrix)).first->second.describe(name);
-    if (const std::optional<ExpertName> expert = ExpertName::parse(name); expert && layout_.interleaved_experts) {
-      const auto part = interleaved_.try_emplace(name, tensors_, strips_, *expert, layout_.experts, shape).first;
+    if (const std::optional<ExpertName> expert = ExpertName::parse(name);
+        expert && (layout_.interleaved_experts || is_transposed(*expert, shape))) {
+      const auto part =
+          interleaved_
+              .try_emplace(name, tensors_, strips_, *expert, layout_.experts, shape, layout_.interleaved_experts)
+              .first;
       return {name, part->second.dtype(), shape};
     }
     if (const auto stacked = stack_of(name)) {
@@ -133,6 +137,19 @@ class SafetensorsCheckpoint final : public Checkpoint {
     const std::optional<ExpertName> expert = ExpertName::parse(name);
     if (!expert || !tensors_.has(expert->stack())) return std::nullopt;
     return Stacked{expert->stack(), *expert};
+  }
+
+  // Transformers 4 saved some stacks as [experts, inputs, outputs]. One of a layer's two may be square, but not both.
+  bool is_transposed(const ExpertName& expert, const std::vector<int64_t>& shape) const {
+    if (shape.size() != 2) return false;
+    const int64_t hidden = shape[expert.is_down() ? 0 : 1];
+    const int64_t width = shape[expert.is_down() ? 1 : 0];
+    const auto has_shape = [&](const char* stack, int64_t inputs, int64_t outputs) {
+      const auto found = tensors_.all().find(expert.prefix + stack);
+      return found != tensors_.all().end() &&
+             found->second.shape == std::vector<int64_t>{layout_.experts, inputs, outputs};
+    };
+    return has_shape("gate_up_proj", hidden, 2 * width) && has_shape("down_proj", width, hidden);
   }
 
   bool is_packed(const std::string& name) const {

@@ -61,7 +61,7 @@ bool IndexedTensor::is_all_zero() const {
 
 std::string plain_tensor_name(std::string_view stored) {
   constexpr std::string_view kWrappers[] = {"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"};
-  constexpr std::string_view kHolders[] = {"model", "module", "base_model", "language_model"};
+  constexpr std::string_view kHolders[] = {"model", "module", "base_model", "language_model", "text_model"};
   std::string name;
   for (size_t start = 0; start < stored.size();) {
     const size_t end = std::min(stored.find('.', start), stored.size());

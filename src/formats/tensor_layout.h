@@ -52,6 +52,7 @@ struct TensorLayout {
   // If set, GGUF's converter has put each rotary pair of a query or key head side by side. The value is the head size.
   int paired_head_dim = 0;
   bool interleaved_experts = false;  // in safetensors, as formats/interleaved_experts.h describes
+  bool own_names = false;  // a GGUF file's tensors are asked for by their names in it, as those of an mmproj file are
 
   // These follow from the layers.
   int layers = 0;

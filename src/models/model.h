@@ -6,14 +6,28 @@
 
 namespace anywarp {
 
+struct Vision;
+
 struct Model {
   // Whether one matrix is both the embedding and the output. A tied model that stores two uses both.
   bool tied() const {
     return config.tie_word_embeddings && !(checkpoint->has(kEmbeddingName) && checkpoint->has(kOutputName));
   }
 
+  void leave_out_vision(std::string reason) {
+    vision = nullptr;
+    no_vision = std::move(reason);
+    lost_vision = true;
+  }
+
   ModelConfig config;
   std::unique_ptr<Checkpoint> checkpoint;
+
+  // These are set by open_vision(); see models/vision/vision.h.
+  std::shared_ptr<Vision> vision;
+  std::string no_vision;      // a sentence on why that is null
+  bool lost_vision = false;   // it has a tower, which is faulty or does not fit
+  bool lacks_mmproj = false;  // it is a GGUF model that would take one
 };
 
 // Reads a Hugging Face config file, in the layout of transformers 4 or 5, and the files of settings beside it. A

@@ -29,6 +29,9 @@ struct RotarySpec {
   double factor = 1;  // these two are of kLinear and kYarn
   int original_positions = 0;
 
+  // Where images give tokens several positions: the axis that each pair turns with. Else it is empty.
+  std::vector<int32_t> axes;
+
   int dim() const { return 2 * static_cast<int>(inverse_frequencies.size()); }  // the part of a head that is rotated
 };
 

@@ -37,6 +37,17 @@ std::vector<RowExtras> gather_extras(std::span<const BatchItem> items, std::vect
   return extras;
 }
 
+// Empty unless an item has them.
+std::vector<int32_t> gather_axis_positions(std::span<const BatchItem> items) {
+  std::vector<int32_t> positions;
+  if (std::ranges::all_of(items, std::ranges::empty, &BatchItem::axis_positions)) return positions;
+  for (const BatchItem& item : items) {
+    for (int index = 0; index < std::ssize(item.tokens) * kPositionAxes; ++index)
+      positions.push_back(item.position(index / kPositionAxes, index % kPositionAxes));
+  }
+  return positions;
+}
+
 // Where the items' tokens lie in one cache group.
 struct GroupLayout {
   std::vector<SequenceSpan> spans;
@@ -77,7 +88,7 @@ int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_
   return groups * of_a_group + spans * int64_t{sizeof(StateRows)} +
          sequences * int64_t{kMaxLogitBiases * sizeof(LogitBias)} +
          logit_rows * int64_t{sizeof(SamplingRow) + sizeof(RowExtras)} +
-         (4 * tokens + 2 * logit_rows + sequences * mask_words(vocabulary)) * size_of(DType::kInt32);
+         ((4 + kPositionAxes) * tokens + 2 * logit_rows + sequences * mask_words(vocabulary)) * size_of(DType::kInt32);
 }
 
 void BatchBuffer::allocate(int64_t bytes, int batches_in_flight) {
@@ -112,7 +123,7 @@ std::vector<Batch> BatchBuffer::upload(std::span<const BatchItem> items, int64_t
     token_ids.insert(token_ids.end(), item.tokens.begin(), item.tokens.end());
     next_ids.insert(next_ids.end(), item.tokens.begin() + 1, item.tokens.end());
     next_ids.push_back(item.next_token);
-    for (int position = item.cached; position < item.cached + count; ++position) positions.push_back(position);
+    for (int token = 0; token < count; ++token) positions.push_back(item.position(token));
     for (int row = 0; row < item.logit_rows; ++row) {
       const int token = batch.tokens - item.logit_rows + row;
       next_ids[token] = last_token_of(static_cast<int>(logit_rows.size()));
@@ -139,6 +150,8 @@ std::vector<Batch> BatchBuffer::upload(std::span<const BatchItem> items, int64_t
   batch.next_ids = put(next_ids);
   batch.positions = put(positions);
   if (batch.drafts > 0) batch.no_slots = put(std::vector<int32_t>(batch.tokens, -1));
+  if (const std::vector<int32_t> on_axes = gather_axis_positions(items); !on_axes.empty())
+    batch.axis_positions = put(on_axes).reshape({batch.tokens, kPositionAxes});
   batch.logit_rows = put(logit_rows);
   batch.state_rows = put(state_rows);
   batch.device_sampling = put(batch.sampling);

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "core/image.h"
 #include "kernels/shared/batch.h"
 #include "kernels/shared/sampling.h"
 #include "tensor/tensor.h"
@@ -10,6 +11,16 @@
 namespace anywarp::ops {
 
 constexpr int64_t mask_words(int64_t vocabulary) { return (vocabulary + 31) / 32; }
+
+constexpr int kPositionAxes = 3;  // time, row and column
+
+// Some of an item's tokens that stand for an image.
+struct ImageRun {
+  int token = 0;  // the first, among the item's
+  int count = 0;
+  int skipped = 0;  // the image's tokens before them
+  std::shared_ptr<const Image> image;
+};
 
 // One sequence's part of a step.
 struct BatchItem {
@@ -35,6 +46,15 @@ struct BatchItem {
   int32_t next_token = 0;  // after a prompt's chunk
   int previous_row = 0;    // of the sequence's latest accepted token, in the batch before this one
 
+  std::vector<ImageRun> images;
+  // Where positions have several axes, an item with images has [tokens, kPositionAxes] of them. In any other item, a
+  // token's position is its index in the sequence plus the shift.
+  std::vector<int32_t> axis_positions;
+  int position_shift = 0;
+
+  int position(int token, int axis = 0) const {
+    return axis_positions.empty() ? cached + token + position_shift : axis_positions[token * kPositionAxes + axis];
+  }
   bool decodes() const { return std::ssize(tokens) == 1 + drafts; }
   bool penalizes_drafts() const { return drafts > 0 && has_penalties(sampling); }
   bool has_extras() const {
@@ -55,12 +75,13 @@ struct Batch {
   int drafts = 0;       // among those
   int first_draft = 0;  // the token at which the drafts start, or `decoding`
 
-  Tensor token_ids;    // [tokens]
-  Tensor next_ids;     // [tokens]: the id that follows each, or last_token_of() the logit row that draws it
-  Tensor positions;    // [tokens]
-  Tensor cache_slots;  // [tokens]
-  Tensor no_slots;     // [tokens], all -1. Only with drafts
-  Tensor logit_rows;   // the tokens whose logits are wanted
+  Tensor token_ids;       // [tokens]
+  Tensor next_ids;        // [tokens]: the id that follows each, or last_token_of() the logit row that draws it
+  Tensor positions;       // [tokens]
+  Tensor cache_slots;     // [tokens]
+  Tensor no_slots;        // [tokens], all -1. Only with drafts
+  Tensor logit_rows;      // the tokens whose logits are wanted
+  Tensor axis_positions;  // [tokens, kPositionAxes]. Only if an item has them; `positions` are then the first axis
   Tensor device_spans;
   Tensor state_rows;  // StateRows, for each sequence
   Tensor device_sampling;

@@ -6,6 +6,7 @@
 #include "models/config/overrides.h"
 #include "runtime/parallel/shard_planner.h"
 #include "runtime/stages.h"
+#include "runtime/vision/vision_source.h"
 
 namespace anywarp {
 namespace {
@@ -86,6 +87,7 @@ Model check_and_open(const fs::path& path, const LoadOptions& options) {
                 "max_model_len is {}, but the model is made for at most {} tokens. Use 1 to {}.{}",
                 options.max_model_len, longest, longest, yarn_advice(path, options, model.config));
   model.config.fit_rotation(options.max_model_len > 0 ? options.max_model_len : longest);
+  open_vision_source(model, path, options);  // first, so that the tower is not quantised
   if (!options.quantize) return model;
   const bool tied = model.tied();
   model.checkpoint = std::make_unique<QuantizingCheckpoint>(std::move(model.checkpoint), find_mix(*options.quantize),

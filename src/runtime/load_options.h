@@ -28,7 +28,10 @@
   OPTION(std::string, hf_overrides, "{}")                    \
   OPTION(std::string, override_generation_config, "{}")      \
   OPTION(std::string, speculative, "auto")                   \
-  OPTION(int, num_speculative_tokens, 0)
+  OPTION(int, num_speculative_tokens, 0)                     \
+  OPTION(int, max_image_tokens, 0)                           \
+  OPTION(fs::path, mmproj, "")                               \
+  OPTION(bool, language_model_only, false)
 
 namespace anywarp {
 

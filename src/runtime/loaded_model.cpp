@@ -50,6 +50,7 @@ void LoadedModel::load(const LoadOptions& options) {
     };
     load_after(weights, 0);
     if (placed->draft_network) load_after(placed->draft_network->weights(), weights.bytes());
+    if (placed->vision) load_after(placed->vision->weights(), placed->weight_bytes() - placed->tower_bytes());
     streaming = start_streaming(*placed, config());
   });
   load_seconds = clock.seconds();

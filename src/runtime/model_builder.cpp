@@ -1,6 +1,7 @@
 #include "runtime/model_builder.h"
 
 #include "ops/attention/rope.h"
+#include "ops/image/image.h"
 #include "ops/transfer/collectives.h"
 #include "runtime/products.h"
 
@@ -9,19 +10,26 @@ namespace anywarp {
 RotaryHandle RotaryTables::add(const RotarySpec& spec, Weights& weights) {
   const auto table = std::ranges::find_if(tables_,
                                           [&](const auto& known) {
-                                            return known.first.inverse_frequencies == spec.inverse_frequencies &&
-                                                   known.first.magnitude == spec.magnitude;
+                                            return known.spec.inverse_frequencies == spec.inverse_frequencies &&
+                                                   known.spec.magnitude == spec.magnitude &&
+                                                   known.spec.axes == spec.axes;
                                           }) -
                      tables_.begin();
-  if (table == std::ssize(tables_)) tables_.emplace_back(spec, weights.constants(spec.inverse_frequencies));
+  if (table == std::ssize(tables_))
+    tables_.push_back(
+        {spec, weights.constants(spec.inverse_frequencies), spec.axes.empty() ? Tensor() : weights.indices(spec.axes)});
   return {static_cast<int>(table)};
 }
 
 std::vector<Tensor> RotaryTables::angles(Workspace& workspace, const ops::Batch& batch) const {
   std::vector<Tensor> all;
-  for (const auto& [spec, frequencies] : tables_) {
+  for (const auto& [spec, frequencies, axes] : tables_) {
     all.push_back(workspace.take(DType::kFloat32, {batch.tokens, spec.dim()}));
-    ops::rotary_angles(all.back(), batch.positions, frequencies, spec.magnitude);
+    if (axes && batch.axis_positions) {
+      ops::axial_angles(all.back(), batch.axis_positions, axes, frequencies, spec.magnitude);
+    } else {
+      ops::rotary_angles(all.back(), batch.positions, frequencies, spec.magnitude);
+    }
   }
   return all;
 }

@@ -17,7 +17,13 @@ class RotaryTables {
   std::vector<Tensor> angles(Workspace& workspace, const ops::Batch& batch) const;
 
  private:
-  std::vector<std::pair<RotarySpec, Tensor>> tables_;  // with the inverse frequencies on the device
+  struct Table {
+    RotarySpec spec;
+    Tensor inverse_frequencies;
+    Tensor axes;  // absent if the spec has none
+  };
+
+  std::vector<Table> tables_;
 };
 
 class ModelBuilder final : public Builder {

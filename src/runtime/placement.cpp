@@ -10,6 +10,7 @@
 #include "ops/dispatch.h"
 #include "runtime/memory_plan.h"
 #include "runtime/offload/streaming.h"
+#include "runtime/vision/vision_source.h"
 
 namespace anywarp {
 namespace {
@@ -211,6 +212,31 @@ Placement settle(const std::optional<Placement>& split, Device& device, Device* 
   return placement;
 }
 
+// Text must not be refused or much slowed for the sake of a tower that may never be used. Only rank 0 has one.
+std::unique_ptr<PlacedModel> place_with_or_without_tower(ModelShare& share, Device& device, const LoadOptions& options,
+                                                         const Memories& memories) {
+  if (share.vision && share.sharding.rank == 0 && !asks_for_images(options)) {
+    try {
+      std::unique_ptr<PlacedModel> model = Placer(share, device, options, memories).place();
+      if (model->pipeline.card_layers() == share.config.num_layers()) return model;
+    } catch (const Error& error) {
+      if (error.status() != Status::kOutOfMemory) throw;
+    }
+    share.leave_out_vision(format(
+        "There is no room for its vision tower beside all of its layers on {}. Give --max-image-tokens to load the "
+        "tower anyway.",
+        device.id()));
+  }
+  std::unique_ptr<PlacedModel> model = Placer(share, device, options, memories).place();
+  if (share.vision && model->pipeline.card_layers() < std::ssize(share.vision->spec.deepstack))
+    throw Error(
+        Status::kOutOfMemory,
+        "Images need the first {} layers on {}, which has room for {}. Use --quantize, or --language-model-only.",
+        share.vision->spec.deepstack.size(), device.id(), model->pipeline.card_layers());
+  if (share.lost_vision) log(LogLevel::kWarning, "The model will read only text. {}", share.no_vision);
+  return model;
+}
+
 ModelShare open_config(const fs::path& path, LoadOptions options) {
   options.random_weights = true;
   return open_share(path, options);
@@ -245,9 +271,10 @@ PlacedModel::PlacedModel(const ModelShare& model, Device& device, const LoadOpti
       pipeline(model, {weights, caches, cache_format, model.sharding, offload.get()}),
       draft_network(
           make_draft_network(model, options, pipeline, {weights, caches, cache_format, model.sharding, offload.get()})),
+      vision(model.vision ? std::make_unique<VisionRunner>(model, device, weights.dtype(), options, limits) : nullptr),
       runner(device, pipeline, caches, offload.get(), model.config.vocab_size, limits,
              draft_network && (draft_network->is_sharded() || model.sharding.rank == 0) ? draft_network.get() : nullptr,
-             drafts.most_drafts) {
+             drafts.most_drafts, vision.get()) {
   limits.groups = caches.groups();
   limits.snapshots = caches.has_states() ? kLeastSnapshots : 0;
 }
@@ -268,7 +295,7 @@ std::unique_ptr<PlacedModel> place_model(ModelShare& share, Device& device, cons
                                          const Memories& memories) {
   if (share.drafts.optional && !can_have_draft_head(share, device, options, memories))
     share.drafts = DraftSource::context(options);
-  std::unique_ptr<PlacedModel> model = Placer(share, device, options, memories).place();
+  std::unique_ptr<PlacedModel> model = place_with_or_without_tower(share, device, options, memories);
   if (const std::string& unlike = model->weights.first_unlike_expert(); !unlike.empty())
     log(LogLevel::kWarning,
         "{} is quantised with act-order, or unlike the experts beside it, so they are unpacked to {}. A model whose "

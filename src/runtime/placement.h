@@ -15,8 +15,11 @@ struct PlacedModel {
 
   CacheSizes device_cache() const { return caches.sizes_on(&device); }
   CacheSizes host_cache() const { return caches.sizes_on(host.get()); }
-  // Of the model and its draft network together: all, and those on the host.
-  int64_t weight_bytes() const { return weights.bytes() + (draft_network ? draft_network->weights().bytes() : 0); }
+  // Of the model, its draft network and its vision tower together: all, and those on the host.
+  int64_t weight_bytes() const {
+    return weights.bytes() + (draft_network ? draft_network->weights().bytes() : 0) + tower_bytes();
+  }
+  int64_t tower_bytes() const { return vision ? vision->weights().bytes() : 0; }
   int64_t host_weight_bytes() const {
     return weights.host_bytes() + (draft_network ? draft_network->weights().host_bytes() : 0);
   }
@@ -34,6 +37,7 @@ struct PlacedModel {
   CacheStore caches;
   const Pipeline pipeline;
   const std::unique_ptr<DraftNetwork> draft_network;  // may be null
+  const std::unique_ptr<VisionRunner> vision;         // likewise
   Runner runner;
 };
 
@@ -50,7 +54,8 @@ bool has_unified_memory(Device& device);
 bool can_have_draft_head(const ModelShare& share, Device& device, const LoadOptions& options, const Memories& memories);
 
 // What the card has no room for goes to the host: routed experts first, then whole layers from the last. Throws, saying
-// what would fit, if the two together have no room. An optional draft head is given up before any of that.
+// what would fit, if the two together have no room. An optional draft head is given up before any of that, and a vision
+// tower that was not asked for before any layer.
 std::unique_ptr<PlacedModel> place_model(ModelShare& share, Device& device, const LoadOptions& options,
                                          const Memories& memories);
 

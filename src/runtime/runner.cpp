@@ -30,14 +30,22 @@ ops::BatchItem dry_item_with_drafts(int drafts, int groups) {
   return item;
 }
 
+ops::BatchItem dry_item_with_image(const VisionSpec& spec, int groups) {
+  ops::BatchItem item = dry_item(1, 1, groups);
+  item.images = {{.count = 1}};
+  item.axis_positions.resize(spec.has_axes() ? ops::kPositionAxes : 0);
+  return item;
+}
+
 }  // namespace
 
 Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& caches, Offload* offload, int vocab_size,
-               const Limits& limits, const DraftNetwork* network, int most_drafts)
+               const Limits& limits, const DraftNetwork* network, int most_drafts, VisionRunner* vision)
     : device_(device),
       pipeline_(pipeline),
       caches_(caches),
       offload_(offload),
+      vision_(vision),
       groups_(static_cast<int>(caches.groups().size())),
       workspace_(device),
       batches_(device),
@@ -62,6 +70,10 @@ void Runner::dry_run(const Limits& limits) {
     const int longest = std::min(rows, kMaxDrafts + 1);
     for (const int tokens : {std::min({longest, limits.drafts + 1, kMaxReplayVerified}), longest})
       steps.push_back({dry_item_with_drafts(tokens - 1, groups_)});
+  }
+  if (vision_ != nullptr) {
+    vision_->dry_run(workspace_);
+    steps.push_back({dry_item_with_image(vision_->spec(), groups_)});
   }
   for (std::vector<ops::BatchItem>& items : steps) {
     for (const int least_streamed : {0, INT32_MAX}) {
@@ -100,7 +112,8 @@ int64_t Runner::scratch_bytes(const Limits& limits) const {
                   (graphs > 0 ? (graphs + kSamplerGraphs) * kSamplerGraphNodes : 0);
   if (drafts_) nodes += drafts_->graph_nodes(model_graphs(limits) + verify_graphs(limits));
   return workspace_.bytes() + sampler_.bytes() + (drafts_ ? drafts_->bytes() : 0) +
-         (offload_ != nullptr ? offload_->card_bytes() : 0) + nodes * kGraphNodeBytes;
+         (vision_ != nullptr ? vision_->bytes() : 0) + (offload_ != nullptr ? offload_->card_bytes() : 0) +
+         nodes * kGraphNodeBytes;
 }
 
 void Runner::allocate(const Limits& limits) {
@@ -112,18 +125,22 @@ void Runner::allocate(const Limits& limits) {
   batches_.allocate(batch_bytes);
   if (offload_ != nullptr) offload_->allocate(batch_bytes);
   if (drafts_) drafts_->allocate(limits);
+  if (vision_ != nullptr) vision_->allocate();
   const int graphs = model_graphs(limits) + verify_graphs(limits);
   device_.limit_graphs(graphs + (drafts_ ? drafts_->graphs(graphs) : 0) + kSamplerGraphs);
 }
 
 Tensor Runner::forward(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items,
                        const DebugHooks& hooks) {
+  const ImageRows images = vision_ != nullptr ? vision_->prepare(workspace_, items) : ImageRows{};
   if (offload_ != nullptr && offload_->streams(batches[0].tokens)) offload_->stream()->begin_step();
   const Pass pass{{workspace_, batches, caches_.tensors(), hooks},
                   items,
                   sampler_.last_tokens(),
                   drafts_ ? drafts_->taps(batches[0].tokens) : Taps{}};
-  const Tensor hidden = pipeline_.hidden_states(pass);
+  Pass with_images = pass;  // a draft model has only the tokens that hold their places
+  with_images.images = &images;
+  const Tensor hidden = pipeline_.hidden_states(with_images);
   if (drafts_) drafts_->read(pass, hidden);
   return pipeline_.logits(pass, hidden);
 }
@@ -131,7 +148,7 @@ Tensor Runner::forward(std::span<const ops::Batch> batches, std::span<const ops:
 bool Runner::replays(const StepInput& input) const {
   int drafts = 0;
   for (const ops::BatchItem& item : input.items) {
-    if (!item.decodes() || item.logit_rows == 0) return false;
+    if (!item.decodes() || item.logit_rows == 0 || !item.images.empty()) return false;
     drafts += item.drafts;
   }
   if (drafts > 0 && offload_ != nullptr) return false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/draft/draft_runner.h"
+#include "runtime/vision/vision_runner.h"
 
 namespace anywarp {
 
@@ -8,9 +9,9 @@ namespace anywarp {
 class Runner {
  public:
   // Makes a dry run of the steps that `limits` allow, to learn their kernels and their scratch. It takes no memory yet,
-  // and so does not look at limits.positions and the numbers of pages. `offload` and `network` may be null.
+  // and so does not look at limits.positions and the numbers of pages. Each pointer may be null.
   Runner(Device& device, const Pipeline& pipeline, const CacheStore& caches, Offload* offload, int vocab_size,
-         const Limits& limits, const DraftNetwork* network, int most_drafts);
+         const Limits& limits, const DraftNetwork* network, int most_drafts, VisionRunner* vision);
 
   // Device memory for scratch, including what the driver takes for graphs.
   int64_t scratch_bytes(const Limits& limits) const;
@@ -44,6 +45,7 @@ class Runner {
   const Pipeline& pipeline_;
   const CacheStore& caches_;
   Offload* offload_;
+  VisionRunner* vision_;
   int groups_;
   Workspace workspace_;
   ops::BatchBuffer batches_;

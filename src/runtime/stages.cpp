@@ -26,13 +26,15 @@ class EmbeddingStage final : public Stage {
         ranks_(sharding.collectives) {}
 
   Tensor forward(const Pass& pass, Tensor /*hidden*/) const override {
-    return embed(pass.step, pass.step.batches[0].token_ids, pass.last_tokens);
+    return embed(pass.step, pass.step.batches[0].token_ids, pass.last_tokens, pass.images);
   }
 
-  Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const {
+  Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens,
+               const ImageRows* images = nullptr) const {
     Tensor x = step.workspace.take(DType::kFloat32, {step.tokens(), hidden_size_});
     if (ranks_ == nullptr || ranks_->leads()) {
       ops::embedding(step.workspace, x, table_, ids, last_tokens, scale_);
+      if (images != nullptr) images->replace_embeddings(x);
     } else {
       ops::clear(x);
     }
@@ -70,9 +72,11 @@ class LayersStage final : public Stage {
     const std::vector<Tensor> angles = rotary_tables_.angles(step.workspace, step.batches[0]);
     step.rotary_angles = angles;
     for (int index = first_; const DecoderLayer& layer : layers_) {
-      pass.taps.copy_if_wanted(index++, hidden);
+      pass.taps.copy_if_wanted(index, hidden);
       const Workspace::Scope scope(step.workspace);
       layer.forward(step, hidden);
+      if (pass.images != nullptr) pass.images->add_after_layer(step.workspace, index, hidden);
+      ++index;
       if (step.hooks.stream) step.hooks.stream(hidden);
     }
     return hidden;

@@ -4,6 +4,7 @@
 #include "models/model.h"
 #include "runtime/layer_embeddings.h"
 #include "runtime/model_builder.h"
+#include "runtime/vision/image_rows.h"
 
 namespace anywarp {
 
@@ -21,6 +22,7 @@ struct Pass {
   std::span<const ops::BatchItem> items;  // what its batches were made from
   const Tensor& last_tokens;              // by slot, for ids that are last_token_of()
   Taps taps;                              // only of layers on the model's own device
+  const ImageRows* images = nullptr;      // likewise
 };
 
 class Stage {

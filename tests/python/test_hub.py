@@ -11,6 +11,7 @@ from anywarp import BadModelError, InvalidArgumentError, UnsupportedError
 from anywarp.hub import gguf_files, resolve
 from support.commands import anywarp_cli
 from support.hub_server import NAME, serving
+from support.llama_cpp_files import FOLDER
 from support.quantized_gguf import write_gguf
 from support.quantizing import quantize
 from support.random_models import RANDOM_MODELS
@@ -184,6 +185,20 @@ def test_a_tag_downloads_one_gguf_once_then_works_offline(gguf_server, toy_model
     assert gguf_server.downloads == [("toy-q4_k_m.gguf", 0)]
     gguf_server.stop()
     assert run(f"{NAME}:Q4_K_M", hub).stdout == expected
+
+
+@both_hubs
+def test_a_tag_brings_the_vision_tower_too(server, hub):
+    names = {
+        "Q8_0/toy-Q8_0": "qwen3_vl-BF16",
+        "mmproj-BF16": "mmproj-qwen3_vl-BF16",
+        "mmproj-8": "mmproj-qwen3_vl-Q8_0",
+    }
+    server.files = {f"{name}.gguf": (FOLDER / f"{source}.gguf").read_bytes() for name, source in names.items()}
+    needs_a_tower = ["--device=cpu", "--max-image-tokens=4", "--max-tokens=1", "-p", "Hi"]
+    for _ in range(2):
+        assert "Prompt:" in anywarp_cli("run", f"{NAME}:Q8_0", f"--hub={hub}", *needs_a_tower).stderr
+    assert server.downloads == [("Q8_0/toy-Q8_0.gguf", 0), ("mmproj-BF16.gguf", 0)]
 
 
 @both_hubs

@@ -36,7 +36,8 @@ class Hub(enum.Enum):
 
 def _flag_of(name: str) -> Any:
     option = OPTIONS[name]
-    return Option(help=option.help, case_sensitive=option.flag_type is not Mix)
+    names = [f"--{name.replace('_', '-')}"] if option.flag_type is bool else []  # or Typer adds a --no- form
+    return Option(*names, help=option.help, case_sensitive=option.flag_type is not Mix)
 
 
 DtypeFlag = Annotated[Dtype, _flag_of("dtype")]

@@ -31,6 +31,9 @@ def run(
         Option("--stdin/--no-stdin", help="Wait for standard input, or leave it unread. Default: read it if piped."),
     ] = None,
     raw: Annotated[bool, Option("--raw", help="Continue the text as it is, without the chat template.")] = False,
+    image: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A picture that the question is about. May be repeated.")
+    ] = None,
     answer: AnswerFlags,
     template: TemplateFlags,
     sampling: SamplingFlags,
@@ -39,7 +42,10 @@ def run(
     """Answer one prompt."""
     if raw and (answer.opening or answer.variables or template.chat_template or template.options.variables):
         raise BadParameter("--raw skips the chat template, which --system and the template's flags are for.")
+    if raw and image:
+        raise BadParameter("--raw skips the chat template, which gives each --image its place.")
     engine.follow_unless_first(model, model_options(**engine.keywords(max_num_seqs=1)))
+    pictures = [{"type": "image", "image": _read_picture(path)} for path in image or []]
     if prompt is None and use_stdin is None:
         use_stdin = not is_terminal(sys.stdin)
     piped = stdin.Context(use_stdin)
@@ -51,19 +57,24 @@ def run(
             return piped.text
         return piped.text.rstrip() + "\n\n" + prompt if piped.text.strip() else prompt
 
-    def messages() -> list[dict[str, str]]:
-        return [*answer.opening, {"role": "user", "content": text()}]
+    def messages(*before: dict[str, Any]) -> list[dict[str, Any]]:
+        content = [*before, {"type": "text", "text": text()}] if before else text()
+        return [*answer.opening, {"role": "user", "content": content}]
 
     settings = answer.settings | sampling.settings
     with _load(
-        model, engine, template, lambda t: t.encode(text()) if raw else t.encode_chat(messages(), answer.variables)
+        model,
+        engine,
+        template,
+        lambda t: t.encode(text()) if raw else t.encode_chat(messages(), answer.variables),
+        needs_vision=bool(pictures),
     ) as llm:
         console.describe_sampling(llm.info["sampling"], settings, engine.overridden_sampling())
         piped.wait()
         variables = None if raw else answer.variables
         before = llm.stats()
         _print_answer(
-            llm.stream(text() if raw else messages(), chat_template_kwargs=variables, **settings), llm, before
+            llm.stream(text() if raw else messages(*pictures), chat_template_kwargs=variables, **settings), llm, before
         )
     piped.refuse_late_text()
 
@@ -109,14 +120,31 @@ def _as_message(answer: str, tokenizer: Tokenizer) -> dict[str, str]:
     return {"role": "assistant", "reasoning_content": reasoning, "content": content.lstrip()}
 
 
+def _read_picture(path: Path) -> object:
+    """Before the load, so that a faulty file costs no wait."""
+    from ..images.decoding import decode, open_picture
+
+    try:
+        return decode(open_picture(path))
+    except InvalidArgumentError as error:
+        raise BadParameter(f"{path}: {error}", param_hint="--image") from None
+
+
 def _load(
-    model: str, engine: EngineFlags, template: TemplateFlags, try_tokenizer: Callable[[Tokenizer], object]
+    model: str,
+    engine: EngineFlags,
+    template: TemplateFlags,
+    try_tokenizer: Callable[[Tokenizer], object],
+    needs_vision: bool = False,
 ) -> LLM:
     def check(preview: Path) -> None:
         try_tokenizer(Tokenizer(preview, template.options))
 
     path = engine.resolve(model, check=check)
-    tokenizer = Tokenizer(engine.check(path).home, template.options)
+    inspected = engine.check(path)
+    if needs_vision and inspected.no_vision:
+        raise InvalidArgumentError(f"The model reads only text, not images. {inspected.no_vision}")
+    tokenizer = Tokenizer(inspected.home, template.options)
     try_tokenizer(tokenizer)
     with console.progress_bar("Loading") as progress:
         llm = LLM(path, tokenizer=tokenizer, progress=progress, **engine.keywords(max_num_seqs=1))

@@ -59,7 +59,7 @@ def _names(text: str) -> frozenset[str]:
 
 # These choose vLLM's kernels, tune its scheduler or its log, or ask for what anywarp always does.
 UNNEEDED_SWITCHES = _names("""
-    trust-remote-code enable-auto-tool-choice enable-reasoning language-model-only enable-lora
+    trust-remote-code enable-auto-tool-choice enable-reasoning enable-lora
     enforce-eager enable-flashinfer-autotune disable-cascade-attn disable-custom-all-reduce monokernel
     enable-chunked-prefill async-scheduling enable-prefix-caching scheduler-reserve-full-isl use-v2-block-manager
     disable-hybrid-kv-cache-manager kv-sharing-fast-prefill calculate-kv-scales enable-extensible-kv-cache

@@ -13,7 +13,7 @@ from .._files import read_json
 from ..errors import BadModelError, Error, HubError, InvalidArgumentError, UnsupportedError
 from . import Check, gguf_files
 from .gguf_preview import check_headers
-from .model_files import ADAPTER, CONFIG, is_read, is_weights, settings_files, small_files, weight_files
+from .model_files import ADAPTER, CONFIG, IMAGE_SETTINGS, is_read, is_weights, settings_files, small_files, weight_files
 from .repository import Copy, Repository, files_in, named
 
 # Seconds to wait for the list of files. With start-up, a failure must come within ten.
@@ -46,7 +46,11 @@ def download_gguf(repository: Repository, tag: str, check: Check | None, options
 
         if not all(map(latest.has, parts)):
             check_headers(repository, parts, check, options)
-        return repository.install(parts, has_the_tag) / parts[0]
+        folder = repository.install(parts, has_the_tag)
+        tower = gguf_files.mmproj_for(latest.files, parts[0])
+        if tower and ((folder / tower).exists() or check_model(folder / parts[0], options=options).lacks_mmproj):
+            folder = repository.install([*parts, tower], has_the_tag)
+        return folder / parts[0]
 
     return _refresh(repository, find_in, fetch)
 
@@ -132,7 +136,8 @@ def has_model(copy: Copy) -> bool:
     if CONFIG not in copy.files or not any(map(is_weights, copy.files)):
         return False
     try:
-        return all(map(copy.has, small_files(copy.files))) and all(map(copy.has, weight_files(copy.files, copy.folder)))
+        needed = small_files(copy.files).difference(IMAGE_SETTINGS)  # a tower has defaults, and text needs neither
+        return all(map(copy.has, needed)) and all(map(copy.has, weight_files(copy.files, copy.folder)))
     except (BadModelError, OSError):
         return False
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from pathlib import PurePosixPath
 
 from ..errors import BadModelError, InvalidArgumentError
 
@@ -59,6 +60,14 @@ def choices(repository: str, files: Collection[str]) -> str:
     tags = list(by_tag(files))
     example = "Q4_K_M" if "Q4_K_M" in tags else next(iter(tags), "")
     return f"Add one of these tags, as in {repository}:{example}: {', '.join(tags)}." if tags else ""
+
+
+def mmproj_for(files: Collection[str], model: str) -> str | None:
+    """The file of a vision tower that lies beside that model or one folder above, in 16 bits if there is a choice."""
+    folders = PurePosixPath(model).parents[:2]
+    towers = (path for path in map(PurePosixPath, files) if path.suffix == ".gguf" and "mmproj" in path.name.lower())
+    near = sorted((folders.index(t.parent), "f16" not in t.name.lower(), str(t)) for t in towers if t.parent in folders)
+    return near[0][-1] if near else None
 
 
 def choose(repository: str, files: Collection[str], tag: str) -> list[str]:

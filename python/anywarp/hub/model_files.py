@@ -11,6 +11,7 @@ from ..text.source import TOKENIZER_FILES
 CONFIG = "config.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
 _QUANTIZATION = ("quantize_config.json", "quant_config.json", "hf_quant_config.json", "quant_model_description.json")
+IMAGE_SETTINGS = ("preprocessor_config.json", "processor_config.json")
 _SETTINGS = {CONFIG, "generation_config.json", *_QUANTIZATION}
 _TEXT = re.compile(
     r"(tokenizer_config|special_tokens_map|added_tokens|chat_template)\.json"
@@ -23,7 +24,9 @@ _USUAL_WEIGHTS, _USUAL_INDEX = "model.safetensors", "model.safetensors.index.jso
 
 def is_read(file: str) -> bool:
     """Whether a file of this name, lying in a model's folder, can change what is loaded."""
-    return file in (*_SETTINGS, *TOKENIZER_FILES, *ADAPTER) or any(p.fullmatch(file) for p in (_TEXT, _WEIGHTS, _INDEX))
+    return file in (*_SETTINGS, *IMAGE_SETTINGS, *TOKENIZER_FILES, *ADAPTER) or any(
+        p.fullmatch(file) for p in (_TEXT, _WEIGHTS, _INDEX)
+    )
 
 
 def is_weights(file: str) -> bool:
@@ -38,7 +41,7 @@ def small_files(files: Collection[str]) -> set[str]:
     """All that is read, but for weights."""
     tokenizer = [file for file in TOKENIZER_FILES if file in files][:1]
     return {*settings_files(files), *tokenizer, *filter(_TEXT.fullmatch, files), *_indexes(files)} | (
-        {ADAPTER_CONFIG} & set(files)
+        {ADAPTER_CONFIG, *IMAGE_SETTINGS} & set(files)
     )
 
 

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .._request import FinishReason, Logprobs
 from ..errors import CancelledError
+from ..images.tiles import Tile
 from ..stream import Piece, ReplyStream
 from ..text.events import CallStart, Content, Event
 from ..text.incremental import Detokenizer
@@ -35,6 +36,7 @@ class Task:
     shown: Container[int] = ()
     return_token_ids: bool = False
     thinking: tuple[Phase, Marks] | None = None  # of a chat: where its prompt leaves the model
+    tiles: Sequence[Tile] = ()  # of its images
 
     def detokenizer(self, service: Service) -> Detokenizer | None:
         tokenizer = service.tokenizer if self.sampling.get("stop") else service.optional_tokenizer
@@ -87,7 +89,7 @@ class Answer:
             sampling["seed"] = (sampling["seed"] + self.variant) % 2**64
         detokenizer = self.task.detokenizer(self.service)
         self._stream = ReplyStream.start(
-            self.service.model, self.task.prompt, sampling, detokenizer, self.task.thinking
+            self.service.model, self.task.prompt, sampling, detokenizer, self.task.thinking, self.task.tiles
         )
         self._tag = self.service.dispatcher.listen(self._stream.request, self._read)
         self._ask_for_mask(None)

@@ -40,7 +40,7 @@ def _describe_model(service: Service, name: str, request: Request) -> dict[str, 
         about = {"display_name": name, "created_at": started, "lifecycle": "active"}
         return {"id": name, "type": "model", **about, "max_input_tokens": service.context}
     facts = {"created": service.started, "owned_by": "anywarp", "max_model_len": service.context}
-    return {"id": name, "object": "model", **facts}
+    return {"id": name, "object": "model", **facts, "input_modalities": ["text", "image"] if service.sees else ["text"]}
 
 
 def make_app(service: Service, access: Access) -> FastAPI:

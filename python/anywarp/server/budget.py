@@ -7,6 +7,7 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..images.limits import CHAT_TILE_BYTES
 from . import limits
 
 
@@ -46,10 +47,11 @@ def _budget(work: str, seconds: float, memory: int | None, remedy: str) -> Budge
     return Budget(seconds, memory, f"{refusal} {remedy}")
 
 
-def for_preparing(body_bytes: int) -> Budget:
+def for_preparing(body_bytes: int, sees: bool = False) -> Budget:
     """Its clock stops during the steps below, so a padded body buys them no time."""
     seconds = limits.STEP_SECONDS + limits.PREPARE_SECONDS_PER_MIB * body_bytes / 2**20
     memory = limits.PREPARE_BYTES + limits.PREPARE_BYTES_PER_BYTE * body_bytes
+    memory += 4 * CHAT_TILE_BYTES * sees  # sending the tiles to the server copies them
     return _budget("Preparing the request", seconds, memory, "Send less.")
 
 
@@ -69,5 +71,6 @@ def for_compiling(grammar_bytes: int, tools: int) -> Budget:
 
 
 MASK = _for_grammar(limits.STEP_SECONDS)
+IMAGES = _budget("Reading the images", limits.IMAGES_SECONDS, limits.IMAGES_MEMORY, "Send fewer or smaller ones.")
 SCHEMAS = _budget("Reading the schemas", limits.STEP_SECONDS, None, "Use fewer properties or references.")
 MARKDOWN = _budget("Rendering the Markdown", limits.STEP_SECONDS, None, "Send it in parts, or show it as plain text.")

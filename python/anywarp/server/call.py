@@ -64,6 +64,7 @@ class Call(Response, abc.ABC):
             service.queue.give_back(self._places)
             service.buffered.release(self)
             service.prepared.release(self)
+            service.tiles.release(self)
 
     def _take_places(self, places: int) -> None:
         self._service.queue.take(places, self._places)
@@ -76,7 +77,8 @@ class Call(Response, abc.ABC):
         """
         size, arguments = len(self._body) + carried, (self._record.caller, self._body, kind, work)
         done: jobs.Done[T]
-        run = functools.partial(self._service.workers.run, size, budget.for_preparing(size), jobs.on_body, *arguments)
+        allowed = budget.for_preparing(size, self._service.sees)
+        run = functools.partial(self._service.workers.run, size, allowed, jobs.on_body, *arguments)
         try:
             done, result_bytes = await run(False)
         except channel.OverreachedError:

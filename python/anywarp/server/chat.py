@@ -20,7 +20,7 @@ from . import budget, limits
 from .answer import Answer, Task
 from .errors import ApiError
 from .masks import Constraint
-from .prompts import answer_rule, constrain, prompt_ids, render_chat, sampling_of
+from .prompts import answer_rule, chat_ids, constrain, render_chat, sampling_of
 from .protocol import AllowedToolsChoice, ChatRequest, Function, Tool
 from .service import Service
 
@@ -117,10 +117,14 @@ def _constrain(service: Service, request: ChatRequest, wanted: grammar.Grammar, 
     return last_resort
 
 
-def chat_prompt(service: Service, request: ChatRequest, unlisted: Container[str] = ()) -> ChatPrompt:
+def chat_prompt(
+    service: Service, request: ChatRequest, unlisted: Container[str] = (), must_fit: bool = True
+) -> ChatPrompt:
     """Tools in `unlisted` may be called, but the messages define them, so the template is not given them."""
     offered = request.tools if _chosen_tools(request)[0] else []
-    return render_chat(service, request, [tool for tool in offered if tool.function.name not in unlisted] or offered)
+    return render_chat(
+        service, request, [tool for tool in offered if tool.function.name not in unlisted] or offered, must_fit
+    )
 
 
 def plan_answers(
@@ -135,7 +139,7 @@ def plan_answers(
     with service.within(budget.SCHEMAS):  # before the rendering, so that a refusal does not wait for that
         parameters = {tool.name: Schema(tool.parameters).parameters() for tool in tools}
     text = chat_prompt(service, request, unlisted)
-    prompt = prompt_ids(service, request, text, request.add_special_tokens)
+    prompt, tiles = chat_ids(service, request, text)
     traits, continued = service.style.traits, request.continue_final_message
     turn = text_of(request.messages[-1].for_template()) if continued else text.guarded
     phase, syntax = Phase.after(turn, continued, traits.marks), traits.format.calls
@@ -160,6 +164,7 @@ def plan_answers(
         shown=service.markers if request.skip_special_tokens else range(service.model.vocab_size),
         return_token_ids=request.return_token_ids,
         thinking=(phase, traits.marks),
+        tiles=tiles,
     )
     callable_tools = Tools(syntax, parameters, single_call, exact=constraint is not None) if tools else None
     return [ChatAnswer(service, task, index, callable_tools, closes_cut_call) for index in range(request.n)]

@@ -41,7 +41,9 @@ class Exchange(Call):
         self._service.check_health()
         plan, size = await self._plan()
         self._drop_body()
-        self._service.prepared.hold(self, size)
+        tiles = plan.answers[0].task.tiles if isinstance(plan, Plan) else ()  # all answers to a chat share them
+        self._service.tiles.hold(self, tile_bytes := sum(len(tile.pixels) for tile in tiles))
+        self._service.prepared.hold(self, size - tile_bytes)
         if isinstance(plan, StreamedRefusal):
             self._record.note_failure(plan.error)
             await self._begin(_EVENT_HEADERS)

@@ -41,6 +41,11 @@ class Planner:
         self.context: int = model.info["max_model_len"]
 
     @property
+    def sees(self) -> bool:
+        """Whether the model takes images."""
+        return bool(self.model.info.get("vision"))
+
+    @property
     def tokenizer(self) -> Tokenizer:
         if not self.optional_tokenizer:
             raise ApiError(400, "The model has no tokenizer that anywarp reads. Send token ids to /v1/completions.")

@@ -7,27 +7,43 @@ from typing import Any
 
 from .. import settings
 from ..errors import InvalidArgumentError
+from ..images.pictures import Picture, TooManyTokensError, take_pictures
+from ..images.prompt import ImagePrompt, place_tiles
+from ..images.tiles import Tile
 from ..text import grammar
 from ..text.control_tokens import ChatPrompt
+from ..text.image_marks import has_pictures
 from ..text.infill import Gap
 from . import budget
 from .errors import ApiError
 from .masks import Constraint
-from .protocol import ChatFields, GenerationRequest, Tool
+from .protocol import ChatFields, ChatRequest, GenerationRequest, Tool
 from .service import Service
 
 
-def render_chat(service: Service, fields: ChatFields, tools: Sequence[Tool]) -> ChatPrompt:
+def _without_pictures(service: Service, messages: list[Any], must_fit: bool) -> tuple[list[Any], list[Picture]]:
+    if not has_pictures(messages):
+        return messages, []
+    try:
+        with service.within(budget.IMAGES):
+            return take_pictures(messages, service.model.info, must_fit=must_fit)
+    except TooManyTokensError as error:
+        raise TooLongError(service.context, error.count, "messages", is_exact=False) from None
+
+
+def render_chat(service: Service, fields: ChatFields, tools: Sequence[Tool], must_fit: bool = True) -> ChatPrompt:
+    """If it `must_fit`, images that would fill the context are refused before they are decoded."""
     given = fields.chat_template_kwargs
     wish = given.get("enable_thinking")
     switches = service.style.traits.thinking_variables(
         wish if isinstance(wish, bool) else fields.wants_thinking, fields.effort
     )
     variables = {"add_generation_prompt": fields.add_generation_prompt, **switches, **given}
-    messages = [message.for_template() for message in fields.messages]
+    messages, pictures = _without_pictures(service, [message.for_template() for message in fields.messages], must_fit)
     with service.within(budget.for_template(len(messages))):
         declared = [tool.as_sent for tool in tools]
-        return service.style.render(messages, declared, variables, fields.continue_final_message)
+        prompt = service.style.render(messages, declared, variables, fields.continue_final_message)
+    return ImagePrompt.around(prompt, pictures, service.model.info, service.tokenizer)
 
 
 def sampling_of(
@@ -77,6 +93,20 @@ def prompt_ids(
     if not ids:
         raise ApiError(400, "The prompt is empty. Give at least one token.", param)
     return settings.token_ids("the prompt", ids, service.model.vocab_size)
+
+
+def chat_ids(service: Service, request: ChatRequest, prompt: ChatPrompt) -> tuple[list[int], list[Tile]]:
+    """With the tiles of its images."""
+    if not isinstance(prompt, ImagePrompt):
+        return prompt_ids(service, request, prompt, request.add_special_tokens), []
+    whole = request.model_copy(update={"truncate_prompt_tokens": None})
+    ids, tiles = place_tiles(prompt, prompt_ids(service, whole, prompt, request.add_special_tokens))
+    kept = prompt_ids(service, request, ids, add_special=False)
+    dropped = len(ids) - len(kept)
+    # An image that truncation would cut is left out whole.
+    if cut := next((t for t in tiles if t.position < dropped < t.position + prompt.tokens_of(t)), None):
+        dropped = cut.position + prompt.tokens_of(cut)
+    return ids[dropped:], [t._replace(position=t.position - dropped) for t in tiles if t.position >= dropped]
 
 
 def _schema_in(text: str) -> dict[str, Any]:

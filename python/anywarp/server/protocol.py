@@ -142,25 +142,42 @@ class CompletionRequest(GenerationRequest):
     add_special_tokens: bool = True
 
 
-class TextPart(OpenFields):
+class ImageUrl(OpenFields):
+    url: str
+
+
+class ContentPart(OpenFields):
     type: str
+    image_url: ImageUrl | str | None = None
     text: str = ""
     refusal: str = ""
 
     @field_validator("type")
     @classmethod
-    def _only_text(cls, kind: str) -> str:
+    def _only_text_and_images(cls, kind: str) -> str:
         if kind in ("input_text", "output_text"):  # as OpenAI's Responses call it
             return "text"
-        if kind not in ("text", "refusal"):
-            raise ValueError(f"the model reads only text here, not {kind[:40]!a}. Send parts of type 'text'")
+        if kind == "input_image":
+            return "image_url"
+        if kind not in ("text", "refusal", "image_url"):
+            raise ValueError(f"the server takes only text and images, not {kind[:40]!a}. Send parts of those kinds")
         return kind
 
     @model_validator(mode="after")
-    def _has_its_text(self) -> "TextPart":
+    def _has_its_value(self) -> "ContentPart":
         if self.type not in self.model_fields_set:
             raise ValueError(f"the part lacks its {self.type}")
         return self
+
+    @property
+    def url(self) -> str | None:
+        """None unless it is an image."""
+        url = self.image_url.url if isinstance(self.image_url, ImageUrl) else self.image_url
+        return url if self.type == "image_url" else None
+
+    def for_template(self) -> dict[str, str]:
+        kind = {"type": "text"} if self.url is None else {"type": "image_url", "image_url": self.url}
+        return kind | {"text": self.text or self.refusal}
 
 
 class FunctionCall(OpenFields):
@@ -188,7 +205,7 @@ def _thought_in(part: Any) -> str | None:
 
 class Message(OpenFields):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | Items[TextPart] | None = None
+    content: str | Items[ContentPart] | None = None
     tool_calls: Items[ToolCall] = []
     function_call: None = None  # of the API before tools; no template reads it
 
@@ -209,7 +226,7 @@ class Message(OpenFields):
     def for_template(self) -> dict[str, Any]:
         message = self.model_dump(exclude_none=True)
         if isinstance(self.content, list):
-            message["content"] = [{"type": "text", "text": part.text or part.refusal} for part in self.content]
+            message["content"] = [part.for_template() for part in self.content]
         if thought := message.get("reasoning_content") or message.get("reasoning"):
             message |= {"reasoning_content": thought, "reasoning": thought}
         return message

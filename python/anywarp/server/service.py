@@ -110,6 +110,7 @@ class Service(Planner):
         self.queue = Queue(model.info["max_num_seqs"] + max_queue)
         self.buffered = Allowance(limits.BUFFERED_BYTES, "bodies and responses")
         self.prepared = Allowance(limits.PREPARED_BYTES, "prompts and tools")
+        self.tiles = Allowance(limits.TILE_BYTES, "images")
         # By caller. Each key has its own, so none can read another's responses, or push them out.
         self.stores: defaultdict[str, Store] = defaultdict(lambda: Store(limits.STORED_BYTES))
         self.dispatcher = Dispatcher()

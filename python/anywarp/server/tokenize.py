@@ -4,6 +4,7 @@ import collections
 from typing import Any
 
 from .. import settings
+from ..images.prompt import place_tiles
 from . import limits
 from .errors import ApiError
 from .prompts import render_chat
@@ -21,7 +22,7 @@ def tokenize(service: Service, request: TokenizeRequest) -> dict[str, Any]:
     service.name_for(request.model)
     if (request.prompt is None) == (not request.messages):
         raise ApiError(400, "Give either a prompt or messages.", "prompt")
-    text = render_chat(service, request, request.tools) if request.prompt is None else request.prompt
+    text = render_chat(service, request, request.tools, must_fit=False) if request.prompt is None else request.prompt
     check_length(len(text), "messages" if request.prompt is None else "prompt")
     add_special = (
         request.add_special_tokens if "add_special_tokens" in request.model_fields_set else request.add_special
@@ -29,6 +30,7 @@ def tokenize(service: Service, request: TokenizeRequest) -> dict[str, Any]:
     tokens = service.tokenizer.encode(
         text, add_special_tokens=not request.messages if add_special is None else add_special
     )
+    tokens, _ = place_tiles(text, tokens)
     spellings = list(map(service.tokenizer.spelling, tokens)) if request.return_token_strs else None
     return {"count": len(tokens), "max_model_len": service.context, "tokens": tokens, "token_strs": spellings}
 

@@ -1,17 +1,20 @@
 """What Responses and Anthropic's messages share on their way to a ChatRequest."""
 
 import base64
+import re
 from typing import Any
 
 from ..text.history import later_systems_as_users
+from ..text.image_marks import IMAGE_MARK, parts_between_marks
 from ..text.messages import Message
 from .body import validate
 from .protocol import ChatRequest, SamplingRequest
 from .service import Service
 
 # A refusal would end the agent's conversation for good, because it sends the result again with every later turn.
-LEFT_OUT = "[The tool gave an image or a file. It is left out, because this model reads only text.]"
+LEFT_OUT = "[The tool gave an image or a file. It is left out, because this model cannot read it.]"
 _PACKED = "anywarp."
+_NUMBERED_MARK = re.compile(rf"{IMAGE_MARK}(\d+);")
 
 
 def pack_reasoning(text: str) -> str:
@@ -30,12 +33,22 @@ def unpack_reasoning(packed: str) -> str:
 class Turns:
     """Collects messages. What an assistant thought, said and called in a row becomes one, as the model wrote it.
 
-    Every content is one string: agents send the same text now as a string and now as a list, and the prompt must not
-    change with that.
+    Every content without images is one string: agents send the same text now as a string and now as a list, and the
+    prompt must not change with that.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, sees: bool = False) -> None:
         self._turns: list[Message] = []
+        self._sees = sees
+        self._urls: list[str] = []
+
+    def image(self, url: str) -> str:
+        """The text that holds its place in what is then said."""
+        self._urls.append(url)
+        return f"{IMAGE_MARK}{len(self._urls) - 1};"
+
+    def result_image(self, url: str | None) -> str:
+        return self.image(url) if url and self._sees else LEFT_OUT
 
     def say(self, role: str, text: str) -> None:
         if role == "assistant":
@@ -56,9 +69,14 @@ class Turns:
 
     def messages(self) -> list[Message]:
         texts = ("content", "reasoning_content")
-        return [
+        turns = (
             turn | {key: "\n".join(filter(None, turn[key])) for key in texts if key in turn} for turn in self._turns
-        ]
+        )
+        return [turn | {"content": self._with_images(turn["content"])} for turn in turns]
+
+    def _with_images(self, text: str) -> str | list[dict[str, Any]]:
+        images = [{"type": "image_url", "image_url": self._urls[int(n)]} for n in _NUMBERED_MARK.findall(text)]
+        return parts_between_marks(_NUMBERED_MARK.sub(IMAGE_MARK, text), images) if images else text
 
     def _assistant(self) -> Message:
         if not self._turns or self._turns[-1]["role"] != "assistant":

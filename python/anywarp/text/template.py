@@ -16,6 +16,7 @@ import jinja2.visitor
 
 from ..errors import BadModelError, InvalidArgumentError
 from .control_tokens import GUARD, ControlTokens
+from .image_marks import with_image_parts
 from .messages import Message, normalise
 from .source import Source
 
@@ -172,7 +173,7 @@ class ChatTemplate:
 
         if any(map(_has_parts, messages)) and not _reads_parts(render, messages):
             messages = _replace_parts(messages, lambda parts: "\n".join(part["text"] for part in parts))
-        return render(messages)
+        return render(list(map(with_image_parts, messages)))
 
     def _greets(self, variables: Mapping[str, Any]) -> bool:
         try:

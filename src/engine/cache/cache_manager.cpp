@@ -10,8 +10,10 @@ int turning_point(int prompt_tokens) {
   return std::max(prompt_tokens - kOpeningTokens, 0) / kPageTokens * kPageTokens;
 }
 
-std::string_view page_key(std::span<const int32_t> tokens, size_t page) {
-  return Prefix::key_of(tokens.subspan(page * kPageTokens, kPageTokens));
+std::string page_key(const CacheHolding& holding, std::span<const int32_t> tokens, size_t page) {
+  std::string key(Prefix::key_of(tokens.subspan(page * kPageTokens, kPageTokens)));
+  if (const auto mark = holding.marks.find(static_cast<int>(page)); mark != holding.marks.end()) key += mark->second;
+  return key;
 }
 
 }  // namespace
@@ -31,7 +33,7 @@ int CacheManager::match(CacheHolding& holding, int slot, const std::string& salt
   std::vector<Prefix::Ptr>& prefixes = holding.prefixes;
   prefixes = {root_->extend(salt)};
   for (size_t page = 0; page < tokens.size() / kPageTokens; ++page) {
-    Prefix::Ptr longer = prefixes.back()->find(page_key(tokens, page));
+    Prefix::Ptr longer = prefixes.back()->find(page_key(holding, tokens, page));
     if (!longer) break;
     prefixes.push_back(std::move(longer));
   }
@@ -94,7 +96,7 @@ void CacheManager::commit(CacheHolding& holding, const ops::BatchItem& item, std
   const int first_end = item.cached + static_cast<int>(item.tokens.size()) - item.drafts;  // without the drafts
   if (holding.shares()) {
     for (int page = holding.published_pages(); page < computed / kPageTokens; ++page) {
-      holding.prefixes.push_back(holding.prefixes.back()->extend(page_key(tokens, page)));
+      holding.prefixes.push_back(holding.prefixes.back()->extend(page_key(holding, tokens, page)));
       for (size_t group = 0; group < groups_.size(); ++group)
         groups_[group].publish(holding.tables[group], page, holding.prefixes.back());
     }

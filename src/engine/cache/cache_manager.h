@@ -17,6 +17,7 @@ struct CacheHolding {
   std::vector<Prefix::Ptr> prefixes;
   std::vector<PageGroup::Table> tables;
   StateGroup::Holding state;
+  std::map<int, std::string> marks;  // by page: what has shaped it besides its tokens. Set before match()
 
   // Two positions where a later request is likely to start to differ from this one. Sliding windows and recurrent
   // states lose their past, so the window's pages and a snapshot of the state are kept for these positions.

@@ -10,8 +10,9 @@ namespace anywarp {
 // A node of the prefix tree: the tokens of a sequence up to a page boundary. Equal prefixes are one object, so the
 // address identifies a prefix. It lives for as long as a sequence, a cached page or a longer prefix holds it.
 //
-// The key of a child of the root is the request's cache salt. The key of any other node is the tokens of one page.
-// Keys are compared exactly, never by a hash: a collision would give one user the context of another.
+// The key of a child of the root is the request's cache salt. The key of any other node is the tokens of one page, and
+// the SHA-256 digests of the images that start in it. Keys are compared exactly, never by a weaker hash: a collision
+// would give one user the context of another.
 class Prefix : public std::enable_shared_from_this<Prefix> {
  public:
   using Ptr = std::shared_ptr<Prefix>;

@@ -128,6 +128,7 @@ void Scheduler::admit() {
     sequence.queued = 0;
     if (job.reuse_prefix) {
       const auto but_last = std::span(sequence.tokens).first(sequence.tokens.size() - 1);  // its logits are needed
+      sequence.cache.marks = job.images.page_marks();
       sequence.queued =
           cache_.match(sequence.cache, free_slots_.back(), job.cache_salt, but_last, sequence.prompt_tokens());
     } else {
@@ -152,10 +153,14 @@ bool Scheduler::next_page_is_coming(const Sequence& sequence) const {
   const int found = sequence.cache.published_pages();
   const auto shared = static_cast<size_t>(found + 1) * kPageTokens;
   if (!sequence.cache.shares() || sequence.tokens.size() <= shared) return false;
+  const auto marks_of = [&](const Sequence& one) {
+    return std::ranges::subrange(one.cache.marks.begin(), one.cache.marks.upper_bound(found));
+  };
   return std::ranges::any_of(running_, [&](const auto& other) {
     return other->cache.shares() && other->job().cache_salt == sequence.job().cache_salt &&
            other->cache.published_pages() <= found && other->tokens.size() > shared &&
-           std::ranges::equal(std::span(other->tokens).first(shared), std::span(sequence.tokens).first(shared));
+           std::ranges::equal(std::span(other->tokens).first(shared), std::span(sequence.tokens).first(shared)) &&
+           std::ranges::equal(marks_of(*other), marks_of(sequence));
   });
 }
 
@@ -194,6 +199,7 @@ std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budg
   }
   for (int entry = limits_.sequences + drafts_before; const Guess& draft : drafts)
     item.tokens.push_back(draft.token == Guess::kOnDevice ? ops::last_token_of(entry++) : draft.token);
+  job.images.describe(item);
   cache_.assign(sequence.cache, item);
   item.sampling.position = end;
   item.sampling.slot = sequence.slot;

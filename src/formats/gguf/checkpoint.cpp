@@ -25,7 +25,7 @@ class GgufCheckpoint final : public Checkpoint {
 
   const fs::path& folder() const override { return folder_; }
   fs::path file() const override { return parts_->path(); }
-  bool has(const std::string& name) const override { return parts_->find(tensor_name(name)) != nullptr; }
+  bool has(const std::string& name) const override { return parts_->find(stored_name(name)) != nullptr; }
 
   std::string metadata_json() const override {
     constexpr std::string_view kPrefixes[] = {"tokenizer.", "general."};
@@ -120,6 +120,8 @@ class GgufCheckpoint final : public Checkpoint {
     return {name, type.quant ? DType::kBFloat16 : type.dtype, shape, type.quant};
   }
 
+  std::string stored_name(const std::string& name) const { return layout_.own_names ? name : tensor_name(name); }
+
   bool is_paired(const std::string& name) const { return layout_.paired_head_dim > 0 && is_rotated(name); }
 
   // Some converters write latent attention's second matrix both whole and as two halves. The whole is read.
@@ -131,7 +133,7 @@ class GgufCheckpoint final : public Checkpoint {
 
   Place locate(const std::string& name, const std::vector<int64_t>& shape) const {
     const std::optional<ExpertName> expert = ExpertName::parse(name);
-    std::string stored = tensor_name(expert ? expert->prefix + expert->matrix : name);
+    std::string stored = stored_name(expert ? expert->prefix + expert->matrix : name);
     if (!expert) {
       const Parts::Tensor* const tensor = parts_->find(stored);
       const bool is_bare_row =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "models/family.h"
+#include "models/vision/vision.h"
 
 namespace anywarp {
 
@@ -16,6 +17,7 @@ Family glm4_moe_family();
 Family glm4_moe_lite_family();
 Family gpt_oss_family();
 Family kimi_k25_family();
+Family idefics3_family();
 Family llama_family();
 Family minimax_m2_family();
 Family ministral3_family();
@@ -29,5 +31,10 @@ Family qwen3_moe_family();
 Family qwen3_next_family();
 Family qwen3_5_family();
 Family qwen3_5_moe_family();
+Family qwen3_vl_family();
+Family qwen3_vl_moe_family();
+
+VisionFamily idefics3_tower();
+VisionFamily qwen3_vl_tower();
 
 }  // namespace anywarp

@@ -11,8 +11,10 @@ namespace anywarp {
 namespace qwen3_5 {
 namespace {
 
-// Norms are stored less one, but for the gated one. The draft head, which is asked for as `head_layer`, is apart.
+// The text model's norms are stored less one, but for the gated one. The draft head, which is asked for as
+// `head_layer`, is apart.
 void folder_alias(const std::string& head_layer, Alias& alias) {
+  if (alias.name.starts_with("visual.")) return;
   if (alias.name.ends_with("norm.weight") && !alias.name.ends_with("linear_attn.norm.weight"))
     alias.restore = [](float stored) { return 1 + stored; };
   for (const auto& [usual, own] : {std::pair{"enorm.", "mtp.pre_fc_norm_embedding."},
@@ -74,7 +76,7 @@ void read_layers(const HfConfig& config, HfDefaults defaults, ModelConfig& model
   read_delta_layers(config, model);
   if (config["mtp_num_hidden_layers"].count_or(0, kMaxCount) > 0) model.mtp_layer = {attention, mlp};
   model.tensors.alias = std::bind_front(folder_alias, format("model.layers.{}.", model.num_layers()));
-  model.tensors.skipped_prefixes = {"visual.", "mtp."};  // the vision tower, and the draft head unless it is used
+  model.tensors.skipped_prefixes = {"visual.", "mtp."};  // the vision tower and the draft head may be left out
 }
 
 void read_hf(const HfConfig& config, ModelConfig& model) {
@@ -98,7 +100,7 @@ void read_gguf_layers(const GgufConfig& config, const decltype(LayerSpec::mlp)& 
   config.read_sizes(model);
   AttentionSpec attention = config.read_attention(model, /*partial_rotation=*/true);
   attention.head_norms = attention.gated = true;
-  config.ignore("rope.dimension_sections");  // the sections differ only in images
+  config.ignore("rope.dimension_sections");  // the vision tower reads them
   model.set_all_layers({attention, mlp});
 
   const Json value_heads = config["ssm.time_step_rank"];

@@ -18,6 +18,7 @@ ops::BatchItem item_of_draft(const ops::BatchItem& step, int index, int lag) {
                       .logit_rows = 1,
                       .sampling = step.sampling,
                       .state = step.state_at(index + 1)};  // borrowed: the step itself must start from the old state
+  item.position_shift = step.position_shift;
   if (index == 0) item.state.from = step.state.from;
   SamplingRow& row = item.sampling;
   row.position += index;

@@ -9,7 +9,7 @@
 namespace anywarp {
 namespace {
 
-// These structs are copied into the message bit for bit. An item's pages and draft states follow its header.
+// These structs are copied into the message bit for bit. An item's lists follow its header.
 struct MessageHeader {
   int32_t kind;
   int32_t replayed;
@@ -24,6 +24,14 @@ struct ItemHeader {
   int32_t drafts;
   int32_t draft_states;
   int32_t previous_row;
+  int32_t position_shift;
+  int32_t axis_positions;
+  int32_t images;
+};
+
+struct ImageHeader {
+  int32_t token;
+  int32_t count;
 };
 
 template <class Header>
@@ -57,9 +65,12 @@ std::vector<int32_t> RankMessage::encode() const {
   for (const ops::BatchItem& item : items) {
     put(words, ItemHeader{static_cast<int32_t>(item.tokens.size()), item.cached, item.logit_rows, item.state,
                           static_cast<int32_t>(item.pages.size()), item.drafts,
-                          static_cast<int32_t>(item.draft_states.size()), item.previous_row});
+                          static_cast<int32_t>(item.draft_states.size()), item.previous_row, item.position_shift,
+                          static_cast<int32_t>(item.axis_positions.size()), static_cast<int32_t>(item.images.size())});
     words.insert(words.end(), item.pages.begin(), item.pages.end());
     words.insert(words.end(), item.draft_states.begin(), item.draft_states.end());
+    words.insert(words.end(), item.axis_positions.begin(), item.axis_positions.end());
+    for (const ops::ImageRun& run : item.images) put(words, ImageHeader{run.token, run.count});
   }
   return words;
 }
@@ -71,6 +82,7 @@ RankMessage RankMessage::decode(std::span<const int32_t> words) {
     const auto item = take<ItemHeader>(words);
     const std::span<const int32_t> pages = take(words, item.pages);
     const std::span<const int32_t> states = take(words, item.draft_states);
+    const std::span<const int32_t> positions = take(words, item.axis_positions);
     message.items.push_back({.tokens = std::vector<int32_t>(item.tokens),
                              .cached = item.cached,
                              .pages = {pages.begin(), pages.end()},
@@ -78,7 +90,13 @@ RankMessage RankMessage::decode(std::span<const int32_t> words) {
                              .state = item.state,
                              .drafts = item.drafts,
                              .draft_states = {states.begin(), states.end()},
-                             .previous_row = item.previous_row});
+                             .previous_row = item.previous_row,
+                             .axis_positions = {positions.begin(), positions.end()},
+                             .position_shift = item.position_shift});
+    for (int image = 0; image < item.images; ++image) {
+      const auto run = take<ImageHeader>(words);
+      message.items.back().images.push_back({run.token, run.count});
+    }
   }
   return message;
 }

@@ -8,7 +8,8 @@ namespace anywarp {
 struct RankMessage {
   enum Kind { kStep, kHeartbeat, kShutdown };
 
-  // Only the sizes, pages and state rows of the items are sent. The other ranks never see a token, and do not sample.
+  // Only the sizes, positions, pages and state rows of the items are sent. The other ranks never see a token, and do
+  // not sample.
   std::vector<int32_t> encode() const;
   static RankMessage decode(std::span<const int32_t> words);
 

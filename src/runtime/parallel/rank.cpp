@@ -47,10 +47,10 @@ Rank::Opening Rank::describe_opening(const ModelShare& share, Device& device, co
                                      const LoadOptions& options) {
   const ModelConfig& config = share.config;
   Opening opening{
-      .model = Label(format("{} with {} layers of {} and {} tokens, in {}, with a cache in {}, for {} sequences",
+      .model = Label(format("{} with {} layers of {} and {} tokens, in {}, with a cache in {}, for {} sequences{}",
                             config.model_type, config.num_layers(), config.hidden_size, config.vocab_size,
                             dtype_of(share, options), parse_cache_format(options.kv_cache_dtype).value(),
-                            step_limits(config, options, RunsOn::kCpu).sequences)),
+                            step_limits(config, options, RunsOn::kCpu).sequences, share.vision ? ", with images" : "")),
       .drafts = Label(share.drafts.name()),
       .host = local.host(),
       .device = Label(device.id())};

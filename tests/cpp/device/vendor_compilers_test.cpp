@@ -16,6 +16,7 @@
 #include "ops/attention/rope.h"
 #include "ops/dispatch.h"
 #include "ops/gemm/linear.h"
+#include "ops/image/image.h"
 #include "ops/moe/expert_stream.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
@@ -123,6 +124,15 @@ void use_an_encoder(Workspace& workspace, DType dtype) {
   ops::mean_rows(floats({1, 1152}), floats(x.shape()), workspace.take(DType::kInt32, {1, 2}));
 }
 
+// What that tower does before its layers, for an image of one token.
+void use_an_image(Workspace& workspace) {
+  const auto floats = [&](const Shape& shape) { return workspace.take(DType::kFloat32, shape); };
+  const Tensor places = workspace.take(DType::kInt32, {4, 2});
+  ops::cut_patches(floats({4, 768}), workspace.take(DType::kUInt8, {32, 32, 3}), places, 16, {});
+  ops::interpolate_positions(floats({4, 1152}), floats({48, 48, 1152}), places, 2, 2);
+  ops::axial_angles(floats({4, 72}), places, workspace.take(DType::kInt32, {36}), floats({36}), 1);
+}
+
 // With experts on the host: a token handed over to them, and each kind of them streamed.
 void use_the_host(Workspace& workspace, DType dtype) {
   CpuDevice host(1);
@@ -167,6 +177,7 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
         use_the_delta_rule(workspace, dtype);
         use_the_host(workspace, dtype);
         use_an_encoder(workspace, dtype);
+        use_an_image(workspace);
         for (const CacheFormat format : {CacheFormat::kInt8, CacheFormat::kFp8})
           use_attention(workspace, dtype, format);
       }
@@ -218,8 +229,9 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     if (!covers_experts(GetParam()))
       std::erase_if(expected, [](const std::string& entry) {
         return entry.starts_with("latent_") || entry.starts_with("delta_") || entry.starts_with("panels_") ||
-               entry.starts_with("encoder_") || entry == "layer_norm" || entry == "gelu" || entry == "mean_rows" ||
-               entry == "hand_back" || entry == "route" || entry == "sort_pairs" || entry == "weighted_sum";
+               entry.starts_with("encoder_") || entry.starts_with("image_") || entry == "layer_norm" ||
+               entry == "gelu" || entry == "mean_rows" || entry == "hand_back" || entry == "route" ||
+               entry == "sort_pairs" || entry == "weighted_sum";
       });
     EXPECT_EQ(built, expected);
   }

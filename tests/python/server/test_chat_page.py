@@ -1,14 +1,19 @@
 """The chat page in headless Chromium, against a real server whose model repeats the last message."""
 
+import base64
+import io
 import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from support.server import MODEL, Server, wait_until
+from support.vision_models import VISION_MODELS, picture
+from support.vision_models import file_of as picture_file
 
 KEY = "open-sesame"
 CHAT = "**/v1/chat/completions"
@@ -410,11 +415,58 @@ def file_of(name, data):
     return {"name": name, "mimeType": "application/octet-stream", "buffer": data}
 
 
+def picture_of(name, data, kind="png"):
+    return {"name": name, "mimeType": f"image/{kind}", "buffer": data}
+
+
+def test_a_text_model_takes_no_picture(visit):
+    tab = visit()
+    expect(tab.page.locator("#model")).to_have_text(MODEL)
+    tab.choose("Attach files", picture_of("cat.png", picture_file(picture(8, 8))))
+    expect(tab.notices).to_contain_text("“cat.png” was left out: this model reads only text.")
+
+
+def test_pictures_reach_the_model_and_stay_with_their_message(desktop, tmp_path):
+    def sent_pictures(request):
+        urls = [part["image_url"]["url"] for part in request["messages"][0]["content"] if "image_url" in part]
+        return [base64.b64decode(url.partition(",")[2]) for url in urls]
+
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    small, photo = picture_file(picture(40, 24)), picture_file(picture(2000, 500), "JPEG", exif=turned, quality=95)
+    with Server(VISION_MODELS["qwen3_vl"].write(tmp_path), key=KEY) as sees, desktop.new_page() as page:
+        problems = []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
+        settings = {"anywarp.setting.key": KEY, "anywarp.setting.max_tokens": "4"}
+        page.add_init_script(f"Object.assign(localStorage, {json.dumps(settings)})")
+        page.goto(f"http://{TEAM_HOST}:{sees.port}/")
+        tab = Tab(page)
+        files = picture_of("small.png", small), picture_of("photo.jpg", photo, "jpeg"), picture_of("bad.png", b"?")
+        tab.choose("Attach files", *files, file_of("note.txt", b"note"))
+        expect(tab.notices).to_contain_text("“bad.png” cannot be shown")
+        page.reload()
+        expect(page.locator("#attached .chip span")).to_have_text(["small.png", "photo.jpg", "note.txt"])
+        first, second = sent_pictures(request := tab.ask("Why?"))
+        assert (first, Image.open(io.BytesIO(second)).size) == (small, (400, 1600))
+        assert said(request)[0][2] == {"type": "text", "text": "note.txt\n```\nnote\n```\n\nWhy?"}
+
+        page.reload()
+        expect(page.get_by_role("img", name="small.png")).to_have_js_property("naturalWidth", 40)
+        (stored,) = tab.exported()["conversations"]
+        assert (stored["version"], stored["messages"][1].get("error")) == (1, None)
+        assert stored["messages"][1]["ending"] in ("stop", "length")
+        tab.button("Edit").click()
+        tab.button("Remove photo.jpg").click()
+        assert sent_pictures(tab.sent_by(tab.button("Save and send").click)) == [small]
+    assert problems == []
+
+
 def test_attached_files_reach_the_model_and_stay_with_their_message(visit):
     tab = visit()
     chips, name = tab.page.locator("#attached .chip span"), "<b>记.md"
     tab.choose(
-        "Attach text files",
+        "Attach files",
         file_of(name, "\ufeff```\r\n你好\r\n".encode()),
         file_of("wide.txt", "é".encode("utf-16")),
         file_of("spare.txt", b"spare"),
@@ -474,5 +526,5 @@ def test_a_chinese_browser_gets_chinese(visit, browser):
     expect(tab.answers.locator("strong")).to_have_text("Hi")
     expect(tab.ending).to_contain_text("已截断")
     expect(tab.button("删除 Settings {title}")).to_be_attached()
-    tab.choose("添加文本文件", file_of("记事本.txt", "简体中文".encode("gbk")))
+    tab.choose("添加文件", file_of("记事本.txt", "简体中文".encode("gbk")))
     assert said(tab.sent_by(tab.button("发送").click))[-1] == "记事本.txt\n```\n简体中文\n```"

@@ -97,8 +97,12 @@ def test_the_model_is_listed(client):
     [
         ({"max_tokens": None}, 400, "max_tokens: Field required"),
         ({"messages": []}, 400, "messages"),
-        ({"messages": user([{"type": "image", "source": {}}])}, 400, "content[0].type: 'image' is not supported"),
-        ({"messages": user([{"type": "document", "source": {"type": "url"}}])}, 400, "content[0]: the model reads"),
+        ({"messages": user([{"type": "image", "source": {}}])}, 400, "reads only text, not images"),
+        (
+            {"messages": user([{"type": "document", "source": {"type": "url"}}])},
+            400,
+            "content[0]: the server reads no PDF",
+        ),
         ({"messages": user([{"type": "tool_use", "id": "a", "name": "f"}])}, 400, "message of the assistant"),
         ({"messages": user([{"type": "tool_result"}])}, 400, "messages[0].content[0].tool_use_id"),
         ({"messages": user([{"text": "x"}])}, 400, "messages[0].content[0].type: Field required"),

@@ -37,7 +37,7 @@ def error_of(response, status=400):
         ({"messages": [{"role": "user"}]}, "needs a content"),
         (
             {"messages": user([{"type": "image_url", "image_url": {"url": "x"}}])},
-            "content[0].type: the model reads only",
+            "reads only text, not images",
         ),
         ({"messages": user([{"type": "text"}])}, "content[0]"),
         ({"messages": user("\ud800")}, "\\ud800"),

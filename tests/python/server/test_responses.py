@@ -198,7 +198,7 @@ def test_the_store_counts_shared_turns_once_and_never_passes_its_size():
     ("fields", "named"),
     [
         ({"input": []}, "input is empty"),
-        ({"input": user([{"type": "input_image", "image_url": "x"}])}, "input[0].content[0].type: the model reads"),
+        ({"input": user([{"type": "input_image", "image_url": "x"}])}, "reads only text, not images"),
         ({"input": [{"type": "web_search_call"}]}, "input[0].type: 'web_search_call' is not supported"),
         ({"input": [{"type": "function_call", "name": "f"}]}, "input[0].call_id"),
         ({"input": "\ud800"}, "\\ud800"),

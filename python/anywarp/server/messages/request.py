@@ -67,8 +67,20 @@ class SearchResult(OpenFields):
     content: Items[Text]
 
 
+class ImageSource(OpenFields):
+    type: str = ""
+    data: str = ""
+    url: str = ""
+
+
 class Image(OpenFields):
     type: Literal["image"]
+    source: ImageSource = ImageSource()
+
+    @property
+    def url(self) -> str:
+        """The file's own bytes say what it is, so the media type is not needed."""
+        return f"data:;base64,{self.source.data}" if self.source.type == "base64" else self.source.url
 
 
 class ToolReference(OpenFields):
@@ -97,7 +109,7 @@ class ToolChange(OpenFields):
     tool: ChangedTool
 
 
-Block = Annotated[Text | Thought | ToolUse | ToolResult | Document | SearchResult | ToolChange, BY_TYPE]
+Block = Annotated[Text | Thought | ToolUse | ToolResult | Document | SearchResult | Image | ToolChange, BY_TYPE]
 
 
 class Message(OpenFields):

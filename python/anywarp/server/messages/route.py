@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ...images.prompt import place_tiles
 from ...text.messages import as_json
 from ..chat import chat_prompt, plan_answers
 from ..errors import ApiError
@@ -10,7 +11,7 @@ from ..prompts import TooLongError
 from ..protocol import ChatRequest
 from ..service import Service
 from ..tokenize import check_length
-from ..translation import LEFT_OUT, Turns, as_chat, function_tool, unpack_reasoning
+from ..translation import Turns, as_chat, function_tool, unpack_reasoning
 from ..writer import Plan
 from . import request as fields
 from .writer import MessageWriter
@@ -30,8 +31,8 @@ def _as_function(tool: fields.Tool) -> dict[str, Any]:
 class _Conversation:
     """A tool that is loaded in mid-conversation is defined there. In the list at the top it would spoil the cache."""
 
-    def __init__(self, request: fields.CountRequest) -> None:
-        self.turns = Turns()
+    def __init__(self, request: fields.CountRequest, sees: bool) -> None:
+        self.turns = Turns(sees)
         self.loaded: dict[str, fields.Tool] = {}  # those that messages define
         self._declared = {tool.name: tool for tool in request.tools}
         system = [request.system] if isinstance(request.system, str) else [block.text for block in request.system]
@@ -50,7 +51,7 @@ class _Conversation:
             if isinstance(block, fields.Thought | fields.ToolUse | fields.ToolResult) and role != owner:
                 raise ApiError(400, f"{place}[{index}]: a {block.type} block belongs in a message of the {owner}.")
             if isinstance(block, fields.Document) and not block.is_text:
-                raise ApiError(400, f"{place}[{index}]: the model reads only text. Send a document with a text source.")
+                raise ApiError(400, f"{place}[{index}]: the server reads no PDF or file. Send a text source.")
             if isinstance(block, fields.Thought):
                 self.turns.think(block.thinking or unpack_reasoning(block.signature))
             elif isinstance(block, fields.ToolUse):
@@ -58,6 +59,8 @@ class _Conversation:
             elif isinstance(block, fields.ToolResult):
                 parts = [block.content] if isinstance(block.content, str) else map(self._text_of, block.content)
                 self.turns.result(block.tool_use_id, "Error: " * block.is_error + "\n".join(parts))
+            elif isinstance(block, fields.Image):
+                texts.append(self.turns.image(block.url))
             else:
                 texts.append(self._text_of(block))
         if texts or not blocks:
@@ -78,7 +81,7 @@ class _Conversation:
                 return f"The tool {block.tool.name} can no longer be called."
             given = block.tool.definition
             return self._load(given.name if given else block.tool.name, given)
-        return LEFT_OUT
+        return self.turns.result_image(block.url if isinstance(block, fields.Image) else None)
 
     def _load(self, name: str, given: fields.Tool | None = None) -> str:
         """Each definition is written once, so references cannot multiply a request's size."""
@@ -92,7 +95,7 @@ class _Conversation:
 
 def _as_chat(service: Service, request: fields.CountRequest, max_tokens: int | None) -> tuple[ChatRequest, set[str]]:
     """With the names of the tools that the messages define."""
-    conversation, choice = _Conversation(request), request.tool_choice
+    conversation, choice = _Conversation(request, service.sees), request.tool_choice
     listed = [tool for tool in request.tools if not tool.defer_loading or tool.name == choice.name]
     unlisted = conversation.loaded.keys() - {tool.name for tool in listed}
     tools = listed + [tool for name, tool in conversation.loaded.items() if name in unlisted]
@@ -139,6 +142,7 @@ def plan_message(service: Service, request: fields.MessagesRequest) -> Plan:
 
 def count_tokens(service: Service, request: fields.CountRequest) -> dict[str, int]:
     service.name_for(request.model)
-    text = chat_prompt(service, *_as_chat(service, request, None))
+    text = chat_prompt(service, *_as_chat(service, request, None), must_fit=False)
     check_length(len(text), "messages")
-    return {"input_tokens": len(service.tokenizer.encode(text, add_special_tokens=False))}
+    ids, _ = place_tiles(text, service.tokenizer.encode(text, add_special_tokens=False))
+    return {"input_tokens": len(ids)}

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from .. import limits
 from ..fields import BY_TYPE, Items, KnownFields, OpenFields, Schema, ToolName, Values
-from ..protocol import Effort, SamplingRequest, TextPart
+from ..protocol import ContentPart, Effort, SamplingRequest
 
 _OWN_TOOLS = ("function", "custom", "namespace")
 
@@ -62,12 +62,13 @@ Tool = Annotated[FunctionTool | CustomTool | Namespace | BuiltInTool, BY_TYPE, B
 class Message(OpenFields):
     type: Literal["message"]
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | Items[TextPart]
+    content: str | Items[ContentPart]
 
 
 class Part(OpenFields):
     type: str
     text: str | None = None
+    image_url: str | None = None
 
 
 class Thought(OpenFields):

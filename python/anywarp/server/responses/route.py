@@ -10,6 +10,7 @@ from ..chat import plan_answers
 from ..errors import ApiError, to_json
 from ..fields import KnownFields
 from ..prompts import TooLongError
+from ..protocol import ContentPart
 from ..service import Service
 from ..translation import LEFT_OUT, Turns, as_chat, unpack_reasoning
 from ..writer import Plan, StreamedRefusal
@@ -48,26 +49,35 @@ def _resolved(items: list[fields.Item], outputs: Iterable[bytes]) -> list[fields
     return resolved
 
 
-def _joined(parts: str | list[fields.Part]) -> str:
-    if isinstance(parts, str):
-        return parts
+def _joined(parts: list[fields.Part]) -> str:
     return "\n".join(LEFT_OUT if part.text is None else part.text for part in parts)
 
 
-def _messages(instructions: str | None, items: Iterable[fields.Item]) -> list[Message]:
-    turns = Turns()
+def _said(turns: Turns, parts: str | list[ContentPart]) -> str:
+    if isinstance(parts, str):
+        return parts
+    return "\n".join((part.text or part.refusal) if part.url is None else turns.image(part.url) for part in parts)
+
+
+def _result(turns: Turns, parts: str | list[fields.Part]) -> str:
+    if isinstance(parts, str):
+        return parts
+    return "\n".join(turns.result_image(part.image_url) if part.text is None else part.text for part in parts)
+
+
+def _messages(instructions: str | None, items: Iterable[fields.Item], sees: bool) -> list[Message]:
+    turns = Turns(sees)
     turns.say("system", instructions or "")
     for item in items:
         if isinstance(item, fields.Message):
-            texts = [item.content] if isinstance(item.content, str) else [p.text or p.refusal for p in item.content]
-            turns.say(item.role, "\n".join(texts))
+            turns.say(item.role, _said(turns, item.content))
         elif isinstance(item, fields.Thought):
             turns.think(_joined(item.content) or unpack_reasoning(item.encrypted_content) or _joined(item.summary))
         elif isinstance(item, fields.Call):
             arguments = item.arguments if item.type == "function_call" else {"input": item.input}
             turns.call(item.call_id, full_name(item.namespace, item.name), arguments)
         elif isinstance(item, fields.CallOutput):
-            turns.result(item.call_id, _joined(item.output))
+            turns.result(item.call_id, _result(turns, item.output))
     return turns.messages()
 
 
@@ -106,7 +116,7 @@ def plan_response(
     history, outputs = recalled or Recalled((), {})
     new = _resolved(request.input, outputs.values())
     items = [*(item for part in history for item in _items_in(part)), *new]
-    if not (messages := _messages(request.instructions, items)):
+    if not (messages := _messages(request.instructions, items, service.sees)):
         raise ApiError(400, "input is empty. Give a text, or a list of items.", "input")
     form = request.text.format
     if form.type == "json_schema" and form.definition is None:

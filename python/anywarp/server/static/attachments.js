@@ -1,7 +1,8 @@
-// Text files that go with a message. Each is {name, text}.
+// The files that go with a message. A text file is {name, text}; pictures.js has the others.
 
 import { element, icon, iconButton } from "./dom.js";
 import { LANGUAGE, t } from "./language.js";
+import { isPicture, isPictureFile, readPicture } from "./pictures.js";
 
 const MOST_FILES = 20;
 const MOST_BYTES = 2 ** 20; // in one message. A browser keeps only about 5 million characters in all
@@ -30,8 +31,7 @@ function decode(bytes) {
   return null;
 }
 
-/** Throws an error for the user if the File cannot join those that `attached()` gives. */
-export async function readAttachment(file, attached) {
+async function readText(file, attached) {
   const { name } = file;
   const tooMuch = new Error(
     t("“{name}” was left out: a message takes {count} files and 1 MiB in all.", { name, count: MOST_FILES }),
@@ -48,6 +48,18 @@ export async function readAttachment(file, attached) {
   return { name, text };
 }
 
+/** Throws an error for the user if the File cannot join those that `attached()` gives. */
+export function readAttachment(file, attached) {
+  if (isPictureFile(file)) return readPicture(file, () => attached().filter(isPicture));
+  return readText(file, () => attached().filter(isAttachment));
+}
+
+/** A message's fields for its files. Pictures have their own, since earlier releases take `files` for texts. */
+export function asFields(attached) {
+  const [files, images] = [attached.filter(isAttachment), attached.filter(isPicture)];
+  return { ...(files.length && { files }), ...(images.length && { images }) };
+}
+
 /** What the model is given: each file's name and its text in a fence, and then the question. */
 export function withAttachments({ content, files = [] }) {
   const fenced = files.map(({ name, text }) => {
@@ -58,9 +70,10 @@ export function withAttachments({ content, files = [] }) {
   return [...fenced, content].filter(Boolean).join("\n\n");
 }
 
-function label({ name, text }) {
-  const size = element("small", {}, `${Math.ceil(bytesOf(text) / 1024)} KiB`);
-  return [icon("file"), element("span", { title: name, dir: "auto" }, name), size];
+function label(file) {
+  const name = element("span", { title: file.name, dir: "auto" }, file.name);
+  if (isPicture(file)) return [element("img", { src: file.url, alt: "" }), name];
+  return [icon("file"), name, element("small", {}, `${Math.ceil(bytesOf(file.text) / 1024)} KiB`)];
 }
 
 /** For a message that was sent: the text unfolds. */

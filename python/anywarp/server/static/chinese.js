@@ -58,10 +58,14 @@ export const CHINESE = {
   "The server answered with status {status}.": "服务器返回了状态码 {status}。",
   "{problem} The earlier answer is kept.": "{problem} 已保留之前的回答。",
 
-  "Attach text files": "添加文本文件",
+  "Attach files": "添加文件",
   "Remove {name}": "移除 {name}",
   "“{name}” cannot be read. Choose a file, not a folder.": "无法读取“{name}”。请选择文件，而不是文件夹。",
   "“{name}” is empty.": "“{name}”是空文件。",
+  "“{name}” cannot be shown. Save it as JPEG or PNG.": "无法显示“{name}”。请另存为 JPEG 或 PNG。",
+  "“{name}” was left out: this model reads only text.": "未添加“{name}”：此模型只能读取文本。",
+  "“{name}” was left out: a message takes {count} pictures of 32 MiB each.":
+    "未添加“{name}”：每条消息最多 {count} 张图片，每张不超过 32 MiB。",
   "“{name}” is not a text file. Save it as plain text in UTF-8.": "“{name}”不是文本文件。请另存为 UTF-8 纯文本。",
   "“{name}” was left out: a message takes {count} files and 1 MiB in all.":
     "未添加“{name}”：每条消息最多附带 {count} 个文件，总大小不超过 1 MiB。",

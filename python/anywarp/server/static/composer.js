@@ -3,6 +3,7 @@
 import { isAttachment, readAttachment, showRemovable } from "./attachments.js";
 import { byId, setUpFileButton } from "./dom.js";
 import { dismiss, notify } from "./notices.js";
+import { isPicture, isPictureFile } from "./pictures.js";
 import { readDraft, readDraftFiles, writeDraft, writeDraftFiles } from "./storage.js";
 import { belongsToInputMethod, fitHeight, isTouchScreen, setUpTextBox } from "./text_box.js";
 
@@ -53,7 +54,14 @@ function setUpAttaching() {
     event.preventDefault();
     attach([...event.dataTransfer.files]);
   };
-  setAttached(readDraftFiles().filter(isAttachment));
+  // Office programs put a picture of the copied text beside the text itself.
+  draft.onpaste = (event) => {
+    const pictures = [...event.clipboardData.files].filter(isPictureFile);
+    if (!pictures.length || event.clipboardData.getData("text/plain")) return;
+    event.preventDefault();
+    attach(pictures);
+  };
+  setAttached(readDraftFiles().filter((file) => isAttachment(file) || isPicture(file)));
 }
 
 export function setUpComposer({ onSend, onStop }) {

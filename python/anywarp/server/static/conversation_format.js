@@ -4,6 +4,7 @@
 // Any other change raises VERSION, and `parse` then upgrades the older forms.
 
 import { isAttachment } from "./attachments.js";
+import { isPicture } from "./pictures.js";
 
 const VERSION = 1;
 const TITLE_LENGTH = 60;
@@ -19,7 +20,8 @@ function isMessage(message) {
     typeof message.content === "string" &&
     ["reasoning", "ending", "error"].every(isOptional("string")) &&
     ["tokens", "tokensPerSecond"].every(isOptional("number")) &&
-    (message.files === undefined || message.files.every(isAttachment))
+    (message.files === undefined || message.files.every(isAttachment)) &&
+    (message.images === undefined || message.images.every(isPicture))
   );
 }
 

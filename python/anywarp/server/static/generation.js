@@ -6,16 +6,26 @@ import { requestFields, setting } from "./settings.js";
 
 const SHORTEST_TIMING_MS = 100;
 
+/** Models were trained with the pictures before the question. */
+function withPictures(text, images) {
+  if (!images.length) return text;
+  const parts = images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
+  return text ? [...parts, { type: "text", text }] : parts;
+}
+
 /** Some templates insist that roles alternate, so questions that got no answer join the next one. */
 function promptFrom(messages) {
   const turns = setting("system").trim() ? [{ role: "system", content: setting("system") }] : [];
   for (const message of messages) {
-    const [role, content] = [message.role, withAttachments(message)];
-    if (!content) continue;
-    if (turns.at(-1)?.role === role) turns.at(-1).content += `\n\n${content}`;
-    else turns.push({ role, content });
+    const { role, images = [] } = message;
+    const content = withAttachments(message);
+    if (!content && !images.length) continue;
+    if (turns.at(-1)?.role !== role) turns.push({ role, content: "", images: [] });
+    const turn = turns.at(-1);
+    turn.content = [turn.content, content].filter(Boolean).join("\n\n");
+    turn.images.push(...images);
   }
-  return turns;
+  return turns.map(({ role, content, images = [] }) => ({ role, content: withPictures(content, images) }));
 }
 
 /** Leaves out the wait for the first chunk, unless the rest came too quickly to time. */

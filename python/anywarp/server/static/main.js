@@ -1,6 +1,7 @@
 // What the user's actions do to the conversations.
 
 import { describeEnding } from "./answer_view.js";
+import { asFields } from "./attachments.js";
 import { focusComposer, setUpComposer, showBusy } from "./composer.js";
 import { connect, reconnectIfNeeded } from "./connection.js";
 import { emptyConversation, titleFor } from "./conversation_format.js";
@@ -108,7 +109,7 @@ async function respondTo(messages, former) {
 
 function ask(content, files, earlier) {
   if (!earlier.length) current.title = titleFor(content.trim() || files[0].name);
-  respondTo([...earlier, { role: "user", content, ...(files.length && { files }) }]);
+  respondTo([...earlier, { role: "user", content, ...asFields(files) }]);
 }
 
 function edit(message, content, files) {

@@ -4,6 +4,7 @@ import { attachmentView, showRemovable } from "./attachments.js";
 import { copyButton } from "./clipboard.js";
 import { element, iconButton } from "./dom.js";
 import { t } from "./language.js";
+import { pictureView } from "./pictures.js";
 import { belongsToInputMethod, fitHeight, setUpTextBox } from "./text_box.js";
 
 export class QuestionView {
@@ -14,6 +15,7 @@ export class QuestionView {
   constructor(message, { onEdit }) {
     this.#edit = iconButton("edit", t("Edit"), () => this.#openEditor(message, onEdit));
     this.#parts = [
+      ...(message.images ?? []).map(pictureView),
       ...(message.files ?? []).map(attachmentView),
       element("div", { className: "bubble plain", dir: "auto", hidden: !message.content.trim() }, message.content),
       element("div", { className: "actions" }, copyButton(t("Copy message"), () => message.content), this.#edit),
@@ -31,7 +33,8 @@ export class QuestionView {
     if (this.isEditing) this.root.querySelector(".primary").disabled = isBusy;
   }
 
-  #openEditor({ content, files = [] }, onEdit) {
+  #openEditor({ content, images = [], files: texts = [] }, onEdit) {
+    let files = [...images, ...texts];
     const box = element("textarea", { value: content, rows: 1, dir: "auto" });
     const chips = element("ul", { className: "chips" });
     const keep = (kept) => {
