@@ -220,6 +220,8 @@ void check_primitives(Driver& driver, const Driver::Launcher& launch, const Targ
     sheet.check_tiles(kBFloat16Tiles, DType::kBFloat16, false);
   } else if (path == &Features::matrix_int8 && has.matrix_int8) {
     sheet.run(kInt8Tiles).compare("The count of faults in an int8 matrix product", kWrongSums);
+  } else if (path == &Features::group_attention && has.group_attention) {
+    sheet.run(kHeldGroups).compare("The count of faults in a product by several warps from registers", kWrongSums);
   } else if ((path == &Features::group_matrix || path == &Features::block_matrix) && has.*path) {
     sheet.run(path == &Features::group_matrix ? kGroups : kQuads)
         .compare("The count of faults in a product by several warps", kWrongSums);

@@ -28,6 +28,7 @@ enum Part {
   kBFloat16Tiles,
   kInt8Tiles,
   kGroups,
+  kHeldGroups,
   kQuads
 };
 

@@ -19,8 +19,9 @@ struct Features {
   bool matrix_float16 = false;
   bool matrix_bfloat16 = false;
   bool matrix_int8 = false;
-  bool group_matrix = false;  // ...that also read operands from shared memory, for several warps together
-  bool block_matrix = false;  // matrix units that only four warps together can use
+  bool group_matrix = false;     // ...that also read operands from shared memory, for several warps together
+  bool group_attention = false;  // prompts attend by those
+  bool block_matrix = false;     // matrix units that only four warps together can use
   bool async_copy = false;
   bool early_launch = false;
   bool graphs = false;

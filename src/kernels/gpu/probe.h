@@ -106,7 +106,8 @@ AW_DEVICE int quad_faults(const probe::Inputs& in) {
 
 #if AW_USE_GROUP_MATRIX
 // How many of this thread's sums of a b differ from plain ones, for a with its depth last and b with it first.
-template <class T>
+// With kHeld, a is in registers.
+template <class T, bool kHeld>
 AW_DEVICE int group_faults(const probe::Inputs& in) {
   using Group = native::GroupUnit;
   using A = Group::Operand<Group::kRows, probe::kDepth>;
@@ -123,12 +124,30 @@ AW_DEVICE int group_faults(const probe::Inputs& in) {
   }
   barrier();
   float sums[Group::kCols / kTile * kTileShare] = {};
+  Tile tiles[Group::kCols / kTile] = {};
   Group::begin();
   AW_UNROLL
-  for (int k = 0; k < probe::kDepth; k += kTile)
-    Group::multiply<false, true>(T{}, sums, A::descriptor(a, 0, k), B::descriptor(b, k, 0));
+  for (int k = 0; k < probe::kDepth; k += kTile) {
+    if constexpr (kHeld) {
+      Unit::Operand held[1];
+      AW_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int row = warp_index() % Group::kWarps * kTile + Unit::row(2 * i), at = k + Unit::col(2 * i);
+        held[0].word[i] = pack<T>(left(row, at), left(row, at + 1));
+      }
+      Group::hold(held);
+      Group::multiply_held<Group::kCols / kTile, true>(T{}, tiles, held[0], B::descriptor(b, k, 0));
+    } else {
+      Group::multiply<false, true>(T{}, sums, A::descriptor(a, 0, k), B::descriptor(b, k, 0));
+    }
+  }
   Group::commit();
   Group::end(sums);
+  AW_UNROLL
+  for (int i = 0; i < Group::kCols / kTile * kTileShare && kHeld; ++i) {
+    if (i % kTileShare == 0) Group::settle(tiles[i / kTileShare].share);
+    sums[i] = tiles[i / kTileShare].share[i % kTileShare];
+  }
   int faults = 0;
   AW_UNROLL
   for (int i = 0; i < Group::kCols / kTile * kTileShare; ++i) {
@@ -196,7 +215,8 @@ AW_KERNEL probe_primitives(const probe::Arguments args) {
   if (part == probe::kInt8Tiles) results[probe::kWrongSums][i] = float(int8_faults(in));
 #endif
 #if AW_USE_GROUP_MATRIX
-  if (part == probe::kGroups) results[probe::kWrongSums][i] = float(group_faults<f16>(in));
+  if (part == probe::kGroups) results[probe::kWrongSums][i] = float(group_faults<f16, false>(in));
+  if (part == probe::kHeldGroups) results[probe::kWrongSums][i] = float(group_faults<f16, true>(in));
 #endif
 #if AW_USE_BLOCK_MATRIX
   if (part == probe::kQuads) results[probe::kWrongSums][i] = float(quad_faults<f16>(in) + quad_faults<bf16>(in));

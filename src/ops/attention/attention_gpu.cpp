@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/dispatch.h"
+#include "ops/gemm/linear_gpu.h"
 
 namespace anywarp::ops {
 namespace {
@@ -119,7 +119,32 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
   launch.gpu.without_early_launch([&] { launch.gpu.launch(decode, grid, arguments); });
 }
 
-void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArguments arguments, const Batch& batch) {
+struct PrefillKernel {
+  Kernel kernel;
+  int64_t queries;  // of a block
+  bool reads_past_the_last = false;
+};
+
+std::optional<PrefillKernel> prefill_by_groups(const Launch& launch) {
+  constexpr int kQueries = 128;
+  constexpr int kKeys = 128;
+  const Target& target = launch.target();
+  const int64_t dim = launch.heads.padded_dim();
+  const int64_t shared_bytes = (kQueries + 4 * kKeys) * dim * size_of(launch.cache.dtype) + 1024;
+  if (!target.features.group_attention || launch.waits_in_registers() || !target.has_matrix_unit(launch.cache.dtype) ||
+      (dim != 64 && dim != 128) || shared_bytes > target.dynamic_shared_bytes())
+    return std::nullopt;
+  return {{launch.kernel("attention/attention_by_groups", kQueries / kTile * target.warp_size)
+               .matrix_unit(true)
+               .group_matrix(true)
+               .shared_memory(shared_bytes)
+               .constant("kSlices", 1)
+               .constant("kKeys", kKeys)
+               .constant("kQueryTiles", 1),
+           kQueries}};
+}
+
+PrefillKernel prefill_by_warps(const Launch& launch) {
   const Target& target = launch.target();
   const bool matrix_unit = target.has_matrix_unit(launch.cache.dtype);
   // A warp with two tiles of queries reads each key half as often, but needs more registers. A warp of 32 lanes has
@@ -132,26 +157,30 @@ void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArgumen
   const bool held_queries = matrix_unit && target.warp_size == 64;
   const auto queries = [&] { return int64_t{teams} * query_tiles * kTile; };
   const auto shared_bytes = [&] { return ((held_queries ? 1 : queries()) + int64_t{2} * keys) * launch.row_bytes(); };
-  // A block of four wide warps puts one on each SIMD. It takes a second block to hide their waits.
-  while (target.warp_size == 64 && keys > kTile && 2 * shared_bytes() > target.shared_bytes) keys /= 2;
+  while (target.has_few_registers() && keys > kTile && shared_bytes() > preferred_shared_bytes(target)) keys /= 2;
   for (const auto& [size, least] : {std::pair{&keys, 32}, {&query_tiles, 1}, {&teams, 1}, {&keys, kTile}}) {
     while (*size > least && shared_bytes() > target.dynamic_shared_bytes()) *size /= 2;
   }
   launch.check_fits(3 * kTile);
+  return {launch.kernel("attention/attention_prefill", teams * launch.team_threads())
+              .matrix_unit(matrix_unit)
+              .shared_memory(shared_bytes())
+              .blocks_per_core((target.warp_size == 64 && wide) || launch.slices() > 1 ? 1 : 2)
+              .constant("kSlices", launch.slices())
+              .constant("kKeys", keys)
+              .constant("kQueryTiles", query_tiles)
+              .flag("kHeldQueries", held_queries),
+          queries(), held_queries};
+}
 
+void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArguments arguments, const Batch& batch) {
+  const std::optional<PrefillKernel> by_groups = prefill_by_groups(launch);
+  const auto [kernel, queries, reads_past_the_last] = by_groups ? *by_groups : prefill_by_warps(launch);
   const std::span<const SequenceSpan> prompts = std::span(batch.spans).subspan(batch.decoding);
   const int longest = std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count;
-  append(workspace, launch, arguments, batch.decoding, batch.tokens, held_queries ? queries() : 0);
+  append(workspace, launch, arguments, batch.decoding, batch.tokens, reads_past_the_last ? queries : 0);
   if (arguments.sequences != nullptr) arguments.sequences += batch.decoding;
-  launch.gpu.launch(launch.kernel("attention/attention_prefill", teams * launch.team_threads())
-                        .matrix_unit(matrix_unit)
-                        .shared_memory(shared_bytes())
-                        .blocks_per_core((target.warp_size == 64 && wide) || launch.slices() > 1 ? 1 : 2)
-                        .constant("kSlices", launch.slices())
-                        .constant("kKeys", keys)
-                        .constant("kQueryTiles", query_tiles)
-                        .flag("kHeldQueries", held_queries),
-                    {launch.heads.heads, ceil_div(longest, queries()), std::ssize(prompts)}, arguments);
+  launch.gpu.launch(kernel, {launch.heads.heads, ceil_div(longest, queries), std::ssize(prompts)}, arguments);
 }
 
 }  // namespace

@@ -189,19 +189,22 @@ struct Line {
 };
 
 // Lane 4 g + t of warp w gets rows 16 w + g and 8 more, in columns 2 t and 2 t + 1 of every 8.
-template <bool kTransposedA, bool kTransposedB, class T>
+template <bool kTransposedA, bool kTransposedB, bool kAdds, class T>
 AW_SIM_UNCHECKED void wgmma_m64n128k16(T, float* c, unsigned long long a, unsigned long long b) {
   const u32 thread = sim::core().thread % 128;
   Line<T> rows[2], column;
   for (u32 i = 0; i < 2; ++i) rows[i].template load<kTransposedA>(a, thread / 32 * 16 + thread % 32 / 4 + 8 * i);
   for (u32 j = 0; j < 32; ++j) {
     column.template load<kTransposedB>(b, j / 2 * 8 + thread % 4 * 2 + j % 2);
-    for (u32 i = 0; i < 2; ++i) c[j / 2 * 4 + 2 * i + j % 2] += rows[i].dot(column);
+    for (u32 i = 0; i < 2; ++i) {
+      float& sum = c[j / 2 * 4 + 2 * i + j % 2];
+      sum = (kAdds ? sum : 0) + rows[i].dot(column);
+    }
   }
 }
 
 // The same, with each warp's rows of A in registers as mma takes them.
-template <int kCols, class T, class Tile>
+template <int kCols, bool kTransposedB, class T, class Tile>
 AW_SIM_UNCHECKED void wgmma_from_registers(T, Tile* c, const Words<4>& a, unsigned long long b) {
   const sim::Lanes<Words<4>> given = sim::exchange(a);
   const u32 g = sim::own_lane() / 4, t = sim::own_lane() % 4;
@@ -210,7 +213,7 @@ AW_SIM_UNCHECKED void wgmma_from_registers(T, Tile* c, const Words<4>& a, unsign
     for (u32 i = 0; i < 2; ++i) rows[i].set(k, u16(given[4 * g + k % 8 / 2].word[i + k / 8 * 2] >> k % 2 * 16));
   }
   for (u32 j = 0; j < kCols / 4; ++j) {
-    column.template load<false>(b, j / 2 * 8 + 2 * t + j % 2);
+    column.template load<kTransposedB>(b, j / 2 * 8 + 2 * t + j % 2);
     for (u32 i = 0; i < 2; ++i) {
       auto& sum = c[j / 4].share[j / 2 % 2 * 4 + 2 * i + j % 2];
       sum += decltype(+sum)(rows[i].dot(column));

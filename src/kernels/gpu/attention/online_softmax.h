@@ -18,6 +18,7 @@ struct OnlineSoftmax {
   Tile out[M][kTiles] = {};          // not yet divided by the total
   float peak[M][Unit::kRows];        // the largest score so far, times log2(e) and the scale, minus kHeadroom
   float total[M][Unit::kRows] = {};  // this lane's part of the row's sum of weights
+  float put_off[M][Unit::kRows];     // the factors for rescale()
 
   AW_DEVICE OnlineSoftmax() {
     // Finite, so that a row that has seen no key subtracts no infinities.
@@ -26,7 +27,8 @@ struct OnlineSoftmax {
   }
 
   // Turns raw scores, -infinity where masked, into weights for the values, and rescales what was summed before.
-  template <int N>
+  // Without kRescales it leaves `out` alone, and the caller must call rescale().
+  template <bool kRescales = true, int N>
   AW_DEVICE void weigh(Tile (&scores)[M][N], float scale) {
     scale *= kLog2E;
     AW_UNROLL
@@ -44,6 +46,7 @@ struct OnlineSoftmax {
         shrink[slot] = exp2_fast(peak[m][slot] - largest);
         peak[m][slot] = largest;
         total[m][slot] *= shrink[slot];
+        if (!kRescales) put_off[m][slot] = shrink[slot];
       }
       AW_UNROLL
       for (int i = 0; i < kTileShare; ++i) {
@@ -54,8 +57,16 @@ struct OnlineSoftmax {
           total[m][slot] += scores[m][n].share[i];
         }
         AW_UNROLL
-        for (int n = 0; n < kTiles; ++n) out[m][n].share[i] *= shrink[slot];
+        for (int n = 0; n < kTiles && kRescales; ++n) out[m][n].share[i] *= shrink[slot];
       }
+    }
+  }
+
+  AW_DEVICE void rescale() {
+    AW_UNROLL
+    for (int i = 0; i < M * kTiles * kTileShare; ++i) {
+      const int m = i / (kTiles * kTileShare), own = i % kTileShare;
+      out[m][i / kTileShare % kTiles].share[own] *= put_off[m][Unit::row_slot(own)];
     }
   }
 

@@ -45,9 +45,10 @@ struct GroupUnit {
   // After the barrier that follows the operands' writes.
   static AW_DEVICE void begin() { wgmma_begin(); }
 
-  template <bool kDepthFirstA, bool kDepthFirstB, class T>
+  // Without kAdds, it replaces the sums.
+  template <bool kDepthFirstA, bool kDepthFirstB, bool kAdds = true, class T>
   static AW_DEVICE void multiply(T type, float* sums, unsigned long long a, unsigned long long b) {
-    wgmma_m64n128k16<kDepthFirstA, kDepthFirstB>(type, sums, a, b);
+    wgmma_m64n128k16<kDepthFirstA, kDepthFirstB, kAdds>(type, sums, a, b);
   }
 
   static AW_DEVICE void commit() { wgmma_commit(); }
@@ -72,10 +73,11 @@ struct GroupUnit {
   }
 
   // Starts to add to kTiles tiles side by side. `b` describes an Operand whose panels are 128 bytes wide.
-  template <int kTiles, class T, class Tile>
+  template <int kTiles, bool kDepthFirstB = false, class T, class Tile>
   static AW_DEVICE void multiply_held(T type, Tile* sums, const Words<4>& a, unsigned long long b) {
     constexpr int kNow = kTiles >= 8 ? 8 : kTiles >= 4 ? 4 : kTiles >= 2 ? 2 : 1;
-    wgmma_from_registers<16 * kNow>(type, sums, a, b);
+    static_assert(kTiles == kNow || !kDepthFirstB, "such an operand takes one instruction");
+    wgmma_from_registers<16 * kNow, kDepthFirstB>(type, sums, a, b);
     if constexpr (kTiles > kNow) multiply_held<kTiles - kNow>(type, sums + kNow, a, b + kNow * 16 * 128 / 16);
   }
 
@@ -89,7 +91,7 @@ struct GroupUnit {
   template <class T, int kCount>
   static AW_DEVICE void settle(T (&sums)[kCount]) {
     AW_UNROLL
-    for (T& sum : sums) pin(sum);
+    for (int i = 0; i < kCount; ++i) pin(sums[i]);
   }
 };
 

@@ -179,13 +179,13 @@ AW_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 
 #define AW_IN_ARRAY(i) "+f"(c[i])
-#define AW_DEFINE_WGMMA(type)                                                                    \
-  template <bool kTransposedA, bool kTransposedB>                                                \
-  AW_DEVICE void wgmma_m64n128k16(type, float* c, unsigned long long a, unsigned long long b) {  \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." #type "." #type " {" AW_NAMES_64 \
-                 "}, %64, %65, 1, 1, 1, %66, %67;"                                               \
-                 : AW_SUMS_64(AW_IN_ARRAY, 0)                                                    \
-                 : "l"(a), "l"(b), "n"(int(kTransposedA)), "n"(int(kTransposedB)));              \
+#define AW_DEFINE_WGMMA(type)                                                                        \
+  template <bool kTransposedA, bool kTransposedB, bool kAdds>                                        \
+  AW_DEVICE void wgmma_m64n128k16(type, float* c, unsigned long long a, unsigned long long b) {      \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." #type "." #type " {" AW_NAMES_64     \
+                 "}, %64, %65, %68, 1, 1, %66, %67;"                                                 \
+                 : AW_SUMS_64(AW_IN_ARRAY, 0)                                                        \
+                 : "l"(a), "l"(b), "n"(int(kTransposedA)), "n"(int(kTransposedB)), "n"(int(kAdds))); \
   }
 AW_DEFINE_WGMMA(f16)
 AW_DEFINE_WGMMA(bf16)
@@ -195,23 +195,23 @@ AW_DEFINE_WGMMA(bf16)
 #define AW_WGMMA(shape, sums, at, rest)                                              \
   asm volatile("wgmma.mma_async.sync.aligned." shape " {" AW_NAMES_##sums "}, " rest \
                : AW_SUMS_##sums(at, 0)                                               \
-               : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(b))
-#define AW_WGMMA_OF_WIDTH(cols, sums, inputs)                                                    \
-  if constexpr (kCols == cols && kSame<T, f16>)                                                  \
-    AW_WGMMA("m64n" #cols "k16.f32.f16.f16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, 1, 0;");   \
-  if constexpr (kCols == cols && kSame<T, bf16>)                                                 \
-    AW_WGMMA("m64n" #cols "k16.f32.bf16.bf16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, 1, 0;"); \
-  if constexpr (kCols == cols && kSame<T, i8x2>)                                                 \
+               : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(b), "n"(int(kTransposedB)))
+#define AW_WGMMA_OF_WIDTH(cols, sums, inputs, transposed)                                                     \
+  if constexpr (kCols == cols && kSame<T, f16>)                                                               \
+    AW_WGMMA("m64n" #cols "k16.f32.f16.f16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, 1, " transposed ";");   \
+  if constexpr (kCols == cols && kSame<T, bf16>)                                                              \
+    AW_WGMMA("m64n" #cols "k16.f32.bf16.bf16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, 1, " transposed ";"); \
+  if constexpr (kCols == cols && kSame<T, i8x2>)                                                              \
   AW_WGMMA("m64n" #cols "k32.s32.s8.s8", sums, AW_INT_IN_TILES, inputs ", 1;")
 
 // With A in registers. `c` has a tile for each 16 of the kCols columns.
-template <int kCols, class T, class Tile>
+template <int kCols, bool kTransposedB, class T, class Tile>
 AW_DEVICE void wgmma_from_registers(T, Tile* c, const Words<4>& a, unsigned long long b) {
   static_assert(kCols == 16 || kCols == 32 || kCols == 64 || kCols == 128, "no other widths are spelled out");
-  AW_WGMMA_OF_WIDTH(16, 8, "{%8, %9, %10, %11}, %12");
-  AW_WGMMA_OF_WIDTH(32, 16, "{%16, %17, %18, %19}, %20");
-  AW_WGMMA_OF_WIDTH(64, 32, "{%32, %33, %34, %35}, %36");
-  AW_WGMMA_OF_WIDTH(128, 64, "{%64, %65, %66, %67}, %68");
+  AW_WGMMA_OF_WIDTH(16, 8, "{%8, %9, %10, %11}, %12", "%13");
+  AW_WGMMA_OF_WIDTH(32, 16, "{%16, %17, %18, %19}, %20", "%21");
+  AW_WGMMA_OF_WIDTH(64, 32, "{%32, %33, %34, %35}, %36", "%37");
+  AW_WGMMA_OF_WIDTH(128, 64, "{%64, %65, %66, %67}, %68", "%69");
 }
 #endif
 
