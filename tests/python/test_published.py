@@ -5,6 +5,7 @@ import json
 import os
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 
@@ -214,6 +215,25 @@ def test_gpt_oss_in_mxfp4(tmp_path, kind, device):
     if kind == "safetensors":
         path = write_folder(tmp_path, *as_mxfp4(PUBLISHED_MODELS["gpt_oss"]))
     with anywarp.LLM(path, device, **SMALL) as llm:
+        assert llm.info["quantization"] == "MXFP4"
+        assert_parity(llm, "gpt_oss", QUANTISED_BOUND)
+
+
+@pytest.mark.parametrize("device", ["cpu", on_card(CARD), *([SIMULATOR] if FULL else [])])
+def test_biases_of_experts_whose_gate_and_up_differ_in_type(tmp_path, device):
+    plain, packed = (gguf.GGUFReader(converted("gpt_oss").with_name(f"gpt_oss-{t}.gguf")) for t in ("BF16", "MXFP4"))
+    out = gguf.GGUFWriter(tmp_path / "m.gguf", "gpt-oss")
+    for key, field in plain.fields.items():
+        if not key.startswith(("GGUF.", "general.")):
+            out.add_key_value(key, field.contents(), *field.types)
+    ups = {tensor.name: tensor for tensor in packed.tensors if tensor.name.endswith("up_exps.weight")}
+    for tensor in (ups.get(tensor.name, tensor) for tensor in plain.tensors):
+        out.add_tensor(tensor.name, np.array(tensor.data), raw_dtype=tensor.tensor_type)
+    out.write_header_to_file()
+    out.write_kv_data_to_file()
+    out.write_tensors_to_file()
+    out.close()
+    with anywarp.LLM(tmp_path / "m.gguf", device, **SMALL) as llm:
         assert llm.info["quantization"] == "MXFP4"
         assert_parity(llm, "gpt_oss", QUANTISED_BOUND)
 
