@@ -9,7 +9,7 @@ import urllib.parse
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from ..errors import InvalidArgumentError
 from . import limits
@@ -82,7 +82,7 @@ def _explained() -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InvalidArgumentError(f"It is not a picture that anywarp reads. {_SAVE_AS}") from None
     except Image.DecompressionBombError:
         raise _too_many_pixels("too many") from None
@@ -136,7 +136,7 @@ def _in_rgb(picture: Image.Image) -> Image.Image:
         return _in_8_bits(picture).convert("RGB")
     if picture.mode == "CMYK":
         return _from_inks(picture)
-    if not picture.has_transparency_data:
+    if picture.mode not in ("P", "PA", "LA", "RGBA", "RGBa") and "transparency" not in picture.info:
         return picture if picture.mode == "RGB" else picture.convert("RGB")
     layer = picture if picture.mode == "RGBA" else picture.convert("RGBA")
     white = Image.new("RGB", picture.size, "white")
