@@ -107,12 +107,15 @@ typedef struct aw_model_options {
   const char* mmproj;          /* the file with a GGUF model's vision tower; NULL: the one beside it, if there is one */
   int32_t max_image_tokens;    /* of one picture; 0: 4,096 on a GPU and 1,024 on the CPU, or those of all its tiles */
   int32_t language_model_only; /* nonzero: leave out the vision tower */
+  /* Whole copies of the model, among which requests are divided; 0: 1. Each has tensor_parallel_size devices of its
+   * own, and a share of `threads`. The other options hold for each. */
+  int32_t data_parallel_size;
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT                                                                                        \
   {                                                                                                                  \
     sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL, NULL, \
-        NULL, NULL, 0, NULL, 0, 0                                                                                    \
+        NULL, NULL, 0, NULL, 0, 0, 0                                                                                 \
   }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
@@ -151,6 +154,8 @@ AW_API void aw_model_close(aw_model* model);
  *    "ranks": [{"host", "device", "weight_bytes", "cache_bytes"}], "collectives" ("host", or a library's name): both
  *    null with one rank. With several, the other keys describe rank 0,
  *    "vision" (see aw_image; null if it takes no images), "no_vision" (then why),
+ *    "replicas" (null with one; else this same object for each. max_num_seqs, cache_bytes and cache_tokens are then
+ *    their sums, max_model_len is their least, and the other keys describe the first),
  *    "placement": {"device": {"layers", "experts", "expert_bytes", "other_weight_bytes", "cache_bytes",
  *                             "scratch_bytes"},
  *                  "host": the same for what a card leaves to the CPU, or null}}
@@ -161,6 +166,7 @@ AW_API aw_status aw_model_info_json(const aw_model* model, char** json);
  *   {"running", "waiting" (requests), "cache_usage" (the share that they hold), "preemptions", "steps" (both so far),
  *    "draft_tokens", "accepted_tokens" (the drafts checked so far, and those that were right),
  *    "encoded_images" (that the vision tower has computed so far),
+ *    "replicas" (null with one; else this same object for each, and the counts above are their sums),
  *    "failure" (null, or why it has stopped: after a device's fault every request fails)}
  */
 AW_API aw_status aw_model_stats_json(const aw_model* model, char** json);

@@ -89,8 +89,17 @@ def _job_of(processes: int) -> Job:
 def find_job(options: _capi.ModelOptions) -> Job | None:
     """None if the ranks are to be threads of this process. A model of one rank ignores any launcher."""
     launched = next((os.environ[name] for name in _SIZE_VARIABLES if name in os.environ), "")
-    if options.tensor_parallel_size <= 1 or not launched.isdigit() or int(launched) <= 1:
+    if (
+        max(options.tensor_parallel_size, options.data_parallel_size) <= 1
+        or not launched.isdigit()
+        or int(launched) <= 1
+    ):
         return None
+    if options.data_parallel_size > 1:
+        raise InvalidArgumentError(
+            f"{launched} processes were launched, but the replicas of --data-parallel-size are in one. Leave the "
+            "launcher out, or start a job for each replica."
+        )
     if int(launched) != options.tensor_parallel_size:
         raise InvalidArgumentError(
             f"{launched} processes were launched, but --tensor-parallel-size is {options.tensor_parallel_size}. "

@@ -104,7 +104,7 @@ def _count(help: str, c_type: Any = c_int32, most: int = settings.INT32_MAX, def
     return Option(help, c_type, functools.partial(settings.integer, least=1, most=most), int, default)
 
 
-_DEVICES = "auto, cpu, gpu[:N], a vendor such as amd[:N], or sim:ARCH; for several ranks, also a list."
+_DEVICES = "auto, cpu, gpu[:N], a vendor such as amd[:N], or sim:ARCH; for ranks or replicas, also a list."
 
 
 class _LeadingOptions(TypedDict, total=False):
@@ -166,6 +166,7 @@ class LoadOptions(TypedDict, total=False):
         Mapping[str, Any] | str | None,
         Option("vLLM's JSON form of the two options above.", None, json_object, str),
     ]
+    data_parallel_size: Annotated[int, _count("Copies of the model, each on its own cards or CPU threads.", default=1)]
 
 
 OPTIONS: dict[str, Option] = {

@@ -8,7 +8,7 @@
 #include "core/log.h"
 
 struct aw_model {
-  anywarp::Engine engine;
+  anywarp::Replicas replicas;
 };
 
 struct aw_request {
@@ -149,14 +149,16 @@ aw_status aw_model_follow(const char* path, const aw_model_options* options) {
 void aw_model_close(aw_model* model) { delete model; }
 
 aw_status aw_model_info_json(const aw_model* model, char** json) {
-  return guarded([&] { return_string(json, model_json(given(model, "model")->engine.model())); });
+  return guarded([&] { return_string(json, model_json(given(model, "model")->replicas)); });
 }
 
 aw_status aw_model_stats_json(const aw_model* model, char** json) {
-  return guarded([&] { return_string(json, stats_json(given(model, "model")->engine)); });
+  return guarded([&] { return_string(json, stats_json(given(model, "model")->replicas)); });
 }
 
-int32_t aw_model_vocab_size(const aw_model* model) { return model ? model->engine.model().config().vocab_size : 0; }
+int32_t aw_model_vocab_size(const aw_model* model) {
+  return model ? model->replicas.first().model().config().vocab_size : 0;
+}
 
 aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count, float* logits) {
   return aw_model_logits_with_images(model, tokens, count, prompt_count, nullptr, 0, logits);
@@ -165,16 +167,17 @@ aw_status aw_model_logits(aw_model* model, const int32_t* tokens, size_t count, 
 aw_status aw_model_logits_with_images(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count,
                                       const aw_image* images, size_t image_count, float* logits) {
   return guarded([&] {
+    const auto prompt = given_array(tokens, count, "tokens");
     given(model, "model")
-        ->engine.logits(given_array(tokens, count, "tokens"), prompt_count, given_array(logits, count, "logits").data(),
-                        images_from(images, image_count));
+        ->replicas.idlest(prompt)
+        .logits(prompt, prompt_count, given_array(logits, count, "logits").data(), images_from(images, image_count));
   });
 }
 
 aw_status aw_model_default_sampling(const aw_model* model, aw_sampling* sampling) {
   return guarded([&] {
     whole_sampling(sampling);
-    const Sampling defaults = given(model, "model")->engine.default_sampling();
+    const Sampling defaults = given(model, "model")->replicas.first().default_sampling();
     sampling->temperature = defaults.temperature;
     sampling->top_k = defaults.top_k;
     sampling->top_p = defaults.top_p;
@@ -194,10 +197,15 @@ aw_status aw_request_submit_with_images(aw_model* model, const int32_t* prompt, 
                                         size_t image_count, const aw_sampling* sampling, aw_request** request) {
   return guarded([&] {
     *given(request, "request") = nullptr;
-    Engine& engine = given(model, "model")->engine;
-    Job job = engine.make_job(given_array(prompt, count, "prompt"), sampling_from(sampling, engine));
-    job.images = engine.place_images(job.prompt, images_from(images, image_count), job.cache_salt);
-    *request = new aw_request{engine.submit({std::move(job)})[0]};
+    Replicas& replicas = given(model, "model")->replicas;
+    const auto tokens = given_array(prompt, count, "prompt");
+    const Sampling settings = sampling_from(sampling, replicas.first());
+    const auto make_job = [&](Engine& engine) {
+      Job job = engine.make_job(tokens, settings);
+      job.images = engine.place_images(job.prompt, images_from(images, image_count), job.cache_salt);
+      return job;
+    };
+    *request = new aw_request{replicas.submit(tokens, settings.cache_salt, make_job)};
   });
 }
 
@@ -205,9 +213,9 @@ aw_status aw_request_score(aw_model* model, const int32_t* tokens, size_t count,
                            aw_request** request) {
   return guarded([&] {
     *given(request, "request") = nullptr;
-    Engine& engine = given(model, "model")->engine;
-    *request =
-        new aw_request{engine.submit({engine.make_scoring_job(given_array(tokens, count, "tokens"), top_logprobs)})[0]};
+    const auto scored = given_array(tokens, count, "tokens");
+    const auto make_job = [&](Engine& engine) { return engine.make_scoring_job(scored, top_logprobs); };
+    *request = new aw_request{given(model, "model")->replicas.submit(scored, std::nullopt, make_job)};
   });
 }
 
@@ -266,7 +274,8 @@ void aw_watcher_free(aw_watcher* watcher) { delete watcher; }
 
 aw_status aw_model_bench_json(aw_model* model, const aw_bench_options* options, char** json) {
   return guarded([&] {
-    Engine& engine = given(model, "model")->engine;
+    Engine& engine = given(model, "model")->replicas.first();
+    require(model->replicas.engines().size() == 1, "The benchmark measures one replica. Leave data_parallel_size out.");
     const auto asked = completed(options, "options", AW_BENCH_OPTIONS_INIT, offsetof(aw_bench_options, drafts));
     const BenchOptions resolved{.prompt_tokens = asked.prompt_tokens,
                                 .decode_steps = asked.decode_steps,
@@ -307,9 +316,12 @@ aw_status aw_plan_json(const char* model, const char* architecture, int64_t gpu_
                        const aw_model_options* options, char** json) {
   return guarded([&] {
     require(gpu_bytes > 0 && host_bytes > 0, "A plan needs the memory of the card and of the host, both above 0.");
+    const LoadOptions loading = load_options_from(options);
+    check_options(loading);
+    const int64_t host_share = host_bytes / loading.data_parallel_size;
     const Memories memories{{.total = gpu_bytes, .available = gpu_bytes},
-                            {.total = host_bytes, .available = host_bytes}};
-    return_string(given(json, "json"), plan_json({given(model, "model"), given(architecture, "architecture"),
-                                                  load_options_from(options), memories}));
+                            {.total = host_share, .available = host_share}};
+    return_string(given(json, "json"),
+                  plan_json({given(model, "model"), given(architecture, "architecture"), loading, memories}));
   });
 }

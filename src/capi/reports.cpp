@@ -133,6 +133,68 @@ Output ranks_of(const LoadedModel& model) {
   return ranks;
 }
 
+Output info_of(const LoadedModel& model) {
+  const auto* gpu = dynamic_cast<const GpuDevice*>(&model.device());
+  return {{"architecture", model.config().model_type},
+          {"folder", model.share.checkpoint->folder().string()},
+          {"file", text_or_null(model.share.checkpoint->file())},
+          {"device", model.device().id()},
+          {"device_name", model.device().name()},
+          {"device_reason", model.opened.reason},
+          {"dtype", name_of(model.weights.dtype())},
+          {"kv_cache_dtype", name_of(model.placed->cache_format)},
+          {"quantization", text_or_null(model.weights.quantization())},
+          {"vocab_size", model.config().vocab_size},
+          {"max_model_len", model.limits.positions},
+          {"max_num_seqs", model.limits.sequences},
+          {"speculative", model.placed->drafts.name()},
+          {"num_speculative_tokens", std::min(model.placed->drafts.most_drafts, model.limits.drafts)},
+          {"eos_token_ids", model.config().generation.eos_token_ids},
+          {"sampling", sampling_json(model.config().generation.sampling)},
+          {"parameters", model.weights.parameters()},
+          {"weight_bytes", model.placed->weight_bytes()},
+          {"cache_bytes", model.placed->cache_bytes()},
+          {"cache_tokens", model.limits.cache_tokens()},
+          {"scratch_bytes", model.placed->scratch_bytes()},
+          {"placement", placement_of(*model.placed, model.config())},
+          {"vision", vision_json(model)},
+          {"no_vision", text_or_null(model.share.no_vision)},
+          {"ranks", ranks_of(model)},
+          {"collectives", text_or_null(model.collectives)},
+          {"streamed_from", model.streaming ? Output(model.streaming->least_tokens) : Output()},
+          {"kernels_compiled", gpu ? gpu->compiler().compiled() : 0},
+          {"kernels_cached", gpu ? gpu->compiler().cached() : 0},
+          {"load_s", model.load_seconds}};
+}
+
+Output stats_of(const Engine& engine) {
+  const EngineStats stats = engine.stats();
+  return {{"running", stats.occupancy.running},
+          {"waiting", stats.occupancy.waiting},
+          {"cache_usage", stats.occupancy.cache_usage},
+          {"preemptions", stats.occupancy.preemptions},
+          {"steps", stats.steps},
+          {"draft_tokens", stats.draft_tokens},
+          {"accepted_tokens", stats.accepted_tokens},
+          {"encoded_images", stats.encoded_images},
+          {"failure", or_null(stats.failure)}};
+}
+
+// The first replica's report, with the `summed` counts of them all, and with the report of each if there are several.
+Output combined(const Replicas& replicas, const std::function<Output(const Engine&)>& report,
+                std::initializer_list<const char*> summed) {
+  Output all = Output::array();
+  for (const auto& engine : replicas.engines()) all.push_back(report(*engine));
+  Output json = all[0];
+  for (const char* key : summed) {
+    int64_t sum = 0;
+    for (const Output& each : all) sum += each[key].get<int64_t>();
+    json[key] = sum;
+  }
+  json["replicas"] = all.size() > 1 ? all : Output();
+  return json;
+}
+
 }  // namespace
 
 std::string devices_json() {
@@ -166,38 +228,12 @@ std::string files_json(const Model& model) {
                {"max_positions", model.config.max_positions}});
 }
 
-std::string model_json(const LoadedModel& model) {
-  const auto* gpu = dynamic_cast<const GpuDevice*>(&model.device());
-  return dump({{"architecture", model.config().model_type},
-               {"folder", model.share.checkpoint->folder().string()},
-               {"file", text_or_null(model.share.checkpoint->file())},
-               {"device", model.device().id()},
-               {"device_name", model.device().name()},
-               {"device_reason", model.opened.reason},
-               {"dtype", name_of(model.weights.dtype())},
-               {"kv_cache_dtype", name_of(model.placed->cache_format)},
-               {"quantization", text_or_null(model.weights.quantization())},
-               {"vocab_size", model.config().vocab_size},
-               {"max_model_len", model.limits.positions},
-               {"max_num_seqs", model.limits.sequences},
-               {"speculative", model.placed->drafts.name()},
-               {"num_speculative_tokens", std::min(model.placed->drafts.most_drafts, model.limits.drafts)},
-               {"eos_token_ids", model.config().generation.eos_token_ids},
-               {"sampling", sampling_json(model.config().generation.sampling)},
-               {"parameters", model.weights.parameters()},
-               {"weight_bytes", model.placed->weight_bytes()},
-               {"cache_bytes", model.placed->cache_bytes()},
-               {"cache_tokens", model.limits.cache_tokens()},
-               {"scratch_bytes", model.placed->scratch_bytes()},
-               {"placement", placement_of(*model.placed, model.config())},
-               {"vision", vision_json(model)},
-               {"no_vision", text_or_null(model.share.no_vision)},
-               {"ranks", ranks_of(model)},
-               {"collectives", text_or_null(model.collectives)},
-               {"streamed_from", model.streaming ? Output(model.streaming->least_tokens) : Output()},
-               {"kernels_compiled", gpu ? gpu->compiler().compiled() : 0},
-               {"kernels_cached", gpu ? gpu->compiler().cached() : 0},
-               {"load_s", model.load_seconds}});
+std::string model_json(const Replicas& replicas) {
+  Output json = combined(replicas, [](const Engine& engine) { return info_of(engine.model()); },
+                         {"max_num_seqs", "cache_bytes", "cache_tokens"});
+  for (const auto& engine : replicas.engines())
+    json["max_model_len"] = std::min(json["max_model_len"].get<int>(), engine->model().limits.positions);
+  return dump(json);
 }
 
 std::string plan_json(const PlannedModel& plan) {
@@ -212,17 +248,17 @@ std::string plan_json(const PlannedModel& plan) {
                {"placement", placement_of(model, plan.model.config)}});
 }
 
-std::string stats_json(const Engine& engine) {
-  const EngineStats stats = engine.stats();
-  return dump({{"running", stats.occupancy.running},
-               {"waiting", stats.occupancy.waiting},
-               {"cache_usage", stats.occupancy.cache_usage},
-               {"preemptions", stats.occupancy.preemptions},
-               {"steps", stats.steps},
-               {"draft_tokens", stats.draft_tokens},
-               {"accepted_tokens", stats.accepted_tokens},
-               {"encoded_images", stats.encoded_images},
-               {"failure", or_null(stats.failure)}});
+std::string stats_json(const Replicas& replicas) {
+  Output json =
+      combined(replicas, stats_of,
+               {"running", "waiting", "preemptions", "steps", "draft_tokens", "accepted_tokens", "encoded_images"});
+  if (!json["replicas"].is_null()) {
+    double usage = 0;
+    for (const Output& each : json["replicas"]) usage += each["cache_usage"].get<double>();
+    json["cache_usage"] = usage / static_cast<double>(replicas.engines().size());
+    json["failure"] = or_null(replicas.failure());
+  }
+  return dump(json);
 }
 
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result) {

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "engine/replicas.h"
 #include "tools/bench.h"
 #include "tools/doctor/doctor.h"
 #include "tools/precompile.h"
@@ -12,9 +13,9 @@ namespace anywarp {
 
 std::string devices_json();
 std::string files_json(const Model& model);
-std::string model_json(const LoadedModel& model);
+std::string model_json(const Replicas& replicas);
 std::string plan_json(const PlannedModel& plan);
-std::string stats_json(const Engine& engine);
+std::string stats_json(const Replicas& replicas);
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result);
 std::string written_json(const gguf::Written& written);
 std::string doctor_json(const doctor::Report& report);

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kDefaultSequences = 16;
 constexpr int kMaxSequences = 1024;
+constexpr int kMaxReplicas = 64;
 
 int sequences_of(const LoadOptions& options) {
   return options.max_num_seqs > 0 ? options.max_num_seqs : kDefaultSequences;
@@ -66,7 +67,12 @@ void check_options(const LoadOptions& options) {
           "Experts cannot be placed on '{}'. Use auto, cpu or gpu.", options.experts);
   require(options.tensor_parallel_size >= 1 && options.tensor_parallel_size <= kMaxRanks,
           "tensor_parallel_size is {}. Use 1 to {}.", options.tensor_parallel_size, kMaxRanks);
-  require(options.tensor_parallel_size > 1 || options.device.find(',') == std::string::npos,
+  require(options.data_parallel_size >= 1 && options.data_parallel_size <= kMaxReplicas,
+          "data_parallel_size is {}. Use 1 to {}.", options.data_parallel_size, kMaxReplicas);
+  require(options.data_parallel_size == 1 || !options.mpi,
+          "The replicas of data_parallel_size are in one process. Leave MPI out, or start a job for each replica.");
+  require(options.tensor_parallel_size > 1 || options.data_parallel_size > 1 ||
+              options.device.find(',') == std::string::npos,
           "The device '{}' is a list. Add --tensor-parallel-size {}, or name one device.", options.device,
           split(options.device, ',').size());
   require(options.num_speculative_tokens >= 0 && options.num_speculative_tokens <= kMaxDrafts,

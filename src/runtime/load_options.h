@@ -31,7 +31,8 @@
   OPTION(int, num_speculative_tokens, 0)                     \
   OPTION(int, max_image_tokens, 0)                           \
   OPTION(fs::path, mmproj, "")                               \
-  OPTION(bool, language_model_only, false)
+  OPTION(bool, language_model_only, false)                   \
+  OPTION(int, data_parallel_size, 1)
 
 namespace anywarp {
 
@@ -41,6 +42,7 @@ struct LoadOptions {
 #undef ANYWARP_DECLARE
   Weights::Progress progress = [](int64_t, int64_t) {};
   std::optional<MpiHandles> mpi;
+  std::optional<MemoryInfo> host_share;                 // of the host's memory, for one replica of several
   std::optional<std::vector<MemoryNode>> memory_nodes;  // in place of the machine's, for tests
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/log.h"
+#include "runtime/parallel/local_rank.h"
 #include "runtime/tune/tuned_placement.h"
 
 namespace anywarp {
@@ -25,7 +26,7 @@ std::string describe_rotation(const ModelConfig& config) {
 LoadedModel::LoadedModel(const fs::path& path, const LoadOptions& options)
     : share(open_share(path, options)),
       opened(open_device(options.device, options.threads)),
-      placed(place_tuned_model(share, device(), options, {device().memory(), host_memory()}, tuning_progress)) {
+      placed(place_tuned_model(share, device(), options, memories_for(device(), options), tuning_progress)) {
   load(options);
 }
 

@@ -28,6 +28,10 @@ def bench(
     """Measure prefill and decode on random tokens."""
     if not prompt and not steps:
         raise BadParameter("-p 0 and -n 0 leave nothing to measure.")
+    if engine.data_parallel_size > 1:
+        raise BadParameter(
+            "this measures one replica, so leave --data-parallel-size out. Put load on `serve` for more."
+        )
     drafts = (engine.keywords()["num_speculative_tokens"] or 0) if steps else 0
     context = max(prompt, max(depth, 1) + steps + drafts) + 1
     for flag, given, needed in (

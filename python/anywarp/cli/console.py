@@ -50,7 +50,10 @@ def describe(info: Mapping[str, Any]) -> None:
         f"Model: {info['architecture']}, {size(info['weight_bytes'])} in {info['quantization'] or info['dtype']}, "
         f"context of {info['max_model_len']} tokens, loaded in {info['load_s']:.1f} s"
     )
-    for number, rank in enumerate(info["ranks"] or ()):
+    for number, replica in enumerate(info["replicas"] or ()):
+        devices = ", ".join(rank["device"] for rank in replica["ranks"] or [replica])
+        note(f"Replica {number}: {devices}, with a cache for {replica['cache_tokens']} tokens")
+    for number, rank in enumerate(() if info["replicas"] else info["ranks"] or ()):
         note(f"Rank {number}: {rank['device']} of {rank['host']}, with {size(rank['weight_bytes'])} of weights")
     if info["ranks"]:
         note(f"Collectives: {info['collectives']}")

@@ -37,6 +37,8 @@ def plan(
         return
     weights = f"{result['parameters'] / 1e9:.1f} billion weights in {result['quantization'] or result['dtype']}"
     print(f"{result['architecture']}, {weights}, with a context of {result['max_model_len']} tokens")
+    if engine.data_parallel_size > 1:
+        print(f"Each of {engine.data_parallel_size} replicas, which divide the host's memory:")
     if engine.tensor_parallel_size > 1:
         print(f"The first of {engine.tensor_parallel_size} ranks:")
     print(console.placement_table(result["placement"]))

@@ -49,7 +49,7 @@ LISTS = {  # take every word up to the next flag
     *("served-model-name", "api-key", "cudagraph-capture-sizes", "cuda-graph-sizes", "allowed-media-domains"),
     *("ignore-patterns", "cpu-offload-params", "offload-params", "numa-bind-nodes", "numa-bind-cpus"),
 }
-MORE_RANKS = ("pipeline-parallel-size", "data-parallel-size", "prefill-context-parallel-size")  # other ways to split
+MORE_RANKS = ("pipeline-parallel-size", "prefill-context-parallel-size")  # other ways to split
 TRANSLATED = {"model", "config", "load-format", "generation-config", *MORE_RANKS}
 
 

@@ -70,13 +70,15 @@ class _DrainingServer(uvicorn.Server):
         super().__init__(config)
         self._drain_seconds, self._service = drain_seconds, service
         self._throughput = Throughput(service)
-        self.lost_rank = False
+        self.parts = next((parts for parts in ("replicas", "ranks") if service.model.info[parts]), None)
+        self.lost_part = False
 
     async def on_tick(self, counter: int) -> bool:
-        """Ten a second. One rank stays up to explain a fault; several give their machines back."""
-        if counter % 5 == 0 and self._service.model.info["ranks"] and self._service.failure():
-            self.lost_rank = self.should_exit = True
-            self._drain_seconds = 1
+        """Ten a second. One device stays up to explain a fault; several ranks or replicas give theirs back."""
+        if counter % 5 == 0 and self.parts and self._service.failure():
+            self.lost_part = self.should_exit = True
+            if self.parts == "ranks":  # otherwise the sound replicas finish their answers
+                self._drain_seconds = 1
         self._service.workers.tend()
         self._throughput.log_if_due()
         if counter % _TRIM_TICKS == 0:
@@ -127,5 +129,5 @@ def run(
     listener.listen(config.backlog)
     announce()
     server.run([listener])
-    if server.lost_rank:
-        raise DeviceError("The server has stopped, because one of its ranks has. Start the job again.")
+    if server.lost_part:
+        raise DeviceError(f"The server has stopped, because one of its {server.parts} has. Start the job again.")

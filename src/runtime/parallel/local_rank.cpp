@@ -18,6 +18,19 @@ struct Whereabouts {
 
 }  // namespace
 
+std::vector<Card> cards_of_kind(const std::string& kind, int wanted) {
+  if (kind == "auto") return cards_for_auto(take_inventory().cards);
+  if (!means_any_vendor(kind) && !is_vendor(kind)) return {};
+  return take_inventory(means_any_vendor(kind) ? "" : kind, wanted - 1).cards;
+}
+
+Memories memories_for(Device& device, const LoadOptions& options) {
+  if (!options.host_share) return {device.memory(), host_memory()};
+  Memories own{device.is_gpu() ? device.memory() : *options.host_share, *options.host_share};
+  if (has_unified_memory(device)) own.device.available = std::min(own.device.available, own.host.available);
+  return own;
+}
+
 LocalRank::LocalRank(Peers& peers) : rank_(peers.rank()), ranks_(peers.size()) {
   Whereabouts own{.process = getpid()};
   gethostname(own.host.letters.data(), own.host.letters.size() - 1);
@@ -40,10 +53,7 @@ int LocalRank::threads(int asked) const {
 
 // A launcher may show each process only its own card.
 std::string LocalRank::nth_card(const std::string& kind) const {
-  const bool any_vendor = kind == "auto" || means_any_vendor(kind);
-  if (!any_vendor && !is_vendor(kind)) return kind;
-  std::vector<Card> cards = take_inventory(any_vendor ? "" : kind, kind == "auto" ? SIZE_MAX : on_host_ - 1).cards;
-  if (kind == "auto") cards = cards_for_auto(std::move(cards));
+  const std::vector<Card> cards = cards_of_kind(kind, on_host_);
   if (cards.empty()) return kind;
   if (cards.size() == 1 && in_process_ == 1) return cards[0].id;
   if (std::ssize(cards) >= on_host_) return cards[place_].id;
@@ -64,11 +74,12 @@ OpenedDevice LocalRank::open(const std::string& devices, int threads) const {
   return open_device(count == 1 ? nth_card(names[0]) : names[count == ranks_ ? rank_ : place_], threads);
 }
 
-Memories LocalRank::memories(Device& device, int on_device) const {
+Memories LocalRank::memories(Device& device, int on_device, const LoadOptions& options) const {
   const auto part = [](MemoryInfo memory, int parts) {
     return MemoryInfo{memory.total / parts, memory.available / parts};
   };
-  Memories own{part(device.memory(), device.is_gpu() ? on_device : on_host_), part(host_memory(), on_host_)};
+  const Memories whole = memories_for(device, options);
+  Memories own{part(whole.device, device.is_gpu() ? on_device : on_host_), part(whole.host, on_host_)};
   if (has_unified_memory(device)) own.device.available = std::min(own.device.available, own.host.available);
   return own;
 }

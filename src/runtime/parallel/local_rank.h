@@ -19,6 +19,13 @@ struct Label {
   std::array<char, 128> letters{};
 };
 
+// The cards that a `kind` of device means, such as auto, gpu or amd; at least `wanted`, if there are so many. None for
+// any other name.
+std::vector<Card> cards_of_kind(const std::string& kind, int wanted);
+
+// What a model may plan with, before it is divided among ranks. Replicas share the host, and never a card.
+Memories memories_for(Device& device, const LoadOptions& options);
+
 // One rank among those of its machine.
 class LocalRank {
  public:
@@ -32,7 +39,7 @@ class LocalRank {
   OpenedDevice open(const std::string& devices, int threads) const;
 
   // This rank's share of the memory. `on_device` ranks use the device, including this one.
-  Memories memories(Device& device, int on_device) const;
+  Memories memories(Device& device, int on_device, const LoadOptions& options) const;
 
  private:
   std::string nth_card(const std::string& kind) const;

@@ -98,7 +98,7 @@ void Rank::load(const fs::path& path, LoadOptions options) {
   peers.together([&] {
     const auto sharing =
         std::ranges::count_if(openings, [&](const Opening& other) { return own.shares_card_with(other); });
-    memories = local.memories(*opened.device, std::max(static_cast<int>(sharing), 1));
+    memories = local.memories(*opened.device, std::max(static_cast<int>(sharing), 1), options);
     collectives_ = std::make_unique<ops::Collectives>(*opened.device, peers);
     share.sharding.collectives = collectives_.get();
     if (std::exchange(share.drafts.optional, false))
