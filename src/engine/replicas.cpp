@@ -58,10 +58,8 @@ Replicas::Replicas(const fs::path& path, const LoadOptions& options)
 
 std::optional<std::string> Replicas::failure() const {
   for (size_t index = 0; index < engines_.size(); ++index) {
-    if (const std::optional<std::string> why = engines_[index]->stats().failure) {
-      if (engines_.size() == 1) return why;
+    if (const std::optional<std::string> why = engines_[index]->stats().failure)
       return format("Replica {}, on {}: {}", index, engines_[index]->model().device().id(), *why);
-    }
   }
   return std::nullopt;
 }
