@@ -10,8 +10,9 @@ struct DeltaHeads {
   int value_heads = 0;  // a multiple of key_heads
   int key_dim = 0;
   int value_dim = 0;
-  int taps = 0;        // of the convolution
-  bool tiled = false;  // value heads take the key heads in turn, as GGUF orders them; else in groups
+  int taps = 0;               // of the convolution
+  bool tiled = false;         // value heads take the key heads in turn, as GGUF orders them; else in groups
+  bool sigmoid_gate = false;  // the result is gated by a sigmoid, and not by silu
 
   int key_head_of(int head) const { return tiled ? head % key_heads : head / (value_heads / key_heads); }
   int64_t key_width() const { return int64_t{key_heads} * key_dim; }

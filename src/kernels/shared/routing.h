@@ -14,8 +14,9 @@ struct Routing {
   int groups = 1;  // divides `experts`
   int chosen_groups = 1;
   bool sigmoid = false;
-  bool normalize = false;  // the chosen weights, to a sum of 1
-  float scale = 1;         // of the weights, last
+  bool normalize = false;      // the chosen weights, to a sum of 1
+  float scale = 1;             // of the weights, last
+  bool root_softplus = false;  // the scores are sqrt(softplus(logit)) instead. Only with one group
 };
 
 // The kinds of grouped GEMM: how a block finds its matrix and its rows from its z index.
@@ -38,6 +39,8 @@ struct RouteArguments {
   const float* bias;
   float scale;
   const float* expert_scales;
+  const int* table;     // [vocabulary, chosen], where each token's experts are fixed
+  const float* tokens;  // their ids
 };
 
 struct SortArguments {

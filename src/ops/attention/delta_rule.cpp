@@ -76,7 +76,8 @@ class DeltaLaunch {
         .constant("kKeyDim", heads_.key_dim)
         .constant("kValueDim", heads_.value_dim)
         .constant("kTaps", heads_.taps)
-        .flag("kTiled", heads_.tiled);
+        .flag("kTiled", heads_.tiled)
+        .flag("kSigmoidGate", heads_.sigmoid_gate);
   }
 
   int64_t pitch_bytes(int64_t length) const { return length * size_of(operand_) + kVectorBytes; }
@@ -191,8 +192,10 @@ reference::Floats reference::delta_rule(const Floats& x, const DeltaWeights& wei
         recalled.push_back(static_cast<float>(dot(row, q) / std::sqrt(heads.key_dim)));
       }
       recalled = rms_norm(recalled, weights.gain, weights.eps);
-      for (int i = 0; i < heads.value_dim; ++i)
-        out.push_back(static_cast<float>(recalled[i] * gates[first_value + i] * sigmoid(gates[first_value + i])));
+      for (int i = 0; i < heads.value_dim; ++i) {
+        const double gate = gates[first_value + i];
+        out.push_back(static_cast<float>(recalled[i] * (heads.sigmoid_gate ? 1 : gate) * sigmoid(gate)));
+      }
     }
   }
   return out;

@@ -40,16 +40,23 @@ void keep_best_groups(ExpertScores& merits, const Routing& routing) {
     std::fill_n(merits.begin() + ptrdiff_t{order[place]} * size, size, -INFINITY);
 }
 
-void route_token(int32_t* ids, float* weights, const float* logits, const float* bias, const Routing& routing) {
+// Not yet divided by the sum, if it is a softmax's.
+float expert_score(float logit, float peak, const Routing& routing) {
+  if (routing.root_softplus) return std::sqrt(std::max(logit, 0.0F) + std::log1p(std::exp(-std::fabs(logit))));
+  return routing.sigmoid ? 1 / (1 + std::exp(-logit)) : std::exp(logit - peak);
+}
+
+void route_token(int32_t* ids, float* weights, const float* logits, const float* bias, const Routing& routing,
+                 const int32_t* listed) {
   ExpertScores scores;
   ExpertScores merits;
   const float peak = *std::max_element(logits, logits + routing.experts);
   float total = 0;
-  for (int i = 0; i < routing.experts; ++i)
-    total += scores[i] = routing.sigmoid ? 1 / (1 + std::exp(-logits[i])) : std::exp(logits[i] - peak);
+  for (int i = 0; i < routing.experts; ++i) total += scores[i] = expert_score(logits[i], peak, routing);
   for (int i = 0; i < routing.experts; ++i) {
-    if (!routing.sigmoid) scores[i] /= total;
+    if (!routing.sigmoid && !routing.root_softplus) scores[i] /= total;
     merits[i] = std::fmin(std::fmax(scores[i] + (bias != nullptr ? bias[i] : 0), -1e30F), 1e30F);  // drops a NaN
+    if (listed != nullptr) scores[i] *= merits[i] = static_cast<float>(std::count(listed, listed + routing.chosen, i));
   }
   if (routing.chosen_groups < routing.groups) keep_best_groups(merits, routing);
   ExpertOrder order;
@@ -76,7 +83,7 @@ void add_scaled(float* __restrict sums, const float* __restrict values, float we
 }  // namespace
 
 Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, const Routing& routing,
-             const Tensor& scales) {
+             const Tensor& scales, const FixedRoutes& fixed) {
   require(routing.experts <= kMaxExperts && routing.chosen >= 1 && routing.chosen <= kMaxChosenExperts &&
               routing.groups >= 1 && routing.experts % routing.groups == 0 && routing.chosen_groups <= routing.groups &&
               routing.chosen <= routing.experts / routing.groups * routing.chosen_groups,
@@ -89,28 +96,39 @@ Routes route(Workspace& workspace, const Tensor& logits, const Tensor& bias, con
   check_dtype("The router's logits", logits, DType::kFloat32);
   if (bias) check_operand("The router's bias", bias, {routing.experts}, logits);
   if (scales) check_operand("The scales of the experts", scales, {routing.experts}, logits);
+  if (fixed.table) {
+    check_operand("The table of experts", fixed.table, {fixed.table.size(0), routing.chosen}, logits);
+    check_operand("The ids of the tokens", fixed.token_ids, {tokens, 1}, logits);
+  }
 
   if (GpuDevice* gpu = gpu_of(logits.device())) {
     const int64_t threads = std::min<int64_t>(kBlockThreads, round_up(routing.experts, gpu->target().warp_size));
-    gpu->launch(Kernel("moe/route", static_cast<int>(threads))
-                    .constant("kExperts", routing.experts)
-                    .constant("kChosen", routing.chosen)
-                    .constant("kExpertGroups", routing.groups)
-                    .constant("kChosenGroups", routing.chosen_groups)
-                    .flag("kSigmoid", routing.sigmoid)
-                    .flag("kNormalize", routing.normalize)
-                    .flag("kBiased", static_cast<bool>(bias))
-                    .flag("kScaled", static_cast<bool>(scales)),
-                {tokens},
-                RouteArguments{routes.ids.data<int>(), routes.weights.data<float>(), logits.data<float>(),
-                               bias.data<float>(), routing.scale, scales.data<float>()});
+    gpu->launch(
+        Kernel("moe/route", static_cast<int>(threads))
+            .constant("kExperts", routing.experts)
+            .constant("kChosen", routing.chosen)
+            .constant("kExpertGroups", routing.groups)
+            .constant("kChosenGroups", routing.chosen_groups)
+            .flag("kSigmoid", routing.sigmoid)
+            .flag("kNormalize", routing.normalize)
+            .flag("kBiased", static_cast<bool>(bias))
+            .flag("kScaled", static_cast<bool>(scales))
+            .flag("kRootSoftplus", routing.root_softplus)
+            .flag("kByToken", static_cast<bool>(fixed.table)),
+        {tokens},
+        RouteArguments{routes.ids.data<int>(), routes.weights.data<float>(), logits.data<float>(), bias.data<float>(),
+                       routing.scale, scales.data<float>(), fixed.table.data<int>(), fixed.token_ids.data<float>()});
     return routes;
   }
+  const auto listed = [&](int64_t token) -> const int32_t* {
+    if (!fixed.table) return nullptr;
+    return fixed.table.data<int32_t>() + static_cast<int64_t>(fixed.token_ids.data<float>()[token]) * routing.chosen;
+  };
   for_pieces(logits.device(), tokens, int64_t{8} * routing.experts, [&](int64_t first, int64_t count) {
     for (int64_t token = first; token < first + count; ++token)
       route_token(routes.ids.data<int32_t>() + token * routing.chosen,
                   routes.weights.data<float>() + token * routing.chosen, logits.data<float>() + token * routing.experts,
-                  bias.data<float>(), routing);
+                  bias.data<float>(), routing, listed(token));
     for (int64_t pair = first * routing.chosen; scales && pair < (first + count) * routing.chosen; ++pair)
       routes.weights.data<float>()[pair] *= scales.data<float>()[routes.ids.data<int32_t>()[pair]];
   });
@@ -159,6 +177,7 @@ std::pair<std::vector<int32_t>, reference::Floats> reference::route(const Floats
   double total = 0;
   for (const float logit : logits) total += std::exp(double{logit});
   const auto score = [&](int id) {
+    if (routing.root_softplus) return std::sqrt(std::log1p(std::exp(double{logits[id]})));
     return routing.sigmoid ? 1 / (1 + std::exp(-double{logits[id]})) : std::exp(double{logits[id]}) / total;
   };
   const auto merit = [&](int id) { return score(id) + (bias.empty() ? 0 : bias[id]); };

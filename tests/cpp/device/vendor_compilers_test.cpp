@@ -27,6 +27,7 @@
 #include "ops/transfer/bandwidth.h"
 #include "ops/transfer/collectives.h"
 #include "ops/transfer/host_link.h"
+#include "support/sparse_kernels.h"
 #include "support/values.h"
 #include "tools/precompile.h"
 
@@ -175,6 +176,8 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
       if (covers_experts(architecture)) {
         use_experts_and_latents(workspace, dtype);
         use_the_delta_rule(workspace, dtype);
+        use_sparse_attention(workspace, dtype);
+        use_streams_and_ngrams(workspace, dtype);
         use_the_host(workspace, dtype);
         use_an_encoder(workspace, dtype);
         use_an_image(workspace);
@@ -229,6 +232,7 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     if (!covers_experts(GetParam()))
       std::erase_if(expected, [](const std::string& entry) {
         return entry.starts_with("latent_") || entry.starts_with("delta_") || entry.starts_with("panels_") ||
+               entry.starts_with("sparse_") || entry.starts_with("streams_") || entry.starts_with("ngrams_") ||
                entry.starts_with("encoder_") || entry.starts_with("image_") || entry == "layer_norm" ||
                entry == "gelu" || entry == "mean_rows" || entry == "hand_back" || entry == "route" ||
                entry == "sort_pairs" || entry == "weighted_sum";

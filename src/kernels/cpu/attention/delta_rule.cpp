@@ -106,8 +106,11 @@ class DeltaSequence {
   void finish(float* recalled, int at, int64_t head) const {
     const int dim = heads_.value_dim;
     primitives_.scale(recalled, recalled, primitives_.inverse_rms(recalled, dim, arguments_.eps), arguments_.gain, dim);
-    primitives_.glu(static_cast<float*>(arguments_.out) + (span_.first_token + at) * heads_.value_width() + head * dim,
-                    input(at) + heads_.channels() + head * dim, recalled, dim, Activation::kSilu);
+    float* const out =
+        static_cast<float*>(arguments_.out) + (span_.first_token + at) * heads_.value_width() + head * dim;
+    const float* const gates = input(at) + heads_.channels() + head * dim;
+    if (!heads_.sigmoid_gate) return primitives_.glu(out, gates, recalled, dim, Activation::kSilu);
+    for (int i = 0; i < dim; ++i) out[i] = recalled[i] / (1 + std::exp(-gates[i]));
   }
 
   const Primitives& primitives_;

@@ -1,5 +1,5 @@
 // What the kernels of the gated delta rule share.
-// Constants: kKeyHeads, kValueHeads, kKeyDim, kValueDim, kTaps, kTiled.
+// Constants: kKeyHeads, kValueHeads, kKeyDim, kValueDim, kTaps, kTiled, kSigmoidGate.
 #pragma once
 
 #include "kernels/shared/delta.h"
@@ -48,6 +48,8 @@ AW_DEVICE float log_decay_of(const DeltaArguments& args, const float* row, int h
 
 AW_DEVICE float inverse_length(float squares) { return rsqrtf(squares + kDeltaLengthEps); }
 
+AW_DEVICE float output_gate(float x) { return kSigmoidGate ? sigmoid(x) : silu(x); }
+
 // A warp normalises and gates one head of args.recalled. All warps of the block must call it.
 template <class Out>
 AW_DEVICE void finish_head(const DeltaArguments& args, int token, int head, bool stores) {
@@ -58,7 +60,8 @@ AW_DEVICE void finish_head(const DeltaArguments& args, int token, int head, bool
   for (int j = 0; j < kShare; ++j) {
     const int i = j * kWarpSize + lane();
     recalled[j] = i < kValueDim ? args.recalled[first + i] : 0.0f;
-    factors[j] = i < kValueDim ? args.gain[i] * silu(row_of(args, token)[kChannels + head * kValueDim + i]) : 0.0f;
+    factors[j] =
+        i < kValueDim ? args.gain[i] * output_gate(row_of(args, token)[kChannels + head * kValueDim + i]) : 0.0f;
     squares += recalled[j] * recalled[j];
   }
   const float scale = rsqrtf(warp_reduce(squares, Sum{}) / kValueDim + args.eps);

@@ -1,6 +1,7 @@
 // Chooses a token's top experts, in one block. An expert's rank is the number of experts that beat it, so no sort is
 // needed.
-// Constants: kExperts, kChosen, kExpertGroups, kChosenGroups, kSigmoid, kNormalize, kBiased, kScaled.
+// Constants: kExperts, kChosen, kExpertGroups, kChosenGroups, kSigmoid, kNormalize, kBiased, kScaled, kRootSoftplus,
+// kByToken.
 #include "kernels/shared/routing.h"
 
 namespace anywarp {
@@ -26,6 +27,11 @@ AW_DEVICE void score(float (&scores)[kPerThread], const float* logits) {
   for (int i = 0; i < kPerThread; ++i) {
     scores[i] = expert_of(i) < kExperts ? logits[expert_of(i)] : -infinity();
     peak = fmaxf(peak, scores[i]);
+  }
+  if constexpr (kRootSoftplus) {
+    AW_UNROLL
+    for (float& value : scores) value = sqrtf(fmaxf(value, 0.0f) + log1pf(expf(-fabsf(value))));
+    return;
   }
   if (!kSigmoid) peak = block_reduce<kThreads>(peak, Max{});
   AW_UNROLL
@@ -53,6 +59,14 @@ AW_DEVICE void keep_best_groups(float (&merits)[kExperts]) {
   barrier();
 }
 
+// How often the table names that expert for this block's token.
+AW_DEVICE float times_listed(const RouteArguments& args, int expert) {
+  const int* listed = args.table + i64(args.tokens[block_x()]) * kChosen;
+  float times = 0;
+  for (int i = 0; i < kChosen; ++i) times += listed[i] == expert ? 1.0f : 0.0f;
+  return times;
+}
+
 AW_KERNEL route(const RouteArguments args) {
   begin_kernel();
   AW_SHARED float merits[kExperts];
@@ -64,6 +78,7 @@ AW_KERNEL route(const RouteArguments args) {
     // fmaxf drops a NaN, so that the ranks stay distinct. The NaN still reaches the weights.
     if (expert_of(i) < kExperts)
       merits[expert_of(i)] = fminf(fmaxf(scores[i] + (kBiased ? args.bias[expert_of(i)] : 0.0f), -1e30f), 1e30f);
+    if (kByToken && expert_of(i) < kExperts) scores[i] *= merits[expert_of(i)] = times_listed(args, expert_of(i));
   }
   barrier();
   if constexpr (kChosenGroups < kExpertGroups) keep_best_groups(merits);
