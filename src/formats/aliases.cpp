@@ -28,6 +28,10 @@ class AliasedCheckpoint final : public ForwardingCheckpoint {
     return tensor;
   }
 
+  std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& shape, int64_t limit) override {
+    return source().integers(alias_of(name, shape).name, shape, limit);
+  }
+
   void read(const StoredTensor& tensor, int64_t first, int64_t count, void* out, DType dtype) const override {
     check_elements(tensor, first, count);
     const Place& place = places_.at(tensor.name);

@@ -49,6 +49,12 @@ class Checkpoint {
   // Throws if the tensor is missing or has another shape.
   virtual StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) = 0;
 
+  // Expects and reads a small tensor of integers. Throws unless each lies in [0, limit).
+  virtual std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& /*shape*/,
+                                        int64_t /*limit*/) {
+    throw Error(Status::kInternal, "The tensor {} cannot be read as integers.", name);
+  }
+
   // Throws if a stored tensor that could change the result was never expected.
   virtual void check_all_used() const = 0;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/math.h"
 #include "kernels/cpu/kernels.h"
@@ -44,6 +45,25 @@ void check_scales(std::span<const float> scales, const std::string& tensor, cons
     throw Error(Status::kBadModel,
                 "Tensor {} in {} has a scale that is not finite. Download the file again, or quantise the model again.",
                 tensor, file.name());
+}
+
+std::vector<int64_t> read_integers(const StoredTensor& tensor, const InputFile& file, int64_t offset, int64_t limit) {
+  const int64_t width = size_of(tensor.dtype);
+  const int64_t count = std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies<>());
+  if (count > (file.size() - offset) / width)
+    throw Error(Status::kBadModel, "{} ends inside tensor {}. Download it again.", file.name(), tensor.name);
+  const auto read = [&]<class Integer>(std::vector<Integer> stored) {
+    file.read(offset, count * width, stored.data());
+    return std::vector<int64_t>(stored.begin(), stored.end());
+  };
+  std::vector<int64_t> values = width == 4 ? read(std::vector<int32_t>(count)) : read(std::vector<int64_t>(count));
+  for (const int64_t value : values) {
+    if (value < 0 || value >= limit)
+      throw Error(Status::kBadModel,
+                  "Tensor {} in {} holds {}, but its values must be from 0 to {}. Download it again.", tensor.name,
+                  file.name(), value, limit - 1);
+  }
+  return values;
 }
 
 void read_floats(const StoredTensor& tensor, const InputFile& file, int64_t offset, int64_t count, void* out,

@@ -19,6 +19,9 @@ void check_rows(const StoredTensor& tensor, int64_t first, int64_t count);
 // Throws unless all are finite.
 void check_scales(std::span<const float> scales, const std::string& tensor, const InputFile& file);
 
+// The work of Checkpoint::integers(), for a tensor of int32 or int64 that lies at byte `offset`.
+std::vector<int64_t> read_integers(const StoredTensor& tensor, const InputFile& file, int64_t offset, int64_t limit);
+
 // The three below do the work of Checkpoint::read().
 
 // Of `count` elements of tensor.dtype that lie at byte `offset`.

@@ -19,6 +19,9 @@ class ForwardingCheckpoint : public Checkpoint {
     return source_->cache_scales(module, format);
   }
 
+  std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& shape, int64_t limit) override {
+    return source_->integers(name, shape, limit);
+  }
   void read(const StoredTensor& tensor, int64_t first, int64_t count, void* out, DType dtype) const override {
     source_->read(tensor, first, count, out, dtype);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "formats/input_file.h"
 #include "formats/limits.h"
@@ -136,8 +137,11 @@ bool Json::boolean() const {
 
 // Through a double, so that 4096.0 counts as whole. No caller's range reaches 2^53.
 int64_t Json::integer(int64_t least, int64_t most) const {
+  if (*this && value_->is_number_unsigned() && std::cmp_less_equal(value_->get<uint64_t>(), most) &&
+      value_->get<int64_t>() >= least)
+    return value_->get<int64_t>();  // a double would round the large ones
   const double value = *this && value_->is_number() ? value_->get<double>() : NAN;
-  if (value != std::floor(value) || value < static_cast<double>(least) || value > static_cast<double>(most))
+  if (value != std::floor(value) || value < static_cast<double>(least) || value >= static_cast<double>(most) + 1)
     throw invalid(format("a whole number from {} to {}", least, most));
   return static_cast<int64_t>(value);
 }

@@ -97,6 +97,17 @@ class RandomCheckpoint final : public Checkpoint {
     return {name, dtype(), shape, type};
   }
 
+  // Those of one row differ, as far as the limit allows.
+  std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& shape, int64_t limit) override {
+    const uint64_t seed = seed_of({name});
+    std::vector<int64_t> values;
+    for (int64_t row = 0; row < (shape.size() > 1 ? shape[0] : 1); ++row) {
+      for (int64_t col = 0; col < shape.back(); ++col)
+        values.push_back(static_cast<int64_t>((hash(seed + row) / 2 + col) % limit));
+    }
+    return values;
+  }
+
   void read(const StoredTensor& tensor, int64_t first, int64_t count, void* out, DType dtype) const override {
     if (tensor.quant) return read_dequantized(*this, tensor, first, count, out, dtype);
     const float mean = tensor.name.ends_with("norm.weight") ? 1 : 0;

@@ -46,7 +46,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
         scheme_(packed::read_scheme(folder / "config.json")),
         tensors_(folder, find_weight_files(folder, path)) {
     for (const auto& [name, tensor] : tensors_.all()) {
-      if (layout_.skips(name) || !tensor.indexed) continue;
+      if (layout_.skips(name) || !tensor.indexed || holds_integers(name)) continue;
       if (!scheme_.is_quantized()) tensor.expect_floats();
       if (!tensor.dtype && !packed::uses_type(tensor.type) && !name.ends_with("zero_point"))
         throw tensor.unsupported_type("types are F32, F16, BF16, F8_E4M3, F8_E8M0, I8, U8 and packed I32");
@@ -83,6 +83,14 @@ class SafetensorsCheckpoint final : public Checkpoint {
     const IndexedTensor& tensor = tensors_.take(name);
     tensor.expect_shape(shape);
     return {name, tensor.expect_floats(), shape};
+  }
+
+  std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& shape, int64_t limit) override {
+    const IndexedTensor& tensor = tensors_.take(name);
+    tensor.expect_shape(shape);
+    if (tensor.type != "I32") tensor.expect_type("I64");
+    return read_integers({tensor.name, tensor.type == "I32" ? DType::kInt32 : DType::kInt64, shape}, *tensor.file,
+                         tensor.offset, limit);
   }
 
   void check_all_used() const override {
@@ -150,6 +158,10 @@ class SafetensorsCheckpoint final : public Checkpoint {
              found->second.shape == std::vector<int64_t>{layout_.experts, inputs, outputs};
     };
     return has_shape("gate_up_proj", hidden, 2 * width) && has_shape("down_proj", width, hidden);
+  }
+
+  bool holds_integers(const std::string& name) const {
+    return std::ranges::any_of(layout_.integer_endings, [&](const std::string& end) { return name.ends_with(end); });
   }
 
   bool is_packed(const std::string& name) const {

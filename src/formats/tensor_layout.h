@@ -48,6 +48,7 @@ struct TensorLayout {
 
   std::function<void(Alias&)> alias;          // may be empty
   std::vector<std::string> skipped_prefixes;  // of tensors that text does not need
+  std::vector<std::string> integer_endings;   // of the names of tensors that hold integers
   int draft_layers = 0;  // stored after the last layer, to predict further tokens. They are skipped
   // If set, GGUF's converter has put each rotary pair of a query or key head side by side. The value is the head size.
   int paired_head_dim = 0;

@@ -1,6 +1,6 @@
 // Layers declare what they need: weights, a rotary table, a cache, and how they may be split. The runtime implements
 // this interface, and decides on which device and rank each thing lies. Declaring checks a tensor against the files,
-// but allocates and reads nothing.
+// but allocates nothing, and reads only integers.
 #pragma once
 
 #include <memory>
@@ -37,6 +37,14 @@ struct CacheSpec {
   int window = 0;     // if set, the layer reads only so many of the latest positions
 };
 
+// A table of embeddings that is too large to load. Its rows are read from the model's files, as tokens need them.
+struct FileTableSpec {
+  std::vector<Part> shards;  // one below the other. All but the last are equally long
+  int64_t cols = 0;
+  int lookups = 0;                                                                       // for each token
+  std::function<void(std::span<const float> key, std::span<int64_t> rows)> choose_rows;  // on the host
+};
+
 // The routed experts of one layer, wherever they lie.
 class RoutedExperts {
  public:
@@ -70,6 +78,23 @@ class Builder {
   // float32: a vector, and the [count, rows] taps of a depthwise convolution.
   virtual Tensor vector(const Part& part) = 0;
   virtual Tensor taps(const Part& part, int64_t count) = 0;
+
+  // float32 too, and whole on every rank: a small tensor of any shape, and values that no file holds.
+  virtual Tensor array(const std::string& name, const std::vector<int64_t>& shape) = 0;
+  virtual Tensor constants(std::vector<float> values) = 0;
+
+  // Whether an optional tensor is stored.
+  virtual bool has(const std::string& name) const = 0;
+
+  // Stored integers, none negative: a vector for the host, and an int32 matrix whose values lie below `limit`.
+  virtual std::vector<int64_t> integers(const std::string& name, int64_t count) = 0;
+  virtual Tensor index_table(const std::string& name, int64_t rows, int64_t cols, int32_t limit) = 0;
+
+  // From a token's key, a row of float32, to its rows of the table side by side.
+  virtual std::unique_ptr<Operation> file_table(FileTableSpec spec) = 0;
+
+  // A matrix that has `rows` of `cols` for each group, as a set of matrices in the model's float type.
+  virtual ops::Matrix matrix_set(const std::string& name, const Split& groups, int64_t rows, int64_t cols) = 0;
 
   // A matrix that has, for each head, `key_rows` and then `value_rows` of `cols`: a set of its key matrices transposed,
   // and a set of its value matrices.

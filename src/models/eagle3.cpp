@@ -77,6 +77,10 @@ void refuse_variants(const Json& whole) {
 
 ModelConfig read_layer(const HfConfig& config, const ModelConfig& target) {
   ModelConfig model{.model_type = "eagle3"};
+  if (target.streams.count > 1)
+    throw Error(Status::kUnsupported,
+                "An EAGLE-3 head cannot read the {} residual streams of a {} model. Use --speculative auto.",
+                target.streams.count, target.model_type);
   const HfDefaults defaults{.vocab_size = target.vocab_size, .intermediate_size = 11008, .max_positions = 2048};
   const MlpSpec mlp = config.read_sizes(defaults, model);
   if (model.num_layers() != 1) throw config["num_hidden_layers"].unsupported("An EAGLE-3 head must have one layer.");

@@ -26,4 +26,19 @@ int ModelConfig::latest_split() const {
   return latest;
 }
 
+bool ModelConfig::reads_token_ids() const {
+  return std::ranges::any_of(layers, [](const LayerSpec& layer) {
+    const auto* moe = std::get_if<MoeSpec>(&layer.mlp);
+    return layer.ngrams || (moe != nullptr && moe->routed_tokens > 0);
+  });
+}
+
+int ModelConfig::shared_budget() const {
+  for (const LayerSpec& layer : layers) {
+    const auto* latent = std::get_if<LatentAttentionSpec>(&layer.attention);
+    if (latent != nullptr && latent->borrows_choice) return latent->indexer.value().budget;
+  }
+  return 0;
+}
+
 }  // namespace anywarp

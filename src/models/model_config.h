@@ -32,6 +32,12 @@ struct ModelConfig {
   // The most leading layers that can lie on another device than the rest. Layers that share a cache stay together.
   int latest_split() const;
 
+  int stream_width() const { return streams.count * hidden_size; }  // of all residual streams
+
+  // Whether Step::token_ids is needed, and the width of Step::choice, or 0 if that is not.
+  bool reads_token_ids() const;
+  int shared_budget() const;
+
   std::string model_type;  // the family's first
   int vocab_size = 0;
   int hidden_size = 0;
@@ -42,6 +48,7 @@ struct ModelConfig {
   bool tie_word_embeddings = false;
   std::optional<DType> dtype;  // as the config states it
   std::vector<LayerSpec> layers;
+  StreamsSpec streams;
   std::optional<LayerSpec> mtp_layer;  // of the model's own draft head; see layers/mtp_head.cpp. Files may lack it
   TensorLayout tensors;
   GenerationConfig generation;

@@ -60,6 +60,14 @@ struct AttentionSpec {
   float query_growth = 0;
 };
 
+// Chooses for each token the keys that attention sees. ops/sparse/indexer.h gives the arithmetic.
+struct IndexerSpec {
+  int heads = 0;
+  int dim = 0;
+  int budget = 0;            // how many it chooses: positions, or spans of them
+  bool interleaved = false;  // with latent attention: its own rotary pairs are neighbours
+};
+
 // Multi-head latent attention (MLA).
 struct LatentAttentionSpec {
   int heads = 0;
@@ -70,6 +78,34 @@ struct LatentAttentionSpec {
   RotarySpec rotary;
   bool interleaved = true;
   bool bias = false;
+  std::optional<IndexerSpec> indexer;  // of positions. It needs a query_rank
+  bool borrows_choice = false;         // the indexer is that of the latest layer that has one of its own
+};
+
+// Gated grouped-query attention with head norms, over the spans of positions that an indexer chooses.
+struct SpanAttentionSpec {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+  RotarySpec rotary;
+  bool bias = false;
+  int ratio = 0;  // positions in a span
+  IndexerSpec indexer;
+};
+
+// Attention with one head of keys, which are its values too: over a window, and over compressed spans of positions.
+struct CompressedAttentionSpec {
+  int heads = 0;
+  int head_dim = 0;
+  int query_rank = 0;
+  int groups = 0;      // of heads. Each group's result is first reduced by a matrix of its own
+  int group_rank = 0;  // to this width
+  int window = 0;
+  int ratio = 0;  // positions in a span; 0 if it has only the window
+  RotarySpec rotary;
+  std::optional<IndexerSpec> indexer;  // with one, each span's key also draws on the span before
+
+  int64_t group_width() const { return int64_t{heads} / groups * head_dim; }
 };
 
 // Gated DeltaNet, a linear attention that keeps a state in place of keys and values.
@@ -98,6 +134,8 @@ struct MoeSpec {
   // If set, a dense MLP of that width runs beside the experts, in place of a shared one. See layers/parallel_moe.cpp.
   int dense_width = 0;
   bool expert_scales = false;  // with dense_width: a stored factor on the result of each expert
+
+  int routed_tokens = 0;  // if set, the size of the vocabulary: a stored table gives each token's experts
 };
 
 // A layer's own embedding of the token (per-layer embeddings): x += norm(project(gelu(gate(x)) * embedding)).
@@ -106,13 +144,37 @@ struct LayerInputSpec {
   int width = 0;  // the same in all layers
 };
 
+// Embeddings of a token's latest n-grams. Each head hashes one n-gram, of 2 tokens or more, to a row of one table.
+struct NgramSpec {
+  std::vector<int64_t> multipliers;   // for the token, and for each one before it
+  std::vector<int64_t> head_rows;     // for each head, the shortest n-grams first: how many rows it has,
+  std::vector<int64_t> head_offsets;  // and its first
+  int64_t rows = 0;
+  int head_dim = 0;
+  int shards = 1;  // of the table, if the files do not have it whole
+  int taps = 0;    // of the convolution
+  int64_t end_token = 0;
+};
+
+// Several residual streams (hyper-connections), which are of the whole model. See layers/stream_mixer.cpp.
+struct StreamsSpec {
+  int count = 1;
+  int gate_rank = 0;   // if set, gates mix the streams, and the layers have no other norms
+  int iterations = 0;  // else weights do, with these two as in ops::StreamWeighing
+  float eps = 0;
+  bool head_norms_all = false;       // the draft head normalises them together, and not one by one
+  bool head_has_one_matrix = false;  // eh_proj, with the columns of e_proj and then of h_proj
+};
+
 // x += attention(norm(x)), and then x += mlp(norm(x)).
 struct LayerSpec {
-  std::variant<AttentionSpec, LatentAttentionSpec, GatedDeltaSpec> attention;
+  std::variant<AttentionSpec, LatentAttentionSpec, GatedDeltaSpec, SpanAttentionSpec, CompressedAttentionSpec>
+      attention;
   std::variant<MlpSpec, MoeSpec> mlp;
   bool post_norms = false;                  // what each of the two adds is normalised too
   std::optional<LayerInputSpec> own_input;  // comes after the MLP
   bool scaled = false;                      // with post_norms: a stored factor multiplies x at the end
+  std::optional<NgramSpec> ngrams;          // with several streams: they are added first
 };
 
 }  // namespace anywarp

@@ -45,6 +45,8 @@ struct Step {
   const DebugHooks& hooks;
   std::span<const Tensor> rotary_angles;
   Tensor layer_inputs;  // float32 [layers, tokens, width], in a model whose layers have a LayerInputSpec
+  Tensor token_ids;     // float32 [tokens, 1], in a model whose layers read them
+  Tensor choice;        // int32 [tokens, budget], where layers share an indexer: what the latest one chose
 };
 
 // Rows, [tokens, width], to be normalised by whoever reads them if `norm` is set.

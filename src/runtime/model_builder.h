@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/cache_store.h"
+#include "runtime/file_table.h"
 #include "runtime/placed_experts.h"
 
 namespace anywarp {
@@ -53,11 +54,28 @@ class ModelBuilder final : public Builder {
   Split split(const Axis& axis) override { return sharding_.split(axis); }
   Tensor vector(const Part& part) override { return weights_.vector({part}); }
   Tensor taps(const Part& part, int64_t count) override { return weights_.taps(part, count); }
+  Tensor constants(std::vector<float> values) override { return weights_.constants(std::move(values)); }
+  bool has(const std::string& name) const override { return weights_.checkpoint().has(name); }
   RotaryHandle rotary(const RotarySpec& spec) override { return rotary_tables_.add(spec, weights_); }
   CacheHandle cache(const CacheSpec& spec) override;
   CacheHandle cache_of_layer(int layer) const override { return layer_caches_.at(layer); }
   std::function<void(const Tensor&)> sum_over_ranks() const override;
 
+  Tensor array(const std::string& name, const std::vector<int64_t>& shape) override {
+    return weights_.array(name, shape);
+  }
+  std::vector<int64_t> integers(const std::string& name, int64_t count) override {
+    return weights_.integers(name, count);
+  }
+  Tensor index_table(const std::string& name, int64_t rows, int64_t cols, int32_t limit) override {
+    return weights_.index_table(name, rows, cols, limit);
+  }
+  std::unique_ptr<Operation> file_table(FileTableSpec spec) override {
+    return make_file_table(weights_, std::move(spec));
+  }
+  ops::Matrix matrix_set(const std::string& name, const Split& groups, int64_t rows, int64_t cols) override {
+    return weights_.matrix_set(name, groups, rows, cols);
+  }
   CacheScales cache_scales(const std::string& module) const override {
     return weights_.checkpoint().cache_scales(module, format_);
   }

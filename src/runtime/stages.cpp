@@ -2,9 +2,11 @@
 
 #include "device/cpu/cpu_device.h"
 #include "models/layers/decoder_layer.h"
+#include "models/layers/stream_layer.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
 #include "ops/rows/embedding.h"
+#include "ops/streams/ngrams.h"
 #include "ops/transfer/collectives.h"
 #include "runtime/products.h"
 
@@ -22,11 +24,25 @@ class EmbeddingStage final : public Stage {
   EmbeddingStage(const ModelConfig& config, ops::Matrix table, const Sharding& sharding)
       : table_(std::move(table)),
         hidden_size_(config.hidden_size),
+        streams_(config.streams.count),
         scale_(config.embedding_scale),
         ranks_(sharding.collectives) {}
 
   Tensor forward(const Pass& pass, Tensor /*hidden*/) const override {
-    return embed(pass.step, pass.step.batches[0].token_ids, pass.last_tokens, pass.images);
+    const Step& step = pass.step;
+    Tensor x = embed(step, step.batches[0].token_ids, pass.last_tokens, pass.images);
+    if (streams_ > 1) x = repeated(step.workspace, x);
+    if (step.hooks.stream) step.hooks.stream(x);
+    return x;
+  }
+
+  // For Step::token_ids.
+  Tensor token_ids(const Pass& pass) const {
+    Tensor ids = pass.step.workspace.take(DType::kFloat32, {pass.step.tokens(), 1});
+    const bool knows_them = ranks_ == nullptr || ranks_->leads();
+    knows_them ? ops::resolve_tokens(ids, pass.step.batches[0].token_ids, pass.last_tokens) : ops::clear(ids);
+    if (ranks_ != nullptr) ranks_->sum(ids);
+    return ids;
   }
 
   Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens,
@@ -39,15 +55,23 @@ class EmbeddingStage final : public Stage {
       ops::clear(x);
     }
     if (ranks_ != nullptr) ranks_->sum(x);
-    if (step.hooks.stream) step.hooks.stream(x);
     return x;
   }
 
   const ops::Matrix& table() const { return table_; }
 
  private:
+  // Every stream starts as the embedding.
+  Tensor repeated(Workspace& workspace, const Tensor& x) const {
+    const Shape shape{x.size(0), streams_, hidden_size_};
+    const Tensor streams = workspace.take(DType::kFloat32, shape);
+    ops::copy(streams, x.restride(0, shape, {hidden_size_, 0, 1}));
+    return streams.reshape({x.size(0), int64_t{streams_} * hidden_size_});
+  }
+
   ops::Matrix table_;
   int hidden_size_;
+  int streams_;
   float scale_;
   ops::Collectives* ranks_;
 };
@@ -55,6 +79,7 @@ class EmbeddingStage final : public Stage {
 namespace {
 
 // Layers [first, end), which lie on one device.
+template <class Layer>
 class LayersStage final : public Stage {
  public:
   LayersStage(const ModelConfig& config, ModelBuilder& builder, int first, int end) : first_(first) {
@@ -71,7 +96,7 @@ class LayersStage final : public Stage {
     const Workspace::Scope of_angles(step.workspace);
     const std::vector<Tensor> angles = rotary_tables_.angles(step.workspace, step.batches[0]);
     step.rotary_angles = angles;
-    for (int index = first_; const DecoderLayer& layer : layers_) {
+    for (int index = first_; const Layer& layer : layers_) {
       pass.taps.copy_if_wanted(index, hidden);
       const Workspace::Scope scope(step.workspace);
       layer.forward(step, hidden);
@@ -84,9 +109,14 @@ class LayersStage final : public Stage {
 
  private:
   int first_;
-  std::vector<DecoderLayer> layers_;
+  std::vector<Layer> layers_;
   RotaryTables rotary_tables_;
 };
+
+std::unique_ptr<Stage> make_layers(const ModelConfig& config, ModelBuilder& builder, int first, int end) {
+  if (config.streams.count > 1) return std::make_unique<LayersStage<StreamLayer>>(config, builder, first, end);
+  return std::make_unique<LayersStage<DecoderLayer>>(config, builder, first, end);
+}
 
 // Carries the residual stream to a stage on the host, and back. A step through it cannot be replayed.
 class HostStage final : public Stage {
@@ -98,18 +128,25 @@ class HostStage final : public Stage {
     const std::vector<ops::Batch> batches = offload_.batches()->upload(pass.items, std::ssize(step.batches));
     ops::HostLink& link = offload_.link();
     std::vector<Tensor> parts{hidden};
-    const Tensor& inputs = step.layer_inputs;  // the link carries a row for each token, whatever the rows mean
-    if (inputs) parts.push_back(inputs.reshape({step.tokens(), inputs.count() / step.tokens()}));
+    for (const auto member : kCarried) {  // the link carries a row for each token, whatever the rows mean
+      if (const Tensor& part = step.*member)
+        parts.push_back(part.reshape({step.tokens(), part.count() / step.tokens()}));
+    }
     link.start(parts);
     link.finish(hidden, [&](const std::vector<Tensor>& sent) {
       Step on_host{link.workspace(), batches, step.caches, step.hooks};
-      if (inputs) on_host.layer_inputs = sent[1].reshape(inputs.shape());
+      for (size_t next = 1; const auto member : kCarried) {
+        if (step.*member) on_host.*member = sent[next++].reshape((step.*member).shape());
+      }
       return inner_->forward({on_host, pass.items, pass.last_tokens}, sent[0]);
     });
     return hidden;
   }
 
  private:
+  // What layers read beside the stream. The link has room for two of them, and no model has more.
+  static constexpr std::array kCarried{&Step::layer_inputs, &Step::token_ids, &Step::choice};
+
   std::unique_ptr<Stage> inner_;
   Offload& offload_;
 };
@@ -119,7 +156,7 @@ class HostStage final : public Stage {
 // Computes the logits of the wanted rows. Each rank has a range of the vocabulary, and rank 0 gathers them.
 class HeadStage final : public Stage {
  public:
-  HeadStage(RmsNorm norm, std::unique_ptr<Operation> output, const ModelConfig& config, const Sharding& sharding)
+  HeadStage(FinalNorm norm, std::unique_ptr<Operation> output, const ModelConfig& config, const Sharding& sharding)
       : norm_(std::move(norm)),
         output_(std::move(output)),
         vocab_size_(config.vocab_size),
@@ -134,7 +171,7 @@ class HeadStage final : public Stage {
       ops::gather_rows(wanted, hidden, rows);
       hidden = wanted;
     }
-    return project(step, norm_(hidden));
+    return project(step, norm_(step, hidden));
   }
 
   Tensor project(const Step& step, const Input& input) const {
@@ -156,7 +193,7 @@ class HeadStage final : public Stage {
     return logits;
   }
 
-  RmsNorm norm_;
+  FinalNorm norm_;
   std::unique_ptr<Operation> output_;
   int vocab_size_;
   float cap_;
@@ -166,7 +203,9 @@ class HeadStage final : public Stage {
 
 Pipeline::Pipeline(const Model& model, ModelBuilder builder)
     : layers_(model.config.num_layers()),
-      card_layers_(std::min(builder.weights().placement().card_layers, model.config.num_layers())) {
+      card_layers_(std::min(builder.weights().placement().card_layers, model.config.num_layers())),
+      reads_token_ids_(model.config.reads_token_ids()),
+      shared_budget_(model.config.shared_budget()) {
   const ModelConfig& config = model.config;
   const Sharding& sharding = builder.sharding();
   Weights& weights = builder.weights();
@@ -184,12 +223,12 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
   if (const std::optional<LayerInputSpec>& input = config.layers[0].own_input)
     lookup_bytes_ += layer_embeddings_.emplace(config, input->width, builder).table_bytes();
 
-  stages_.push_back(std::make_unique<LayersStage>(config, builder, 0, card_layers_));
+  stages_.push_back(make_layers(config, builder, 0, card_layers_));
   if (card_layers_ < config.num_layers())
-    stages_.push_back(std::make_unique<HostStage>(
-        std::make_unique<LayersStage>(config, builder, card_layers_, config.num_layers()), *builder.offload()));
+    stages_.push_back(std::make_unique<HostStage>(make_layers(config, builder, card_layers_, config.num_layers()),
+                                                  *builder.offload()));
 
-  RmsNorm norm(builder, "model.norm", config.hidden_size, config.rms_norm_eps);
+  FinalNorm norm(builder, config);
   ops::Stack output{{table}};
   if (!shares_table) {
     const Slice slice = weights.matrix_slice({model.tied() ? table_name : kOutputName, tokens}, config.hidden_size);
@@ -201,6 +240,8 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
 Tensor Pipeline::hidden_states(const Pass& pass) const {
   Tensor hidden = embedding_->forward(pass, {});
   Pass inner = pass;
+  if (reads_token_ids_) inner.step.token_ids = embedding_->token_ids(pass);
+  if (shared_budget_ > 0) inner.step.choice = pass.step.workspace.take(DType::kInt32, {hidden.size(0), shared_budget_});
   if (layer_embeddings_) inner.step.layer_inputs = (*layer_embeddings_)(pass.step, hidden, pass.last_tokens);
   for (const std::unique_ptr<Stage>& stage : stages_) hidden = stage->forward(inner, hidden);
   pass.taps.copy_if_wanted(layers_, hidden);

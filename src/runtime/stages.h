@@ -41,7 +41,7 @@ class Pipeline {
   // Declares the whole model.
   Pipeline(const Model& model, ModelBuilder builder);
 
-  // The residual stream after the last layer: float32 [tokens, hidden].
+  // The residual stream after the last layer: float32 [tokens, streams x hidden].
   Tensor hidden_states(const Pass& pass) const;
   // From that, float32 [batch.logit_rows, vocabulary]. Of several ranks, only the first gets it.
   Tensor logits(const Pass& pass, const Tensor& hidden) const;
@@ -57,6 +57,8 @@ class Pipeline {
  private:
   int layers_;
   int card_layers_;
+  bool reads_token_ids_;
+  int shared_budget_;
   int64_t lookup_bytes_ = 0;
   std::shared_ptr<const EmbeddingStage> embedding_;
   std::optional<LayerEmbeddings> layer_embeddings_;

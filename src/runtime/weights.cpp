@@ -173,6 +173,40 @@ Tensor Weights::indices(std::span<const int32_t> values) {
   return place;
 }
 
+StoredTensor Weights::leave_in_files(const std::string& name, const std::vector<int64_t>& shape) {
+  parameters_ += shape[0] * shape[1];
+  return checkpoint_.expect(name, shape);
+}
+
+Tensor Weights::array(const std::string& name, const std::vector<int64_t>& shape) {
+  Shape sides;
+  for (const int64_t side : shape) sides.push_back(side);
+  Tensor place = Tensor::append_to(storage_, DType::kFloat32, sides);
+  add_load(place, [place, stored = Slice(checkpoint_, checkpoint_.expect(name, shape))](ops::MatrixWriter&) {
+    std::vector<float> values(place.count());
+    stored.read(0, place.count(), values.data(), DType::kFloat32);
+    place.upload(values.data());
+  });
+  parameters_ += place.count();
+  return place;
+}
+
+std::vector<int64_t> Weights::integers(const std::string& name, int64_t count) {
+  return checkpoint_.integers(name, {count}, INT64_MAX);
+}
+
+Tensor Weights::index_table(const std::string& name, int64_t rows, int64_t cols, int32_t limit) {
+  const std::vector<int64_t> values = checkpoint_.integers(name, {rows, cols}, limit);
+  return indices(std::vector<int32_t>(values.begin(), values.end())).reshape({rows, cols});
+}
+
+ops::Matrix Weights::matrix_set(const std::string& name, const Split& groups, int64_t rows, int64_t cols) {
+  const Slice stored = matrix_slice({name, groups.per_group(rows)}, cols);
+  ops::Matrix set(storage_, dtype_, rows, cols, false, {}, groups.groups());
+  for (int64_t group = 0; group < set.count(); ++group) fill(set.members(group, 1), {&stored, 1}, group * rows, rows);
+  return set;
+}
+
 void Weights::load(const Progress& progress) {
   int64_t done = 0;
   progress(0, bytes());

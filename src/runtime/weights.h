@@ -62,7 +62,14 @@ class Weights {
   Tensor constants(std::vector<float> values);
   Tensor indices(std::span<const int32_t> values);
 
-  // These three are as in Builder.
+  // Checks and counts a tensor that will be read from the checkpoint as it is needed.
+  StoredTensor leave_in_files(const std::string& name, const std::vector<int64_t>& shape);
+
+  // These are as in Builder.
+  Tensor array(const std::string& name, const std::vector<int64_t>& shape);
+  std::vector<int64_t> integers(const std::string& name, int64_t count);
+  Tensor index_table(const std::string& name, int64_t rows, int64_t cols, int32_t limit);
+  ops::Matrix matrix_set(const std::string& name, const Split& groups, int64_t rows, int64_t cols);
   Tensor taps(const Part& part, int64_t count);
   LayerExperts experts(const std::string& name, const Split& split, int64_t hidden, const MlpSpec& each);
   std::pair<ops::Matrix, ops::Matrix> head_matrices(const std::string& name, const Split& split, int64_t key_rows,

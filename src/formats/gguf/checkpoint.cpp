@@ -19,7 +19,8 @@ class GgufCheckpoint final : public Checkpoint {
         layout_(std::move(layout)),
         folder_(parts_->path().has_parent_path() ? parts_->path().parent_path() : ".") {
     for (const auto& [name, tensor] : parts_->tensors()) {
-      if (tensor.entry->type == nullptr && !is_skipped(name)) throw unsupported_type(*tensor.file, *tensor.entry);
+      if (tensor.entry->type == nullptr && !is_skipped(name) && !holds_integers(*tensor.entry))
+        throw unsupported_type(*tensor.file, *tensor.entry);
     }
   }
 
@@ -35,7 +36,7 @@ class GgufCheckpoint final : public Checkpoint {
   DType dtype() const override {
     std::map<DType, int64_t> elements{{DType::kFloat32, 0}};
     for (const auto& [name, tensor] : parts_->tensors()) {
-      if (is_skipped(name)) continue;
+      if (is_skipped(name) || holds_integers(*tensor.entry)) continue;
       const TensorType& type = *tensor.entry->type;
       if (type.quant) return DType::kBFloat16;
       elements[type.dtype] += tensor.entry->bytes / type.block_bytes;
@@ -55,6 +56,16 @@ class GgufCheckpoint final : public Checkpoint {
       throw Error(Status::kUnsupported, "Tensor {} in {} has type {}, but only matrices may be quantised. {}",
                   place.name, place.tensor->file->name(), type.name, kRemedy);
     return describe(name, type, shape);
+  }
+
+  std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& shape, int64_t limit) override {
+    const Place place = locate(name, shape);
+    const Parts::Tensor& tensor = tensor_at(place);
+    if (!holds_integers(*tensor.entry))
+      throw Error(Status::kBadModel, "Tensor {} in {} has type {}, but must have I32. {}", place.name,
+                  tensor.file->name(), type_name(tensor.entry->type_id), kRemedy);
+    expected_.insert(place.name);
+    return read_integers({place.name, DType::kInt32, shape}, *tensor.file, tensor.entry->offset, limit);
   }
 
   void check_all_used() const override {
@@ -121,6 +132,12 @@ class GgufCheckpoint final : public Checkpoint {
   }
 
   std::string stored_name(const std::string& name) const { return layout_.own_names ? name : tensor_name(name); }
+
+  bool holds_integers(const TensorEntry& entry) const {
+    return entry.type == nullptr && type_name(entry.type_id) == "I32" &&
+           std::ranges::any_of(layout_.integer_endings,
+                               [&](const std::string& end) { return entry.name.ends_with(end); });
+  }
 
   bool is_paired(const std::string& name) const { return layout_.paired_head_dim > 0 && is_rotated(name); }
 

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/math.h"
+#include "formats/limits.h"
 
 namespace anywarp::gguf {
 namespace {
@@ -286,6 +287,19 @@ std::vector<int32_t> File::integers(const std::string& key) const {
   std::vector<int32_t> values(has_words || array.type == ValueType::kBool ? std::min(array.count, kMaxKeys) : 0);
   for (int32_t& value : values) value = has_words ? in.take<int32_t>() : in.take<uint8_t>();
   return values;
+}
+
+Json File::list(const std::string& key) const {
+  const auto found = values_.find(key);
+  if (found == values_.end()) return settings_[key];
+  Cursor ahead(input_, found->second);
+  if (ahead.type() != ValueType::kArray) return settings_[key];
+  if (const Cursor::Array array = ahead.array(); array.type == ValueType::kString || array.count > kMaxCount)
+    return settings_[key];
+  Cursor in(input_, found->second);
+  std::string json = '{' + dump(key) + ':';
+  append_value(in, json);
+  return Json::parse(json + '}', input_.name())[key];
 }
 
 void File::for_each_string(const std::string& key,

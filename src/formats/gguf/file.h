@@ -47,6 +47,9 @@ class File {
   // Empty unless `key` is an array of 32-bit integers or of booleans.
   std::vector<int32_t> integers(const std::string& key) const;
 
+  // That key with its whole value, which may be an array of up to kMaxCount numbers. Absent if the file lacks it.
+  Json list(const std::string& key) const;
+
  private:
   Json read_settings() const;
 

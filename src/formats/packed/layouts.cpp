@@ -39,6 +39,10 @@ Parts parts_of(const Module& module) {
 std::string Place::name_of(const TensorIndex& tensors, std::string_view part) const {
   constexpr std::string_view kWeight = "weight";
   std::string usual = format("{}.{}", name, part);
+  // The shards of a table may share a scale, which lies beside them.
+  if (const size_t shard = name.rfind(".shard_"); shard != std::string::npos && !tensors.has(usual)) {
+    if (std::string shared = format("{}.{}", name.substr(0, shard), part); tensors.has(shared)) return shared;
+  }
   if (members == 0 || tensors.has(usual)) return usual;
   return part.starts_with(kWeight) ? name + std::string(part.substr(kWeight.size())) : format("{}_{}", name, part);
 }

@@ -100,6 +100,7 @@ std::optional<QuantType> add_method(const Settings& found, const Scheme& scheme,
   if (found.method == Method::kCompressedTensors) return add_groups(settings, block_columns, rules);
   if (found.method == Method::kModelOpt) return add_algorithms(settings, rules);
   if (!settings["lm_head"].boolean_or(false)) rules.push_back({words("lm_head"), std::nullopt});
+  if (found.fp4_experts) rules.push_back({words("experts"), quant::kMxfp4});
   if (found.method == Method::kFp8) return quant::fp8(block_columns);
   if (found.method == Method::kGptq || found.method == Method::kAwq) {
     for (const std::string& pattern : settings["dynamic"].keys())
@@ -127,8 +128,9 @@ Rules rules_of(const Settings& found, const Scheme& scheme) {
   for (const char* key : {"ignore", "ignored_layers", "modules_to_not_convert", "exclude_modules"})
     add_rules(found.keys[key], std::nullopt, rules);
   const std::optional<QuantType> usual = add_method(found, scheme, rules);
-  // No tool quantises the embedding or a router unless it is told to.
-  for (const char* module : {"embed_tokens", "mlp.gate", "shared_expert_gate"})
+  // No tool quantises the embedding, a router or the weights of heads and streams unless it is told to.
+  for (const char* module :
+       {"embed_tokens", "mlp.gate", "shared_expert_gate", "weights_proj", "compressor", "*_hc", "hc_head"})
     rules.push_back({words(module), std::nullopt});
   rules.push_back({words("*"), usual});
   return rules;

@@ -193,7 +193,9 @@ std::optional<Settings> find_settings(const Json& config, const fs::path& config
   if (settings) {
     const Json method = settings["quant_method"];
     const Method known = !method && settings["quant_algo"] ? Method::kModelOpt : method_of(method);
-    return {{known, known == Method::kModelOpt ? settings["quantization"].or_else(settings) : settings}};
+    const Json experts = config["expert_dtype"];
+    return {{known, known == Method::kModelOpt ? settings["quantization"].or_else(settings) : settings,
+             experts && experts.string() == "fp4"}};
   }
   // Early AutoGPTQ and AutoAWQ left config.json as it was.
   const auto early = [](const Json& own, std::initializer_list<std::string_view> methods) {

@@ -35,6 +35,7 @@ struct Scheme {
 struct Settings {
   Method method;
   Json keys;
+  bool fp4_experts = false;  // DeepSeek-V4 says so beside its settings for FP8
 };
 
 // Both look at a config file, and the files of settings beside it. Whatever we do not implement is refused by name.

@@ -43,9 +43,13 @@ const Mix& find_mix(std::string_view name) {
 }
 
 std::optional<QuantType> type_in(const Mix& mix, std::string_view name, int64_t cols, int layers, bool is_output) {
-  // Routers are small and decide much. Latent attention's second matrix is taken apart, so it is unpacked anyway.
+  // Routers and the weights of heads and streams are small, and decide much. The others would be unpacked anyway: the
+  // matrices of single heads or groups, a bias, and a table that stays in its file.
+  constexpr std::string_view kStaying[] = {".mlp.gate.weight", "expert_gate.weight",    ".weights_proj.",
+                                           ".fn.weight",       ".block_inject_weight.", ".kv_b_proj.",
+                                           ".o_a_proj.",       ".position_bias",        ".ngram_embedding."};
   const bool stays =
-      name.ends_with(".mlp.gate.weight") || name.ends_with("expert_gate.weight") || name.ends_with(".kv_b_proj.weight");
+      std::ranges::any_of(kStaying, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
   if (stays || cols % kQuantChunk != 0) return std::nullopt;
   const QuantType& type = is_output ? mix.output : is_sensitive(name, layers) ? mix.sensitive : mix.usual;
   return cols % type.span == 0 ? type : with_short_spans(type);

@@ -111,6 +111,18 @@ std::vector<int> GgufConfig::per_layer(const std::string& key, const ModelConfig
   return values;
 }
 
+Json GgufConfig::list(const std::string& key) const {
+  ignore(key);
+  return parts_.first().list(settings()["general.architecture"].string() + '.' + key);
+}
+
+int64_t GgufConfig::rows_of(const std::string& tensor) const {
+  const gguf::Parts::Tensor* const found = parts_.find(tensor);
+  if (found == nullptr)
+    throw Error(Status::kBadModel, "{} lacks tensor {}. Convert the model again.", parts_.path().string(), tensor);
+  return found->entry->shape[0];
+}
+
 std::vector<float> GgufConfig::read_divisors(const std::string& name, const RotarySpec& rotary) const {
   std::vector<float> divisors(rotary.inverse_frequencies.size());
   const gguf::Parts::Tensor* const tensor = parts_.find(name);
@@ -167,9 +179,11 @@ AttentionSpec GgufConfig::read_attention(ModelConfig& model, bool partial_rotati
   return attention;
 }
 
-RotarySpec GgufConfig::read_rotation(int dim, ModelConfig& model, bool scales_scores, bool truncates) const {
+RotarySpec GgufConfig::read_rotation(int dim, ModelConfig& model, bool scales_scores, bool truncates,
+                                     const std::string& theta_key) const {
   nlohmann::json config = {{"rope_parameters", rotary_parameters(*this, scales_scores)}};
   if (!truncates) config["rope_parameters"]["truncate"] = false;
+  if (!theta_key.empty()) config["rope_parameters"]["rope_theta"] = (*this)[theta_key].number(1.001, 1e30);
   RotarySpec rotary = read_rotary(overridden(config), dim, model.max_positions);
   rotary.magnitude *= static_cast<float>((*this)["rope.scaling.attn_factor"].number_or(1, 1e-6, 1e6));
   if (has_tensor(gguf::kRotaryDivisors)) divide_frequencies(read_divisors(gguf::kRotaryDivisors, rotary), rotary);

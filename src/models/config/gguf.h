@@ -20,6 +20,12 @@ class GgufConfig : public ConfigKeys {
   // A key that has a value for each layer, or one for all. Each must lie in [least, most].
   std::vector<int> per_layer(const std::string& key, const ModelConfig& model, int least, int most) const;
 
+  // A key that is a short array of numbers, with its items. Elsewhere an array is only described.
+  Json list(const std::string& key) const;
+
+  // The first side of a tensor, which must be there.
+  int64_t rows_of(const std::string& tensor) const;
+
   // A tensor with a positive value for each rotary pair.
   std::vector<float> read_divisors(const std::string& name, const RotarySpec& rotary) const;
 
@@ -32,7 +38,9 @@ class GgufConfig : public ConfigKeys {
 
   // Rotates `dim` elements. Raises model.max_positions likewise. `scales_scores`: the attention applies score_growth.
   // `truncates` is YaRN's setting of that name, which files do not state.
-  RotarySpec read_rotation(int dim, ModelConfig& model, bool scales_scores = false, bool truncates = true) const;
+  // `theta_key` is for a second table, whose theta is not rope.freq_base.
+  RotarySpec read_rotation(int dim, ModelConfig& model, bool scales_scores = false, bool truncates = true,
+                           const std::string& theta_key = "") const;
 
   // 0 if there is none, or if it spans the context.
   int read_window(const ModelConfig& model) const;

@@ -9,12 +9,15 @@ namespace anywarp {
 Family chatglm_family();
 Family deepseek_v2_family();
 Family deepseek_v3_family();
+Family deepseek_v32_family();
+Family deepseek_v4_family();
 Family gemma3_family();
 Family gemma4_family();
 Family glm_family();
 Family glm4_family();
 Family glm4_moe_family();
 Family glm4_moe_lite_family();
+Family glm_moe_dsa_family();
 Family gpt_oss_family();
 Family kimi_k25_family();
 Family idefics3_family();
@@ -33,6 +36,7 @@ Family qwen3_5_family();
 Family qwen3_5_moe_family();
 Family qwen3_vl_family();
 Family qwen3_vl_moe_family();
+Family qwen4_exp_family();
 
 VisionFamily idefics3_tower();
 VisionFamily qwen3_vl_tower();

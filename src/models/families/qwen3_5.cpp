@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/shared/delta.h"
+#include "models/config/recurrent.h"
 #include "models/families/list.h"
 
 namespace anywarp {
@@ -40,12 +40,7 @@ MoeSpec completed(MoeSpec moe, int shared_width) {
 }
 
 void read_delta_layers(const HfConfig& config, ModelConfig& model) {
-  const DeltaHeads heads{.key_heads = config["linear_num_key_heads"].size_or(16, kMaxDeltaHeads),
-                         .value_heads = config["linear_num_value_heads"].size_or(32, kMaxDeltaHeads),
-                         .key_dim = config["linear_key_head_dim"].size_or(128, kMaxWidth),
-                         .value_dim = config["linear_value_head_dim"].size_or(128, kMaxWidth),
-                         .taps = config["linear_conv_kernel_dim"].size_or(4, kMaxTaps)};
-  check_delta(heads, config["linear_num_value_heads"], config["linear_key_head_dim"], config["linear_value_head_dim"]);
+  const DeltaHeads heads = read_delta_heads(config);
   check_choice(config["output_gate_type"], {"silu", "swish"});
 
   const Json listed = config["layer_types"];

@@ -7,11 +7,11 @@ namespace anywarp {
 
 // Where a block stands in its model.
 struct BlockSite {
-  std::string name(std::string_view module) const { return format("{}.{}", prefix, module); }
+  std::string name(std::string_view module) const { return format(prefix.empty() ? "{}{}" : "{}.{}", prefix, module); }
   BlockSite inside(std::string_view module) const { return {builder, name(module), hidden_size, rms_norm_eps}; }
 
   Builder& builder;
-  std::string prefix;  // such as "model.layers.3.self_attn"
+  std::string prefix;  // such as "model.layers.3.self_attn"; empty for the model itself
   int hidden_size;
   float rms_norm_eps;
 };

@@ -9,6 +9,8 @@ namespace anywarp {
 std::unique_ptr<Block> make_block(const BlockSite& layer, const AttentionSpec& spec);
 std::unique_ptr<Block> make_block(const BlockSite& layer, const LatentAttentionSpec& spec);
 std::unique_ptr<Block> make_block(const BlockSite& layer, const GatedDeltaSpec& spec);
+std::unique_ptr<Block> make_block(const BlockSite& layer, const SpanAttentionSpec& spec);
+std::unique_ptr<Block> make_block(const BlockSite& layer, const CompressedAttentionSpec& spec);
 std::unique_ptr<Block> make_block(const BlockSite& layer, const MlpSpec& spec);
 std::unique_ptr<Block> make_block(const BlockSite& layer, const MoeSpec& spec);
 

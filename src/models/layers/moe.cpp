@@ -16,6 +16,9 @@ class Moe final : public Block, Operation {
         choice_bias_(spec.choice_bias
                          ? site.builder.vector({site.name("gate.e_score_correction_bias"), routing_.experts})
                          : Tensor()),
+        table_(spec.routed_tokens > 0 ? site.builder.index_table(site.name("gate.tid2eid"), spec.routed_tokens,
+                                                                 routing_.chosen, routing_.experts)
+                                      : Tensor()),
         experts_(site.builder.experts(site.name("experts"),
                                       site.builder.split(Axis::experts(routing_.experts, spec.width)), hidden_size_,
                                       {spec.width, spec.bias, spec.activation}, std::bind_front(&Moe::route, this))) {
@@ -33,14 +36,15 @@ class Moe final : public Block, Operation {
   int64_t outputs() const override { return hidden_size_; }
 
   void run(const Step& step, const Tensor& out, const Input& input, bool accumulate) const override {
-    const Tensor x = step.workspace.take(DType::kFloat32, input.x.shape());
-    ops::rms_norm(step.workspace, x, input.x, input.norm);
+    const Tensor x = input.norm.gain ? step.workspace.take(DType::kFloat32, input.x.shape()) : input.x;
+    if (input.norm.gain) ops::rms_norm(step.workspace, x, input.x, input.norm);
     if (!accumulate) ops::clear(out);
     experts_->add_to(step, out, x, x, [&] { add_shared(step, out, x); });
   }
 
   ops::Routes route(const Step& step, const Tensor& x) const {
-    return ops::route(step.workspace, gate_(step, {x}).as(DType::kFloat32), choice_bias_, routing_);
+    return ops::route(step.workspace, gate_(step, {x}).as(DType::kFloat32), choice_bias_, routing_, {},
+                      {table_, step.token_ids});
   }
 
   // Its gate is a router with one expert.
@@ -57,6 +61,7 @@ class Moe final : public Block, Operation {
   int hidden_size_;
   Linear gate_;
   Tensor choice_bias_;
+  Tensor table_;  // of each token's experts, if they are fixed
   std::unique_ptr<RoutedExperts> experts_;
   std::optional<GatedMlp> shared_;
   std::optional<Linear> shared_gate_;

@@ -3,6 +3,7 @@
 // draft.
 #include "models/layers/decoder_layer.h"
 #include "models/layers/draft_head.h"
+#include "models/layers/stream_layer.h"
 #include "ops/rows/copy.h"
 
 namespace anywarp {
@@ -64,10 +65,14 @@ Tensor side_by_side(const Step& step, const Input& left, const Input& right) {
 }
 
 std::unique_ptr<DraftHead> make_mtp_head(Builder& builder, const ModelConfig& config) {
-  return std::make_unique<MtpHead>(BlockSite{builder, mtp_prefix(config), config.hidden_size, config.rms_norm_eps},
-                                   config.mtp_layer.value());
+  const BlockSite site{builder, mtp_prefix(config), config.hidden_size, config.rms_norm_eps};
+  if (config.streams.count > 1) return make_stream_mtp_head(site, config);
+  return std::make_unique<MtpHead>(site, config.mtp_layer.value());
 }
 
-std::string mtp_tensor_name(const ModelConfig& config) { return mtp_prefix(config) + ".eh_proj.weight"; }
+std::string mtp_tensor_name(const ModelConfig& config) {
+  const bool has_two = config.streams.count > 1 && !config.streams.head_has_one_matrix;
+  return mtp_prefix(config) + (has_two ? ".e_proj.weight" : ".eh_proj.weight");
+}
 
 }  // namespace anywarp

@@ -37,7 +37,7 @@ class ModelDrafts final : public DraftNetwork {
 // may be of another token, which can only make a draft worse.
 class HeadDrafts : public DraftNetwork {
  public:
-  int64_t feature_width() const override { return hidden_size_; }
+  int64_t feature_width() const override { return feature_width_; }
   std::span<const int> tapped_layers() const override { return tapped_layers_; }
 
   void read(const Pass& pass, const Tensor& hidden, const Tensor& features) const override {
@@ -61,11 +61,11 @@ class HeadDrafts : public DraftNetwork {
  protected:
   using DraftNetwork::DraftNetwork;
 
-  void set_head(std::unique_ptr<DraftHead> head, ModelBuilder& builder, int hidden_size) {
+  void set_head(std::unique_ptr<DraftHead> head, ModelBuilder& builder, int feature_width) {
     head_ = std::move(head);
     rotary_tables_ = builder.take_rotary_tables();
     tapped_layers_ = head_->tapped_layers();
-    hidden_size_ = hidden_size;
+    feature_width_ = feature_width;
   }
 
  private:
@@ -75,7 +75,7 @@ class HeadDrafts : public DraftNetwork {
   std::unique_ptr<DraftHead> head_;
   RotaryTables rotary_tables_;
   std::vector<int> tapped_layers_;
-  int hidden_size_ = 0;
+  int feature_width_ = 0;
 };
 
 // The model's own head is split among ranks like its layers. If any of the model is on the host, the head's experts
@@ -87,7 +87,7 @@ class MtpDrafts final : public HeadDrafts {
                    {.host = beside.weights().placement().host, .card_expert_bytes = 0}),
         pipeline_(pipeline) {
     ModelBuilder builder = beside.with(weights(), beside.sharding(), beside.offload());
-    set_head(make_mtp_head(builder, model.config), builder, model.config.hidden_size);
+    set_head(make_mtp_head(builder, model.config), builder, model.config.stream_width());
   }
 
   bool is_sharded() const override { return true; }

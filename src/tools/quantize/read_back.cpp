@@ -31,11 +31,22 @@ std::string_view difference(const AttentionSpec& a, const AttentionSpec& b) {
 
 std::string_view difference(const LatentAttentionSpec& a, const LatentAttentionSpec& b) {
   const bool alike = rotates_alike(a.rotary, b.rotary) && near(a.rotary.score_growth, b.rotary.score_growth);
+  const auto indexing = [](const LatentAttentionSpec& one) {
+    const IndexerSpec indexer = one.indexer.value_or(IndexerSpec{});
+    return std::tuple(indexer.budget, indexer.interleaved, one.borrows_choice);
+  };
+  if (indexing(a) != indexing(b)) return "indexer";
   return alike && a.interleaved == b.interleaved ? "" : "rotary settings";
 }
 
 // The file has its own order of value heads, which the writer follows.
 std::string_view difference(const GatedDeltaSpec& /*a*/, const GatedDeltaSpec& /*b*/) { return ""; }
+
+// The writer has no keys for these.
+std::string_view difference(const SpanAttentionSpec& /*a*/, const SpanAttentionSpec& /*b*/) { return "attention"; }
+std::string_view difference(const CompressedAttentionSpec& /*a*/, const CompressedAttentionSpec& /*b*/) {
+  return "attention";
+}
 
 std::string_view difference(const MlpSpec& a, const MlpSpec& b) {
   return a.activation == b.activation ? "" : "activation";

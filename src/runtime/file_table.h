@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/weights.h"
+
+namespace anywarp {
+
+// Builder::file_table(). The rows are read as they are needed, so only the system's file cache holds any.
+std::unique_ptr<Operation> make_file_table(Weights& weights, FileTableSpec spec);
+
+}  // namespace anywarp
