@@ -27,6 +27,7 @@
 #include "ops/transfer/bandwidth.h"
 #include "ops/transfer/collectives.h"
 #include "ops/transfer/host_link.h"
+#include "support/quantized.h"
 #include "support/sparse_kernels.h"
 #include "support/values.h"
 #include "tools/precompile.h"
@@ -61,6 +62,8 @@ void multiply_quantized(Workspace& workspace, DType dtype) {
   multiply(quant::kIq3Xxs, 1, 37888, 3584);
   multiply(quant::kIq4Xs, 16, 3584, 3584);
   multiply(quant::fp8(128), 4096, 3584, 3584);
+  if (ops::gpu_of(workspace.device())->target().features.matrix_int8)
+    multiply(int8_token_type(8, 3584), 64, 37888, 3584);
 }
 
 // DeepSeek-V3's, for one token and for a short prompt.
@@ -223,6 +226,10 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     EXPECT_GT(decoding, 5);
     std::set<std::string> expected = entries_in_the_sources();
     std::erase_if(expected, [](const std::string& entry) { return entry.starts_with("array_"); });
+    if (!model.target.features.group_attention) expected.erase("attention_by_groups");
+    if (!model.target.features.matrix_int8 || !model.target.has_matrix_unit(dtype)) {
+      for (const char* entry : {"int8_matmul", "unit_operand"}) expected.erase(entry);
+    }
     if (!model.target.has_blas(dtype)) expected.erase("linear_finish");
     if (!model.target.has_matrix_unit(dtype)) {
       for (const char* entry : {"packed_matmul", "dense_matmul", "unit_fixup"}) expected.erase(entry);
@@ -242,6 +249,7 @@ class RealCompiler : public testing::TestWithParam<std::string> {
 
  private:
   std::optional<ScopedVariable> root_;
+  ScopedVariable enabled_{"ANYWARP_ENABLE", "group_attention"};
 };
 
 std::vector<std::string> architectures() {
