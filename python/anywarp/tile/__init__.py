@@ -1,12 +1,27 @@
-"""A language of tiles, spelled as TileLang's is, whose kernels run on every card. See docs/kernels.md."""
+"""A language of tiles, spelled as TileLang's is, whose kernels run on every card. See docs/tile-language.md."""
 
 from . import language
-from ._autotune import autotune
+from ._autotune import Trial, Tuned, autotune
 from ._ir import TileError
-from ._jit import jit
-from ._kernel import Kernel
-from ._profiler import Profiler, TensorSupplyType, do_bench
+from ._jit import Jitted, jit
+from ._kernel import Kernel, Parameter, device_of_target
+from .profiler import Profiler, TensorSupplyType, do_bench
 
 compile = Kernel
 
-__all__ = ["Kernel", "Profiler", "TensorSupplyType", "TileError", "autotune", "compile", "do_bench", "jit", "language"]
+__all__ = [
+    "Jitted",
+    "Kernel",
+    "Parameter",
+    "Profiler",
+    "TensorSupplyType",
+    "TileError",
+    "Trial",
+    "Tuned",
+    "autotune",
+    "compile",
+    "device_of_target",
+    "do_bench",
+    "jit",
+    "language",
+]

@@ -1,11 +1,13 @@
 """Builds expressions, and tells what is known of integers: that decides bounds checks and wide accesses."""
 
+import functools
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ._ir import TYPES, Const, Expr, Load, Op, TileError, Var, integer, is_float
+from ._ir import TRUE, ZERO, Const, Expr, Load, Op, TileError, Var, integer
+from ._types import SMALL_FLOATS, TYPES, is_float, limits
 
 _RANKED = ("bool", "int32", "uint32", "int64", "uint64", "float32", "float64")
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -24,12 +26,19 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "min": min,
     "max": max,
 }
-ZERO = integer(0)
-
-
-def limits(dtype: str) -> tuple[int, int]:
-    bits = 8 * TYPES[dtype].itemsize
-    return (0, 2**bits - 1) if dtype.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+_TESTS: dict[str, Callable[..., Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "&&": operator.and_,
+    "||": operator.or_,
+    "!": operator.not_,
+    "cast bool": bool,
+    "select": lambda condition, chosen, other: chosen if condition else other,
+}
 
 
 def convert(expr: Expr, dtype: str) -> Expr:
@@ -40,7 +49,8 @@ def convert(expr: Expr, dtype: str) -> Expr:
     if isinstance(expr, Const):
         if dtype == "bool":
             return Const(bool(expr.value), dtype)
-        if is_float(dtype) and (dtype == computed or expr.value in (0, 1, math.inf, -math.inf)):
+        exact = (1,) if dtype in SMALL_FLOATS else (0, 1, math.inf, -math.inf)
+        if is_float(dtype) and (dtype == computed or expr.value in exact):
             return Const(float(expr.value), computed)
         if not is_float(dtype) and limits(dtype)[0] <= expr.value <= limits(dtype)[1]:
             return Const(int(expr.value), computed)
@@ -76,6 +86,45 @@ def apply(name: str, left: Expr, right: Expr) -> Expr:
 def select(condition: Expr, chosen: Expr, other: Expr) -> Expr:
     dtype = common_type(chosen, other)
     return Op("select", (convert(condition, "bool"), convert(chosen, dtype), convert(other, dtype)), dtype)
+
+
+def all_of(*conditions: Expr) -> Expr:
+    given = [one for one in conditions if one != TRUE]
+    return functools.reduce(functools.partial(apply, "&&"), given) if given else TRUE
+
+
+def neutral(combine: str, dtype: str) -> Const:
+    """What leaves a reduction's result as it is."""
+    low, high = (-math.inf, math.inf) if is_float(dtype) else limits(dtype)
+    all_bits = high if low == 0 else -1
+    return Const({"max": low, "min": high, "&": all_bits}.get(combine, 0.0 if is_float(dtype) else 0), dtype)
+
+
+def flattened(indices: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
+    total = indices[0]
+    for index, size in zip(indices[1:], shape[1:], strict=True):
+        total = apply("+", apply("*", total, size), index)
+    return total
+
+
+def _sum(terms: Mapping[Expr, int], constant: int) -> Expr:
+    total: Expr = ZERO
+    for term, factor in terms.items():
+        total = apply("+", total, apply("*", term, integer(factor)))
+    return apply("+", total, integer(constant))
+
+
+def unflattened(flat: Expr, sizes: Sequence[int]) -> tuple[Expr, ...]:
+    """Divides term by term where it can, so that the indices stay open to analysis."""
+    indices = []
+    for size in sizes[:0:-1]:
+        terms, constant = linear(flat)
+        rest = _sum({term: factor for term, factor in terms.items() if factor % size}, constant % size)
+        flat = _sum({term: factor // size for term, factor in terms.items() if not factor % size}, constant // size)
+        if not 0 <= bounds(rest)[0] <= bounds(rest)[1] < size:
+            flat, rest = apply("+", flat, apply("//", rest, integer(size))), apply("%", rest, integer(size))
+        indices.append(rest)
+    return (flat, *reversed(indices))
 
 
 def linear(expr: Expr) -> tuple[dict[Expr, int], int]:
@@ -149,14 +198,14 @@ def substitute(expr: Expr, values: Mapping[Var, Expr]) -> Expr:
     return apply(expr.name, *args) if expr.name in _FOLDS else Op(expr.name, args, expr.dtype)
 
 
-def evaluate(expr: Expr, values: Mapping[Var, Any]) -> int:
-    """A size or a grid, on the host."""
+def evaluate(expr: Expr, values: Mapping[Var, Any]) -> Any:
+    """A size, a grid or a condition, on the host."""
     if isinstance(expr, Const):
-        return int(expr.value)
+        return expr.value
     if isinstance(expr, Var):
-        return int(values[expr])
-    if isinstance(expr, Op) and expr.name in _FOLDS:
-        return int(_FOLDS[expr.name](*(evaluate(arg, values) for arg in expr.args)))
-    if isinstance(expr, Op) and expr.name.startswith("cast int"):
-        return evaluate(expr.args[0], values)
+        return values[expr]
+    if isinstance(expr, Op) and (function := _FOLDS.get(expr.name) or _TESTS.get(expr.name)):
+        return function(*(evaluate(arg, values) for arg in expr.args))
+    if isinstance(expr, Op) and expr.name in ("cast int32", "cast int64", "cast uint32"):
+        return int(evaluate(expr.args[0], values))
     raise TileError("A size can be made only of integers, other sizes, + - * // %, T.ceildiv, T.min and T.max.")

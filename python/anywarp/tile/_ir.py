@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..errors import CompileError
+from ._types import NIBBLES, TYPES
 
 
 class TileError(CompileError):
@@ -27,34 +28,6 @@ class Where(NamedTuple):
         return error
 
 
-class Type(NamedTuple):
-    itemsize: int
-    stored: str  # in C++
-    computed: str  # the dtype of arithmetic on it
-
-
-TYPES = {
-    "bool": Type(1, "bool", "bool"),
-    "int8": Type(1, "signed char", "int32"),
-    "int16": Type(2, "short", "int32"),
-    "int32": Type(4, "int", "int32"),
-    "int64": Type(8, "i64", "int64"),
-    "uint8": Type(1, "unsigned char", "int32"),
-    "uint16": Type(2, "u16", "int32"),
-    "uint32": Type(4, "u32", "uint32"),
-    "uint64": Type(8, "u64", "uint64"),
-    "float16": Type(2, "f16", "float32"),
-    "bfloat16": Type(2, "bf16", "float32"),
-    "float32": Type(4, "float", "float32"),
-    "float64": Type(8, "double", "float64"),
-}
-HALVES = ("float16", "bfloat16")
-
-
-def is_float(dtype: str) -> bool:
-    return "float" in dtype
-
-
 @dataclass(frozen=True)
 class Const:
     value: int | float
@@ -68,11 +41,12 @@ class Var:
     low: float = -math.inf
     high: float = math.inf  # inclusive
     multiple: int = 1
+    is_size: bool = False  # of T.dynamic
 
 
 @dataclass(frozen=True)
 class Op:
-    name: str  # a C operator, a function, "cast" or "select"
+    name: str  # a C operator, a function, "select", "cast TO" or "reinterpret FROM TO"
     args: tuple[Expr, ...]
     dtype: str
 
@@ -89,6 +63,8 @@ class Load:
 
 Expr = Const | Var | Op | Load
 Scope = Literal["global", "shared", "fragment", "local"]
+# Functions of tile_threads.h that threads call together. Each is the whole value of a Let.
+OF_WARP, OF_BLOCK = ("value_in_lane", "lanes_with", "any_lane_with"), ("threads_with",)
 
 
 @dataclass(eq=False)
@@ -98,6 +74,17 @@ class Buffer:
     dtype: str
     scope: Scope
     where: Where
+    base: Buffer | None = None  # of a view: the buffer whose memory it is
+    has_views: bool = False  # of a shared tile: its rows must then follow each other, in order and with no padding
+
+    @property
+    def root(self) -> Buffer:
+        return self.base or self
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether two elements share a byte."""
+        return self.scope == "global" and self.dtype in NIBBLES
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -114,7 +101,9 @@ class Store:
     where: Where
     target: Load
     value: Expr
-    atomic: str | None = None  # "Add", "Max" or "Min"
+    atomic: str | None = None  # "Add", "Max", "Min", "And", "Or", "Xor", "Exch" or "Load"
+    previous: Buffer | None = None  # a local of one element, which gets what an atomic found
+    fenced: bool = False  # whether other accesses keep their order around an atomic
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,10 +135,31 @@ class Loop:
     var: Var
     start: Expr
     stop: Expr
-    step: int
+    step: int  # 0 if only `break` ends it
     body: Block
     stages: int = 0
     unroll: bool = False
+    vectorized: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Jump:
+    where: Where
+    word: Literal["break", "continue"]
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier:
+    where: Where
+    threads: int | None = None  # how many it waits for, if not all
+
+
+@dataclass(frozen=True, eq=False)
+class EachThread:
+    """Statements in which threads have values of their own, and need no barrier. Its names outlive it."""
+
+    where: Where
+    body: Block
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +177,8 @@ class Parallel:
 
 @dataclass(frozen=True, eq=False)
 class Gemm:
+    """An operand is a matrix on the last two axes of its buffer, from its start on."""
+
     where: Where
     a: Buffer
     b: Buffer
@@ -174,6 +186,9 @@ class Gemm:
     transpose_a: bool
     transpose_b: bool
     policy: str
+    depth: int
+    a_start: tuple[Expr, ...] = ()  # empty if the operand is the whole buffer
+    b_start: tuple[Expr, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,11 +199,37 @@ class Reduce:
     source: Buffer
     result: Buffer
     axis: int
-    combine: str  # "sum", "max" or "min"
+    combine: str  # "+", "max", "min", "&", "|" or "^"
 
 
-Statement = Store | Let | Declare | If | Loop | Parallel | Gemm | Reduce
+Statement = Store | Let | Declare | If | Loop | Jump | Barrier | EachThread | Parallel | Gemm | Reduce
 Block = tuple[Statement, ...]
+
+
+@dataclass(eq=False)
+class Launch:
+    """One `with T.Kernel(...)`."""
+
+    where: Where
+    grid: tuple[Expr, ...]
+    blocks: tuple[Var, ...]
+    thread_indices: tuple[Var, ...]  # x, y and z
+    is_real: Var  # false in the threads that only fill up the last warp
+    band: tuple[int, str] | None = None  # of T.use_swizzle: its size and order
+    body: Block = ()
+
+    @property
+    def threads(self) -> int:
+        return math.prod(int(var.high) + 1 for var in self.thread_indices)
+
+
+class Message(NamedTuple):
+    """What a kernel may report: a value of T.print, or an assertion that failed."""
+
+    where: Where
+    text: str
+    dtype: str | None = None
+    is_failure: bool = False
 
 
 @dataclass(eq=False)
@@ -197,85 +238,28 @@ class Program:
     where: Where
     parameters: list[Buffer | Var] = field(default_factory=list)
     results: list[Buffer] = field(default_factory=list)  # the parameters that a function returns
-    grid: tuple[Expr, ...] = ()
-    blocks: tuple[Var, ...] = ()
-    threads: int = 0
-    band: tuple[int, str] | None = None  # of T.use_swizzle: its size and order
-    body: Block = ()
-
-    @property
-    def sizes(self) -> list[Var]:
-        """The sizes that only the arrays of a call tell."""
-        shapes = (size for buffer in self.parameters if isinstance(buffer, Buffer) for size in buffer.shape)
-        found = (part for size in shapes for part in parts(size) if isinstance(part, Var))
-        return [var for var in dict.fromkeys(found) if var not in self.parameters]
-
-
-def parts(expr: Expr) -> Iterator[Expr]:
-    yield expr
-    for inner in expr.args if isinstance(expr, Op) else expr.indices if isinstance(expr, Load) else ():
-        yield from parts(inner)
-
-
-def variables(exprs: Iterable[Expr]) -> set[Var]:
-    return {part for expr in exprs for part in parts(expr) if isinstance(part, Var)}
-
-
-def walk(block: Block) -> Iterator[Statement]:
-    for statement in block:
-        yield statement
-        if isinstance(statement, If | Loop | Parallel):
-            yield from walk(statement.body)
-        if isinstance(statement, If):
-            yield from walk(statement.otherwise)
-
-
-def own_loads(statement: Statement) -> list[Load]:
-    """Without those of the statements inside it."""
-    exprs: tuple[Expr, ...] = ()
-    match statement:
-        case Store():
-            exprs = (*statement.target.indices, statement.value)
-        case Let():
-            exprs = (statement.value,)
-        case If():
-            exprs = (statement.condition,)
-        case Loop():
-            exprs = (statement.start, statement.stop)
-    return [part for expr in exprs for part in parts(expr) if isinstance(part, Load)]
-
-
-def loads(block: Block) -> list[Load]:
-    return [load for statement in walk(block) for load in own_loads(statement)]
-
-
-def stores(block: Block) -> list[Store]:
-    return [statement for statement in walk(block) if isinstance(statement, Store)]
-
-
-def read_by(block: Block) -> list[Buffer]:
-    found = [load.buffer for load in loads(block)]
-    for statement in walk(block):
-        if isinstance(statement, Gemm):
-            found += [statement.a, statement.b, statement.c]
-        elif isinstance(statement, Reduce):
-            found.append(statement.source)
-    return list(dict.fromkeys(found))
-
-
-def written_by(block: Block) -> list[Buffer]:
-    found = [store.target.buffer for store in stores(block)]
-    found += [s.c if isinstance(s, Gemm) else s.result for s in walk(block) if isinstance(s, Gemm | Reduce)]
-    return list(dict.fromkeys(found))
-
-
-def used_by(block: Block) -> list[Buffer]:
-    return list(dict.fromkeys(written_by(block) + read_by(block)))
+    scratch: list[Buffer] = field(default_factory=list)  # in global memory, for one call
+    launches: list[Launch] = field(default_factory=list)
+    conditions: list[tuple[Expr, Message]] = field(default_factory=list)  # asserted of a call's sizes and numbers
+    messages: list[Message] = field(default_factory=list)
+    log: tuple[Buffer, Buffer] | None = None  # scratch: how many messages were sent, and their records
 
 
 def integer(value: int) -> Const:
     return Const(value, "int32" if -(2**31) <= value < 2**31 else "int64" if value < 2**63 else "uint64")
 
 
+ZERO = integer(0)
+TRUE, FALSE = Const(True, "bool"), Const(False, "bool")
+
+
 def counters(extents: Iterable[int]) -> tuple[Var, ...]:
     return tuple(Var("ijklmnpq"[axis % 8], low=0, high=extent - 1) for axis, extent in enumerate(extents))
+
+
+def endless(where: Where, body: Block) -> Loop:
+    return Loop(where, Var("turn"), ZERO, ZERO, 0, body)
+
+
+def unless(where: Where, condition: Expr, body: Block) -> If:
+    return If(where, Op("!", (condition,), "bool"), body, ())

@@ -3,18 +3,23 @@
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ..errors import InvalidArgumentError
-from ._kernel import Kernel
-from ._program import Template, holds_kernel
-from ._trace import Source
+from ._kernel import Kernel, accept_options
+from ._program import Place, Template, holds_kernel
+from ._syntax import Source
+from ._values import Value
 
 
 def key_of(value: Any) -> Hashable:
     """Tells 1 from 1.0 and True, and takes lists and dicts."""
     if isinstance(value, Mapping):
         return tuple((name, key_of(one)) for name, one in sorted(value.items()))
+    if isinstance(value, set):
+        return frozenset(map(key_of, value))
+    if isinstance(value, Value):  # whose == is the kernel's
+        return value.expr
     if isinstance(value, tuple | list):
         return tuple(map(key_of, value))
     return type(value).__qualname__, value
@@ -23,18 +28,27 @@ def key_of(value: Any) -> Hashable:
 class Jitted:
     """A function that holds a T.Kernel is called with its tensors. One that returns a T.prim_func gives a Kernel."""
 
-    def __init__(self, function: Callable[..., Any], out_idx: int | Sequence[int] | None, target: Any) -> None:
+    kernel_type: ClassVar[type[Kernel]] = Kernel
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        out_idx: int | Sequence[int] | None = None,
+        target: Any = None,
+        **options: Any,
+    ) -> None:
+        accept_options(options)
         functools.update_wrapper(self, function)
-        source = Source(function)
+        self.source = source = Source(function)
         self.template = Template(source) if holds_kernel(source) else None
         self.signature = inspect.signature(function)
         self._function, self._out_idx, self._target = function, out_idx, target
         self._kernels: dict[Hashable, Kernel] = {}
-        self._constants: dict[Hashable, dict[str, tuple[str, int] | None]] = {}
+        self._constants: dict[Hashable, dict[str, Place | None]] = {}
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         kernel = self.compile(*arguments, **keywords)
-        return kernel if self.template is None else kernel(*self.passed(arguments, keywords))
+        return kernel if self.template is None else kernel(*self.passed(kernel, arguments, keywords))
 
     def named(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """The function's own arguments, with defaults, and then the other keywords."""
@@ -43,9 +57,9 @@ class Jitted:
         bound.apply_defaults()
         return {**bound.arguments, **keywords}
 
-    def passed(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+    def passed(self, kernel: Kernel, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         """What of a call goes to the kernel."""
-        named, names = self.named(arguments, keywords), self.template.passed if self.template else []
+        named, names = self.named(arguments, keywords), [one.name for one in kernel.inputs]
         if missing := [name for name in names if name not in named]:
             raise TypeError(f"{self._function.__name__} lacks {', '.join(missing)}. To compile only, use .compile().")
         return [named[name] for name in names]
@@ -55,7 +69,9 @@ class Jitted:
         named = self.named(arguments, keywords)
         if self.template is None:
             if (key := key_of(named)) not in self._kernels:
-                self._kernels[key] = Kernel(self._function(*arguments, **keywords), self._out_idx, self._target)
+                self._kernels[key] = self.kernel_type(
+                    self._function(*arguments, **keywords), self._out_idx, self._target
+                )
             return self._kernels[key]
         names = [name for name in self.signature.parameters if name not in self.template.passed]
         if missing := [name for name in names if name not in named]:
@@ -63,7 +79,7 @@ class Jitted:
         settings = {name: named[name] for name in names}
         constants = self._constants_of(self.template, settings, named)
         if (key := key_of([settings, constants])) not in self._kernels:
-            self._kernels[key] = Kernel(self.template.trace(settings, constants), self._out_idx, self._target)
+            self._kernels[key] = self.kernel_type(self.template.trace(settings, constants), self._out_idx, self._target)
         return self._kernels[key]
 
     def _constants_of(self, template: Template, settings: dict[str, Any], named: dict[str, Any]) -> dict[str, int]:
@@ -76,21 +92,14 @@ class Jitted:
         for name, place in places.items():
             if name in named:
                 constants[name] = named[name]
-            elif place and place[0] in named:
-                shape = getattr(named[place[0]], "shape", ())
-                if len(shape) <= place[1]:
-                    raise InvalidArgumentError(f"{place[0]} must be a tensor with more axes than {tuple(shape)}.")
-                constants[name] = int(shape[place[1]])
+            elif place and place.tensor in named:
+                shape = getattr(named[place.tensor], "shape", ())
+                if len(shape) <= place.axis:
+                    raise InvalidArgumentError(f"{place.tensor} must be a tensor with more axes than {tuple(shape)}.")
+                constants[name] = place.size_in(shape)
         return constants
 
 
-def jit(
-    function: Callable[..., Any] | None = None,
-    *,
-    out_idx: int | Sequence[int] | None = None,
-    target: Any = None,
-    execution_backend: str | None = None,
-) -> Any:
-    """Used as `@jit` or `@jit(out_idx=[-1])`. TileLang's `execution_backend` has no effect."""
-    decorate = functools.partial(Jitted, out_idx=out_idx, target=target)
-    return decorate if function is None else decorate(function)
+def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Used as `@jit` or `@jit(out_idx=[-1], target=...)`. Options for TileLang's own compiler have no effect."""
+    return functools.partial(Jitted, **options) if function is None else Jitted(function, **options)

@@ -4,10 +4,18 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from ._ir import TYPES, Block, Declare, If, Let, Load, Loop, Parallel, Statement, Store, own_loads, used_by, written_by
+from ._ir import ZERO, Block, Const, Declare, EachThread, If, Jump, Let, Load, Loop, Parallel, Statement, Store
 from ._memory import Memory
-from ._placement import Layout, Placement, accesses, is_own, plain_copy
-from ._spelling import Speller, computed_type
+from ._placement import VECTOR_BYTES, Layout, Placement, is_own, plain_copy
+from ._spelling import Speller
+from ._types import ROUNDED, TYPES, computed_type
+from ._walk import accesses, jumps_out, own_loads, used_by, written_by
+
+# The atomics that every card has an instruction for, and the new value in the others.
+_WORDS = ("int32", "uint32")
+_NATIVE = {"Add": ("float32", *_WORDS)} | dict.fromkeys(("Max", "Min", "And", "Or", "Xor", "Exch"), _WORDS)
+_CHANGED = {"Add": "{} + operand", "Max": "greatest({}, operand)", "Min": "least({}, operand)"}
+_CHANGED |= {"And": "{} & operand", "Or": "{} | operand", "Xor": "{} ^ operand"}
 
 
 class Lines:
@@ -58,6 +66,14 @@ class Lines:
                     self.lines.pop()
                     with self.braces("} else"):
                         self.block(statement.otherwise)
+            case Jump():
+                self.add(f"{statement.word};")
+            case EachThread():
+                writer, self._writer = self._writer, ""
+                self.block(statement.body)
+                self._writer = writer
+            case Loop() if statement.vectorized and not self.spell.ready and self._vectorized(statement):
+                pass
             case Loop():
                 with self.serial(statement):
                     self.block(statement.body)
@@ -76,7 +92,8 @@ class Lines:
         if pragma or loop.unroll:
             self.add(pragma or "AW_UNROLL")
         step = f"++{name}" if loop.step == 1 else f"{name} += {loop.step}"
-        with self.braces(f"for ({computed_type(loop.var.dtype)} {name} = {start}; {self.goes_on(loop, name)}; {step})"):
+        head = f"{computed_type(loop.var.dtype)} {name} = {start}; {self.goes_on(loop, name)}; {step}"
+        with self.braces(f"for ({head if loop.step else ';;'})"):
             yield
         self.spell.names.release(loop.var)
 
@@ -92,10 +109,33 @@ class Lines:
             self.add(f"{self._gathered[store]} = {value};")
         elif self.placement.in_registers(buffer):
             self.add(f"{spell.ready[target]} = {value};")
+        elif store.atomic:
+            self._atomic(store)
         else:
-            element = spell.element(target)
-            line = f"atomic{store.atomic}(&{element}, {value});" if store.atomic else f"{element} = {value};"
+            line = f"{spell.element(target)} = {value};"
+            if buffer.is_packed:
+                kind = TYPES[buffer.dtype].stored
+                line = f"store_packed({spell.place(target)}, Run<{kind}, 1>{{{{static_cast<{kind}>({value})}}}});"
             self._guarded(line, "" if in_registers else self._writer, spell.inside(target))
+
+    def _atomic(self, store: Store) -> None:
+        spell, dtype, name = self.spell, store.target.buffer.dtype, store.atomic or ""
+        place, stored = f"&{spell.element(store.target)}", TYPES[dtype].stored
+        value = spell.to_store(store.value, store.target.buffer, in_registers=True)
+        if dtype in _NATIVE.get(name, ()):
+            call = f"atomic{name}({place}, {value})"
+        else:
+            changed = _CHANGED.get(name, "operand").format(
+                "to_float(found)" if dtype in ROUNDED else f"{computed_type(dtype)}(found)"
+            )
+            changed = f"from_float<{stored}>({changed})" if dtype in ROUNDED else f"static_cast<{stored}>({changed})"
+            capture = "" if name == "Load" else f"operand = {computed_type(dtype)}({value})"
+            change = f"[{capture}]({stored} found) {{ return {'found' if name == 'Load' else changed}; }}"
+            call = f"change_atomically({place}, {change})"
+        if store.previous:
+            call = f"{spell.name(store.previous)}[0] = {'to_float' * (dtype in ROUNDED)}({call})"
+        line = f"{{ __threadfence(); {call}; __threadfence(); }}" if store.fenced else f"{call};"
+        self._guarded(line, self._writer, spell.inside(store.target))
 
     def parallel(self, loop: Parallel) -> None:
         held = self.placement.held[loop]
@@ -103,14 +143,39 @@ class Lines:
         self._writer = f"leads_row<{layout}>()" if held.by_rows else ""
         if held.by_rows:
             self._over_rows(loop, layout)
-        elif wide := self._wide_accesses(loop):
-            self._over_runs(loop, layout, wide)
+        elif wide := self._wide_accesses(loop, held.layout.run):
+            with (
+                self._slots(loop, layout, "first", f"first += {layout}::kRun"),
+                self._run(loop, f"{layout}::kRun", wide),
+            ):
+                self._turn(loop, layout)
         else:
             with self._slots(loop, layout, "slot", "++slot"):
                 self._turn(loop, layout)
         self._writer = writer
         self.spell.ready.clear()
-        self._gathered.clear()
+
+    def _vectorized(self, loop: Loop) -> bool:
+        """Writes a thread's short loop with wide accesses, if it has any."""
+        if loop.start != ZERO or not isinstance(loop.stop, Const) or loop.step != 1 or not loop.body or self._writer:
+            return False
+        turns = Parallel(loop.where, (loop.var,), loop.body)
+        sizes = [load.buffer.itemsize for load in accesses(loop.body) if self.memory.in_memory(load.buffer)]
+        run = math.gcd(VECTOR_BYTES // min(sizes, default=VECTOR_BYTES), turns.extents[0])
+        if (
+            jumps_out(loop.body)
+            or self._gathered
+            or self.spell.fetched
+            or not (wide := self._wide_accesses(turns, run))
+        ):
+            return False
+        self.add("AW_UNROLL")
+        with self.braces(f"for (int first = 0; first < {turns.extents[0]}; first += {run})"):
+            self.add(f"int {self.spell.name(loop.var)} = first;")
+            with self._run(turns, str(run), wide):
+                self.block(loop.body)
+        self.spell.names.release(loop.var)
+        return True
 
     def copy_vectors(self, loop: Parallel) -> None:
         """Only starts the copy."""
@@ -154,14 +219,12 @@ class Lines:
                 self.spell.ready[load] = f"{self.spell.name(load.buffer)}[{slot}]"
         self.block(loop.body)
 
-    def _wide_accesses(self, loop: Parallel) -> list[Load | Store]:
+    def _wide_accesses(self, loop: Parallel, run: int) -> list[Load | Store]:
         """Loads can come first, and stores last, if nothing in the turn would notice."""
-        run = self.placement.held[loop].layout.run
         found: dict[Load | Store, None] = {}
 
         def suits(load: Load) -> bool:
-            in_memory = load.buffer.scope == "global" or self.memory.is_shared(load.buffer)
-            return run > 1 and in_memory and self.memory.is_wide(load, loop, run)
+            return run > 1 and self.memory.in_memory(load.buffer) and self.memory.is_wide(load, loop, run)
 
         for place, statement in enumerate(loop.body):
             written = written_by(loop.body[:place])
@@ -169,31 +232,34 @@ class Lines:
                 found |= {load: None for load in own_loads(statement) if suits(load)}
             later = loop.body[place + 1 :]
             if isinstance(statement, Store) and not statement.atomic and suits(statement.target):
-                found |= {} if statement.target.buffer in [*written, *used_by(later)] else {statement: None}
-        changed = set(written_by(loop.body)) - {store.target.buffer for store in found if isinstance(store, Store)}
-        return [one for one in found if isinstance(one, Store) or one.buffer not in changed]
+                found |= {} if statement.target.buffer.root in [*written, *used_by(later)] else {statement: None}
+        changed = set(written_by(loop.body)) - {store.target.buffer.root for store in found if isinstance(store, Store)}
+        return [one for one in found if isinstance(one, Store) or one.buffer.root not in changed]
 
-    def _over_runs(self, loop: Parallel, layout: str, wide: list[Load | Store]) -> None:
+    @contextlib.contextmanager
+    def _run(self, loop: Parallel, length: str, wide: list[Load | Store]) -> Iterator[None]:
+        """Goes over `length` slots from `first` on, between the wide loads and the wide stores."""
         spell = self.spell
-        with self._slots(loop, layout, "first", f"first += {layout}::kRun"):
-            last, endings = spell.name(loop.vars[-1]), []
-            for one in wide:
-                load = one.target if isinstance(one, Store) else one
-                run = spell.names.of((one, "run"), f"{load.buffer.name}_{'out' if isinstance(one, Store) else 'in'}")
-                element, inside = spell.element(load), spell.inside(load)
-                if isinstance(one, Store):
-                    self.add(f"Run<{TYPES[load.buffer.dtype].stored}, {layout}::kRun> {run};")
-                    self._gathered[one] = f"{run}.at[slot - first]"
-                    endings.append((f"store_wide(&{element}, {run});", inside))
-                else:
-                    self.add(f"const auto {run} = load_wide<{layout}::kRun>(&{element}{', ' * bool(inside)}{inside});")
-                    spell.ready[one] = spell.widened(f"{run}.at[slot - first]", load.buffer)
-            self.add("AW_UNROLL")
-            with self.braces(f"for (int slot = first; slot < first + {layout}::kRun; ++slot, ++{last})"):
-                self._turn(loop, layout)
-            if endings:
-                self.add(f"{last} -= {layout}::kRun;")
-            for line, inside in endings:
-                self._guarded(line, inside)
+        last, endings = spell.name(loop.vars[-1]), []
+        for one in wide:
+            load = one.target if isinstance(one, Store) else one
+            run = spell.names.of((one, "run"), f"{load.buffer.name}_{'out' if isinstance(one, Store) else 'in'}")
+            place, inside, kind = spell.place(load), spell.inside(load), "packed" if load.buffer.is_packed else "wide"
+            if isinstance(one, Store):
+                self.add(f"Run<{TYPES[load.buffer.dtype].stored}, {length}> {run};")
+                self._gathered[one] = f"{run}.at[slot - first]"
+                endings.append((f"store_{kind}({place}, {run});", inside))
+            else:
+                self.add(f"const auto {run} = load_{kind}<{length}>({place}{', ' * bool(inside)}{inside});")
+                spell.fetched[one] = f"{run}.at[slot - first]"
+        self.add("AW_UNROLL")
+        with self.braces(f"for (int slot = first; slot < first + {length}; ++slot, ++{last})"):
+            yield
+        if endings:
+            self.add(f"{last} -= {length};")
+        for line, inside in endings:
+            self._guarded(line, inside)
         for one in wide:
             spell.names.release((one, "run"))
+        spell.fetched.clear()
+        self._gathered.clear()

@@ -1,64 +1,85 @@
 """Lays tiles out in shared memory, and finds the accesses that can be wide and the copies that can run ahead."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from ..kernels.loading import Target
 from ._arithmetic import linear, multiple
-from ._ir import (
-    TYPES,
-    Block,
-    Buffer,
-    Gemm,
-    Let,
-    Load,
-    Loop,
-    Parallel,
-    Program,
-    Reduce,
-    Var,
-    parts,
-    used_by,
-    variables,
-    walk,
-    written_by,
-)
-from ._placement import VECTOR_BYTES, Placement, collectives, is_own, plain_copy
+from ._ir import Block, Buffer, Declare, Gemm, Let, Load, Loop, Parallel, Reduce, Statement, Var
+from ._lifetimes import Span, lifetimes, meet, packed
+from ._placement import VECTOR_BYTES, Placement, is_own, plain_copy
+from ._types import TYPES
+from ._walk import bodies, collectives, jumps_out, loads, parts, used_by, variables, walk, written_by
 
 _BANKS_BYTES = 128
 _GROUP_ALIGNMENT = 1024  # GroupUnit's
 
 
 class Memory:
-    """`known` has a number that divides each size of the call."""
+    """`known` has a number that divides each size of the call. `overflow` has the tiles that lie in global memory.
+
+    Until the rest fit, it lets tiles share memory, then takes fewer stages, and then leaves out the padding of rows.
+    """
 
     def __init__(
-        self, program: Program, body: Block, placement: Placement, known: Mapping[Var, int], warp_size: int, most: int
+        self, body: Block, placement: Placement, known: Mapping[Var, int], target: Target, overflow: Sequence[Buffer]
     ) -> None:
-        self._placement, self._known = placement, known
-        self._operands = {one for product in walk(body) if isinstance(product, Gemm) for one in (product.a, product.b)}
-        self.tiles = [one for one in used_by(body) if self.is_shared(one)]
-        self.scratch_bytes = max(
-            (self._scratch_bytes(one, warp_size) for one in walk(body) if isinstance(one, Reduce)), default=0
-        )
+        self._placement, self._known, self._body = placement, known, body
+        products = [one for one in walk(body) if isinstance(one, Gemm)]
+        self._operands = {tile.root for one in products for tile in (one.a, one.b)}
+        self._chained = {
+            one.b for one in products if placement.in_registers(one.a)
+        }  # whose pitch is not ours to choose
+        self._pads = True
+        self._spans: dict[Buffer, Span] | None = None
+        self.overflow = dict.fromkeys(overflow, 0)  # the first byte of each, in the block's part of a workspace
+        self.overflow_bytes = 0
+        for tile in overflow:
+            self.overflow[tile] = self.overflow_bytes
+            self.overflow_bytes += self.bytes_of(tile)
+        self.tiles = [one for one in used_by(body) if self.is_shared(one) and one not in overflow]
+        reductions = [self._scratch_bytes(one, target.warp_size) for one in walk(body) if isinstance(one, Reduce)]
+        self.scratch_bytes = _rounded_up(max(reductions, default=0))
         self.ahead = {
             loop: copies for loop in collectives(body) if isinstance(loop, Loop) and (copies := self._ahead(loop, body))
         }
         self.stages = {loop: loop.stages for loop in self.ahead}
-        while self._place() > most and self.stages:
+        self._place(reuse=False)
+        if self.bytes > target.shared_bytes:
+            self._place(reuse=True)
+        while self.bytes > target.shared_bytes and self.stages:
             deepest = max(self.stages, key=self.stages.__getitem__)
             self.stages[deepest] -= 1
             if self.stages[deepest] == 1:
                 del self.stages[deepest], self.ahead[deepest]
-        self.bytes = self._place()
-        if self.bytes > most:
-            sizes = ", ".join(f"{tile.name} {self.elements(tile) * tile.itemsize}" for tile in self.tiles)
-            raise program.where.error(
-                f"The tiles need {self.bytes} bytes of shared memory ({sizes}), but a block on this card has {most}. "
-                "Make them smaller."
-            )
+            self._place(reuse=True)
+        if self.bytes > target.shared_bytes:
+            self._pads = False
+            self._place(reuse=True)
+
+    @property
+    def reuses(self) -> bool:
+        return self._spans is not None
 
     def is_shared(self, buffer: Buffer) -> bool:
+        """Or in the place of shared memory."""
         return buffer.scope in ("shared", "fragment") and not self._placement.in_registers(buffer)
+
+    def in_memory(self, buffer: Buffer) -> bool:
+        return buffer.scope == "global" or self.is_shared(buffer)
+
+    def overlap(self, one: Buffer, other: Buffer) -> bool:
+        if not self.reuses or one in self.overflow or other in self.overflow:
+            return False
+        return meet(
+            *((self.first_bytes[tile], self.first_bytes[tile] + self._sizes[tile] - 1) for tile in (one, other))
+        )
+
+    def crowded(self) -> list[Buffer]:
+        """The tiles that are alive with the one that ends last, the largest first."""
+        spans, sizes = self._spans or {}, self._sizes
+        last = max(sizes, key=lambda tile: self.first_bytes[tile] + sizes[tile], default=None)
+        return sorted((one for one in spans if last and meet(spans[one], spans[last])), key=lambda one: -sizes[one])
 
     def is_permuted(self, tile: Buffer) -> bool:
         """Whether it is laid out for a group's products, in place of rows with a pitch."""
@@ -68,12 +89,16 @@ class Memory:
         """Rows are padded by a Vector where a column would otherwise lie in one bank."""
         width = tile.sizes[-1]
         padded = tile in self._operands or (len(tile.sizes) > 1 and width * tile.itemsize % _BANKS_BYTES == 0)
+        padded &= (self._pads or tile in self._chained) and not tile.root.has_views and tile not in self.overflow
         return width if self.is_permuted(tile) else width + padded * VECTOR_BYTES // tile.itemsize
 
     def elements(self, tile: Buffer) -> int:
         """Of one stage."""
         step = VECTOR_BYTES // tile.itemsize
         return -(-math.prod(tile.sizes[:-1]) * self.pitch(tile) // step) * step
+
+    def bytes_of(self, tile: Buffer) -> int:
+        return self.elements(tile) * tile.itemsize
 
     def is_wide(self, load: Load, loop: Parallel, run: int) -> bool:
         """Whether `run` turns in a row touch neighbours on a boundary of their size, all inside or all outside."""
@@ -82,7 +107,9 @@ class Memory:
         inner = {one.var for one in walk(loop.body) if isinstance(one, Let | Loop)}
         if terms.pop(last, 0) != 1 or last in variables([*terms, *load.indices[:-1]]) or inner & variables([load]):
             return False
-        if any(isinstance(part, Load) for index in load.indices for part in parts(index)):
+        read = [part.buffer for index in load.indices for part in parts(index) if isinstance(part, Load)]
+        changing = written_by(loop.body) + [one.buffer for one in walk(loop.body) if isinstance(one, Declare)]
+        if any(one.root in changing or self._placement.in_registers(one) for one in read):
             return False
         steps = [multiple(load.indices[-1], {**self._known, last: run}), multiple(buffer.shape[-1], self._known)]
         return loop.extents[-1] % run == 0 and all(step % run == 0 for step in steps)
@@ -91,15 +118,17 @@ class Memory:
         pair, held = plain_copy(loop), self._placement.held[loop]
         run = held.layout.run
         return bool(
-            pair and all(run * one.buffer.itemsize == VECTOR_BYTES and self.is_wide(one, loop, run) for one in pair)
+            pair
+            and pair[0].buffer.root not in self.overflow
+            and all(run * one.buffer.itemsize == VECTOR_BYTES and self.is_wide(one, loop, run) for one in pair)
         )
 
     def _ahead(self, loop: Loop, body: Block) -> list[Parallel]:
         """Those that fill a whole tile which only the rest of this loop reads, from what this loop leaves alone."""
-        inner = {one.var for one in loop.body if isinstance(one, Let)}
+        inner = {one.var for one in walk(loop.body) if isinstance(one, Let)}
         written = written_by(loop.body)
         found = []
-        for place, copy in enumerate(loop.body if loop.stages > 1 else ()):
+        for place, copy in enumerate(loop.body if loop.stages > 1 and not jumps_out(loop.body) else ()):
             if not (pair := plain_copy(copy)) or not isinstance(copy, Parallel) or not self.copies_vectors(copy):
                 continue
             target, source = pair
@@ -107,7 +136,8 @@ class Memory:
             elsewhere = [one for one in collectives(body) if one not in own and not _encloses(one, loop)]
             if (
                 is_own(target, copy)
-                and source.buffer not in written
+                and not target.buffer.root.has_views
+                and not any(load.buffer.root in written for load in loads((copy,)))
                 and not inner & variables([source])
                 and target.buffer not in written_by(loop.body[place + 1 :])
                 and target.buffer not in used_by(tuple(elsewhere))
@@ -120,16 +150,28 @@ class Memory:
         warps = layout.row_warps(warp_size)
         return 0 if warps == 1 else layout.rows * warps * TYPES[reduction.result.dtype].itemsize
 
-    def _place(self) -> int:
-        """Sets the first byte of each tile, and gives the bytes of all. The scratch of reductions comes first."""
-        copies = {tile: self.stages[loop] for loop, ahead in self.ahead.items() for tile in written_by(tuple(ahead))}
-        self.first_bytes = {}
-        end = -(-self.scratch_bytes // VECTOR_BYTES) * VECTOR_BYTES
-        for tile in sorted(self.tiles, key=self.is_permuted):  # the kernel moves those up to their boundary
-            self.first_bytes[tile] = end
-            end += self.elements(tile) * tile.itemsize * copies.get(tile, 1)
-        return end + self._placement.grouped * (_GROUP_ALIGNMENT - VECTOR_BYTES)
+    def _place(self, reuse: bool) -> None:
+        """Sets the first byte of each tile, and the bytes of all. The scratch of reductions comes first."""
+        filled = {loop: written_by(tuple(copies)) for loop, copies in self.ahead.items()}
+        stages = {tile: self.stages[loop] for loop, tiles in filled.items() for tile in tiles}
+        self._sizes = {tile: self.bytes_of(tile) * stages.get(tile, 1) for tile in self.tiles}
+        self.first_bytes: dict[Buffer, int] = {}
+        end = self.scratch_bytes
+        if reuse:
+            self._spans = lifetimes(self._body, self.tiles, filled)
+            steps = {tile: _GROUP_ALIGNMENT if self.is_permuted(tile) else VECTOR_BYTES for tile in self.tiles}
+            self.first_bytes = {tile: end + at for tile, at in packed(self._sizes, self._spans, steps).items()}
+            end = max((first + self._sizes[tile] for tile, first in self.first_bytes.items()), default=end)
+        else:
+            for tile in sorted(self.tiles, key=self.is_permuted):  # the kernel moves those up to their boundary
+                self.first_bytes[tile] = end
+                end += self._sizes[tile]
+        self.bytes = end + self._placement.grouped * (_GROUP_ALIGNMENT - VECTOR_BYTES)
 
 
-def _encloses(statement: object, loop: Loop) -> bool:
-    return statement is loop or loop in walk(getattr(statement, "body", ()) + getattr(statement, "otherwise", ()))
+def _rounded_up(size: int) -> int:
+    return -(-size // VECTOR_BYTES) * VECTOR_BYTES
+
+
+def _encloses(statement: Statement, loop: Loop) -> bool:
+    return statement is loop or any(loop in walk(body) for body in bodies(statement))

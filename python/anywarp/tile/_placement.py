@@ -5,13 +5,15 @@ Any other lives in shared memory, where every thread can reach every element.
 """
 
 import math
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ._arithmetic import ZERO
 from ._ir import (
+    ZERO,
     Block,
     Buffer,
+    EachThread,
     Gemm,
     If,
     Load,
@@ -23,16 +25,15 @@ from ._ir import (
     Var,
     counters,
     integer,
-    loads,
-    own_loads,
-    stores,
-    walk,
 )
+from ._types import HALVES
+from ._walk import accesses, collectives, loads, own_loads, stores, walk, written_by
 
 VECTOR_BYTES = 16
 TILE = 16
 _LONGEST_UNIT_RUN = 4  # of any card's matrix unit
 _GROUP_WARPS, _GROUP_COLS, _GROUP_PANEL = 4, 128, 32  # GroupUnit's
+_MOST_REGISTERS = 255
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,6 @@ class Held:
     by_rows: bool = False  # a vector with an element for each row, which all the row's threads have
 
 
-def accesses(block: Block) -> list[Load]:
-    return loads(block) + [store.target for store in stores(block)]
-
-
 def _names(load: Load, loop: tuple[Var, ...]) -> bool:
     return load.buffer.shape == tuple(integer(int(var.high) + 1) for var in loop) and all(
         index is var or (var.high == 0 and index == ZERO) for index, var in zip(load.indices, loop, strict=True)
@@ -78,23 +75,14 @@ def is_of_row(load: Load, loop: Parallel) -> bool:
     return len(loop.vars) == 2 and _names(load, loop.vars[:1])
 
 
-def collectives(block: Block) -> Iterator[Statement]:
-    """The statements that all threads reach together: those outside T.Parallel."""
-    for statement in block:
-        yield statement
-        if isinstance(statement, If | Loop):
-            yield from collectives(statement.body)
-        if isinstance(statement, If):
-            yield from collectives(statement.otherwise)
-
-
 def _irregular(statement: Statement, matrix_unit: bool) -> list[Buffer]:
     match statement:
         case Parallel():
-            written = {store.target.buffer for store in stores(statement.body)}
+            written = written_by(statement.body)
             # The threads that share a row would read what one of them may have changed already.
-            changes = any(
-                load.buffer in written and load.buffer.scope in ("global", "shared") for load in loads(statement.body)
+            changes = any(store.previous for store in stores(statement.body)) or any(
+                load.buffer.root in written and load.buffer.scope in ("global", "shared")
+                for load in loads(statement.body)
             )
             return [
                 load.buffer
@@ -105,10 +93,12 @@ def _irregular(statement: Statement, matrix_unit: bool) -> list[Buffer]:
         case Gemm():
             chains = not statement.transpose_a and not statement.transpose_b
             chains &= statement.a.dtype == statement.b.dtype or not matrix_unit
-            return [statement.b] if chains else [statement.a, statement.b]
+            chains &= not (statement.a_start or statement.b_start or statement.b.root.has_views)
+            found = [statement.b] if chains else [statement.a, statement.b]
+            return found + [load.buffer for load in own_loads(statement)]
         case Reduce():
             return [statement.source] if statement.axis == 0 else []
-        case Store():
+        case Store() | EachThread():
             return [load.buffer for load in accesses((statement,))]
     return [load.buffer for load in own_loads(statement)]
 
@@ -120,8 +110,13 @@ def can_use_matrix_unit(block: Block, fast_paths: Collection[str]) -> bool:
     )
 
 
-def spilled_fragments(block: Block, matrix_unit: bool) -> set[Buffer]:
-    found = (buffer for statement in collectives(block) for buffer in _irregular(statement, matrix_unit))
+def spilled_fragments(block: Block, matrix_unit: bool, threads: int, warp_size: int) -> set[Buffer]:
+    found = [buffer for statement in collectives(block) for buffer in _irregular(statement, matrix_unit)]
+    # With its left operand in registers, a product gives each warp whole rows, however many sums those are.
+    for product in (one for one in collectives(block) if isinstance(one, Gemm)):
+        rows, cols = product.c.sizes
+        if rows // TILE < threads // warp_size and TILE * cols // warp_size > _MOST_REGISTERS:
+            found.append(product.a)
     return {buffer for buffer in found if buffer.scope == "fragment"}
 
 
@@ -182,8 +177,20 @@ def _power_of_two_from(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-class _UngroupableError(Exception):
-    pass
+class _Family(NamedTuple):
+    """Loops and fragments whose rows are spread in the same way."""
+
+    members: list[Buffer | Parallel]
+    kinds: list[list[Buffer | Parallel]]  # those that are spread alike, without the vectors that go with rows
+    products: list[Gemm]
+
+    @property
+    def rows(self) -> int:
+        return math.prod(_extents(self.kinds[0][0])[:-1])
+
+    @property
+    def widths(self) -> list[int]:
+        return [_extents(kind[0])[-1] for kind in self.kinds]
 
 
 class Placement:
@@ -198,23 +205,19 @@ class Placement:
         self._products: list[Gemm] = []
         for statement in collectives(block):
             self._note(statement)
-        self.held: dict[Buffer | Parallel, Held] = {}
-        families: dict[Hashable, list[Buffer | Parallel]] = {}
+        members: dict[Hashable, list[Buffer | Parallel]] = {}
         for item in self._items:
-            families.setdefault(self._families.root(item), []).append(item)
+            members.setdefault(self._families.root(item), []).append(item)
+        families = list(map(self._family, members.values()))
         # All products or none, since an operand is laid out for one kind of instruction.
-        self.grouped = groups and all(
-            not self.in_registers(tile) and tile.sizes[-1] % _GROUP_PANEL == 0
-            for product in self._products
-            for tile in (product.a, product.b)
+        self.grouped = (
+            groups
+            and all(map(self._suits_groups, self._products))
+            and all(self._ways(family, grouped=True) for family in families if family.products)
         )
-        try:
-            for members in families.values():
-                self._lay_out(members)
-        except _UngroupableError:
-            self.grouped = False
-            for members in families.values():
-                self._lay_out(members)
+        self.held: dict[Buffer | Parallel, Held] = {}
+        for family in families:
+            self._lay_out(family)
 
     def in_registers(self, buffer: Buffer) -> bool:
         return buffer.scope == "fragment" and buffer not in self._spilled
@@ -240,61 +243,69 @@ class Placement:
                 self._relate(statement.source, statement.result, alike=False)
                 self._vectors.append(statement.result)
 
-    def _lay_out(self, members: list[Buffer | Parallel]) -> None:
+    def _family(self, members: list[Buffer | Parallel]) -> _Family:
         by_rows = {self._alike.root(vector) for vector in self._vectors}
         kinds: dict[Hashable, list[Buffer | Parallel]] = {}
         for member in members:
             if self._alike.root(member) not in by_rows:
                 kinds.setdefault(self._alike.root(member), []).append(member)
-        shapes = [_extents(kind[0]) for kind in kinds.values()]
-        rows, widths = math.prod(shapes[0][:-1]), [shape[-1] for shape in shapes]
-        shares_rows = len(members) > sum(map(len, kinds.values()))
-        if products := [product for product in self._products if product.c in members]:
-            down, across = self._warps(rows, widths, products, shares_rows)
+        return _Family(members, list(kinds.values()), [one for one in self._products if one.c in members])
+
+    def _suits_groups(self, product: Gemm) -> bool:
+        return not (product.a_start or product.b_start) and all(
+            tile.dtype in HALVES
+            and not self.in_registers(tile)
+            and not tile.root.has_views
+            and tile.sizes[-1] % _GROUP_PANEL == 0
+            for tile in (product.a, product.b)
+        )
+
+    def _lay_out(self, family: _Family) -> None:
+        rows, widths = family.rows, family.widths
+        if family.products:
+            down, across = self._warps(family)
             layouts = [Layout("Grouped" if self.grouped else "Tiled", rows, width, down, across) for width in widths]
         else:
-            runs = [self._run(rows, width, kind) for width, kind in zip(widths, kinds.values(), strict=True)]
+            runs = [self._run(rows, width, kind) for width, kind in zip(widths, family.kinds, strict=True)]
             row_threads = self._row_threads(rows, max(width // run for width, run in zip(widths, runs, strict=True)))
             layouts = [Layout("Spread", rows, width, run, row_threads) for width, run in zip(widths, runs, strict=True)]
-        self.held |= dict.fromkeys(members, Held(layouts[0], by_rows=True))
-        for kind, layout in zip(kinds.values(), layouts, strict=True):
+        self.held |= dict.fromkeys(family.members, Held(layouts[0], by_rows=True))
+        for kind, layout in zip(family.kinds, layouts, strict=True):
             self.held |= dict.fromkeys(kind, Held(layout))
 
-    def _warps(self, rows: int, widths: list[int], products: list[Gemm], shares_rows: bool) -> tuple[int, int]:
-        """As many as can work, and of those ways the one that loads the fewest operands."""
-        warps = self._threads // self._warp_size
-        tiles_down, tiles_across = rows // TILE, math.gcd(*(-(-width // TILE) for width in widths))
-        chained = any(self.in_registers(product.a) for product in products)
-        policy = "FullRow" if shares_rows else products[0].policy
-        ways = [
+    def _ways(self, family: _Family, grouped: bool) -> list[tuple[int, int]]:
+        """How many warps down and across can share the family's tiles."""
+        warps, widths = self._threads // self._warp_size, family.widths
+        tiles_down, tiles_across = family.rows // TILE, math.gcd(*(-(-width // TILE) for width in widths))
+        chained = any(self.in_registers(product.a) for product in family.products)
+        return [
             (down, across)
             for down in range(1, warps + 1)
             for across in range(1, 2 if chained else warps // down + 1)
             if tiles_down % down == 0 and tiles_across % across == 0
+            if not grouped
+            or (down * across == warps and down % _GROUP_WARPS == 0 and math.gcd(*widths) % (across * _GROUP_COLS) == 0)
         ]
-        if self.grouped:
-            ways = [
-                (down, across)
-                for down, across in ways
-                if down * across == warps
-                and down % _GROUP_WARPS == 0
-                and math.gcd(*widths) % (across * _GROUP_COLS) == 0
-            ]
-            if not ways:
-                raise _UngroupableError
+
+    def _warps(self, family: _Family) -> tuple[int, int]:
+        """As many as can work, and of those ways the one that loads the fewest operands."""
+        shares_rows = len(family.members) > sum(map(len, family.kinds))
+        policy = "FullRow" if shares_rows else family.products[0].policy
 
         def cost(way: tuple[int, int]) -> tuple[int, float]:
-            square = rows / way[0] + max(widths) / way[1]
+            square = family.rows / way[0] + max(family.widths) / way[1]
             return -way[0] * way[1], {"FullRow": way[1], "FullCol": way[0]}.get(policy, square)
 
-        return min(ways, key=cost)
+        return min(self._ways(family, self.grouped), key=cost)
 
     def _run(self, rows: int, width: int, kind: list[Buffer | Parallel]) -> int:
         """As long as the widest access, unless that would leave threads idle. Copies into shared memory may."""
         loops = [member for member in kind if isinstance(member, Parallel)]
         buffers = [load.buffer for loop in loops for load in accesses(loop.body)]
         sizes = [one.itemsize for one in buffers if one.scope != "local" and not self.in_registers(one)]
-        run = math.gcd(VECTOR_BYTES // min(sizes, default=4), width)
+        # The Vectors of a group's operand are permuted, so one access cannot span two.
+        permuted = [tile for one in self._products for tile in (one.a, one.b) if self.grouped and tile in buffers]
+        run = math.gcd(VECTOR_BYTES // (permuted[0].itemsize if permuted else min(sizes, default=4)), width)
         while run > 1 and rows * width < run * self._threads and not all(map(plain_copy, loops)):
             run //= 2
         return run
@@ -314,4 +325,5 @@ def plain_copy(statement: Statement) -> tuple[Load, Load] | None:
         return None
     target, source = store.target.buffer, store.value.buffer
     suits = (target.scope, source.scope) == ("shared", "global") and target.dtype == source.dtype
+    suits &= not source.is_packed
     return (store.target, store.value) if suits else None

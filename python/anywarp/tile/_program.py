@@ -3,14 +3,18 @@
 import ast
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ._arithmetic import evaluate
-from ._builder import Builder, current, tracing
-from ._ir import Buffer, Program, TileError, Var, parts
-from ._trace import Source, Tracer
+from ._arithmetic import evaluate, linear
+from ._builder import Builder, tracing
+from ._ir import Buffer, Program, TileError, Var
+from ._syntax import Source
+from ._trace import Tracer
 from ._values import DType, Tensor, TensorType
+from ._walk import own_exprs, parts, variables, walk
 
 
 @contextlib.contextmanager
@@ -23,21 +27,32 @@ def _tracer(source: Source, constants: Mapping[str, int] | None) -> Iterator[Tra
         tracing.reset(token)
 
 
+def tensors_of(program: Program) -> list[Buffer]:
+    return [one for one in [*program.parameters, *program.scratch] if isinstance(one, Buffer)]
+
+
+def sizes_of(program: Program) -> list[Var]:
+    """The sizes that only the arrays of a call tell."""
+    found = (part for buffer in tensors_of(program) for size in buffer.shape for part in parts(size))
+    return [var for var in dict.fromkeys(found) if isinstance(var, Var) and var not in program.parameters]
+
+
 def _checked(program: Program) -> Program:
-    if not program.threads:
+    if not program.launches:
         raise program.where.error(f"{program.name} has no `with T.Kernel(...)`.")
-    # T.dynamic("n") is the same size wherever it is written, so the given tensors tell it.
+    # T.dynamic("n") is the same size wherever it is written, so the given tensors tell it: as n, or as 2 * n + 1.
     given = [one for one in program.parameters if one not in program.results]
-    told = {size for one in given for size in (one.shape if isinstance(one, Buffer) else [one])}
-    shapes = [size for one in program.parameters if isinstance(one, Buffer) for size in one.shape]
-    for size in (*shapes, *program.grid):
-        unknown = [part for part in parts(size) if isinstance(part, Var) and part not in told]
-        if unknown:
-            raise program.where.error(
-                f"No given tensor has an axis of just {unknown[0].name}, so a call cannot tell it."
-            )
+    sums = [linear(size)[0] for one in given for size in (one.shape if isinstance(one, Buffer) else [one])]
+    told = {term for terms in sums if len(terms) == 1 for term in terms}
+    on_host = [size for one in tensors_of(program) for size in one.shape]
+    on_host += [size for launch in program.launches for size in launch.grid]
+    on_host += [condition for condition, _ in program.conditions]
+    in_kernels = variables(expr for launch in program.launches for one in walk(launch.body) for expr in own_exprs(one))
+    if unknown := [var for var in variables(on_host) | {var for var in in_kernels if var.is_size} if var not in told]:
+        raise program.where.error(f"No given tensor has an axis of just {unknown[0].name}, so a call cannot tell it.")
+    for size in on_host:
         try:
-            evaluate(size, dict.fromkeys((part for part in parts(size) if isinstance(part, Var)), 1))
+            evaluate(size, dict.fromkeys(variables([size]), 1))
         except ZeroDivisionError:
             continue
         except TileError as error:
@@ -45,14 +60,16 @@ def _checked(program: Program) -> Program:
     return program
 
 
+def _annotation(parameter: inspect.Parameter, names: dict[str, Any]) -> Any:
+    kind = parameter.annotation
+    return eval(kind, names) if isinstance(kind, str) and not isinstance(kind, DType) else kind  # postponed
+
+
 def trace_prim_func(source: Source) -> Program:
     with _tracer(source, {}) as tracer:
         with tracer.at(source.tree):
             for name, parameter in inspect.signature(source.function).parameters.items():
-                kind = parameter.annotation
-                if isinstance(kind, str) and not isinstance(kind, DType):  # postponed
-                    kind = eval(kind, tracer.names)
-                tracer.bind(name, tracer.builder.parameter(name, kind))
+                tracer.bind(name, tracer.builder.parameter(name, _annotation(parameter, tracer.names)))
         tracer.run()
         return _checked(tracer.builder.program)
 
@@ -67,8 +84,26 @@ def _own_statements(nodes: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 def holds_kernel(source: Source) -> bool:
     """Else it is a function that returns a program."""
-    entered = (n.items[0].context_expr for n in _own_statements(source.tree.body) if isinstance(n, ast.With))
+    own = list(_own_statements(source.tree.body))
+    kinds = [n.annotation for n in own if isinstance(n, ast.AnnAssign) and n.value is None]
+    kinds += [one.annotation for one in source.tree.args.args if isinstance(one.annotation, ast.Call | ast.Subscript)]
+    if any(re.match(r"\w+\.(Strided)?Tensor[(\[]", ast.unparse(kind)) for kind in kinds):
+        return True  # its kernel may be in a macro
+    entered = (n.items[0].context_expr for n in own if isinstance(n, ast.With))
     return any(isinstance(one, ast.Call) and ast.unparse(one.func).endswith("Kernel") for one in entered)
+
+
+class Place(NamedTuple):
+    """Where a call finds a size."""
+
+    tensor: str
+    axis: int
+    factor: int = 1  # 2 where two elements share a byte
+    is_stride: bool = False
+
+    def size_in(self, shape: Sequence[int]) -> int:
+        """A kernel sees dense tensors, whatever strides a call's have."""
+        return math.prod(shape[self.axis + 1 :]) if self.is_stride else int(shape[self.axis]) * self.factor
 
 
 class Template:
@@ -82,11 +117,11 @@ class Template:
             for node in _own_statements(source.tree.body)
             if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name) and node.value is None
         }
-        self.in_signature = {
-            name: parameter.annotation
-            for name, parameter in self.signature.parameters.items()
-            if isinstance(parameter.annotation, TensorType | DType)
-        }
+        self.in_signature: dict[str, TensorType | DType] = {}
+        for name, parameter in self.signature.parameters.items():
+            with contextlib.suppress(NameError):  # a postponed annotation of a setting may name anything
+                if isinstance(kind := _annotation(parameter, source.names()), TensorType | DType):
+                    self.in_signature[name] = kind
         # What each call passes to the kernel. The other parameters are settings.
         self.passed = [name for name in self.signature.parameters if name in annotated or name in self.in_signature]
 
@@ -100,7 +135,7 @@ class Template:
         for name, value in settings.items():
             tracer.bind(name, value)
 
-    def find_constants(self, settings: Mapping[str, Any]) -> dict[str, tuple[str, int] | None]:
+    def find_constants(self, settings: Mapping[str, Any]) -> dict[str, Place | None]:
         """For each T.const, a parameter and its axis of that size.
 
         The lines before the kernel run with unknown sizes. Those that cannot are left to the real trace.
@@ -108,17 +143,19 @@ class Template:
         with _tracer(self.source, None) as tracer:
             self._start(tracer, settings)
             for node in self.source.tree.body:
-                if isinstance(node, ast.With):
+                if any(isinstance(one, ast.With | ast.Return) for one in _own_statements([node])):
                     break
                 with contextlib.suppress(TileError):
                     tracer.run_all([node])
             tensors = [one for one in tracer.builder.program.parameters if isinstance(one, Buffer)]
             places = {
-                size: (tensor.name, axis)
+                size: Place(tensor.name, axis, 2 if tensor.is_packed and axis == len(tensor.shape) - 1 else 1)
                 for tensor in reversed(tensors)
                 for axis, size in enumerate(tensor.shape)
                 if tensor.name in self.passed
             }
+            strides = tracer.builder.strides.items()
+            places = {stride: Place(name, axis, is_stride=True) for stride, (name, axis) in strides} | places
             return {var.name: places.get(var) for var in tracer.builder.unknown}
 
     def trace(self, settings: Mapping[str, Any], constants: Mapping[str, int]) -> Program:
@@ -128,25 +165,11 @@ class Template:
             program = tracer.builder.program
         results = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]
         made = [one for one in program.parameters if one.name not in self.passed]
-        if tracer.undeclared or not all(isinstance(one, Tensor) and one.buffer in made for one in results):
-            raise self.source.where(self.source.tree).error(
-                "The function must annotate each of its tensors, and can return only those of T.empty."
-            )
+        if not all(isinstance(one, Tensor) and one.buffer in made for one in results):
+            raise self.source.where(self.source.tree).error("The function can return only tensors of T.empty.")
         program.results = list(dict.fromkeys(one.buffer for one in results))
         if unreturned := [one for one in made if isinstance(one, Buffer) and one not in program.results]:
             raise unreturned[0].where.error("A tensor of T.empty must be returned.")
         by_name = {one.name: one for one in program.parameters}
-        program.parameters = [*(by_name[name] for name in self.passed), *program.results]
+        program.parameters = [*(by_name[name] for name in self.passed if name in by_name), *program.results]
         return _checked(program)
-
-
-def as_macro(source: Source) -> Callable[..., Any]:
-    def expand(*arguments: Any, **keywords: Any) -> Any:
-        given = inspect.signature(source.function).bind(*arguments, **keywords)
-        given.apply_defaults()
-        tracer = Tracer(source, current())
-        for name, value in given.arguments.items():
-            tracer.bind_argument(name, value)
-        return tracer.run()
-
-    return expand

@@ -1,18 +1,24 @@
 """Writes a program's kernel for one kind of card: what the whole block does together, and the barriers between."""
 
+import functools
+import operator
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..kernels.loading import Source, Target, identifier
-from ._arithmetic import limits
+from ._arithmetic import neutral
+from ._hazards import Touched, conflict, of_statement
 from ._ir import (
-    HALVES,
-    TYPES,
+    Barrier,
     Block,
     Buffer,
-    Const,
+    Expr,
     Gemm,
     If,
+    Jump,
+    Launch,
+    Load,
     Loop,
     Parallel,
     Program,
@@ -20,63 +26,63 @@ from ._ir import (
     Statement,
     Var,
     Where,
-    is_float,
-    own_loads,
-    read_by,
-    written_by,
 )
 from ._lines import Lines
-from ._memory import Memory
-from ._placement import Placement, can_use_matrix_unit, spilled_fragments, through_registers
-from ._spelling import computed_type
+from ._plan import Plan, plan
+from ._program import sizes_of
+from ._types import ROUNDED, TYPES, computed_type, is_float
+from ._walk import own_exprs, variables, walk, written_by
 
-_MOST_THREADS_WITHOUT_SHUFFLES = 256  # kMaxThreads
+# Headers beside tiles.h, each with the names that need it. A kernel includes no more than it uses.
+_HEADERS = {
+    "tile_threads.h": r"\b(value_in_lane|lanes_with|threads_with|any_lane_with|count_bits|change_atomically)\(",
+    "tile_types.h": r"\b(e[2458]m[0-3](_uz)?|reinterpreted|viewed_as|from_nibble|load_packed|store_packed)\b",
+}
 
 
-class _Touched(NamedTuple):
-    """Memory that some thread may have used since the last barrier. Arrays may overlap, so they count as one."""
+class Written(NamedTuple):
+    source: Source
+    overflow: dict[str, int]  # the bytes of each tile for which shared memory has no room
 
-    read: frozenset[object] = frozenset()
-    written: frozenset[object] = frozenset()
-
-    def __or__(self, other: "_Touched") -> "_Touched":
-        return _Touched(self.read | other.read, self.written | other.written)
-
-    def conflicts_with(self, later: "_Touched") -> bool:
-        return bool(self.written & (later.read | later.written) or self.read & later.written)
+    @property
+    def overflow_bytes(self) -> int:
+        """Of one block. If there are any, the grid is flat, and the kernel takes a workspace and its first block."""
+        return sum(self.overflow.values())
 
 
 class _Writer:
-    def __init__(self, placement: Placement, memory: Memory) -> None:
-        self.placement, self.memory = placement, memory
-        self.out = Lines(placement, memory)
+    def __init__(self, launch: Launch, planned: Plan) -> None:
+        self.launch, self.threads = launch, planned.threads
+        self.placement, self.memory = planned.placement, planned.memory
+        self.out = Lines(self.placement, self.memory)
         self.spell = self.out.spell
-        self._touched = _Touched()
+        self._touched = Touched()
+        self._jumped = Touched()  # at any `break` or `continue` of the innermost loop
         self._commented: Where | None = None
         self._fetch = ""  # the line that starts a pipeline's next copies, until it is written
 
-    def _touches(self, read: list[Buffer], written: list[Buffer]) -> _Touched:
-        def keys(buffers: list[Buffer]) -> frozenset[object]:
-            in_memory = [one for one in buffers if one.scope == "global" or self.memory.is_shared(one)]
-            return frozenset("global" if one.scope == "global" else one for one in in_memory)
+    def _touches(self, statement: Statement) -> Touched:
+        head_only = isinstance(statement, If | Loop)
+        return of_statement(statement, self.launch.thread_indices, self.memory.in_memory, head_only)
 
-        return _Touched(keys(read), keys(written))
+    def _barrier(self) -> None:
+        self.out.add("barrier();")
+        self._touched = Touched()
 
-    def _order(self, touches: _Touched) -> None:
-        if self._touched.conflicts_with(touches):
-            self.out.add("barrier();")
-            self._touched = _Touched()
+    def _order(self, touches: Touched) -> None:
+        if conflict(self._touched, touches, self.memory.overlap):
+            self._barrier()
         self._touched |= touches
 
     def block(self, block: Block) -> None:
         for place, statement in enumerate(block):
             self._comment(statement)
+            self._order(self._touches(statement))
             if isinstance(statement, If | Loop):
-                self._order(self._touches([load.buffer for load in own_loads(statement)], []))
                 self._branch(statement) if isinstance(statement, If) else self._loop(statement)
-                continue
-            self._order(self._touches(read_by((statement,)), written_by((statement,))))
-            if isinstance(statement, Parallel) and self.memory.copies_vectors(statement):
+            elif isinstance(statement, Barrier):
+                self._barrier()
+            elif isinstance(statement, Parallel) and self.memory.copies_vectors(statement):
                 self.out.copy_vectors(statement)
                 following = block[place + 1 : place + 2]
                 if not any(isinstance(one, Parallel) and self._joins(one) for one in following):
@@ -89,12 +95,14 @@ class _Writer:
             elif isinstance(statement, Reduce):
                 self._reduce(statement)
             else:
+                self._jumped |= self._touched if isinstance(statement, Jump) else Touched()
                 self.out.statement(statement)
 
     def _joins(self, copy: Parallel) -> bool:
         """Whether it can start before the copies under way have ended."""
-        touches = self._touches(read_by((copy,)), written_by((copy,)))
-        return self.memory.copies_vectors(copy) and not self._touched.conflicts_with(touches)
+        return self.memory.copies_vectors(copy) and not conflict(
+            self._touched, self._touches(copy), self.memory.overlap
+        )
 
     def _comment(self, statement: Statement) -> None:
         if statement.where != self._commented:
@@ -116,22 +124,22 @@ class _Writer:
         if loop in self.memory.ahead:
             return self._pipeline(loop, self.memory.ahead[loop], self.memory.stages[loop])
         # A turn begins where the last one ended, so the body is written again until that adds nothing.
-        start, entering = len(self.out.lines), self._touched
+        start, entering, outer = len(self.out.lines), self._touched, self._jumped
         while True:
             del self.out.lines[start:]
-            self._touched, self._commented = entering, None
+            self._touched, self._jumped, self._commented = entering, Touched(), None
             with self.out.serial(loop):
                 self.block(loop.body)
-            self._touched |= entering
+            self._touched |= entering | self._jumped
             if self._touched == entering:
+                self._jumped = outer
                 return None
             entering = self._touched
 
     def _pipeline(self, loop: Loop, copies: list[Parallel], stages: int) -> None:
         out, spell = self.out, self.spell
         tiles = written_by(tuple(copies))
-        fetching = self._touches(read_by(tuple(copies)), tiles)
-        self._order(fetching)
+        self._order(functools.reduce(operator.or_, map(self._touches, copies)))
 
         def name_stages() -> None:
             for tile in tiles:
@@ -158,7 +166,7 @@ class _Writer:
                 if not (self.placement.grouped and rest and isinstance(rest[0], Gemm)):  # else while that product runs
                     self._fetch_now()
                 name_stages()
-                self._touched = _Touched()
+                self._touched = Touched()
                 self.block(rest)
                 out.add(f"stage = stage == {stages - 1} ? 0 : stage + 1;")
         self._touched |= before
@@ -170,17 +178,25 @@ class _Writer:
 
     def declare_shared(self, tile: Buffer, offset: str = "") -> None:
         kind = TYPES[tile.dtype].stored
-        find = "group_tile" if self.memory.is_permuted(tile) else "shared_tile"
-        self.out.add(
-            f"{kind}* const {self.spell.name(tile)} = {find}<{kind}>({self.memory.first_bytes[tile]}){offset};"
-        )
+        memory = self.memory
+        if tile in memory.overflow:
+            first = f"i64(block_x()) * {memory.overflow_bytes} + {memory.overflow[tile]}"
+            found = f"viewed_as<{kind}>(args.workspace + {first})"
+        elif memory.reuses and self.placement.grouped:
+            found = f"aligned_tile<{kind}>({memory.scratch_bytes}, {memory.first_bytes[tile] - memory.scratch_bytes})"
+        else:
+            found = f"{'group' if memory.is_permuted(tile) else 'shared'}_tile<{kind}>({memory.first_bytes[tile]})"
+        self.out.add(f"{kind}* const {self.spell.name(tile)} = {found}{offset};")
 
     def _layout_of(self, fragment: Buffer) -> str:
         return self.out.layout(self.placement.held[fragment].layout)
 
     def _gemm(self, product: Gemm) -> None:
-        a, b, c = map(self.spell.name, (product.a, product.b, product.c))
-        layout, depth = self._layout_of(product.c), product.a.sizes[0 if product.transpose_a else 1]
+        def operand(tile: Buffer, start: tuple[Expr, ...]) -> str:
+            return self.spell.place(Load(tile, start)) if start else self.spell.pointer(tile)
+
+        a, b, c = operand(product.a, product.a_start), operand(product.b, product.b_start), self.spell.name(product.c)
+        layout, depth = self._layout_of(product.c), product.depth
         if self.placement.in_registers(product.a):
             self.out.add(f"gemm_chained<{layout}, {self._layout_of(product.a)}>({c}, {a}, {b});")
         elif self.placement.grouped:
@@ -190,76 +206,99 @@ class _Writer:
             )
             self._fetch_now()
             self.out.add(f"GroupUnit::end({c});")
+        elif not is_float(product.c.dtype):  # as pairs of bytes, in the place of 16-bit elements
+            pitches = (self.memory.pitch(tile) // 2 for tile in (product.a, product.b))
+            pairs = "depth_last<{}>(viewed_as<i8x2>({a})), depth_last<{}>(viewed_as<i8x2>({b}))".format(
+                *pitches, a=a, b=b
+            )
+            self.out.add(f"gemm<{layout}, {depth // 2}>({c}, {pairs});")
         else:
             left = f"depth_{'first' if product.transpose_a else 'last'}<{self.memory.pitch(product.a)}>({a})"
             right = f"depth_{'last' if product.transpose_b else 'first'}<{self.memory.pitch(product.b)}>({b})"
             self.out.add(f"gemm<{layout}, {depth}>({c}, {left}, {right});")
-        if product.c.dtype in HALVES:
+        if product.c.dtype in ROUNDED:
             self.out.add("AW_UNROLL")
             self.out.add(f"for (float& at : {c}) at = rounded<{TYPES[product.c.dtype].stored}>(at);")
 
     def _reduce(self, reduction: Reduce) -> None:
         dtype, combine = reduction.result.dtype, reduction.combine
-        low, high = (-float("inf"), float("inf")) if is_float(dtype) else limits(dtype)
-        kind = computed_type(dtype)
-        neutral = self.spell.text(
-            Const({"sum": 0.0 if is_float(dtype) else 0, "max": low, "min": high}[combine], dtype)
-        )
-        formula = {"sum": "a + b", "max": "greatest(a, b)", "min": "least(a, b)"}[combine]
+        kind, start = computed_type(dtype), self.spell.text(neutral(combine, dtype))
+        formula = {"max": "greatest(a, b)", "min": "least(a, b)"}.get(combine, f"a {combine} b")
         self.out.add(
             f"reduce_rows<{self._layout_of(reduction.source)}, {kind}>({self.spell.name(reduction.result)}, "
-            f"{self.spell.name(reduction.source)}, {neutral}, shared_tile<{kind}>(0), "
+            f"{self.spell.name(reduction.source)}, {start}, shared_tile<{kind}>(0), "
             f"[]({kind} a, {kind} b) {{ return {formula}; }});"
         )
 
-    def opening(self, program: Program) -> list[str]:
-        """Names the arguments, the block and the tiles. Gives the members of the struct of arguments."""
-        out, spell, members = self.out, self.spell, []
-        written = written_by(program.body)
-        for one in [*program.parameters, *program.sizes]:
-            kind = TYPES[one.dtype].stored
+    def arguments(self, program: Program) -> list[str]:
+        """Names them, and gives the members of their struct."""
+        members, written = [], written_by(self.launch.body)
+        for one in [*program.parameters, *program.scratch, *sizes_of(program)]:
+            kind, name = TYPES[one.dtype].stored, self.spell.name(one)
             kind = kind if isinstance(one, Var) else f"{'' if one in written else 'const '}{kind}*"
-            members.append(f"  alignas(8) {kind} {spell.name(one)};")
-            out.add(f"[[maybe_unused]] {kind} const {spell.name(one)} = args.{spell.name(one)};")
-        for var, axis in zip(program.blocks, "xyz", strict=False):
-            out.add(f"[[maybe_unused]] int {spell.name(var)} = block_{axis}();")
-        if program.band and len(program.blocks) > 1:
-            fast, slow = (0, 1) if program.band[1] == "row" else (1, 0)
-            indices = ", ".join(spell.name(program.blocks[axis]) for axis in (fast, slow))
+            members.append(f"{kind} {name}")
+            self.out.add(f"[[maybe_unused]] {kind} const {name} = args.{name};")
+        members += ["char* workspace", "i64 first_block"] if self.memory.overflow else []
+        return [f"  alignas(8) {member};" for member in members or ["int unused"]]
+
+    def name_block(self) -> None:
+        out, spell, launch = self.out, self.spell, self.launch
+        flat = "(args.first_block + block_x())"
+        for var, axis, size in zip(launch.blocks, "xyz", launch.grid, strict=False):
+            index = f"int({flat} % {spell.text(size, 1)})" if self.memory.overflow else f"block_{axis}()"
+            out.add(f"[[maybe_unused]] int {spell.name(var)} = {index};")
+            flat += f" / {spell.text(size, 1)}"
+        if launch.band and len(launch.blocks) > 1 and not self.memory.overflow:
+            fast, slow = (0, 1) if launch.band[1] == "row" else (1, 0)
+            indices = ", ".join(spell.name(launch.blocks[axis]) for axis in (fast, slow))
             sizes = ", ".join(f"grid_{'xy'[axis]}()" for axis in (fast, slow))
-            out.add(f"take_band_order<{program.band[0]}>({indices}, block_y() * grid_x() + block_x(), {sizes});")
+            out.add(f"take_band_order<{launch.band[0]}>({indices}, block_y() * grid_x() + block_x(), {sizes});")
+
+    def name_thread(self, body: Block) -> None:
+        used, launch, inner = variables(expr for one in walk(body) for expr in own_exprs(one)), self.launch, 1
+        for var in launch.thread_indices:
+            size = int(var.high) + 1
+            if var in used:
+                index = "thread_index()" + f" / {inner}" * (inner > 1) + f" % {size}" * (inner * size < self.threads)
+                self.out.add(f"const int {self.spell.name(var)} = {index};")
+            inner *= size
+        if launch.is_real in used:
+            self.out.add(f"const bool {self.spell.name(launch.is_real)} = thread_index() < {launch.threads};")
+
+    def name_tiles(self) -> None:
         staged = [tile for copies in self.memory.ahead.values() for tile in written_by(tuple(copies))]
-        for tile in self.memory.tiles:
+        for tile in [*self.memory.tiles, *self.memory.overflow]:
             if tile not in staged:
                 self.declare_shared(tile)
         for item, held in self.placement.held.items():
             if isinstance(item, Buffer):
-                slots = f"{out.layout(held.layout)}::{'kRowSlots' if held.by_rows else 'kSlots'}"
-                out.add(f"{computed_type(item.dtype)} {spell.name(item)}[{slots}] = {{}};")
-        return members or ["  alignas(8) int unused;"]
+                slots = f"{self.out.layout(held.layout)}::{'kRowSlots' if held.by_rows else 'kSlots'}"
+                self.out.add(f"{computed_type(item.dtype)} {self.spell.name(item)}[{slots}] = {{}};")
 
 
-def write_source(program: Program, target: Target, known: Mapping[Var, int]) -> Source:
+def write_source(program: Program, launch: Launch, target: Target, known: Mapping[Var, int]) -> Written:
     """`known` has a number that divides each size of the call."""
-    threads = -(-program.threads // target.warp_size) * target.warp_size
-    if "shuffle" not in target.fast_paths:
-        threads = min(threads, _MOST_THREADS_WITHOUT_SHUFFLES)
-    matrix_unit = can_use_matrix_unit(program.body, target.fast_paths)
-    spilled = spilled_fragments(program.body, matrix_unit)
-    body = through_registers(program.body, spilled)
-    placement = Placement(body, spilled, threads, target.warp_size, matrix_unit and "group_matrix" in target.fast_paths)
-    memory = Memory(program, body, placement, known, target.warp_size, target.shared_bytes)
-    writer, entry = _Writer(placement, memory), f"{identifier(program.name)}_kernel"
+    planned = plan(launch, target, known)
+    threads, matrix_unit, body, placement, memory = planned
+    writer, entry = _Writer(launch, planned), f"{identifier(program.name)}_kernel"
     with writer.out.braces(f"AW_KERNEL {entry}(const Arguments args)"):
-        members = writer.opening(program)
+        members = writer.arguments(program)
+        writer.name_block()
+        writer.name_thread(body)
+        writer.name_tiles()
         writer.block(body)
     layouts = [
         f"using {name} = {one.kind}<{one.rows}, {one.cols}, {one.first}, {one.second}>;"
         for one, name in writer.out.layouts.items()
     ]
+    code = "\n".join(writer.out.lines)
+    headers = [
+        "group_" * placement.grouped + "tiles.h",
+        *(one for one, use in _HEADERS.items() if re.search(use, code)),
+    ]
     lines = [
         f"// For {target.architecture}: {threads} threads, and {memory.bytes} bytes of shared memory.",
-        f'#include "kernels/gpu/user/{"group_" * placement.grouped}tiles.h"',
+        *(f'#include "kernels/gpu/user/{header}"' for header in headers),
         "",
         "namespace anywarp {",
         "",
@@ -267,8 +306,10 @@ def write_source(program: Program, target: Target, known: Mapping[Var, int]) -> 
         "",
         *layouts,
         "",
-        *writer.out.lines,
+        code,
         "",
         "}  // namespace anywarp",
     ]
-    return Source("\n".join(lines) + "\n", entry, threads, memory.bytes, matrix_unit + placement.grouped)
+    source = Source("\n".join(lines) + "\n", entry, threads, memory.bytes, matrix_unit + placement.grouped)
+    names = writer.spell.name
+    return Written(source, {names(tile): memory.bytes_of(tile) for tile in memory.overflow})

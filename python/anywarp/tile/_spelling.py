@@ -5,9 +5,10 @@ import re
 import sys
 from collections.abc import Hashable
 
-from ._arithmetic import COMPARISONS, apply, bounds, convert, linear
-from ._ir import HALVES, TYPES, Buffer, Const, Expr, Load, Op, Var, integer, is_float
+from ._arithmetic import COMPARISONS, apply, bounds, convert, flattened, linear
+from ._ir import OF_BLOCK, OF_WARP, Buffer, Const, Expr, Load, Op, Var, integer
 from ._memory import Memory
+from ._types import NIBBLES, ROUNDED, SMALL_FLOATS, TYPES, computed_type, is_float
 
 # C++'s words, compilers' macros, and what the source itself uses.
 _TAKEN = """
@@ -18,7 +19,10 @@ typename union unsigned using virtual void volatile xor linux unix NAN INFINITY 
 blockDim gridDim warpSize args Arguments Run f16 bf16 u16 u32 u64 i64 barrier gemm gemm_chained least greatest rounded
 infinity to_float from_float floor_divide floor_remainder load_wide store_wide shared_tile reduce_rows leads_row
 copy_async commit_copies await_copies depth_first depth_last block_x block_y block_z grid_x grid_y thread_index slot
-permuted group_tile start_gemm GroupUnit
+permuted group_tile aligned_tile start_gemm GroupUnit e4m3 e5m2 e4m3_uz e5m2_uz e2m1 e8m0 reinterpreted
+load_packed store_packed value_in_lane lanes_with threads_with any_lane_with count_bits change_atomically found operand
+expm1 asin acos atan atan2 sinh cosh asinh acosh atanh hypot copysign fmod and or not if else for while break continue
+return class try viewed_as from_nibble i8x2 workspace first_block
 first at fetch stage ahead exp exp2 log log2 log10 log1p sqrt pow erf sin cos tan tanh floor ceil trunc rint fabs
 """
 _BINDING = {"*": 5, "/": 5, "%": 5, "+": 6, "-": 6}  # the other operators always get brackets
@@ -43,10 +47,6 @@ class Names:
         self._taken.discard(self._given.pop(thing, ""))
 
 
-def computed_type(dtype: str) -> str:
-    return TYPES[TYPES[dtype].computed].stored
-
-
 def _constant(constant: Const) -> str:
     value, dtype = constant.value, constant.dtype
     if dtype == "bool":
@@ -61,10 +61,15 @@ class Speller:
     def __init__(self, memory: Memory) -> None:
         self.names = Names()
         self.memory = memory
-        self.ready: dict[Load, str] = {}  # elements that are in registers
+        self.ready: dict[Load, str] = {}  # elements of fragments that are in registers
+        self.fetched: dict[Load, str] = {}  # elements that a wide access has brought, as they are stored
 
     def name(self, thing: Buffer | Var) -> str:
         return self.names.of(thing, thing.name)
+
+    def pointer(self, buffer: Buffer) -> str:
+        name = self.name(buffer.root)
+        return name if buffer.dtype == buffer.root.dtype else f"viewed_as<{TYPES[buffer.dtype].stored}>({name})"
 
     def text(self, expr: Expr, within: int = 99) -> str:
         """`within` is how loosely the surrounding operator binds."""
@@ -87,11 +92,15 @@ class Speller:
             return f"{left} {name.replace('//', '/')} {right}", binding
         if name == "select":
             return "{} ? {} : {}".format(*(self.text(arg, 10) for arg in args)), 10
-        if name == "negate":
-            return f"-{self.text(args[0], 1)}", 3
+        if name in ("negate", "!"):
+            return f"{name.replace('negate', '-')}{self.text(args[0], 1)}", 3
+        if name.startswith("reinterpret "):
+            return self._reinterpreted(args[0], *name.split()[1:]), 0
         if name.startswith("cast "):
             return self.converted(args[0], name.removeprefix("cast ")), 0
         listed, suffix = ", ".join(map(self.text, args)), "f" if op.dtype == "float32" else ""
+        if name in (*OF_WARP, *OF_BLOCK, "count_bits"):
+            return f"{name}({listed})", 0
         if name in ("//", "%") and is_float(op.dtype):
             quotient = Op("floor", (apply("/", *args),), op.dtype)
             return self.text(quotient if name == "//" else apply("-", args[0], apply("*", quotient, args[1])), 1), 0
@@ -102,14 +111,30 @@ class Speller:
     def converted(self, expr: Expr, dtype: str) -> str:
         """To the values that `dtype` has, in the type in which it is computed."""
         stored, computed = TYPES[dtype].stored, computed_type(dtype)
-        if dtype in HALVES:
+        if dtype in ROUNDED:
             return f"rounded<{stored}>({self.text(expr)})"
+        if dtype in NIBBLES:
+            return f"int(from_nibble<{stored}>(int({self.text(expr)})))"
         text = f"static_cast<{stored}>({self.text(expr)})" if " " in stored else f"{stored}({self.text(expr)})"
         return text if stored == computed else f"{computed}({text})"
 
+    def _as_stored(self, expr: Expr, dtype: str) -> str:
+        """An element in memory keeps its very bits."""
+        if isinstance(expr, Load) and expr.buffer.dtype == dtype and self.memory.in_memory(expr.buffer):
+            element, inside = self._stored_element(expr)
+            return f"({inside} ? {element} : Run<{TYPES[dtype].stored}, 1>{{}}.at[0])" if inside else element
+        if dtype in ROUNDED:
+            return f"from_float<{TYPES[dtype].stored}>({self.text(convert(expr, 'float32'))})"
+        return f"static_cast<{TYPES[dtype].stored}>({self.text(expr)})"
+
+    def _reinterpreted(self, expr: Expr, source: str, target: str) -> str:
+        return _widened(f"reinterpreted<{TYPES[target].stored}>({self._as_stored(expr, source)})", target)
+
     def to_store(self, expr: Expr, buffer: Buffer, in_registers: bool) -> str:
         exact = isinstance(expr, Load) and expr.buffer.dtype == buffer.dtype
-        if buffer.dtype in HALVES and not in_registers:
+        if buffer.dtype in SMALL_FLOATS and not in_registers:
+            return self._as_stored(expr, buffer.dtype)
+        if buffer.dtype in ROUNDED and not in_registers:
             return f"from_float<{TYPES[buffer.dtype].stored}>({self.text(convert(expr, 'float32'))})"
         return self.text(expr if exact else convert(expr, buffer.dtype))
 
@@ -121,13 +146,17 @@ class Speller:
             (*buffer.shape[:-1], integer(self.memory.pitch(buffer))) if self.memory.is_shared(buffer) else buffer.shape
         )
         small = len(buffer.sizes) == len(shape) and math.prod(buffer.sizes) < 2**30
-        total = load.indices[0] if small else convert(load.indices[0], "int64")
-        for index, size in zip(load.indices[1:], shape[1:], strict=True):
-            total = apply("+", apply("*", total, size), index)
-        return self.text(total)
+        first = load.indices[0] if small else convert(load.indices[0], "int64")
+        return self.text(flattened((first, *load.indices[1:]), shape))
 
     def element(self, load: Load) -> str:
-        return f"{self.name(load.buffer)}[{self.offset(load)}]"
+        return f"{self.pointer(load.buffer)}[{self.offset(load)}]"
+
+    def place(self, load: Load) -> str:
+        """The arguments of a wide access that say where."""
+        return (
+            f"{self.pointer(load.buffer)}, {self.offset(load)}" if load.buffer.is_packed else f"&{self.element(load)}"
+        )
 
     def inside(self, load: Load) -> str:
         """The condition that the element exists. Empty if it always does."""
@@ -140,14 +169,23 @@ class Speller:
             )
         return " && ".join(tests)
 
+    def _stored_element(self, load: Load) -> tuple[str, str]:
+        """And the condition under which it may be read."""
+        if load in self.fetched:
+            return self.fetched[load], ""
+        return f"load_packed<1>({self.place(load)}).at[0]" if load.buffer.is_packed else self.element(
+            load
+        ), self.inside(load)
+
     def _load(self, load: Load) -> str:
         if load in self.ready:
             return self.ready[load]
-        value, inside = self.widened(self.element(load), load.buffer), self.inside(load)
+        value, inside = self._stored_element(load)
+        value = value if load.buffer.scope == "local" else _widened(value, load.buffer.dtype)
         return f"({inside} ? {value} : {computed_type(load.buffer.dtype)}(0))" if inside else value
 
-    @staticmethod
-    def widened(text: str, buffer: Buffer) -> str:
-        if buffer.scope == "local" or TYPES[buffer.dtype].computed == buffer.dtype:
-            return text
-        return f"to_float({text})" if buffer.dtype in HALVES else f"int({text})"
+
+def _widened(text: str, dtype: str) -> str:
+    if TYPES[dtype].computed == dtype:
+        return text
+    return f"to_float({text})" if dtype in ROUNDED else f"int({text})"

@@ -78,6 +78,9 @@ def test_users_tile_programs(chip):
     selection = "test_" if FULL or chip == "gfx942" else "not groups_of_warps"
     assert run_card_tests(chip, "kernels/test_tile_language.py", selection) >= 10
     assert run_card_tests(chip, "kernels/test_every_vendor.py", "test_tile_examples[") == 1
+    if FULL or chip == "gfx942":
+        selection = "(test_tile_threads or test_tile_types or test_tile_memory) and not of_groups"
+        assert run_card_tests(chip, "kernels", selection) >= 9
 
 
 @pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])

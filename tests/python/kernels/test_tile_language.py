@@ -239,8 +239,8 @@ def test_the_autotuner_leaves_out_what_does_not_fit(cpu):
 
 def endless(x: T.Tensor((8,), "float32")):
     with T.Kernel(1):
-        while x[0] > 0:  # here
-            pass
+        while True:  # here
+            x[0] = 1
 
 
 def race(x: T.Tensor((8, 8), "float32"), total: T.Tensor((8,), "float32")):
@@ -251,7 +251,7 @@ def race(x: T.Tensor((8, 8), "float32"), total: T.Tensor((8,), "float32")):
 
 def unknown_word(x: T.Tensor((8,), "float32")):
     with T.Kernel(1):
-        T.cumsum(x)  # here
+        T.cumprod(x)  # here
 
 
 def mismatch(x: T.Tensor((8,), "float32")):
@@ -276,12 +276,79 @@ def too_large(x: T.Tensor((8,), "float32")):
         T.copy(T.alloc_shared(1 << 20, "float32")[:8], x)
 
 
+def tensor_memory(x: T.Tensor((8,), "float32")):
+    with T.Kernel(1):
+        T.alloc_tmem((128, 128), "float32")  # here
+
+
+def roles_of_warps(x: T.Tensor((8,), "float32")):
+    with T.Kernel(1, threads=256):
+        if T.get_thread_binding() < 128:
+            T.sync_threads(1, 256)  # here
+
+
+def tile_of_one_thread(x: T.Tensor((8,), "float32")):
+    with T.Kernel(1):
+        thread = T.get_thread_binding()
+        if thread == 3:
+            T.fill(x[thread : thread + 2], 0)  # here
+
+
+def lost_at_the_grid_sync(x: T.Tensor((8,), "float32")):
+    with T.Kernel(1):
+        held = T.alloc_shared(8, "float32")
+        T.copy(x, held)  # here
+        T.sync_grid()
+        T.copy(held, x)
+
+
+def one_of_two_values(x: T.Tensor((8,), "float32")):
+    with T.Kernel(1):
+        scale = 1
+        if x[0] > 0:
+            scale = 2
+        x[1] = scale  # here
+
+
+def shared_variable(x: T.Tensor((8,), "float32")):
+    with T.Kernel(1):
+        total = T.alloc_var("float32")
+        for i in T.Parallel(8):
+            total += x[i]  # here
+
+
+def atomic_on_a_condition(x: T.Tensor((8,), "float32")):
+    with T.Kernel(1):
+        x[0] = T.atomic_add(x[1], 1, return_prev=True) if x[2] > 0 else 0  # here
+
+
+@T.macro
+def double(value):
+    value *= 2  # here
+
+
+def test_a_macro_changes_a_variable_only_through_a_ref():
+    def program(x: T.Tensor((8,), "float32")):
+        with T.Kernel(1):
+            double(T.alloc_var("float32"))
+
+    with pytest.raises(tile.TileError, match=r"annotate it with T\.Ref(.|\n)*# here"):
+        T.prim_func(program)
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (endless, "`while`"),
+        (tensor_memory, "T.alloc_tmem .* only NVIDIA's .* T.alloc_fragment"),
+        (roles_of_warps, "waits for 256 threads, but only 128 .* T.Pipelined"),
+        (tile_of_one_thread, "a value of one thread"),
+        (lost_at_the_grid_sync, "global memory"),
+        (one_of_two_values, "T.alloc_var"),
+        (shared_variable, "cannot all change total"),
+        (atomic_on_a_condition, "`if` statement"),
+        (endless, "never ends"),
         (race, "T.reduce_sum"),
-        (unknown_word, "no T.cumsum"),
+        (unknown_word, "no T.cumprod"),
         (mismatch, "two axes"),
         (carried, "T.alloc_var"),
         (python_maths, "T.max"),

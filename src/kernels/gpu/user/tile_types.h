@@ -44,7 +44,7 @@ struct SmallFloat {
     return __uint_as_float((bits & kSign) != 0 ? wide | 0x80000000u : wide);
   }
 
-  // To the nearest, ties to even. What is too large becomes the largest finite value, as in CUDA's conversions.
+  // To the nearest, ties to even. A finite number that is too large becomes the largest, as in CUDA's conversions.
   static AW_DEVICE SmallFloat nearest(float value) {
     constexpr u32 kWideLargest = (kLargest << kShift) + kRebias;
     constexpr u32 kNan = kSpecials == Specials::kNanForMinusZero ? kSign : kSign - 1;
@@ -53,6 +53,7 @@ struct SmallFloat {
     constexpr u32 kAnchor = kLeastNormal + (kShift << 23);
     u32 code = size < kLeastNormal ? __float_as_uint(__uint_as_float(size) + __uint_as_float(kAnchor)) - kAnchor
                                    : (size - kRebias + (1u << (kShift - 1)) - 1 + (size >> kShift & 1)) >> kShift;
+    if (kSpecials == Specials::kNanAndInfinity && given == 0x7f800000u) code = kLargest + 1;
     if (__float_as_uint(value) >> 31 != 0 && (kSpecials != Specials::kNanForMinusZero || code != 0)) code |= kSign;
     return {static_cast<unsigned char>(given > 0x7f800000u ? kNan : code)};
   }
@@ -71,6 +72,19 @@ AW_SMALL_FLOAT(e4m3_uz, 4, 3, 8, 0x7f, Specials::kNanForMinusZero)
 AW_SMALL_FLOAT(e5m2_uz, 5, 2, 16, 0x7f, Specials::kNanForMinusZero)
 AW_SMALL_FLOAT(e2m1, 2, 1, 1, 0x7, Specials::kNone)
 #undef AW_SMALL_FLOAT
+
+// A power of two, which scales a block of small floats. It is rounded up, so that the block still fits.
+struct e8m0 {
+  unsigned char bits;
+};
+AW_DEVICE float to_float(e8m0 value) {
+  return __uint_as_float(u32(value.bits) << 23 | (value.bits == 0 || value.bits == 255 ? 1u << 22 : 0));
+}
+template <>
+AW_DEVICE e8m0 from_float<e8m0>(float value) {
+  const u32 size = __float_as_uint(value) & 0x7fffffffu, above = size <= 1u << 22 ? 0 : (size + 0x7fffffu) >> 23;
+  return {static_cast<unsigned char>(size > 0x7f800000u ? 255 : smaller(int(above), 254))};
+}
 
 // ---- Four bits. A tensor holds two elements in a byte, the first in the low half. A tile gives each a byte ----
 

@@ -211,10 +211,10 @@ AW_DEVICE Matrix<kPitchElements, true, T> depth_first(const T* data) {
 template <class Layout>
 using TilesOf = Tile[Layout::kDown][Layout::kAcross];
 
-// c += a b
-template <class Layout, int kDepth, class A, class B>
-AW_DEVICE void gemm(float (&c)[Layout::kSlots], A a, B b) {
-  TilesOf<Layout>& sums = reinterpret_cast<TilesOf<Layout>&>(c);
+// c += a b. The sums are int for operands of i8x2, which only a matrix unit takes, and whose depth counts pairs.
+template <class Layout, int kDepth, class Total, class A, class B>
+AW_DEVICE void gemm(Total (&c)[Layout::kSlots], A a, B b) {
+  auto& sums = reinterpret_cast<Total(&)[Layout::kDown][Layout::kAcross][kTileShare]>(c);
 #if AW_USE_MATRIX
   AW_UNROLL
   for (int k = 0; k < kDepth; k += kTile) {
@@ -229,7 +229,7 @@ AW_DEVICE void gemm(float (&c)[Layout::kSlots], A a, B b) {
       const auto* tile = b.at(Layout::left() + n * kTile, k);
       const Unit::Operand right = B::kAcross ? Operands::b_across(tile, B::kRowPitch) : Operands::b(tile, B::kRowPitch);
       AW_UNROLL
-      for (int m = 0; m < Layout::kDown; ++m) Unit::multiply(typename A::Element{}, sums[m][n].share, left[m], right);
+      for (int m = 0; m < Layout::kDown; ++m) Unit::multiply(typename A::Element{}, sums[m][n], left[m], right);
     }
   }
 #else
@@ -243,7 +243,7 @@ AW_DEVICE void gemm(float (&c)[Layout::kSlots], A a, B b) {
       const float right = to_float(*b.at(Layout::col(at), k));
       AW_UNROLL
       for (int row = 0; row < Layout::kRowSlots; ++row)
-        sums[row / 2][at / kTileShare].share[at % kTileShare + row % 2] += left[row] * right;
+        sums[row / 2][at / kTileShare][at % kTileShare + row % 2] += left[row] * right;
     }
   }
 #endif
