@@ -149,6 +149,8 @@ def decode(picture: Image.Image) -> Image.Image:
     with _explained():
         picture.load()
         rgb = _in_rgb(picture)
+    if picture.format == "TIFF":  # Pillow turns these as it loads them
+        return rgb
     turn = None
     with contextlib.suppress(Exception):  # viewers show a picture whose tags are damaged as it is stored
         turn = _UPRIGHT.get(picture.getexif().get(_ORIENTATION, 1))

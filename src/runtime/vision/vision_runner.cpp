@@ -15,6 +15,10 @@ constexpr int kCardImageTokens = 4096;
 constexpr int kCpuImageTokens = 1024;
 
 constexpr int64_t kLeastCachedTokens = 4096;
+constexpr int64_t kRowAlignment = 8;  // of an image in the cache: a product's result must start on a whole vector
+
+// What the products of a few rows may need beyond those of the dry run, for the sums that their blocks share.
+constexpr int64_t kOtherKernelsScratch = 64 << 20;
 
 int tile_tokens_of(const VisionSpec& spec) {
   const int side = spec.resizing.tile / spec.token_side();
@@ -37,7 +41,8 @@ int picture_tokens_of(const VisionSpec& spec, const Device& device, const LoadOp
 // Two of the largest images, so that one whose prompt takes several steps is not pushed out by the next.
 int64_t cached_tokens_of(int image_tokens, const Limits& limits) {
   const int64_t usual = std::max(int64_t{2} * image_tokens, kLeastCachedTokens);
-  return std::max<int64_t>(image_tokens, std::min(usual, int64_t{limits.sequences} * limits.positions));
+  return round_up(std::max<int64_t>(image_tokens, std::min(usual, int64_t{limits.sequences} * limits.positions)),
+                  kRowAlignment);
 }
 
 }  // namespace
@@ -88,15 +93,20 @@ void VisionRunner::dry_run(Workspace& workspace) {
   if (!tower_) return;
   const auto encode = [&](const Image& image) { tower_->encode(workspace, cached_rows(0, tokens_of(image)), image); };
   if (spec_.resizing.tile > 0) return encode({spec_.resizing.tile, spec_.resizing.tile});
-  // The layers' products have several rows for each token, so every small size is tried.
-  for (int tokens = 1; tokens < image_tokens_; tokens += std::max(tokens / 64 * 16, 1))
-    encode({tokens * spec_.token_side(), spec_.token_side()});
-  encode({image_tokens_ * spec_.token_side(), spec_.token_side()});
+  const int side = spec_.token_side();
+  const auto least = static_cast<int>(std::clamp<int64_t>(spec_.resizing.least_pixels / side / side, 1, image_tokens_));
+  for (const int tokens : {4, 16, 64, 96, 128, 192, 256, 512, 1024, 2048, image_tokens_}) {
+    if (tokens > least && tokens <= image_tokens_) encode({tokens * side, side});
+  }
+  // Smaller images are rare, so their kernels are compiled when one comes, and not with every model.
+  const Workspace::Scope scope(workspace);
+  workspace.take_bytes(kOtherKernelsScratch);
+  encode({least * side, side});
 }
 
 int64_t VisionRunner::first_row_of(Workspace& workspace, const Image& image) {
   if (const std::optional<int64_t> known = cache_.find(image.key)) return *known;
-  const int64_t first = cache_.add(image.key, tokens_of(image));
+  const int64_t first = cache_.add(image.key, round_up(tokens_of(image), kRowAlignment));
   tower_->encode(workspace, cached_rows(first, tokens_of(image)), image);
   ++encoded_;
   return first;

@@ -7,8 +7,9 @@ from PIL import Image
 
 import anywarp
 from anywarp.images.prompt import encode_chat
+from anywarp.stream import ReplyStream
 from support import draft_heads
-from support.vision_models import CHAT, VISION_MODELS, asking, picture
+from support.vision_models import CHAT, VISION_MODELS, VOCAB, asking, picture
 
 GREEDY = {"temperature": 0, "ignore_eos": True, "max_tokens": 12}
 TEXT = "A question that is long enough to fill a page or two of the cache after the picture."
@@ -62,14 +63,19 @@ def test_a_repeated_image_is_encoded_once_for_each_salt(vision_model):
 
 @pytest.mark.parametrize("name", ["qwen3_vl", "qwen3_5"])
 def test_a_crowd_in_a_small_cache(vision_model, name):
-    """The images' features do not all fit either, so they push each other out."""
     folder, rng = vision_model(name), random.Random(1)
     images = [picture(rng.randint(30, 70), rng.randint(30, 70), seed) for seed in range(14)]
     chats = [[asking("Hi" * rng.randint(1, 5), *rng.sample(images, rng.randint(0, 2)), "Why?")] for _ in range(14)]
     options = {"max_num_seqs": 3, "max_model_len": 160, "max_num_batched_tokens": 50}
     page_bytes = 2 * 32 * 4 * {"qwen3_vl": 3 * 2 * 16, "qwen3_5": 2 * 64}[name]
     with load(folder, kv_cache_memory_bytes=7 * page_bytes, **options) as llm:
-        streams = [llm.stream(chat, **GREEDY | {"max_tokens": 45}) for chat in chats]
+        # They wait for masks, so all have arrived before the first can end.
+        prompts = [encode_chat(llm.tokenizer, llm.info, chat) for chat in chats]
+        held = GREEDY | {"max_tokens": 45, "constrained": True}
+        streams = [ReplyStream.start(llm._model, ids, held, None, tiles=tiles) for ids, tiles in prompts]
+        for stream in reversed(streams):
+            for _ in range(45):
+                stream.request.allow(b"\xff" * (VOCAB // 8))
         assert [stream.wait().token_ids for stream in streams] == alone(folder, chats, max_tokens=45)
         assert llm.stats()["preemptions"] > 0
 

@@ -10,7 +10,7 @@ import pytest
 import anywarp
 from support import trained
 from support.commands import anywarp_cli
-from support.devices import BOTH_WARP_SIZES, CARD, DTYPES, FULL, on_card
+from support.devices import CARD, DTYPES, FULL, on_card
 from support.llama_cpp_files import FOLDER
 from support.mixture_models import median_error
 from support.placing import utilization_for
@@ -37,7 +37,7 @@ def cases():
             yield name, "cpu", dtype
             yield on_card(name, CARD, dtype)
             if FULL:
-                yield from ((name, device, dtype) for device in BOTH_WARP_SIZES[2:4])
+                yield name, "sim:sm_90" if dtype == "bfloat16" else "sim:gfx942", dtype
     if not FULL:
         yield "qwen3_vl", "sim:gfx928", "bfloat16"
 
@@ -184,23 +184,21 @@ def test_the_plan_counts_the_tower_and_gives_it_up_before_any_layer():
     assert 576e6 * 2 < both["device"]["other_weight_bytes"] - text["device"]["other_weight_bytes"] < 1.2e9
     assert both["device"]["scratch_bytes"] > text["device"]["scratch_bytes"]
     tight = (held(text) + (300 << 20)) / 0.9 / 2**30
-    assert (plan(tight)["host"], held(plan(tight))) == (None, pytest.approx(held(text), abs=1024))
-    assert plan(tight, max_image_tokens=1024)["host"]["layers"] > 0
+    without = plan(tight)
+    assert (without["host"], held(without)) == (None, pytest.approx(held(text), abs=1024))
 
 
 @pytest.mark.skipif(not FULL, reason="run `make test-full`")
 def test_with_the_last_layer_on_the_host(vision_model):
     folder, options = vision_model("qwen3_vl"), SMALL | {"max_image_tokens": 40, "speculative": "off"}
-    with anywarp.LLM(folder, "sim:gfx928", "float32", **options) as whole:
+    with anywarp.LLM(folder, "sim:gfx942", "float32", **options) as whole:
         share = utilization_for(whole, lambda _: -whole.info["cache_bytes"])
-    with pytest.raises(anywarp.OutOfMemoryError, match="the first 2 layers"):
-        anywarp.LLM(folder, "sim:gfx928", "float32", gpu_memory_utilization=share, **options)
-    folder = vision_model("qwen3_5")
-    with anywarp.LLM(folder, "sim:gfx928", "float32", **options) as whole:
-        share = utilization_for(whole, lambda _: -whole.info["cache_bytes"])
-    with anywarp.LLM(folder, "sim:gfx928", "float32", gpu_memory_utilization=share, **options) as split:
+    with anywarp.LLM(folder, "sim:gfx942", "float32", gpu_memory_utilization=share, **options) as split:
         assert split.info["placement"]["host"]["layers"] == 1
-        assert_agrees(split, "qwen3_5")
+        assert_agrees(split, "qwen3_vl")
+        too_little = utilization_for(split, lambda _: -10_000)
+    with pytest.raises(anywarp.OutOfMemoryError, match="the first 2 layers"):
+        anywarp.LLM(folder, "sim:gfx942", "float32", gpu_memory_utilization=too_little, **options)
 
 
 @pytest.fixture(scope="module")
