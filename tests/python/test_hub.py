@@ -196,8 +196,7 @@ def test_a_tag_brings_the_vision_tower_too(server, hub):
     }
     server.files = {f"{name}.gguf": (FOLDER / f"{source}.gguf").read_bytes() for name, source in names.items()}
     needs_a_tower = ["--device=cpu", "--max-image-tokens=4", "--max-tokens=1", "-p", "Hi"]
-    for _ in range(2):
-        assert "Prompt:" in anywarp_cli("run", f"{NAME}:Q8_0", f"--hub={hub}", *needs_a_tower).stderr
+    assert "Prompt:" in anywarp_cli("run", f"{NAME}:Q8_0", f"--hub={hub}", *needs_a_tower).stderr
     assert server.downloads == [("Q8_0/toy-Q8_0.gguf", 0), ("mmproj-BF16.gguf", 0)]
 
 

@@ -1,4 +1,5 @@
-// Qwen3-VL: Qwen3, dense or with experts, beside a vision tower. Qwen3.5 has the same tower, without deepstack layers.
+// Qwen3-VL: Qwen3, dense or with experts, beside a vision tower. Qwen3.5 and later have the same tower, without
+// deepstack layers.
 #include <algorithm>
 #include <cmath>
 
@@ -10,7 +11,7 @@ namespace qwen3_vl {
 namespace {
 
 constexpr std::array<int, 3> kUsualSections = {24, 20, 20};
-constexpr std::array<int, 3> kQwen3Point5Sections = {11, 11, 10};
+constexpr std::array<int, 3> kLaterSections = {11, 11, 10};
 
 // As published.
 constexpr Resizing kUsualResizing{.least_pixels = 1 << 16, .most_pixels = 1 << 24};
@@ -96,13 +97,13 @@ void read_tower(const Json& config, const Json& processor, VisionSpec& spec) {
   spec.table_side = static_cast<int>(std::sqrt(vision["num_position_embeddings"].size_or(2304, 1 << 16)));
   spec.theta = vision["rope_parameters"]["rope_theta"].number_or(spec.theta, 1.001, 1e30);
 
-  const bool is_qwen3_5 = config["model_type"].string().starts_with("qwen3_5");
+  const bool is_later = !config["model_type"].string().starts_with("qwen3_vl");
   const Json deepstack = vision["deepstack_visual_indexes"];
-  if (!is_qwen3_5 && !deepstack) spec.deepstack = {8, 16, 24};
-  for (const Json& layer : is_qwen3_5 ? std::vector<Json>() : deepstack.items())
+  if (!is_later && !deepstack) spec.deepstack = {8, 16, 24};
+  for (const Json& layer : is_later ? std::vector<Json>() : deepstack.items())
     spec.deepstack.push_back(layer.count_or(0, spec.layers - 1));
-  spec.sections = sections_in(config["text_config"], is_qwen3_5 ? kQwen3Point5Sections : kUsualSections);
-  spec.image_token = config["image_token_id"].count_or(is_qwen3_5 ? 248056 : 151655, kMaxVocabulary);
+  spec.sections = sections_in(config["text_config"], is_later ? kLaterSections : kUsualSections);
+  spec.image_token = config["image_token_id"].count_or(is_later ? 248056 : 151655, kMaxVocabulary);
 
   read_processor(processor, spec);
   Resizing& resizing = spec.resizing;
@@ -158,7 +159,7 @@ Family qwen3_vl_moe_family() {
 }
 
 VisionFamily qwen3_vl_tower() {
-  return {.model_types = {"qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe"},
+  return {.model_types = {"qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe", "qwen4_exp"},
           .projector = "qwen3vl_merger",
           .image_token = "<|image_pad|>",
           .read_hf = qwen3_vl::read_tower,

@@ -16,8 +16,10 @@ constexpr int kMostNgramHeads = 64;
 constexpr int kMostRatio = 256;
 constexpr int64_t kMostRows = int64_t{1} << 40;
 
-// Norms are stored less one, but for the gated one. The draft head, which is asked for as `head_layer`, is apart.
+// The text model's norms are stored less one, but for the gated one. The draft head, which is asked for as
+// `head_layer`, is apart.
 void folder_alias(const std::string& head_layer, const IndexerSpec& indexer, Alias& alias) {
+  if (alias.name.starts_with("visual.")) return;
   const bool is_norm = alias.name.ends_with("norm.weight") || alias.name.find(".ple.norm_") != std::string::npos;
   if (is_norm && !alias.name.ends_with("linear_attn.norm.weight"))
     alias.restore = [](float stored) { return 1 + stored; };

@@ -34,10 +34,12 @@ std::unique_ptr<Vision> open_in_folder(const VisionFamily& family, Model& model,
 }
 
 void give_axes(const std::array<int, 3>& sections, LayerSpec& layer) {
-  auto* const attention = std::get_if<AttentionSpec>(&layer.attention);
-  if (attention == nullptr) return;
-  std::vector<int32_t>& axes = attention->rotary.axes;
-  axes.resize(attention->rotary.inverse_frequencies.size());
+  RotarySpec* rotary = nullptr;
+  if (auto* const dense = std::get_if<AttentionSpec>(&layer.attention)) rotary = &dense->rotary;
+  if (auto* const sparse = std::get_if<SpanAttentionSpec>(&layer.attention)) rotary = &sparse->rotary;
+  if (rotary == nullptr) return;
+  std::vector<int32_t>& axes = rotary->axes;
+  axes.resize(rotary->inverse_frequencies.size());
   for (int pair = 0; pair < std::ssize(axes); ++pair) axes[pair] = pair / 3 < sections[pair % 3] ? pair % 3 : 0;
 }
 

@@ -4,14 +4,15 @@ import base64
 import io
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 
-from .checkpoint import round_to_16_bits, write_checkpoint
+from .checkpoint import round_to_16_bits
 from .family_models import FamilyModel
 from .mixture_models import MixtureModel
+from .sparse_models import SPARSE_MODELS, write_model
 from .texts import TOY_TOKENIZERS
 
 VOCAB = 288
@@ -182,7 +183,7 @@ class VisionModel:
         return tensors
 
     def write(self, folder, config=None, tensors=None):
-        write_checkpoint(folder, config or self.config(), tensors or self.tensors())
+        write_model(folder, config or self.config(), tensors or self.tensors())
         alphabet, _, parts = TOY_TOKENIZERS["byte-level"]()
         flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
         vocab = {token: i for i, token in enumerate([*_SPECIAL, *alphabet, "ĊĊ"])}
@@ -221,6 +222,8 @@ _DELTA = {f"linear_{name}": 2 for name in ("num_key_heads", "num_value_heads")}
 _DELTA |= {"linear_key_head_dim": 16, "linear_value_head_dim": 16, "linear_conv_kernel_dim": 4}
 _DELTA |= {"layer_types": ["linear_attention", "full_attention"], "num_hidden_layers": 2}
 _EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 20, "norm_topk_prob": True}
+_FLASH_NEXT = SPARSE_MODELS["qwen4_exp"]
+_LONGER = {"vocab_size": VOCAB, "max_position_embeddings": 1024} | _axes(2, 1, 1, partial_rotary_factor=0.25)
 _SIGLIP = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 # The first and the last have widths that suit quantised blocks, and exist as GGUF files too.
@@ -231,6 +234,7 @@ _MODELS = [
                 _tower(36, 3, 2, [1])),
     VisionModel("qwen3_5", FamilyModel("qwen3_5", _text(50, 2, 2, 64, **_axes(3, 3, 2, partial_rotary_factor=0.25),
                                                         **_DELTA)), _tower(72, 1, 2, [])),
+    VisionModel("qwen4_exp", replace(_FLASH_NEXT, settings=_FLASH_NEXT.settings | _LONGER), _tower(32, 2, 1, [])),
     VisionModel("idefics3", FamilyModel("llama", _text(32, 4, 2, 16, num_hidden_layers=2)),
                 _SIGLIP | {"image_size": 16, "patch_size": 4}),
 ]
