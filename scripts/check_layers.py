@@ -39,10 +39,11 @@ NOT_FOR_MODELS = ("ops/transfer/", "ops/moe/expert", "ops/dispatch.h", "device/g
 
 
 def family_names() -> re.Pattern[str]:
-    """Every family's file name without its version, but for the names of a program, a scaling, and longer words."""
+    """Every family's file name without its version, but for a program, a file, a scaling, and longer words."""
     files = (Path(__file__).parent.parent / "src" / FAMILIES).glob("*.cpp")
     names = sorted({re.sub(r"[\d_]+$", "", file.stem) for file in files} - {"list"})
-    return re.compile(rf"(?:{'|'.join(names)})(?!\.cpp|(?<=llama)(?:3|_4_scaling)|(?<=phi)[a-z])", re.IGNORECASE)
+    others = r"\.cpp|(?<=llama)(?:3|_4_scaling)|(?<=phi)[a-z]|(?<=sentence_bert)_config"
+    return re.compile(rf"(?:{'|'.join(names)})(?!{others})", re.IGNORECASE)
 
 
 FAMILY_NAME = family_names()

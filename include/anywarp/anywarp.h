@@ -119,9 +119,9 @@ typedef struct aw_model_options {
   }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
- * "max_positions", "no_vision" (null, or why it takes no images), "lacks_mmproj" (that is the reason)}. "file" is a
- * GGUF model's first part, and null for any other model. If `config_only` is nonzero, `path` may be a lone config, so
- * that a model can be refused before its weights are downloaded. */
+ * "max_positions", "task", "no_vision" (null, or why it takes no images), "lacks_mmproj" (that is the reason)}. "file"
+ * is a GGUF model's first part, and null for any other model. If `config_only` is nonzero, `path` may be a lone config,
+ * so that a model can be refused before its weights are downloaded. */
 AW_API aw_status aw_model_inspect_json(const char* path, int32_t config_only, char** json);
 
 /* The same under `options`, which are checked against the model too. Their random_weights acts as `config_only`. */
@@ -145,6 +145,7 @@ AW_API void aw_model_close(aw_model* model);
 /* What was loaded and where, as JSON:
  *   {"architecture", "folder", "file", "device", "device_name", "device_reason", "dtype", "kv_cache_dtype",
  *    "vocab_size",
+ *    "task" ("generate", "embed" or "rerank"), "pooling" (null, or as described above aw_texts),
  *    "quantization" (the type that holds the most quantised weights, or null),
  *    "max_model_len", "max_num_seqs", "eos_token_ids", "parameters", "weight_bytes", "cache_bytes", "cache_tokens",
  *    "speculative" ("off", "ngram", "mtp", "draft_model" or "eagle3"), "num_speculative_tokens",
@@ -294,6 +295,38 @@ AW_API aw_status aw_request_submit_with_images(aw_model* model, const int32_t* p
                                                aw_request** request);
 AW_API aw_status aw_model_logits_with_images(aw_model* model, const int32_t* tokens, size_t count, size_t prompt_count,
                                              const aw_image* images, size_t image_count, float* logits);
+
+/* ---- Embedding and reranking ---- */
+
+/* For these models, "pooling" in aw_model_info_json is:
+ *   {"encoder" (false: a decoder), "mode" ("first", "mean" or "last"), "width" (the results of one text), "normalize",
+ *    and for whoever tokenizes: "lowercase", "prompts": {name: text}, "default_prompt" (a name, or null)}
+ */
+
+#define AW_MAX_TEXTS 4096
+
+typedef struct aw_texts {
+  size_t struct_size;
+  size_t count;           /* 1 to AW_MAX_TEXTS */
+  const int32_t* tokens;  /* the texts one after the other, with their prompts and special tokens */
+  const int32_t* lengths; /* of each text: 1 to max_model_len */
+  /* NULL, or for a cross-encoder: how many of each text's last tokens have the second token type. In BERT those are the
+   * document and the [SEP] after it. */
+  const int32_t* document_lengths;
+  const char* cache_salt; /* as in aw_sampling */
+} aw_texts;
+
+#define AW_TEXTS_INIT \
+  { sizeof(aw_texts), 0, NULL, NULL, NULL, NULL }
+
+/* Queue the texts and return at once. To rerank, each text is the query with one document. The texts of all requests
+ * in flight take turns. Such a request has no tokens: aw_request_read waits for it, and ends with AW_FINISH_LENGTH. A
+ * model that is made for another task gives AW_UNSUPPORTED. */
+AW_API aw_status aw_request_embed(aw_model* model, const aw_texts* texts, aw_request** request);
+AW_API aw_status aw_request_rerank(aw_model* model, const aw_texts* texts, aw_request** request);
+
+/* Once it has finished, copies its `count` values, [texts, width]: embeddings, or scores from 0 to 1. */
+AW_API aw_status aw_request_results(aw_request* request, float* values, size_t count);
 
 /* ---- Many requests on one event loop ---- */
 

@@ -111,6 +111,17 @@ class Image(_Sized):
     )
 
 
+class Texts(_Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("count", c_size_t),
+        ("tokens", c_void_p),
+        ("lengths", c_void_p),
+        ("document_lengths", c_void_p),
+        ("cache_salt", c_char_p),
+    )
+
+
 class BenchOptions(_Sized):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -153,6 +164,9 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aw_model_bench_json": (_STATUS, c_void_p, POINTER(BenchOptions), _OUT),
     "aw_request_submit_with_images": (_STATUS, c_void_p, _TOKENS, c_size_t, *_IMAGES, POINTER(Sampling), _OUT),
     "aw_request_score": (_STATUS, c_void_p, _TOKENS, c_size_t, c_int32, _OUT),
+    "aw_request_embed": (_STATUS, c_void_p, POINTER(Texts), _OUT),
+    "aw_request_rerank": (_STATUS, c_void_p, POINTER(Texts), _OUT),
+    "aw_request_results": (_STATUS, c_void_p, c_void_p, c_size_t),
     "aw_request_read": (_STATUS, c_void_p, c_int32, _TOKENS, c_size_t, POINTER(c_size_t), POINTER(c_int)),
     "aw_request_logprobs": (_STATUS, c_void_p, c_size_t, c_size_t, POINTER(Logprobs)),
     "aw_request_allow": (_STATUS, c_void_p, c_char_p, c_size_t),

@@ -7,6 +7,7 @@ import json
 import os
 import threading
 import weakref
+from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from ctypes import c_int32, c_void_p
@@ -111,6 +112,15 @@ class Inspected(NamedTuple):
     architecture: str
     no_vision: str | None  # why it takes no images
     lacks_mmproj: bool
+    task: str
+
+
+class Texts(NamedTuple):
+    """As in aw_texts."""
+
+    tokens: "array[int]"
+    lengths: "array[int]"
+    document_lengths: "array[int]"
 
 
 def check_model(path: Path, *, config_only: bool = False, options: Mapping[str, Any] | None = None) -> Inspected:
@@ -126,6 +136,7 @@ def check_model(path: Path, *, config_only: bool = False, options: Mapping[str, 
         found["architecture"],
         found["no_vision"],
         found["lacks_mmproj"],
+        found["task"],
     )
 
 
@@ -219,6 +230,16 @@ class Model:
         request = c_void_p()
         with self._handle.use() as model:
             library().aw_request_score(model, _array(tokens), len(tokens), top_logprobs, request)
+        return Request(self, request)
+
+    def pool(self, texts: Texts, cache_salt: str = "") -> Request:
+        """Embeds or reranks, whichever the model is made for."""
+        addresses = {name: values.buffer_info()[0] for name, values in texts._asdict().items()}
+        given = _capi.Texts(count=len(texts.lengths), cache_salt=_digest(cache_salt), **addresses)
+        submit = library().aw_request_rerank if self.info["task"] == "rerank" else library().aw_request_embed
+        request = c_void_p()
+        with self._handle.use() as model:
+            submit(model, given, request)
         return Request(self, request)
 
     def stats(self) -> dict[str, Any]:

@@ -5,11 +5,15 @@ import weakref
 from collections.abc import Callable
 from ctypes import c_int, c_int32, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from . import _capi
 from ._capi import library
 from .errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 FinishReason = Literal["stop", "length", "cancelled"]
 News = tuple[list[int], FinishReason | None]
@@ -85,6 +89,10 @@ class Request:
         library().aw_request_logprobs(self._pointer, first, count, rows)
         tops = (zip(row.top_tokens, row.top_logprobs, strict=True) for row in rows)
         return [Logprobs(row.logprob, {t: p for t, p in top if t >= 0}) for row, top in zip(rows, tops, strict=True)]
+
+    def copy_results(self, out: "NDArray[np.float32]") -> None:
+        """The embeddings or scores of a request that has finished. `out` is contiguous."""
+        library().aw_request_results(self._pointer, out.ctypes.data, out.size)
 
     def allow(self, mask: bytes) -> None:
         """Lets a constrained request draw its next token. The mask has a bit for each id, in 32-bit words."""

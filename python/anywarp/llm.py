@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from . import settings
+from . import pooling, settings
 from ._engine import Model, Progress, check_model, model_options
 from .errors import InvalidArgumentError
 from .hub import resolve, resolve_adapter, resolve_drafts
@@ -15,6 +15,7 @@ from .options import LoadOptions
 from .settings import Sampling
 from .stream import Reply, ReplyStream
 from .text.incremental import Detokenizer
+from .text.pooling_inputs import PoolingInputs
 from .text.template_options import TemplateOptions
 from .text.tokenizer import Messages, Tokenizer
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Prompt = str | Sequence[int]
+_METHODS = {"generate": "generate() or chat()", "embed": "embed()", "rerank": "rerank()"}
 
 
 def _first(items: object) -> object:
@@ -128,6 +130,36 @@ class LLM:
             return self._answer(prompt, chat_template_kwargs, sampling)
         return self._continue(prompt, sampling)
 
+    def embed(
+        self,
+        texts: str | Sequence[str] | Sequence[Sequence[int]],
+        *,
+        prompt_name: str | None = None,
+        dimensions: int | None = None,
+        truncate: bool = False,
+    ) -> "NDArray[np.float32]":
+        """[texts, width], or [width] for one string. Pooled and normalised as the model's files say.
+
+        `prompt_name` puts one of their prompts, such as "query", before each text. `dimensions` keeps only the first
+        values. A text that is too long is refused, unless `truncate`. Token ids must have their special tokens.
+        """
+        info = self._model.info
+        pooling.check_task(info, "embed", _METHODS)
+        dimensions = pooling.check_dimensions(info, dimensions)
+        listed = [texts] if isinstance(texts, str) else pooling.as_list("texts", texts)
+        inputs = PoolingInputs(self._tokenizer, info, pooling.truncation(truncate)).texts(listed, prompt_name)
+        vectors = pooling.shorten(info, pooling.compute(self._model, inputs, len(listed)), dimensions)
+        return vectors.reshape(-1) if isinstance(texts, str) else vectors
+
+    def rerank(
+        self, query: str, documents: Sequence[str], *, instruction: str | None = None, truncate: bool = False
+    ) -> "NDArray[np.float32]":
+        """A score from 0 to 1 for each document, in their order. `instruction` is for a model whose prompt has one."""
+        pooling.check_task(self._model.info, "rerank", _METHODS)
+        listed = pooling.as_list("documents", documents)
+        inputs = PoolingInputs(self._tokenizer, self._model.info, pooling.truncation(truncate))
+        return pooling.compute(self._model, inputs.pairs(query, listed, instruction), len(listed)).reshape(-1)
+
     def logits(self, ids: Sequence[int], prompt_count: int | None = None) -> "NDArray[np.float32]":
         """[tokens, vocabulary]. The tokens after the first `prompt_count` go one at a time through the cache."""
         ids = settings.token_ids("ids", ids, self._model.vocab_size)
@@ -146,6 +178,7 @@ class LLM:
         self.close()
 
     def _answer(self, messages: Any, variables: Mapping[str, Any] | None, sampling: Sampling) -> ReplyStream:
+        pooling.check_task(self._model.info, "generate", _METHODS)
         ids, tiles = encode_chat(self.tokenizer, self._model.info, messages, variables)
         return self._submit(ids, sampling, continues_text=False, tiles=tiles)
 

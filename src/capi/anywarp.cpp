@@ -6,6 +6,7 @@
 #include "capi/guard.h"
 #include "capi/reports.h"
 #include "core/log.h"
+#include "engine/pooling_job.h"
 
 struct aw_model {
   anywarp::Replicas replicas;
@@ -26,6 +27,7 @@ static_assert(static_cast<int>(Status::kInternal) == AW_INTERNAL_ERROR);
 static_assert(static_cast<int>(Finish::kCancelled) == AW_FINISH_CANCELLED);
 static_assert(static_cast<int>(LogLevel::kWarning) == AW_LOG_WARNING);
 static_assert(kMaxLogitBiases == AW_MAX_LOGIT_BIASES && kMaxAlternatives == AW_MAX_TOP_LOGPROBS);
+static_assert(kMaxTexts == AW_MAX_TEXTS);
 static_assert(sizeof(TokenLogprobs) == sizeof(aw_logprobs));
 
 aw_sampling whole_sampling(const aw_sampling* passed) {
@@ -93,6 +95,17 @@ std::vector<ImageInput> images_from(const aw_image* passed, size_t count) {
                       digest != nullptr ? std::string_view(digest, AW_IMAGE_DIGEST_BYTES) : ""});
   }
   return images;
+}
+
+aw_status submit_texts(aw_model* model, Task task, const aw_texts* passed, aw_request** request) {
+  return guarded([&] {
+    *given(request, "request") = nullptr;
+    const auto texts = completed(passed, "texts", AW_TEXTS_INIT);
+    const Texts read{given(texts.tokens, "tokens"), given_array(texts.lengths, texts.count, "lengths"),
+                     texts.document_lengths, texts.cache_salt ? texts.cache_salt : ""};
+    const auto make_job = [&](Engine& engine) { return make_pooling_job(engine.model(), task, read); };
+    *request = new aw_request{given(model, "model")->replicas.submit({}, std::nullopt, make_job)};
+  });
 }
 
 }  // namespace
@@ -217,6 +230,18 @@ aw_status aw_request_score(aw_model* model, const int32_t* tokens, size_t count,
     const auto make_job = [&](Engine& engine) { return engine.make_scoring_job(scored, top_logprobs); };
     *request = new aw_request{given(model, "model")->replicas.submit(scored, std::nullopt, make_job)};
   });
+}
+
+aw_status aw_request_embed(aw_model* model, const aw_texts* texts, aw_request** request) {
+  return submit_texts(model, Task::kEmbed, texts, request);
+}
+
+aw_status aw_request_rerank(aw_model* model, const aw_texts* texts, aw_request** request) {
+  return submit_texts(model, Task::kRerank, texts, request);
+}
+
+aw_status aw_request_results(aw_request* request, float* values, size_t count) {
+  return guarded([&] { given(request, "request")->request->pooled(given_array(values, count, "values")); });
 }
 
 aw_status aw_request_read(aw_request* request, int32_t timeout_ms, int32_t* tokens, size_t capacity, size_t* count,

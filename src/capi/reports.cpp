@@ -123,6 +123,22 @@ Output vision_json(const LoadedModel& model) {
           {"file", text_or_null(model.share.vision->file)}};
 }
 
+std::string_view task_name(const ModelConfig& config) {
+  return std::array{"generate", "embed", "rerank"}.at(static_cast<size_t>(config.task()));
+}
+
+Output pooling_json(const ModelConfig& config) {
+  if (!config.pooling) return {};
+  const PoolingSpec& pooling = *config.pooling;
+  return {{"encoder", config.encoder.has_value()},
+          {"mode", std::array{"first", "mean", "last"}.at(static_cast<size_t>(pooling.rows))},
+          {"width", config.pooled_width()},
+          {"normalize", pooling.normalize},
+          {"lowercase", pooling.lowercase},
+          {"prompts", pooling.prompts},
+          {"default_prompt", or_null(pooling.default_prompt)}};
+}
+
 Output ranks_of(const LoadedModel& model) {
   Output ranks;
   for (const LoadedModel::RankFacts& rank : model.ranks)
@@ -144,6 +160,8 @@ Output info_of(const LoadedModel& model) {
           {"dtype", name_of(model.weights.dtype())},
           {"kv_cache_dtype", name_of(model.placed->cache_format)},
           {"quantization", text_or_null(model.weights.quantization())},
+          {"task", task_name(model.config())},
+          {"pooling", pooling_json(model.config())},
           {"vocab_size", model.config().vocab_size},
           {"max_model_len", model.limits.positions},
           {"max_num_seqs", model.limits.sequences},
@@ -222,6 +240,7 @@ std::string files_json(const Model& model) {
   return dump({{"architecture", model.config.model_type},
                {"folder", model.checkpoint->folder().string()},
                {"file", text_or_null(model.checkpoint->file())},
+               {"task", task_name(model.config)},
                {"vocab_size", model.config.vocab_size},
                {"no_vision", text_or_null(model.no_vision)},
                {"lacks_mmproj", model.lacks_mmproj},

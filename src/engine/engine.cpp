@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/pooling_job.h"
 #include "engine/speculate/speculation.h"
 
 namespace anywarp {
@@ -32,6 +33,7 @@ Engine::~Engine() {
 }
 
 void Engine::check_tokens(std::span<const int32_t> tokens, int spare_positions) const {
+  check_task(model_.config(), Task::kGenerate);
   const int context = model_.limits.positions;
   require(!tokens.empty(), "The prompt is empty. Give at least one token.");
   require(std::ssize(tokens) + spare_positions <= context,

@@ -39,6 +39,17 @@ void Request::logprobs(size_t first, std::span<TokenLogprobs> out) {
   std::copy_n(logprobs_.data() + first, out.size(), out.begin());
 }
 
+void Request::pooled(std::span<float> out) {
+  const std::lock_guard lock(mutex_);
+  require(job_.output == Job::Output::kPooled, "The request gives tokens, not embeddings or scores.");
+  require(pooled_texts_ == job_.texts.size(),
+          "Only {} of the request's {} texts are done. Read it until it has finished.", pooled_texts_,
+          job_.texts.size());
+  require(out.size() == pooled_.size(), "There is room for {} values, but the request has {}.", out.size(),
+          pooled_.size());
+  std::ranges::copy(pooled_, out.begin());
+}
+
 void Request::allow(std::span<const uint32_t> mask) {
   require(job_.mask_bits > 0, "The request takes no masks. Set `constrained` in its sampling.");
   require(std::ssize(mask) == ops::mask_words(job_.mask_bits), "The mask has {} words, but {} tokens need {}.",
@@ -79,6 +90,15 @@ void Request::deliver(std::optional<int32_t> token, Finish finish, const TokenLo
   if (token) tokens_.push_back(*token);
   if (logprobs != nullptr) logprobs_.push_back(*logprobs);
   finish_ = finish;
+  announce();
+}
+
+void Request::deliver_pooled(int text, std::span<const float> result) {
+  const std::lock_guard lock(mutex_);
+  std::ranges::copy(result, pooled_.data() + text * result.size());
+  if (++pooled_texts_ < job_.texts.size()) return;
+  first_token_time_ = end_time_ = Clock::now();
+  finish_ = Finish::kLength;
   announce();
 }
 

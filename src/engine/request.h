@@ -27,6 +27,14 @@ struct Job {
     kTokens,  // an answer, drawn token by token
     kScores,  // each of `scored`, with its logprobs as the token after that position of the prompt
     kLogits,  // of every token of the prompt, in `logits`
+    kPooled,  // an embedding or a score for each of `texts`
+  };
+
+  // A part of `prompt`.
+  struct Text {
+    size_t first;
+    int count;
+    int document_tokens;  // as in ops::BatchItem
   };
 
   Output output = Output::kTokens;
@@ -49,6 +57,10 @@ struct Job {
   int singly_from = 0;      // with kLogits, the tokens from this one on run one at a time
   std::vector<int32_t> scored;
   PromptImages images;
+
+  std::vector<Text> texts;
+  int pooled_width = 0;  // the results of one text
+  bool whole = false;    // a text must be computed in one step
 
   bool generates() const { return output == Output::kTokens; }
 };
@@ -81,6 +93,8 @@ class Request {
   // The watcher hears `tag` of any news that is unread now, and of all that follows.
   void watch(std::shared_ptr<Watcher> watcher, uint64_t tag);
   void cancel();
+  // Of a pooling job that has finished: [texts, pooled_width].
+  void pooled(std::span<float> out);
   int cached_tokens() const { return cached_tokens_; }
   Clock::time_point first_token_time() const { return first_token_time_; }  // both are valid after wait()
   Clock::time_point end_time() const { return end_time_; }
@@ -91,6 +105,7 @@ class Request {
   void set_cached_tokens(int tokens) { cached_tokens_ = tokens; }
   std::vector<uint32_t> take_mask();  // empty if none has come
   void deliver(std::optional<int32_t> token, Finish finish, const TokenLogprobs* logprobs = nullptr);
+  void deliver_pooled(int text, std::span<const float> result);  // the last one ends the request
   void fail(const Error& error);
 
  private:
@@ -108,6 +123,8 @@ class Request {
   std::condition_variable changed_;
   std::vector<int32_t> tokens_;
   std::vector<TokenLogprobs> logprobs_;
+  std::vector<float> pooled_ = std::vector<float>(job_.texts.size() * job_.pooled_width);
+  size_t pooled_texts_ = 0;
   size_t taken_ = 0;
   std::deque<std::vector<uint32_t>> masks_;
   std::shared_ptr<Watcher> watcher_;

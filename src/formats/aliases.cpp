@@ -70,6 +70,9 @@ class AliasedCheckpoint final : public ForwardingCheckpoint {
   Alias alias_of(const std::string& name, const std::vector<int64_t>& shape) const {
     Alias alias{name, shape};
     layout_.alias(alias);
+    for (const std::string& other : alias.other_names) {
+      if (!source().has(alias.name) && source().has(other)) alias.name = other;
+    }
     return alias;
   }
 

@@ -25,6 +25,8 @@ struct Alias {
   std::function<float(float)> restore;  // if set, it is applied to each stored value
   std::vector<Run> runs;  // if the rows that were asked for do not lie together: the runs of them, in order
 
+  std::vector<std::string> other_names;  // tried in turn, if the files have no tensor of that name
+
   // Replaces the first `from` in the name. False if there is none.
   bool rename(std::string_view from, std::string_view to);
 

@@ -77,6 +77,7 @@ class Builder {
 
   // float32: a vector, and the [count, rows] taps of a depthwise convolution.
   virtual Tensor vector(const Part& part) = 0;
+  virtual Tensor joined_vector(const std::vector<Part>& parts) = 0;
   virtual Tensor taps(const Part& part, int64_t count) = 0;
 
   // float32 too, and whole on every rank: a small tensor of any shape, and values that no file holds.

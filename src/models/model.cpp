@@ -9,6 +9,7 @@
 #include "formats/packed/scheme.h"
 #include "formats/random_checkpoint.h"
 #include "formats/safetensors_checkpoint.h"
+#include "models/config/pooling.h"
 #include "models/family.h"
 
 namespace anywarp {
@@ -66,7 +67,9 @@ void merge_adapter(Model& model, const fs::path& folder) {
 
 Model open_gguf(const fs::path& file, const fs::path& adapter, std::string_view overrides) {
   auto parts = std::make_unique<gguf::Parts>(file);
-  Model model{read_model(GgufConfig(*parts, overrides), &Family::read_gguf)};
+  const GgufConfig config(*parts, overrides);
+  Model model{read_model(config, &Family::read_gguf)};
+  read_pooling(config, model.config);
   if (!adapter.empty() && model.config.tensors.alias)
     throw Error(Status::kUnsupported,
                 "GGUF files of {} models arrange their tensors otherwise than an adapter expects. Use the model's "
@@ -79,7 +82,9 @@ Model open_gguf(const fs::path& file, const fs::path& adapter, std::string_view 
 }  // namespace
 
 ModelConfig read_config_json(const fs::path& file, std::string_view overrides) {
-  ModelConfig model = read_model(HfConfig(file, overrides), &Family::read_hf);
+  const HfConfig config(file, overrides);
+  ModelConfig model = read_model(config, &Family::read_hf);
+  read_pooling(config, file.parent_path(), model);
   // So that the small files tell whether the weights are worth downloading.
   packed::read_scheme(file);
   if (is_present(file.parent_path() / kAdapterConfig)) check_adapter_config(file.parent_path());

@@ -5,6 +5,7 @@
 #include "formats/generation.h"
 #include "formats/limits.h"
 #include "formats/tensor_layout.h"
+#include "models/pooling_specs.h"
 #include "models/specs.h"
 
 namespace anywarp {
@@ -24,6 +25,8 @@ struct ModelConfig {
   }
 
   int num_layers() const { return static_cast<int>(layers.size()); }
+  Task task() const { return !pooling ? Task::kGenerate : pooling->reranks() ? Task::kRerank : Task::kEmbed; }
+  int pooled_width() const { return task() == Task::kRerank ? 1 : hidden_size; }  // the results of one text
   void set_all_layers(const LayerSpec& layer) { layers.assign(layers.size(), layer); }
 
   // Chooses LongRoPE's frequencies, for an engine whose sequences have at most so many tokens.
@@ -50,6 +53,8 @@ struct ModelConfig {
   std::vector<LayerSpec> layers;
   StreamsSpec streams;
   std::optional<LayerSpec> mtp_layer;  // of the model's own draft head; see layers/mtp_head.cpp. Files may lack it
+  std::optional<EncoderSpec> encoder;  // if set, every layer is this, and `layers` only counts them
+  std::optional<PoolingSpec> pooling;  // of an embedder or a reranker, which has no output head
   TensorLayout tensors;
   GenerationConfig generation;
 };

@@ -55,6 +55,8 @@ struct BatchItem {
   int position(int token, int axis = 0) const {
     return axis_positions.empty() ? cached + token + position_shift : axis_positions[token * kPositionAxes + axis];
   }
+  int document_tokens = 0;  // for a cross-encoder: the last tokens, which have the second token type
+
   bool decodes() const { return std::ssize(tokens) == 1 + drafts; }
   bool penalizes_drafts() const { return drafts > 0 && has_penalties(sampling); }
   bool has_extras() const {

@@ -14,9 +14,21 @@ namespace {
 constexpr int kDefaultSequences = 16;
 constexpr int kMaxSequences = 1024;
 constexpr int kMaxReplicas = 64;
+constexpr int kPoolingSequences = 256;  // texts are short, and all their tokens come at once
 
 int sequences_of(const LoadOptions& options) {
   return options.max_num_seqs > 0 ? options.max_num_seqs : kDefaultSequences;
+}
+
+// An encoder's step must hold its longest text whole.
+void fit_to_pooling(const ModelConfig& config, const LoadOptions& options, RunsOn where, Limits& limits) {
+  const int usual = config.pooling.value().usual_positions;
+  if (options.max_model_len == 0 && usual > 0) limits.positions = std::min(limits.positions, usual);
+  int tokens = config.encoder ? (where == RunsOn::kGpu ? 8192 : 512) : limits.batch_tokens;
+  if (options.max_num_batched_tokens > 0) tokens = std::min(tokens, options.max_num_batched_tokens);
+  if (options.max_num_seqs == 0) limits.sequences = std::min(kPoolingSequences, tokens);
+  limits.batch_tokens = std::max({tokens, limits.sequences, config.encoder ? limits.positions : 0});
+  limits.logit_rows = limits.sequences;
 }
 
 Model open_with(const fs::path& path, const LoadOptions& options, std::string_view overrides) {
@@ -94,6 +106,8 @@ Model check_and_open(const fs::path& path, const LoadOptions& options) {
                 options.max_model_len, longest, longest, yarn_advice(path, options, model.config));
   model.config.fit_rotation(options.max_model_len > 0 ? options.max_model_len : longest);
   open_vision_source(model, path, options);  // first, so that the tower is not quantised
+  require(!model.config.encoder || options.tensor_parallel_size == 1,
+          "An encoder cannot be split among ranks. Use --data-parallel-size in place of --tensor-parallel-size.");
   if (!options.quantize) return model;
   const bool tied = model.tied();
   model.checkpoint = std::make_unique<QuantizingCheckpoint>(std::move(model.checkpoint), find_mix(*options.quantize),
@@ -126,6 +140,7 @@ Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn
   limits.batch_tokens = std::max(static_cast<int>(tokens), limits.sequences);
   limits.logit_rows = std::min(std::max(limits.sequences, 128), limits.batch_tokens);
   limits.drafts = std::min({limits.sequences * most_drafts, limits.logit_rows - 1, kMaxDrafts});
+  if (config.pooling) fit_to_pooling(config, options, where, limits);
   return limits;
 }
 

@@ -53,6 +53,7 @@ class ModelBuilder final : public Builder {
   CacheFormat cache_format() const override { return format_; }
   Split split(const Axis& axis) override { return sharding_.split(axis); }
   Tensor vector(const Part& part) override { return weights_.vector({part}); }
+  Tensor joined_vector(const std::vector<Part>& parts) override { return weights_.vector(parts); }
   Tensor taps(const Part& part, int64_t count) override { return weights_.taps(part, count); }
   Tensor constants(std::vector<float> values) override { return weights_.constants(std::move(values)); }
   bool has(const std::string& name) const override { return weights_.checkpoint().has(name); }

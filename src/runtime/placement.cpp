@@ -83,6 +83,15 @@ class Placer {
     lay_out_without_experts();
   }
 
+  // The whole contexts that the cache should hold. A decoder that pools keeps a text only for two steps, or while it
+  // takes it in chunks.
+  int cached_sequences() const {
+    const Limits& limits = model_->limits;
+    if (!share_.config.pooling || share_.config.encoder) return limits.sequences;
+    const int64_t in_steps = int64_t{2} * limits.batch_tokens + int64_t{kPageTokens} * limits.sequences;
+    return static_cast<int>(std::min<int64_t>(limits.sequences, 1 + ceil_div(in_steps, limits.positions)));
+  }
+
   MemoryRequest request() const {
     const CacheSizes on_device = model_->device_cache();
     const CacheSizes on_host = model_->host_cache();
@@ -98,7 +107,7 @@ class Placer {
             .groups = std::move(groups),
             .states_bytes = model_->device_cache().states_bytes(model_->limits),
             .cache_bytes = options_.kv_cache_memory_bytes,
-            .sequences = model_->limits.sequences,
+            .sequences = cached_sequences(),
             .batch_tokens = model_->limits.batch_tokens,
             .positions = model_->limits.positions,
             .positions_fixed = options_.max_model_len > 0,

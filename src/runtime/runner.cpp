@@ -49,7 +49,8 @@ Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& cache
       groups_(static_cast<int>(caches.groups().size())),
       workspace_(device),
       batches_(device),
-      sampler_(device, vocab_size, limits) {
+      sampler_(device, pipeline.pooling() != nullptr ? 1 : vocab_size, limits) {
+  if (pipeline.pooling() != nullptr) pooled_.emplace(*pipeline.pooling(), device);
   if (network != nullptr) drafts_.emplace(*network, workspace_, caches, sampler_, limits, most_drafts);
   device.dry_run(
       [&] { offload != nullptr ? offload->link().host().dry_run([&] { dry_run(limits); }) : dry_run(limits); });
@@ -87,7 +88,7 @@ void Runner::dry_run(const Limits& limits) {
       int64_t& nodes = verifies ? verify_graph_nodes_ : graph_nodes_;
       if (items.size() == 1 && batches[0].tokens <= (verifies ? kMaxReplayVerified : ops::kMaxReplayTokens))
         nodes = std::max(nodes, noted_launches(device_) - launches_before);
-      if (logits) sampler_.draw(logits, batches[0]);
+      if (logits && !pooled_) sampler_.draw(logits, batches[0]);
       items[0].mask = {1};  // the second time, with the kernels for masks and logprobs
       items[0].alternatives = 0;
     }
@@ -97,7 +98,7 @@ void Runner::dry_run(const Limits& limits) {
 
 int Runner::model_graphs(const Limits& limits) const {
   const bool records = device_.is_gpu() && ops::gpu_of(device_)->target().features.graphs;
-  return records && may_replay() ? std::min(limits.sequences, ops::kMaxReplayTokens) : 0;
+  return records && may_replay() && !pooled_ ? std::min(limits.sequences, ops::kMaxReplayTokens) : 0;
 }
 
 // A card that leaves a part to the host has better use for their memory.
@@ -119,6 +120,7 @@ int64_t Runner::scratch_bytes(const Limits& limits) const {
 void Runner::allocate(const Limits& limits) {
   workspace_.allocate();
   sampler_.allocate();
+  if (pooled_) pooled_->allocate(limits.logit_rows);
   const int64_t batch_bytes = ops::BatchBuffer::bytes_for(limits.sequences, limits.batch_tokens, limits.logit_rows,
                                                           limits.sequences * ceil_div(limits.positions, kPageTokens),
                                                           sampler_.vocab_size(), groups_);
@@ -146,6 +148,7 @@ Tensor Runner::forward(std::span<const ops::Batch> batches, std::span<const ops:
 }
 
 bool Runner::replays(const StepInput& input) const {
+  if (pooled_) return false;
   int drafts = 0;
   for (const ops::BatchItem& item : input.items) {
     if (!item.decodes() || item.logit_rows == 0 || !item.images.empty()) return false;
@@ -167,10 +170,20 @@ void Runner::enqueue(const StepInput& input, bool replayed) {
   sampler_.queue_result(sampled ? batches.data() : nullptr);
 }
 
-// The model and the sampler. False on the ranks that get no logits.
+StepResult Runner::collect() {
+  StepResult result = sampler_.collect();
+  if (pooled_) result.pooled = pooled_->collect();
+  return result;
+}
+
+// The model and the sampler. False if nothing was drawn, as on the ranks that get no logits.
 bool Runner::compute(const StepInput& input, std::span<const ops::Batch> batches, bool replayed) {
   const ops::Batch& batch = batches[0];
   const Workspace::Scope scope(workspace_);
+  if (pooled_) {
+    pooled_->queue(forward(batches, input.items));
+    return false;
+  }
   Tensor logits;
   if (replayed) {
     const uint64_t key = graph_key(batch.drafts > 0 ? Graph::kVerify : Graph::kDecode, batch.tokens);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/draft/draft_runner.h"
+#include "runtime/pooling/pooled_output.h"
 #include "runtime/vision/vision_runner.h"
 
 namespace anywarp {
@@ -27,7 +28,7 @@ class Runner {
   void enqueue(const StepInput& input, bool replayed);
 
   // Waits for the oldest step in flight.
-  StepResult collect() { return sampler_.collect(); }
+  StepResult collect();
 
   // Runs a step outside any plan, for debugging. The last call of hooks.stream gets the logits.
   void trace(const ops::BatchItem& item, const DebugHooks& hooks);
@@ -50,6 +51,7 @@ class Runner {
   Workspace workspace_;
   ops::BatchBuffer batches_;
   Sampler sampler_;
+  std::optional<PooledOutput> pooled_;  // if set, the sampler draws nothing
   std::optional<DraftRunner> drafts_;
   int64_t graph_nodes_ = 0;                     // kernel launches in the largest replayed step
   int64_t verify_graph_nodes_ = 0;              // the same with drafts

@@ -8,6 +8,8 @@
 #include "ops/rows/embedding.h"
 #include "ops/streams/ngrams.h"
 #include "ops/transfer/collectives.h"
+#include "runtime/pooling/encoder_stage.h"
+#include "runtime/pooling/pooling_stage.h"
 #include "runtime/products.h"
 
 namespace anywarp {
@@ -114,6 +116,7 @@ class LayersStage final : public Stage {
 };
 
 std::unique_ptr<Stage> make_layers(const ModelConfig& config, ModelBuilder& builder, int first, int end) {
+  if (config.encoder) return make_encoder_stage(config, builder, first, end);
   if (config.streams.count > 1) return std::make_unique<LayersStage<StreamLayer>>(config, builder, first, end);
   return std::make_unique<LayersStage<DecoderLayer>>(config, builder, first, end);
 }
@@ -228,6 +231,10 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
     stages_.push_back(std::make_unique<HostStage>(make_layers(config, builder, card_layers_, config.num_layers()),
                                                   *builder.offload()));
 
+  if (config.pooling) {
+    pooling_ = std::make_shared<PoolingStage>(model, builder);
+    return;
+  }
   FinalNorm norm(builder, config);
   ops::Stack output{{table}};
   if (!shares_table) {
@@ -248,7 +255,9 @@ Tensor Pipeline::hidden_states(const Pass& pass) const {
   return hidden;
 }
 
-Tensor Pipeline::logits(const Pass& pass, const Tensor& hidden) const { return head_->forward(pass, hidden); }
+Tensor Pipeline::logits(const Pass& pass, const Tensor& hidden) const {
+  return pooling_ ? pooling_->forward(pass, hidden) : head_->forward(pass, hidden);
+}
 
 Tensor Pipeline::embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const {
   return embedding_->embed(step, ids, last_tokens);

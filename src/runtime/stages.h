@@ -35,6 +35,7 @@ class Stage {
 
 class EmbeddingStage;
 class HeadStage;
+class PoolingStage;
 
 class Pipeline {
  public:
@@ -45,6 +46,9 @@ class Pipeline {
   Tensor hidden_states(const Pass& pass) const;
   // From that, float32 [batch.logit_rows, vocabulary]. Of several ranks, only the first gets it.
   Tensor logits(const Pass& pass, const Tensor& hidden) const;
+
+  // Null unless the model is an embedder or a reranker. logits() then gives what this stage does.
+  const PoolingStage* pooling() const { return pooling_.get(); }
 
   // The two ends alone, which a draft head shares. The ids are as ops::embedding() takes them.
   Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const;
@@ -64,6 +68,7 @@ class Pipeline {
   std::optional<LayerEmbeddings> layer_embeddings_;
   std::vector<std::unique_ptr<Stage>> stages_;  // of the layers
   std::shared_ptr<const HeadStage> head_;
+  std::shared_ptr<const PoolingStage> pooling_;
 };
 
 // Declares a model on no device. That checks its tensors, and shows each to `observer`.

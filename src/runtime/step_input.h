@@ -35,6 +35,7 @@ struct StepResult {
   std::span<const int32_t> tokens;
   const TokenLogprobs* logprobs = nullptr;  // valid for the rows that asked
   std::span<const int32_t> last_tokens;     // after a step with drafts: what its ids that are last_token_of() stood for
+  std::span<const float> pooled;  // in place of the tokens: an embedding or a score for each logit row, and no more
 };
 
 }  // namespace anywarp

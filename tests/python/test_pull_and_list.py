@@ -54,7 +54,7 @@ def test_other_tools_downloads_are_judged(server, toy_model, tmp_path):
 
     stored("MODELSCOPE_CACHE/hub/models/old/Toy-0___5B")
     other = stored("HF_HUB_CACHE/models--a--other/snapshots/1")
-    edit_json(other / "config.json", lambda config: config.update(model_type="bert"))
+    edit_json(other / "config.json", lambda config: config.update(model_type="mamba"))
     (stored("HF_HUB_CACHE/models--a--cut/snapshots/1") / "model-00001-of-00002.safetensors").write_bytes(b"cut")
     (stored("HF_HUB_CACHE/models--a--part/snapshots/1") / "model-00001-of-00002.safetensors").unlink()
     (adapter := tmp_path / "HF_HUB_CACHE/models--a--lora/snapshots/1").mkdir(parents=True)

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import re
-from typing import Annotated
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
@@ -44,6 +46,21 @@ def _check_template(tokenizer: Tokenizer) -> None:
         console.note(f"Chats will be refused. {error}")
 
 
+def _describe_generation(info: Mapping[str, Any], engine: EngineFlags) -> None:
+    console.note(
+        f"Cache: {console.size(info['cache_bytes'])} for {info['cache_tokens']} tokens, "
+        f"shared by up to {info['max_num_seqs']} requests at once"
+    )
+    defaults = info["sampling"]
+    usual = {} if "temperature" in defaults else {"temperature": 1.0}
+    console.describe_sampling(defaults, usual, engine.overridden_sampling())
+
+
+def _describe_embeddings(pooling: Mapping[str, Any]) -> None:
+    facts = f"{pooling['width']} values, {pooling['mode']} pooling, {'not ' * (not pooling['normalize'])}normalised"
+    console.note(f"Embeddings: {facts}; prompts: {', '.join(pooling['prompts']) or 'none'}")
+
+
 def serve(
     model: ModelArgument,
     *,
@@ -65,6 +82,9 @@ def serve(
         bool, Option("--disable-access-log", "--disable-uvicorn-access-log", help="Log no line for each request.")
     ] = False,
     disable_log_stats: Annotated[bool, Option("--disable-log-stats", help="Log no lines on throughput.")] = False,
+    tiktoken_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Decodes the ids of OpenAI's tokenizer that /v1/embeddings is sent.")
+    ] = None,
     random_weights: RandomWeightsFlag = False,
     template: TemplateFlags,
     engine: EngineFlags,
@@ -72,10 +92,13 @@ def serve(
     """Serve OpenAI's and Anthropic's APIs, and a chat page."""
     from ..server import log, run
     from ..server.access import Access
+    from ..server.foreign_tokens import read_tiktoken_file
     from ..server.forker import Forker
     from ..server.service import Service
 
     keys, origins = _keys(api_key), _origins(allowed_origins or [])
+    if tiktoken_file:
+        read_tiktoken_file(tiktoken_file)  # so that a faulty one fails now
     options = model_options(
         **engine.keywords(max_num_seqs=min(_SEQUENCES, engine.max_num_batched_tokens or _SEQUENCES))
     )
@@ -83,29 +106,31 @@ def serve(
     engine.follow_unless_first(model, options)
     with run.reserve_port(host, port) as listener, contextlib.closing(Forker()) as forker:
         path = engine.resolve(model, config_only=random_weights, check=Tokenizer.find)
-        home = engine.check(path, config_only=random_weights).home
+        inspected = engine.check(path, config_only=random_weights)
+        home, generates = inspected.home, inspected.task == "generate"
+        if not generates and engine.max_num_seqs is None and engine.tensor_parallel_size == 1:
+            options.max_num_seqs = 0  # the engine's own choice is higher
         forker.load_tokenizer(home, template.options)
         tokenizer = Tokenizer.find(home, template.options)
-        if tokenizer:
+        if tokenizer and generates:
             _check_template(tokenizer)
         with console.progress_bar("Loading") as progress:
             loaded = Model(path, options, progress)
         with contextlib.closing(loaded):
             console.describe(loaded.info)
             info = loaded.info
-            console.note(
-                f"Cache: {console.size(info['cache_bytes'])} for {info['cache_tokens']} tokens, "
-                f"shared by up to {info['max_num_seqs']} requests at once"
-            )
-            defaults = info["sampling"]
-            usual = {} if "temperature" in defaults else {"temperature": 1.0}
-            console.describe_sampling(defaults, usual, engine.overridden_sampling())
+            if generates:
+                _describe_generation(info, engine)
+            elif info["task"] == "embed":
+                _describe_embeddings(info["pooling"])
             access = Access(keys, origins, run.is_loopback(listener))
             if not access.loopback_only and not keys:
                 console.note("Anyone who can reach this machine can use the model. --api-key would prevent that.")
             service = Service(loaded, tokenizer, served_model_name or [model], max_queue, forker)
+            service.tiktoken_file = tiktoken_file and tiktoken_file.absolute()
             url = run.url_of(listener)
-            announcement = f"Serving {service.names[0]} at {url}/v1, with a chat page at {url}/"
+            offer = f"with a chat page at {url}/" if generates else f"to {info['task']} texts"
+            announcement = f"Serving {service.names[0]} at {url}/v1, {offer}"
             log.REQUESTS.setLevel("WARNING" if disable_access_log else "INFO")
             log.THROUGHPUT.setLevel("WARNING" if disable_log_stats else "INFO")
             with server_log():

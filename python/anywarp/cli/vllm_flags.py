@@ -118,7 +118,7 @@ _MACHINES = "To use several machines, start one process for each rank with mpiex
 _PROXY = "Put a proxy in front of the server for that."
 _CODE = "anywarp loads no plug-ins. Leave it out."
 _FOLDER = "Put the files that you want into one folder, and give that as the model."
-_GENERATES = "anywarp only generates text."
+_TASK = "The model's own files say whether it generates, embeds or reranks, and how it pools."
 _LEAVE = "Leave it out."
 
 # These would change the answers, or who can get them, and anywarp lacks them.
@@ -137,9 +137,9 @@ REFUSED = {
     "hf-token": Lack("Set HF_TOKEN."),
     "lora-modules": Lack("--lora merges one adapter into the weights."),
     "quantization-config": Lack("--quantize quantises the weights as they load."),
-    **dict.fromkeys(("runner", "task"), Lack(_GENERATES, ("auto", "generate"))),
-    "convert": Lack(_GENERATES, ("auto", "none")),
-    "pooler-config": Lack(_GENERATES),
+    **dict.fromkeys(("runner", "task"), Lack(_TASK, ("auto", "generate", "pooling", "embed", "score"))),
+    "convert": Lack(_TASK, ("auto", "none")),
+    "pooler-config": Lack(_TASK),
     **dict.fromkeys(("logits-processors", "middleware", "worker-cls", "scheduler-cls", "tool-server"), Lack(_CODE)),
     **dict.fromkeys(("ssl-keyfile", "ssl-certfile", "ssl-ca-certs", "ssl-cert-reqs", "ssl-ciphers"), Lack(_PROXY)),
     **dict.fromkeys(("uds", "root-path"), Lack(_PROXY)),

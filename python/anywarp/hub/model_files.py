@@ -12,7 +12,9 @@ CONFIG = "config.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
 _QUANTIZATION = ("quantize_config.json", "quant_config.json", "hf_quant_config.json", "quant_model_description.json")
 IMAGE_SETTINGS = ("preprocessor_config.json", "processor_config.json")
-_SETTINGS = {CONFIG, "generation_config.json", *_QUANTIZATION}
+_POOLING = ("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json")
+_SETTINGS = {CONFIG, "generation_config.json", *_QUANTIZATION, *_POOLING}
+_MODULE = re.compile(r"\d+_\w+/config\.json")  # of sentence-transformers, such as 1_Pooling
 _TEXT = re.compile(
     r"(tokenizer_config|special_tokens_map|added_tokens|chat_template)\.json"
     r"|(chat_template|additional_chat_templates/[^/]+)\.jinja"
@@ -25,7 +27,7 @@ _USUAL_WEIGHTS, _USUAL_INDEX = "model.safetensors", "model.safetensors.index.jso
 def is_read(file: str) -> bool:
     """Whether a file of this name, lying in a model's folder, can change what is loaded."""
     return file in (*_SETTINGS, *IMAGE_SETTINGS, *TOKENIZER_FILES, *ADAPTER) or any(
-        p.fullmatch(file) for p in (_TEXT, _WEIGHTS, _INDEX)
+        p.fullmatch(file) for p in (_MODULE, _TEXT, _WEIGHTS, _INDEX)
     )
 
 
@@ -34,7 +36,7 @@ def is_weights(file: str) -> bool:
 
 
 def settings_files(files: Collection[str]) -> set[str]:
-    return _SETTINGS & set(files)
+    return {file for file in files if file in _SETTINGS or _MODULE.fullmatch(file)}
 
 
 def small_files(files: Collection[str]) -> set[str]:

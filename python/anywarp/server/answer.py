@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._request import FinishReason, Logprobs
+from .._request import FinishReason, Logprobs, Request
 from ..errors import CancelledError
 from ..images.tiles import Tile
 from ..stream import Piece, ReplyStream
@@ -23,6 +23,21 @@ def check_not_cancelled(finish_reason: FinishReason | None) -> None:
     """Nobody reads a request whose client has left, so this is the server's doing."""
     if finish_reason == "cancelled":
         raise CancelledError("The server is shutting down. Send the request again.")
+
+
+async def until_done(service: Service, request: Request) -> None:
+    """For a request whose tokens are not wanted. It is cancelled if this is."""
+    news = asyncio.Event()
+    tag = service.dispatcher.listen(request, news.set)
+    try:
+        while not (progress := request.poll())[1]:
+            if not progress[0]:
+                await news.wait()
+                news.clear()
+        check_not_cancelled(progress[1])
+    finally:
+        request.cancel()
+        service.dispatcher.forget(tag)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -21,6 +22,7 @@ from .gate import Gate, speaks_anthropic
 from .markdown import markdown
 from .messages.request import CountRequest, MessagesRequest
 from .messages.route import count_tokens, plan_message
+from .pooling import EmbeddingRequest, Pooling, RerankRequest, plan_embeddings, plan_rerank
 from .protocol import ChatRequest, CompletionRequest, DetokenizeRequest, MarkdownRequest, TokenizeRequest
 from .responses.calls import ResponsesExchange, Retrieval
 from .service import Service
@@ -92,6 +94,16 @@ def make_app(service: Service, access: Access) -> FastAPI:
     @app.post("/v1/messages/count_tokens")
     async def count() -> Response:
         return Computation(service, CountRequest, count_tokens)
+
+    @app.post("/v1/embeddings")
+    async def embed() -> Response:
+        return Pooling(service, "embed", EmbeddingRequest, functools.partial(plan_embeddings, service.tiktoken_file))
+
+    @app.post("/rerank")
+    @app.post("/v1/rerank")
+    @app.post("/v2/rerank")
+    async def rerank() -> Response:
+        return Pooling(service, "rerank", RerankRequest, plan_rerank)
 
     @app.post("/tokenize")
     async def to_tokens() -> Response:

@@ -4,7 +4,7 @@ import abc
 import asyncio
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from starlette.requests import Request
@@ -112,6 +112,13 @@ class Call(Response, abc.ABC):
     async def _send_json(self, text: bytes) -> None:
         await self._begin({"content-type": "application/json", "content-length": str(len(text))})
         await self._send_part(text, is_last=True)
+
+    async def _send_json_in_parts(self, parts: Iterator[bytes]) -> None:
+        """For a long response. Each part is written off the event loop, once the last has been sent."""
+        await self._begin({"content-type": "application/json"})
+        while part := await self._service.off_loop(next, parts, b""):
+            await self._send_part(part)
+        await self._send({"type": "http.response.body"})
 
 
 class Computation(Call):

@@ -11,7 +11,7 @@ from ..text.incremental import Detokenizer
 from ..text.infill import Gap, Infill
 from ..text.reasoning import Phase
 from . import budget, limits
-from .answer import LOGPROBS_PER_CHUNK, Answer, Task, check_not_cancelled
+from .answer import LOGPROBS_PER_CHUNK, Answer, Task, until_done
 from .choices import plan_choices
 from .errors import ApiError
 from .prompts import answer_rule, constrain, prompt_ids, sampling_of
@@ -36,27 +36,13 @@ class Echo:
             self.text = await service.off_loop(lambda: "".join(map(whole.feed, task.prompt)) + whole.flush())
         if "logprobs" in task.sampling and len(task.prompt) > 1:
             self._scores = service.model.score(task.prompt, task.sampling["logprobs"])
-            await self._wait(service, self._scores)
+            await until_done(service, self._scores)
 
     def logprobs(self, first: int, end: int) -> list[Logprobs | None]:
         """The prompt's first token has none."""
         start = max(first, 1)
         known = self._scores.logprobs(start - 1, end - start) if self._scores else []
         return [*[None] * (start - first), *known]
-
-    @staticmethod
-    async def _wait(service: Service, request: Request) -> None:
-        news = asyncio.Event()
-        tag = service.dispatcher.listen(request, news.set)
-        try:
-            while not (progress := request.poll())[1]:
-                if not progress[0]:
-                    await news.wait()
-                    news.clear()
-            check_not_cancelled(progress[1])
-        finally:
-            request.cancel()
-            service.dispatcher.forget(tag)
 
 
 class TextAnswer(Answer):

@@ -38,6 +38,7 @@ class Exchange(Call):
         return await self._run(self._kind, self._make_plan)
 
     async def _respond(self) -> None:
+        self._service.check_task("generate")
         self._service.check_health()
         plan, size = await self._plan()
         self._drop_body()
@@ -90,10 +91,7 @@ class Exchange(Call):
         if not self._is_bulky:
             return await self._send_json(b"".join(parts))
         # Logprobs can run to gigabytes, so they are written and sent a choice at a time.
-        await self._begin({"content-type": "application/json"})
-        while part := await self._service.off_loop(next, parts, b""):
-            await self._send_part(part)
-        return await self._send({"type": "http.response.body"})
+        return await self._send_json_in_parts(parts)
 
     async def _stream(self, writer: Writer) -> None:
         await self._begin(_EVENT_HEADERS)

@@ -27,6 +27,7 @@ class Record:
         self.caller = ""  # as Access.check gives it
         self.status = _CLIENT_LEFT
         self.answers: Sequence[Answer] = []
+        self.pooled: dict[str, int] = {}  # the counts of a request to embed or rerank
         self._service = service
         self._failure = ""
         self._arrived_at = time.monotonic()
@@ -37,7 +38,7 @@ class Record:
         self._service.metrics.errors.labels(error.status).inc()
 
     def log(self, method: str, route: str, client: str) -> None:
-        facts: dict[str, object] = {"id": self.id, "client": client}
+        facts: dict[str, object] = {"id": self.id, "client": client, **self.pooled}
         if self.answers:
             usage = Usage.of(self.answers)
             facts |= {"prompt": usage.prompt, "cached": usage.cached, "output": usage.output}

@@ -7,10 +7,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .._engine import Model
 from .._request import Request, Watcher
+from ..errors import UnsupportedError
+from ..pooling import check_task
 from ..text.tokenizer import Tokenizer
 from . import limits
 from .errors import ApiError
@@ -22,6 +25,7 @@ from .responses.store import Store
 
 T = TypeVar("T")
 
+_ROUTES = {"generate": "/v1/chat/completions", "embed": "/v1/embeddings", "rerank": "/v1/rerank"}
 _MOST_LOGGED = 256  # names of unknown fields
 
 
@@ -101,6 +105,7 @@ class Dispatcher:
 
 class Service(Planner):
     model: Model
+    tiktoken_file: Path | None = None  # decodes the token ids of OpenAI's clients
 
     def __init__(
         self, model: Model, tokenizer: Tokenizer | None, names: Sequence[str], max_queue: int, forker: Forker
@@ -131,6 +136,12 @@ class Service(Planner):
     def check_health(self) -> None:
         if failure := self.failure():
             raise ApiError(503, f"{failure} Restart the server.", code="model_stopped")
+
+    def check_task(self, task: str) -> None:
+        try:
+            check_task(self.model.info, task, _ROUTES)
+        except UnsupportedError as error:
+            raise ApiError(400, str(error), "model", "unsupported_task") from None
 
     def log_ignored(self, fields: Sequence[str]) -> None:
         for field in fields:

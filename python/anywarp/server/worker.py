@@ -24,7 +24,16 @@ from .masks import Constraint
 from .planner import Planner
 
 # The modules of the jobs. The forker imports them, or each new worker would.
-_JOBS = ("jobs", "chat_completions", "completions", "messages.route", "responses.route", "markdown", "tokenize")
+_JOBS = (
+    "jobs",
+    "chat_completions",
+    "completions",
+    "messages.route",
+    "responses.route",
+    "markdown",
+    "pooling",
+    "tokenize",
+)
 
 
 class Worker(Planner):

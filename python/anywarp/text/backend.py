@@ -5,7 +5,7 @@ import json
 import re
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..errors import BadModelError
@@ -124,6 +124,17 @@ class Backend:
             if len(text) < _LONG_TEXT:
                 return list(self._library.encode(text, **options).ids)
             return list(self._library.encode_batch([text], **options)[0].ids)  # only this call lets other threads run
+
+    def encode_all(
+        self, texts: Sequence[str | tuple[str, str]], add_special_tokens: bool = False, only_aliases: bool = False
+    ) -> list[Any]:
+        """The library's encodings, made on several threads."""
+        options = {"add_special_tokens": add_special_tokens}
+        if self._is_compiled:
+            return list(self._library.encode_batch(texts, encode_special_tokens=only_aliases, **options))
+        with self._lock:
+            self._library.encode_special_tokens = only_aliases
+            return list(self._library.encode_batch(texts, **options))
 
     def with_aliases(self, guarded: str) -> str:
         """The text for `only_aliases` in which the control tokens without a GUARD count."""

@@ -219,10 +219,14 @@ def _definition(vocabulary: _Vocabulary, pre: PreTokenizer | None) -> str:
         parts = _sentencepiece(vocabulary, _merges_by_score(vocabulary))
     elif vocabulary.model == GEMMA_4:
         parts = _sentencepiece(vocabulary, vocabulary.values("merges", str))
+    elif vocabulary.model in ("bert", "t5"):
+        from .from_gguf_encoders import unigram, word_pieces
+
+        parts = (word_pieces if vocabulary.model == "bert" else unigram)(vocabulary)
     else:
         raise UnsupportedError(
             f"{vocabulary.file} has a tokenizer of the kind {vocabulary.model!r}; only gpt2 (byte-level BPE), "
-            f"llama (SentencePiece) and {GEMMA_4} are supported. {_IDS_ONLY}"
+            f"llama and t5 (SentencePiece), bert (WordPiece) and {GEMMA_4} are supported. {_IDS_ONLY}"
         )
     return json.dumps({"version": "1.0", "added_tokens": _added_tokens(vocabulary), **parts}, ensure_ascii=False)
 

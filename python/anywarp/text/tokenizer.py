@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._engine import model_metadata
 from .._files import folder_of, is_gguf
@@ -29,6 +29,15 @@ if TYPE_CHECKING:
 Messages = Sequence[Mapping[str, Any]]
 
 _RESULT_MARKERS = ("<tool_response>", "</tool_response>")  # which we write for a template that knows no tools
+
+
+class PairFrame(NamedTuple):
+    """The special tokens around two texts."""
+
+    before: list[int]
+    between: list[int]
+    after: list[int]
+    second_marks: int | None  # how many of them have the second token type, if the second text has
 
 
 def _source_at(model: Path) -> Source:
@@ -83,9 +92,7 @@ class Tokenizer:
     def chat_template(self) -> "ChatTemplate":
         from .template import ChatTemplate
 
-        if self._template_fault:
-            raise self._template_fault.with_traceback(None)
-        return ChatTemplate(self.source, self._templates, self._backend.control)
+        return ChatTemplate(self.source, self.templates, self._backend.control)
 
     @functools.cached_property
     def chat_style(self) -> "ChatStyle":
@@ -112,7 +119,49 @@ class Tokenizer:
         """With no control token, whatever the text spells."""
         _check_unicode(text)
         ids = self._encode(text, False, limit, only_aliases=True)
-        return self._backend.without_aliases(ids, self.special_id("unk_token"))
+        return self._backend.without_aliases(ids, self._unknown)
+
+    def encode_texts(self, texts: Sequence[str], limit: int | None = None) -> list[list[int]]:
+        """encode_as_text for each, but faster."""
+        short = [text for text in texts if len(text) <= WINDOW]
+        for text in short:
+            _check_unicode(text)
+        backend = self._backend
+        plain = (list(encoding.ids) for encoding in backend.encode_all(short, only_aliases=True))
+        encoded = (
+            ids if backend.control_ids.isdisjoint(ids) else backend.without_aliases(ids, self._unknown) for ids in plain
+        )
+        return [next(encoded) if len(text) <= WINDOW else self.encode_as_text(text, limit) for text in texts]
+
+    @functools.cached_property
+    def _unknown(self) -> int | None:
+        """Some configs leave it to the tokenizer's class to name it."""
+        known = (self.special_id("unk_token"), self.token_id("<unk>"), self.token_id("[UNK]"))
+        return next((token for token in known if token is not None), None)
+
+    @property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """What `add_special_tokens` puts before and after a text."""
+        return self._frame
+
+    @functools.cached_property
+    def pair_frame(self) -> PairFrame:
+        bare, (pair,) = self._backend.encode("a"), self._backend.encode_all([("a", "a")], add_special_tokens=True)
+        ids, types = list(pair.ids), list(pair.type_ids)
+        first, *_, second = (i for i in range(len(ids)) if ids[i : i + len(bare)] == bare)
+        marks = types.count(1) - len(bare) if types[second] == 1 else None
+        return PairFrame(ids[:first], ids[first + len(bare) : second], ids[second + len(bare) :], marks)
+
+    @property
+    def templates(self) -> Mapping[str, str]:
+        """The texts of its templates, by name."""
+        if self._template_fault:
+            raise self._template_fault.with_traceback(None)
+        return self._templates
+
+    @property
+    def control_pattern(self) -> re.Pattern[str]:
+        return self._backend.control.pattern
 
     @property
     def start_token_ids(self) -> list[int]:

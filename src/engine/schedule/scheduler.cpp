@@ -33,6 +33,7 @@ Scheduler::Scheduler(const Limits& limits, Speculation speculation)
 // A mask comes only after the token before it, so a request that has masks takes no drafts.
 void Scheduler::add(std::shared_ptr<Request> request) {
   const Job& job = request->job();
+  if (job.output == Job::Output::kPooled) return add_texts(request);
   const MakeDrafter& make_drafter = speculator_.settings().make_drafter;
   const bool takes_drafts = make_drafter && job.generates() && job.mask_bits == 0 && job.timed_drafts != 0;
   waiting_.push_back(std::make_shared<Sequence>(
@@ -61,7 +62,8 @@ StepPlan Scheduler::plan(int prompt_tokens) {
   std::ranges::copy_if(running_, std::back_inserter(ready), [&](const auto& sequence) {
     return sequence->backlog() > 0 && !(sequence->job().lockstep && prompts_left && !sequence->in_prompt());
   });
-  std::ranges::stable_partition(ready, [](const auto& sequence) { return sequence->backlog() == 1; });
+  std::ranges::stable_partition(
+      ready, [](const auto& sequence) { return sequence->backlog() == 1 && !sequence->job().whole; });
 
   StepPlan plan{.only_decodes = std::ranges::all_of(ready, &Sequence::decodes)};
   const auto drafts = plan.only_decodes ? choose_drafts(ready) : std::vector<std::vector<Guess>>(ready.size());
@@ -78,7 +80,7 @@ StepPlan Scheduler::plan(int prompt_tokens) {
     std::optional<ops::BatchItem> item = advance(sequence, budget, drafts[i], plan.drafts);
     if (!item) continue;
     const auto count = static_cast<int>(item->tokens.size());
-    someone_decodes = someone_decodes || decodes;
+    someone_decodes = someone_decodes || decodes || sequence.job().whole;  // a step's first whole text is not limited
     budget = {budget.tokens - count, budget.rows - item->logit_rows};
     plan.tokens += count;
     plan.prompt_tokens += is_single ? 0 : count;
@@ -176,7 +178,9 @@ std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budg
   const Job& job = sequence.job();
   int count = std::min(sequence.backlog(), budget.tokens);
   if (count <= 0 || budget.rows == 0) return std::nullopt;
-  if (!job.generates()) count = std::min(count, budget.rows);
+  if (job.whole && count < sequence.backlog()) return std::nullopt;
+  const bool pools = job.output == Job::Output::kPooled;
+  if (!job.generates() && !pools) count = std::min(count, budget.rows);
   if (job.output == Job::Output::kLogits) count = std::min(count, std::max(job.singly_from - sequence.queued, 1));
   if (!drafts.empty()) drafts = drafts.first(std::min<size_t>(drafts.size(), cache_.room_for_drafts()));
   const int fitting = fit(sequence, count + static_cast<int>(drafts.size()));
@@ -203,7 +207,10 @@ std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budg
   cache_.assign(sequence.cache, item);
   item.sampling.position = end;
   item.sampling.slot = sequence.slot;
-  if (!job.generates()) {
+  if (pools) {
+    item.logit_rows = end == sequence.length() ? 1 : 0;
+    item.document_tokens = job.texts[sequence.text].document_tokens;
+  } else if (!job.generates()) {
     item.logit_rows = count;
     if (job.output == Job::Output::kScores) item.scored = std::span(job.scored).subspan(sequence.queued, count);
   } else if (end == sequence.length()) {
@@ -230,7 +237,11 @@ void Scheduler::complete(const StepPlan& plan, StepResult result) {
     if (item.drafts > 0) drawn = verify(sequence, item, drawn, result.last_tokens);
     first_token += static_cast<int>(item.tokens.size());
     sequence.last_row = first_token - item.logit_rows + static_cast<int>(drawn.size()) - 1;
-    if (!sequence.ended) accept(sequence, item, drawn, item.alternatives >= 0 ? result.logprobs + row : nullptr);
+    if (const size_t width = sequence.job().pooled_width; !sequence.ended && width > 0) {
+      accept_pooled(sequence, item, result.pooled.subspan(row * width, item.logit_rows * width));
+    } else if (!sequence.ended) {
+      accept(sequence, item, drawn, item.alternatives >= 0 ? result.logprobs + row : nullptr);
+    }
     cache_.end_step(item);
   }
 }

@@ -68,6 +68,7 @@ class Scheduler {
     int rows;
   };
 
+  void add_texts(const std::shared_ptr<Request>& request);
   void drop_cancelled();
   void make_room();
   void admit();
@@ -84,6 +85,7 @@ class Scheduler {
   void accept_tokens(Sequence& sequence, const ops::BatchItem& item, std::span<const int32_t> drawn,
                      const TokenLogprobs* logprobs);
   void accept_scores(Sequence& sequence, const ops::BatchItem& item, const TokenLogprobs* logprobs);
+  void accept_pooled(Sequence& sequence, const ops::BatchItem& item, std::span<const float> result);
   void commit(Sequence& sequence, const ops::BatchItem& item, size_t computed);
   void vacate(Sequence& sequence);
   void end(Sequence& sequence);

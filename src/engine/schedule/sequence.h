@@ -9,7 +9,7 @@ namespace anywarp {
 // The scheduler's state for one request.
 struct Sequence {
   const Job& job() const { return request->job(); }
-  int prompt_tokens() const { return static_cast<int>(job().prompt.size()); }
+  int prompt_tokens() const { return text >= 0 ? job().texts[text].count : static_cast<int>(job().prompt.size()); }
   int length() const { return static_cast<int>(tokens.size()) + unseen; }
   int answered() const { return static_cast<int>(tokens.size()) - prompt_tokens(); }
   bool in_prompt() const { return queued < prompt_tokens(); }
@@ -29,6 +29,8 @@ struct Sequence {
   std::shared_ptr<Request> request;
   std::vector<int32_t> tokens;       // the prompt, and as much of the answer as the host has seen
   std::unique_ptr<Drafter> drafter;  // null if it takes no drafts
+  int text = -1;                     // of a pooling job: which one this is
+  int64_t turn = 0;                  // the same: waiting texts are in this order
   CacheHolding cache;
   int slot = -1;             // -1 unless it runs
   bool new_in_slot = false;  // no step has set the slot's penalty history yet

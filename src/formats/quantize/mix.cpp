@@ -50,7 +50,10 @@ std::optional<QuantType> type_in(const Mix& mix, std::string_view name, int64_t 
                                            ".o_a_proj.",       ".position_bias",        ".ngram_embedding."};
   const bool stays =
       std::ranges::any_of(kStaying, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
-  if (stays || cols % kQuantChunk != 0) return std::nullopt;
+  // An encoder's small tables and a reranker's head are kept in float32.
+  const bool is_exact = name.starts_with("model.embed_positions.") || name.starts_with("model.embed_types.") ||
+                        name.starts_with("pooler.") || name.starts_with("score.");
+  if (stays || is_exact || cols % kQuantChunk != 0) return std::nullopt;
   const QuantType& type = is_output ? mix.output : is_sensitive(name, layers) ? mix.sensitive : mix.usual;
   return cols % type.span == 0 ? type : with_short_spans(type);
 }

@@ -134,7 +134,14 @@ std::vector<float> GgufConfig::read_divisors(const std::string& name, const Rota
   return divisors;
 }
 
-void GgufConfig::read_sizes(ModelConfig& model) const {
+std::vector<std::string> GgufConfig::strings(const std::string& key) const {
+  std::vector<std::string> values;
+  parts_.first().for_each_string(settings()["general.architecture"].string() + '.' + key,
+                                 [&](int64_t /*index*/, const std::string& value) { values.push_back(value); });
+  return values;
+}
+
+void GgufConfig::read_sizes(ModelConfig& model, const char* eps_key) const {
   const GgufConfig& config = *this;
   model.hidden_size = config["embedding_length"].size(kMaxWidth);
   const int blocks = config["block_count"].size(kMaxCount);
@@ -142,7 +149,7 @@ void GgufConfig::read_sizes(ModelConfig& model) const {
   model.layers.resize(blocks - model.tensors.draft_layers);
   const Json positions = overridden(nlohmann::json::object())["max_position_embeddings"];
   model.max_positions = positions.or_else(config["context_length"]).size(kMaxPositions);
-  model.rms_norm_eps = static_cast<float>(config["attention.layer_norm_rms_epsilon"].number(0, 1));
+  model.rms_norm_eps = static_cast<float>(config[eps_key].number(0, 1));
   model.tie_word_embeddings = !has_tensor("output.weight");
 
   const gguf::Parts::Tensor* const embedding = parts_.find("token_embd.weight");

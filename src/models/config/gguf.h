@@ -29,8 +29,11 @@ class GgufConfig : public ConfigKeys {
   // A tensor with a positive value for each rotary pair.
   std::vector<float> read_divisors(const std::string& name, const RotarySpec& rotary) const;
 
+  // Empty unless the key is a list of strings.
+  std::vector<std::string> strings(const std::string& key) const;
+
   // Sets the model's own sizes, and its number of layers.
-  void read_sizes(ModelConfig& model) const;
+  void read_sizes(ModelConfig& model, const char* eps_key = "attention.layer_norm_rms_epsilon") const;
 
   // Biases are as the first layer's tensors show. With `partial_rotation`, the file may rotate only a
   // part of each head. Raises model.max_positions to what the rotary scaling reaches.

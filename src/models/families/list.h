@@ -6,6 +6,7 @@
 
 namespace anywarp {
 
+Family bert_family();
 Family chatglm_family();
 Family deepseek_v2_family();
 Family deepseek_v3_family();
@@ -40,5 +41,6 @@ Family qwen4_exp_family();
 
 VisionFamily idefics3_tower();
 VisionFamily qwen3_vl_tower();
+Family xlm_roberta_family();
 
 }  // namespace anywarp

@@ -67,9 +67,21 @@ void read_qwen2(const HfConfig& config, ModelConfig& model) {
   read_windows(config, from_the_limit_on, model);
 }
 
+// Qwen3-Reranker's first release does not say what it is. This is the key that vLLM's users add for it.
+void read_reranker(const Json& labels, ModelConfig& model) {
+  constexpr int kYes = 9693;
+  constexpr int kNo = 2152;
+  if (!labels) return;
+  if (labels.dump() != R"(["no","yes"])" || model.vocab_size <= kYes)
+    throw labels.unsupported(R"(Only ["no", "yes"] in Qwen3's own vocabulary is supported.)");
+  model.pooling =
+      PoolingSpec{.rows = PoolingSpec::Rows::kLast, .logit = PoolingSpec::Logit::kVocabulary, .yes = kYes, .no = kNo};
+}
+
 void read_qwen3(const HfConfig& config, ModelConfig& model) {
   read_qwen3_layers(config, defaults_with({.intermediate_size = 22016, .num_kv_heads = 32, .head_dim = 128}), model);
   read_windows(config, from_the_limit_on, model);
+  read_reranker(config["classifier_from_token"], model);
 }
 
 void read_qwen2_moe(const HfConfig& config, ModelConfig& model) {

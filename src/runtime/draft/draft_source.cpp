@@ -48,7 +48,8 @@ std::string_view DraftSource::name() const { return std::array{"off", "ngram", "
 DraftSource open_draft_source(const Model& model, const LoadOptions& options) {
   const std::string& choice = options.speculative;
   const bool stores_head = model.config.mtp_layer && model.checkpoint->has(mtp_tensor_name(model.config));
-  if (choice == "off") return {};
+  if (choice == "off" || (choice == "auto" && model.config.pooling)) return {};
+  require(!model.config.pooling, "speculative is '{}', but this model generates no text. Leave it out.", choice);
   if (choice == "ngram" || (choice == "auto" && !stores_head)) return DraftSource::context(options);
   if (choice != "auto" && choice != "mtp") return open_draft_files(model, options);
   require(stores_head || (model.config.mtp_layer && options.random_weights),

@@ -119,7 +119,8 @@ Trace trace_model(const fs::path& path, LoadOptions options, const Trace* guide)
   const ops::BatchItem items[] = {
       {.tokens = {ids.begin(), ids.end() - 1}, .pages = pages, .logit_rows = std::min(tokens - 1, 2)},
       {.tokens = {ids.back()}, .cached = tokens - 1, .pages = pages, .logit_rows = 1}};
-  Trace trace{model.weights.dtype(), !model.weights.quantization().empty(), config.hidden_size, config.vocab_size};
+  Trace trace{model.weights.dtype(), !model.weights.quantization().empty(), config.hidden_size,
+              config.pooling ? config.hidden_size : config.vocab_size};
   for (size_t step = 0; step < trace.steps.size(); ++step) {
     std::vector<Stage>& stages = trace.steps[step];
     Stage stage;

@@ -9,6 +9,10 @@ gguf::Written quantize_model(const fs::path& model, const fs::path& out, std::st
                              const LoadOptions& options) {
   const Mix& mix = find_mix(options.quantize.value_or(""));
   const Model source = check_and_open(model, options);
+  if (source.config.pooling)
+    throw Error(Status::kUnsupported,
+                "An embedder or a reranker cannot be written as GGUF. Load it with --quantize, or convert it with "
+                "llama.cpp.");
   const gguf::Description description = describe_for_gguf(source.config, mix, metadata);
   declare_model(source);  // which lists its tensors
   const OpenedDevice cpu = open_device("cpu", options.threads);

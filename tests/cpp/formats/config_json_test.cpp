@@ -68,7 +68,7 @@ TEST_F(ConfigJson, RefusesOtherMathsByName) {
 
 TEST_F(ConfigJson, RefusesAnotherFamilyBeforeItsSettings) {
   EXPECT_TRUE(fails([&] { config_with(R"("hidden_size": [1])", "mamba"); }, Status::kUnsupported,
-                    R"(model_type is "mamba". The supported model types are chatglm, deepseek_v2,)"));
+                    R"(model_type is "mamba". The supported model types are bert, chatglm, deepseek_v2,)"));
 }
 
 TEST_F(ConfigJson, EachFamilyHasItsOwnRuleForWindows) {

@@ -219,7 +219,7 @@ TEST_F(Gguf, GivesMetadataAsJson) {
 
 TEST_F(Gguf, RefusesOtherMathsByName) {
   const std::tuple<std::string, std::string, std::string> cases[] = {
-      {"general.architecture", words("mamba"), R"(is "mamba". The supported model types are chatglm)"},
+      {"general.architecture", words("mamba"), R"(is "mamba". The supported model types are bert, chatglm)"},
       {"general.type", words("adapter"), "not a whole model"},
       {"llama.logit_scale", real(8), "llama.logit_scale is 8"},
       {"llama.rope.scaling.type", words("longrope"), R"(is "longrope")"},
