@@ -12,12 +12,10 @@ namespace {
 
 std::string describe_rotation(const ModelConfig& config) {
   std::set<std::string> tables;
-  for (const LayerSpec& layer : config.layers) {
-    if (const auto* attention = std::get_if<AttentionSpec>(&layer.attention))
-      tables.insert(attention->rotary.description);
-    if (const auto* latent = std::get_if<LatentAttentionSpec>(&layer.attention))
-      tables.insert(latent->rotary.description);
-  }
+  const auto note = [&](const auto& attention) {
+    if constexpr (requires { attention.rotary; }) tables.insert(attention.rotary.description);
+  };
+  for (const LayerSpec& layer : config.layers) std::visit(note, layer.attention);
   return join(tables, "; ");
 }
 

@@ -21,7 +21,7 @@ class IndexerLaunch {
     require_shared_memory(gpu, format("An indexer's {} heads", inputs.queries.size(1)), dtype,
                           [&](DType type) { return shared_bytes(kTileRows, type); });
     // A warp with two tiles of keys reads the queries half as often. Two blocks on a core overlap their loads.
-    if (target.features.async_copy && 2 * shared_bytes(2 * warps_ * kTileRows, dtype) <= target.dynamic_shared_bytes())
+    if (target.features.async_copy && 2 * shared_bytes(2 * kTileRows * warps_, dtype) <= target.dynamic_shared_bytes())
       key_tiles_ = 2;
     while (shared_bytes(block_keys(), dtype) > target.dynamic_shared_bytes()) warps_ /= 2;
   }
@@ -33,17 +33,18 @@ class IndexerLaunch {
     constexpr int64_t kMostSelectSplits = 32;  // each reads the counts of all
     const RowLayout& keys = inputs_.keys.layout;
     const Target& target = gpu_.target();
-    gpu_.launch(Kernel("sparse/index_scores", warps_ * target.warp_size, "sparse_scores")
-                    .matrix_unit(target.has_matrix_unit(keys.dtype))
-                    .shared_memory(shared_bytes(block_keys(), keys.dtype))
-                    .type("Element", keys.dtype)
-                    .constant("kHeads", inputs_.queries.size(1))
-                    .constant("kHeadDim", inputs_.queries.size(2))
-                    .constant("kDepth", keys.width)
-                    .constant("kRatio", keys.ratio)
-                    .constant("kKeyTiles", key_tiles_),
-                {tokens, std::min(ceil_div(int64_t{4} * target.cores, tokens), ceil_div(arguments.pitch, block_keys()))},
-                arguments);
+    gpu_.launch(
+        Kernel("sparse/index_scores", warps_ * target.warp_size, "sparse_scores")
+            .matrix_unit(target.has_matrix_unit(keys.dtype))
+            .shared_memory(shared_bytes(block_keys(), keys.dtype))
+            .type("Element", keys.dtype)
+            .constant("kHeads", inputs_.queries.size(1))
+            .constant("kHeadDim", inputs_.queries.size(2))
+            .constant("kDepth", keys.width)
+            .constant("kRatio", keys.ratio)
+            .constant("kKeyTiles", key_tiles_),
+        {tokens, std::min(ceil_div(int64_t{4} * target.cores, tokens), ceil_div(arguments.pitch, block_keys()))},
+        arguments);
     const int64_t splits = std::clamp<int64_t>(
         std::min(select_blocks() / tokens, ceil_div(arguments.pitch, sparse::kRadixBins * sparse::kSelectRun)), 1,
         kMostSelectSplits);

@@ -146,7 +146,7 @@ class SparseAttender {
 
   void attend_strip(Task& task, int head, int heads, int keys) const {
     float* const sums = task.sums + head * scratch_.width;
-    float* const weights = task.scores + kMaxTileTokens * kStripRows;
+    float* const weights = task.scores + ptrdiff_t{kMaxTileTokens} * kStripRows;
     multiply_strip(primitives_, task.scores, false, task.queries + head * scratch_.depth, heads, task.keys,
                    scratch_.depth, scratch_.depth * kPanelRows);
     for (int64_t i = 0; i < heads; ++i)
