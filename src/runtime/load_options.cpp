@@ -46,6 +46,7 @@ std::string yarn_advice(const fs::path& path, const LoadOptions& options, const 
     if (plain != nullptr && plain->window == 0) rotary = &plain->rotary;
   }
   if (const auto* latent = config.first<LatentAttentionSpec>()) rotary = &latent->rotary;
+  if (const auto* spans = config.first<SpanAttentionSpec>()) rotary = &spans->rotary;
   if (const auto* windowed = config.first<AttentionSpec>(); windowed != nullptr && rotary == nullptr)
     rotary = &windowed->rotary;
   if (rotary == nullptr) return {};
