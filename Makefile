@@ -50,7 +50,7 @@ test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
 test-gpu: JOBS = 1
 test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,parity trained quantized doctor batching mixtures placement real_widths families)
-test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,kv_cache small_experts speculative draft_heads)
+test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,kv_cache small_experts speculative draft_heads sparse)
 test-gpu: PYTEST += $(addprefix tests/python/,arrays kernels compat/test_llaisys.py ranks/test_splitting.py)
 
 test test-full test-gpu: build-tests
