@@ -23,8 +23,8 @@ struct PatchesArguments {
   // Element `index` of a patch, whose elements are ordered by channel, line and column.
   AW_DEVICE float element(int patch, int index, int side) const {
     const int channel = index / (side * side);
-    const long long y = places[2 * patch] * side + index / side % side;
-    const int x = places[2 * patch + 1] * side + index % side;
+    const long long y = places[2LL * patch] * side + index / side % side;
+    const int x = places[2LL * patch + 1] * side + index % side;
     const auto byte = static_cast<float>(pixels[(y * width + x) * 3 + channel]);
     // Constant indices keep the arguments out of a GPU's local memory.
     if (channel == 0) return byte * norm.scale[0] + norm.shift[0];
@@ -58,8 +58,8 @@ struct InterpolateArguments {
 
   // Fills elements first, first + step, ... of a patch's row of `out`.
   AW_DEVICE void fill(int patch, int width, int first, int step) const {
-    const LinearTaps down(places[2 * patch], rows, side);
-    const LinearTaps across(places[2 * patch + 1], columns, side);
+    const LinearTaps down(places[2LL * patch], rows, side);
+    const LinearTaps across(places[2LL * patch + 1], columns, side);
     const float* const upper = table + static_cast<long long>(down.low) * side * width;
     const float* const lower = table + static_cast<long long>(down.high) * side * width;
     const int left = across.low * width;
