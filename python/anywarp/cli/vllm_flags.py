@@ -104,6 +104,9 @@ REMARKS = {
     "no-enable-prefix-caching": "prefixes are always reused",
     "disable-prefix-caching": "prefixes are always reused",
     "seed": "each request gives its own",
+    "limit-mm-per-prompt": "the limits are fixed; see --language-model-only",
+    "mm-processor-kwargs": "see --max-image-tokens",
+    **dict.fromkeys(("allowed-local-media-path", "allowed-media-domains"), "only data: URLs are read"),
     "cpu-offload-gb": "what does not fit goes to the host",
 }
 
