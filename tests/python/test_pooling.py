@@ -15,8 +15,10 @@ from anywarp.text.pooling_inputs import Text
 from support import pooling_models as models
 from support import trained
 from support.checkpoint import write_checkpoint
+from support.commands import anywarp_cli
 from support.devices import CARD, COVERING_PROFILES, DTYPES, FULL, on_card
 from support.hub_server import NAME, serving
+from support.placing import utilization_for
 from support.pooling_gguf import write_gguf
 from support.pooling_models import LONG_TEXT, QUERY, RANDOM_POOLERS, TEXTS, write_json
 
@@ -321,6 +323,7 @@ def test_a_model_says_what_it_cannot_do(folder_of, toy_model):
                 call()
         with pytest.raises(UnsupportedError, match=r"cannot rerank. Use embed\(\)"):
             llm.rerank("a", ["b"])
+    assert "is an embedder" in anywarp_cli("run", folder_of("bert-embedder"), "-p", "Hi", status=1).stderr
 
 
 def test_a_result_that_is_not_finite_fails(copy_of):
@@ -339,3 +342,13 @@ def test_the_hub_fetches_the_files_of_pooling(folder_of, tmp_path, monkeypatch):
         with load(resolve(NAME, "modelscope")) as llm:
             assert error_of(llm, "qwen3-embedder") < 1e-4
         assert sorted(name for name, _ in hub.downloads) == sorted(files)
+
+
+@in_full
+def test_an_encoder_with_a_layer_on_the_host(folder_of):
+    name, options = "bert-reranker", {"max_num_batched_tokens": 128}
+    with load(folder_of(name), "sim:gfx942", "float16", **options) as whole:
+        share = utilization_for(whole, lambda _: -whole.info["weight_bytes"] // 8)
+    with load(folder_of(name), "sim:gfx942", "float16", gpu_memory_utilization=share, **options) as llm:
+        assert llm.info["placement"]["host"]["layers"] == 1
+        assert error_of(llm, name) < bound_of(name, "float16")

@@ -12,6 +12,7 @@ from typer import BadParameter, Option
 from .._engine import model_options
 from ..errors import InvalidArgumentError, NumericError
 from ..llm import LLM
+from ..pooling import check_task
 from ..stream import ReplyStream
 from ..text.reasoning import USUAL_MARKS
 from ..text.tokenizer import Tokenizer
@@ -142,6 +143,7 @@ def _load(
 
     path = engine.resolve(model, check=check)
     inspected = engine.check(path)
+    check_task({"task": inspected.task}, "generate", {inspected.task: "`anywarp serve`"})
     if needs_vision and inspected.no_vision:
         raise InvalidArgumentError(f"The model reads only text, not images. {inspected.no_vision}")
     tokenizer = Tokenizer(inspected.home, template.options)
