@@ -8,8 +8,8 @@ namespace anywarp::sparse {
 // The positions are cut into spans of `ratio`. A token sees some of the spans that are complete, its own position
 // counted, and then the latest positions.
 struct KeyPattern {
-  int ratio = 1;   // 0: it sees no spans
-  int budget = 0;  // the most spans that it sees, as an indexer chose them. 0: all
+  int ratio = 1;        // 0: it sees no spans
+  int budget = 0;       // the most spans that it sees, as an indexer chose them. 0: all
   bool pooled = false;  // a span is one key, in a cache of its own. Else it is its positions' keys
   int window = 0;       // the latest positions that it sees. 0: those after the last complete span
 };

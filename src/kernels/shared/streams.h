@@ -140,8 +140,9 @@ AW_DEVICE void weighted_sum(const Arguments& args, const Team& team) {
 template <class Team>
 AW_DEVICE void add(const Arguments& args, const Team& team) {
   const int count = args.count;
-  const float* const weights =
-      args.weights != nullptr ? args.weights + start_of_row(team.x, args.mixes ? count + count * count : count) : nullptr;
+  const float* const weights = args.weights != nullptr
+                                   ? args.weights + start_of_row(team.x, args.mixes ? count + count * count : count)
+                                   : nullptr;
   float* const x = args.streams + start_of_row(start_of_row(team.x, count), args.width);
   for (int i = team.y * kTeamColumns + team.first(); i < end_of_columns(team.y, args.width); i += team.size()) {
     const float added = args.inputs[start_of_row(team.x, args.width) + i];

@@ -36,8 +36,8 @@ void require_first_indexer(const std::vector<bool>& own, const Json& key) {
 std::vector<bool> read_own_indexers(const HfConfig& config, int layers) {
   const Json offset = config["index_skip_topk_offset"];
   const Json listed = config["indexer_types"].or_else(config["index_topk_pattern"]);
-  std::vector<bool> own =
-      regular_indexers(layers, std::max(config["index_topk_freq"].count_or(1, kMaxCount), 1), offset.count_or(2, kMaxCount));
+  std::vector<bool> own = regular_indexers(layers, std::max(config["index_topk_freq"].count_or(1, kMaxCount), 1),
+                                           offset.count_or(2, kMaxCount));
   if (listed.is_string()) {
     const std::string& letters = listed.string();
     if (std::ssize(letters) < layers || letters.find_first_not_of("FS") != std::string::npos)

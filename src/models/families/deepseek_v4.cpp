@@ -18,29 +18,28 @@ constexpr int kMostIterations = 1000;
 // The published files have the names of DeepSeek's own code. The draft head, which is asked for as `head_layer`, is
 // apart.
 void folder_alias(const std::string& head_layer, Alias& alias) {
-  constexpr std::pair<std::string_view, std::string_view> kNames[] = {
-      {"model.embed_tokens", "embed"},
-      {"lm_head", "head"},
-      {"input_layernorm", "attn_norm"},
-      {"post_attention_layernorm", "ffn_norm"},
-      {"shared_head.norm", "norm"},
-      {"attn_hc.", "hc_attn_"},
-      {"ffn_hc.", "hc_ffn_"},
-      {"hc_head.", "hc_head_"},
-      {"_fn.weight", "_fn"},
-      {".self_attn.", ".attn."},
-      {"q_a_proj", "wq_a"},
-      {"q_a_layernorm", "q_norm"},
-      {"q_b_proj", "wq_b"},
-      {"kv_proj", "wkv"},
-      {"o_a_proj", "wo_a"},
-      {"o_b_proj", "wo_b"},
-      {"sinks", "attn_sink"},
-      {"compressor.gate_proj", "compressor.wgate"},
-      {"compressor.kv_norm", "compressor.norm"},
-      {"position_bias", "ape"},
-      {".mlp.", ".ffn."},
-      {"e_score_correction_bias", "bias"}};
+  constexpr std::pair<std::string_view, std::string_view> kNames[] = {{"model.embed_tokens", "embed"},
+                                                                      {"lm_head", "head"},
+                                                                      {"input_layernorm", "attn_norm"},
+                                                                      {"post_attention_layernorm", "ffn_norm"},
+                                                                      {"shared_head.norm", "norm"},
+                                                                      {"attn_hc.", "hc_attn_"},
+                                                                      {"ffn_hc.", "hc_ffn_"},
+                                                                      {"hc_head.", "hc_head_"},
+                                                                      {"_fn.weight", "_fn"},
+                                                                      {".self_attn.", ".attn."},
+                                                                      {"q_a_proj", "wq_a"},
+                                                                      {"q_a_layernorm", "q_norm"},
+                                                                      {"q_b_proj", "wq_b"},
+                                                                      {"kv_proj", "wkv"},
+                                                                      {"o_a_proj", "wo_a"},
+                                                                      {"o_b_proj", "wo_b"},
+                                                                      {"sinks", "attn_sink"},
+                                                                      {"compressor.gate_proj", "compressor.wgate"},
+                                                                      {"compressor.kv_norm", "compressor.norm"},
+                                                                      {"position_bias", "ape"},
+                                                                      {".mlp.", ".ffn."},
+                                                                      {"e_score_correction_bias", "bias"}};
   for (const auto& [usual, own] : kNames) alias.rename(usual, own);
   alias.rename(head_layer, "mtp.0.");
 }
@@ -64,7 +63,8 @@ struct Layers {
   }
 };
 
-void check_attention(const CompressedAttentionSpec& attention, int rotary_dim, const Json& groups, const Json& rotated) {
+void check_attention(const CompressedAttentionSpec& attention, int rotary_dim, const Json& groups,
+                     const Json& rotated) {
   if (attention.heads % attention.groups != 0)
     throw groups.invalid(format("a divisor of the {} attention heads", attention.heads));
   if (attention.group_width() > kMaxWidth) throw groups.invalid("large enough for a group's matrix");
@@ -156,7 +156,8 @@ int listed_ratio(const Json& ratio) {
 // Each layer's kind, as the ratio that stands for it in the published configs.
 std::vector<int> read_kinds(const HfConfig& config, int layers) {
   std::vector<int> kinds(layers);
-  for (int layer = 0; layer < layers; ++layer) kinds[layer] = layer >= 2 && layer % 2 == 1 ? kIndexedRatio : kHeavyRatio;
+  for (int layer = 0; layer < layers; ++layer)
+    kinds[layer] = layer >= 2 && layer % 2 == 1 ? kIndexedRatio : kHeavyRatio;
   for (int layer = 0; const Json& ratio : items_by_layer(config["compress_ratios"], layers))
     kinds[layer++] = listed_ratio(ratio);
   for (int layer = 0; const Json& type : items_by_layer(config["layer_types"], layers)) {
@@ -174,9 +175,10 @@ void read_hf(const HfConfig& config, ModelConfig& model) {
   const auto rate = [&](const char* older_key, const char* kind, int usual) {
     return config[older_key].or_else(config["compress_rates"][kind]).size_or(usual, kMostRatio);
   };
-  const std::map<int, int> ratios{{0, 0},
-                                  {kIndexedRatio, rate("compress_rate_csa", "compressed_sparse_attention", kIndexedRatio)},
-                                  {kHeavyRatio, rate("compress_rate_hca", "heavily_compressed_attention", kHeavyRatio)}};
+  const std::map<int, int> ratios{
+      {0, 0},
+      {kIndexedRatio, rate("compress_rate_csa", "compressed_sparse_attention", kIndexedRatio)},
+      {kHeavyRatio, rate("compress_rate_hca", "heavily_compressed_attention", kHeavyRatio)}};
   const std::vector<int> kinds = read_kinds(config, model.num_layers());
   const std::vector<Json> mlp_types = items_by_layer(config["mlp_layer_types"], model.num_layers());
   for (const Json& type : mlp_types) check_choice(type, {"hash_moe", "moe"});

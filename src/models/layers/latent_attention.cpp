@@ -115,13 +115,13 @@ class PositionIndexer {
     const Tensor queries = step.workspace.take(keys.head_dtype(), {step.tokens(), spec_.heads, spec_.dim});
     const Tensor key_and_weights = wk_(step, input).as(DType::kFloat32);
     const ops::HeadRotation rotation{.angles = angles, .interleaved = spec_.interleaved};
-    ops::prepare_heads(
-        keys.layout.dtype,
-        {{.x = wq_b_(step, of_queries).as(DType::kFloat32).reshape(queries.shape()), .rotation = rotation, .out = queries},
-         {.x = ops::heads_in(key_and_weights, 0, 1, spec_.dim),
-          .norm = k_norm_,
-          .rotation = rotation,
-          .columns = {keys, 0, keys.layout.width}}});
+    ops::prepare_heads(keys.layout.dtype, {{.x = wq_b_(step, of_queries).as(DType::kFloat32).reshape(queries.shape()),
+                                            .rotation = rotation,
+                                            .out = queries},
+                                           {.x = ops::heads_in(key_and_weights, 0, 1, spec_.dim),
+                                            .norm = k_norm_,
+                                            .rotation = rotation,
+                                            .columns = {keys, 0, keys.layout.width}}});
     ops::choose_spans(step.workspace, choice,
                       {queries, key_and_weights.slice(1, spec_.dim, spec_.heads), keys, max_positions_});
   }

@@ -41,8 +41,9 @@ std::unique_ptr<Operation> open_ngram_table(const BlockSite& site, const NgramSp
   const bool is_sharded = !site.builder.has(whole);
   const int64_t shard_rows = is_sharded ? ceil_div(spec.rows, spec.shards) : spec.rows;
   for (int64_t first = 0; first < spec.rows; first += shard_rows)
-    table.shards.push_back({is_sharded ? site.name(format("ngram_embedding.shard_{}.weight", first / shard_rows)) : whole,
-                            std::min(shard_rows, spec.rows - first)});
+    table.shards.push_back(
+        {is_sharded ? site.name(format("ngram_embedding.shard_{}.weight", first / shard_rows)) : whole,
+         std::min(shard_rows, spec.rows - first)});
   return site.builder.file_table(std::move(table));
 }
 

@@ -28,7 +28,8 @@ class SpanAttention final : public Block {
         o_proj_(site, {{"o_proj", site.hidden_size}}, heads.per_head(spec.head_dim), {.bias = spec.bias}),
         q_norm_(head_norm(site, "q_norm", spec.head_dim)),
         k_norm_(head_norm(site, "k_norm", spec.head_dim)),
-        index_proj_(site, {{"indexer.q_proj", int64_t{indexer_.heads} * indexer_.dim}, {"indexer.k_proj", indexer_.dim}},
+        index_proj_(site,
+                    {{"indexer.q_proj", int64_t{indexer_.heads} * indexer_.dim}, {"indexer.k_proj", indexer_.dim}},
                     site.hidden_size),
         index_norm_(head_norm(site, "indexer.q_layernorm", indexer_.dim)),
         rotary_(site.builder.rotary(spec.rotary)),
@@ -58,7 +59,10 @@ class SpanAttention final : public Block {
     const int64_t first_key = int64_t{2} * heads_.heads;
     ops::prepare_heads(
         cache.layout.dtype,
-        {{.x = ops::heads_in(qkv, 0, heads_.heads, dim, 2 * dim), .norm = q_norm_, .rotation = rotation, .out = queries},
+        {{.x = ops::heads_in(qkv, 0, heads_.heads, dim, 2 * dim),
+          .norm = q_norm_,
+          .rotation = rotation,
+          .out = queries},
          {.x = kv_heads(first_key), .norm = k_norm_, .rotation = rotation, .columns = heads_.keys_in(cache)},
          {.x = kv_heads(first_key + heads_.kv_heads), .columns = heads_.values_in(cache)},
          {.x = ops::heads_in(index, 0, indexer_.heads, indexer_.dim),
@@ -69,8 +73,9 @@ class SpanAttention final : public Block {
         index_keys_.append(step, ops::heads_in(index, index.size(1) - indexer_.dim, 1, indexer_.dim), rotation.angles);
     ops::choose_spans(step.workspace, choice, {index_queries, {}, index_keys, max_positions_});
     ops::sparse_attention(step.workspace, attended, {.queries = queries, .rows = cache, .choice = choice}, heads_);
-    ops::prepare_heads(cache.layout.dtype,
-                       {{.x = attended, .gates = ops::heads_in(qkv, dim, heads_.heads, dim, 2 * dim), .out = attended}});
+    ops::prepare_heads(
+        cache.layout.dtype,
+        {{.x = attended, .gates = ops::heads_in(qkv, dim, heads_.heads, dim, 2 * dim), .out = attended}});
     return o_proj_(step, {attended.reshape({tokens, heads_.heads * dim})});
   }
 

@@ -61,7 +61,8 @@ sparse::HeadsView view_of_heads(const Tensor& heads, DType dtype) {
   if (!heads) return {};
   const bool narrow = heads.dtype() != DType::kFloat32;
   require(heads.shape().rank() == 3 && heads.strides()[2] == 1 && (!narrow || heads.dtype() == dtype),
-          "A tensor of shape {} and type {} cannot be heads beside a cache of {}.", heads.shape(), heads.dtype(), dtype);
+          "A tensor of shape {} and type {} cannot be heads beside a cache of {}.", heads.shape(), heads.dtype(),
+          dtype);
   return {heads.data(), heads.strides()[0], heads.strides()[1], narrow};
 }
 

@@ -8,9 +8,9 @@
 namespace anywarp::ops {
 
 struct IndexerInputs {
-  Tensor queries;  // contiguous [tokens, heads, dim] of keys.head_dtype()
-  Tensor weights;  // a view of float32 [tokens, heads]. If absent, they are 1
-  RowCache keys;   // one for each span, with this step's already there. Never of 8 bits
+  Tensor queries;         // contiguous [tokens, heads, dim] of keys.head_dtype()
+  Tensor weights;         // a view of float32 [tokens, heads]. If absent, they are 1
+  RowCache keys;          // one for each span, with this step's already there. Never of 8 bits
   int max_positions = 0;  // of any sequence, which sizes the scratch. Later ones are never chosen
 };
 

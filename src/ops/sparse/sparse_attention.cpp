@@ -146,7 +146,8 @@ void sparse_latent_attention(Workspace& workspace, const Tensor& out, const Late
                     .columns = layout.extras_in(cache)}});
     linear_by_head(workspace, absorbed, plain, inputs.keys);
     sparse_attention(workspace, by_token(latents),
-                     {.queries = by_token(absorbed), .extra_queries = rotated, .rows = cache, .choice = choice}, layout);
+                     {.queries = by_token(absorbed), .extra_queries = rotated, .rows = cache, .choice = choice},
+                     layout);
   }
   multiply_by_members(workspace, out, latents, inputs.values);
 }
@@ -174,8 +175,9 @@ reference::Floats reference::sparse_attention(const Floats& queries, const Float
     for (size_t row = 0; row < rows.size(); row += heads.row_width()) {
       const float* const key = &rows[row + head / (heads.heads / heads.kv_heads) * heads.head_row()];
       const float* const extra = query + heads.dim;
-      const double weight = std::exp(heads.scale * (std::inner_product(query, extra, key, 0.0) +
-                                                    std::inner_product(extra, extra + heads.extra_dim, key + heads.room(), 0.0)));
+      const double weight =
+          std::exp(heads.scale * (std::inner_product(query, extra, key, 0.0) +
+                                  std::inner_product(extra, extra + heads.extra_dim, key + heads.room(), 0.0)));
       total += weight;
       for (int i = 0; i < heads.dim; ++i) sums[i] += weight * key[heads.value_at() + i];
     }

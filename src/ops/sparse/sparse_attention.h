@@ -32,7 +32,7 @@ struct SparseHeads {
 };
 
 struct SparseInputs {
-  Tensor queries;        // a view of [tokens, heads, dim], of rows.head_dtype(), whose heads are aligned as if contiguous
+  Tensor queries;  // a view of [tokens, heads, dim], of rows.head_dtype(), whose heads are aligned as if contiguous
   Tensor extra_queries;  // likewise, if there is an extra_dim
   RowCache rows;         // one for each position, with this step's already there
   RowCache pooled;       // one for each span, if the pattern pools them. Of the same width and format
@@ -48,14 +48,16 @@ SparseHeads sparse_heads_of(const LatentHeads& heads, int budget);
 void sparse_latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs,
                              const LatentHeads& heads, const RowCache& cache, const Tensor& choice);
 
-// out: [tokens, groups * rows] = each group of the columns of x: [tokens, groups * cols] times its member of a dense set.
+// out: [tokens, groups * rows] = each group of the columns of x: [tokens, groups * cols] times its member of a dense
+// set.
 void linear_by_group(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set);
 
 }  // namespace anywarp::ops
 
 namespace anywarp::reference {
 
-// Of one token. queries: [heads, dim + extra_dim]; rows: [keys, row_width()] are those that it sees; sinks may be empty.
+// Of one token. queries: [heads, dim + extra_dim]; rows: [keys, row_width()] are those that it sees; sinks may be
+// empty.
 Floats sparse_attention(const Floats& queries, const Floats& rows, const Floats& sinks, const ops::SparseHeads& heads);
 
 }  // namespace anywarp::reference

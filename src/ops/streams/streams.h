@@ -19,9 +19,9 @@ void gated_mean_of_streams(const Tensor& out, const Tensor& streams, const Tenso
 // The constants that turn a token's logits into the weights of its streams. There are three runs of logits, each with
 // its own scale: `count` for reading, `count` for adding, and count * count for the mixing matrix.
 struct StreamWeighing {
-  Tensor bias;    // for each logit
-  Tensor scales;  // for each run
-  float eps = 0;  // positive
+  Tensor bias;         // for each logit
+  Tensor scales;       // for each run
+  float eps = 0;       // positive
   int iterations = 0;  // of Sinkhorn's, which bring the sums of the matrix's rows and columns near 1
 };
 

@@ -115,8 +115,9 @@ class SparseOps : public OnEachDevice {
     Floats expected;
     const int64_t token_floats = std::ssize(queries) / tokens;
     for (int64_t token = 0; token < tokens; ++token) {
-      const Floats own = reference::sparse_attention(part_of(queries, token * token_floats, token_floats),
-                                                     rows_seen(positions_[token], pattern, rows, pooled, width), sinks, heads);
+      const Floats own =
+          reference::sparse_attention(part_of(queries, token * token_floats, token_floats),
+                                      rows_seen(positions_[token], pattern, rows, pooled, width), sinks, heads);
       expected.insert(expected.end(), own.begin(), own.end());
     }
     EXPECT_TRUE(agrees(floats_of(out), expected, heads.dim, cache.head_dtype()));

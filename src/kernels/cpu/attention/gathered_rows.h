@@ -16,7 +16,8 @@ class RowReader {
 
   // `count` elements from `column` on. An 8-bit cache writes whole groups.
   void read(float* out, const sparse::RowPlace& row, int column, int count) const {
-    if (!cache_.quantized) return of_type(primitives_, dtype_).widen(out, row.elements + column * size_of(dtype_), count);
+    if (!cache_.quantized)
+      return of_type(primitives_, dtype_).widen(out, row.elements + column * size_of(dtype_), count);
     constexpr int kLines = kv::kLatentGroup / kLineFloats;
     const auto decode = cache_.fp8 ? primitives_.decode_fp8 : primitives_.decode_int8;
     for (int first = 0; first < count; first += kv::kLatentGroup) {

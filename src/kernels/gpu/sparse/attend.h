@@ -98,7 +98,8 @@ AW_DEVICE void score_keys(Tile (&scores)[1][kKeyTiles], Shared& shared, int coun
   Tile own[1][kKeyTiles] = {};
   multiply<kDim>(own, shared.queries.parts[warp_index()][0], shared.keys.parts[warp_index()][0]);
   AW_UNROLL
-  for (int i = 0; i < kShare; ++i) shared.scores[warp_index()][i][lane()] = own[0][i / kTileShare].share[i % kTileShare];
+  for (int i = 0; i < kShare; ++i)
+    shared.scores[warp_index()][i][lane()] = own[0][i / kTileShare].share[i % kTileShare];
   if constexpr (kExtraRoom > 0) multiply<kExtraDepth>(scores, shared.queries.extra[0], shared.keys.extra[0]);
   barrier();
   AW_UNROLL
