@@ -88,7 +88,7 @@ def test_a_library_with_a_fault_loses_just_that_path(unproved, fault, lost):
     ("toolkit", "fault", "disabled", "lost", "kept"),
     [
         ("hygon", "coarse-matrix", ONLY_MATRIX, "matrix", set()),
-        ("hygon", "flushing-matrix", ONLY_MATRIX, "matrix_float16", {"matrix", "matrix_bfloat16"}),
+        ("hygon", "flushing-matrix", ONLY_MATRIX, "matrix_float16", MATRIX - {"matrix_float16"}),
         ("hygon", "wrong-ballot", "half,int8_dot,matrix,graphs,blas", "ballot", {"shuffle"}),
         ("nvidia", "wrong-group", f"{ONLY_MATRIX},async_copy,early_launch,mapped_memory", "group_matrix", MATRIX),
     ],

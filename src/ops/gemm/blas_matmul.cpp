@@ -51,15 +51,15 @@ void run_blas(Workspace& workspace, const Product& product, const Tensor& x, con
 
 }  // namespace
 
-const Method kBlas{.name = "blas",
-                   .serves =
-                       [](const Product& product) {
-                         return !product.weight.quantized() && product.grouping.kind == kUngrouped &&
-                                product.tokens() > kMaxReplayTokens &&
-                                product.gpu.target().has_blas(product.weight.dtype());
-                       },
-                   .default_plan = [](const Product&) { return Plan{&kBlas}; },
-                   .fitted = [](const Product&, Plan plan) { return std::optional(plan); },
-                   .run = run_blas};
+constexpr Method kBlas{.name = "blas",
+                       .serves =
+                           [](const Product& product) {
+                             return !product.weight.quantized() && product.grouping.kind == kUngrouped &&
+                                    product.tokens() > kMaxReplayTokens &&
+                                    product.gpu.target().has_blas(product.weight.dtype());
+                           },
+                       .default_plan = [](const Product&) { return Plan{&kBlas}; },
+                       .fitted = [](const Product&, Plan plan) { return std::optional(plan); },
+                       .run = run_blas};
 
 }  // namespace anywarp::ops

@@ -59,17 +59,17 @@ const Knob kDotKnobs[] = {{&Plan::tokens, {16, 32, 64}}, {&Plan::blocks_per_core
 
 }  // namespace
 
-const Method kDots{.name = "dots",
-                   .serves =
-                       [](const Product& product) {
-                         const Target& target = product.gpu.target();
-                         return has_dot_products(target, product.weight) &&
-                                !target.has_matrix_unit(product.weight.dtype()) && product.tokens() > 1;
-                       },
-                   .default_plan = default_dots,
-                   .fitted = [](const Product&, Plan plan) { return std::optional(plan); },
-                   .run = run_dots,
-                   .knobs = kDotKnobs};
+constexpr Method kDots{.name = "dots",
+                       .serves =
+                           [](const Product& product) {
+                             const Target& target = product.gpu.target();
+                             return has_dot_products(target, product.weight) &&
+                                    !target.has_matrix_unit(product.weight.dtype()) && product.tokens() > 1;
+                           },
+                       .default_plan = default_dots,
+                       .fitted = [](const Product&, Plan plan) { return std::optional(plan); },
+                       .run = run_dots,
+                       .knobs = kDotKnobs};
 
 bool has_dot_products(const Target& target, const Matrix& weight) {
   return target.features.int8_dot && weight.quantized() && weight.quant().levels != Levels::kFp8;

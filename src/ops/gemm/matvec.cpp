@@ -133,7 +133,7 @@ const Knob kTeamKnobs[] = {{&Plan::blocks_per_core, {1, 2, 3, 4}},
 
 }  // namespace
 
-const Method kMatvec{
+constexpr Method kMatvec{
     .name = "matvec",
     .serves = [](const Product& product) { return !product.weight.quantized() && product.tokens() == 1; },
     .default_plan = default_matvec,
@@ -141,7 +141,7 @@ const Method kMatvec{
     .run = run_matvec,
     .knobs = kMatvecKnobs};
 
-const Method kPackedMatvec{
+constexpr Method kPackedMatvec{
     .name = "packed_matvec",
     .serves = [](const Product& product) { return product.weight.quantized() && product.tokens() <= 16; },
     .default_plan =

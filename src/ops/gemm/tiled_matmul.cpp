@@ -91,7 +91,7 @@ const Knob kTileKnobs[] = {{&Plan::tokens, {32, 64, 128, 256}},
 
 }  // namespace
 
-const Method kTiles{
+constexpr Method kTiles{
     .name = "tiles",
     .serves = [](const Product& product) { return !product.weight.quantized() && product.tokens() > 1; },
     .default_plan = default_tiles,

@@ -128,24 +128,24 @@ const Knob kUnitKnobs[] = {{&Plan::tokens, {16, 32, 48, 64, 96, 128}},
 
 }  // namespace
 
-const Method kUnits{.name = "units",
-                    .serves = units_serve,
-                    .default_plan = default_units,
-                    .fitted = fitted_units,
-                    .run = run_units,
-                    .knobs = kUnitKnobs};
+constexpr Method kUnits{.name = "units",
+                        .serves = units_serve,
+                        .default_plan = default_units,
+                        .fitted = fitted_units,
+                        .run = run_units,
+                        .knobs = kUnitKnobs};
 
-const Method kGroups{.name = "groups",
-                     .serves =
-                         [](const Product& product) {
-                           const Features& has = product.gpu.target().features;
-                           return units_serve(product) && has.group_matrix && has.async_copy &&
-                                  product.weight.cols() == product.weight.stride();
-                         },
-                     .default_plan = default_groups,
-                     .fitted = fitted_units,
-                     .run = run_units,
-                     .knobs = kUnitKnobs};
+constexpr Method kGroups{.name = "groups",
+                         .serves =
+                             [](const Product& product) {
+                               const Features& has = product.gpu.target().features;
+                               return units_serve(product) && has.group_matrix && has.async_copy &&
+                                      product.weight.cols() == product.weight.stride();
+                             },
+                         .default_plan = default_groups,
+                         .fitted = fitted_units,
+                         .run = run_units,
+                         .knobs = kUnitKnobs};
 
 bool multiplies_int8(const Product& product) {
   constexpr int64_t kMostCols = 1 << 17;  // or a sum could overflow

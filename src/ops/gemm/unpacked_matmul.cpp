@@ -33,15 +33,15 @@ void run_unpacked(Workspace& workspace, const Product& product, const Tensor& x,
 
 }  // namespace
 
-const Method kUnpacked{.name = "unpacked",
-                       .serves =
-                           [](const Product& product) {
-                             return product.weight.quantized() && product.grouping.kind == kUngrouped &&
-                                    product.tokens() > kMaxReplayTokens;
-                           },
-                       .default_plan = [](const Product&) { return Plan{&kUnpacked}; },
-                       .fitted = [](const Product&, Plan plan) { return std::optional(plan); },
-                       .run = run_unpacked};
+constexpr Method kUnpacked{.name = "unpacked",
+                           .serves =
+                               [](const Product& product) {
+                                 return product.weight.quantized() && product.grouping.kind == kUngrouped &&
+                                        product.tokens() > kMaxReplayTokens;
+                               },
+                           .default_plan = [](const Product&) { return Plan{&kUnpacked}; },
+                           .fitted = [](const Product&, Plan plan) { return std::optional(plan); },
+                           .run = run_unpacked};
 
 int64_t wave_size(int64_t count, int64_t bytes) {
   return ceil_div(count, ceil_div(count, std::max<int64_t>(1, kWaveBytes / bytes)));
