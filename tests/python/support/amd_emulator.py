@@ -29,6 +29,7 @@ def attempt(chip, *command, **variables):
         "ANYWARP_LIBRARY_PATH": str(BUILD / "amd_emulator"),
         "ANYWARP_TEST_DEVICE": "amd",
         "ROCM_PATH": ROCM,
+        "PYTEST_ADDOPTS": "",  # run_card_tests() reads the summary in its quiet form
         "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "tests/python"), env.get("PYTHONPATH")])),
     }
     return subprocess.run(command, env=env | variables, cwd=ROOT, capture_output=True, text=True, timeout=_TIMEOUT)
