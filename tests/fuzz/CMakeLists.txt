@@ -12,7 +12,7 @@ find_package(nlohmann_json REQUIRED)
 get_filename_component(src ../../src ABSOLUTE)
 file(GLOB sources CONFIGURE_DEPENDS
      ${src}/core/*.cpp ${src}/formats/*.cpp ${src}/formats/gguf/*.cpp ${src}/formats/packed/*.cpp
-     ${src}/models/model.cpp ${src}/models/config/*.cpp ${src}/models/families/*.cpp)
+     ${src}/models/model.cpp ${src}/models/config/*.cpp ${src}/models/families/*.cpp ${src}/models/vision/settings.cpp)
 add_library(readers STATIC ${sources} ${src}/device/cpu/isa.cpp exercise.cpp plain_conversions.cpp)
 target_include_directories(readers PUBLIC ${src})
 target_link_libraries(readers PRIVATE nlohmann_json::nlohmann_json)
