@@ -24,6 +24,7 @@ from support.family_models import (
 )
 from support.mixture_models import median_error
 from support.quantized_safetensors import Awq, Fp8, Gptq, quantize, write_folder
+from support.reuse import errors_after_reuse
 from test_lora import write_adapter
 
 LOGITS = np.load(trained.EXPECTED / "family_logits.npz")
@@ -49,14 +50,7 @@ def assert_parity(llm, name, bound=None):
 
 
 def assert_parity_after_reuse(llm, name):
-    """Asking for logits reuses nothing, so this compares the likeliest tokens after prompts that share a start."""
-    tokens, errors = FAMILY_MODELS[name].tokens(), []
-    llm.generate(tokens[:75], max_tokens=3, **GREEDY)
-    for length in (65, 66, 67, 80, 90):
-        reply = llm.generate(tokens[:length], max_tokens=1, logprobs=20, **GREEDY)
-        assert reply.cached_tokens == 64
-        top, logits = reply.logprobs[0].top, LOGITS[name][length - 1]
-        errors.append(np.std(np.array([*top.values()]) - logits[[*top]]) / np.std(logits))
+    errors = errors_after_reuse(llm, FAMILY_MODELS[name].tokens(), LOGITS[name])
     assert np.median(errors) < 1.5 * bound_of(llm, name)
 
 

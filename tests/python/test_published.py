@@ -20,6 +20,7 @@ from support.placing import utilization_for
 from support.published_models import PUBLISHED_MODELS, as_mxfp4, fused_by_key_head, wrapped
 from support.quantized_safetensors import Fp8, Nvfp4, PackQuantized, quantize, write_folder
 from support.quantizing import quantize as write_gguf
+from support.reuse import errors_after_reuse
 from test_draft_heads import LOGITS as DRAFT_LOGITS
 from test_draft_heads import assert_agrees, draft_logits
 from test_families import GREEDY, QUANTISED_BOUND, converted, requantised
@@ -51,14 +52,7 @@ def assert_parity(llm, name, bound=None):
 
 
 def assert_parity_after_reuse(llm, name):
-    """Asking for logits reuses nothing, so this compares the likeliest tokens after prompts that share a start."""
-    tokens, errors = PUBLISHED_MODELS[name].tokens(), []
-    llm.generate(tokens[:75], max_tokens=3, **GREEDY)
-    for length in (65, 66, 67, 80, 90):
-        reply = llm.generate(tokens[:length], max_tokens=1, logprobs=20, **GREEDY)
-        assert reply.cached_tokens == 64
-        top, logits = reply.logprobs[0].top, LOGITS[name][length - 1]
-        errors.append(np.std(np.array([*top.values()]) - logits[[*top]]) / np.std(logits))
+    errors = errors_after_reuse(llm, PUBLISHED_MODELS[name].tokens(), LOGITS[name])
     assert np.median(errors) < 1.5 * bound_of(llm, name)
 
 

@@ -15,6 +15,7 @@ from support.devices import CARD, DTYPES, FULL, on_card
 from support.mixture_models import median_error
 from support.placing import utilization_for
 from support.quantized_safetensors import Fp8, Nvfp4, quantize, write_folder
+from support.reuse import errors_after_reuse
 from support.sparse_models import PUBLISHED, SPARSE_MODELS, as_fp8_and_fp4, as_multimodal, stored, write_model
 from test_draft_heads import assert_agrees, draft_logits
 
@@ -48,15 +49,8 @@ def assert_parity(llm, name, bound=None, reference=None):
 
 
 def assert_parity_after_reuse(llm, name):
-    """Asking for logits reuses nothing, so this compares the likeliest tokens after prompts that share a start."""
-    tokens, errors = SPARSE_MODELS[name].tokens(), []
-    shared = (len(tokens) - 30) // 32 * 32
-    llm.generate(tokens[: shared + 11], max_tokens=3, **GREEDY)
-    for length in (shared + more for more in (1, 2, 4, 16, 26)):
-        reply = llm.generate(tokens[:length], max_tokens=1, logprobs=20, **GREEDY)
-        assert reply.cached_tokens == shared
-        top, logits = reply.logprobs[0].top, LOGITS[name][length - 1]
-        errors.append(np.std(np.array([*top.values()]) - logits[[*top]]) / np.std(logits))
+    tokens = SPARSE_MODELS[name].tokens()
+    errors = errors_after_reuse(llm, tokens, LOGITS[name], (len(tokens) - 30) // 32 * 32, (1, 2, 4, 16, 26))
     assert max(errors) < 1e-3 if llm.info["dtype"] == "float32" else np.median(errors) < 3 * bound_of(llm, name)
 
 
