@@ -107,15 +107,18 @@ typedef struct aw_model_options {
   const char* mmproj;          /* the file with a GGUF model's vision tower; NULL: the one beside it, if there is one */
   int32_t max_image_tokens;    /* of one picture; 0: 4,096 on a GPU and 1,024 on the CPU, or those of all its tiles */
   int32_t language_model_only; /* nonzero: leave out the vision tower */
-  /* Whole copies of the model, among which requests are divided; 0: 1. Each has tensor_parallel_size devices of its
-   * own, and a share of `threads`. The other options hold for each. */
+  /* Whole copies of the model, among which requests are divided; 0: 1. Each has its own
+   * ranks, and a share of `threads`. The other options hold for each. */
   int32_t data_parallel_size;
+  const char* pipeline_layers; /* each stage's number of layers, as in "20,12"; NULL: by the devices' memory */
+  /* The stages that the layers are divided among; 0: 1. Each is tensor_parallel_size consecutive ranks. */
+  int32_t pipeline_parallel_size;
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT                                                                                        \
   {                                                                                                                  \
     sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL, NULL, \
-        NULL, NULL, 0, NULL, 0, 0, 0                                                                                 \
+        NULL, NULL, 0, NULL, 0, 0, 0, NULL, 0                                                                        \
   }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
@@ -152,8 +155,8 @@ AW_API void aw_model_close(aw_model* model);
  *    "sampling" (the defaults that the model's files name, by the names of aw_sampling),
  *    "scratch_bytes", "kernels_compiled", "kernels_cached", "load_s",
  *    "streamed_from" (the fewest tokens of a step that brings the host's experts to the card, or null),
- *    "ranks": [{"host", "device", "weight_bytes", "cache_bytes"}], "collectives" ("host", or a library's name): both
- *    null with one rank. With several, the other keys describe rank 0,
+ *    "ranks": [{"host", "device", "stage", "layers", "weight_bytes", "cache_bytes"}] (null with one. With several, the
+ *    other keys describe rank 0), "collectives" ("host", or a library's name; null with one rank in a stage),
  *    "vision" (see aw_image; null if it takes no images), "no_vision" (then why),
  *    "replicas" (null with one; else this same object for each. max_num_seqs, cache_bytes and cache_tokens are then
  *    their sums, max_model_len is their least, and the other keys describe the first),
@@ -408,6 +411,8 @@ AW_API aw_status aw_compile_json(const char* model, const char* architecture, co
  * weights nor a card, and fails as aw_model_open would if there is no room. The keys are as in aw_model_info_json:
  *   {"architecture", "dtype", "kv_cache_dtype", "quantization", "parameters", "max_model_len", "cache_tokens",
  *    "placement"}
+ * It adds the model's "layers", "hidden_size" and "stream_width" (of all residual streams), and "stages": null, or the
+ * placement of each stage of a pipeline.
  */
 AW_API aw_status aw_plan_json(const char* model, const char* architecture, int64_t gpu_bytes, int64_t host_bytes,
                               const aw_model_options* options, char** json);

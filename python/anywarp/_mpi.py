@@ -28,7 +28,7 @@ class Job:
         except (ImportError, RuntimeError) as error:
             raise UnsupportedError(
                 f"{processes} processes were launched, but MPI cannot be loaded: {error}. Install 'anywarp[mpi]', "
-                "or on one machine leave the launcher out: --tensor-parallel-size is enough."
+                "or on one machine leave the launcher out: the flags are enough."
             ) from None
         self._mpi = MPI
         self._joined = False
@@ -89,20 +89,18 @@ def _job_of(processes: int) -> Job:
 def find_job(options: _capi.ModelOptions) -> Job | None:
     """None if the ranks are to be threads of this process. A model of one rank ignores any launcher."""
     launched = next((os.environ[name] for name in _SIZE_VARIABLES if name in os.environ), "")
-    if (
-        max(options.tensor_parallel_size, options.data_parallel_size) <= 1
-        or not launched.isdigit()
-        or int(launched) <= 1
-    ):
+    ranks = max(options.tensor_parallel_size, 1) * max(options.pipeline_parallel_size, 1)
+    if max(ranks, options.data_parallel_size) <= 1 or not launched.isdigit() or int(launched) <= 1:
         return None
     if options.data_parallel_size > 1:
         raise InvalidArgumentError(
             f"{launched} processes were launched, but the replicas of --data-parallel-size are in one. Leave the "
             "launcher out, or start a job for each replica."
         )
-    if int(launched) != options.tensor_parallel_size:
+    if int(launched) != ranks:
+        stages = " times --pipeline-parallel-size" if options.pipeline_parallel_size > 1 else ""
         raise InvalidArgumentError(
-            f"{launched} processes were launched, but --tensor-parallel-size is {options.tensor_parallel_size}. "
+            f"{launched} processes were launched, but --tensor-parallel-size{stages} is {ranks}. "
             "Start one process for each rank."
         )
     return _job_of(int(launched))

@@ -167,6 +167,16 @@ class LoadOptions(TypedDict, total=False):
         Option("vLLM's JSON form of the two options above.", None, json_object, str),
     ]
     data_parallel_size: Annotated[int, _count("Copies of the model, each on its own cards or CPU threads.", default=1)]
+    pipeline_layers: Annotated[
+        str | None,
+        Option(
+            "Each stage's number of layers, as in 20,12. Default: by the devices' memory.",
+            c_char_p,
+            functools.partial(encode_name, example="20,12"),
+            str,
+        ),
+    ]
+    pipeline_parallel_size: Annotated[int, _count("The stages that the layers are divided among.", default=1)]
 
 
 OPTIONS: dict[str, Option] = {

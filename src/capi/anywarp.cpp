@@ -347,6 +347,6 @@ aw_status aw_plan_json(const char* model, const char* architecture, int64_t gpu_
     const Memories memories{{.total = gpu_bytes, .available = gpu_bytes},
                             {.total = host_share, .available = host_share}};
     return_string(given(json, "json"),
-                  plan_json({given(model, "model"), given(architecture, "architecture"), loading, memories}));
+                  plan_json(plan_model(given(model, "model"), given(architecture, "architecture"), loading, memories)));
   });
 }

@@ -72,10 +72,11 @@ Output checks_json(const std::vector<doctor::Check>& checks) {
   return json;
 }
 
-Output placement_of(const PlacedModel& model, const ModelConfig& config) {
+Output placement_of(const PlacedModel& model) {
   const Weights& weights = model.weights;
   const Weights::ExpertTotals& experts = weights.expert_totals();
-  const int card_layers = model.pipeline.card_layers();
+  const Pipeline& pipeline = model.pipeline;
+  const int card_end = std::min(pipeline.card_layers(), pipeline.end_layer());
   const auto side = [&](int64_t layers, int64_t count, int64_t expert_bytes, int64_t bytes, const CacheSizes& cache,
                         int64_t scratch) {
     return Output{{"layers", layers},
@@ -85,12 +86,12 @@ Output placement_of(const PlacedModel& model, const ModelConfig& config) {
                   {"cache_bytes", cache.bytes(model.limits)},
                   {"scratch_bytes", scratch}};
   };
-  return {
-      {"device", side(card_layers, experts.count - experts.host_count, experts.bytes - experts.host_bytes,
-                      model.weight_bytes() - model.host_weight_bytes(), model.device_cache(), model.scratch_bytes())},
-      {"host", model.host ? side(config.num_layers() - card_layers, experts.host_count, experts.host_bytes,
-                                 model.host_weight_bytes(), model.host_cache(), model.host_scratch_bytes())
-                          : Output()}};
+  return {{"device", side(card_end - pipeline.first_layer(), experts.count - experts.host_count,
+                          experts.bytes - experts.host_bytes, model.weight_bytes() - model.host_weight_bytes(),
+                          model.device_cache(), model.scratch_bytes())},
+          {"host", model.host ? side(pipeline.end_layer() - card_end, experts.host_count, experts.host_bytes,
+                                     model.host_weight_bytes(), model.host_cache(), model.host_scratch_bytes())
+                              : Output()}};
 }
 
 Output sampling_json(const SamplingDefaults& defaults) {
@@ -144,6 +145,8 @@ Output ranks_of(const LoadedModel& model) {
   for (const LoadedModel::RankFacts& rank : model.ranks)
     ranks.push_back({{"host", rank.host},
                      {"device", rank.device},
+                     {"stage", rank.stage},
+                     {"layers", rank.layers},
                      {"weight_bytes", rank.weight_bytes},
                      {"cache_bytes", rank.cache_bytes}});
   return ranks;
@@ -174,7 +177,7 @@ Output info_of(const LoadedModel& model) {
           {"cache_bytes", model.placed->cache_bytes()},
           {"cache_tokens", model.limits.cache_tokens()},
           {"scratch_bytes", model.placed->scratch_bytes()},
-          {"placement", placement_of(*model.placed, model.config())},
+          {"placement", placement_of(*model.placed)},
           {"vision", vision_json(model)},
           {"no_vision", text_or_null(model.share.no_vision)},
           {"ranks", ranks_of(model)},
@@ -255,16 +258,31 @@ std::string model_json(const Replicas& replicas) {
   return dump(json);
 }
 
-std::string plan_json(const PlannedModel& plan) {
-  const PlacedModel& model = *plan.placed;
-  return dump({{"architecture", plan.model.config.model_type},
+std::string plan_json(std::span<const std::unique_ptr<PlannedModel>> stages) {
+  const PlacedModel& model = *stages[0]->placed;
+  const ModelConfig& config = stages[0]->model.config;
+  int64_t parameters = 0;
+  int positions = INT32_MAX;
+  int64_t cache_tokens = INT64_MAX;
+  Output placements;
+  for (const std::unique_ptr<PlannedModel>& stage : stages) {
+    parameters += stage->placed->weights.parameters();
+    positions = std::min(positions, stage->placed->limits.positions);
+    cache_tokens = std::min(cache_tokens, stage->placed->limits.cache_tokens());
+    placements.push_back(placement_of(*stage->placed));
+  }
+  return dump({{"architecture", config.model_type},
                {"dtype", name_of(model.weights.dtype())},
                {"kv_cache_dtype", name_of(model.cache_format)},
                {"quantization", text_or_null(model.weights.quantization())},
-               {"parameters", model.weights.parameters()},
-               {"max_model_len", model.limits.positions},
-               {"cache_tokens", model.limits.cache_tokens()},
-               {"placement", placement_of(model, plan.model.config)}});
+               {"parameters", parameters},
+               {"layers", config.num_layers()},
+               {"hidden_size", config.hidden_size},
+               {"stream_width", config.stream_width()},
+               {"max_model_len", positions},
+               {"cache_tokens", cache_tokens},
+               {"placement", placements[0]},
+               {"stages", stages.size() > 1 ? placements : Output()}});
 }
 
 std::string stats_json(const Replicas& replicas) {
@@ -296,6 +314,7 @@ std::string bench_json(const LoadedModel& model, const BenchOptions& options, co
                {"kv_cache_dtype", name_of(model.placed->cache_format)},
                {"quantization", text_or_null(model.weights.quantization())},
                {"tensor_parallel_size", model.share.sharding.ranks},
+               {"pipeline_parallel_size", model.limits.stages},
                {"prompt_tokens", options.prompt_tokens},
                {"decode_steps", options.decode_steps},
                {"batch", options.batch},

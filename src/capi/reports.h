@@ -4,6 +4,7 @@
 #include <string>
 
 #include "engine/replicas.h"
+#include "runtime/planned_model.h"
 #include "tools/bench.h"
 #include "tools/doctor/doctor.h"
 #include "tools/precompile.h"
@@ -14,7 +15,7 @@ namespace anywarp {
 std::string devices_json();
 std::string files_json(const Model& model);
 std::string model_json(const Replicas& replicas);
-std::string plan_json(const PlannedModel& plan);
+std::string plan_json(std::span<const std::unique_ptr<PlannedModel>> stages);
 std::string stats_json(const Replicas& replicas);
 std::string bench_json(const LoadedModel& model, const BenchOptions& options, const BenchResult& result);
 std::string written_json(const gguf::Written& written);

@@ -16,7 +16,9 @@ Speculation adjusted(Speculation speculation, const std::function<void(Speculati
 }  // namespace
 
 Engine::Engine(const fs::path& path, const LoadOptions& options, const std::function<void(Speculation&)>& adjust)
-    : team_(options.tensor_parallel_size > 1 ? std::make_unique<Team>(path, options) : nullptr),
+    : team_(options.tensor_parallel_size != 1 || options.pipeline_parallel_size != 1
+                ? std::make_unique<Team>(path, options)
+                : nullptr),
       whole_(team_ ? nullptr : std::make_unique<LoadedModel>(path, options)),
       model_(team_ ? team_->leader().model() : *whole_),
       scheduler_(model_.limits, adjusted(speculation_of(*model_.placed), adjust)),
@@ -165,17 +167,28 @@ void Engine::time_oldest_step() {
   oldest_began_ = StepTimes::Start::kAtOnce;
 }
 
+// Updates the statistics. False if the plan is empty.
+bool Engine::count_step(const StepPlan& plan) {
+  const std::lock_guard lock(mutex_);
+  occupancy_ = scheduler_.occupancy();
+  steps_ += plan.sequences.empty() ? 0 : 1;
+  return !plan.sequences.empty();
+}
+
+void Engine::retire_oldest_step(Request::Clock::duration taken) {
+  const Offload* const offload = model_.placed->offload.get();
+  pacer_.observe(in_flight_.front().prompt_tokens, std::chrono::duration<double>(taken).count(),
+                 offload != nullptr && offload->streams(in_flight_.front().tokens));
+  await_masks(in_flight_.front(), taken / (4 * model_.limits.stages));
+  in_flight_.pop_front();
+}
+
 // Queues a step, collects one, or both. False if there was nothing to do.
 bool Engine::turn() {
   const auto start = Request::Clock::now();
   Runner& runner = model_.runner;
   StepPlan plan = runner.depth() == 1 ? scheduler_.plan(pacer_.prompt_tokens()) : scheduler_.plan();
-  const bool planned = !plan.sequences.empty();
-  {
-    const std::lock_guard lock(mutex_);
-    occupancy_ = scheduler_.occupancy();
-    steps_ += planned ? 1 : 0;
-  }
+  const bool planned = count_step(plan);
   if (!planned && in_flight_.empty()) return false;
 
   std::unique_lock device(device_mutex_);
@@ -191,12 +204,30 @@ bool Engine::turn() {
   scheduler_.complete(in_flight_.front(), team_ ? team_->leader().collect() : runner.collect());
   device.unlock();
   time_oldest_step();
-  const auto taken = Request::Clock::now() - start;
-  const Offload* const offload = model_.placed->offload.get();
-  pacer_.observe(in_flight_.front().prompt_tokens, std::chrono::duration<double>(taken).count(),
-                 offload != nullptr && offload->streams(in_flight_.front().tokens));
-  await_masks(in_flight_.front(), taken / 4);
-  in_flight_.pop_front();
+  retire_oldest_step(Request::Clock::now() - start);
+  return true;
+}
+
+// Starts a step if the pipeline has room for one, since the later stages wait for that. Else it finishes the oldest.
+bool Engine::turn_pipeline() {
+  StepPlan plan = scheduler_.plan(pacer_.prompt_tokens());
+  const bool planned = count_step(plan);
+  if (!planned && in_flight_.empty()) return false;
+
+  std::unique_lock device(device_mutex_);
+  if (planned) {
+    team_->leader().start(plan.input);
+    in_flight_.push_back(std::move(plan));
+    return true;
+  }
+  StepPlan& oldest = in_flight_.front();
+  // A request that has failed in an earlier step no longer has the memory for its logits.
+  std::erase_if(oldest.input.copies, [&](const auto& copy) { return oldest.sequences[copy.item]->ended; });
+  const auto [result, seconds] = team_->leader().finish(oldest.input);
+  scheduler_.complete(oldest, result);
+  device.unlock();
+  scheduler_.observe(oldest, seconds, StepTimes::Start::kAtOnce);
+  retire_oldest_step(std::chrono::duration_cast<Request::Clock::duration>(std::chrono::duration<double>(seconds)));
   return true;
 }
 
@@ -208,7 +239,7 @@ void Engine::rest(uint64_t rings) {
 void Engine::serve() {
   for (uint64_t rings = wake_signal_->rings(); take_arrivals(); rings = wake_signal_->rings()) {
     try {
-      if (!turn()) rest(rings);
+      if (!(model_.limits.stages > 1 ? turn_pipeline() : turn())) rest(rings);
     } catch (...) {
       // After a failed step nothing on the device can be trusted.
       const Error error = Error::current();

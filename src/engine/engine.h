@@ -56,7 +56,10 @@ class Engine {
   void check_tokens(std::span<const int32_t> tokens, int spare_positions) const;
   void serve();
   bool take_arrivals();
+  bool count_step(const StepPlan& plan);
   bool turn();
+  bool turn_pipeline();
+  void retire_oldest_step(Request::Clock::duration taken);
   void time_oldest_step();
   void rest(uint64_t rings);
   void await_masks(const StepPlan& plan, Request::Clock::duration longest);
@@ -68,7 +71,7 @@ class Engine {
   std::deque<StepPlan> in_flight_;
   Request::Clock::time_point oldest_start_;  // when the device could begin the oldest step in flight
   StepTimes::Start oldest_began_ = StepTimes::Start::kAtOnce;
-  Pacer pacer_;  // only where the host computes: a card's steps are short, and overlap
+  Pacer pacer_;  // only in a pipeline, and where the host computes: a card's steps are short, and overlap
   ImagePool images_;
   std::mutex device_mutex_;
   const std::shared_ptr<WakeSignal> wake_signal_ = std::make_shared<WakeSignal>();  // requests may outlive the engine

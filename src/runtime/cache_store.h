@@ -19,6 +19,9 @@ struct CacheSizes {
 
 class CacheStore {
  public:
+  // The first groups have those windows, even if no cache joins them.
+  explicit CacheStore(std::vector<int> windows = {}) : windows_(std::move(windows)) {}
+
   // Pages with equal windows join one group.
   CacheHandle declare(const CacheSpec& spec, Device& device);
 

@@ -10,7 +10,9 @@ enum class Graph {
   kVerify,  // the same with drafts
   kFollow,  // a draft head's part after each of those two
   kFollowVerify,
-  kDraft,  // a draft network makes one draft for each sequence
+  kDraft,   // a draft network makes one draft for each sequence
+  kLayers,  // in a pipeline, a stage's layers. kDecode and kVerify are then the head alone
+  kVerifyLayers,
 };
 
 // The upper 32 bits are left for Sampler::graph_after().

@@ -27,8 +27,8 @@ struct Limits {
   // Calls `visit` with every number. The binding fails to compile if a new member is left out.
   template <class Visit>
   void for_each(const Visit& visit) {
-    auto& [a, b, c, d, all_groups, e, f] = *this;
-    for (int* limit : {&a, &b, &c, &d, &e, &f}) visit(*limit);
+    auto& [a, b, c, d, all_groups, e, f, g, h] = *this;
+    for (int* limit : {&a, &b, &c, &d, &e, &f, &g, &h}) visit(*limit);
     for (PageGroupSize& group : all_groups) visit(group.pages);
   }
 
@@ -41,6 +41,9 @@ struct Limits {
     return std::clamp(std::min({batch_tokens, logit_rows, kMaxDrafts + 1}) - decoding, 0, drafts);
   }
 
+  // The most steps between the first stage's layers and its head.
+  int steps_in_pipeline() const { return stages > 1 ? stages + 1 : 1; }
+
   int sequences = 0;     // that run at once
   int batch_tokens = 0;  // in one step; at least `sequences`
   int logit_rows = 0;    // in one step; at least `sequences`
@@ -48,6 +51,9 @@ struct Limits {
   std::vector<PageGroupSize> groups;
   int snapshots = 0;  // recurrent states beside those of the running sequences. 0 only if the model has none
   int drafts = 0;     // in one step, of all sequences together
+
+  int stages = 1;           // of a pipeline
+  int overhead_tokens = 0;  // a step's fixed cost, which is to read the weights, is that of so many more tokens
 };
 
 }  // namespace anywarp

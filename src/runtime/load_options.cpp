@@ -5,6 +5,7 @@
 #include "formats/quantize/quantizing_checkpoint.h"
 #include "models/config/overrides.h"
 #include "runtime/parallel/shard_planner.h"
+#include "runtime/parallel/stage_planner.h"
 #include "runtime/stages.h"
 #include "runtime/vision/vision_source.h"
 
@@ -80,14 +81,18 @@ void check_options(const LoadOptions& options) {
           "Experts cannot be placed on '{}'. Use auto, cpu or gpu.", options.experts);
   require(options.tensor_parallel_size >= 1 && options.tensor_parallel_size <= kMaxRanks,
           "tensor_parallel_size is {}. Use 1 to {}.", options.tensor_parallel_size, kMaxRanks);
+  const int most_stages = kMaxRanks / options.tensor_parallel_size;
+  require(options.pipeline_parallel_size >= 1 && options.pipeline_parallel_size <= most_stages,
+          "pipeline_parallel_size is {}. Use 1 to {}.", options.pipeline_parallel_size, most_stages);
+  asked_layer_counts(options);
   require(options.data_parallel_size >= 1 && options.data_parallel_size <= kMaxReplicas,
           "data_parallel_size is {}. Use 1 to {}.", options.data_parallel_size, kMaxReplicas);
   require(options.data_parallel_size == 1 || !options.mpi,
           "The replicas of data_parallel_size are in one process. Leave MPI out, or start a job for each replica.");
-  require(options.tensor_parallel_size > 1 || options.data_parallel_size > 1 ||
-              options.device.find(',') == std::string::npos,
-          "The device '{}' is a list. Add --tensor-parallel-size {}, or name one device.", options.device,
-          split(options.device, ',').size());
+  require(
+      options.ranks() > 1 || options.data_parallel_size > 1 || options.device.find(',') == std::string::npos,
+      "The device '{}' is a list. Set --tensor-parallel-size or --pipeline-parallel-size to {}, or name one device.",
+      options.device, split(options.device, ',').size());
   require(options.num_speculative_tokens >= 0 && options.num_speculative_tokens <= kMaxDrafts,
           "num_speculative_tokens is {}. Use 1 to {}.", options.num_speculative_tokens, kMaxDrafts);
   require(options.num_speculative_tokens == 0 || options.speculative != "off",
@@ -107,8 +112,9 @@ Model check_and_open(const fs::path& path, const LoadOptions& options) {
                 options.max_model_len, longest, longest, yarn_advice(path, options, model.config));
   model.config.fit_rotation(options.max_model_len > 0 ? options.max_model_len : longest);
   open_vision_source(model, path, options);  // first, so that the tower is not quantised
-  require(!model.config.encoder || options.tensor_parallel_size == 1,
-          "An encoder cannot be split among ranks. Use --data-parallel-size in place of --tensor-parallel-size.");
+  require(!model.config.encoder || options.ranks() == 1,
+          "An encoder cannot be split among ranks. Use --data-parallel-size in place of --{}-parallel-size.",
+          options.tensor_parallel_size > 1 ? "tensor" : "pipeline");
   if (!options.quantize) return model;
   const bool tied = model.tied();
   model.checkpoint = std::make_unique<QuantizingCheckpoint>(std::move(model.checkpoint), find_mix(*options.quantize),
@@ -130,17 +136,21 @@ DType dtype_of(const Model& model, const LoadOptions& options) {
   return parse_float_dtype(options.dtype).value_or(model.checkpoint->dtype());
 }
 
-Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn where, int most_drafts) {
+Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn where, int most_drafts, int stages) {
   Limits limits{.sequences = sequences_of(options),
-                .positions = options.max_model_len > 0 ? options.max_model_len : config.max_positions};
+                .positions = options.max_model_len > 0 ? options.max_model_len : config.max_positions,
+                .stages = stages};
   // A GPU needs long steps to fill its matrix units. The CPU does not, and a short step can be cancelled sooner.
   // Experts on the host are between: each needs a few dozen tokens to be worth reading.
-  const int usual = where == RunsOn::kGpu ? 4096 : where == RunsOn::kBoth ? 1024 : 256;
+  // A pipeline holds the activations of every step in flight, and shorter steps fill it sooner.
+  const int usual = where == RunsOn::kGpu ? (stages > 1 ? 2048 : 4096) : where == RunsOn::kBoth ? 1024 : 256;
   int64_t tokens = std::min<int64_t>(usual, int64_t{limits.sequences} * limits.positions);
   if (options.max_num_batched_tokens > 0) tokens = std::min<int64_t>(tokens, options.max_num_batched_tokens);
   limits.batch_tokens = std::max(static_cast<int>(tokens), limits.sequences);
   limits.logit_rows = std::min(std::max(limits.sequences, 128), limits.batch_tokens);
   limits.drafts = std::min({limits.sequences * most_drafts, limits.logit_rows - 1, kMaxDrafts});
+  limits.overhead_tokens = where == RunsOn::kGpu ? 128 : 16;
+  if (const auto* moe = config.first<MoeSpec>()) limits.overhead_tokens *= moe->routing.experts / moe->routing.chosen;
   if (config.pooling) fit_to_pooling(config, options, where, limits);
   return limits;
 }

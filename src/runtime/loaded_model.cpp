@@ -5,6 +5,7 @@
 
 #include "core/log.h"
 #include "runtime/parallel/local_rank.h"
+#include "runtime/parallel/other_cards.h"
 #include "runtime/tune/tuned_placement.h"
 
 namespace anywarp {
@@ -19,12 +20,28 @@ std::string describe_rotation(const ModelConfig& config) {
   return join(tables, "; ");
 }
 
+// On one device, whose machine may have more.
+std::unique_ptr<PlacedModel> place_alone(ModelShare& share, Device& device, const LoadOptions& options,
+                                         double& progress) {
+  std::unique_ptr<PlacedModel> placed;
+  try {
+    placed = place_tuned_model(share, device, options, memories_for(device, options), progress);
+  } catch (const Error& error) {
+    if (error.status() != Status::kOutOfMemory) throw;
+    throw Error(error.status(), "{}{}", error.what(), advice_on_other_cards(device, options));
+  }
+  if (!placed->host || options.experts == "cpu") return placed;
+  if (const std::string advice = advice_on_other_cards(device, options); !advice.empty())
+    log(LogLevel::kWarning, "A part of the model is on the host, as {} has no room for it.{}", device.id(), advice);
+  return placed;
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(const fs::path& path, const LoadOptions& options)
     : share(open_share(path, options)),
       opened(open_device(options.device, options.threads)),
-      placed(place_tuned_model(share, device(), options, memories_for(device(), options), tuning_progress)) {
+      placed(place_alone(share, device(), options, tuning_progress)) {
   load(options);
 }
 

@@ -33,9 +33,11 @@ struct LoadedModel {
     std::string device;
     int64_t weight_bytes;
     int64_t cache_bytes;
+    int stage;
+    int layers;
   };
-  std::vector<RankFacts> ranks;  // both are empty unless there are several
-  std::string collectives;
+  std::vector<RankFacts> ranks;  // empty unless there are several
+  std::string collectives;       // empty unless a stage has several
 };
 
 }  // namespace anywarp

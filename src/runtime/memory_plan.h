@@ -9,6 +9,9 @@
 
 namespace anywarp {
 
+// When weights compete for a card, the cache gets room for this many tokens.
+constexpr int64_t kUsualCacheTokens = 32768;
+
 // The part of a model that is offloaded from the GPU to the host.
 struct HostRequest {
   int64_t available = 0;

@@ -6,7 +6,6 @@
 #include "core/math.h"
 #include "device/discovery.h"
 #include "device/gpu/gpu_device.h"
-#include "device/vendors/vendors.h"
 #include "ops/dispatch.h"
 #include "runtime/memory_plan.h"
 #include "runtime/offload/streaming.h"
@@ -15,10 +14,7 @@
 namespace anywarp {
 namespace {
 
-constexpr float kDefaultUtilization = 0.9F;
-
-// When weights compete for the card, the cache gets room for this many tokens, but at most this share of it.
-constexpr int64_t kUsualCacheTokens = 32768;
+// When weights compete for the card, the cache gets room for kUsualCacheTokens, but at most this share of it.
 constexpr int64_t kCacheShare = 8;
 
 // A chat keeps one snapshot near the end of its prompt and one in its answer. More are kept, up to so many for each
@@ -40,7 +36,7 @@ class Placer {
     require(device_.is_gpu() || options_.experts != "gpu", "--experts gpu needs a GPU, but the device is the CPU.");
     const bool none_on_card = device_.is_gpu() && has_experts && options_.experts == "cpu";
     none_on_card ? lay_out_without_experts() : lay_out(std::nullopt);
-    share_.checkpoint->check_all_used();
+    if (share_.sharding.stage.count == 1) share_.checkpoint->check_all_used();  // else plan_stages() has
     // Moving a few experts costs little, so it is done for a useful cache. Moving layers is done only to run at all.
     if (device_.is_gpu() && options_.experts != "gpu" && card_spare(has_experts && !none_on_card) < 0) {
       if (has_experts && !none_on_card) fit_experts();
@@ -88,7 +84,8 @@ class Placer {
   int cached_sequences() const {
     const Limits& limits = model_->limits;
     if (!share_.config.pooling || share_.config.encoder) return limits.sequences;
-    const int64_t in_steps = int64_t{2} * limits.batch_tokens + int64_t{kPageTokens} * limits.sequences;
+    const int64_t in_steps = std::max<int64_t>(limits.steps_in_pipeline(), 2) * limits.batch_tokens +
+                             int64_t{kPageTokens} * limits.sequences;
     return static_cast<int>(std::min<int64_t>(limits.sequences, 1 + ceil_div(in_steps, limits.positions)));
   }
 
@@ -101,14 +98,14 @@ class Placer {
     return {.device = device_.id(),
             .on_gpu = device_.is_gpu(),
             .memory = memories_.device,
-            .utilization = options_.gpu_memory_utilization > 0 ? options_.gpu_memory_utilization : kDefaultUtilization,
+            .utilization = options_.utilization(),
             .weight_bytes = model_->weight_bytes() - model_->host_weight_bytes(),
             .scratch_bytes = model_->scratch_bytes(),
             .groups = std::move(groups),
             .states_bytes = model_->device_cache().states_bytes(model_->limits),
             .cache_bytes = options_.kv_cache_memory_bytes,
             .sequences = cached_sequences(),
-            .batch_tokens = model_->limits.batch_tokens,
+            .batch_tokens = model_->limits.batch_tokens * model_->limits.steps_in_pipeline(),
             .positions = model_->limits.positions,
             .positions_fixed = options_.max_model_len > 0,
             .can_narrow = model_->weights.dtype() == DType::kFloat32};
@@ -142,8 +139,11 @@ class Placer {
 
   // The most layers that fit. If not even one does, size_cache() says so.
   void fit_layers() {
-    int fitting = 1;
-    for (int most = share_.config.latest_split(); fitting < most;) {
+    const int end = model_->pipeline.end_layer();
+    int fitting = model_->pipeline.first_layer() + 1;
+    int most = std::min(share_.config.latest_split(), end - 1);
+    if (most < fitting || !share_.sharding.stage.tapped_layers.empty()) return;
+    while (fitting < most) {
       const int middle = (fitting + most + 1) / 2;
       lay_out(Placement{.card_layers = middle, .card_expert_bytes = 0});
       if (card_spare(true) >= 0) {
@@ -152,7 +152,7 @@ class Placer {
         most = middle - 1;
       }
     }
-    if (fitting < share_.config.num_layers()) lay_out(Placement{.card_layers = fitting, .card_expert_bytes = 0});
+    lay_out(Placement{.card_layers = fitting, .card_expert_bytes = 0});
   }
 
   // The state after the last accepted draft is kept into the next step, which takes one more row.
@@ -246,17 +246,6 @@ std::unique_ptr<PlacedModel> place_with_or_without_tower(ModelShare& share, Devi
   return model;
 }
 
-ModelShare open_config(const fs::path& path, LoadOptions options) {
-  options.random_weights = true;
-  return open_share(path, options);
-}
-
-std::unique_ptr<Device> described_card(const std::string& architecture) {
-  const NominalCard card = nominal_cards(architecture).at(0);
-  const Target target = card.vendor->target(card.facts);
-  return std::make_unique<GpuDevice>("the card", target.architecture, target, Toolchain{}, nullptr);
-}
-
 }  // namespace
 
 bool has_unified_memory(Device& device) { return device.is_gpu() && ops::gpu_of(device)->target().unified_memory; }
@@ -274,9 +263,10 @@ PlacedModel::PlacedModel(const ModelShare& model, Device& device, const LoadOpti
                          split && !split->streams ? RunsOn::kBoth
                          : device.is_gpu()        ? RunsOn::kGpu
                                                   : RunsOn::kCpu,
-                         drafts.most_drafts)),
+                         drafts.most_drafts, model.sharding.stage.count)),
       weights(*model.checkpoint, device, dtype_of(model, options),
               settle(split, device, host.get(), model.config, options)),
+      caches(model.sharding.stage.windows),
       pipeline(model, {weights, caches, cache_format, model.sharding, offload.get()}),
       draft_network(
           make_draft_network(model, options, pipeline, {weights, caches, cache_format, model.sharding, offload.get()})),
@@ -310,22 +300,12 @@ std::unique_ptr<PlacedModel> place_model(ModelShare& share, Device& device, cons
         "{} is quantised with act-order, or unlike the experts beside it, so they are unpacked to {}. A model whose "
         "experts are quantised alike would take less memory.",
         unlike, model->weights.dtype());
-  if (const int layers = share.config.num_layers(); model->pipeline.card_layers() < layers)
+  if (const Pipeline& pipeline = model->pipeline; pipeline.card_layers() < pipeline.end_layer())
     log(LogLevel::kWarning,
         "{} has room for {} of the {} layers. The others run on the CPU, which is much slower. A lower --max-model-len "
         "or --quantize would keep more there.",
-        device.id(), model->pipeline.card_layers(), layers);
+        device.id(), pipeline.card_layers() - pipeline.first_layer(), pipeline.end_layer() - pipeline.first_layer());
   return model;
-}
-
-PlannedModel::PlannedModel(const fs::path& path, const std::string& architecture, const LoadOptions& options,
-                           const Memories& memories)
-    : model(open_config(path, options)),
-      card(described_card(architecture)),
-      peers(thread_peers(options.tensor_parallel_size)),
-      collectives(peers.size() > 1 ? std::make_unique<ops::Collectives>(*card, *peers[0]) : nullptr) {
-  model.sharding.collectives = collectives.get();
-  placed = place_model(model, *card, options, memories);
 }
 
 }  // namespace anywarp

@@ -59,17 +59,4 @@ bool can_have_draft_head(const ModelShare& share, Device& device, const LoadOpti
 std::unique_ptr<PlacedModel> place_model(ModelShare& share, Device& device, const LoadOptions& options,
                                          const Memories& memories);
 
-// place_model() on a card that is only described: by an architecture, as for precompile(), and its memory. It reads
-// only the config. Of several ranks, it is the first.
-struct PlannedModel {
-  PlannedModel(const fs::path& path, const std::string& architecture, const LoadOptions& options,
-               const Memories& memories);
-
-  ModelShare model;
-  const std::unique_ptr<Device> card;
-  const std::vector<std::unique_ptr<Peers>> peers;
-  const std::unique_ptr<ops::Collectives> collectives;
-  std::unique_ptr<PlacedModel> placed;
-};
-
 }  // namespace anywarp

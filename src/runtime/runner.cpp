@@ -49,7 +49,8 @@ Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& cache
       groups_(static_cast<int>(caches.groups().size())),
       workspace_(device),
       batches_(device),
-      sampler_(device, pipeline.pooling() != nullptr ? 1 : vocab_size, limits) {
+      sampler_(device, pipeline.pooling() != nullptr || !pipeline.has_ends() ? 1 : vocab_size, limits) {
+  if (limits.stages > 1) relay_.emplace(device, pipeline.config(), pipeline.sharding(), limits);
   if (pipeline.pooling() != nullptr) pooled_.emplace(*pipeline.pooling(), device);
   if (network != nullptr) drafts_.emplace(*network, workspace_, caches, sampler_, limits, most_drafts);
   device.dry_run(
@@ -83,6 +84,10 @@ void Runner::dry_run(const Limits& limits) {
       if (drafts_) drafts_->follow(batches, false);
       const Workspace::Scope scope(workspace_);
       const int64_t launches_before = noted_launches(device_);
+      if (relay_) {
+        relay_->take({}, batches[0].tokens);
+        forward_layers(batches, items);
+      }
       const Tensor logits = forward(batches, items);
       const bool verifies = batches[0].drafts > 0;
       int64_t& nodes = verifies ? verify_graph_nodes_ : graph_nodes_;
@@ -114,7 +119,7 @@ int64_t Runner::scratch_bytes(const Limits& limits) const {
   if (drafts_) nodes += drafts_->graph_nodes(model_graphs(limits) + verify_graphs(limits));
   return workspace_.bytes() + sampler_.bytes() + (drafts_ ? drafts_->bytes() : 0) +
          (vision_ != nullptr ? vision_->bytes() : 0) + (offload_ != nullptr ? offload_->card_bytes() : 0) +
-         nodes * kGraphNodeBytes;
+         (relay_ ? relay_->bytes() : 0) + nodes * kGraphNodeBytes;
 }
 
 void Runner::allocate(const Limits& limits) {
@@ -128,14 +133,21 @@ void Runner::allocate(const Limits& limits) {
   if (offload_ != nullptr) offload_->allocate(batch_bytes);
   if (drafts_) drafts_->allocate(limits);
   if (vision_ != nullptr) vision_->allocate();
+  if (relay_) relay_->allocate(limits);
   const int graphs = model_graphs(limits) + verify_graphs(limits);
-  device_.limit_graphs(graphs + (drafts_ ? drafts_->graphs(graphs) : 0) + kSamplerGraphs);
+  device_.limit_graphs(graphs * (relay_ ? 2 : 1) + (drafts_ ? drafts_->graphs(graphs) : 0) + kSamplerGraphs);
+}
+
+ImageRows Runner::begin_pass(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items) {
+  ImageRows images = vision_ != nullptr ? vision_->prepare(workspace_, items) : ImageRows{};
+  if (offload_ != nullptr && offload_->streams(batches[0].tokens)) offload_->stream()->begin_step();
+  return images;
 }
 
 Tensor Runner::forward(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items,
                        const DebugHooks& hooks) {
-  const ImageRows images = vision_ != nullptr ? vision_->prepare(workspace_, items) : ImageRows{};
-  if (offload_ != nullptr && offload_->streams(batches[0].tokens)) offload_->stream()->begin_step();
+  if (relay_) return forward_head(batches, items, hooks);
+  const ImageRows images = begin_pass(batches, items);
   const Pass pass{{workspace_, batches, caches_.tensors(), hooks},
                   items,
                   sampler_.last_tokens(),
@@ -163,7 +175,7 @@ bool Runner::replays(const StepInput& input) const {
 
 void Runner::enqueue(const StepInput& input, bool replayed) {
   for (const StepInput::History& history : input.histories) sampler_.set_history(history);
-  if (drafts_) drafts_->draft(input.items, may_replay(), input.draft_observer);
+  if (drafts_ && !relay_) drafts_->draft(input.items, may_replay(), input.draft_observer);
   const std::vector<ops::Batch> batches = batches_.upload(input.items, groups_);
   const bool sampled = compute(input, batches, replayed);
   if (drafts_) drafts_->follow(batches, replayed);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/draft/draft_runner.h"
+#include "runtime/parallel/relay.h"
 #include "runtime/pooling/pooled_output.h"
 #include "runtime/vision/vision_runner.h"
 
@@ -30,6 +31,11 @@ class Runner {
   // Waits for the oldest step in flight.
   StepResult collect();
 
+  // In a pipeline these two take the place of enqueue(). Each stage runs its layers, and waits for them. Then the first
+  // queues the head and the sampler. A `payload` is what the stage before returned; see Relay.
+  std::span<const std::byte> run_layers(const StepInput& input, bool replayed, std::span<const std::byte> payload);
+  void enqueue_head(const StepInput& input, bool replayed, std::span<const std::byte> payload);
+
   // Runs a step outside any plan, for debugging. The last call of hooks.stream gets the logits.
   void trace(const ops::BatchItem& item, const DebugHooks& hooks);
 
@@ -41,6 +47,10 @@ class Runner {
   bool compute(const StepInput& input, std::span<const ops::Batch> batches, bool replayed);
   Tensor forward(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items,
                  const DebugHooks& hooks = {});
+  ImageRows begin_pass(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items);
+  void forward_layers(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items);
+  Tensor forward_head(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items,
+                      const DebugHooks& hooks);
 
   Device& device_;
   const Pipeline& pipeline_;
@@ -53,6 +63,7 @@ class Runner {
   Sampler sampler_;
   std::optional<PooledOutput> pooled_;  // if set, the sampler draws nothing
   std::optional<DraftRunner> drafts_;
+  std::optional<Relay> relay_;                  // if set, this is a stage of a pipeline
   int64_t graph_nodes_ = 0;                     // kernel launches in the largest replayed step
   int64_t verify_graph_nodes_ = 0;              // the same with drafts
   std::map<uint64_t, Tensor> replayed_logits_;  // by a graph's key: where it writes the logits

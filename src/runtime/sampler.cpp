@@ -8,7 +8,8 @@ Sampler::Sampler(Device& device, int vocab_size, const Limits& limits)
     : workspace_(device),
       storage_(std::make_shared<Storage>(device)),
       state_{.history = Tensor::append_to(storage_, DType::kInt32, {limits.sequences, vocab_size}),
-             .last_tokens = Tensor::append_to(storage_, DType::kInt32, {limits.sequences + limits.drafts})},
+             .last_tokens = Tensor::append_to(storage_, DType::kInt32,
+                                              {limits.sequences + limits.drafts * limits.steps_in_pipeline()})},
       drawn_(Tensor::append_to(storage_, DType::kInt32, {limits.logit_rows})),
       logprobs_(Tensor::append_to(storage_, DType::kInt32, {limits.logit_rows, ops::kLogprobsWords})) {}
 

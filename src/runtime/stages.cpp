@@ -115,12 +115,6 @@ class LayersStage final : public Stage {
   RotaryTables rotary_tables_;
 };
 
-std::unique_ptr<Stage> make_layers(const ModelConfig& config, ModelBuilder& builder, int first, int end) {
-  if (config.encoder) return make_encoder_stage(config, builder, first, end);
-  if (config.streams.count > 1) return std::make_unique<LayersStage<StreamLayer>>(config, builder, first, end);
-  return std::make_unique<LayersStage<DecoderLayer>>(config, builder, first, end);
-}
-
 // Carries the residual stream to a stage on the host, and back. A step through it cannot be replayed.
 class HostStage final : public Stage {
  public:
@@ -154,7 +148,25 @@ class HostStage final : public Stage {
   Offload& offload_;
 };
 
+// A tied model may store its one matrix under either name.
+const char* table_name(const Model& model) {
+  return model.tied() && model.checkpoint->has(kOutputName) ? kOutputName : kEmbeddingName;
+}
+
+// Whether the head uses the embedding's table itself.
+bool shares_table(const Model& model, const Sharding& sharding) { return model.tied() && sharding.ranks == 1; }
+
+Extent vocabulary_of(ModelBuilder& builder, const ModelConfig& config) {
+  return builder.split(Axis::vocabulary(config.vocab_size)).per_group();
+}
+
 }  // namespace
+
+std::unique_ptr<Stage> make_layers(const ModelConfig& config, ModelBuilder& builder, int first, int end) {
+  if (config.encoder) return make_encoder_stage(config, builder, first, end);
+  if (config.streams.count > 1) return std::make_unique<LayersStage<StreamLayer>>(config, builder, first, end);
+  return std::make_unique<LayersStage<DecoderLayer>>(config, builder, first, end);
+}
 
 // Computes the logits of the wanted rows. Each rank has a range of the vocabulary, and rank 0 gathers them.
 class HeadStage final : public Stage {
@@ -205,53 +217,64 @@ class HeadStage final : public Stage {
 };
 
 Pipeline::Pipeline(const Model& model, ModelBuilder builder)
-    : layers_(model.config.num_layers()),
-      card_layers_(std::min(builder.weights().placement().card_layers, model.config.num_layers())),
-      reads_token_ids_(model.config.reads_token_ids()),
-      shared_budget_(model.config.shared_budget()) {
-  const ModelConfig& config = model.config;
-  const Sharding& sharding = builder.sharding();
+    : config_(model.config),
+      sharding_(builder.sharding()),
+      card_layers_(std::min(builder.weights().placement().card_layers, config_.num_layers())),
+      reads_token_ids_(config_.reads_token_ids()),
+      shared_budget_(config_.shared_budget()) {
+  if (has_ends()) declare_embedding(model, builder);
+  stages_.push_back(make_layers(config_, builder, first_layer(), std::min(card_layers_, end_layer())));
+  if (card_layers_ < end_layer())
+    stages_.push_back(
+        std::make_unique<HostStage>(make_layers(config_, builder, card_layers_, end_layer()), *builder.offload()));
+  if (has_ends()) declare_head(model, builder);
+}
+
+void Pipeline::declare_embedding(const Model& model, ModelBuilder& builder) {
   Weights& weights = builder.weights();
-  const Extent tokens = builder.split(Axis::vocabulary(config.vocab_size)).per_group();
-  // A tied model may store its one matrix under either name. With one rank, the head uses the table itself.
-  const std::string table_name = model.tied() && model.checkpoint->has(kOutputName) ? kOutputName : kEmbeddingName;
-  const bool shares_table = model.tied() && sharding.ranks == 1;
   ops::Matrix table;
-  if (sharding.rank == 0) {
-    table = weights.table(
-        weights.matrix_slice({table_name, shares_table ? tokens : config.vocab_size}, config.hidden_size));
-    lookup_bytes_ = shares_table ? 0 : table.tensor().bytes();
+  if (sharding_.rank == 0) {
+    const bool shared = shares_table(model, sharding_);
+    table = weights.table(weights.matrix_slice(
+        {table_name(model), shared ? vocabulary_of(builder, config_) : config_.vocab_size}, config_.hidden_size));
+    lookup_bytes_ = shared ? 0 : table.tensor().bytes();
   }
-  embedding_ = std::make_shared<EmbeddingStage>(config, table, sharding);
-  if (const std::optional<LayerInputSpec>& input = config.layers[0].own_input)
-    lookup_bytes_ += layer_embeddings_.emplace(config, input->width, builder).table_bytes();
+  embedding_ = std::make_shared<EmbeddingStage>(config_, table, sharding_);
+  if (const std::optional<LayerInputSpec>& input = config_.layers[0].own_input)
+    lookup_bytes_ += layer_embeddings_.emplace(config_, input->width, builder).table_bytes();
+}
 
-  stages_.push_back(make_layers(config, builder, 0, card_layers_));
-  if (card_layers_ < config.num_layers())
-    stages_.push_back(std::make_unique<HostStage>(make_layers(config, builder, card_layers_, config.num_layers()),
-                                                  *builder.offload()));
-
-  if (config.pooling) {
+void Pipeline::declare_head(const Model& model, ModelBuilder& builder) {
+  if (config_.pooling) {
     pooling_ = std::make_shared<PoolingStage>(model, builder);
     return;
   }
-  FinalNorm norm(builder, config);
-  ops::Stack output{{table}};
-  if (!shares_table) {
-    const Slice slice = weights.matrix_slice({model.tied() ? table_name : kOutputName, tokens}, config.hidden_size);
+  Weights& weights = builder.weights();
+  FinalNorm norm(builder, config_);
+  ops::Stack output{{table()}};
+  if (!shares_table(model, sharding_)) {
+    const Slice slice = weights.matrix_slice(
+        {model.tied() ? table_name(model) : kOutputName, vocabulary_of(builder, config_)}, config_.hidden_size);
     output = weights.stack({&slice, 1});
   }
-  head_ = std::make_shared<HeadStage>(std::move(norm), make_product(std::move(output)), config, sharding);
+  head_ = std::make_shared<HeadStage>(std::move(norm), make_product(std::move(output)), config_, sharding_);
 }
 
-Tensor Pipeline::hidden_states(const Pass& pass) const {
-  Tensor hidden = embedding_->forward(pass, {});
+Carried Pipeline::enter(const Pass& pass) const {
+  Carried carried{embedding_->forward(pass, {})};
+  if (reads_token_ids_) carried.token_ids = embedding_->token_ids(pass);
+  if (layer_embeddings_) carried.layer_inputs = (*layer_embeddings_)(pass.step, carried.hidden, pass.last_tokens);
+  return carried;
+}
+
+Tensor Pipeline::run_layers(const Pass& pass, const Carried& carried) const {
+  Tensor hidden = carried.hidden;
   Pass inner = pass;
-  if (reads_token_ids_) inner.step.token_ids = embedding_->token_ids(pass);
+  inner.step.token_ids = carried.token_ids;
+  inner.step.layer_inputs = carried.layer_inputs;
   if (shared_budget_ > 0) inner.step.choice = pass.step.workspace.take(DType::kInt32, {hidden.size(0), shared_budget_});
-  if (layer_embeddings_) inner.step.layer_inputs = (*layer_embeddings_)(pass.step, hidden, pass.last_tokens);
   for (const std::unique_ptr<Stage>& stage : stages_) hidden = stage->forward(inner, hidden);
-  pass.taps.copy_if_wanted(layers_, hidden);
+  if (end_layer() == config_.num_layers()) pass.taps.copy_if_wanted(end_layer(), hidden);
   return hidden;
 }
 

@@ -33,17 +33,36 @@ class Stage {
   virtual Tensor forward(const Pass& pass, Tensor hidden) const = 0;
 };
 
+// What the embedding gives to the layers. All are float32.
+struct Carried {
+  Tensor hidden;     // [tokens, streams x hidden]: the residual stream, which the layers change in place
+  Tensor token_ids;  // these two are as in Step
+  Tensor layer_inputs;
+};
+
+// Declares the layers [first, end).
+std::unique_ptr<Stage> make_layers(const ModelConfig& config, ModelBuilder& builder, int first, int end);
+
 class EmbeddingStage;
 class HeadStage;
 class PoolingStage;
 
 class Pipeline {
  public:
-  // Declares the whole model.
+  // Declares the part of the model that the builder's sharding names.
   Pipeline(const Model& model, ModelBuilder builder);
 
+  const ModelConfig& config() const { return config_; }
+  const Sharding& sharding() const { return sharding_; }
+  bool has_ends() const { return sharding_.stage.index == 0; }  // the embedding and the head
+  int first_layer() const { return sharding_.stage.first; }
+  int end_layer() const { return std::min(sharding_.stage.end, config_.num_layers()); }
+
   // The residual stream after the last layer: float32 [tokens, streams x hidden].
-  Tensor hidden_states(const Pass& pass) const;
+  Tensor hidden_states(const Pass& pass) const { return run_layers(pass, enter(pass)); }
+  // Its two halves: the embedding, and this rank's layers.
+  Carried enter(const Pass& pass) const;
+  Tensor run_layers(const Pass& pass, const Carried& carried) const;
   // From that, float32 [batch.logit_rows, vocabulary]. Of several ranks, only the first gets it.
   Tensor logits(const Pass& pass, const Tensor& hidden) const;
 
@@ -55,11 +74,15 @@ class Pipeline {
   Tensor project(const Step& step, const Input& input) const;
   const ops::Matrix& table() const;  // the embedding. Only rank 0 has it
 
-  int card_layers() const { return card_layers_; }        // the layers from this one on lie on the host
+  int card_layers() const { return card_layers_; }        // its layers from this one on lie on the host
   int64_t lookup_bytes() const { return lookup_bytes_; }  // of an embedding table that no matmul reads
 
  private:
-  int layers_;
+  void declare_embedding(const Model& model, ModelBuilder& builder);
+  void declare_head(const Model& model, ModelBuilder& builder);
+
+  const ModelConfig& config_;
+  const Sharding& sharding_;
   int card_layers_;
   bool reads_token_ids_;
   int shared_budget_;

@@ -54,8 +54,9 @@ def describe(info: Mapping[str, Any]) -> None:
         devices = ", ".join(rank["device"] for rank in replica["ranks"] or [replica])
         note(f"Replica {number}: {devices}, with a cache for {replica['cache_tokens']} tokens")
     for number, rank in enumerate(() if info["replicas"] else info["ranks"] or ()):
-        note(f"Rank {number}: {rank['device']} of {rank['host']}, with {size(rank['weight_bytes'])} of weights")
-    if info["ranks"]:
+        stage = f" in stage {rank['stage']}, of {rank['layers']} layers" if info["ranks"][-1]["stage"] else ""
+        note(f"Rank {number}: {rank['device']} of {rank['host']}, with {size(rank['weight_bytes'])} of weights{stage}")
+    if info["collectives"]:
         note(f"Collectives: {info['collectives']}")
     if info["placement"]["host"]:
         note(placement_table(info["placement"]))

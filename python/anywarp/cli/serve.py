@@ -108,7 +108,11 @@ def serve(
         path = engine.resolve(model, config_only=random_weights, check=Tokenizer.find)
         inspected = engine.check(path, config_only=random_weights)
         home, generates = inspected.home, inspected.task == "generate"
-        if not generates and engine.max_num_seqs is None and engine.tensor_parallel_size == 1:
+        if (
+            not generates
+            and engine.max_num_seqs is None
+            and engine.tensor_parallel_size * engine.pipeline_parallel_size == 1
+        ):
             options.max_num_seqs = 0  # the engine's own choice is higher
         forker.load_tokenizer(home, template.options)
         tokenizer = Tokenizer.find(home, template.options)

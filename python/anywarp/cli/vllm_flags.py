@@ -49,7 +49,7 @@ LISTS = {  # take every word up to the next flag
     *("served-model-name", "api-key", "cudagraph-capture-sizes", "cuda-graph-sizes", "allowed-media-domains"),
     *("ignore-patterns", "cpu-offload-params", "offload-params", "numa-bind-nodes", "numa-bind-cpus"),
 }
-MORE_RANKS = ("pipeline-parallel-size", "prefill-context-parallel-size")  # other ways to split
+MORE_RANKS = ("prefill-context-parallel-size",)  # other ways to split
 TRANSLATED = {"model", "config", "load-format", "generation-config", *MORE_RANKS}
 
 
@@ -117,7 +117,10 @@ class Lack(NamedTuple):
     is_switch: bool = False
 
 
-_MACHINES = "To use several machines, start one process for each rank with mpiexec or srun, and give -tp."
+_MACHINES = (
+    "To use several machines, run one command that starts a process for each rank, as in "
+    "`mpiexec -hosts first,second -ppn 8 -n 16 anywarp serve MODEL -tp 8 -pp 2`, or the same with srun."
+)
 _PROXY = "Put a proxy in front of the server for that."
 _CODE = "anywarp loads no plug-ins. Leave it out."
 _FOLDER = "Put the files that you want into one folder, and give that as the model."

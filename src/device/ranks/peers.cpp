@@ -27,8 +27,8 @@ struct WorkReport {
 
 }  // namespace
 
-Peers::Peers(int rank, int size, std::shared_ptr<Failure> failure)
-    : rank_(rank), size_(size), timeout_(rank_timeout()), failure_(std::move(failure)) {}
+Peers::Peers(int rank, int size, std::shared_ptr<Failure> failure, int first)
+    : rank_(rank), size_(size), first_(first), timeout_(rank_timeout()), failure_(std::move(failure)) {}
 
 void Peers::fail(const Error& error) {
   const std::lock_guard lock(failure_->mutex);
@@ -49,7 +49,7 @@ Error Peers::timed_out(std::string_view what) const {
   return {Status::kDevice,
           "Rank {} waited {} s for {}. A rank has died or stalled: check its machine and its card. If it is only "
           "slow, raise ANYWARP_RANK_TIMEOUT.",
-          rank_, timeout_, what};
+          first_ + rank_, timeout_, what};
 }
 
 // A decode step has two waits of microseconds in each layer, so this spins first. Then it sleeps for a small part of
@@ -86,7 +86,7 @@ void Peers::together(const std::function<void()>& work) {
       const std::vector<WorkReport> reports = exchange(finished ? own.get() : WorkReport{});
       for (int rank = 0; rank < size_; ++rank) {
         const WorkReport& report = reports[rank];
-        if (report.status != Status::kOk) fail({report.status, "Rank {}: {}", rank, report.message});
+        if (report.status != Status::kOk) fail({report.status, "Rank {}: {}", first_ + rank, report.message});
       }
       check();
       if (std::ranges::all_of(reports, &WorkReport::finished)) return;

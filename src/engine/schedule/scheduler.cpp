@@ -50,7 +50,7 @@ Occupancy Scheduler::occupancy() const {
 }
 
 StepPlan Scheduler::plan(int prompt_tokens) {
-  if (verifying_) return {};
+  if (verifying_ || (pipelined() && pipeline_is_full())) return {};
   cache_.begin_step();
   drop_cancelled();
   for (const std::shared_ptr<Sequence>& sequence : running_) sequence->fetch_mask();
@@ -62,14 +62,16 @@ StepPlan Scheduler::plan(int prompt_tokens) {
   std::ranges::copy_if(running_, std::back_inserter(ready), [&](const auto& sequence) {
     return sequence->backlog() > 0 && !(sequence->job().lockstep && prompts_left && !sequence->in_prompt());
   });
+  if (pipelined()) choose_micro_batch(ready);
   std::ranges::stable_partition(
       ready, [](const auto& sequence) { return sequence->backlog() == 1 && !sequence->job().whole; });
 
   StepPlan plan{.only_decodes = std::ranges::all_of(ready, &Sequence::decodes)};
   const auto drafts = plan.only_decodes ? choose_drafts(ready) : std::vector<std::vector<Guess>>(ready.size());
-  if (completed_steps_ < planned_steps_ && !std::ranges::all_of(drafts, std::ranges::empty)) return {};
+  if (must_drain() && !std::ranges::all_of(drafts, std::ranges::empty)) return {};
 
   Budget budget{limits_.batch_tokens, limits_.logit_rows};
+  const int chunk = pipelined() ? pipeline_chunk() : limits_.batch_tokens;
   bool someone_decodes = false;
   std::vector<std::pair<std::shared_ptr<Sequence>, ops::BatchItem>> parts;
   for (size_t i = 0; i < ready.size(); ++i) {
@@ -77,6 +79,7 @@ StepPlan Scheduler::plan(int prompt_tokens) {
     const bool is_single = sequence.backlog() == 1;
     const bool decodes = sequence.decodes();
     if (!is_single && someone_decodes) budget.tokens = std::min(budget.tokens, prompt_tokens - plan.prompt_tokens);
+    if (!is_single) budget.tokens = std::min(budget.tokens, chunk - plan.prompt_tokens);
     std::optional<ops::BatchItem> item = advance(sequence, budget, drafts[i], plan.drafts);
     if (!item) continue;
     const auto count = static_cast<int>(item->tokens.size());
@@ -91,7 +94,7 @@ StepPlan Scheduler::plan(int prompt_tokens) {
   std::ranges::stable_partition(parts, [](const auto& part) { return part.second.tokens.size() == 1; });
   for (auto& [sequence, item] : parts) add_to(plan, std::move(sequence), std::move(item));
   planned_steps_ += parts.empty() ? 0 : 1;
-  verifying_ = plan.drafts > 0;
+  verifying_ = plan.drafts > 0 && !pipelined();
   return plan;
 }
 
@@ -140,6 +143,7 @@ void Scheduler::admit() {
       return cache_.release(sequence.cache);
     sequence.fetch_mask();
     if (sequence.answered() == 0) sequence.request->set_cached_tokens(sequence.queued);
+    sequence.reused = sequence.queued;
     sequence.slot = free_slots_.back();
     sequence.new_in_slot = true;
     free_slots_.pop_back();
@@ -201,7 +205,8 @@ std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budg
   } else {
     item.tokens.assign(sequence.tokens.begin() + sequence.queued, sequence.tokens.begin() + end);
   }
-  for (int entry = limits_.sequences + drafts_before; const Guess& draft : drafts)
+  const auto turn = static_cast<int>(planned_steps_ % limits_.steps_in_pipeline());  // each has its own entries
+  for (int entry = limits_.sequences + turn * limits_.drafts + drafts_before; const Guess& draft : drafts)
     item.tokens.push_back(draft.token == Guess::kOnDevice ? ops::last_token_of(entry++) : draft.token);
   job.images.describe(item);
   cache_.assign(sequence.cache, item);
@@ -226,7 +231,7 @@ std::optional<ops::BatchItem> Scheduler::advance(Sequence& sequence, Budget budg
 
 void Scheduler::complete(const StepPlan& plan, StepResult result) {
   const std::vector<ops::BatchItem>& items = plan.input.items;
-  ++completed_steps_;
+  const auto turn = static_cast<int>(completed_steps_++ % limits_.steps_in_pipeline());
   verifying_ = false;
   int first_token = 0;
   for (size_t i = 0, row = 0; i < items.size(); row += items[i++].logit_rows) {
@@ -236,7 +241,10 @@ void Scheduler::complete(const StepPlan& plan, StepResult result) {
     std::span<const int32_t> drawn = result.tokens.subspan(row, item.logit_rows);
     if (item.drafts > 0) drawn = verify(sequence, item, drawn, result.last_tokens);
     first_token += static_cast<int>(item.tokens.size());
-    sequence.last_row = first_token - item.logit_rows + static_cast<int>(drawn.size()) - 1;
+    // A pipeline keeps the logit rows of its latest steps; see DraftRunner. Otherwise the last batch is kept whole.
+    const int first_row =
+        pipelined() ? turn * limits_.logit_rows + static_cast<int>(row) : first_token - item.logit_rows;
+    sequence.last_row = first_row + static_cast<int>(drawn.size()) - 1;
     if (const size_t width = sequence.job().pooled_width; !sequence.ended && width > 0) {
       accept_pooled(sequence, item, result.pooled.subspan(row * width, item.logit_rows * width));
     } else if (!sequence.ended) {

@@ -34,6 +34,9 @@ struct Occupancy {
 // A step may be planned before the one ahead of it has completed. Pages and slots are reused without waiting, since
 // the device runs steps in order. But a step with drafts is always alone in flight: they follow from the latest
 // token, and the next step from how many are accepted. Only steps in which every sequence decodes have drafts.
+//
+// A pipeline has a step in flight for each stage. Those have different sequences, or consecutive chunks of a prompt, so
+// any of them may have drafts.
 class Scheduler {
  public:
   explicit Scheduler(const Limits& limits, Speculation speculation = {});
@@ -72,6 +75,12 @@ class Scheduler {
   void drop_cancelled();
   void make_room();
   void admit();
+  bool pipeline_is_full() const;
+  void choose_micro_batch(std::vector<std::shared_ptr<Sequence>>& ready) const;
+  int pipeline_chunk() const;
+  bool pipelined() const { return limits_.stages > 1; }
+  // Whether a step with drafts would have to wait for the one in flight.
+  bool must_drain() const { return !pipelined() && completed_steps_ < planned_steps_; }
   bool next_page_is_coming(const Sequence& sequence) const;
   int fit(Sequence& sequence, int count);
   Offer offer_of(Sequence& sequence) const;
@@ -99,7 +108,7 @@ class Scheduler {
   int64_t preemptions_ = 0;
   int64_t planned_steps_ = 0;
   int64_t completed_steps_ = 0;
-  bool verifying_ = false;  // a step with drafts is in flight
+  bool verifying_ = false;  // a step with drafts is in flight, and no other may be
   std::atomic<int64_t> draft_tokens_ = 0;
   std::atomic<int64_t> accepted_tokens_ = 0;
 };

@@ -35,6 +35,7 @@ struct Sequence {
   int slot = -1;             // -1 unless it runs
   bool new_in_slot = false;  // no step has set the slot's penalty history yet
   int queued = 0;            // positions that are in the cache, or will be when the steps in flight end
+  int reused = 0;            // positions that were in the cache when it got its slot
   int unseen = 0;            // tokens that steps in flight will draw, not counting those after drafts
   int scored = 0;            // how many of job().scored were delivered
   int steps_in_flight = 0;
@@ -43,7 +44,7 @@ struct Sequence {
 
   std::vector<int32_t> miscounted;  // drawn after a rejected draft, and yet added to the slot's penalty history
   int64_t last_step = -1;           // the latest step that draws a token for it
-  int last_row = 0;                 // the token of that step's batch that gave its latest token
+  int last_row = 0;                 // where that step left the hidden state that gave its latest token
 };
 
 }  // namespace anywarp

@@ -42,7 +42,11 @@ DraftRunner::DraftRunner(const DraftNetwork& network, Workspace& workspace, cons
       step_features_(Tensor::append_to(storage_, DType::kFloat32, {limits.batch_tokens, network.feature_width()})),
       draft_features_(Tensor::append_to(storage_, DType::kFloat32, {most_sequences_, network.feature_width()})),
       previous_rows_(Tensor::append_to(storage_, DType::kInt32, {most_sequences_})),
-      batches_(workspace.device()) {}
+      batches_(workspace.device()) {
+  if (limits.stages > 1 && has_head())
+    kept_features_ = Tensor::append_to(storage_, DType::kFloat32,
+                                       {limits.steps_in_pipeline(), limits.logit_rows, network.feature_width()});
+}
 
 void DraftRunner::dry_run(const ops::BatchItem& single, const Limits& limits) {
   ops::BatchItem item = single;
@@ -59,6 +63,11 @@ void DraftRunner::dry_run(const ops::BatchItem& single, const Limits& limits) {
 // All the passes of a step are queued at once.
 void DraftRunner::allocate(const Limits& limits) {
   storage_->allocate();
+  if (kept_features_) {  // the ranks may have agreed on fewer rows
+    const int64_t width = network_.feature_width();
+    kept_features_ = kept_features_.restride(0, {limits.steps_in_pipeline(), limits.logit_rows, width},
+                                             {limits.logit_rows * width, width, 1});
+  }
   batches_.allocate(ops::BatchBuffer::bytes_for(most_sequences_, most_sequences_, most_sequences_,
                                                 most_sequences_ * ceil_div(limits.positions, kPageTokens), 0,
                                                 std::ssize(limits.groups)),
@@ -91,7 +100,9 @@ void DraftRunner::draft(std::span<const ops::BatchItem> items, bool may_replay,
     std::vector<int32_t> rows(drafting.size());
     std::ranges::transform(drafting, rows.begin(), &ops::BatchItem::previous_row);
     previous_rows_.rows(0, std::ssize(rows)).upload(rows.data());
-    ops::gather_rows(draft_features_.rows(0, std::ssize(rows)), step_features_,
+    const int64_t width = network_.feature_width();
+    ops::gather_rows(draft_features_.rows(0, std::ssize(rows)),
+                     kept_features_ ? kept_features_.reshape({kept_features_.count() / width, width}) : step_features_,
                      previous_rows_.rows(0, std::ssize(rows)));
   }
   for (int index = 0; index < drafting[0]->drafts; ++index) {
@@ -132,10 +143,20 @@ void DraftRunner::read(const Pass& pass, const Tensor& hidden) const {
   network_.read(pass, hidden, step_features_.rows(0, pass.step.tokens()));
 }
 
+void DraftRunner::keep_features(const ops::Batch& batch) {
+  const Tensor turn =
+      kept_features_.rows(kept_steps_ % kept_features_.size(0), 1).slice(1, 0, batch.logit_rows.count());
+  if (turn.count() > 0)
+    ops::gather_rows(turn.restride(0, {turn.size(1), turn.size(2)}, {turn.size(2), 1}), step_features_,
+                     batch.logit_rows);
+  workspace_.device().execute([&] { ++kept_steps_; });
+}
+
 void DraftRunner::follow(std::span<const ops::Batch> batches, bool replayed) {
   if (!has_head()) return;
   Device& device = workspace_.device();
   const ops::Batch& batch = batches[0];
+  if (kept_features_) keep_features(batch);
   const Workspace::Scope scope(workspace_);
   const auto work = [&] { network_.follow(pass_of(batches, sampler_.drawn()), step_features_.rows(0, batch.tokens)); };
   if (replayed)

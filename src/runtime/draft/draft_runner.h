@@ -13,6 +13,8 @@ class DraftRunner {
   DraftRunner(const DraftNetwork& network, Workspace& workspace, const CacheStore& caches, Sampler& sampler,
               const Limits& limits, int most_drafts);
 
+  bool has_head() const { return network_.feature_width() > 0; }
+
   // Of the passes of draft(), at each size where the choice of kernel changes.
   void dry_run(const ops::BatchItem& single, const Limits& limits);
   int64_t bytes() const { return storage_->bytes(); }
@@ -37,7 +39,7 @@ class DraftRunner {
   void run_pass(std::span<const ops::BatchItem> items, bool may_replay,
                 const std::function<void(const Tensor&)>& observer);
   Pass pass_of(std::span<const ops::Batch> batches, const Tensor& last_tokens) const;
-  bool has_head() const { return network_.feature_width() > 0; }
+  void keep_features(const ops::Batch& batch);
 
   const DraftNetwork& network_;
   Workspace& workspace_;
@@ -49,6 +51,10 @@ class DraftRunner {
   Tensor step_features_;   // of each token of the model's latest step
   Tensor draft_features_;  // of each sequence that is drafting
   Tensor previous_rows_;   // where those start in the former
+  // In a pipeline a sequence's latest step is not the model's, so they start here: [steps in flight, logit rows,
+  // width].
+  Tensor kept_features_;
+  int64_t kept_steps_ = 0;
   ops::BatchBuffer batches_;
   const DebugHooks no_hooks_;
   std::map<int, Tensor> replayed_logits_;  // by batch size

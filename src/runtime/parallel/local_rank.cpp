@@ -60,7 +60,7 @@ std::string LocalRank::nth_card(const std::string& kind) const {
   std::vector<std::string> shared(on_host_);
   for (int place = 0; place < on_host_; ++place) shared[place] = cards[place % cards.size()].id;
   throw Error(Status::kDevice,
-              "{} ranks need as many cards, but {} has {}. Lower --tensor-parallel-size, use --device cpu, or let "
+              "{} ranks need as many cards, but {} has {}. Ask for fewer ranks, use --device cpu, or let "
               "ranks share cards with --device {}.",
               on_host_, host_.text(), cards.size(), join(shared, ","));
 }

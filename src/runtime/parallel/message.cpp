@@ -13,6 +13,7 @@ namespace {
 struct MessageHeader {
   int32_t kind;
   int32_t replayed;
+  float seconds;
 };
 
 struct ItemHeader {
@@ -61,7 +62,7 @@ Header take(std::span<const int32_t>& words) {
 
 std::vector<int32_t> RankMessage::encode() const {
   std::vector<int32_t> words;
-  put(words, MessageHeader{kind, replayed ? 1 : 0});
+  put(words, MessageHeader{kind, replayed ? 1 : 0, seconds});
   for (const ops::BatchItem& item : items) {
     put(words, ItemHeader{static_cast<int32_t>(item.tokens.size()), item.cached, item.logit_rows, item.state,
                           static_cast<int32_t>(item.pages.size()), item.drafts,
@@ -77,7 +78,7 @@ std::vector<int32_t> RankMessage::encode() const {
 
 RankMessage RankMessage::decode(std::span<const int32_t> words) {
   const auto header = take<MessageHeader>(words);
-  RankMessage message{static_cast<Kind>(header.kind), header.replayed != 0};
+  RankMessage message{static_cast<Kind>(header.kind), header.replayed != 0, {}, header.seconds};
   while (!words.empty()) {
     const auto item = take<ItemHeader>(words);
     const std::span<const int32_t> pages = take(words, item.pages);

@@ -4,9 +4,11 @@
 
 namespace anywarp {
 
-// What rank 0 tells the other ranks.
+// What a stage's first rank tells its other ranks, and the next stage.
 struct RankMessage {
-  enum Kind { kStep, kHeartbeat, kShutdown };
+  enum Kind { kStep, kLayers, kHead, kHeartbeat, kShutdown };  // a pipeline's step has kLayers and then kHead
+
+  bool has_work() const { return kind != kHeartbeat && kind != kShutdown; }
 
   // Only the sizes, positions, pages and state rows of the items are sent. The other ranks never see a token, and do
   // not sample.
@@ -16,6 +18,7 @@ struct RankMessage {
   Kind kind = kHeartbeat;
   bool replayed = false;  // the step runs as a graph
   std::vector<ops::BatchItem> items;
+  float seconds = 0;  // that the stages so far have worked on it
 };
 
 }  // namespace anywarp

@@ -29,7 +29,7 @@ std::optional<Card> card_of(const Device& device) {
 // What a rank tells the others when it has opened its files and its device.
 struct Rank::Opening {
   Label model;
-  Label drafts;
+  Label flags;
   Label host;
   Label device;
   Label card;  // the GPU's bus address; empty if the device is not a GPU
@@ -51,7 +51,8 @@ Rank::Opening Rank::describe_opening(const ModelShare& share, Device& device, co
                             config.model_type, config.num_layers(), config.hidden_size, config.vocab_size,
                             dtype_of(share, options), parse_cache_format(options.kv_cache_dtype).value(),
                             step_limits(config, options, RunsOn::kCpu).sequences, share.vision ? ", with images" : "")),
-      .drafts = Label(share.drafts.name()),
+      .flags = Label(
+          format("--speculative {} --pipeline-parallel-size {}", share.drafts.name(), options.pipeline_parallel_size)),
       .host = local.host(),
       .device = Label(device.id())};
   const std::string choice = collectives_choice();
@@ -66,9 +67,29 @@ Rank::Opening Rank::describe_opening(const ModelShare& share, Device& device, co
   return opening;
 }
 
+void Rank::check_openings(std::span<const Opening> openings, const LoadOptions& options, bool logs) {
+  const Opening& first = openings[0];
+  for (const Opening& other : openings) {
+    require(other.model == first.model, "{} has a {}, but {} has a {}. Give every rank the same model and flags.",
+            first.host.text(), first.model.text(), other.host.text(), other.model.text());
+    require(other.flags == first.flags, "{} has {}, but {} has {}. Give every rank the same flags.", first.host.text(),
+            first.flags.text(), other.host.text(), other.flags.text());
+  }
+  const size_t ranks = options.tensor_parallel_size;
+  const auto at_home = [&](const Opening& one) { return one.host == first.host; };
+  if (logs && !std::ranges::all_of(openings.first(ranks), at_home) &&
+      std::ranges::count_if(openings, at_home) >= options.tensor_parallel_size)
+    log(LogLevel::kWarning,
+        "The ranks of a stage lie on several machines, which is slow. Start {} consecutive ranks on each, as `mpiexec "
+        "-ppn {}` and `srun --distribution block` do.",
+        ranks, ranks);
+}
+
 void Rank::load(const fs::path& path, LoadOptions options) {
   const Stopwatch clock;
   Peers& peers = *peers_;
+  const int stage_ranks = options.tensor_parallel_size;
+  const bool in_pipeline = options.pipeline_parallel_size > 1;
   const LocalRank local(peers);
   options.threads = local.threads(options.threads);
   options.progress = [&peers, tell = options.progress](int64_t done, int64_t total) {
@@ -80,27 +101,26 @@ void Rank::load(const fs::path& path, LoadOptions options) {
   OpenedDevice opened;
   Opening own;
   peers.together([&] {
-    share = open_share(path, options, peers.rank());
+    share = open_share(path, options, peers.rank() % stage_ranks);
     opened = local.open(options.device, options.threads);
     own = describe_opening(share, *opened.device, local, options);
   });
   const std::vector<Opening> openings = peers.exchange(own);
-  for (const Opening& other : openings) {
-    require(other.model == openings[0].model, "{} has a {}, but {} has a {}. Give every rank the same model and flags.",
-            openings[0].host.text(), openings[0].model.text(), other.host.text(), other.model.text());
-    require(other.drafts == openings[0].drafts,
-            "{} has --speculative {}, but {} has {}. Give every rank the same flags.", openings[0].host.text(),
-            openings[0].drafts.text(), other.host.text(), other.drafts.text());
-  }
+  check_openings(openings, options, peers.rank() == 0);
+  if (in_pipeline) stage_peers_ = peers.split(stage_ranks);
 
   Memories memories;
-  bool keeps_drafts = true;
   peers.together([&] {
     const auto sharing =
         std::ranges::count_if(openings, [&](const Opening& other) { return own.shares_card_with(other); });
     memories = local.memories(*opened.device, std::max(static_cast<int>(sharing), 1), options);
-    collectives_ = std::make_unique<ops::Collectives>(*opened.device, peers);
+    if (stage_ranks > 1 || !in_pipeline)
+      collectives_ = std::make_unique<ops::Collectives>(*opened.device, stage_peers());
     share.sharding.collectives = collectives_.get();
+  });
+  if (in_pipeline) take_stage(share, options, {memories.device, opened.device->is_gpu() ? 0 : options.threads});
+  bool keeps_drafts = true;
+  peers.together([&] {
     if (std::exchange(share.drafts.optional, false))
       keeps_drafts = can_have_draft_head(share, *opened.device, options, memories);
   });
@@ -108,23 +128,42 @@ void Rank::load(const fs::path& path, LoadOptions options) {
   peers.together(
       [&] { model_ = std::make_unique<LoadedModel>(std::move(share), std::move(opened), options, memories); });
   agree_on_limits();
-  connect(openings);
+  const auto of_stage = std::span(openings).subspan(peers.rank() - stage_peers().rank(), stage_ranks);
+  if (collectives_) in_pipeline ? peers.together([&] { connect(of_stage); }) : connect(of_stage);
   peers.together([&] { model_->load(options); });
 
-  const auto sizes = peers.exchange(std::array{model_->placed->weight_bytes(), model_->placed->cache_bytes()});
+  const PlacedModel& placed = *model_->placed;
+  const auto sizes = peers.exchange(std::array{placed.weight_bytes(), placed.cache_bytes()});
+  const auto layers = peers.exchange(placed.pipeline.end_layer() - placed.pipeline.first_layer());
   for (int rank = 0; rank < peers.size(); ++rank)
-    model_->ranks.push_back({openings[rank].host.text(), openings[rank].device.text(), sizes[rank][0], sizes[rank][1]});
+    model_->ranks.push_back({openings[rank].host.text(), openings[rank].device.text(), sizes[rank][0], sizes[rank][1],
+                             rank / stage_ranks, layers[rank]});
+  if (in_pipeline) link_ = peers.ring(stage_ranks);
   model_->load_seconds = clock.seconds();
-  last_message_ = std::chrono::steady_clock::now();
+  since_message_ = {};
 }
 
-// Slots, pages and states have the same numbers on every rank, so all ranks use the smallest limits.
+void Rank::take_stage(ModelShare& share, const LoadOptions& options, const StageDevice& own) {
+  const std::vector<StageDevice> devices = peers_->exchange(own);
+  std::vector<int32_t> words;
+  peers_->together([&] {
+    if (peers_->rank() == 0) words = plan_stages(share, options, devices).encode();
+  });
+  peers_->broadcast(words);
+  StagePlan::decode(words).apply(share, peers_->rank() / options.tensor_parallel_size, options);
+}
+
+// Slots, pages and states have the same numbers on every rank, so all ranks use the smallest limits. A stage without
+// recurrent layers has room for any number of snapshots.
 void Rank::agree_on_limits() {
-  model_->placed->limits.for_each([&](int& limit) { limit = std::ranges::min(peers_->exchange(limit)); });
+  Limits& limits = model_->placed->limits;
+  if (limits.snapshots == 0) limits.snapshots = INT32_MAX;
+  limits.for_each([&](int& limit) { limit = std::ranges::min(peers_->exchange(limit)); });
+  if (limits.snapshots == INT32_MAX) limits.snapshots = 0;
 }
 
 // A collectives library, such as NCCL, needs a separate card for each rank, all from that library's vendor.
-void Rank::connect(const std::vector<Opening>& openings) {
+void Rank::connect(std::span<const Opening> openings) {
   const bool suits = std::ranges::all_of(openings, [&](const Opening& one) {
     return one.wants_library && one.vendor == openings[0].vendor &&
            std::ranges::count_if(openings, [&](const Opening& other) { return one.shares_card_with(other); }) == 1;
@@ -137,75 +176,24 @@ void Rank::connect(const std::vector<Opening>& openings) {
   std::unique_ptr<Communicator> library;
   if (card && lacking == openings.end()) {
     library = std::make_unique<Communicator>(Communicator::find_library(*card).value(), *card,
-                                             static_cast<GpuDevice&>(model_->device()), *peers_,
+                                             static_cast<GpuDevice&>(model_->device()), stage_peers(),
                                              std::ranges::all_of(openings, &Opening::records));
   } else if (card) {
     const std::string absence = format("{} has no {} in {}", lacking->host.text(),
                                        card->api->vendor.collectives.libraries[0], card->api->toolkit.places());
     if (demanded) throw Error(Status::kDevice, "{}. Install it, or use ANYWARP_COLLECTIVES=host.", absence);
-    if (peers_->rank() == 0)
+    if (stage_peers().rank() == 0)
       log(LogLevel::kWarning, "{}, so the cards exchange through the host, which is slower.", absence);
   }
   model_->collectives = library ? library->name() : "host";
   collectives_->connect(std::move(library));
 }
 
-void Rank::watched(const std::function<void()>& work) {
-  Communicator* const library = collectives_->library();
-  library != nullptr ? library->watched(work) : work();
-}
-
-void Rank::send(const RankMessage& message) {
-  std::vector<int32_t> words = message.encode();
-  peers_->broadcast(words);
-  if (message.kind != RankMessage::kStep) peers_->exchange(0);  // a broadcast alone may succeed with nobody listening
-  last_message_ = std::chrono::steady_clock::now();
-}
-
-void Rank::enqueue(const StepInput& input) {
-  watched([&] {
-    const bool replayed = model_->runner.replays(input);
-    send({RankMessage::kStep, replayed, input.items});
-    model_->runner.enqueue(input, replayed);
-  });
-}
-
-StepResult Rank::collect() {
-  StepResult result;
-  watched([&] { result = model_->runner.collect(); });
-  return result;
-}
-
-std::chrono::steady_clock::time_point Rank::send_heartbeat() {
-  const std::chrono::milliseconds interval(std::min(static_cast<int>(250 * peers_->timeout()), 1000));
-  if (std::chrono::steady_clock::now() >= last_message_ + interval) send({RankMessage::kHeartbeat});
-  return last_message_ + interval;
-}
-
-void Rank::shut_down_others() { send({RankMessage::kShutdown}); }
-
-// As on rank 0, one step stays in flight while the next is awaited.
-void Rank::follow() {
-  std::vector<int32_t> words;
-  for (int in_flight = 0;;) {
-    peers_->broadcast(words);
-    RankMessage message = RankMessage::decode(words);
-    const bool is_step = message.kind == RankMessage::kStep;
-    if (is_step) {
-      watched([&] { model_->runner.enqueue({std::move(message.items)}, message.replayed); });
-      ++in_flight;
-    }
-    for (; in_flight > (is_step ? 1 : 0); --in_flight) collect();
-    if (!is_step) peers_->exchange(0);
-    if (message.kind == RankMessage::kShutdown) return;
-  }
-}
-
 std::unique_ptr<Peers> join_job(const MpiHandles& handles, const LoadOptions& options) {
   std::unique_ptr<Peers> peers = mpi_peers(handles);
-  require(peers->size() == options.tensor_parallel_size,
-          "The job has {} processes, but --tensor-parallel-size is {}. Start one process for each rank.", peers->size(),
-          options.tensor_parallel_size);
+  require(peers->size() == options.ranks(),
+          "The job has {} processes, but --tensor-parallel-size {}is {}. Start one process for each rank.",
+          peers->size(), options.pipeline_parallel_size > 1 ? "times --pipeline-parallel-size " : "", options.ranks());
   return peers;
 }
 

@@ -10,21 +10,19 @@ namespace {
 
 // A name for each rank of each replica.
 std::vector<std::string> devices_of_all(const LoadOptions& options) {
-  const int count = options.data_parallel_size * options.tensor_parallel_size;
+  const int count = options.data_parallel_size * options.ranks();
   std::vector<std::string> names = split(options.device, ',');
   if (names.size() != 1) {
     require(std::ssize(names) == count,
-            "--device names {} devices, but {} replicas with --tensor-parallel-size {} need {}. Name them all, or one "
+            "--device names {} devices, but {} replicas of {} ranks need {}. Name them all, or one "
             "kind for all.",
-            names.size(), options.data_parallel_size, options.tensor_parallel_size, count);
+            names.size(), options.data_parallel_size, options.ranks(), count);
     return names;
   }
   const std::vector<Card> cards = cards_of_kind(options.device, count);
   if (!cards.empty() && std::ssize(cards) < count)
-    throw Error(
-        Status::kDevice,
-        "{} replicas with --tensor-parallel-size {} need {} cards, but there are {}. Lower --data-parallel-size.",
-        options.data_parallel_size, options.tensor_parallel_size, count, cards.size());
+    throw Error(Status::kDevice, "{} replicas of {} ranks need {} cards, but there are {}. Lower --data-parallel-size.",
+                options.data_parallel_size, options.ranks(), count, cards.size());
   names.assign(count, options.device);
   const bool needs_cards = means_any_vendor(options.device) || is_vendor(options.device);
   for (int place = 0; place < count; ++place) {
@@ -51,7 +49,7 @@ void refuse_shared_cards(const std::vector<std::string>& names, int ranks) {
 
 std::vector<LoadOptions> replica_options(const LoadOptions& options) {
   const int replicas = options.data_parallel_size;
-  const int ranks = options.tensor_parallel_size;
+  const int ranks = options.ranks();
   if (replicas == 1) return {options};
   check_options(options);
   const std::vector<std::string> names = devices_of_all(options);

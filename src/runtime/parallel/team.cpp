@@ -11,7 +11,7 @@ Team::Team(const fs::path& path, const LoadOptions& options)
     ranks_->push_back(std::make_unique<Rank>(join_job(*options.mpi, options)));
     require(leader().peers().rank() == 0, "Only rank 0 opens the model. The other ranks follow it.");
   } else {
-    for (std::unique_ptr<Peers>& peers : thread_peers(options.tensor_parallel_size))
+    for (std::unique_ptr<Peers>& peers : thread_peers(options.ranks()))
       ranks_->push_back(std::make_unique<Rank>(std::move(peers)));
   }
   try {
