@@ -12,6 +12,7 @@ constexpr Address kStackBytes = 48 << 10;
 
 constexpr int kMaxLanes = 64;
 constexpr int kSlotBytes = 64;
+constexpr int kProductBytes = 272;
 constexpr int kRecentRanges = 512;
 constexpr int kRecentShift = 12;
 
@@ -59,6 +60,11 @@ struct Core {
   void (*copy_async)(Core*, void* to, const void* from);
   void (*commit_copies)(Core*);
   void (*await_copies)(Core*, int groups_left);
+
+  // Products by a group of warps. `finish` gets a copy of `product`, of up to kProductBytes, when it is awaited.
+  void (*start_product)(Core*, void (*finish)(const void*), const void* product, Address bytes);
+  void (*commit_products)(Core*);
+  void (*await_products)(Core*, int groups_left);
 
   // Ends the launch with an error, and does not return.
   void (*fail)(Core*, const char* reason);

@@ -55,6 +55,9 @@ BlockRunner::BlockRunner(const Profile& profile, const Buffers& global)
   core_->copy_async = copy_async;
   core_->commit_copies = [](Core* core) { ++of(core).current_->committed_groups; };
   core_->await_copies = await_copies;
+  core_->start_product = start_product;
+  core_->commit_products = [](Core* core) { ++of(core).current_->committed_products; };
+  core_->await_products = await_products;
   core_->fail = fail;
 }
 
@@ -108,6 +111,8 @@ void BlockRunner::start_threads(uint64_t order) {
       fiber->waits_for = static_cast<int>(fiber->thread) < launch_.threads ? kBarrier : kEnd;
       fiber->committed_groups = 0;
       fiber->copies.clear();
+      fiber->committed_products = 0;
+      fiber->products.clear();
     }
   }
 }
@@ -205,6 +210,20 @@ void BlockRunner::await_copies(Core* core, int groups_left) {
     }
   }
   fiber.copies.erase(fiber.copies.begin(), copy);
+}
+
+void BlockRunner::start_product(Core* core, void (*finish)(const void*), const void* product, Address bytes) {
+  Fiber& fiber = *of(core).current_;
+  fiber.products.push_back({finish, fiber.committed_products, {}});
+  std::memcpy(fiber.products.back().product.data(), product, bytes);
+}
+
+AW_MAY_NOT_RETURN void BlockRunner::await_products(Core* core, int groups_left) {
+  Fiber& fiber = *of(core).current_;
+  auto pending = fiber.products.begin();
+  for (; pending != fiber.products.end() && pending->group < fiber.committed_products - groups_left; ++pending)
+    pending->finish(pending->product.data());
+  fiber.products.erase(fiber.products.begin(), pending);
 }
 
 AW_MAY_NOT_RETURN void BlockRunner::fail(Core* core, const char* reason) {

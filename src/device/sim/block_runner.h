@@ -38,6 +38,12 @@ class BlockRunner {
     int group;
   };
 
+  struct PendingProduct {
+    void (*finish)(const void*);
+    int group;
+    alignas(8) std::array<std::byte, kProductBytes> product;
+  };
+
   struct Fiber {
     Context context = nullptr;
     Fiber* next = nullptr;  // the next lane to run; after the last, the scheduler
@@ -45,6 +51,8 @@ class BlockRunner {
     Wait waits_for = kBarrier;
     int committed_groups = 0;
     std::vector<PendingCopy> copies;
+    int committed_products = 0;
+    std::vector<PendingProduct> products;
   };
 
   struct OwnedCore : Core {
@@ -59,6 +67,8 @@ class BlockRunner {
   static void check(Core* core, Address address, Address bytes, bool writes);
   static void copy_async(Core* core, void* to, const void* from);
   static void await_copies(Core* core, int groups_left);
+  static void start_product(Core* core, void (*finish)(const void*), const void* product, Address bytes);
+  static void await_products(Core* core, int groups_left);
   static void fail(Core* core, const char* reason);
   bool owns(Address address, Address bytes, bool writes);
   void switch_to(Fiber& next);

@@ -24,6 +24,20 @@ AW_DEVICE int spread_col(int tile, int col) {
   return tile / kSpread * (kSpread * kTile) + col * kSpread + tile % kSpread;
 }
 
+// An operand in shared memory, with the axis of the sum last or first.
+template <int kPitchElements, bool kDepthFirst, class T>
+struct SharedOperand {
+  using Element = T;
+  static constexpr int kRowPitch = kPitchElements;
+  static constexpr bool kAcross = kDepthFirst;
+  const T* data;
+
+  // `index` is a row of the product for its left operand, and a column for its right one.
+  AW_DEVICE const T* at(int index, int k) const {
+    return kDepthFirst ? data + k * kPitchElements + index : data + index * kPitchElements + k;
+  }
+};
+
 #if AW_USE_MATRIX
 
 using Unit = native::MatrixUnit;
@@ -90,20 +104,30 @@ struct Operands {
 };
 #endif
 
-// c += a b^T, for a: [16 M][kDepth] and b: [16 N][kDepth] in shared memory.
-template <int kDepth, int M, int N, class T>
-AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
-  constexpr int pitch = kPitch<T, kDepth>;
+// c += a b, for SharedOperands of 16 M rows and 16 N columns. `Sums` is a Tile, or for i8x2 its like of int.
+template <int kDepth, int M, int N, class Sums, class A, class B>
+AW_DEVICE void multiply_operands(Sums (&c)[M][N], A a, B b) {
   AW_UNROLL
   for (int k = 0; k < kDepth; k += kTile) {
     Unit::Operand left[M];
     AW_UNROLL
-    for (int m = 0; m < M; ++m) left[m] = Operands::a(a + m * kTile * pitch + k, pitch);
+    for (int m = 0; m < M; ++m) {
+      if constexpr (A::kAcross) {
+        left[m] = Operands::a_across(a.at(m * kTile, k), A::kRowPitch);
+      } else {
+        left[m] = Operands::a(a.at(m * kTile, k), A::kRowPitch);
+      }
+    }
     AW_UNROLL
     for (int n = 0; n < N; ++n) {
-      const Unit::Operand right = Operands::b(b + n * kTile * pitch + k, pitch);
+      Unit::Operand right;
+      if constexpr (B::kAcross) {
+        right = Operands::b_across(b.at(n * kTile, k), B::kRowPitch);
+      } else {
+        right = Operands::b(b.at(n * kTile, k), B::kRowPitch);
+      }
       AW_UNROLL
-      for (int m = 0; m < M; ++m) Unit::multiply(T{}, c[m][n].share, left[m], right);
+      for (int m = 0; m < M; ++m) Unit::multiply(typename A::Element{}, c[m][n].share, left[m], right);
     }
   }
 }
@@ -221,20 +245,41 @@ struct DepthRun<f16> {
 };
 #endif
 
-template <int kDepth, int M, int N, class T>
-AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
-  constexpr int pitch = kPitch<T, kDepth>;
+// One k at a time, for operands of two types or with the axis of the sum first.
+struct DepthStep {
+  static constexpr int kLength = 1;
+  float value;
+
+  template <class T>
+  AW_DEVICE void load(const T* from) {
+    value = to_float(*from);
+  }
+  AW_DEVICE float dot(const DepthStep& other, float sum) const { return sum + value * other.value; }
+};
+
+template <class A, class B>
+struct DepthOf {
+  using Run = DepthStep;
+};
+template <int kPitchOfA, int kPitchOfB, class T>
+struct DepthOf<SharedOperand<kPitchOfA, false, T>, SharedOperand<kPitchOfB, false, T> > {
+  using Run = DepthRun<T>;
+};
+
+template <int kDepth, int M, int N, class Sums, class A, class B>
+AW_DEVICE void multiply_operands(Sums (&c)[M][N], A a, B b) {
+  using Run = typename DepthOf<A, B>::Run;
   AW_NO_UNROLL
-  for (int k = 0; k < kDepth; k += DepthRun<T>::kLength) {
-    DepthRun<T> left[M][2];
+  for (int k = 0; k < kDepth; k += Run::kLength) {
+    Run left[M][2];
     AW_UNROLL
-    for (int i = 0; i < 2 * M; ++i) left[i / 2][i % 2].load(a + (i / 2 * kTile + Unit::row(i % 2)) * pitch + k);
+    for (int i = 0; i < 2 * M; ++i) left[i / 2][i % 2].load(a.at(i / 2 * kTile + Unit::row(i % 2), k));
     AW_UNROLL
     for (int n = 0; n < N; ++n) {
       AW_UNROLL
       for (int i = 0; i < kTileShare; i += 2) {
-        DepthRun<T> right;
-        right.load(b + (n * kTile + Unit::col(i)) * pitch + k);
+        Run right;
+        right.load(b.at(n * kTile + Unit::col(i), k));
         AW_UNROLL
         for (int j = 0; j < 2 * M; ++j) {
           float& sum = c[j / 2][n].share[i + j % 2];
@@ -276,6 +321,13 @@ AW_DEVICE void multiply_chained(Tile (&c)[M][N], const Tile (&a)[M][K], const T*
 }
 
 #endif
+
+// c += a b^T, for a: [16 M][kDepth] and b: [16 N][kDepth] in shared memory.
+template <int kDepth, int M, int N, class T>
+AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
+  using Rows = SharedOperand<kPitch<T, kDepth>, false, T>;
+  multiply_operands<kDepth>(c, Rows{a}, Rows{b});
+}
 
 // multiply(), for when all warps of the block call it together, and warp w has the (w % kWarpsDown)th part of a and the
 // (w / kWarpsDown)th part of b. Some cards have matrix units only for that.

@@ -139,15 +139,25 @@ AW_SIM_UNCHECKED inline u32 shared_address(const void* pointer) {
   return u32(static_cast<const char*>(pointer) - shared_origin());
 }
 
-inline void wgmma_begin() {}
-inline void wgmma_commit() {}
+// A product reads shared memory and changes its sums only when it is awaited, which is the latest that a card may.
+template <class Product>
+AW_SIM_UNCHECKED void start_product(const Product& product) {
+  static_assert(sizeof product <= sim::kProductBytes);
+  sim::core().start_product(&sim::core(), Product::finish, &product, sizeof product);
+}
+AW_SIM_UNCHECKED inline void wgmma_commit() { sim::core().commit_products(&sim::core()); }
+template <int kPending>
+AW_SIM_UNCHECKED void wgmma_wait() {
+  sim::core().await_products(&sim::core(), kPending);
+}
 template <int kCount>
-void wgmma_end(float (&)[kCount]) {}
+void wgmma_end(float (&)[kCount]) {
+  wgmma_wait<0>();
+}
 
+inline void wgmma_begin() {}
 inline void fence_proxy_async() {}
 inline void wgmma_fence() {}
-template <int kPending>
-void wgmma_wait() {}
 template <class T>
 void pin(T&) {}
 
@@ -189,36 +199,59 @@ struct Line {
 };
 
 // Lane 4 g + t of warp w gets rows 16 w + g and 8 more, in columns 2 t and 2 t + 1 of every 8.
-template <bool kTransposedA, bool kTransposedB, bool kAdds, class T>
-AW_SIM_UNCHECKED void wgmma_m64n128k16(T, float* c, unsigned long long a, unsigned long long b) {
-  const u32 thread = sim::core().thread % 128;
-  Line<T> rows[2], column;
-  for (u32 i = 0; i < 2; ++i) rows[i].template load<kTransposedA>(a, thread / 32 * 16 + thread % 32 / 4 + 8 * i);
-  for (u32 j = 0; j < 32; ++j) {
-    column.template load<kTransposedB>(b, j / 2 * 8 + thread % 4 * 2 + j % 2);
+template <int kCols, bool kTransposedB, bool kAdds, class T, class Sum>
+AW_SIM_UNCHECKED void multiply_rows(Sum* c, const Line<T> (&rows)[2], unsigned long long b) {
+  Line<T> column;
+  for (u32 j = 0; j < kCols / 4; ++j) {
+    column.template load<kTransposedB>(b, j / 2 * 8 + sim::own_lane() % 4 * 2 + j % 2);
     for (u32 i = 0; i < 2; ++i) {
-      float& sum = c[j / 2 * 4 + 2 * i + j % 2];
-      sum = (kAdds ? sum : 0) + rows[i].dot(column);
+      Sum& sum = c[j / 2 * 4 + 2 * i + j % 2];
+      sum = (kAdds ? sum : 0) + Sum(rows[i].dot(column));
     }
   }
 }
 
-// The same, with each warp's rows of A in registers as mma takes them.
+template <int kCols, bool kTransposedA, bool kTransposedB, bool kAdds, class T>
+struct SharedProduct {
+  float* c;
+  unsigned long long a, b;
+
+  AW_SIM_UNCHECKED static void finish(const void* started) {
+    const auto& self = *static_cast<const SharedProduct*>(started);
+    const u32 thread = sim::core().thread % 128;
+    Line<T> rows[2];
+    for (u32 i = 0; i < 2; ++i) rows[i].template load<kTransposedA>(self.a, thread / 32 * 16 + thread % 32 / 4 + 8 * i);
+    multiply_rows<kCols, kTransposedB, kAdds>(self.c, rows, self.b);
+  }
+};
+
+template <int kCols, bool kTransposedA, bool kTransposedB, bool kAdds, class T>
+AW_SIM_UNCHECKED void wgmma_from_shared(T, float* c, unsigned long long a, unsigned long long b) {
+  start_product(SharedProduct<kCols, kTransposedA, kTransposedB, kAdds, T>{c, a, b});
+}
+
+template <int kCols, bool kTransposedB, class T, class Sum>
+struct HeldProduct {
+  Sum* c;
+  unsigned long long b;
+  Line<T> rows[2];
+
+  AW_SIM_UNCHECKED static void finish(const void* started) {
+    const auto& self = *static_cast<const HeldProduct*>(started);
+    multiply_rows<kCols, kTransposedB, true>(self.c, self.rows, self.b);
+  }
+};
+
+// Each warp has its rows of A in registers, as mma takes them.
 template <int kCols, bool kTransposedB, class T, class Tile>
 AW_SIM_UNCHECKED void wgmma_from_registers(T, Tile* c, const Words<4>& a, unsigned long long b) {
   const sim::Lanes<Words<4>> given = sim::exchange(a);
-  const u32 g = sim::own_lane() / 4, t = sim::own_lane() % 4;
-  Line<T> rows[2], column;
+  HeldProduct<kCols, kTransposedB, T, decltype(+c->share[0])> product{c->share, b, {}};
   for (u32 k = 0; k < 16; ++k) {
-    for (u32 i = 0; i < 2; ++i) rows[i].set(k, u16(given[4 * g + k % 8 / 2].word[i + k / 8 * 2] >> k % 2 * 16));
+    const Words<4>& words = given[sim::own_lane() / 4 * 4 + k % 8 / 2];
+    for (u32 i = 0; i < 2; ++i) product.rows[i].set(k, u16(words.word[i + k / 8 * 2] >> k % 2 * 16));
   }
-  for (u32 j = 0; j < kCols / 4; ++j) {
-    column.template load<kTransposedB>(b, j / 2 * 8 + 2 * t + j % 2);
-    for (u32 i = 0; i < 2; ++i) {
-      auto& sum = c[j / 4].share[j / 2 % 2 * 4 + 2 * i + j % 2];
-      sum += decltype(+sum)(rows[i].dot(column));
-    }
-  }
+  start_product(product);
 }
 #endif
 

@@ -13,6 +13,7 @@ struct GroupUnit {
   static constexpr int kWarps = 4;
   static constexpr int kRows = 64;
   static constexpr int kCols = 128;
+  static constexpr int kMostCols = 256;    // of multiply()
   static constexpr int kAlignment = 1024;  // bytes, of an operand
 
   template <class T>
@@ -45,10 +46,10 @@ struct GroupUnit {
   // After the barrier that follows the operands' writes.
   static AW_DEVICE void begin() { wgmma_begin(); }
 
-  // Without kAdds, it replaces the sums.
-  template <bool kDepthFirstA, bool kDepthFirstB, bool kAdds = true, class T>
+  // Without kAdds, it replaces the sums. kWidth is a power of two, from 16 to kMostCols.
+  template <bool kDepthFirstA, bool kDepthFirstB, bool kAdds = true, int kWidth = kCols, class T>
   static AW_DEVICE void multiply(T type, float* sums, unsigned long long a, unsigned long long b) {
-    wgmma_m64n128k16<kDepthFirstA, kDepthFirstB, kAdds>(type, sums, a, b);
+    wgmma_from_shared<kWidth, kDepthFirstA, kDepthFirstB, kAdds>(type, sums, a, b);
   }
 
   static AW_DEVICE void commit() { wgmma_commit(); }
@@ -63,6 +64,9 @@ struct GroupUnit {
 
   // Between a thread's writes of B and the barrier that follows them.
   static AW_DEVICE void publish() { fence_proxy_async(); }
+
+  // Between a thread's own use of the sums and the next product, if publish() has followed the operands' writes.
+  static AW_DEVICE void resume() { wgmma_fence(); }
 
   // Between computing operands and the first multiply_held() that takes them.
   template <int kCount>

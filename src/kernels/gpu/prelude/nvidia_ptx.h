@@ -170,6 +170,7 @@ AW_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }
 #define AW_SUMS_16(at, i) AW_SUMS_8(at, i), AW_SUMS_8(at, i + 8)
 #define AW_SUMS_32(at, i) AW_SUMS_16(at, i), AW_SUMS_16(at, i + 16)
 #define AW_SUMS_64(at, i) AW_SUMS_32(at, i), AW_SUMS_32(at, i + 32)
+#define AW_SUMS_128(at, i) AW_SUMS_64(at, i), AW_SUMS_64(at, i + 64)
 #define AW_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define AW_NAMES_16 AW_NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define AW_NAMES_32 AW_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
@@ -177,18 +178,33 @@ AW_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }
   AW_NAMES_32                                                                        \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define AW_NAMES_128                                                                             \
+  AW_NAMES_64                                                                                    \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"             \
+  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"             \
+  ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
+  ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 
 #define AW_IN_ARRAY(i) "+f"(c[i])
-#define AW_DEFINE_WGMMA(type)                                                                        \
-  template <bool kTransposedA, bool kTransposedB, bool kAdds>                                        \
-  AW_DEVICE void wgmma_m64n128k16(type, float* c, unsigned long long a, unsigned long long b) {      \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." #type "." #type " {" AW_NAMES_64     \
-                 "}, %64, %65, %68, 1, 1, %66, %67;"                                                 \
-                 : AW_SUMS_64(AW_IN_ARRAY, 0)                                                        \
-                 : "l"(a), "l"(b), "n"(int(kTransposedA)), "n"(int(kTransposedB)), "n"(int(kAdds))); \
-  }
-AW_DEFINE_WGMMA(f16)
-AW_DEFINE_WGMMA(bf16)
+#define AW_SHARED_WGMMA_OF_TYPE(cols, sums, type, rest)                                                             \
+  if constexpr (kCols == cols && kSame<T, type>)                                                                    \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #cols "k16.f32." #type "." #type " {" AW_NAMES_##sums "}, " rest \
+               : AW_SUMS_##sums(AW_IN_ARRAY, 0)                                                                     \
+               : "l"(a), "l"(b), "n"(int(kAdds)), "n"(int(kTransposedA)), "n"(int(kTransposedB)))
+#define AW_SHARED_WGMMA(cols, sums, rest)         \
+  AW_SHARED_WGMMA_OF_TYPE(cols, sums, f16, rest); \
+  AW_SHARED_WGMMA_OF_TYPE(cols, sums, bf16, rest)
+
+// With both operands in shared memory. `c` has 8 sums for each 16 of the kCols columns.
+template <int kCols, bool kTransposedA, bool kTransposedB, bool kAdds, class T>
+AW_DEVICE void wgmma_from_shared(T, float* c, unsigned long long a, unsigned long long b) {
+  static_assert(kCols >= 16 && kCols <= 256 && (kCols & (kCols - 1)) == 0, "no other widths are spelled out");
+  AW_SHARED_WGMMA(16, 8, "%8, %9, %10, 1, 1, %11, %12;");
+  AW_SHARED_WGMMA(32, 16, "%16, %17, %18, 1, 1, %19, %20;");
+  AW_SHARED_WGMMA(64, 32, "%32, %33, %34, 1, 1, %35, %36;");
+  AW_SHARED_WGMMA(128, 64, "%64, %65, %66, 1, 1, %67, %68;");
+  AW_SHARED_WGMMA(256, 128, "%128, %129, %130, 1, 1, %131, %132;");
+}
 
 #define AW_FLOAT_IN_TILES(i) "+f"(c[(i) / 8].share[(i) % 8])
 #define AW_INT_IN_TILES(i) "+r"(c[(i) / 8].share[(i) % 8])

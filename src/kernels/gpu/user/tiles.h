@@ -162,10 +162,9 @@ AW_DEVICE void reduce_rows(T (&result)[Layout::kRowSlots], const T (&tile)[Layou
     if (Layout::holds(slot)) result[Layout::row_slot(slot)] = combine(result[Layout::row_slot(slot)], tile[slot]);
   }
   AW_UNROLL
-  for (int row = 0; row < Layout::kRowSlots; ++row) {
+  for (int mask = Layout::kFirstMask; mask < Layout::kEndMask; mask *= 2) {
     AW_UNROLL
-    for (int mask = Layout::kFirstMask; mask < Layout::kEndMask; mask *= 2)
-      result[row] = combine(result[row], shuffle_any(result[row], mask));
+    for (T& own : result) own = combine(own, shuffle_any(own, mask));  // the rows hide each other's waits
   }
   if constexpr (Layout::kRowWarps > 1) {
     const bool first_of_warp = (lane() & (Layout::kEndMask - Layout::kFirstMask)) == 0;
@@ -187,24 +186,12 @@ AW_DEVICE void reduce_rows(T (&result)[Layout::kRowSlots], const T (&tile)[Layou
 
 // ---- Products ----
 
-// An operand in shared memory, with the axis of the sum last or first.
-template <int kPitchElements, bool kDepthFirst, class T>
-struct Matrix {
-  using Element = T;
-  static constexpr int kRowPitch = kPitchElements;
-  static constexpr bool kAcross = kDepthFirst;
-  const T* data;
-
-  AW_DEVICE const T* at(int index, int k) const {
-    return data + (kDepthFirst ? k * kPitchElements + index : index * kPitchElements + k);
-  }
-};
 template <int kPitchElements, class T>
-AW_DEVICE Matrix<kPitchElements, false, T> depth_last(const T* data) {
+AW_DEVICE SharedOperand<kPitchElements, false, T> depth_last(const T* data) {
   return {data};
 }
 template <int kPitchElements, class T>
-AW_DEVICE Matrix<kPitchElements, true, T> depth_first(const T* data) {
+AW_DEVICE SharedOperand<kPitchElements, true, T> depth_first(const T* data) {
   return {data};
 }
 
@@ -214,39 +201,11 @@ using TilesOf = Tile[Layout::kDown][Layout::kAcross];
 // c += a b. The sums are int for operands of i8x2, which only a matrix unit takes, and whose depth counts pairs.
 template <class Layout, int kDepth, class Total, class A, class B>
 AW_DEVICE void gemm(Total (&c)[Layout::kSlots], A a, B b) {
-  auto& sums = reinterpret_cast<Total(&)[Layout::kDown][Layout::kAcross][kTileShare]>(c);
-#if AW_USE_MATRIX
-  AW_UNROLL
-  for (int k = 0; k < kDepth; k += kTile) {
-    Unit::Operand left[Layout::kDown];
-    AW_UNROLL
-    for (int m = 0; m < Layout::kDown; ++m) {
-      const auto* tile = a.at(Layout::top() + m * kTile, k);
-      left[m] = A::kAcross ? Operands::a_across(tile, A::kRowPitch) : Operands::a(tile, A::kRowPitch);
-    }
-    AW_UNROLL
-    for (int n = 0; n < Layout::kAcross; ++n) {
-      const auto* tile = b.at(Layout::left() + n * kTile, k);
-      const Unit::Operand right = B::kAcross ? Operands::b_across(tile, B::kRowPitch) : Operands::b(tile, B::kRowPitch);
-      AW_UNROLL
-      for (int m = 0; m < Layout::kDown; ++m) Unit::multiply(typename A::Element{}, sums[m][n], left[m], right);
-    }
-  }
-#else
-  AW_NO_UNROLL
-  for (int k = 0; k < kDepth; ++k) {
-    float left[Layout::kRowSlots];
-    AW_UNROLL
-    for (int row = 0; row < Layout::kRowSlots; ++row) left[row] = to_float(*a.at(Layout::row_of(row), k));
-    AW_UNROLL
-    for (int at = 0; at < Layout::kAcross * kTileShare; at += 2) {
-      const float right = to_float(*b.at(Layout::col(at), k));
-      AW_UNROLL
-      for (int row = 0; row < Layout::kRowSlots; ++row)
-        sums[row / 2][at / kTileShare][at % kTileShare + row % 2] += left[row] * right;
-    }
-  }
-#endif
+  struct Sums {
+    Total share[kTileShare];
+  };
+  multiply_operands<kDepth>(reinterpret_cast<Sums(&)[Layout::kDown][Layout::kAcross]>(c), A{a.at(Layout::top(), 0)},
+                            B{b.at(Layout::left(), 0)});
 }
 
 // The same for an `a` in registers, of which each warp has whole rows. `b`: [depth][kPitch].
