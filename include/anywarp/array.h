@@ -75,6 +75,9 @@ AW_API void* aw_stream_handle(const aw_stream* stream);
 /* Later work on another library's stream, given by the vendor's handle, waits for what is on `stream` now. */
 AW_API aw_status aw_stream_precede(aw_device* device, aw_stream* stream, void* handle);
 
+/* The other way round: later work on `stream` waits for what is on the other library's stream now. */
+AW_API aw_status aw_stream_follow(aw_device* device, aw_stream* stream, void* handle);
+
 AW_API aw_status aw_event_create(aw_device* device, aw_event** event);
 AW_API void aw_event_free(aw_event* event);
 AW_API aw_status aw_event_record(aw_event* event, aw_stream* stream);
@@ -125,6 +128,7 @@ AW_API size_t aw_array_rank(const aw_array* array);
 AW_API const int64_t* aw_array_shape(const aw_array* array); /* valid as long as the handle */
 AW_API const int64_t* aw_array_strides(const aw_array* array);
 AW_API int32_t aw_array_is_contiguous(const aw_array* array);
+AW_API int32_t aw_array_is_read_only(const aw_array* array);
 
 /* Views share their array's memory. One size of a new shape may be -1. Where no strides can express that shape, the
  * result is a copy if `may_copy`, and otherwise the call fails. */
@@ -138,6 +142,10 @@ AW_API aw_status aw_array_broadcast(const aw_array* array, const int64_t* shape,
 /* Any view within the same memory. It starts `first` elements after the array's first. */
 AW_API aw_status aw_array_view(const aw_array* array, int64_t first, const int64_t* shape, const int64_t* strides,
                                size_t rank, aw_array** view);
+
+/* A view of the same memory as elements of any type. `first` is an address there, aligned to that type. */
+AW_API aw_status aw_array_reinterpret(const aw_array* array, aw_dtype dtype, void* first, const int64_t* shape,
+                                      const int64_t* strides, size_t rank, int32_t read_only, aw_array** view);
 
 /* to = from, broadcast and converted. They may overlap, and may be on two devices; then the call waits. */
 AW_API aw_status aw_array_copy(aw_array* to, const aw_array* from);
@@ -204,6 +212,10 @@ AW_API aw_status aw_array_to_dlpack(const aw_array* array, int32_t versioned, vo
 
 /* Takes the tensor over, unless the call fails. `device` is the one that holds its memory. */
 AW_API aw_status aw_array_from_dlpack(aw_device* device, void* tensor, int32_t versioned, aw_array** array);
+
+/* The same for a tensor of complex numbers. Its array is of real ones, with a last axis of 2 that lies together. */
+AW_API aw_status aw_array_to_complex_dlpack(const aw_array* pairs, int32_t versioned, void** tensor);
+AW_API aw_status aw_array_from_complex_dlpack(aw_device* device, void* tensor, int32_t versioned, aw_array** pairs);
 
 /* The destructor for a Python capsule around such a tensor. */
 AW_API void aw_dlpack_capsule_free(void* capsule);

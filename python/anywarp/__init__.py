@@ -25,7 +25,7 @@ from .text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from . import ops, random, tile
-    from .arrays import *  # noqa: F403
+    from .arrays import *  # type: ignore[no-redef]  # noqa: F403  `tile` stays the tile language
     from .kernels import ElementwiseKernel, RawKernel
 
 __all__ = [
@@ -68,7 +68,7 @@ if not TYPE_CHECKING:  # Arrays and kernels load on first use: they need NumPy, 
             return getattr(__getattr__("kernels"), name)
         arrays = __getattr__("arrays")
         if name == "__all__":
-            return [*_OWN_NAMES, *arrays.__all__]
+            return [*dict.fromkeys([*_OWN_NAMES, *arrays.__all__])]
         if name not in arrays.__all__:
             raise AttributeError(f"module 'anywarp' has no attribute {name!r}")
         return globals().setdefault(name, getattr(arrays, name))

@@ -114,6 +114,13 @@ void ArrayDevice::precede(Stream* stream, void* handle) {
   has_foreign_streams_ = has_foreign_streams_ || (handle != nullptr && handle != active_->handle);
 }
 
+void ArrayDevice::follow(Stream* stream, void* handle) {
+  const Turn turn(*this, stream);
+  order(handle, active_->handle);
+  const std::lock_guard lock(books_mutex_);
+  has_foreign_streams_ = has_foreign_streams_ || (handle != nullptr && handle != active_->handle);
+}
+
 void ArrayDevice::lend(void* data) {
   const std::lock_guard lock(books_mutex_);
   if (device_->is_gpu() && data != nullptr) lent_.insert(data);

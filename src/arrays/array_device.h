@@ -58,6 +58,9 @@ class ArrayDevice {
   // Later work on the stream with that handle waits for what is on `stream` now.
   void precede(Stream* stream, void* handle);
 
+  // Later work on `stream` waits for what is on the stream with that handle now.
+  void follow(Stream* stream, void* handle);
+
   // Notes that another library may use this block, on the stream that it named to precede().
   void lend(void* data);
 

@@ -12,10 +12,13 @@ struct DlpackDevice {
 };
 DlpackDevice dlpack_device(Device& device);
 
-void* to_dlpack(const Tensor& array, bool versioned);
+// What the other library sees. Here complex numbers are pairs of real ones, along a last axis that lies together.
+enum class Numbers { kReal, kComplex };
+
+void* to_dlpack(const Tensor& array, bool versioned, Numbers numbers);
 
 // Takes `managed` over, unless it throws.
-Tensor from_dlpack(ArrayDevice& device, void* managed, bool versioned);
+Tensor from_dlpack(ArrayDevice& device, void* managed, bool versioned, Numbers numbers);
 
 void free_dlpack(void* managed, bool versioned);
 

@@ -112,6 +112,20 @@ Tensor checked_view(const Tensor& array, int64_t first, const Shape& shape, cons
   return array.restride(first, shape, strides);
 }
 
+Tensor element_at(const Tensor& array, DType dtype, void* address, bool read_only) {
+  const Storage& storage = array.storage();
+  const int64_t offset = reinterpret_cast<int64_t>(address) - reinterpret_cast<int64_t>(storage.data());
+  require(offset >= 0 && offset <= storage.bytes(), "The address of a view is outside its array's memory.");
+  require(reinterpret_cast<intptr_t>(address) % size_of(dtype) == 0, "The view is not aligned for {}. Copy it first.",
+          dtype);
+  std::shared_ptr<std::byte> memory(std::make_shared<Tensor>(array), storage.data());
+  return {
+      std::make_shared<Storage>(array.device(), std::move(memory), storage.bytes(), read_only || storage.read_only()),
+      offset,
+      dtype,
+      {}};
+}
+
 Tensor view_of_memory(Device& device, const void* data, DType dtype, const Shape& shape) {
   const std::shared_ptr<std::byte> memory(std::shared_ptr<void>(), static_cast<std::byte*>(const_cast<void*>(data)));
   return {std::make_shared<Storage>(device, memory, shape.count() * size_of(dtype)), 0, dtype, shape};

@@ -36,6 +36,9 @@ Extent extent_of(const Shape& shape, const Shape& strides);
 // Tensor::restride, for a caller's numbers.
 Tensor checked_view(const Tensor& array, int64_t first, const Shape& shape, const Shape& strides);
 
+// The element of `dtype` at that address of the array's memory, as an array with no axes. Other views can start there.
+Tensor element_at(const Tensor& array, DType dtype, void* address, bool read_only);
+
 // A dense array over memory that something else keeps alive.
 Tensor view_of_memory(Device& device, const void* data, DType dtype, const Shape& shape);
 

@@ -27,6 +27,11 @@ Shape shape_from(const int64_t* numbers, size_t count, std::string_view name) {
   return shape;
 }
 
+DType dtype_from(aw_dtype dtype) {
+  require(static_cast<unsigned>(dtype) < kDTypes, "There is no aw_dtype {}.", dtype);
+  return static_cast<DType>(dtype);
+}
+
 arrays::Number number_from(const aw_operand* operand) {
   switch (given(operand, "number")->kind) {
     case AW_OPERAND_BOOL: return operand->value.integer != 0;
@@ -85,6 +90,22 @@ aw_status derive(const aw_array* array, aw_array** result, const Make& make) {
   });
 }
 
+aw_status export_array(const aw_array* array, int32_t versioned, arrays::Numbers numbers, void** tensor) {
+  return guarded([&] {
+    void*& made = *given(tensor, "tensor");
+    made = arrays::to_dlpack(given(array, "array")->tensor, versioned != 0, numbers);
+    array->device.lend(array->tensor.storage().data());
+  });
+}
+
+aw_status import_tensor(aw_device* device, void* tensor, int32_t versioned, arrays::Numbers numbers, aw_array** array) {
+  return guarded([&] {
+    aw_array*& made = *given(array, "array");
+    made = new aw_array{device_of(device),
+                        arrays::from_dlpack(device_of(device), given(tensor, "tensor"), versioned != 0, numbers)};
+  });
+}
+
 }  // namespace
 }  // namespace anywarp
 
@@ -92,10 +113,9 @@ using namespace anywarp;
 
 aw_status aw_array_empty(aw_device* device, aw_dtype dtype, const int64_t* shape, size_t rank, aw_array** array) {
   return guarded([&] {
-    require(static_cast<unsigned>(dtype) < kDTypes, "There is no aw_dtype {}.", dtype);
     aw_array*& made = *given(array, "array");
     const Turn turn(device_of(device));
-    made = new aw_array{device_of(device), arrays::empty(static_cast<DType>(dtype), shape_from(shape, rank, "shape"))};
+    made = new aw_array{device_of(device), arrays::empty(dtype_from(dtype), shape_from(shape, rank, "shape"))};
   });
 }
 
@@ -108,6 +128,7 @@ size_t aw_array_rank(const aw_array* array) { return array->tensor.shape().rank(
 const int64_t* aw_array_shape(const aw_array* array) { return array->tensor.shape().begin(); }
 const int64_t* aw_array_strides(const aw_array* array) { return array->tensor.strides().begin(); }
 int32_t aw_array_is_contiguous(const aw_array* array) { return array->tensor.contiguous() ? 1 : 0; }
+int32_t aw_array_is_read_only(const aw_array* array) { return array->tensor.storage().read_only() ? 1 : 0; }
 
 aw_status aw_array_reshape(const aw_array* array, const int64_t* shape, size_t rank, int32_t may_copy,
                            aw_array** view) {
@@ -149,6 +170,14 @@ aw_status aw_array_view(const aw_array* array, int64_t first, const int64_t* sha
                         aw_array** view) {
   return derive(array, view, [&](const Tensor& tensor) {
     return arrays::checked_view(tensor, first, shape_from(shape, rank, "shape"), shape_from(strides, rank, "strides"));
+  });
+}
+
+aw_status aw_array_reinterpret(const aw_array* array, aw_dtype dtype, void* first, const int64_t* shape,
+                               const int64_t* strides, size_t rank, int32_t read_only, aw_array** view) {
+  return derive(array, view, [&](const Tensor& tensor) {
+    const Tensor start = arrays::element_at(tensor, dtype_from(dtype), first, read_only != 0);
+    return arrays::checked_view(start, 0, shape_from(shape, rank, "shape"), shape_from(strides, rank, "strides"));
   });
 }
 
@@ -238,19 +267,19 @@ aw_status aw_array_put(aw_array* array, const aw_array* const* indices, size_t c
 }
 
 aw_status aw_array_to_dlpack(const aw_array* array, int32_t versioned, void** tensor) {
-  return guarded([&] {
-    void*& made = *given(tensor, "tensor");
-    made = arrays::to_dlpack(given(array, "array")->tensor, versioned != 0);
-    array->device.lend(array->tensor.storage().data());
-  });
+  return export_array(array, versioned, arrays::Numbers::kReal, tensor);
 }
 
 aw_status aw_array_from_dlpack(aw_device* device, void* tensor, int32_t versioned, aw_array** array) {
-  return guarded([&] {
-    aw_array*& made = *given(array, "array");
-    made = new aw_array{device_of(device),
-                        arrays::from_dlpack(device_of(device), given(tensor, "tensor"), versioned != 0)};
-  });
+  return import_tensor(device, tensor, versioned, arrays::Numbers::kReal, array);
+}
+
+aw_status aw_array_to_complex_dlpack(const aw_array* pairs, int32_t versioned, void** tensor) {
+  return export_array(pairs, versioned, arrays::Numbers::kComplex, tensor);
+}
+
+aw_status aw_array_from_complex_dlpack(aw_device* device, void* tensor, int32_t versioned, aw_array** pairs) {
+  return import_tensor(device, tensor, versioned, arrays::Numbers::kComplex, pairs);
 }
 
 // Python may destroy a capsule while an exception is on its way, when no callback written in Python can run. A consumer

@@ -119,6 +119,10 @@ aw_status aw_stream_precede(aw_device* device, aw_stream* stream, void* handle) 
   return guarded([&] { device_of(device).precede(stream_of(stream), handle); });
 }
 
+aw_status aw_stream_follow(aw_device* device, aw_stream* stream, void* handle) {
+  return guarded([&] { device_of(device).follow(stream_of(stream), handle); });
+}
+
 aw_status aw_event_create(aw_device* device, aw_event** event) {
   return guarded([&] {
     const Turn turn(device_of(device));

@@ -1,423 +1,323 @@
-"""The array itself: a handle, its operators and its methods. The library works out types and shapes."""
+"""The array itself: where its elements lie. methods.py binds its methods and operators, which are built on it."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from ctypes import c_void_p
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 from numpy.typing import NDArray
 
-from .. import _capi
 from ..errors import InvalidArgumentError
-from . import dtypes
-from ._native import made_by, native, pack_array, packed, packed_number
-from .devices import Device, DeviceLike, Stream, as_device
-from .dtypes import DType, DTypeLike, as_dtype
+from . import dtypes, rules
+from ._native import made_by, native, packed
+from .devices import Device, DeviceLike, as_device
+from .dtypes import AnyDType, DTypeLike, as_dtype
+from .memory import (
+    LAYOUT_BIAS,
+    MOST_AXES,
+    NUMPYS,
+    Layout,
+    Memory,
+    MemoryPointer,
+    allocate,
+    byte_bounds_of,
+    memory_under,
+)
 
 Axes = int | Sequence[int] | None
 ShapeLike = int | Sequence[int]
-_NUMPY_VALUES = (numpy.generic, numpy.ndarray)
+_new = object.__new__
 
 
-def as_integers(given: ShapeLike) -> tuple[int, ...]:
-    try:
-        return (operator.index(given),)  # type: ignore[arg-type]
-    except TypeError:
-        return tuple(map(operator.index, given))  # type: ignore[arg-type]
+class Flags:
+    """As NumPy's."""
 
+    def __init__(self, array: Array) -> None:
+        known = array._view.flags
+        self.c_contiguous = self.contiguous = known.c_contiguous
+        self.f_contiguous, self.fnc, self.forc = known.f_contiguous, known.fnc, known.forc
+        self.owndata, self.writeable, self.aligned = array._base is None, known.writeable, True
 
-def apply(function: bytes, operands: Sequence[Any], out: Array | None = None) -> Array:
-    """An elementwise function of arrays and numbers. Every operator comes through here, so it is kept short."""
-    device = None
-    passed = b""
-    for operand in operands:
-        if isinstance(operand, Array):
-            device = operand.device
-            passed += pack_array(0, operand._handle)
-        elif isinstance(operand, _NUMPY_VALUES):
-            return apply(function, _with_typed_numbers(operands, out), out)
-        else:
-            passed += packed_number(as_number(operand))
-    if out is not None:
-        native.aw_array_apply(function, passed, len(operands), out._handle, None)
-        return out
-    if device is None:
-        return apply(function, [creation.asarray(operands[0]), *operands[1:]])
-    result = c_void_p()
-    native.aw_array_apply(function, passed, len(operands), None, result)
-    return wrap(result.value or 0, device, is_result=True)
+    def __getitem__(self, name: str) -> bool:
+        short = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable", "A": "aligned"}
+        return bool(vars(self)[short.get(name, name.lower())])
 
-
-def _with_typed_numbers(operands: Sequence[Any], out: Array | None) -> list[Any]:
-    """NumPy's scalars keep their types, as arrays do (NEP 50). So they become arrays, beside the others."""
-    device = next((one.device for one in (*operands, out) if isinstance(one, Array)), None)
-    return [
-        creation.full((), as_number(one), one.dtype, device=device) if isinstance(one, _NUMPY_VALUES) else one
-        for one in operands
-    ]
-
-
-def as_number(value: Any) -> float:
-    if isinstance(value, _NUMPY_VALUES) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, (int, float)):
-        raise TypeError(f"An array or a real number is needed, not {type(value).__name__}. Use anywarp.asarray first.")
-    return value
-
-
-def _unary(function: bytes) -> Callable[[Array], Array]:
-    return lambda self: apply(function, (self,))
-
-
-def _forward(function: bytes) -> Callable[[Array, Any], Array]:
-    return lambda self, other: apply(function, (self, other))
-
-
-def _operators(function: bytes) -> tuple[Callable[[Array, Any], Array], ...]:
-    """For a + b, b + a and a += b."""
-    return (
-        _forward(function),
-        lambda self, other: apply(function, (other, self)),
-        lambda self, other: apply(function, (self, other), None if self._is_scalar else self),
-    )
-
-
-def _equality(function: bytes) -> Any:
-    """So that `None in [array]` and the like work."""
-    return lambda self, other: (
-        NotImplemented if other is None or isinstance(other, str) else apply(function, (self, other))
-    )
+    def __repr__(self) -> str:
+        return "\n".join(f"  {name} : {self[name]}" for name in ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA"))
 
 
 class Array:
     """Elements of one type on one device, as a strided view of memory that other arrays may share."""
 
-    __slots__ = ("__weakref__", "_dtype", "_free", "_handle", "_is_result", "_shape", "device")
-    __array_ufunc__ = None  # NumPy's operators then leave the work to ours
+    __slots__ = ("__weakref__", "_base", "_bound", "_is_value", "_memory", "_view")
+    __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
 
-    _handle: int
-    _free: Any
-    _shape: tuple[int, ...] | None
-    _dtype: DType | None
-    _is_result: bool  # of a function, a reduction or an index
-    device: Device
+    _view: NDArray[Any]  # on the CPU a NumPy array of the elements themselves, and on a card their Layout
+    _memory: Memory  # or NUMPYS
+    _base: Array | None
+    _bound: Memory  # set once the library has a handle of this very view
+    _is_value: bool  # set where NumPy would have given a scalar, which `+=` replaces and does not change
 
-    def __new__(cls) -> Array:
-        raise TypeError("Make an array with anywarp.asarray, anywarp.empty or the like.")
+    def __new__(
+        cls,
+        shape: ShapeLike,
+        dtype: DTypeLike = None,
+        memptr: MemoryPointer | None = None,
+        strides: Sequence[int] | None = None,
+        order: str | None = "C",
+    ) -> Array:
+        """In new memory of the current device, or at `memptr`."""
+        sizes, chosen = as_shape(shape), as_dtype(dtype)
+        steps = dense_strides(sizes, chosen.itemsize, checked_order(order, "CF")) if strides is None else tuple(strides)
+        start = memptr or MemoryPointer(allocate(as_device(None), math.prod(sizes) * chosen.itemsize))
+        first, end = byte_bounds_of(start.ptr, sizes, steps, chosen.itemsize)
+        if first < end and (first < start.mem.ptr or end > start.mem.ptr + start.mem.size):
+            raise InvalidArgumentError(f"ndarray() with strides {steps} and the shape {sizes} leaves its memory.")
+        array = _new(cls)
+        array._view, array._memory, array._base = start.mem.layout(start.ptr, sizes, chosen, steps), start.mem, None
+        require_aligned(array)
+        return array
 
-    def __del__(self, finalize: Any = _capi.finalize) -> None:
-        finalize(self._free, self._handle)
+    def __class_getitem__(cls, _: object) -> type[Array]:
+        return cls
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        if self._shape is None:
-            self._shape = tuple(native.aw_array_shape(self._handle)[: native.aw_array_rank(self._handle)])
-        return self._shape
+    def device(self) -> Device:
+        return self._memory.device
 
     @property
-    def dtype(self) -> DType:
-        if self._dtype is None:
-            self._dtype = dtypes.BY_NUMBER[native.aw_array_dtype(self._handle)]
-        return self._dtype
+    def on_host(self) -> bool:
+        return type(self._view) is not Layout
 
     @property
-    def _steps(self) -> list[int]:
-        """The strides in elements."""
-        return list(native.aw_array_strides(self._handle)[: self.ndim])
+    def dtype(self) -> AnyDType:
+        stored = self._view.dtype
+        return dtypes.bfloat16 if stored.names else stored
 
     @property
     def strides(self) -> tuple[int, ...]:
         """In bytes."""
-        return tuple(step * self.itemsize for step in self._steps)
+        return self._view.strides
+
+    @property
+    def _steps(self) -> list[int]:
+        """The strides in elements."""
+        return [stride // self._view.itemsize for stride in self._view.strides]
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return self._view.ndim
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return self._view.size
 
     @property
     def itemsize(self) -> int:
-        return self.dtype.itemsize
+        return self._view.itemsize
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.itemsize
+        return self._view.nbytes
 
     @property
-    def data_ptr(self) -> int:
-        """The address of the first element, in the device's memory."""
-        return native.aw_array_data(self._handle) or 0
+    def base(self) -> Array | None:
+        """The array whose view this is."""
+        return self._base
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
 
     @property
     def is_contiguous(self) -> bool:
         """Whether it is dense and row-major."""
-        return bool(native.aw_array_is_contiguous(self._handle))
+        return self._view.flags.c_contiguous
 
     @property
-    def _is_scalar(self) -> bool:
-        """Whether NumPy would have given a scalar, which `+=` replaces and does not change."""
-        return self._is_result and not self.shape
-
-    def _derive(self, function: Any, *arguments: object) -> Array:
-        return wrap(made_by(function, self._handle, *arguments), self.device)
-
-    def _view(self, first: int, shape: Sequence[int], steps: Sequence[int]) -> Array:
-        return self._derive(native.aw_array_view, first, packed(shape), packed(steps), len(shape))
-
-    def _copied(self, dtype: DType, device: Device) -> Array:
-        result = empty(self.shape, dtype, device=device)
-        native.aw_array_copy(result._handle, self._handle)
-        return result
-
-    # ---- Views and copies ----
-
-    def reshape(self, *shape: Any, copy: bool | None = None) -> Array:
-        """A view where strides can express the shape, and otherwise a copy. One size may be -1."""
-        sizes = as_integers(shape[0] if len(shape) == 1 else shape)
-        source = self.copy() if copy else self
-        return source._derive(native.aw_array_reshape, packed(sizes), len(sizes), copy is None)
-
-    def ravel(self) -> Array:
-        return (self if self.is_contiguous else self.copy()).reshape(-1)
-
-    def transpose(self, *axes: Any) -> Array:
-        given = axes[0] if len(axes) == 1 else axes or None
-        order = range(self.ndim)[::-1] if given is None else as_integers(given)
-        return self._derive(native.aw_array_permute, packed(order), len(order))
+    def data_ptr(self) -> int:
+        """The address of the first element, in the device's memory."""
+        try:
+            return self._bound.ptr
+        except AttributeError:
+            return self._view.ctypes.data % LAYOUT_BIAS
 
     @property
-    def T(self) -> Array:
-        return self.transpose()
+    def data(self) -> MemoryPointer:
+        memory = self._whole_memory
+        return MemoryPointer(memory, self.data_ptr - memory.ptr)
 
     @property
-    def mT(self) -> Array:  # noqa: N802
-        """With the last two axes exchanged."""
-        return self.transpose(*range(self.ndim - 2), -1, -2)
+    def _whole_memory(self) -> Memory:
+        if self._memory is NUMPYS:
+            self._memory = memory_under(self._view)
+        return self._memory
 
-    def copy(self) -> Array:
-        return self._copied(self.dtype, self.device)
-
-    def astype(self, dtype: DTypeLike, copy: bool = True) -> Array:
-        wanted = as_dtype(dtype)
-        if wanted is self.dtype:
-            return self.copy() if copy else self
-        return self._copied(wanted, self.device)
-
-    def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> Array:
-        """A copy, unless it is there already. `stream` is the one of either device that the copy goes through."""
-        target = Device(device)
-        with stream or target:
-            return self if target is self.device else self._copied(self.dtype, target)
-
-    def fill(self, value: float) -> None:
-        native.aw_array_fill(self._handle, packed_number(as_number(value)))
-
-    def __getitem__(self, key: Any) -> Array:
-        return indexing.get(self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.assign(self, key, value)
+    @property
+    def _handle(self) -> int:
+        """Its aw_array, which lasts as long as it does. A complex array's holds pairs, along one more axis."""
+        try:
+            return self._bound.handle
+        except AttributeError:
+            return _bind(self).handle
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self._view.ndim:
             raise TypeError("An array with no axes has no length.")
-        return self.shape[0]
+        return len(self._view)
 
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
-        return bool(apply(b"equal", (self, value)).any())
+    if TYPE_CHECKING:  # what methods.py binds
+        shape: tuple[int, ...]
+        T: Array
+        mT: Array  # noqa: N815
+        real: Array
+        imag: Array
+        flat: Any
 
-    # ---- To the host. These wait for the current stream ----
+        def _to_array(self, *arguments: Any, **options: Any) -> Array: ...
+        def _to_other(self, *arguments: Any, **options: Any) -> Any: ...
+        def _operator(self, other: Any, /) -> Array: ...
+        def get(self, *arguments: Any, **options: Any) -> NDArray[Any]: ...
 
-    def get(self) -> NDArray[Any]:
-        """A NumPy array with the same values. NumPy has no bfloat16, so that comes as float32."""
-        if self.dtype is dtypes.bfloat16:
-            return self._copied(dtypes.float32, Device("cpu")).get()
-        result = numpy.empty(self.shape, self.dtype.name)
-        native.aw_array_download(self._handle, result.ctypes.data)
-        return result
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise InvalidArgumentError("NumPy gets a copy in this way. numpy.from_dlpack shares an array on the CPU.")
-        return numpy.asarray(self.get(), dtype)
-
-    def tolist(self) -> Any:
-        return self.get().tolist()
-
-    def item(self) -> Any:
-        if self.size != 1:
-            raise InvalidArgumentError(f"An array of {self.size} elements is not one value. Index or reduce it first.")
-        return self.get().item()
-
-    def __bool__(self) -> bool:
-        return bool(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
-            raise TypeError("Only an integer array with no axes can stand for an integer.")
-        return int(self)
-
-    def __str__(self) -> str:
-        return str(self.get())
-
-    def __format__(self, specification: str) -> str:
-        return format(self.get(), specification)
-
-    def __repr__(self) -> str:
-        values = numpy.array2string(self.get(), separator=", ", prefix="Array(")
-        return f"Array({values}, dtype={self.dtype}, device={self.device.id!r})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return creation.asarray, (self.get(), self.dtype, self.device)
-
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        return dlpack.to_capsule(self, stream, max_version, dl_device, copy)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.describe(self.device)
-
-    # ---- Reductions ----
-
-    def _reduce(self, name: bytes, axis: Axes, keepdims: bool) -> Array:
-        axes = range(self.ndim) if axis is None else as_integers(axis)
-        handle = made_by(native.aw_array_reduce, name, self._handle, packed(axes), len(axes), bool(keepdims))
-        return wrap(handle, self.device, is_result=True)
-
-    def _reduce_as(self, name: bytes, axis: Axes, dtype: DTypeLike, keepdims: bool) -> Array:
-        if dtype is None:
-            return self._reduce(name, axis, keepdims)
-        return self.astype(dtype, copy=False)._reduce(name, axis, keepdims)._result_as(dtype)
-
-    def _result_as(self, dtype: DTypeLike) -> Array:
-        result = self.astype(dtype, copy=False)
-        result._is_result = True
-        return result
-
-    def _count_per(self, result: Array) -> int:
-        """How many elements a reduction folded into each of its results."""
-        return self.size // max(result.size, 1)
-
-    def sum(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Array:
-        return self._reduce_as(b"sum", axis, dtype, keepdims)
-
-    def prod(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Array:
-        return self._reduce_as(b"prod", axis, dtype, keepdims)
-
-    def mean(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Array:
-        if dtype is None or as_dtype(dtype).kind == "f":
-            return self._reduce_as(b"mean", axis, dtype, keepdims)
-        total = self.sum(axis, dtype, keepdims=keepdims)  # which may wrap
-        return (total / self._count_per(total))._result_as(dtype)
-
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(b"min", axis, keepdims)
-
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(b"max", axis, keepdims)
-
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(b"argmin", axis, keepdims)
-
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(b"argmax", axis, keepdims)
-
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(b"any", axis, keepdims)
-
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(b"all", axis, keepdims)
-
-    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-        return self._narrowed(self._wide_variance(axis, ddof, keepdims))
-
-    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-        return self._narrowed(apply(b"sqrt", (self._wide_variance(axis, ddof, keepdims),)))
-
-    def _wide_variance(self, axis: Axes, ddof: float, keepdims: bool) -> Array:
-        wide = self.astype(dtypes.float32) if self.dtype.kind == "f" and self.itemsize == 2 else self
-        deviations = wide - wide.mean(axis, keepdims=True)
-        deviations *= deviations
-        total = deviations.sum(axis, keepdims=keepdims)
-        return total / max(self._count_per(total) - as_number(ddof), 0)
-
-    def _narrowed(self, result: Array) -> Array:
-        return result._result_as(self.dtype) if self.dtype.kind == "f" else result
-
-    # ---- Operators ----
-
-    def __matmul__(self, other: Array) -> Array:
-        if not isinstance(other, Array):
-            raise TypeError(f"@ needs two arrays, not {type(other).__name__}. Use anywarp.asarray first.")
-        return wrap(made_by(native.aw_array_matmul, self._handle, other._handle), self.device, is_result=True)
-
-    def __imatmul__(self, other: Array) -> Array:
-        product = self @ other
-        if product.shape != self.shape or "buif".index(product.dtype.kind) > "buif".index(self.dtype.kind):
-            raise InvalidArgumentError(
-                f"@= gives {product.dtype} of {product.shape}, which {self.dtype} of {self.shape} cannot hold. Use @."
-            )
-        self[...] = product
-        return self
-
-    __neg__, __pos__ = _unary(b"negative"), _unary(b"positive")
-    __abs__, __invert__ = _unary(b"abs"), _unary(b"bitwise_invert")
-    __eq__, __ne__ = _equality(b"equal"), _equality(b"not_equal")
-    __lt__, __le__ = _forward(b"less"), _forward(b"less_equal")
-    __gt__, __ge__ = _forward(b"greater"), _forward(b"greater_equal")
-    __add__, __radd__, __iadd__ = _operators(b"add")
-    __sub__, __rsub__, __isub__ = _operators(b"subtract")
-    __mul__, __rmul__, __imul__ = _operators(b"multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators(b"divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(b"floor_divide")
-    __mod__, __rmod__, __imod__ = _operators(b"remainder")
-    __pow__, __rpow__, __ipow__ = _operators(b"pow")
-    __and__, __rand__, __iand__ = _operators(b"bitwise_and")
-    __or__, __ror__, __ior__ = _operators(b"bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators(b"bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators(b"bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators(b"bitwise_right_shift")
+        all = any = argmax = argmin = argpartition = argsort = astype = byteswap = choose = clip = compress = _to_array
+        conj = conjugate = copy = cumprod = cumsum = diagonal = dot = flatten = max = mean = min = prod = _to_array
+        ptp = ravel = repeat = reshape = round = searchsorted = squeeze = std = sum = swapaxes = take = _to_array
+        to_device = trace = transpose = var = view = __abs__ = __invert__ = __neg__ = __pos__ = _to_array
+        dump = dumps = fill = item = nonzero = partition = put = set = sort = tobytes = tofile = tolist = _to_other
+        __array__ = __bool__ = __complex__ = __dlpack__ = __float__ = __index__ = __int__ = __setitem__ = _to_other
+        __eq__ = __ne__ = _operator  # type: ignore[assignment]
+        __getitem__ = __lt__ = __le__ = __gt__ = __ge__ = __matmul__ = __lshift__ = __rshift__ = _operator
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _operator
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _operator
+        __and__ = __or__ = __xor__ = __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _operator
 
 
-def wrap(handle: int, device: Device, *, is_result: bool = False) -> Array:
-    """Takes the handle over."""
-    array = object.__new__(Array)
-    array._handle, array._free, array.device = handle, native.aw_array_free, device
-    array._shape = array._dtype = None
-    array._is_result = is_result
+def _bind(array: Array) -> Memory:
+    view, memory = array._view, array._whole_memory
+    part = dtypes.real_of(array.dtype)
+    shape, steps = [*view.shape], [stride // part.itemsize for stride in view.strides]
+    if view.dtype.kind == "c":
+        shape, steps = [*shape, 2], [*steps, 1]
+    ptr = array.data_ptr
+    read_only = not view.flags.writeable and 0 not in steps  # the library sees by itself what is broadcast
+    number, first = dtypes.NUMBER_OF[part.char], ptr if view.size else native.aw_array_data(memory.handle)
+    handle = made_by(
+        native.aw_array_reinterpret, memory.handle, number, first, packed(shape), packed(steps), len(shape), read_only
+    )
+    array._bound = Memory(memory.device, handle, ptr, view.nbytes)
+    return array._bound
+
+
+def derived(array: Array, view: NDArray[Any]) -> Array:
+    """Another view of the array's memory."""
+    made = _new(Array)
+    made._view, made._memory = view, array._memory
+    made._base = array if array._base is None else array._base
+    return made
+
+
+def over(memory: Memory, view: NDArray[Any]) -> Array:
+    """The first array in that memory."""
+    made = _new(Array)
+    made._view, made._memory, made._base = view, memory, None
+    return made
+
+
+def adopt(handle: int, device: Device, shape: tuple[int, ...], dtype: AnyDType) -> Array:
+    """Takes over the handle of a new dense array."""
+    ptr = native.aw_array_data(handle) or 0
+    made = _new(Array)
+    made._memory = made._bound = memory = Memory(device, handle, ptr, math.prod(shape) * dtype.itemsize)
+    made._view, made._base = memory.layout(ptr, shape, dtype), None
+    return made
+
+
+def as_value(array: Array) -> Array:
+    """Marks a result, which NumPy gives as a scalar if it has no axes."""
+    if not array._view.ndim:
+        array._is_value = True
     return array
 
 
-def empty(shape: ShapeLike, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
+def as_integers(given: ShapeLike) -> tuple[int, ...]:
+    if type(given) is not tuple:
+        try:
+            return (operator.index(given),)  # type: ignore[arg-type]
+        except TypeError:
+            given = given.tolist() if isinstance(given, Array) else given
+    return tuple(map(operator.index, given))  # type: ignore[arg-type]
+
+
+def as_shape(given: ShapeLike | None) -> tuple[int, ...]:
+    if given is None:
+        raise rules.refusal(TypeError, "None is no shape. Use () for an array with no axes.")
+    shape = as_integers(given)
+    if shape and min(shape) < 0:
+        raise InvalidArgumentError(f"The shape {shape} has a negative size.")
+    if math.prod(filter(None, shape)) > 2**56:
+        raise InvalidArgumentError(f"The shape {shape} has more elements than any memory holds.")
+    return shape
+
+
+def as_number(value: Any) -> float:
+    if isinstance(value, numpy.generic | numpy.ndarray) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, int | float):
+        raise TypeError(f"An array or a real number is needed, not {type(value).__name__}. Use anywarp.asarray first.")
+    return value
+
+
+def checked_order(order: str | None, allowed: str = "CFAK", default: str = "C") -> str:
+    chosen = default if order is None else order.upper()
+    if len(chosen) != 1 or chosen not in allowed:
+        raise InvalidArgumentError(f"The order must be one of {', '.join(allowed)}, not {order!r}.")
+    return chosen
+
+
+def dense_strides(shape: Sequence[int], itemsize: int, order: str | Sequence[int]) -> tuple[int, ...]:
+    """`order` is "C", "F", or the axes from the slowest to the fastest."""
+    axes: Any = {"C": range(len(shape)), "F": range(len(shape))[::-1]}[order] if isinstance(order, str) else order
+    strides = [0] * len(shape)
+    for axis in reversed(axes):
+        strides[axis] = itemsize
+        itemsize *= shape[axis] or 1
+    return tuple(strides)
+
+
+def require_aligned(array: Array) -> None:
+    unit = dtypes.real_of(array.dtype).itemsize if array.on_host else array.itemsize
+    moving = (stride for size, stride in zip(array._view.shape, array.strides, strict=True) if size > 1)
+    if array.size and math.gcd(array.data_ptr, *moving) % unit:
+        raise InvalidArgumentError(f"Such an array of {array.dtype} is not aligned to its elements. Copy it first.")
+
+
+def require_writable(array: Array) -> None:
+    if not array._view.flags.writeable:
+        what = "A broadcast array repeats its elements, so it" if 0 in array.strides else "The array"
+        raise InvalidArgumentError(f"{what} is read-only. Write to a copy.")
+
+
+def new_array(shape: tuple[int, ...], dtype: AnyDType, device: Device, order: str | Sequence[int] = "C") -> Array:
+    """`empty`, for arguments that are known to be good. `order` is as for dense_strides."""
+    if order == "C" and dtype.kind != "c" and len(shape) <= MOST_AXES:
+        handle = c_void_p()
+        native.aw_array_empty(device._handle, dtypes.NUMBER_OF[dtype.char], packed(shape), len(shape), handle)
+        return adopt(handle.value or 0, device, shape, dtype)
+    memory = allocate(device, math.prod(shape) * dtype.itemsize)
+    strides = None if order == "C" else dense_strides(shape, dtype.itemsize, order)
+    return over(memory, memory.layout(memory.ptr, shape, dtype, strides))
+
+
+def empty(
+    shape: ShapeLike, dtype: DTypeLike = None, order: str | None = "C", *, device: DeviceLike | None = None
+) -> Array:
     """With any content. The default type is float64."""
-    sizes, place = as_integers(shape), as_device(device)
-    chosen = dtypes.float64 if dtype is None else as_dtype(dtype)
-    array = wrap(made_by(native.aw_array_empty, place._handle, chosen._number, packed(sizes), len(sizes)), place)
-    array._shape, array._dtype = sizes, chosen
-    return array
-
-
-from . import creation, dlpack, indexing  # noqa: E402  They are built on the class, whose methods call them.
+    return new_array(as_shape(shape), as_dtype(dtype), as_device(device), checked_order(order, "CF"))

@@ -2,188 +2,295 @@
 
 from __future__ import annotations
 
-import math
-import operator
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
 from ..errors import InvalidArgumentError
-from . import dlpack, dtypes
-from ._native import native, packed_number
-from .core import Array, ShapeLike, apply, as_number, empty
-from .devices import Device, DeviceLike, as_device
-from .dtypes import DType, DTypeLike, as_dtype
+from . import copying, dlpack, dtypes, rules, views
+from .core import Array, ShapeLike, as_shape, checked_order, derived, empty, new_array
+from .devices import Device, DeviceLike, as_device, current_device
+from .dtypes import AnyDType, DTypeLike, as_dtype, bfloat16
+from .host import host_view
 
 
-def asarray(data: Any, dtype: DTypeLike = None, device: DeviceLike | None = None, *, copy: bool | None = None) -> Array:
-    """Arrays and other libraries' tensors are shared where they can be. NumPy arrays, lists and numbers are copied."""
-    on_host = isinstance(data, numpy.ndarray) or not hasattr(data, "__dlpack__")
-    if on_host and not (copy is False and isinstance(data, numpy.ndarray)):
-        if copy is False:
-            raise InvalidArgumentError(f"A {type(data).__name__} cannot become an array without a copy.")
-        return _uploaded(data, None if dtype is None else as_dtype(dtype), as_device(device))
-    array = data if isinstance(data, Array) else dlpack.from_dlpack(data)
-    wanted = array.dtype if dtype is None else as_dtype(dtype)
-    place = array.device if device is None else Device(device)
-    if wanted is array.dtype and place is array.device:
-        return array.copy() if copy else array
-    if copy is False:
-        raise InvalidArgumentError(f"{array.dtype} on {array.device} cannot become {wanted} on {place} without a copy.")
-    return array.astype(wanted) if place is array.device else array._copied(wanted, place)
+def order_of_copy(order: str | None) -> str:
+    return checked_order(order, default="K" if rules.as_cupy else "C")
 
 
-def _uploaded(data: Any, dtype: DType | None, device: Device) -> Array:
+def _leaves(data: Any, place: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
+    if isinstance(data, list | tuple):
+        for at, part in enumerate(data):
+            yield from _leaves(part, (*place, at))
+    else:
+        yield place, data
+
+
+def _joined(data: Any, dtype: AnyDType, order: str, device: DeviceLike | None) -> Array | None:
+    """Nested lists that start with an array, without a trip through the host."""
+    lengths: list[int] = []
+    head = data
+    while isinstance(head, list | tuple) and head:
+        lengths, head = [*lengths, len(head)], head[0]
+    if not isinstance(head, Array):
+        return None
+    parts = {place: asarray(one, device=head.device) for place, one in _leaves(data)}
+    if set(parts) != set(numpy.ndindex(*lengths)) or any(one.shape != head.shape for one in parts.values()):
+        raise InvalidArgumentError("The data cannot become an array: its parts differ in shape.")
+    chosen = dtypes.result_type(*parts.values()) if dtype is None else dtype
+    target = head.device if device is None else Device(device)
+    result = new_array((*lengths, *head.shape), chosen, target, "F" if order == "F" else "C")
+    for place, part in parts.items():
+        copying.assign(result[(*place, ...)], part)
+    return result
+
+
+def _uploaded(data: Any, dtype: AnyDType, order: str, device: Device) -> Array:
     try:
-        host = numpy.asarray(data, None if dtype is None or dtype is dtypes.bfloat16 else dtype.name)
+        host = copying.quietly(numpy.asarray, data, None if dtype is bfloat16 else dtype)
     except (OverflowError, ValueError) as error:
-        raise InvalidArgumentError(f"The data cannot become an array: {error}") from None
-    own = as_dtype(host.dtype)
-    if dtype is None:
-        dtype = own
-    host = numpy.asarray(host, host.dtype.newbyteorder("="), order="C")
-    array = empty(host.shape, own, device=device if dtype is own else "cpu")
-    native.aw_array_upload(array._handle, host.ctypes.data)
-    return array if dtype is own else array._copied(dtype, device)
+        raise rules.adopted(type(error)(f"The data cannot become an array: {error}")) from None
+    if dtype is bfloat16:  # the host converts, since it has every type
+        return copying.copy_of(copying.upload(host, Device("cpu"), order), dtype, "K", device)
+    return copying.upload(host, device, order)
 
 
-def array(data: Any, dtype: DTypeLike = None, device: DeviceLike | None = None) -> Array:
-    """As `asarray`, but always a copy."""
-    return asarray(data, dtype, device, copy=True)
+def _foreign(data: Any, copy: bool | None) -> Array | None:
+    """Another library's tensor, shared. NumPy's is so only on request."""
+    if isinstance(data, numpy.ndarray):
+        return dlpack.from_dlpack(data) if copy is False else None
+    if hasattr(data, "__cupy_get_ndarray__"):
+        return asarray(data.__cupy_get_ndarray__())
+    if hasattr(data, "__dlpack__"):
+        return dlpack.from_dlpack(data)
+    return dlpack.from_cuda_array_interface(data) if hasattr(data, "__cuda_array_interface__") else None
 
 
-def asnumpy(data: Any) -> NDArray[Any]:
+def asarray(
+    a: Any,
+    dtype: DTypeLike = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+    blocking: bool = False,
+) -> Array:
+    """Arrays and other libraries' tensors are shared where they can be. NumPy arrays, lists and numbers are copied."""
+    if type(a) is Array and dtype is order is device is copy is None:
+        return a
+    wanted, layout = None if dtype is None else as_dtype(dtype), order_of_copy(order)
+    given = a if isinstance(a, Array) else _foreign(a, copy)
+    if given is None:
+        if copy is False:
+            raise InvalidArgumentError(f"A {type(a).__name__} cannot become an array without a copy.")
+        joined = _joined(a, wanted, layout, device)
+        return _uploaded(a, wanted, layout, as_device(device)) if joined is None else joined
+    wanted, place = given.dtype if wanted is None else wanted, given.device if device is None else Device(device)
+    suits = wanted == given.dtype and place is given.device and (order is None or views.has_order(given, layout))
+    if copy is False and not suits:
+        raise InvalidArgumentError(f"{given.dtype} on {given.device} cannot become {wanted} on {place} without a copy.")
+    return given if suits and not copy else copying.copy_of(given, wanted, layout, place)
+
+
+asanyarray = asarray
+
+
+def array(
+    obj: Any,
+    dtype: DTypeLike = None,
+    copy: bool | None = True,
+    order: str | None = None,
+    subok: bool = False,
+    ndmin: int = 0,
+    *,
+    device: DeviceLike | None = None,
+    blocking: bool = False,
+) -> Array:
+    """As `asarray`, but a copy unless `copy` says otherwise."""
+    made = asarray(obj, dtype, order, device=device, copy=True if copy else None)
+    return made if made.ndim >= ndmin else derived(made, made._view[(None,) * (ndmin - made.ndim)])
+
+
+def device_among(*values: Any) -> Device:
+    """That of the first array, or else the current one."""
+    return next((one.device for one in values if isinstance(one, Array)), None) or current_device()
+
+
+def together(*values: Any) -> list[Array]:
+    """As arrays. Those that are not yet go to the device of those that are."""
+    return [one if isinstance(one, Array) else asarray(one, device=device_among(*values)) for one in values]
+
+
+def operands(*values: Any) -> list[Any]:
+    """As `together`, but numbers and None stay as they are."""
+    device = device_among(*values)
+    return [
+        one if one is None or isinstance(one, Array) or dtypes.letter_of(one) else asarray(one, device=device)
+        for one in values
+    ]
+
+
+def asnumpy(a: Any, stream: Any = None, order: str | None = "C", out: Any = None, *, blocking: bool = True) -> Any:
     """Waits for the current stream, and copies. NumPy has no bfloat16, so that comes as float32."""
-    if isinstance(data, numpy.ndarray) or not hasattr(data, "__dlpack__"):
-        return numpy.asarray(data)
-    return asarray(data).get()
+    if isinstance(a, numpy.ndarray) or not (hasattr(a, "__dlpack__") or hasattr(a, "__cuda_array_interface__")):
+        return numpy.asarray(a)
+    return get(asarray(a), stream, order, out)
 
 
-def _type_of(number: float) -> DType:
-    if isinstance(number, float):
-        return dtypes.float64
-    return dtypes.bool_ if isinstance(number, bool) else dtypes.int64 if number < 2**63 else dtypes.uint64
+def get(
+    a: Array, stream: Any = None, order: str | None = "C", out: NDArray[Any] | None = None, blocking: bool = True
+) -> NDArray[Any]:
+    """A NumPy array with the same values. It waits for the stream. NumPy has no bfloat16, so that comes as float32."""
+    if stream is not None:
+        with stream:
+            return get(a, None, order, out)
+    if out is None:
+        is_transposed = order != "C" and views.order_like(a._view, checked_order(order)) == "F"
+        source = derived(a, a._view.T) if is_transposed else a
+        values = host_view(source) if a.dtype is bfloat16 else copying.download(source)
+        return values.T if is_transposed else values
+    _require_alike(a, out)
+    if out.flags.c_contiguous and out.flags.writeable:
+        return copying.download(a, out)
+    out[...] = host_view(a)
+    return out
 
 
-def full(shape: ShapeLike, fill_value: Any, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
-    if dtype is None:
-        dtype = fill_value.dtype if hasattr(fill_value, "dtype") else _type_of(as_number(fill_value))
-    result = empty(shape, dtype, device=device)
-    result[...] = fill_value
-    return result
+def set_from(a: Array, arr: NDArray[Any], stream: Any = None) -> None:
+    """Copies a NumPy array of the same shape and type into this one."""
+    if stream is not None:
+        with stream:
+            return set_from(a, arr)
+    _require_alike(a, arr)
+    return copying.assign(a, copying.shared(arr))
 
 
-def zeros(shape: ShapeLike, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
-    return full(shape, 0.0, dtype, device=device)
+def _require_alike(a: Array, host: Any) -> None:
+    if not isinstance(host, numpy.ndarray) or host.dtype != a.dtype:
+        given = getattr(host, "dtype", "") if isinstance(host, numpy.ndarray) else type(host).__name__
+        raise rules.refusal(TypeError, f"A NumPy array of {a.dtype} is needed, not {given}.")
+    if host.shape != a.shape:
+        raise InvalidArgumentError(f"A NumPy array of the shape {a.shape} is needed, not {host.shape}.")
 
 
-def ones(shape: ShapeLike, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
-    return full(shape, 1.0, dtype, device=device)
-
-
-def empty_like(x: Any, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
+def astype(
+    x: Any,
+    dtype: DTypeLike,
+    /,
+    order: str | None = None,
+    casting: str | None = None,
+    subok: bool | None = None,
+    copy: bool = True,
+    *,
+    device: DeviceLike | None = None,
+) -> Array:
     x = asarray(x)
-    return empty(x.shape, x.dtype if dtype is None else dtype, device=x.device if device is None else device)
+    dtypes.require_cast(x.dtype, as_dtype(dtype), casting or "unsafe", "The array")
+    return asarray(x, as_dtype(dtype), order, device=device, copy=True if copy else None)
 
 
-def full_like(x: Any, fill_value: Any, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
-    result = empty_like(x, dtype, device=device)
-    result[...] = fill_value
-    return result
+def copy(a: Any, order: str | None = "K") -> Array:
+    return asarray(a, None, order or "K", copy=True)
 
 
-def zeros_like(x: Any, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
-    return full_like(x, 0, dtype, device=device)
+def ascontiguousarray(a: Any, dtype: DTypeLike = None) -> Array:
+    return array(a, dtype, None, "C", ndmin=1)
 
 
-def ones_like(x: Any, dtype: DTypeLike = None, *, device: DeviceLike | None = None) -> Array:
-    return full_like(x, 1, dtype, device=device)
+def asfortranarray(a: Any, dtype: DTypeLike = None) -> Array:
+    return array(a, dtype, None, "F", ndmin=1)
 
 
-def _ranged(count: int, start: float, step: float, dtype: DTypeLike, device: DeviceLike | None) -> Array:
-    result = empty(count, dtype, device=device)
-    native.aw_array_fill_range(result._handle, packed_number(start), packed_number(step))
-    return result
+def asarray_chkfinite(a: Any, dtype: DTypeLike = None, order: str | None = None) -> Array:
+    made = asarray(a, dtype, order)
+    if made.dtype.kind in "fc" and not (made - made == 0).all():
+        raise InvalidArgumentError("The array must not hold infinities or NaNs.")
+    return made
 
 
-def _on_host(number: Any) -> Any:
-    """A number of Python's or of NumPy's. One of ours becomes NumPy's, and so keeps its type."""
-    number = number.get() if isinstance(number, Array) else number
-    as_number(number)
-    return number[()] if isinstance(number, numpy.ndarray) else number
+def require(a: Any, dtype: DTypeLike = None, requirements: Any = None) -> Array:
+    """`requirements` are flags, such as "C", "F" or "OWNDATA"."""
+    wanted = {name[0].upper() for name in requirements or ()}
+    if not wanted <= set("CFOWAE") or wanted >= set("CF"):
+        raise InvalidArgumentError(f"No array has the flags {requirements}. Use C or F, OWNDATA and WRITEABLE.")
+    made = asarray(a, dtype, next(iter(wanted & set("CF")), None))
+    return made if all(made.flags[flag] for flag in wanted & set("OW")) else copy(made)
 
 
-def arange(
-    start: float,
-    stop: float | None = None,
-    step: float = 1,
+def fill_with(target: Array, value: Any) -> None:
+    """target[...] = value, for a number or anything that can become an array."""
+    if isinstance(value, Array):
+        copying.assign(target, value)
+    elif dtypes.letter_of(value):
+        copying.fill(target, value)
+    else:
+        copying.assign(target, asarray(value, target.dtype, device=target.device))
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Any,
     dtype: DTypeLike = None,
+    order: str | None = "C",
     *,
     device: DeviceLike | None = None,
 ) -> Array:
-    """As in NumPy, the first two elements are converted to the type, and their difference is the step of the rest."""
-    start, stop, step = ends = tuple(map(_on_host, (0, start, step) if stop is None else (start, stop, step)))
-    with numpy.errstate(all="ignore"):
-        if step == 0 or not math.isfinite(steps := (stop - start) / step) or not math.isfinite(start):
-            raise InvalidArgumentError(f"There is no range from {start} to {stop} in steps of {step}.")
-        count = max(math.ceil(steps), int(start < stop if step > 0 else start > stop) if steps == 0 else 0)
-        chosen = as_dtype(numpy.result_type(numpy.int64, *map(numpy.asarray, ends)) if dtype is None else dtype)
-        head = asarray([as_number(one) for one in (start, start + step)[:count]], chosen, "cpu").get()
-        if count <= 2:
-            return asarray(head, chosen, device)
-        if chosen.kind == "b":
-            raise InvalidArgumentError(f"A range of bools has at most 2 elements, not {count}. Use an integer type.")
-        if chosen.kind != "f":
-            first, second = head.tolist()
-            return _ranged(count, first, (second - first + 2**63) % 2**64 - 2**63, chosen, device)
-        if chosen is dtypes.bfloat16:  # NumPy has none. Its rounded step would soon be far off
-            return _ranged(count, float(start), float(step), chosen, device)
-        head = head.astype(numpy.promote_types(head.dtype, numpy.float32))
-        result = _ranged(count, float(head[0]), float(head[1] - head[0]), chosen, device)
-        for place, computed in enumerate(head[0] + (head[1] - head[0]) * numpy.arange(2, dtype=head.dtype)):
-            if computed.tobytes() != head[place].tobytes():
-                result[place] = float(head[place])
-        return result
+    if dtype is None:
+        dtype = fill_value.dtype if isinstance(fill_value, Array) else numpy.asarray(fill_value).dtype
+    result = empty(shape, dtype, order, device=device)
+    if isinstance(fill_value, complex) and result.dtype.kind not in "cb":
+        warnings.warn("Casting complex values to real discards the imaginary part", rules.ComplexWarning, stacklevel=2)
+        fill_value = fill_value.real
+    fill_with(result, fill_value)
+    return result
 
 
-def linspace(
-    start: float,
-    stop: float,
-    num: int = 50,
-    *,
-    endpoint: bool = True,
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike = None, order: str | None = "C", *, device: DeviceLike | None = None
+) -> Array:
+    return full(shape, 0.0, as_dtype(dtype), order, device=device)
+
+
+def ones(
+    shape: ShapeLike, dtype: DTypeLike = None, order: str | None = "C", *, device: DeviceLike | None = None
+) -> Array:
+    return full(shape, 1.0, as_dtype(dtype), order, device=device)
+
+
+def empty_like(
+    a: Any,
     dtype: DTypeLike = None,
+    order: str | None = None,
+    subok: None = None,
+    shape: ShapeLike | None = None,
+    *,
     device: DeviceLike | None = None,
 ) -> Array:
-    """With NumPy's own steps of rounding, since for an integer type the last bit can decide an element."""
-    typed = [end.dtype for end in map(_on_host, (start, stop)) if isinstance(end, numpy.generic)]
-    common = numpy.result_type(*typed) if typed else numpy.dtype(float)
-    real: numpy.dtype[Any] = common if common.kind == "f" else numpy.dtype(float)
-    intervals = operator.index(num) - bool(endpoint)
-    with numpy.errstate(all="ignore"):
-        first, last = real.type(_on_host(start)), real.type(_on_host(stop))
-        length = last - first
-        step = length / real.type(intervals) if intervals > 0 else length
-    result = _ranged(num, 0, 1, real, device)
-    if step == 0 and intervals > 0:  # too small for the type
-        result /= intervals
-        step = length
-    result *= float(step)
-    result += float(first)
-    if endpoint and num > 1:
-        result[-1] = float(last)
-    if dtype is not None and as_dtype(dtype).kind in "iu":
-        apply(b"floor", (result,), result)
-    return result if dtype is None else result.astype(dtype, copy=False)
+    if subok:
+        raise rules.refusal(TypeError, "Arrays do not take subok.")
+    like = a if isinstance(a, Array | numpy.ndarray) else asarray(a)
+    sizes = like.shape if shape is None else as_shape(shape)
+    wanted = order_of_copy(order)
+    layout = views.order_like(
+        getattr(like, "_view", like), "C" if wanted == "K" and len(sizes) != like.ndim else wanted
+    )
+    place = device_among(like) if device is None else Device(device)
+    return new_array(sizes, as_dtype(like.dtype if dtype is None else dtype), place, layout)
 
 
-def eye(
-    n_rows: int, n_cols: int | None = None, k: int = 0, dtype: DTypeLike = None, *, device: DeviceLike | None = None
-) -> Array:
-    """Ones on the diagonal that lies `k` above the main one."""
-    result = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype, device=device)
-    k = operator.index(k)
-    corner = result[max(-k, 0) :, max(k, 0) :]
-    corner._view(0, [min(corner.shape)], [result.shape[1] + 1]).fill(1)
+def full_like(a: Any, fill_value: Any, dtype: DTypeLike = None, *layout: Any, **options: Any) -> Array:
+    """Takes the arguments of `empty_like`."""
+    result = empty_like(a, dtype, *layout, **options)
+    fill_with(result, fill_value)
     return result
+
+
+def zeros_like(a: Any, dtype: DTypeLike = None, *layout: Any, **options: Any) -> Array:
+    return full_like(a, 0, dtype, *layout, **options)
+
+
+def ones_like(a: Any, dtype: DTypeLike = None, *layout: Any, **options: Any) -> Array:
+    return full_like(a, 1, dtype, *layout, **options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from ctypes import c_double, c_int32, c_int64
 from typing import Any, ClassVar, NamedTuple
 
@@ -34,7 +35,9 @@ class Device:
     _default: ClassVar[Device | None] = None
     _handle: int
     _default_stream: Stream
+    _checks: dict[Stream, Callable[[], None]]  # of queued work, to be made once the stream has been waited for
     id: str
+    is_host: bool
 
     def __new__(cls, name: DeviceLike = "auto") -> Device:
         if isinstance(name, Device):
@@ -47,6 +50,7 @@ class Device:
             device = super().__new__(cls)
             device._handle = made_by(native.aw_device_open, name.encode(errors="replace"))
             device.id = native.aw_device_id(device._handle).decode()
+            device.is_host, device._checks = device.id == "cpu", {}
             device._default_stream = Stream.__new__(Stream)
             device._default_stream.device = device
             cls._opened[name] = cls._opened.setdefault(device.id, device)
@@ -60,6 +64,8 @@ class Device:
     def synchronize(self) -> None:
         """Waits for all its streams."""
         native.aw_device_synchronize(self._handle)
+        for stream in list(self._checks):
+            stream._check()
 
     @property
     def has_float64(self) -> bool:
@@ -134,6 +140,13 @@ class Stream:
 
     def synchronize(self) -> None:
         native.aw_stream_synchronize(self.device._handle, self._handle)
+        self._check()
+
+    def _check(self) -> None:
+        """Raises the error, if any, that finished work has left on the card."""
+        if check := self.device._checks.pop(self, None):
+            with self:
+                check()
 
     def record(self) -> Event:
         """A new event, which is reached when the work queued so far is done."""

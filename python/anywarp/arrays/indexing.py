@@ -2,148 +2,181 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy
 
-from ..errors import InvalidArgumentError
-from . import creation, dtypes
-from ._native import native, packed
-from .core import Array, apply
+from . import copying, dtypes, gathering, rules
+from .applying import apply
+from .builtin import ADD, WHERE
+from .core import Array, as_value, derived
+from .creation import asarray, fill_with
+from .gathering import TRUSTED
+from .operations import Operation
+
+_PLAIN = frozenset((int, slice, type(None), type(...)))
+_new = object.__new__
 
 
-class BadIndexError(InvalidArgumentError, IndexError):
-    """A key does not suit its array."""
+def nonzero_of(mask: Array) -> list[Array]:
+    """The indices of a bool array's true elements, along each axis."""
+    if mask.on_host:
+        return [copying.shared(numpy.ascontiguousarray(one)) for one in mask._view.nonzero()]
+    rest, indices = gathering.places_of(mask, ADD), []
+    for size in mask.shape[:0:-1]:
+        indices.append(rest % max(size, 1))
+        rest = rest // max(size, 1)
+    return [rest, *indices[::-1]]
 
 
-def _as_tuple(key: Any) -> tuple[Any, ...]:
-    return key if isinstance(key, tuple) else (key,)
-
-
-def _entries(array: Array, key: Any) -> list[Any]:
-    """Each is an integer, a slice, None, an ellipsis, an array of integers on the device, or a mask on the host."""
-    entries = []
-    for entry in _as_tuple(key):
-        if isinstance(entry, (list, tuple, range)):
-            entry = numpy.asarray(entry, None if len(entry) else numpy.int64)
-        if getattr(entry, "ndim", 0) > 0:
-            is_mask = entry.dtype == dtypes.bool_.name
-            entry = creation.asnumpy(entry) if is_mask else creation.asarray(entry, device=array.device)
-        elif not (entry is None or entry is ... or isinstance(entry, slice)):
-            entry = _integer(entry)
-        entries.append(entry)
-    return entries
-
-
-def _integer(entry: Any) -> int:
-    if not isinstance(entry, (bool, numpy.bool_)):
-        with contextlib.suppress(TypeError):
+def _entry(entry: Any) -> Any:
+    """An integer, a slice, None, an ellipsis, or an array of ours or of NumPy's that holds integers or bools."""
+    if type(entry) in _PLAIN:
+        return entry
+    if isinstance(entry, list | tuple | range | bool | numpy.bool_):
+        try:
+            listed = numpy.asarray(entry)
+        except ValueError:
+            raise rules.refusal(IndexError, "An index is a ragged list. Give lists of equal lengths.") from None
+        entry = listed if listed.size or listed.dtype.kind != "f" else listed.astype(numpy.int64)
+    elif not isinstance(entry, Array | numpy.ndarray):
+        if hasattr(entry, "__dlpack__"):
+            return _entry(asarray(entry))
+        try:
             return operator.index(entry)
-    raise BadIndexError(f"{entry!r} is no index. Use integers, slices, None, ..., or arrays of integers or bools.")
+        except TypeError:
+            message = f"{entry!r} is no index. Use integers, slices, None, ..., or arrays of integers or bools."
+            raise rules.refusal(IndexError, message) from None
+    if entry.dtype.kind not in "biu":
+        raise rules.refusal(IndexError, f"An index is {entry.dtype}, but integers are needed, or bools.")
+    return entry
 
 
-class _Selection:
-    """`view` has first the axes that `indices` pick from. The axes of the indices belong at `place` in the result."""
+class Selection:
+    """`indices` pick from the axes of `table` that start at `place`. Without any, `table` is the result."""
 
     def __init__(self, array: Array, key: Any) -> None:
-        entries = _entries(array, key)
-        named = sum(e.ndim if isinstance(e, numpy.ndarray) else e is not None and e is not ... for e in entries)
-        if named > array.ndim or sum(entry is ... for entry in entries) > 1:
-            raise BadIndexError(f"The key has more indices, or ellipses, than an array of shape {array.shape} takes.")
+        entries = [_entry(one) for one in (key if isinstance(key, tuple) else (key,))]
+        is_listed = [isinstance(one, Array | numpy.ndarray) for one in entries]
+        widths = [
+            one.ndim if listed and one.dtype.kind == "b" else one is not None and one is not ...
+            for one, listed in zip(entries, is_listed, strict=True)
+        ]
+        self.has_ellipsis = any(one is ... for one in entries)
         self.indices: list[Array] = []
-        self.place = 0
-        axes = list(zip(array.shape, array._steps, strict=True))[::-1]  # (size, step) of those not yet named
-        first, picked, kept = 0, [], []
-        for entry in entries:
-            if isinstance(entry, slice):
-                size, step = axes.pop()
-                chosen = range(*entry.indices(size))
-                first += chosen.start * step if chosen else 0
-                kept.append((len(chosen), step * chosen.step if len(chosen) > 1 else step))
-            elif isinstance(entry, int):
-                size, step = axes.pop()
-                if not -size <= entry < size:
-                    raise BadIndexError(f"The index {entry} is out of range for an axis of {size} elements.")
-                first += entry % size * step
-            elif entry is None:
-                kept.append((1, 1))
-            elif entry is ...:
-                kept += [axes.pop() for _ in range(array.ndim - named)]
+        self.mode, self.distinct = TRUSTED, True
+        plain: list[Any] = []
+        picked: list[int] = []
+        axis = 0  # of the view
+        for one, listed, width in zip(entries, is_listed, widths, strict=True):
+            if listed:
+                plain += [slice(None)] * width or [None]
+                picked += range(axis, axis + max(width, 1))
             else:
-                self.place = len(kept)
-                picked += [axes.pop() for _ in range(1 if isinstance(entry, Array) else entry.ndim)]
-                self._add_indices(array, entry, tuple(size for size, _ in picked))
+                plain.append(one)
+            axis += array.ndim - sum(widths) if one is ... else not isinstance(one, int) and max(width, 1)
+        view = _viewed(array, tuple(plain) if self.has_ellipsis else (*plain, ...))
+        sizes = [view.shape[axis] for axis in picked]
+        for one, listed in zip(entries, is_listed, strict=True):
+            if listed:
+                self._add(one, sizes[len(self.indices) :], array)
         # Beside arrays, integers count as indices too. If anything stands between two indices, their axes come first.
-        positions = [at for at, entry in enumerate(entries) if isinstance(entry, (int, Array, numpy.ndarray))]
-        if positions and positions[-1] - positions[0] >= len(positions):
-            self.place = 0
-        layout = picked + kept + axes[::-1]
-        self.view = array._view(first, [size for size, _ in layout], [step for _, step in layout])
+        positions = [at for at, one in enumerate(entries) if is_listed[at] or isinstance(one, int)]
+        self.place = picked[0] if picked and positions[-1] - positions[0] < len(positions) else 0
+        others = [axis for axis in range(view.ndim) if axis not in picked]
+        self.table = derived(array, view.transpose(*others[: self.place], *picked, *others[self.place :]))
 
-    def _add_indices(self, array: Array, entry: Any, sizes: tuple[int, ...]) -> None:
+    def _add(self, entry: Any, sizes: list[int], array: Array) -> None:
+        if entry.dtype.kind == "b":
+            entry = entry if entry.ndim else entry[None]
+            if entry.size and list(entry.shape) != sizes[: entry.ndim]:
+                raise rules.refusal(
+                    IndexError, f"A mask of shape {entry.shape} does not fit axes of {tuple(sizes[: entry.ndim])}."
+                )
+            found = nonzero_of(entry if isinstance(entry, Array) else copying.shared(entry))
+            self.indices += [asarray(one, device=array.device) for one in found]
+            return
+        self.distinct = False
         if isinstance(entry, Array):
-            self.indices.append(entry)
-        elif entry.shape == sizes[-entry.ndim :]:
-            self.indices += [creation.asarray(places, device=array.device) for places in numpy.nonzero(entry)]
-        else:
-            raise BadIndexError(f"A mask of shape {entry.shape} does not fit axes of {sizes[-entry.ndim :]}.")
-
-    def handles(self) -> tuple[bytes, int]:
-        return packed([index._handle for index in self.indices]), len(self.indices)
-
-    def order(self) -> list[int]:
-        """For each axis of NumPy's result, the axis of the library's."""
-        picked = max(index.ndim for index in self.indices)
-        others = list(range(picked, picked + self.view.ndim - len(self.indices)))
-        return [*others[: self.place], *range(picked), *others[self.place :]]
+            self.mode = gathering.default_mode()
+        elif not rules.as_cupy:
+            gathering.check_range(entry, sizes[0])
+        self.indices.append(asarray(entry, device=array.device))
 
 
-@contextlib.contextmanager
-def _as_index_errors() -> Iterator[None]:
+def _viewed(array: Array, key: Any) -> Any:
+    """`key` has only plain entries, and an ellipsis, without which NumPy would read an element."""
     try:
-        yield
-    except InvalidArgumentError as error:
-        raise BadIndexError(*error.args) from None
+        return array._view[key]
+    except rules.NUMPYS_ERRORS as error:
+        raise rules.adopted(error) from None
 
 
-def get(array: Array, key: Any) -> Array:
-    selection = _Selection(array, key)
-    if not selection.indices:
-        # One element is a value, as in NumPy: `a[0], a[1] = a[1], a[0]` must swap. With an ellipsis it is a view.
-        is_element = not selection.view.shape and not any(entry is ... for entry in _as_tuple(key))
-        return selection.view.copy()._result_as(array.dtype) if is_element else selection.view
-    with _as_index_errors():
-        return selection.view._derive(native.aw_array_take, *selection.handles()).transpose(selection.order())
+def _element(view: Array) -> Array:
+    """One element is a value, as in NumPy: `a[0], a[1] = a[1], a[0]` must swap."""
+    if rules.as_cupy:
+        return view
+    return as_value(copying.shared(view._view.copy()) if view.on_host else copying.copy_of(view))
 
 
-def _with_rank(value: Array, rank: int) -> Array:
-    """Adds or drops leading axes of one element."""
-    if any(size != 1 for size in value.shape[: max(value.ndim - rank, 0)]):
-        raise InvalidArgumentError(f"Values of shape {value.shape} cannot be assigned to {rank} axes.")
-    return value if value.ndim == rank else value.reshape(((1,) * rank + value.shape)[value.ndim :])
+def get_item(array: Array, key: Any) -> Array:
+    if type(key) is slice:  # the commonest key, by the shortest way
+        made = _new(Array)
+        try:
+            made._view = array._view[key]
+        except rules.NUMPYS_ERRORS as error:
+            raise rules.adopted(error) from None
+        made._memory = array._memory
+        made._base = array if array._base is None else array._base
+        return made
+    entries = key if type(key) is tuple else (key,)
+    if _PLAIN.issuperset(map(type, entries)):
+        if ... in entries:
+            return derived(array, _viewed(array, entries))
+        view = derived(array, _viewed(array, (*entries, ...)))
+        return view if view._view.ndim else _element(view)
+    if _is_whole_mask(array, key) and key.shape == array.shape and array.ndim:
+        if array.on_host:
+            return copying.shared(array._view[key._view])
+        return gathering.gather(copying.flat(array), 0, [gathering.places_of(key, ADD)], TRUSTED)
+    chosen = Selection(array, key)
+    if chosen.indices:
+        return as_value(gathering.gather(chosen.table, chosen.place, chosen.indices, chosen.mode))
+    return chosen.table if chosen.table.ndim or chosen.has_ellipsis else _element(chosen.table)
 
 
-def assign(array: Array, key: Any, value: Any) -> None:
-    is_number = isinstance(value, (int, float))
-    if is_number and isinstance(key, Array) and key.dtype is dtypes.bool_ and key.shape == array.shape:
-        filler = creation.full((), value, array.dtype, device=array.device)
-        apply(b"where", (key.to_device(array.device), filler, array), array)  # no need for the host to see the mask
-        return
-    selection = None if key is ... else _Selection(array, key)
-    if selection is not None and selection.indices:
-        order = selection.order()
-        values = _with_rank(creation.asarray(value, array.dtype, array.device), len(order))
-        values = values.transpose([order.index(axis) for axis in range(len(order))])
-        with _as_index_errors():
-            native.aw_array_put(selection.view._handle, *selection.handles(), values._handle)
-        return
-    target = array if selection is None else selection.view
-    if is_number:
-        target.fill(value)
+def _is_whole_mask(array: Array, key: Any) -> bool:
+    """Whether the key is just a mask of the first axes."""
+    is_mask = isinstance(key, Array) and key.dtype.kind == "b" and key.device is array.device
+    return is_mask and key.shape == array.shape[: key.ndim]
+
+
+def _values(value: Any, like: Array) -> Array:
+    if dtypes.letter_of(value):
+        return copying.filled((), value, like.dtype, like.device)
+    return asarray(value, like.dtype, device=like.device)
+
+
+def set_item(array: Array, key: Any, value: Any) -> None:
+    entries = key if type(key) is tuple else (key,)
+    if _PLAIN.issuperset(map(type, entries)):
+        fill_with(derived(array, _viewed(array, entries if ... in entries else (*entries, ...))), value)
+    elif not array.on_host and _is_whole_mask(array, key) and numpy.shape(getattr(value, "_view", value)) == ():
+        mask = derived(key, key._view[(..., *[None] * (array.ndim - key.ndim))])
+        apply(WHERE, (mask, _values(value, array), array), (array,))  # so the host need not see the mask
+    elif (chosen := Selection(array, key)).indices:
+        values = _values(value, array)
+        gathering.scatter(chosen.table, chosen.place, chosen.indices, values, chosen.mode, chosen.distinct)
     else:
-        values = value if isinstance(value, Array) else creation.asarray(value, array.dtype, array.device)
-        values = _with_rank(values, target.ndim)
-        native.aw_array_copy(target._handle, values._handle)
+        fill_with(chosen.table, value)
+
+
+def change_items(operation: Operation, array: Array, key: Any, values: Array) -> None:
+    """As ufunc.at."""
+    chosen = Selection(array, key)
+    if chosen.indices:
+        gathering.scatter_with(operation, chosen.table, chosen.place, chosen.indices, values, chosen.mode)
+    else:
+        given = (chosen.table, values)[: len(operation.loops[0].inputs)]
+        apply(operation, given, (chosen.table,), casting="unsafe")

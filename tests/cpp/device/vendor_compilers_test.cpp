@@ -35,10 +35,11 @@
 namespace anywarp::test {
 namespace {
 
-std::set<std::string> entries_in_the_sources() {
+template <class Files = fs::recursive_directory_iterator>
+std::set<std::string> entries_in_the_sources(const char* folder = "src/kernels/gpu") {
   const std::regex entry("\nAW_KERNEL (\\w+)");
   std::set<std::string> entries;
-  for (const fs::directory_entry& file : fs::recursive_directory_iterator("src/kernels/gpu")) {
+  for (const fs::directory_entry& file : Files(folder)) {
     const std::string text = read_file(file.path()).value_or("");
     for (std::sregex_iterator match(text.begin(), text.end(), entry), end; match != end; ++match)
       entries.insert((*match)[1]);
@@ -314,8 +315,8 @@ TEST_P(RealCompilerOfArrays, BuildsEveryKernelWithoutSpills) {
     built.insert(report.kernel.entry());
     EXPECT_EQ(report.spill_bytes, 0) << report.kernel.entry() << ' ' << report.kernel.summary();
   }
-  std::set<std::string> expected = entries_in_the_sources();
-  std::erase_if(expected, [](const std::string& entry) { return !entry.starts_with("array_"); });
+  // Python launches the kernels in the folders below this one, and its tests compile them.
+  const auto expected = entries_in_the_sources<fs::directory_iterator>("src/kernels/gpu/arrays");
   std::erase_if(built, [](const std::string& entry) { return !entry.starts_with("array_"); });  // the card's proof
   EXPECT_EQ(built, expected);
 }

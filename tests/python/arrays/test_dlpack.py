@@ -24,7 +24,7 @@ class Older:
         return self.array.__dlpack__(stream=stream)
 
 
-@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("dtype", [*TYPES, "complex64", "complex128"])
 def test_numpy_shares_memory_both_ways(dtype):
     theirs = np.arange(24).astype(dtype).reshape(4, 6)[::-1, 1::2].T
     for ours in (aw.from_dlpack(theirs), aw.from_dlpack(Older(theirs))):
@@ -61,9 +61,9 @@ def test_read_only_memory_stays_so():
 
 
 def test_refusals():
-    theirs = np.ones(2, "complex64")
+    theirs = np.ones((1,) * 9)
     alive = weakref.ref(theirs)
-    with pytest.raises(aw.UnsupportedError, match="code 5"):
+    with pytest.raises(aw.InvalidArgumentError, match="at most 8 axes"):
         aw.from_dlpack(theirs)
     del theirs
     gc.collect()
