@@ -8,7 +8,7 @@ import anywarp
 from anywarp.arrays import *  # noqa: F403
 from anywarp.kernels import *  # noqa: F403
 
-from . import _missing, cuda, exceptions, random, testing  # type: ignore[no-redef]
+from . import _missing, cuda, exceptions, random, testing
 from ._memoize import clear_memo, memoize
 from .cuda import is_available
 from .cuda.memory import get_default_memory_pool
@@ -16,8 +16,6 @@ from .cuda.pinned_memory import get_default_pinned_memory_pool
 
 __version__ = "14.0.0+anywarp"  # the release whose interface this follows
 __getattr__ = _missing.refusing(__name__)
-
-ndarray = getattr(anywarp.arrays, "ndarray", anywarp.arrays.Array)
 
 # In CuPy these are NumPy's own objects.
 _NUMPYS_TYPES = """
@@ -58,10 +56,10 @@ __all__ = [
     "get_default_pinned_memory_pool",
     "is_available",
     "memoize",
-    "ndarray",
     "random",
     "show_config",
     "testing",
 ]
 
+anywarp.arrays.rules.follow_cupy()
 cuda.device.use_named_default()
