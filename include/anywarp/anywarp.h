@@ -91,7 +91,9 @@ typedef struct aw_model_options {
   const char* quantize;          /* NULL, or a mix to quantise to at load: "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0" */
   int64_t kv_cache_memory_bytes; /* 0: what max_num_seqs whole contexts need, or what fits */
   int32_t max_num_batched_tokens; /* lowers the tokens of one step (4,096 on a GPU, 256 on the CPU); 0: does not */
-  const char* experts; /* where routed experts lie: "auto" (or NULL: on the card as far as they fit), "cpu", "gpu" */
+  /* Where routed experts lie: "auto" (or NULL: on the card as far as they fit, the busiest first), "layers" (the same,
+   * but by whole layers, and none moves), "cpu", "gpu". */
+  const char* experts;
   /* The ranks that the model is split among; 0: 1. `device` may then be a list, with commas between. */
   int32_t tensor_parallel_size;
   const aw_mpi* mpi;          /* NULL: the ranks are threads of this process */
@@ -113,12 +115,15 @@ typedef struct aw_model_options {
   const char* pipeline_layers; /* each stage's number of layers, as in "20,12"; NULL: by the devices' memory */
   /* The stages that the layers are divided among; 0: 1. Each is tensor_parallel_size consecutive ranks. */
   int32_t pipeline_parallel_size;
+  /* The most of the host's memory that each rank may take; 0: what is free. Experts and large tables that do not fit
+   * are read from the model's files as needed, so those must not change while it is open. */
+  int64_t host_memory_bytes;
 } aw_model_options;
 
 #define AW_MODEL_OPTIONS_INIT                                                                                        \
   {                                                                                                                  \
     sizeof(aw_model_options), NULL, NULL, 0, 0, 0, 0.0f, 0, NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL, NULL, \
-        NULL, NULL, 0, NULL, 0, 0, 0, NULL, 0                                                                        \
+        NULL, NULL, 0, NULL, 0, 0, 0, NULL, 0, 0                                                                     \
   }
 
 /* Checks a model's files without loading it, and returns {"architecture", "folder", "file", "vocab_size",
@@ -160,6 +165,8 @@ AW_API void aw_model_close(aw_model* model);
  *    "vision" (see aw_image; null if it takes no images), "no_vision" (then why),
  *    "replicas" (null with one; else this same object for each. max_num_seqs, cache_bytes and cache_tokens are then
  *    their sums, max_model_len is their least, and the other keys describe the first),
+ *    "in_files" (null, or what is read as needed: {"experts", "expert_bytes", "table_bytes", "bytes_per_token" (of
+ *    experts, if all are equally likely)}),
  *    "placement": {"device": {"layers", "experts", "expert_bytes", "other_weight_bytes", "cache_bytes",
  *                             "scratch_bytes"},
  *                  "host": the same for what a card leaves to the CPU, or null}}
@@ -170,6 +177,8 @@ AW_API aw_status aw_model_info_json(const aw_model* model, char** json);
  *   {"running", "waiting" (requests), "cache_usage" (the share that they hold), "preemptions", "steps" (both so far),
  *    "draft_tokens", "accepted_tokens" (the drafts checked so far, and those that were right),
  *    "encoded_images" (that the vision tower has computed so far),
+ *    "host_routes" (pairs of a token and an expert that the host has computed for a card), "moved_experts" (onto the
+ *    card), "read_experts" (from the files): all so far, and of rank 0,
  *    "replicas" (null with one; else this same object for each, and the counts above are their sums),
  *    "failure" (null, or why it has stopped: after a device's fault every request fails)}
  */

@@ -35,6 +35,7 @@ class Mix(enum.Enum):
 
 class Experts(enum.Enum):
     auto = "auto"
+    layers = "layers"
     cpu = "cpu"
     gpu = "gpu"
 
@@ -131,7 +132,9 @@ class LoadOptions(TypedDict, total=False):
         int | None, _count("The cache's size. Default: what is needed and fits.", c_int64, 2**62)
     ]
     max_num_batched_tokens: Annotated[int | None, _count("Lowers the tokens of one step.")]
-    experts: Annotated[str, _choice(Experts, "Where routed experts lie; auto fills the card.", Experts.auto)]
+    experts: Annotated[
+        str, _choice(Experts, "Where routed experts lie; auto keeps the busiest on the card.", Experts.auto)
+    ]
     tensor_parallel_size: Annotated[int, _count("The ranks that the model is split among.", default=1)]
     kv_cache_dtype: Annotated[
         str, _choice(CacheDtype, "The cache's type; auto is the model's, and the others take half.", CacheDtype.auto)
@@ -177,6 +180,9 @@ class LoadOptions(TypedDict, total=False):
         ),
     ]
     pipeline_parallel_size: Annotated[int, _count("The stages that the layers are divided among.", default=1)]
+    host_memory_bytes: Annotated[
+        int | None, _count("The most RAM to take; other experts are read from the files. Default: all.", c_int64, 2**62)
+    ]
 
 
 OPTIONS: dict[str, Option] = {

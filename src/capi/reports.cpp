@@ -94,6 +94,24 @@ Output placement_of(const PlacedModel& model) {
                               : Output()}};
 }
 
+Output in_files_of(const std::vector<const PlacedModel*>& stages) {
+  int64_t experts = 0;
+  int64_t expert_bytes = 0;
+  int64_t table_bytes = 0;
+  int64_t bytes_per_token = 0;
+  for (const PlacedModel* stage : stages) {
+    experts += stage->weights.expert_totals().file_count;
+    expert_bytes += stage->weights.expert_totals().file_bytes;
+    table_bytes += stage->weights.file_table_bytes();
+    bytes_per_token += file_bytes_per_token(*stage);
+  }
+  if (experts == 0 && table_bytes == 0) return {};
+  return {{"experts", experts},
+          {"expert_bytes", expert_bytes},
+          {"table_bytes", table_bytes},
+          {"bytes_per_token", bytes_per_token}};
+}
+
 Output sampling_json(const SamplingDefaults& defaults) {
   Output json = Output::object();
   // Through text, so that 0.6F shows as 0.6.
@@ -178,6 +196,7 @@ Output info_of(const LoadedModel& model) {
           {"cache_tokens", model.limits.cache_tokens()},
           {"scratch_bytes", model.placed->scratch_bytes()},
           {"placement", placement_of(*model.placed)},
+          {"in_files", in_files_of({model.placed.get()})},
           {"vision", vision_json(model)},
           {"no_vision", text_or_null(model.share.no_vision)},
           {"ranks", ranks_of(model)},
@@ -190,6 +209,7 @@ Output info_of(const LoadedModel& model) {
 
 Output stats_of(const Engine& engine) {
   const EngineStats stats = engine.stats();
+  const Offload* const offload = engine.model().placed->offload.get();
   return {{"running", stats.occupancy.running},
           {"waiting", stats.occupancy.waiting},
           {"cache_usage", stats.occupancy.cache_usage},
@@ -198,6 +218,9 @@ Output stats_of(const Engine& engine) {
           {"draft_tokens", stats.draft_tokens},
           {"accepted_tokens", stats.accepted_tokens},
           {"encoded_images", stats.encoded_images},
+          {"host_routes", offload != nullptr ? offload->host_routes() : 0},
+          {"moved_experts", offload != nullptr && offload->mover() != nullptr ? offload->mover()->moves() : 0},
+          {"read_experts", engine.model().weights.expert_totals().reads()},
           {"failure", or_null(stats.failure)}};
 }
 
@@ -265,10 +288,12 @@ std::string plan_json(std::span<const std::unique_ptr<PlannedModel>> stages) {
   int positions = INT32_MAX;
   int64_t cache_tokens = INT64_MAX;
   Output placements;
+  std::vector<const PlacedModel*> placed;
   for (const std::unique_ptr<PlannedModel>& stage : stages) {
     parameters += stage->placed->weights.parameters();
     positions = std::min(positions, stage->placed->limits.positions);
     cache_tokens = std::min(cache_tokens, stage->placed->limits.cache_tokens());
+    placed.push_back(stage->placed.get());
     placements.push_back(placement_of(*stage->placed));
   }
   return dump({{"architecture", config.model_type},
@@ -281,14 +306,15 @@ std::string plan_json(std::span<const std::unique_ptr<PlannedModel>> stages) {
                {"stream_width", config.stream_width()},
                {"max_model_len", positions},
                {"cache_tokens", cache_tokens},
+               {"in_files", in_files_of(placed)},
                {"placement", placements[0]},
                {"stages", stages.size() > 1 ? placements : Output()}});
 }
 
 std::string stats_json(const Replicas& replicas) {
-  Output json =
-      combined(replicas, stats_of,
-               {"running", "waiting", "preemptions", "steps", "draft_tokens", "accepted_tokens", "encoded_images"});
+  Output json = combined(replicas, stats_of,
+                         {"running", "waiting", "preemptions", "steps", "draft_tokens", "accepted_tokens",
+                          "encoded_images", "host_routes", "moved_experts", "read_experts"});
   if (!json["replicas"].is_null()) {
     double usage = 0;
     for (const Output& each : json["replicas"]) usage += each["cache_usage"].get<double>();

@@ -7,7 +7,8 @@ namespace {
 
 class FileTable final : public Operation {
  public:
-  FileTable(Weights& weights, FileTableSpec spec) : checkpoint_(weights.checkpoint()), spec_(std::move(spec)) {
+  FileTable(Weights& weights, FileTableSpec spec, float scale)
+      : checkpoint_(weights.checkpoint()), spec_(std::move(spec)), scale_(scale) {
     for (const auto& [name, rows] : spec_.shards)
       shards_.push_back(weights.leave_in_files(name, {rows.whole(), spec_.cols}));
   }
@@ -44,11 +45,13 @@ class FileTable final : public Operation {
     pool.run(keys[0] * spec_.lookups, [&](int64_t lookup, int /*thread*/) {
       checkpoint_.read(shards_.at(rows_[lookup] / shard_rows), rows_[lookup] % shard_rows * spec_.cols, spec_.cols,
                        out + lookup * spec_.cols, DType::kFloat32);
+      for (float& value : std::span(out + lookup * spec_.cols, spec_.cols)) value *= scale_;
     });
   }
 
   const Checkpoint& checkpoint_;
   FileTableSpec spec_;
+  float scale_;
   std::vector<StoredTensor> shards_;
 
   // Scratch on the host. The last two are made at the first step on a card, so that a plan takes neither.
@@ -60,8 +63,8 @@ class FileTable final : public Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_file_table(Weights& weights, FileTableSpec spec) {
-  return std::make_unique<FileTable>(weights, std::move(spec));
+std::unique_ptr<Operation> make_file_table(Weights& weights, FileTableSpec spec, float scale) {
+  return std::make_unique<FileTable>(weights, std::move(spec), scale);
 }
 
 }  // namespace anywarp

@@ -5,6 +5,7 @@
 
 #include "ops/rows/copy.h"
 #include "ops/rows/embedding.h"
+#include "ops/streams/ngrams.h"
 #include "ops/transfer/collectives.h"
 
 namespace anywarp {
@@ -13,7 +14,14 @@ LayerEmbeddings::LayerEmbeddings(const ModelConfig& config, int width, ModelBuil
     : layers_(config.num_layers()), width_(width), ranks_(builder.sharding().collectives) {
   if (builder.sharding().rank != 0) return;
   Weights& weights = builder.weights();
-  table_ = weights.table(weights.matrix_slice({"embed_tokens_per_layer.weight", config.vocab_size}, layers_ * width_));
+  const Part stored{"embed_tokens_per_layer.weight", config.vocab_size};
+  if (weights.placement().left_in_files.tables) {
+    const auto own_row = [](std::span<const float> id, std::span<int64_t> row) { row[0] = std::llround(id[0]); };
+    file_table_ =
+        make_file_table(weights, {{stored}, layers_ * width_, 1, own_row}, std::sqrt(static_cast<float>(width_)));
+  } else {
+    table_ = weights.table(weights.matrix_slice(stored, layers_ * width_));
+  }
   projection_ = builder.linear({{"per_layer_model_projection", layers_ * width_}}, config.hidden_size, {});
   // The projection is to be divided by sqrt(hidden size) first. Under an RMS norm, that is the same as a larger eps.
   norm_ = {builder.vector({"per_layer_projection_norm.weight", width_}), config.rms_norm_eps * config.hidden_size};
@@ -26,8 +34,14 @@ Tensor LayerEmbeddings::operator()(const Step& step, const Tensor& embedded, con
   if (projection_) {
     const Workspace::Scope scope(step.workspace);
     const Tensor rows = step.workspace.take(DType::kFloat32, {tokens, layers_ * width_});
-    ops::embedding(step.workspace, rows, table_, step.batches[0].token_ids, last_tokens,
-                   std::sqrt(static_cast<float>(width_)));
+    if (file_table_) {
+      const Tensor ids = step.workspace.take(DType::kFloat32, {tokens, 1});
+      ops::resolve_tokens(ids, step.batches[0].token_ids, last_tokens);
+      file_table_->run(step, rows, {ids}, /*accumulate=*/false);
+    } else {
+      ops::embedding(step.workspace, rows, table_, step.batches[0].token_ids, last_tokens,
+                     std::sqrt(static_cast<float>(width_)));
+    }
     const Tensor projected = Pending{step, *projection_, {embedded}}.as(DType::kFloat32);
     const Shape each{tokens * layers_, width_};
     ops::add_rms_norm(step.workspace, rows.reshape(each), projected.reshape(each), norm_, factor_);

@@ -14,7 +14,7 @@ class LayerEmbeddings {
   // Step::layer_inputs, in the workspace. `embedded` is the residual stream before the first layer.
   Tensor operator()(const Step& step, const Tensor& embedded, const Tensor& last_tokens) const;
 
-  int64_t table_bytes() const { return projection_ ? table_.tensor().bytes() : 0; }
+  int64_t table_bytes() const { return table_.tensor() ? table_.tensor().bytes() : 0; }
 
  private:
   int64_t layers_;
@@ -22,6 +22,7 @@ class LayerEmbeddings {
   ops::Collectives* ranks_;
   // Only rank 0 has these.
   ops::Matrix table_;
+  std::unique_ptr<Operation> file_table_;  // in its place, if there is no room for it
   std::unique_ptr<Operation> projection_;
   ops::Norm norm_;
   Tensor factor_;

@@ -72,13 +72,15 @@ void check_options(const LoadOptions& options) {
           "gpu_memory_utilization is {}. Use a share above 0 and at most 1.", options.gpu_memory_utilization);
   require(options.kv_cache_memory_bytes >= 0, "kv_cache_memory_bytes is {}. Use a size above 0.",
           options.kv_cache_memory_bytes);
+  require(options.host_memory_bytes >= 0, "host_memory_bytes is {}. Use a size above 0.", options.host_memory_bytes);
   const int sequences = sequences_of(options);
   require(options.max_num_batched_tokens == 0 || options.max_num_batched_tokens >= sequences,
           "max_num_batched_tokens is {}, but a step holds a token of each of {} sequences. Use at least that, or "
           "lower max_num_seqs.",
           options.max_num_batched_tokens, sequences);
-  require(options.experts == "auto" || options.experts == "cpu" || options.experts == "gpu",
-          "Experts cannot be placed on '{}'. Use auto, cpu or gpu.", options.experts);
+  require(
+      options.experts == "auto" || options.experts == "layers" || options.experts == "cpu" || options.experts == "gpu",
+      "Experts cannot be placed on '{}'. Use auto, layers, cpu or gpu.", options.experts);
   require(options.tensor_parallel_size >= 1 && options.tensor_parallel_size <= kMaxRanks,
           "tensor_parallel_size is {}. Use 1 to {}.", options.tensor_parallel_size, kMaxRanks);
   const int most_stages = kMaxRanks / options.tensor_parallel_size;

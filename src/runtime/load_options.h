@@ -34,7 +34,8 @@
   OPTION(bool, language_model_only, false)                          \
   OPTION(int, data_parallel_size, 1)                                \
   OPTION(std::optional<std::string>, pipeline_layers, std::nullopt) \
-  OPTION(int, pipeline_parallel_size, 1)
+  OPTION(int, pipeline_parallel_size, 1)                            \
+  OPTION(int64_t, host_memory_bytes, 0)
 
 namespace anywarp {
 

@@ -36,6 +36,16 @@ std::unique_ptr<PlacedModel> place_alone(ModelShare& share, Device& device, cons
   return placed;
 }
 
+void start_moving(PlacedModel& model, const ModelShare& share, bool is_pinned) {
+  ExpertMover* const mover = model.offload ? model.offload->mover() : nullptr;
+  if (mover == nullptr) return;
+  const Checkpoint& files = *share.checkpoint;
+  const fs::path path = fs::weakly_canonical(files.file().empty() ? files.folder() : files.file());
+  mover->start(format("{} in {}, from layer {}, rank {} of {}", share.config.model_type, path.string(),
+                      model.pipeline.first_layer(), share.sharding.rank, share.sharding.ranks),
+               share.config.first<MoeSpec>()->routing.chosen, !is_pinned);
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(const fs::path& path, const LoadOptions& options)
@@ -69,6 +79,7 @@ void LoadedModel::load(const LoadOptions& options) {
     if (placed->vision) load_after(placed->vision->weights(), placed->weight_bytes() - placed->tower_bytes());
     streaming = start_streaming(*placed, config());
   });
+  start_moving(*placed, share, /*is_pinned=*/streaming.has_value());
   load_seconds = clock.seconds();
 }
 

@@ -119,9 +119,10 @@ int64_t host_budget(const MemoryRequest& request, const Pages& pages) {
   if (fixed + least > host.available)
     throw Error(
         Status::kOutOfMemory,
-        "What is not on {} needs {} of the host's memory, which has {} free. It would fit with {} more on the two "
+        "What is not on {} needs {} of the host's memory, which has {} {}. It would fit with {} more on the two "
         "together, or {}.",
-        request.device, Bytes(fixed + least), Bytes(host.available), Bytes(fixed + least - host.available),
+        request.device, Bytes(fixed + least), Bytes(host.available),
+        request.host_is_budgeted ? "under --host-memory-bytes" : "free", Bytes(fixed + least - host.available),
         host.can_quantize ? "perhaps with --quantize Q4_K_M, which takes under a third of 16 bits"
                           : "in a quantisation of fewer bits");
   // As on the CPU, extra sequences get only half of what is left.
@@ -165,6 +166,12 @@ int64_t least_cache_bytes(const MemoryRequest& request) {
   return request.cache_bytes > 0 ? request.cache_bytes : bytes_of(request, least_pages(request)).device;
 }
 
+int64_t host_spare_bytes(const MemoryRequest& request) {
+  const HostRequest& host = request.host.value();
+  return host.available - kReserveBytes - host.weight_bytes - host.scratch_bytes -
+         bytes_of(request, least_pages(request)).host;
+}
+
 int64_t cache_bytes_for(const MemoryRequest& request, int64_t tokens) {
   return bytes_of(request, pages_at(request, request.positions, tokens / kPageTokens)).device;
 }
@@ -173,6 +180,7 @@ MemoryPlan plan_memory(const MemoryRequest& request) {
   const int64_t usable = usable_bytes(request);
   const int64_t spare = spare_bytes(request);
   std::string more = usable < request.memory.available ? "raise --gpu-memory-utilization" : "free some memory";
+  if (!request.on_gpu && request.host_is_budgeted) more = "raise --host-memory-bytes";
   if (request.states_bytes > 0 && request.sequences > 1) more += ", or lower --max-num-seqs";
 
   const int64_t least = bytes_of(request, pages_for(request, std::min(request.positions, kLeastPositions))).device;

@@ -38,9 +38,10 @@ struct MemoryRequest {
   int64_t cache_bytes = 0;   // as the user fixed it, or 0
   int sequences = 1;
   int batch_tokens = 1;
-  int positions = 0;             // of one sequence
-  bool positions_fixed = false;  // by the user; else they shrink to what fits
-  bool can_narrow = false;       // the weights are float32
+  int positions = 0;              // of one sequence
+  bool positions_fixed = false;   // by the user; else they shrink to what fits
+  bool can_narrow = false;        // the weights are float32
+  bool host_is_budgeted = false;  // the user allows less of the host's memory than is free
   std::optional<HostRequest> host;
 };
 
@@ -53,6 +54,9 @@ struct MemoryPlan {
 int64_t usable_bytes(const MemoryRequest& request);
 int64_t spare_bytes(const MemoryRequest& request);
 int64_t least_cache_bytes(const MemoryRequest& request);
+
+// What the host has left beside its part of the model and of the least cache. The request must have a host.
+int64_t host_spare_bytes(const MemoryRequest& request);
 
 // The bytes of pages for `tokens` tokens in total, or for as many as the sequences can use if that is fewer.
 int64_t cache_bytes_for(const MemoryRequest& request, int64_t tokens);

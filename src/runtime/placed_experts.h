@@ -11,13 +11,7 @@ class PlacedExperts final : public RoutedExperts {
  public:
   // `offload` may be null if none of them is on the host. `ranks` is null if there is one rank.
   PlacedExperts(Weights::LayerExperts held, const Split& split, Router router, Offload* offload,
-                ops::Collectives* ranks)
-      : held_(std::move(held)),
-        count_(static_cast<int>(split.axis.groups)),
-        first_(static_cast<int>(split.share.groups.first)),
-        router_(std::move(router)),
-        offload_(offload),
-        ranks_(ranks) {}
+                ops::Collectives* ranks);
 
   // Lets this layer guess the routes of the one after it, so that the host can prefetch those experts.
   void precede(PlacedExperts& next);
@@ -27,6 +21,7 @@ class PlacedExperts final : public RoutedExperts {
 
  private:
   ops::Routes route(const Step& step, const Tensor& x) const;
+  ops::Guess guess() const;
   Tensor compute_on_host(const Tensor& x, const ops::Routes& routes) const;
 
   Weights::LayerExperts held_;
@@ -35,6 +30,7 @@ class PlacedExperts final : public RoutedExperts {
   Router router_;
   Offload* offload_;
   ops::Collectives* ranks_;
+  ExpertMover::Layer* moving_ = nullptr;  // null unless its experts move between the card and the host
   const PlacedExperts* next_ = nullptr;
   int turn_ = 0;  // how many such layers come before it in a row
 };

@@ -8,6 +8,7 @@
 #include "device/gpu/gpu_device.h"
 #include "ops/dispatch.h"
 #include "runtime/memory_plan.h"
+#include "runtime/offload/expert_shares.h"
 #include "runtime/offload/streaming.h"
 #include "runtime/vision/vision_source.h"
 
@@ -26,10 +27,20 @@ constexpr int64_t kSnapshotShare = 4;
 // Each draft needs a recurrent state of its own. A step has so many, unless one sequence may have more.
 constexpr int kUsualDraftStates = 12;
 
+// A model that is read from its files leaves one part in so many of the free memory to other programs.
+constexpr int64_t kFreeShare = 8;
+
 class Placer {
  public:
   Placer(const ModelShare& share, Device& device, const LoadOptions& options, const Memories& memories)
-      : share_(share), device_(device), options_(options), memories_(memories) {}
+      : share_(share), device_(device), options_(options), memories_(memories) {
+    const int64_t free = memories.host.available;
+    const int64_t budget = options.host_memory_bytes > 0 ? std::min(options.host_memory_bytes, free) : free;
+    is_budgeted_ = budget < free;
+    headroom_ = options.host_memory_bytes > 0 ? 0 : free / kFreeShare;
+    memories_.host.available = budget;
+    if (is_budgeted_ && !device.is_gpu()) memories_.device.available = std::min(memories.device.available, budget);
+  }
 
   std::unique_ptr<PlacedModel> place() {
     const bool has_experts = share_.config.first<MoeSpec>() != nullptr;
@@ -40,8 +51,10 @@ class Placer {
     // Moving a few experts costs little, so it is done for a useful cache. Moving layers is done only to run at all.
     if (device_.is_gpu() && options_.experts != "gpu" && card_spare(has_experts && !none_on_card) < 0) {
       if (has_experts && !none_on_card) fit_experts();
+      if (card_spare(false) < 0) leave_tables();
       if (card_spare(false) < 0 && share_.sharding.ranks == 1) fit_layers();
     }
+    if (host_spare(false) < 0) fit_host();
     add_draft_states();
     add_snapshots();
     size_cache();
@@ -56,10 +69,11 @@ class Placer {
   }
 
  private:
-  void lay_out(const std::optional<Placement>& split) {
+  void lay_out(std::optional<Placement> split) {
     model_.reset();
     if (device_.is_gpu()) static_cast<GpuDevice&>(device_).forget_noted_kernels();
-    model_ = std::make_unique<PlacedModel>(share_, device_, options_, split);
+    model_ = std::make_unique<PlacedModel>(share_, device_, options_, split, left_);
+    split_ = std::move(split);
     fit_sequences();
   }
 
@@ -73,7 +87,7 @@ class Placer {
 
   // Streaming takes buffers and the scratch of long steps, so a card that is short of room does without.
   void lay_out_without_experts() {
-    lay_out(Placement{.card_expert_bytes = 0, .streams = streams_});
+    lay_out(Placement{.streams = streams_});
     if (!streams_ || card_spare(true) >= 0) return;
     streams_ = false;
     lay_out_without_experts();
@@ -108,7 +122,8 @@ class Placer {
             .batch_tokens = model_->limits.batch_tokens * model_->limits.steps_in_pipeline(),
             .positions = model_->limits.positions,
             .positions_fixed = options_.max_model_len > 0,
-            .can_narrow = model_->weights.dtype() == DType::kFloat32};
+            .can_narrow = model_->weights.dtype() == DType::kFloat32,
+            .host_is_budgeted = is_budgeted_};
   }
 
   // What the card has left beside the least cache that would do, or beside a `useful` one.
@@ -120,11 +135,55 @@ class Placer {
     return spare_bytes(asked) - cache;
   }
 
+  HostRequest host_request() const {
+    return {.available = memories_.host.available,
+            .weight_bytes = model_->host_weight_bytes(),
+            .scratch_bytes = model_->host_scratch_bytes() + model_->host_cache().states_bytes(model_->limits),
+            .can_quantize = model_->weights.quantization().empty()};
+  }
+
+  // As card_spare(), for the memory that the CPU computes in.
+  int64_t host_spare(bool useful) const {
+    if (!device_.is_gpu()) return card_spare(useful);
+    if (!model_->host) return 0;
+    MemoryRequest asked = request();
+    asked.host = host_request();
+    const int64_t of_card = has_unified_memory(device_) ? usable_bytes(asked) - card_spare(useful) : 0;
+    return host_spare_bytes(asked) - of_card;
+  }
+
+  // Reading a row for each token costs little.
+  void leave_tables() {
+    if (left_.tables || !share_.config.layers[0].own_input) return;
+    left_.tables = true;
+    lay_out(split_);
+  }
+
+  // Experts that have no room stay in the files. A card cannot stream those, so it gives that memory to its own.
+  void fit_host() {
+    if (!device_.is_gpu()) leave_tables();
+    if (split_ && split_->streams) {
+      streams_ = false;
+      options_.experts == "cpu" ? lay_out_without_experts() : fit_experts();
+    }
+    if (host_spare(false) >= 0) return;
+    for (int64_t lack = 0; left_.expert_share < 1 && (lack = headroom_ - host_spare(true)) > 0;) {
+      const Weights::ExpertTotals& experts = model_->weights.expert_totals();
+      const int64_t bytes = (device_.is_gpu() ? experts.host_bytes : experts.bytes) + experts.file_bytes;
+      if (bytes == 0) return;
+      lack = std::max(lack, experts.layers.back().bytes_of_one);
+      left_.expert_share = std::min(left_.expert_share + static_cast<double>(lack) / static_cast<double>(bytes), 1.0);
+      lay_out(split_);
+    }
+  }
+
   // Experts on the card need scratch of their own, so the first guess may be too many.
   void fit_experts() {
     lay_out_without_experts();
     for (int64_t budget = card_spare(true); budget > 0;) {
-      lay_out(Placement{.card_expert_bytes = budget, .streams = streams_});
+      const auto share_out = options_.experts == "layers" ? whole_layers_within : equal_shares_within;
+      lay_out(
+          Placement{.card_experts = share_out(model_->weights.expert_totals().layers, budget), .streams = streams_});
       const Weights::ExpertTotals& experts = model_->weights.expert_totals();
       if (experts.host_count == 0) {  // all fit, with the shorter steps of a split model
         budget = std::min(budget, experts.bytes) - 1;
@@ -145,14 +204,14 @@ class Placer {
     if (most < fitting || !share_.sharding.stage.tapped_layers.empty()) return;
     while (fitting < most) {
       const int middle = (fitting + most + 1) / 2;
-      lay_out(Placement{.card_layers = middle, .card_expert_bytes = 0});
+      lay_out(Placement{.card_layers = middle});
       if (card_spare(true) >= 0) {
         fitting = middle;
       } else {
         most = middle - 1;
       }
     }
-    lay_out(Placement{.card_layers = fitting, .card_expert_bytes = 0});
+    lay_out(Placement{.card_layers = fitting});
   }
 
   // The state after the last accepted draft is kept into the next step, which takes one more row.
@@ -180,10 +239,7 @@ class Placer {
   void size_cache() {
     MemoryRequest asked = request();
     if (model_->host) {
-      asked.host = {.available = memories_.host.available,
-                    .weight_bytes = model_->host_weight_bytes(),
-                    .scratch_bytes = model_->host_scratch_bytes() + model_->host_cache().states_bytes(model_->limits),
-                    .can_quantize = model_->weights.quantization().empty()};
+      asked.host = host_request();
       if (has_unified_memory(device_)) {
         const int64_t left = asked.host->available - asked.host->weight_bytes - asked.host->scratch_bytes;
         asked.memory.available = std::clamp<int64_t>(left, 0, asked.memory.available);
@@ -197,16 +253,21 @@ class Placer {
   const ModelShare& share_;
   Device& device_;
   const LoadOptions& options_;
-  const Memories& memories_;
+  Memories memories_;  // within the user's budget
+  bool is_budgeted_;
+  int64_t headroom_;  // of the host's memory, if experts are left in the files
+  LeftInFiles left_;
+  std::optional<Placement> split_;  // of `model_`
   bool streams_ = stream_choice() != StreamChoice::kNever;
   std::unique_ptr<PlacedModel> model_;
 };
 
 // Where the CPU computes experts, its threads are dealt out to the memory nodes that the experts will be divided among.
-Placement settle(const std::optional<Placement>& split, Device& device, Device* host, const ModelConfig& config,
-                 const LoadOptions& options) {
+Placement settle(const std::optional<Placement>& split, const LeftInFiles& left, Device& device, Device* host,
+                 const ModelConfig& config, const LoadOptions& options) {
   Placement placement = split.value_or(Placement{});
   placement.host = host;
+  placement.left_in_files = left;
   Device& cpu = host != nullptr ? *host : device;
   if (cpu.is_gpu() || config.first<MoeSpec>() == nullptr) return placement;
   ThreadPool& pool = ops::cpu_of(cpu).pool();
@@ -251,21 +312,22 @@ std::unique_ptr<PlacedModel> place_with_or_without_tower(ModelShare& share, Devi
 bool has_unified_memory(Device& device) { return device.is_gpu() && ops::gpu_of(device)->target().unified_memory; }
 
 PlacedModel::PlacedModel(const ModelShare& model, Device& device, const LoadOptions& options,
-                         const std::optional<Placement>& split)
+                         const std::optional<Placement>& split, const LeftInFiles& left)
     : device(device),
       host(split ? open_device("cpu", options.threads).device : nullptr),
       offload(split ? std::make_unique<Offload>(device, *host, split->streams,
-                                                split->card_layers < model.config.num_layers())
+                                                split->card_layers < model.config.num_layers(),
+                                                !split->card_experts.empty() && options.experts != "layers")
                     : nullptr),
       cache_format(parse_cache_format(options.kv_cache_dtype).value()),
       drafts(model.drafts),
       limits(step_limits(model.config, options,
-                         split && !split->streams ? RunsOn::kBoth
-                         : device.is_gpu()        ? RunsOn::kGpu
-                                                  : RunsOn::kCpu,
+                         (split && !split->streams) || left.expert_share > 0 ? RunsOn::kBoth
+                         : device.is_gpu()                                   ? RunsOn::kGpu
+                                                                             : RunsOn::kCpu,
                          drafts.most_drafts, model.sharding.stage.count)),
       weights(*model.checkpoint, device, dtype_of(model, options),
-              settle(split, device, host.get(), model.config, options)),
+              settle(split, left, device, host.get(), model.config, options)),
       caches(model.sharding.stage.windows),
       pipeline(model, {weights, caches, cache_format, model.sharding, offload.get()}),
       draft_network(
@@ -276,6 +338,11 @@ PlacedModel::PlacedModel(const ModelShare& model, Device& device, const LoadOpti
              drafts.most_drafts, vision.get()) {
   limits.groups = caches.groups();
   limits.snapshots = caches.has_states() ? kLeastSnapshots : 0;
+}
+
+int64_t file_bytes_per_token(const PlacedModel& model) {
+  const auto* moe = model.pipeline.config().first<MoeSpec>();
+  return moe != nullptr ? model.weights.expert_totals().file_bytes * moe->routing.chosen / moe->routing.experts : 0;
 }
 
 bool can_have_draft_head(const ModelShare& share, Device& device, const LoadOptions& options,
@@ -300,6 +367,13 @@ std::unique_ptr<PlacedModel> place_model(ModelShare& share, Device& device, cons
         "{} is quantised with act-order, or unlike the experts beside it, so they are unpacked to {}. A model whose "
         "experts are quantised alike would take less memory.",
         unlike, model->weights.dtype());
+  if (const int64_t bytes = model->weights.expert_totals().file_bytes; bytes > 0)
+    log(LogLevel::kWarning,
+        "The host has no room for {} of the experts. They are read from the model's files as needed, which is much "
+        "slower: {} for a token, if routing is even. {}",
+        Bytes(bytes), Bytes(file_bytes_per_token(*model)),
+        options.quantize ? "Each read quantises them again, so write the model with `anywarp quantize` first."
+                         : "More memory, or a quantisation of fewer bits, would help.");
   if (const Pipeline& pipeline = model->pipeline; pipeline.card_layers() < pipeline.end_layer())
     log(LogLevel::kWarning,
         "{} has room for {} of the {} layers. The others run on the CPU, which is much slower. A lower --max-model-len "

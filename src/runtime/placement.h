@@ -11,7 +11,7 @@ namespace anywarp {
 struct PlacedModel {
   // Without a `split`, all of it is on the device.
   PlacedModel(const ModelShare& model, Device& device, const LoadOptions& options,
-              const std::optional<Placement>& split);
+              const std::optional<Placement>& split, const LeftInFiles& left = {});
 
   CacheSizes device_cache() const { return caches.sizes_on(&device); }
   CacheSizes host_cache() const { return caches.sizes_on(host.get()); }
@@ -41,6 +41,9 @@ struct PlacedModel {
   Runner runner;
 };
 
+// The bytes of experts that one token reads from the files, if all experts are equally likely.
+int64_t file_bytes_per_token(const PlacedModel& model);
+
 struct Memories {
   MemoryInfo device;
   MemoryInfo host;
@@ -53,8 +56,9 @@ bool has_unified_memory(Device& device);
 // cache. If not, it logs why.
 bool can_have_draft_head(const ModelShare& share, Device& device, const LoadOptions& options, const Memories& memories);
 
-// What the card has no room for goes to the host: routed experts first, then whole layers from the last. Throws, saying
-// what would fit, if the two together have no room. An optional draft head is given up before any of that, and a vision
+// What the card has no room for goes to the host: routed experts first, then whole layers from the last. What the host
+// has no room for stays in the files, if it is experts or a large table. Throws, saying what would fit, if the rest has
+// no room. An optional draft head is given up before any of that, and a vision
 // tower that was not asked for before any layer.
 std::unique_ptr<PlacedModel> place_model(ModelShare& share, Device& device, const LoadOptions& options,
                                          const Memories& memories);

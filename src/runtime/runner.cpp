@@ -191,6 +191,7 @@ StepResult Runner::collect() {
 // The model and the sampler. False if nothing was drawn, as on the ranks that get no logits.
 bool Runner::compute(const StepInput& input, std::span<const ops::Batch> batches, bool replayed) {
   const ops::Batch& batch = batches[0];
+  if (offload_ != nullptr) offload_->begin_step(batch.tokens);
   const Workspace::Scope scope(workspace_);
   if (pooled_) {
     pooled_->queue(forward(batches, input.items));
@@ -215,6 +216,7 @@ bool Runner::compute(const StepInput& input, std::span<const ops::Batch> batches
 }
 
 void Runner::trace(const ops::BatchItem& item, const DebugHooks& hooks) {
+  if (offload_ != nullptr) offload_->begin_step(static_cast<int>(item.tokens.size()));
   const Workspace::Scope scope(workspace_);
   hooks.stream(forward(batches_.upload({&item, 1}, groups_), {&item, 1}, hooks));
 }

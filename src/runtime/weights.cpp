@@ -50,9 +50,13 @@ void Weights::fill(const ops::Matrix& matrix, std::span<const Slice> parts, int6
     });
     filled += taken;
   }
-  const int64_t count = matrix.rows() * matrix.cols();
+  matrix_weights_ += matrix.rows() * matrix.cols();
+  count_weights(matrix);
+}
+
+void Weights::count_weights(const ops::Matrix& matrix, int64_t copies) {
+  const int64_t count = copies * matrix.rows() * matrix.cols();
   parameters_ += count;
-  matrix_weights_ += count;
   if (matrix.quantized()) weights_by_type_[std::string(matrix.quant().name)] += count;
 }
 
@@ -174,8 +178,11 @@ Tensor Weights::indices(std::span<const int32_t> values) {
 }
 
 StoredTensor Weights::leave_in_files(const std::string& name, const std::vector<int64_t>& shape) {
-  parameters_ += shape[0] * shape[1];
-  return checkpoint_.expect(name, shape);
+  StoredTensor stored = checkpoint_.expect(name, shape);
+  const int64_t count = shape[0] * shape[1];
+  parameters_ += count;
+  file_table_bytes_ += stored.quant ? count / 8 * stored.quant->bits : count * size_of(stored.dtype);
+  return stored;
 }
 
 Tensor Weights::array(const std::string& name, const std::vector<int64_t>& shape) {

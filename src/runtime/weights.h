@@ -11,13 +11,20 @@
 
 namespace anywarp {
 
+// What is left in the model's files for lack of memory, and read as steps need it.
+struct LeftInFiles {
+  double expert_share = 0;  // of the experts that the CPU computes. Each layer keeps room for one at least
+  bool tables = false;      // the large ones, of which a token needs a row
+};
+
 // What of a model stays on the host when it runs on a card.
 struct Placement {
-  Device* host = nullptr;                                           // null: nothing
-  int card_layers = std::numeric_limits<int>::max();                // the leading ones
-  int64_t card_expert_bytes = std::numeric_limits<int64_t>::max();  // layers take their experts from this in turn
-  bool streams = false;           // long prompts may bring the other experts to the card
-  std::vector<MemoryNode> nodes;  // if several, each expert on the CPU is divided among them
+  Device* host = nullptr;                             // null: nothing
+  int card_layers = std::numeric_limits<int>::max();  // the leading ones
+  std::vector<int64_t> card_experts;  // with a host: of each layer that has experts, in turn. None after the last
+  bool streams = false;               // long prompts may bring the other experts to the card
+  std::vector<MemoryNode> nodes;      // if several, each expert on the CPU is divided among them
+  LeftInFiles left_in_files;
 };
 
 // The memory of a model's weights. Declaring one checks it against the checkpoint and gives it a place; nothing is
@@ -30,14 +37,26 @@ class Weights {
   struct LayerExperts {
     ops::Experts here;     // on the layer's own device
     ops::Experts on_host;  // the others
+    std::string name;
   };
 
   struct ExpertTotals {
-    int64_t count = 0;
+    struct Layer {
+      int64_t count;
+      int64_t bytes_of_one;  // on the layer's own device
+    };
+
+    int64_t reads() const;  // of experts from the files, since the load. Safe from any thread
+
+    int64_t count = 0;  // in memory
     int64_t bytes = 0;
     int64_t host_count = 0;  // of those, the ones that the placement left on the host
     int64_t host_bytes = 0;
+    int64_t file_count = 0;  // the others, and the memory that they would take
+    int64_t file_bytes = 0;
     ops::Experts last_on_host;  // of one layer
+    std::vector<Layer> layers;
+    std::vector<std::shared_ptr<const ops::ExpertCache>> caches;
   };
 
   // Hears about how many bytes are done, and how many there are. It may throw, to give up.
@@ -83,6 +102,7 @@ class Weights {
   int64_t host_bytes() const { return on_host_ ? on_host_->bytes() + node_bytes() : 0; }
   std::vector<int64_t> bytes_by_node() const;  // of experts; empty unless they are divided
   int64_t parameters() const { return parameters_; }
+  int64_t file_table_bytes() const { return file_table_bytes_; }  // of leave_in_files(), without their scales
   const ExpertTotals& expert_totals() const { return experts_; }
 
   // Empty unless some layer's experts had to be unpacked, because this one is quantised unlike its neighbours.
@@ -96,6 +116,8 @@ class Weights {
   ops::Matrix matrix(std::span<const Slice> parts, bool gated);
   // With `rows`, only that run of each part.
   void fill(const ops::Matrix& matrix, std::span<const Slice> parts, int64_t first_row = 0, int64_t rows = 0);
+  void count_weights(const ops::Matrix& matrix, int64_t copies = 1);
+  int64_t slots_for(int64_t experts);
   ops::Experts hold_experts(const std::shared_ptr<Storage>& storage, const StoredExperts& stored, int64_t first,
                             int64_t end);
   ops::Experts::Biases expert_biases(const std::string& name, const Split& split, const StoredExperts& stored);
@@ -112,7 +134,9 @@ class Weights {
   std::vector<std::shared_ptr<Storage>> on_nodes_;
   std::vector<std::pair<Device*, Load>> loads_;
   int64_t parameters_ = 0;
-  int64_t matrix_weights_ = 0;
+  int64_t matrix_weights_ = 0;  // that load() reads
+  int64_t file_table_bytes_ = 0;
+  double owed_slots_ = 0;  // what rounding left over in earlier layers
   ExpertTotals experts_;
   std::map<std::string, int64_t> weights_by_type_;
   std::string first_unlike_expert_;

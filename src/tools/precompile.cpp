@@ -125,18 +125,19 @@ Precompiled precompile(const fs::path& path, const std::string& architecture, co
   LoadOptions one_token = config_only;
   one_token.max_num_seqs = one_token.max_num_batched_tokens = 1;
   std::set<std::string> decoding;
-  Precompiled result =
-      CompileTarget(architecture)
-          .compile(
-              [&](GpuDevice& gpu) {
-                const PlacedModel decode_only(model, gpu, one_token, std::nullopt);
-                for (const Kernel& kernel : gpu.noted_kernels()) decoding.insert(kernel.key());
-                const PlacedModel any_step(model, gpu, options, std::nullopt);
-                if (model.config.first<MoeSpec>() != nullptr) {
-                  const PlacedModel offloaded(model, gpu, options, Placement{.card_expert_bytes = 0, .streams = true});
-                }
-              },
-              options.progress);
+  Precompiled result = CompileTarget(architecture)
+                           .compile(
+                               [&](GpuDevice& gpu) {
+                                 const PlacedModel decode_only(model, gpu, one_token, std::nullopt);
+                                 for (const Kernel& kernel : gpu.noted_kernels()) decoding.insert(kernel.key());
+                                 const PlacedModel any_step(model, gpu, options, std::nullopt);
+                                 if (model.config.first<MoeSpec>() != nullptr) {
+                                   const std::vector<int64_t> one_each(model.config.num_layers(), 1);
+                                   const PlacedModel offloaded(model, gpu, options,
+                                                               Placement{.card_experts = one_each, .streams = true});
+                                 }
+                               },
+                               options.progress);
   for (KernelReport& report : result.kernels) report.decodes = decoding.contains(report.kernel.key());
   return result;
 }

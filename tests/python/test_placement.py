@@ -61,11 +61,23 @@ def test_experts_go_where_they_are_told():
     assert "smaller model" in plan("Qwen3-30B-A3B", 8, 64, "--experts=gpu", status=1)
 
 
+def test_experts_that_have_no_room_stay_in_the_files_and_the_plan_says_what_that_costs():
+    result = plan("Qwen3-30B-A3B", 8, 64, "--host-memory-bytes", 32 * GIB, "--json")
+    card, host, files = *result["placement"].values(), result["in_files"]
+    assert card["experts"] + host["experts"] + files["experts"] == 48 * 128
+    assert 0 <= 32 * GIB - total(host) - GIB / 4 < 3 * host["expert_bytes"] / host["experts"]
+    assert files["bytes_per_token"] == files["expert_bytes"] * 8 // 128
+    text = plan("DeepSeek-V3", 24, 256, "--quantize=Q4_K_M", "--threads=32", "--max-model-len=32768")
+    assert (
+        text[text.index("In all") : text.index("warning:")] in (SHAPES.parents[1] / "docs" / "experts.md").read_text()
+    )
+
+
 def test_what_cannot_fit_says_what_would():
-    message = plan("Qwen3-30B-A3B", 8, 32, status=1)
+    message = plan("Qwen3-8B", 8, 4, status=1)
     assert "--quantize Q4_K_M" in message
     missing = float(message.split("would fit with ")[1].split(" GiB")[0])
-    assert plan("Qwen3-30B-A3B", 8, 32.1 + missing, "--json")["placement"]["host"]
+    assert plan("Qwen3-8B", 8, 4.1 + missing, "--json")["placement"]["host"]
 
 
 @pytest.mark.parametrize("device", ["sim:gfx928", on_card(CARD)])

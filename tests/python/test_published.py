@@ -112,7 +112,8 @@ def test_with_the_experts_on_the_host(folders, monkeypatch, name, device, stream
 def test_layers_that_share_a_cache_go_to_the_host_together(folders):
     """Layers 3 and 4 read the caches of 1 and 2, so only layer 0 can stay."""
     with anywarp.LLM(folders["gemma4-small"], SIMULATOR, **SMALL) as llm:
-        share = utilization_for(llm, lambda _: -llm.info["cache_bytes"])
+        table_bytes = 101 * 5 * 32 * 2  # of per-layer embeddings, which leave the card first
+        share = utilization_for(llm, lambda _: -llm.info["cache_bytes"] - table_bytes)
     with anywarp.LLM(folders["gemma4-small"], SIMULATOR, gpu_memory_utilization=share, **SMALL) as llm:
         assert llm.info["placement"]["host"]["layers"] == 4
         assert_parity(llm, "gemma4-small")

@@ -60,6 +60,8 @@ def describe(info: Mapping[str, Any]) -> None:
         note(f"Collectives: {info['collectives']}")
     if info["placement"]["host"]:
         note(placement_table(info["placement"]))
+    if info["in_files"]:
+        note(cost_of_files(info["in_files"]))
 
 
 def describe_sampling(defaults: Mapping[str, Any], given: Mapping[str, Any], overridden: Collection[str]) -> None:
@@ -92,6 +94,21 @@ def placement_table(placement: Mapping[str, Any]) -> str:
     rows += [(label, *(size(side[key]) for side in sides)) for label, key in parts.items()]
     rows.append(("In all", *(size(sum(side[key] for key in parts.values())) for side in sides)))
     return "\n".join(f"{label:16}{card:>12}{host:>12}" for label, card, host in rows)
+
+
+def cost_of_files(in_files: Mapping[str, int]) -> str:
+    drive_speed = 3e9  # bytes a second, of a common NVMe drive
+    lines = []
+    if in_files["table_bytes"]:
+        lines.append(f"Tables of {size(in_files['table_bytes'])} stay in the files. A token reads a few of their rows.")
+    if in_files["experts"]:
+        left, each = in_files["expert_bytes"], in_files["bytes_per_token"]
+        lines += [
+            f"{in_files['experts']:,} more experts, of {size(left)}, stay in the files. With a drive of 3 GB/s:",
+            f"  a token reads {size(each)} of them if routing is even, in {each / drive_speed:.2g} s;",
+            f"  each chunk of a long prompt reads them all, in {left / drive_speed:.3g} s.",
+        ]
+    return "\n".join(lines)
 
 
 @contextlib.contextmanager

@@ -42,3 +42,5 @@ def plan(
     if engine.tensor_parallel_size > 1:
         print(f"The first of {engine.tensor_parallel_size} ranks:")
     print(console.placement_table(result["placement"]))
+    if result["in_files"]:
+        print(console.cost_of_files(result["in_files"]))

@@ -29,17 +29,17 @@ bool spin_until(const Ready& ready) {
   return false;
 }
 
-// A little at a time, so that a new job is soon noticed. A prefetch never faults, so the memory may have been freed.
-void prefetch_some(ThreadPool::Expected& memory) {
+}  // namespace
+
+// A little at a time, so that a new job is soon noticed.
+void ThreadPool::Runs::prefetch_some() {
   constexpr int64_t kStepBytes = 512;
   for (int64_t offset = 0; offset < kStepBytes; offset += 64) {
-    __builtin_prefetch(memory.first + offset, 0, 2);
-    __builtin_prefetch(memory.second + offset, 0, 2);
+    __builtin_prefetch(first + offset, 0, 2);
+    __builtin_prefetch(second + offset, 0, 2);
   }
-  memory = {memory.first + kStepBytes, memory.second + kStepBytes, memory.bytes - kStepBytes};
+  *this = {first + kStepBytes, second + kStepBytes, bytes - kStepBytes};
 }
-
-}  // namespace
 
 ThreadPool::ThreadPool(int threads) : expected_(std::max(threads, 1)) {
   try {
@@ -104,7 +104,9 @@ void ThreadPool::drain(int thread) {
 void ThreadPool::work(int thread) {
   const auto called = [this] { return unclaimed_ > 0 || stopping_; };
   while (!stopping_) {
-    while (expected_[thread].bytes > 0 && !called()) prefetch_some(expected_[thread]);
+    for (Runs& runs : expected_[thread].runs) {
+      while (runs.bytes > 0 && !called()) runs.prefetch_some();
+    }
     if (!spin_until(called)) {
       std::unique_lock lock(mutex_);
       ++sleepers_;

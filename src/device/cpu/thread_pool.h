@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
@@ -32,11 +33,17 @@ class ThreadPool {
     });
   }
 
-  // Two runs of memory that a thread expects to read side by side.
-  struct alignas(64) Expected {
+  // Two runs of memory that a thread will read side by side.
+  struct Runs {
+    // Prefetches a little of both, and leaves what comes after. That never faults, so the memory may have been freed.
+    void prefetch_some();
+
     const std::byte* first = nullptr;
     const std::byte* second = nullptr;
     int64_t bytes = 0;  // of each
+  };
+  struct alignas(64) Expected {
+    std::array<Runs, 8> runs;  // the likeliest first
   };
 
   // From a task on `thread`: a worker brings those into its cache while it waits for jobs, instead of spinning.

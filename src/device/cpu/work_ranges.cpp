@@ -1,21 +1,6 @@
 #include "device/cpu/work_ranges.h"
 
-#include "core/math.h"
-
 namespace anywarp {
-
-WorkRanges::Range WorkRanges::dealt_to(int thread, int64_t per_team) const {
-  const int team = thread % teams_;
-  const int64_t members = ceil_div(std::ssize(slots_) - team, teams_);
-  const auto start = [&](int64_t member) {
-    return static_cast<uint32_t>(team * per_team + per_team * member / members);
-  };
-  return {start(thread / teams_), start(thread / teams_ + 1)};
-}
-
-void WorkRanges::deal(int64_t per_team) {
-  for (int thread = 0; thread < std::ssize(slots_); ++thread) slots_[thread].range = dealt_to(thread, per_team);
-}
 
 // Among the threads first, first + step, ... Negative if none has anything left.
 int WorkRanges::longest(int first, int step) const {

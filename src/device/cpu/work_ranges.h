@@ -22,9 +22,20 @@ class WorkRanges {
   // A slot for each thread. Threads whose numbers are equal modulo `teams` help each other first.
   WorkRanges(std::span<Slot> slots, int teams) : slots_(slots), teams_(teams) {}
 
-  // Team i starts with the tasks [i * per_team, (i + 1) * per_team).
-  void deal(int64_t per_team);
-  Range dealt_to(int thread, int64_t per_team) const;
+  int64_t members_of(int64_t team) const { return (std::ssize(slots_) - team + teams_ - 1) / teams_; }
+
+  // Team i starts with the tasks [i * per_team, (i + 1) * per_team). Of those, a member's start at
+  // start(member, members), which is per_team after the last member.
+  template <class Start>
+  void deal(int64_t per_team, const Start& start) {
+    for (int thread = 0; thread < std::ssize(slots_); ++thread) {
+      const int team = thread % teams_;
+      const auto at = [&](int64_t member) {
+        return static_cast<uint32_t>(team * per_team + start(member, members_of(team)));
+      };
+      slots_[thread].range = {at(thread / teams_), at(thread / teams_ + 1)};
+    }
+  }
 
   // Nothing once every task has gone to some thread.
   std::optional<int64_t> take(int thread);

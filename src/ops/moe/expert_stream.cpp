@@ -5,7 +5,6 @@
 
 #include "core/system.h"
 #include "kernels/cpu/gemm/packed_matrix.h"
-#include "kernels/cpu/quant/quant_layout.h"
 #include "ops/gemm/linear_gpu.h"
 #include "ops/quant/packed_rows.h"
 
@@ -35,12 +34,7 @@ void expand_panels(GpuDevice& card, const Matrix& part, PanelArguments arguments
   if (part.quantized()) {
     const cpu::SpanLayout span = cpu::span_layout(part.quant());
     layout = {part.rows(), part.gated(), cpu::panel_bytes(span, part.cols())};
-    kernel = PackedRows(part.quant(), part.cols())
-                 .described(kernel)
-                 .constant("kSpanBytes", span.bytes)
-                 .constant("kSpanMinsAt", span.mins_at)
-                 .constant("kSpanSubsAt", span.sub_scales_at)
-                 .constant("kSpanCodesAt", span.codes_at);
+    kernel = with_span_layout(PackedRows(part.quant(), part.cols()).described(kernel), span);
   }
   arguments.member_bytes = part.member_bytes();
   arguments.panel_bytes = static_cast<int>(layout.strip_stride);
@@ -50,6 +44,13 @@ void expand_panels(GpuDevice& card, const Matrix& part, PanelArguments arguments
 }
 
 }  // namespace
+
+Kernel with_span_layout(Kernel kernel, const cpu::SpanLayout& span) {
+  return kernel.constant("kSpanBytes", span.bytes)
+      .constant("kSpanMinsAt", span.mins_at)
+      .constant("kSpanSubsAt", span.sub_scales_at)
+      .constant("kSpanCodesAt", span.codes_at);
+}
 
 ExpertStream::ExpertStream(Device& card) : card_(*gpu_of(card)) {}
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/gemm/matrix.h"
+#include "ops/moe/expert_cache.h"
 #include "ops/moe/route.h"
 
 namespace anywarp::ops {
@@ -15,6 +16,10 @@ struct Experts {
     Matrix up;
 
     bool has_own_up() const { return up.rows() > 0; }
+    std::span<Matrix Slice::*const> sets() const {
+      static constexpr std::array kAll{&Slice::gate_up, &Slice::down, &Slice::up};
+      return std::span(kAll).first(has_own_up() ? 3 : 2);
+    }
   };
 
   // Of each set, or absent: float32 [experts, rows]. They are indexed by id, and cover the experts on the host too.
@@ -29,9 +34,12 @@ struct Experts {
   int64_t first = 0;  // the first one's id in the layer; 0 on a card
   Activation activation;
   Biases biases;
+  // Only on the CPU. If set, the sets have members for only some of the experts, and it says for which.
+  std::shared_ptr<ExpertCache> cache;
 
   explicit operator bool() const { return !slices.empty(); }
-  int64_t count() const { return *this ? slices[0].down.count() : 0; }
+  int64_t members() const { return *this ? slices[0].down.count() : 0; }
+  int64_t count() const { return cache ? cache->experts() : members(); }
   bool holds(int32_t id) const { return id >= first && id < first + count(); }
   int64_t bytes() const;
 };
@@ -56,10 +64,15 @@ void experts(Workspace& workspace, const Tensor& out, const Tensor& x, const Rou
 
 // Predicted expert ids for a step of one token, as many as it chooses. They are used only to prefetch, so they may hold
 // anything, and a card may be writing them.
+struct Guess {
+  int32_t* ids = nullptr;
+  const Experts* held = nullptr;
+  std::span<const int32_t> places;  // by id, if `held` knows its experts by other numbers than the router
+};
+
 struct Guesses {
-  int32_t* own = nullptr;              // the previous layer's prediction for this one
-  int32_t* next = nullptr;             // the prediction for the next layer
-  const Experts* next_held = nullptr;  // that layer's experts, which idle threads prefetch
+  Guess own;   // the previous layer's prediction for this one
+  Guess next;  // the prediction for the next layer, whose experts idle threads prefetch
 };
 
 // The CPU's half of experts(), after its checks.

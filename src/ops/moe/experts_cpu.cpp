@@ -1,7 +1,8 @@
 // All of a layer's experts in one parallel pass. A job is an expert and some of its tokens. Its two matmuls (gate_up,
 // then down) are cut into small parts. A thread takes consecutive parts, so that it reads memory sequentially and
 // quantises the tokens once. A part of the second matmul waits only for its own job's first. On a NUMA host, a thread
-// takes the parts on its own node first, and then helps the other nodes.
+// takes the parts on its own node first, and then helps the other nodes. If only some experts are in
+// memory, there are several passes, with reads from the files between them.
 #include <algorithm>
 #include <atomic>
 #include <thread>
@@ -10,6 +11,7 @@
 #include "device/cpu/work_ranges.h"
 #include "kernels/cpu/gemm/strips.h"
 #include "ops/gemm/serial_product.h"
+#include "ops/moe/expert_tasks.h"
 #include "ops/moe/experts.h"
 
 namespace anywarp::ops {
@@ -18,8 +20,13 @@ namespace {
 constexpr int64_t kJobTokens = 192;    // bounds each thread's scratch
 constexpr int64_t kPassTokens = 1024;  // bounds the scratch that the threads share
 
+// The threads prefetch so many of the guessed experts at most, and stop when each has so many bytes in its L2 cache.
+constexpr int64_t kMostPrefetchedExperts = 4;
+constexpr int64_t kMostPrefetchedBytes = 512 << 10;
+
 struct alignas(64) ExpertJob {
-  int64_t member;
+  int64_t expert;  // from the first that is held
+  int64_t member;  // of the sets
   int64_t first_row;
   int64_t rows;
   int64_t parts_done;  // of the first matmul
@@ -36,7 +43,7 @@ std::span<ExpertJob> sort_pairs(ExpertJob* jobs, int32_t* rows, int32_t* sources
   for (int64_t member = 0; member < held.count(); ++member) {
     const int32_t tokens = std::exchange(next_row[held.first + member], row);
     for (int64_t done = 0; done < tokens; done += kJobTokens)
-      jobs[count++] = {member, row + done, std::min(kJobTokens, tokens - done), 0};
+      jobs[count++] = {member, member, row + done, std::min(kJobTokens, tokens - done), 0};
     row += tokens;
   }
   for (int64_t pair = 0; pair < std::ssize(ids); ++pair) {
@@ -48,18 +55,31 @@ std::span<ExpertJob> sort_pairs(ExpertJob* jobs, int32_t* rows, int32_t* sources
   return {jobs, count};
 }
 
-// The members of `held` that a guess names, in its order.
+// The first few members that a guess names, in its order.
 struct Guessed {
-  Guessed(int32_t* guess, int64_t chosen, const Experts& held) {
-    for (int64_t place = 0; place < chosen; ++place) {
-      const int32_t id = std::atomic_ref(guess[place]).load(std::memory_order_relaxed);
-      if (held.holds(id)) members[count++] = id - held.first;
+  Guessed(const Guess& guess, int64_t chosen) {
+    for (int64_t rank = 0; guess.ids != nullptr && rank < chosen && count < kMostPrefetchedExperts; ++rank) {
+      int32_t id = std::atomic_ref(guess.ids[rank]).load(std::memory_order_relaxed);
+      if (id >= 0 && id < std::ssize(guess.places)) id = guess.places[id];
+      const Experts& held = *guess.held;
+      if (!held.holds(id)) continue;
+      const int64_t member = held.cache ? held.cache->slot_of(id - held.first) : id - held.first;
+      if (member >= 0) members[count++] = member;
     }
   }
 
-  std::array<int64_t, kMaxChosenExperts> members;
+  std::array<int64_t, kMostPrefetchedExperts> members;
   int64_t count = 0;
 };
+
+// Where some consecutive strips of a member lie: those of part `part` of `parts`.
+ThreadPool::Runs runs_of(const Matrix& set, int64_t member, int64_t parts, int64_t part) {
+  const int64_t strips = cpu::StripLayout(set.rows(), set.gated(), 0).strips;
+  const int64_t half = set.member_bytes() / cpu::kStripPanels;
+  const cpu::Range own = cpu::part_of(strips, parts, part);
+  const std::byte* first = set.tensor().data<std::byte>() + member * set.member_bytes() + half / strips * own.begin;
+  return {first, first + half, half / strips * own.size()};
+}
 
 std::vector<const Matrix*> matrices_of(const Experts& held, std::initializer_list<Matrix Experts::Slice::*> sets) {
   std::vector<const Matrix*> matrices;
@@ -94,19 +114,21 @@ class ExpertPass {
   }
 
   void run(const Guesses& guesses) {
-    jobs_ = sort_pairs(job_room_, rows.data<int32_t>(), sources_, routes_, held_);
-    if (jobs_.empty()) return;
-    if (guesses.own != nullptr) order_as(Guessed(guesses.own, rows.count(), held_));
-    for (Stage* stage : {&first_, &second_}) {
-      stage->parts = parts_of(held_, stage->set, std::ssize(jobs_));
-      stage->tasks.deal(std::ssize(jobs_) * stage->parts);
+    std::span<ExpertJob> left = sort_pairs(job_room_, rows.data<int32_t>(), sources_, routes_, held_);
+    ExpertCache* const cache = held_.cache.get();
+    if (cache == nullptr) return compute(left, guesses);
+    constexpr float kMostCountedTokens = 32;  // so that a prompt does not outweigh the steps that decode
+    const float weight = std::min(1.0F, kMostCountedTokens / static_cast<float>(routes_.ids.size(0)));
+    cache->begin_step();
+    for (const ExpertJob& job : left) cache->want(job.expert, weight * static_cast<float>(job.rows));
+    while (!left.empty()) {
+      cache->read_some();
+      for (ExpertJob& job : left) job.member = cache->slot_of(job.expert);
+      const auto absent = std::ranges::partition(left, [](const ExpertJob& job) { return job.member >= 0; });
+      compute({left.begin(), absent.begin()}, guesses);
+      for (const ExpertJob& job : jobs_) cache->release(job.expert);
+      left = absent;
     }
-    // No thread starts on second matmuls before every first one is taken, so what it waits for is already running.
-    pool_.run(pool_.size(), [&](int64_t /*index*/, int thread) {
-      work_through(first_, thread, &ExpertPass::expand);
-      work_through(second_, thread, &ExpertPass::contract);
-      pool_.expect(thread, guesses.next != nullptr ? first_reads(guesses, thread) : ThreadPool::Expected{});
-    });
   }
 
   const Tensor rows;
@@ -118,7 +140,7 @@ class ExpertPass {
     return reinterpret_cast<T*>(workspace.take_bytes(count * int64_t{sizeof(T)}));
   }
 
-  // One of the two matmuls of all jobs. Its tasks are numbered by slice, then job, then part.
+  // One of the two matmuls of all jobs. Its tasks are numbered by slice, and then as TaskOrder says.
   struct Stage {
     Stage(Workspace& workspace, const Experts& held, Matrix Experts::Slice::*matrix)
         : set(matrix), tasks(slots_in(workspace), static_cast<int>(held.slices.size())) {}
@@ -126,6 +148,7 @@ class ExpertPass {
     Matrix Experts::Slice::*set;
     WorkRanges tasks;
     int64_t parts = 0;
+    int64_t leading = 0;  // as in TaskOrder
   };
   using Part = void (ExpertPass::*)(ExpertJob&, size_t slice, SerialProducts::Share) const;
 
@@ -143,41 +166,64 @@ class ExpertPass {
     return parts;
   }
 
-  // Orders the jobs so that each correctly predicted expert goes to the threads that have prefetched it.
-  void order_as(const Guessed& guessed) const {
-    for (int64_t place = 0; place < std::min(guessed.count, std::ssize(jobs_)); ++place) {
-      const auto job = std::ranges::find(jobs_, guessed.members[place], &ExpertJob::member);
-      if (job != jobs_.end()) std::swap(*job, jobs_[place]);
+  void compute(std::span<ExpertJob> jobs, const Guesses& guesses) {
+    jobs_ = jobs;
+    if (jobs_.empty() && guesses.next.ids == nullptr) return;
+    first_.leading = lead_with(Guessed(guesses.own, rows.count()));
+    for (Stage* stage : {&first_, &second_}) {
+      stage->parts = parts_of(held_, stage->set, std::ssize(jobs_));
+      stage->tasks.deal(std::ssize(jobs_) * stage->parts,
+                        [&](int64_t member, int64_t members) { return order_of(*stage, members).start(member); });
     }
+    // No thread starts on second matmuls before every first one is taken, so what it waits for is already running.
+    pool_.run(pool_.size(), [&](int64_t /*index*/, int thread) {
+      work_through(first_, thread, &ExpertPass::expand);
+      work_through(second_, thread, &ExpertPass::contract);
+      pool_.expect(thread, first_reads(guesses.next, thread));
+    });
   }
 
-  // Where this thread will start in the next layer, if the guess is right.
-  ThreadPool::Expected first_reads(const Guesses& guesses, int thread) const {
-    constexpr int64_t kMostBytes = 256 << 10;  // of each panel: both stay in the L2 cache
-    const Experts& next = *guesses.next_held;
-    const Guessed guessed(guesses.next, rows.count(), next);
-    if (guessed.count == 0 || next.slices.size() != held_.slices.size()) return {};
-    const int64_t parts = parts_of(next, &Experts::Slice::gate_up, guessed.count);
-    const WorkRanges::Range tasks = first_.tasks.dealt_to(thread, guessed.count * parts);
-    if (tasks.next == tasks.end) return {};
-    const int64_t product = tasks.next / parts;
-    const Matrix& set = next.slices[product / guessed.count].gate_up;
-    const int64_t strips = cpu::StripLayout(set.rows(), set.gated(), 0).strips;
-    const int64_t half = set.member_bytes() / cpu::kStripPanels;
-    const int64_t offset = half / strips * cpu::part_of(strips, parts, tasks.next % parts).begin;
-    const std::byte* first =
-        set.tensor().data<std::byte>() + guessed.members[product % guessed.count] * set.member_bytes() + offset;
-    return {first, first + half, std::min(kMostBytes, half - offset)};
+  TaskOrder order_of(const Stage& stage, int64_t threads) const {
+    return {std::ssize(jobs_), stage.leading, stage.parts, threads};
+  }
+
+  // Puts the jobs first that the threads have prefetched, and returns their number.
+  int64_t lead_with(const Guessed& guessed) const {
+    auto next = jobs_.begin();
+    for (const int64_t member : std::span(guessed.members).first(guessed.count)) {
+      const auto job = std::ranges::find(next, jobs_.end(), member, &ExpertJob::member);
+      if (job != jobs_.end()) std::swap(*job, *next++);
+    }
+    return next - jobs_.begin();
+  }
+
+  // This thread's band of each guessed expert. The best guesses are nearly always right, so all threads start on those.
+  ThreadPool::Expected first_reads(const Guess& guess, int thread) const {
+    const Guessed guessed(guess, rows.count());
+    ThreadPool::Expected expected;
+    const size_t slices = held_.slices.size();
+    if (guessed.count == 0 || guess.held->slices.size() != slices) return expected;
+    const size_t slice = home_slice(thread, slices);
+    int64_t room = kMostPrefetchedBytes / 2;
+    for (int64_t rank = 0; rank < guessed.count; ++rank) {
+      ThreadPool::Runs& runs = expected.runs[rank] =
+          runs_of(guess.held->slices[slice].gate_up, guessed.members[rank],
+                  first_.tasks.members_of(static_cast<int64_t>(slice)), thread / std::ssize(held_.slices));
+      runs.bytes = std::min(runs.bytes, room);
+      room -= runs.bytes;
+    }
+    return expected;
   }
 
   void work_through(Stage& stage, int thread, Part make) const {
+    const int64_t per_slice = std::ssize(jobs_) * stage.parts;
     int64_t last = -1;
     while (const std::optional<int64_t> task = stage.tasks.take(thread)) {
-      const int64_t product = *task / stage.parts;
-      const bool holds_x = product == last || (last >= 0 && &stage == &first_ && most_tokens_ == 1);
-      (this->*make)(jobs_[product % jobs_.size()], product / jobs_.size(),
-                    {thread, *task % stage.parts, stage.parts, holds_x});
-      last = product;
+      const int64_t slice = *task / per_slice;
+      const auto [job, part] = order_of(stage, stage.tasks.members_of(slice))[*task % per_slice];
+      const bool holds_x = job == last || (last >= 0 && &stage == &first_ && most_tokens_ == 1);
+      (this->*make)(jobs_[job], slice, {thread, part, stage.parts, holds_x});
+      last = job;
     }
   }
 
@@ -189,7 +235,7 @@ class ExpertPass {
 
   // The job's expert's bias, from the slice's first output on. Null if there is none.
   const float* bias_of(const Tensor& biases, const ExpertJob& job, int64_t first) const {
-    return biases ? biases.data<float>() + (held_.first + job.member) * biases.size(1) + first : nullptr;
+    return biases ? biases.data<float>() + (held_.first + job.expert) * biases.size(1) + first : nullptr;
   }
 
   // `gate` holds this share of the gate's matmul. The up half has as many strips, so its share is the same columns.
@@ -219,8 +265,13 @@ class ExpertPass {
   }
 
   void contract(ExpertJob& job, size_t slice, SerialProducts::Share share) const {
-    while (std::atomic_ref(job.parts_done).load(std::memory_order_acquire) < first_.parts * std::ssize(held_.slices))
-      std::this_thread::yield();
+    const auto is_ready = [&] {
+      return std::atomic_ref(job.parts_done).load(std::memory_order_acquire) == first_.parts * std::ssize(held_.slices);
+    };
+    if (!is_ready()) {
+      ThreadPool::Runs weights = runs_of(held_.slices[slice].down, job.member, share.parts, share.part);
+      while (!is_ready()) weights.bytes > 0 ? weights.prefetch_some() : std::this_thread::yield();
+    }
     const int64_t first = first_output(slice, &Experts::Slice::down);
     products_.multiply(results.data<float>() + job.first_row * hidden_ + first, hidden_,
                        inner_ + job.first_row * width_, job.rows, held_.slices[slice].down, job.member, share,

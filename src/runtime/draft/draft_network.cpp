@@ -83,8 +83,7 @@ class HeadDrafts : public DraftNetwork {
 class MtpDrafts final : public HeadDrafts {
  public:
   MtpDrafts(const Model& model, const Pipeline& pipeline, const ModelBuilder& beside)
-      : HeadDrafts(*model.checkpoint, beside.device(), beside.dtype(),
-                   {.host = beside.weights().placement().host, .card_expert_bytes = 0}),
+      : HeadDrafts(*model.checkpoint, beside.device(), beside.dtype(), {.host = beside.weights().placement().host}),
         pipeline_(pipeline) {
     ModelBuilder builder = beside.with(weights(), beside.sharding(), beside.offload());
     set_head(make_mtp_head(builder, model.config), builder, model.config.stream_width());

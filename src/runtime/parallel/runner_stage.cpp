@@ -19,6 +19,7 @@ std::span<const std::byte> Runner::run_layers(const StepInput& input, bool repla
   if (drafts_) drafts_->draft(input.items, may_replay(), input.draft_observer);
   const std::vector<ops::Batch> batches = batches_.upload(input.items, groups_);
   const ops::Batch& batch = batches[0];
+  if (offload_ != nullptr) offload_->begin_step(batch.tokens);
   if (!pipeline_.has_ends()) relay.take(payload, batch.tokens);
   const auto work = [&] { forward_layers(batches, input.items); };
   replayed ? device_.replay(graph_key(batch.drafts > 0 ? Graph::kVerifyLayers : Graph::kLayers, batch.tokens), work)

@@ -16,7 +16,7 @@ TEST(WorkRanges, EachTaskIsTakenOnceWhicheverThreadsTurnUp) {
   for (int round = 0; round < 1000; ++round) {
     const int teams = 1 + round % 3;
     WorkRanges ranges(slots, teams);
-    ranges.deal(round % 41);
+    ranges.deal(round % 41, [&](int64_t member, int64_t members) { return round % 41 * member / members; });
     std::vector<int> runs(static_cast<size_t>(teams) * (round % 41));
     pool.run(1 + round % 5, [&](int64_t /*index*/, int thread) {
       while (const auto task = ranges.take(thread)) ++runs.at(*task);
@@ -28,7 +28,7 @@ TEST(WorkRanges, EachTaskIsTakenOnceWhicheverThreadsTurnUp) {
 TEST(WorkRanges, AThreadTakesItsOwnThenHalfOfItsTeamMatesThenOthers) {
   std::vector<WorkRanges::Slot> slots(3);
   WorkRanges ranges(slots, 2);
-  ranges.deal(6);
+  ranges.deal(6, [](int64_t member, int64_t members) { return 6 * member / members; });
   std::vector<int64_t> taken;
   while (const auto task = ranges.take(0)) taken.push_back(*task);
   EXPECT_EQ(taken, (std::vector<int64_t>{0, 1, 2, 4, 5, 3, 9, 10, 11, 7, 8, 6}));

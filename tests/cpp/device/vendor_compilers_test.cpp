@@ -17,6 +17,7 @@
 #include "ops/dispatch.h"
 #include "ops/gemm/linear.h"
 #include "ops/image/image.h"
+#include "ops/moe/expert_exchange.h"
 #include "ops/moe/expert_stream.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
@@ -138,7 +139,7 @@ void use_an_image(Workspace& workspace) {
   ops::axial_angles(floats({4, 72}), places, workspace.take(DType::kInt32, {36}), floats({36}), 1);
 }
 
-// With experts on the host: a token handed over to them, and each kind of them streamed.
+// With experts on the host: a token handed over to them, and each kind of them streamed and moved.
 void use_the_host(Workspace& workspace, DType dtype) {
   CpuDevice host(1);
   const Tensor x = workspace.take(DType::kFloat32, {1, 2048});
@@ -149,6 +150,8 @@ void use_the_host(Workspace& workspace, DType dtype) {
   for (const auto& packing : {std::optional<ops::Matrix::Packing>(), {{quant::kQ4_K, {}}}}) {
     const ops::Matrix set(std::make_shared<Storage>(host), dtype, 1536, 2048, true, packing, 4);
     stream.for_each_wave(workspace, {{{set, set}}}, &ops::Experts::Slice::gate_up, [](const ops::Matrix&, int64_t) {});
+    const ops::Matrix own(std::make_shared<Storage>(workspace.device()), dtype, 1536, 2048, true, packing, 4);
+    ops::ExpertExchange(workspace.device()).exchange({{{own, own}}}, 0, {{{set, set}}}, 0);
   }
 }
 
@@ -176,6 +179,8 @@ std::vector<KernelReport> other_kernels(const std::string& architecture, DType d
       const Tensor gain = workspace.take(DType::kFloat32, {16});
       ops::projection_norms(workspace, wide, {.gains = {gain, gain}});
       ops::renumber(workspace.take(DType::kInt32, {8}), 1, 2);
+      ops::look_up(workspace.take(DType::kInt32, {8}), workspace.take(DType::kInt32, {16}));
+      ops::exchange_rows(wide, 0, 1);
       multiply_quantized(workspace, dtype);
       if (covers_experts(architecture)) {
         use_experts_and_latents(workspace, dtype);

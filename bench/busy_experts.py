@@ -1,0 +1,143 @@
+"""Compares decode with the busiest experts on the card against whole layers there. Needs numpy and gguf.
+
+    python bench/busy_experts.py bench/shapes/Qwen3-30B-A3B.json
+
+The card gets a quarter of the experts both times. The model is a random Qwen3-MoE in Q4_K whose skew is made up: two
+topics have 1,024 tokens each, which carry a mark that every router reads. For a topic's tokens, a random quarter of
+each layer's experts gets 60% of the routes. Other tokens route evenly. The two placements take turns.
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+import random_gguf
+
+import anywarp
+
+BUSY_SHARE = 0.6
+TOPIC_TOKENS = 1024
+MARK_WIDTH = 32  # columns of the residual stream for each topic, which no layer writes
+MARK = 2**-6
+EMBEDDING_DEVIATION = 0.25
+LOGIT_DEVIATION = 0.1  # so that a token's experts weigh about the same
+RESERVE_BYTES = 256 << 20
+rng = np.random.default_rng(0)
+
+
+def lead_for_busy_share(experts: int, chosen: int) -> float:
+    """By how many deviations the logits of a quarter of the experts must lead."""
+    noise, is_busy = rng.standard_normal((4000, experts)), np.arange(experts) < experts // 4
+    leads = np.arange(0, 3, 0.02)
+    shares = [is_busy[np.argpartition(-noise - lead * is_busy, chosen)[:, :chosen]].mean() for lead in leads]
+    return float(np.interp(BUSY_SHARE, shares, leads))
+
+
+def blocks_of(tensor: gguf.ReaderTensor) -> np.ndarray:
+    """Q4_K: a scale and a min of 2 bytes each, 12 bytes of sub-scales and sub-mins, and the codes."""
+    return tensor.data.reshape(*tensor.data.shape[:-1], -1, 144)
+
+
+def mark_topics(embedding: np.ndarray) -> None:
+    step = EMBEDDING_DEVIATION / np.arange(16).std()
+    embedding[:, 1:, :4] = np.array([step, 7.5 * step], np.float16).view(np.uint8)
+    embedding[:, 1:, 4:16] = [1] * 8 + [0x11] * 4
+    embedding[:, 1:, 16:] = rng.integers(0, 256, embedding[:, 1:, 16:].shape, np.uint8)
+    embedding[:, 0] = 0
+    embedding[:, 0, 2:4] = random_gguf.half(-MARK)
+    for topic in range(2):
+        embedding[topic * TOPIC_TOKENS : (topic + 1) * TOPIC_TOKENS, 0, 8 + topic] = 1
+
+
+def write_model(config: dict[str, Any], folder: Path) -> Path:
+    (folder / "config.json").write_text(json.dumps(config))
+    path = folder / "skewed.gguf"
+    random_gguf.main(str(folder / "config.json"), "Q4_K", str(path))
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(path, "r+").tensors}
+    width, experts, chosen = config["hidden_size"], config["num_experts"], config["num_experts_per_tok"]
+    mark_topics(blocks_of(tensors["token_embd.weight"]))
+
+    # Each layer adds the same variance to the stream, so its norm shrinks the marks by a known factor.
+    deviation = gguf.quants.dequantize(tensors["blk.0.ffn_up_exps.weight"].data[0], random_gguf.Type.Q4_K).std()
+    gate, up = rng.standard_normal((2, 100_000)) * deviation * width**0.5
+    added = np.mean((gate / (1 + np.exp(-gate)) * up) ** 2) * deviation**2 * config["moe_intermediate_size"] / chosen
+    lead = lead_for_busy_share(experts, chosen)
+    for layer in range(config["num_hidden_layers"]):
+        # Attention would average the tokens, and that common part would favour some experts.
+        tensors[f"blk.{layer}.attn_norm.weight"].data[:] = 1e-3
+        for name in ("attn_output", "ffn_down_exps"):
+            blocks_of(tensors[f"blk.{layer}.{name}.weight"])[..., : 2 * MARK_WIDTH, :, :4] = 0
+        rms = ((EMBEDDING_DEVIATION**2 * (width - 256) + layer * added * (width - 2 * MARK_WIDTH)) / width) ** 0.5
+        router = rng.choice([-1.0, 1.0], (experts, width)) * LOGIT_DEVIATION / width**0.5
+        for topic in range(2):
+            is_busy = rng.permutation(experts)[:, None] < experts // 4
+            columns = slice(topic * MARK_WIDTH, (topic + 1) * MARK_WIDTH)
+            router[:, columns] = is_busy * lead * LOGIT_DEVIATION * rms / (MARK * MARK_WIDTH)
+        tensors[f"blk.{layer}.ffn_gate_inp.weight"].data[:] = router
+    return path
+
+
+def utilization_for_a_quarter(llm: anywarp.LLM) -> float:
+    """`llm` has all experts on the host."""
+    card, host = llm.info["placement"].values()
+    held = sum(count for key, count in card.items() if key.endswith("_bytes"))
+    memory = next(device["memory_bytes"] for device in anywarp.devices() if device["id"] == llm.info["device"])
+    return float((RESERVE_BYTES + held + host["expert_bytes"] / 4) / memory)
+
+
+def decode(llm: anywarp.LLM, topic: int | None, tokens: int, seed: int) -> tuple[float, int, int]:
+    """Tokens a second, the routes that the host computed, and the experts that moved."""
+    words = range(0) if topic is None else range(topic * TOPIC_TOKENS, (topic + 1) * TOPIC_TOKENS)
+    prompt, bias = [words[0] if words else 2 * TOPIC_TOKENS], dict.fromkeys(words, 100.0)
+    before, start = llm.stats(), time.perf_counter()
+    llm.generate(prompt, max_tokens=tokens, temperature=1, top_k=0, seed=seed, logit_bias=bias, ignore_eos=True)
+    speed, after = tokens / (time.perf_counter() - start), llm.stats()
+    return speed, after["host_routes"] - before["host_routes"], after["moved_experts"] - before["moved_experts"]
+
+
+def compare(by_layers: anywarp.LLM, by_use: anywarp.LLM, routes_per_token: int, turns: int) -> None:
+    tokens = 100
+    for llm in (by_layers, by_use):
+        print(f"{llm.info['placement']['device']['experts']} experts on the card", flush=True)
+        decode(llm, None, 10, 0)  # records the graphs
+    print("Routing   Tokens   Whole layers   Busiest   Ratio   Routes on the card   Moves")
+    for name, topic in (("even", None), ("topic 1", 0), ("topic 2", 1)):
+        ratios = []
+        for turn in range(1, turns + 1):
+            fixed = decode(by_layers, topic, tokens, turn)[0]
+            speed, on_host, moves = decode(by_use, topic, tokens, turn)
+            ratios.append(speed / fixed)
+            share = 1 - on_host / (tokens * routes_per_token)
+            print(f"{name:9}{turn * tokens:7}{fixed:15.1f}{speed:10.1f}{ratios[-1]:8.2f}{share:21.1%}{moves:8}")
+        settled = ratios if topic is None else ratios[4:]
+        print(f"{name}: {statistics.median(settled):.3f} times whole layers, in the median", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("shape", type=Path)
+    parser.add_argument("--device", default="gpu")
+    parser.add_argument("--layers", type=int, help="fewer than the shape's, to load sooner")
+    parser.add_argument("--turns", type=int, default=8, help="of 100 tokens, for each kind of routing")
+    options = parser.parse_args()
+    config = json.loads(options.shape.read_text())
+    if config["model_type"] != "qwen3_moe" or options.turns < 5:
+        parser.error("the shape must be a qwen3_moe, and --turns 5 or more")
+    config["num_hidden_layers"] = options.layers or config["num_hidden_layers"]
+    settings: dict[str, Any] = {"device": options.device, "max_model_len": 256, "max_num_seqs": 1, "speculative": "off"}
+    with tempfile.TemporaryDirectory() as folder:
+        path = write_model(config, Path(folder))
+        with anywarp.LLM(path, experts="cpu", **settings) as on_host:
+            settings["gpu_memory_utilization"] = utilization_for_a_quarter(on_host)
+        with anywarp.LLM(path, experts="layers", **settings) as by_layers, anywarp.LLM(path, **settings) as by_use:
+            compare(by_layers, by_use, config["num_hidden_layers"] * config["num_experts_per_tok"], options.turns)
+
+
+if __name__ == "__main__":
+    main()
