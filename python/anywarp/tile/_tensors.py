@@ -18,13 +18,13 @@ from ._values import DType
 _WORD_BYTES = 4
 
 
-def _is_torchs(tensor: Any) -> bool:
+def is_torchs(tensor: Any) -> bool:
     return "torch" in sys.modules and isinstance(tensor, sys.modules["torch"].Tensor)
 
 
 def as_array(tensor: Any, written: bool = False, dtype: str = "") -> Array:
     """PyTorch's small floats become their bits, if the kernel expects that `dtype` or none in particular."""
-    if _is_torchs(tensor):
+    if is_torchs(tensor):
         tensor = tensor.detach()
         name = str(tensor.dtype).removeprefix("torch.")
         if name.startswith(("float8", "float4")):
@@ -74,4 +74,4 @@ def returned(array: Array, buffer: Buffer, like: Any) -> Any:
         return array
     on_host = array.device.id.startswith("sim:")
     tensor = handed_back(from_dlpack(array, device="cpu") if on_host else array, like)
-    return tensor.view(DType(buffer.dtype).as_torch()) if _is_torchs(tensor) and array.dtype != buffer.dtype else tensor
+    return tensor.view(DType(buffer.dtype).as_torch()) if is_torchs(tensor) and array.dtype != buffer.dtype else tensor

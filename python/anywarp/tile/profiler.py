@@ -1,7 +1,9 @@
 """Times kernels, and compares them with a reference."""
 
 import enum
+import math
 import statistics
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -14,7 +16,7 @@ from ..errors import InvalidArgumentError
 from ..random import default_rng
 from ._ir import Buffer, Var
 from ._sizes import array_shape
-from ._tensors import as_array
+from ._tensors import as_array, is_torchs
 from ._types import SMALL_FLOATS, array_type, is_float
 from ._walk import variables
 
@@ -62,10 +64,13 @@ class Profiled(Protocol):
 
 
 def time_calls(function: Callable[[], object], calls: int) -> float:
-    """Milliseconds, on the current device."""
-    start = Event(current_device()).record()
+    """Milliseconds, on the current device. Another library's work counts until its results are ready."""
+    start, results = Event(current_device()).record(), None
     for _ in range(calls):
-        function()
+        results = function()
+    for result in _listed(results):
+        if hasattr(result, "__dlpack__"):
+            as_array(result)  # our stream waits for it
     return start.elapsed_time(Event(current_device()).record())
 
 
@@ -170,12 +175,15 @@ class Profiler:
 
 
 def assert_close(found: Any, expected: Any, rtol: float, atol: float, max_mismatched_ratio: float = 0) -> None:
-    ours, theirs = _on_host(found), _on_host(expected)
+    if is_torchs(found) and is_torchs(expected):  # where they are, since the host takes seconds for large ones
+        library, ours, theirs = sys.modules["torch"], found.double(), expected.to(found.device).double()
+    else:
+        library, ours, theirs = numpy, _on_host(found), _on_host(expected)
     if ours.shape == theirs.shape:
-        mismatched = numpy.count_nonzero(~numpy.isclose(ours, theirs, rtol, atol, equal_nan=True))
-        if mismatched <= max_mismatched_ratio * ours.size:
+        mismatched = library.count_nonzero(~library.isclose(ours, theirs, rtol, atol, equal_nan=True))
+        if int(mismatched) <= max_mismatched_ratio * math.prod(ours.shape):
             return
-    numpy.testing.assert_allclose(ours, theirs, rtol, atol)
+    numpy.testing.assert_allclose(_on_host(found), _on_host(expected), rtol, atol)
 
 
 def _on_host(tensor: Any) -> Any:

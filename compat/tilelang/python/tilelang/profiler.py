@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -37,13 +38,19 @@ def _made_up(shape: tuple[int, ...], dtype: str, supply: TensorSupplyType, seed:
     return importlib.import_module("torch").from_dlpack(on_host).view(T.dtype(dtype).as_torch())
 
 
+def _await_all() -> None:
+    current_device().synchronize()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
 def _wall_clock(function: Callable[[], object], calls: int) -> float:
     """Events of anywarp's stream would miss the work of PyTorch's."""
-    current_device().synchronize()
+    _await_all()
     start = time.perf_counter()
     for _ in range(calls):
         function()
-    current_device().synchronize()
+    _await_all()
     return 1000 * (time.perf_counter() - start)
 
 
