@@ -10,18 +10,24 @@ import importlib
 import itertools
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy
 
 import anywarp
 from arrays import seconds_per_call
 
-CONFIGS = [
-    {"rows": rows, "cols": cols, "threads": threads, "depth": depth, "stages": stages}
-    for (rows, cols, threads), (depth, stages) in itertools.product(
-        [(128, 128, 128), (128, 256, 256), (256, 128, 256)], [(32, 3), (32, 4), (64, 2), (64, 3)]
-    )
+HEADS, WIDTH = 32, 128
+PRODUCTS = [
+    {"rows": rows, "cols": cols, "threads": threads, "depth": depth, "stages": 3}
+    for (rows, cols, threads), depth in itertools.product([(128, 128, 128), (128, 256, 256)], [32, 64])
 ]
+ATTENTIONS = [
+    {"queries": queries, "keys": keys, "threads": 2 * queries} for queries, keys in [(64, 64), (128, 64), (128, 128)]
+]
+
+
+close = functools.partial(numpy.allclose, rtol=1e-2, atol=1e-2)
 
 
 def main() -> None:
@@ -38,20 +44,30 @@ def main() -> None:
     def show(label: str, operations: float, seconds: float) -> None:
         print(f"{label:100}{operations / seconds / 1e12:7.1f} TFLOP/s", flush=True)
 
-    a, b = random.standard_normal((2, side, side), "float32").astype("float16")
-    tuned = anywarp.tile.autotune(CONFIGS, warmup=5, rep=10)(product).compile(a, b)
-    if not numpy.allclose(tuned(a, b).get(), numpy.maximum((a @ b).get(), 0), rtol=1e-2, atol=1e-2):
-        sys.exit("THE RESULTS DIFFER")
+    def time_example(name: str, operations: float, example: Any, configs: Any, check: Any, *inputs: Any) -> None:
+        tuned = anywarp.tile.autotune(configs, warmup=5, rep=10)(example).compile(*inputs)
+        for label, kernel in (("as in the example", example.compile(*inputs)), (f"tuned: {tuned.config}", tuned)):
+            if not check(kernel(*inputs).get()):
+                sys.exit("THE RESULTS DIFFER")
+            seconds = seconds_per_call(functools.partial(kernel, *inputs), device.synchronize)
+            show(f"{name}, {label}", operations, seconds)
+
     print(f"{device}, float16")
-    for label, kernel in (("as in the example", product.compile(a, b)), (f"tuned: {tuned.config}", tuned)):
-        show(f"product, {label}", 2 * side**3, seconds_per_call(functools.partial(kernel, a, b), device.synchronize))
+    rows = numpy.arange(0, side, 37)  # that are checked
+    a, b = random.standard_normal((2, side, side), "float32").astype("float16")
+    relu = numpy.maximum(a.get()[rows].astype("float32") @ b.get().astype("float32"), 0)
+    time_example("product", 2 * side**3, product, PRODUCTS, lambda out: close(out[rows], relu), a, b)
     with contextlib.suppress(ImportError):
         cupy = importlib.import_module("cupy")
         x, y = cupy.from_dlpack(a), cupy.from_dlpack(b)
         show("product, cuBLAS", 2 * side**3, seconds_per_call(lambda: x @ y, cupy.cuda.runtime.deviceSynchronize))
-    q, k, v = random.standard_normal((3, 32, side, 128), "float32").astype("float16")
-    seconds = seconds_per_call(lambda: attention(q, k, v), device.synchronize)
-    show("causal attention, 32 heads of 128", 2 * 32 * side**2 * 128, seconds)
+
+    heads = random.standard_normal((3, HEADS, side, WIDTH), "float32").astype("float16")
+    q, k, v = (one[-1].get().astype("float32") for one in heads)
+    weights = numpy.exp(q[rows] @ k.T / WIDTH**0.5) * (numpy.arange(side) <= rows[:, None])
+    mixed = weights / weights.sum(axis=1, keepdims=True) @ v
+    operations = 2 * HEADS * side**2 * WIDTH  # half of those without a mask
+    time_example("causal attention", operations, attention, ATTENTIONS, lambda out: close(out[-1, rows], mixed), *heads)
 
 
 if __name__ == "__main__":

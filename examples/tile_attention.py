@@ -9,7 +9,7 @@ import anywarp.tile.language as T
 
 
 @aw.tile.jit
-def attention(q, k, v, queries=64, keys=64, threads=128):
+def attention(q, k, v, queries=64, keys=64, stages=2, threads=128):
     heads, tokens, width = T.const("heads, tokens, width")
     q: T.Tensor((heads, tokens, width), T.float16)
     k: T.Tensor((heads, tokens, width), T.float16)
@@ -31,7 +31,7 @@ def attention(q, k, v, queries=64, keys=64, threads=128):
         T.fill(peak, -T.infinity())
         T.clear(total)
         T.clear(mixed)
-        for step in T.Pipelined(T.ceildiv(top + queries, keys), num_stages=2):
+        for step in T.Pipelined(T.ceildiv(top + queries, keys), num_stages=stages):
             T.copy(k[head, step * keys, 0], k_tile)
             T.copy(v[head, step * keys, 0], v_tile)
             for i, j in T.Parallel(queries, keys):
@@ -43,14 +43,14 @@ def attention(q, k, v, queries=64, keys=64, threads=128):
                 fading[i] = T.exp2((fading[i] - peak[i]) * scale)
                 total[i] *= fading[i]
             for i, j in T.Parallel(queries, keys):
-                scores[i, j] = T.exp2((scores[i, j] - peak[i]) * scale)
+                scores[i, j] = T.exp2(scores[i, j] * scale - peak[i] * scale)
             for i, j in T.Parallel(queries, width):
                 mixed[i, j] *= fading[i]
             T.reduce_sum(scores, total, clear=False)
             T.copy(scores, weights)
             T.gemm(weights, v_tile, mixed)
         for i, j in T.Parallel(queries, width):
-            out[head, top + i, j] = mixed[i, j] / total[i]
+            out[head, top + i, j] = mixed[i, j] * (1 / total[i])
     return out
 
 

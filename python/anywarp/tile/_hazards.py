@@ -20,9 +20,10 @@ class Touched(NamedTuple):
 
     read: frozenset[Access] = frozenset()
     written: frozenset[Access] = frozenset()
+    copying: bool = False  # whether some of those writes are copies that have only been started
 
     def __or__(self, other: Touched) -> Touched:
-        return Touched(self.read | other.read, self.written | other.written)
+        return Touched(self.read | other.read, self.written | other.written, self.copying or other.copying)
 
 
 Overlap = Callable[[Buffer, Buffer], bool]
@@ -89,6 +90,7 @@ def of_statement(
     read = [load.buffer for load in own_loads(statement)] if head_only else read_by((statement,))
     written = [] if head_only else written_by((statement,))
     order = "first thread" if isinstance(statement, Store) and in_memory(statement.target.buffer) else None
-    return Touched(
-        *(frozenset(Access(_place(one), order) for one in some if in_memory(one)) for some in (read, written))
+    reads, writes = (
+        frozenset(Access(_place(one), order) for one in some if in_memory(one)) for some in (read, written)
     )
+    return Touched(reads, writes)

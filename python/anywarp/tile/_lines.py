@@ -2,9 +2,10 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from ._ir import ZERO, Block, Const, Declare, EachThread, If, Jump, Let, Load, Loop, Parallel, Statement, Store
+from ._arithmetic import convert
+from ._ir import ZERO, Block, Buffer, Const, Declare, EachThread, If, Jump, Let, Load, Loop, Parallel, Statement, Store
 from ._memory import Memory
 from ._placement import VECTOR_BYTES, Layout, Placement, is_own, plain_copy
 from ._spelling import Speller
@@ -19,8 +20,9 @@ _CHANGED |= {"And": "{} & operand", "Or": "{} | operand", "Xor": "{} ^ operand"}
 
 
 class Lines:
-    def __init__(self, placement: Placement, memory: Memory) -> None:
-        self.placement, self.memory = placement, memory
+    def __init__(self, placement: Placement, memory: Memory, unrounded: Collection[Buffer]) -> None:
+        """`unrounded` has the fragments whose stores can leave the rounding to a product."""
+        self.placement, self.memory, self._unrounded = placement, memory, unrounded
         self.spell = Speller(memory)
         self.lines: list[str] = []
         self.layouts: dict[Layout, str] = {}
@@ -43,6 +45,24 @@ class Lines:
         return self.layouts.setdefault(
             layout, self.spell.names.of(layout, f"{layout.kind}{layout.rows}x{layout.cols}_")
         )
+
+    def layout_of(self, fragment: Buffer) -> str:
+        return self.layout(self.placement.held[fragment].layout)
+
+    def tile_address(self, tile: Buffer, stage: str = "") -> str:
+        kind, memory = TYPES[tile.dtype].stored, self.memory
+        if tile in memory.overflow:
+            first = f"i64(block_x()) * {memory.overflow_bytes} + {memory.overflow[tile]}"
+            return f"viewed_as<{kind}>(args.workspace + {first})"
+        found = f"shared_tile<{kind}>({memory.first_bytes[tile]})"
+        if self.placement.grouped:
+            found = f"aligned_tile<{kind}>({memory.scratch_bytes}, {memory.first_bytes[tile] - memory.scratch_bytes})"
+        return found + f" + {stage} * {memory.elements(tile)}" * bool(stage)
+
+    def declare_tiles(self, tiles: list[Buffer], stage: str = "") -> None:
+        for tile in tiles:
+            name, address = self.spell.name(tile), self.tile_address(tile, stage)
+            self.add(f"[[maybe_unused]] {TYPES[tile.dtype].stored}* const {name} = {address};")
 
     def block(self, block: Block) -> None:
         for statement in block:
@@ -108,6 +128,7 @@ class Lines:
         if store in self._gathered:
             self.add(f"{self._gathered[store]} = {value};")
         elif self.placement.in_registers(buffer):
+            value = spell.text(convert(store.value, "float32")) if buffer in self._unrounded else value
             self.add(f"{spell.ready[target]} = {value};")
         elif store.atomic:
             self._atomic(store)

@@ -5,20 +5,34 @@ from collections.abc import Mapping, Sequence
 
 from ..kernels.loading import Target
 from ._arithmetic import linear, multiple
-from ._ir import Block, Buffer, Declare, Gemm, Let, Load, Loop, Parallel, Reduce, Statement, Var
+from ._ir import OF_BLOCK, Block, Buffer, Declare, Gemm, Let, Load, Loop, Op, Parallel, Reduce, Statement, Var
 from ._lifetimes import Span, lifetimes, meet, packed
 from ._placement import VECTOR_BYTES, Placement, is_own, plain_copy
 from ._types import TYPES
-from ._walk import bodies, collectives, jumps_out, loads, parts, used_by, variables, walk, written_by
+from ._walk import (
+    bodies,
+    collectives,
+    free_variables,
+    jumps_out,
+    loads,
+    parts,
+    used_by,
+    variables,
+    walk,
+    with_its_lets,
+    written_by,
+)
 
 _BANKS_BYTES = 128
 _GROUP_ALIGNMENT = 1024  # GroupUnit's
+_RESERVED_BYTES = 1024  # that the driver adds to each block's shared memory, on cards with groups
 
 
 class Memory:
     """`known` has a number that divides each size of the call. `overflow` has the tiles that lie in global memory.
 
     Until the rest fit, it lets tiles share memory, then takes fewer stages, and then leaves out the padding of rows.
+    On a card with groups, tiles always share. Where those multiply, pipelines get more stages if there is room.
     """
 
     def __init__(
@@ -40,22 +54,51 @@ class Memory:
         self.tiles = [one for one in used_by(body) if self.is_shared(one) and one not in overflow]
         reductions = [self._scratch_bytes(one, target.warp_size) for one in walk(body) if isinstance(one, Reduce)]
         self.scratch_bytes = _rounded_up(max(reductions, default=0))
-        self.ahead = {
-            loop: copies for loop in collectives(body) if isinstance(loop, Loop) and (copies := self._ahead(loop, body))
-        }
-        self.stages = {loop: loop.stages for loop in self.ahead}
-        self._place(reuse=False)
+        loops = [one for one in collectives(body) if isinstance(one, Loop) and self._may_copy_ahead(one)]
+        self._copies = {loop: copies for loop in loops if (copies := self._ahead(loop, body))}
+        self.stages = {loop: loop.stages for loop in self._copies}
+        self._place(reuse=placement.has_groups)
         if self.bytes > target.shared_bytes:
             self._place(reuse=True)
-        while self.bytes > target.shared_bytes and self.stages:
-            deepest = max(self.stages, key=self.stages.__getitem__)
-            self.stages[deepest] -= 1
-            if self.stages[deepest] == 1:
-                del self.stages[deepest], self.ahead[deepest]
+        while self.bytes > target.shared_bytes and self.ahead:
+            self.stages[max(self.stages, key=self.stages.__getitem__)] -= 1
             self._place(reuse=True)
         if self.bytes > target.shared_bytes:
             self._pads = False
             self._place(reuse=True)
+        half = (target.shared_bytes - _RESERVED_BYTES) // 2
+        # Two blocks on a core hide each other's waits. One that is alone must keep its products going by itself.
+        shares_core = self.bytes <= half and placement.leaves_registers_for_two
+        self._carries = placement.grouped and not shares_core
+        if placement.grouped and self._pads:
+            self._deepen(half if shares_core else target.shared_bytes)
+
+    @property
+    def ahead(self) -> dict[Loop, list[Parallel]]:
+        """The copies that each pipeline starts turns ahead."""
+        return {loop: copies for loop, copies in self._copies.items() if self.stages[loop] > 1}
+
+    def carried(self, loop: Loop) -> tuple[Gemm, ...]:
+        """The products at the end of a pipeline's turn that can go on during the next. They need a stage for that."""
+        turn = tuple(one for one in loop.body if one not in self._copies[loop])
+        changing = {tile for tile in written_by(turn) if self.is_shared(tile)}
+        found: tuple[Gemm, ...] = ()
+        for one in reversed(turn) if self._carries else ():
+            if not isinstance(one, Gemm) or one.c.dtype != "float32" or {one.a, one.b} & changing:
+                break
+            found = (one, *found)
+        return found
+
+    def _deepen(self, room: int) -> None:
+        """One stage to copy ahead, and one for carried products, as far as there are `room` bytes."""
+        for loop in self.stages:
+            while self.stages[loop] < max(loop.stages, 2) + bool(self.carried(loop)):
+                self.stages[loop] += 1
+                self._place(reuse=True)
+                if self.bytes > room:
+                    self.stages[loop] -= 1
+                    self._place(reuse=True)
+                    break
 
     @property
     def reuses(self) -> bool:
@@ -82,8 +125,7 @@ class Memory:
         return sorted((one for one in spans if last and meet(spans[one], spans[last])), key=lambda one: -sizes[one])
 
     def is_permuted(self, tile: Buffer) -> bool:
-        """Whether it is laid out for a group's products, in place of rows with a pitch."""
-        return self._placement.grouped and tile in self._operands
+        return self._placement.is_permuted(tile)
 
     def pitch(self, tile: Buffer) -> int:
         """Rows are padded by a Vector where a column would otherwise lie in one bank."""
@@ -111,6 +153,8 @@ class Memory:
         changing = written_by(loop.body) + [one.buffer for one in walk(loop.body) if isinstance(one, Declare)]
         if any(one.root in changing or self._placement.in_registers(one) for one in read):
             return False
+        if self.is_permuted(buffer) and run * buffer.itemsize > VECTOR_BYTES:  # its Vectors are not in order
+            return False
         steps = [multiple(load.indices[-1], {**self._known, last: run}), multiple(buffer.shape[-1], self._known)]
         return loop.extents[-1] % run == 0 and all(step % run == 0 for step in steps)
 
@@ -123,22 +167,32 @@ class Memory:
             and all(run * one.buffer.itemsize == VECTOR_BYTES and self.is_wide(one, loop, run) for one in pair)
         )
 
+    def _may_copy_ahead(self, loop: Loop) -> bool:
+        """With one stage the program has not asked for that, so no array may change meanwhile."""
+        is_harmless = all(one.scope != "global" for one in written_by(loop.body))
+        wanted = loop.stages > 1 or (loop.stages == 1 and self._placement.grouped and is_harmless)
+        return wanted and not jumps_out(loop.body)
+
     def _ahead(self, loop: Loop, body: Block) -> list[Parallel]:
         """Those that fill a whole tile which only the rest of this loop reads, from what this loop leaves alone."""
         inner = {one.var for one in walk(loop.body) if isinstance(one, Let)}
-        written = written_by(loop.body)
+        written = written_by(loop.body) + [one.buffer for one in walk(loop.body) if isinstance(one, Declare)]
         found = []
-        for place, copy in enumerate(loop.body if loop.stages > 1 and not jumps_out(loop.body) else ()):
+        for place, copy in enumerate(loop.body):
             if not (pair := plain_copy(copy)) or not isinstance(copy, Parallel) or not self.copies_vectors(copy):
                 continue
-            target, source = pair
+            target, alone = pair[0], with_its_lets((copy,), loop.body)
             own = set(walk(loop.body[place:]))
             elsewhere = [one for one in collectives(body) if one not in own and not _encloses(one, loop)]
             if (
                 is_own(target, copy)
                 and not target.buffer.root.has_views
-                and not any(load.buffer.root in written for load in loads((copy,)))
-                and not inner & variables([source])
+                and not any(load.buffer.root in written for load in loads(alone))
+                and all(load.buffer.scope == "global" for load in loads(alone[:-1]))
+                and not inner & free_variables(alone)
+                and not any(
+                    isinstance(one.value, Op) and one.value.name in OF_BLOCK for one in alone if isinstance(one, Let)
+                )
                 and target.buffer not in written_by(loop.body[place + 1 :])
                 and target.buffer not in used_by(tuple(elsewhere))
             ):
@@ -163,7 +217,7 @@ class Memory:
             self.first_bytes = {tile: end + at for tile, at in packed(self._sizes, self._spans, steps).items()}
             end = max((first + self._sizes[tile] for tile, first in self.first_bytes.items()), default=end)
         else:
-            for tile in sorted(self.tiles, key=self.is_permuted):  # the kernel moves those up to their boundary
+            for tile in self.tiles:
                 self.first_bytes[tile] = end
                 end += self._sizes[tile]
         self.bytes = end + self._placement.grouped * (_GROUP_ALIGNMENT - VECTOR_BYTES)

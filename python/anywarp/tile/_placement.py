@@ -32,8 +32,10 @@ from ._walk import accesses, collectives, loads, own_loads, stores, walk, writte
 VECTOR_BYTES = 16
 TILE = 16
 _LONGEST_UNIT_RUN = 4  # of any card's matrix unit
-_GROUP_WARPS, _GROUP_COLS, _GROUP_PANEL = 4, 128, 32  # GroupUnit's
+_GROUP_WARPS, _NARROW_PANEL, _WIDE_PANEL = 4, 32, 64  # GroupUnit's
 _MOST_REGISTERS = 255
+_OTHER_REGISTERS = 48  # about what a thread needs beside the fragments of products
+_CORE_REGISTERS = 1 << 16  # on cards with groups
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,24 @@ def can_use_matrix_unit(block: Block, fast_paths: Collection[str]) -> bool:
     return bool(products) and all(
         one.a.dtype == one.b.dtype and f"matrix_{one.a.dtype}" in fast_paths for one in products
     )
+
+
+def product_registers(products: Collection[Gemm]) -> int:
+    """Of a block: for the sums, and for left operands, whose elements share a register in pairs."""
+    held = {one.a for one in products if one.a.scope == "fragment"}
+    return sum(math.prod(c.sizes) for c in {one.c for one in products}) + sum(math.prod(a.sizes) // 2 for a in held)
+
+
+def would_spill(products: Collection[Gemm], threads: int) -> bool:
+    return product_registers(products) // threads + _OTHER_REGISTERS > _MOST_REGISTERS
+
+
+def rounded_by_products(block: Block) -> set[Buffer]:
+    """Fragments that are read only as a left operand. A matrix unit's product rounds them, so their stores need not."""
+    products = [one for one in walk(block) if isinstance(one, Gemm)]
+    otherwise_read = {load.buffer for load in loads(block)} | {tile for one in products for tile in (one.b, one.c)}
+    otherwise_read |= {one.source for one in walk(block) if isinstance(one, Reduce)}
+    return {one.a for one in products if one.a.scope == "fragment" and one.a.dtype in HALVES} - otherwise_read
 
 
 def spilled_fragments(block: Block, matrix_unit: bool, threads: int, warp_size: int) -> set[Buffer]:
@@ -193,11 +213,20 @@ class _Family(NamedTuple):
         return [_extents(kind[0])[-1] for kind in self.kinds]
 
 
+def _groups_share(family: _Family, across: int) -> bool:
+    """Each group needs whole tiles, and whole panels of a right operand that has the depth first."""
+    panelled = [one.b.sizes[-1] for one in family.products if not one.transpose_b]
+    return all(width % (across * TILE) == 0 for width in family.widths) and all(
+        width // across % (_NARROW_PANEL if width % _WIDE_PANEL else _WIDE_PANEL) == 0 for width in panelled
+    )
+
+
 class Placement:
     """`block` has been through `through_registers`. `groups` says whether the card's warps can multiply in groups."""
 
     def __init__(self, block: Block, spilled: set[Buffer], threads: int, warp_size: int, groups: bool) -> None:
         self._spilled, self._threads, self._warp_size = spilled, threads, warp_size
+        self.has_groups = groups
         self._alike = _Sets()  # loops and fragments that are spread in the same way
         self._families = _Sets()  # ...and those whose rows are
         self._items: dict[Buffer | Parallel, None] = {}
@@ -221,6 +250,15 @@ class Placement:
 
     def in_registers(self, buffer: Buffer) -> bool:
         return buffer.scope == "fragment" and buffer not in self._spilled
+
+    @property
+    def leaves_registers_for_two(self) -> bool:
+        """Whether a core can run two such blocks, by an estimate."""
+        return product_registers(self._products) + _OTHER_REGISTERS * self._threads <= _CORE_REGISTERS // 2
+
+    def is_permuted(self, tile: Buffer) -> bool:
+        """Whether it is laid out for a group's products, in place of rows with a pitch."""
+        return self.grouped and not self.in_registers(tile) and any(tile in (one.a, one.b) for one in self._products)
 
     def _relate(self, one: Buffer | Parallel, other: Buffer | Parallel, alike: bool) -> None:
         self._items |= {one: None, other: None}
@@ -254,9 +292,8 @@ class Placement:
     def _suits_groups(self, product: Gemm) -> bool:
         return not (product.a_start or product.b_start) and all(
             tile.dtype in HALVES
-            and not self.in_registers(tile)
             and not tile.root.has_views
-            and tile.sizes[-1] % _GROUP_PANEL == 0
+            and (self.in_registers(tile) or tile.sizes[-1] % _NARROW_PANEL == 0)
             for tile in (product.a, product.b)
         )
 
@@ -283,8 +320,7 @@ class Placement:
             for down in range(1, warps + 1)
             for across in range(1, 2 if chained else warps // down + 1)
             if tiles_down % down == 0 and tiles_across % across == 0
-            if not grouped
-            or (down * across == warps and down % _GROUP_WARPS == 0 and math.gcd(*widths) % (across * _GROUP_COLS) == 0)
+            if not grouped or (down * across == warps and down % _GROUP_WARPS == 0 and _groups_share(family, across))
         ]
 
     def _warps(self, family: _Family) -> tuple[int, int]:
@@ -293,7 +329,8 @@ class Placement:
         policy = "FullRow" if shares_rows else family.products[0].policy
 
         def cost(way: tuple[int, int]) -> tuple[int, float]:
-            square = family.rows / way[0] + max(family.widths) / way[1]
+            height, width = family.rows / way[0], max(family.widths) / way[1]
+            square = way[1] if self.grouped else height + width  # a group reads its right operand for each 64 rows
             return -way[0] * way[1], {"FullRow": way[1], "FullCol": way[0]}.get(policy, square)
 
         return min(self._ways(family, self.grouped), key=cost)
@@ -304,7 +341,7 @@ class Placement:
         buffers = [load.buffer for loop in loops for load in accesses(loop.body)]
         sizes = [one.itemsize for one in buffers if one.scope != "local" and not self.in_registers(one)]
         # The Vectors of a group's operand are permuted, so one access cannot span two.
-        permuted = [tile for one in self._products for tile in (one.a, one.b) if self.grouped and tile in buffers]
+        permuted = [tile for tile in buffers if self.is_permuted(tile)]
         run = math.gcd(VECTOR_BYTES // (permuted[0].itemsize if permuted else min(sizes, default=4)), width)
         while run > 1 and rows * width < run * self._threads and not all(map(plain_copy, loops)):
             run //= 2

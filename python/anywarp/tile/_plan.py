@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from ..kernels.loading import Target
 from ._divergence import with_threads_apart
-from ._ir import Block, Buffer, EachThread, Launch, Var
+from ._ir import OF_BLOCK, Block, Buffer, EachThread, Gemm, Launch, Op, Var
 from ._memory import Memory
-from ._placement import Placement, can_use_matrix_unit, spilled_fragments, through_registers
+from ._placement import TILE, Placement, can_use_matrix_unit, spilled_fragments, through_registers, would_spill
+from ._shortcuts import with_masks_skipped, with_staged_results, with_sums_kept
 from ._staging import with_staged_operands
 from ._walk import own_exprs, used_by, variables, walk
 
-_MOST_THREADS_WITHOUT_SHUFFLES = 256  # kMaxThreads
+_THREADS_OF_ANY_CARD = 256  # kMaxThreads
 _MOST_TILE_BYTES = 512 << 10  # about twice the largest shared memory, since fragments may have moved there
 
 
@@ -23,30 +24,44 @@ class Plan(NamedTuple):
     memory: Memory
 
 
+def _counts_threads(launch: Launch, threads: int) -> bool:
+    """Whether the program could tell how many threads it has."""
+    exprs = [expr for one in walk(launch.body) for expr in own_exprs(one)]
+    return (
+        bool(variables(exprs) & set(launch.thread_indices))
+        or any(isinstance(expr, Op) and expr.name in OF_BLOCK for expr in exprs)
+        or any(isinstance(one, EachThread) for one in walk(with_threads_apart(launch, threads)))
+    )
+
+
 def _threads(launch: Launch, target: Target) -> int:
+    """Whole warps. A program that cannot tell gets fewer if the card has no more, and more if its sums need them."""
     threads = -(-launch.threads // target.warp_size) * target.warp_size
-    if "shuffle" in target.fast_paths or threads <= _MOST_THREADS_WITHOUT_SHUFFLES:
-        return threads
-    named = variables(expr for one in walk(launch.body) for expr in own_exprs(one)) & set(launch.thread_indices)
-    if named or any(isinstance(one, EachThread) for one in walk(with_threads_apart(launch, threads))):
-        raise launch.where.error(
-            f"Shuffles are off on this card, so a block has at most {_MOST_THREADS_WITHOUT_SHUFFLES} threads. "
-            "`anywarp doctor` says why."
-        )
-    return _MOST_THREADS_WITHOUT_SHUFFLES
+    if threads > _THREADS_OF_ANY_CARD and "shuffle" not in target.fast_paths:
+        if _counts_threads(launch, threads):
+            raise launch.where.error(
+                f"Shuffles are off on this card, so a block has at most {_THREADS_OF_ANY_CARD} threads. "
+                "`anywarp doctor` says why."
+            )
+        return _THREADS_OF_ANY_CARD
+    products = [one for one in walk(launch.body) if isinstance(one, Gemm)]
+    doubles = 2 * threads <= _THREADS_OF_ANY_CARD and would_spill(products, threads)
+    doubles &= all(one.c.sizes[0] % (TILE * 2 * threads // target.warp_size) == 0 for one in products)
+    return 2 * threads if doubles and not _counts_threads(launch, threads) else threads
 
 
 def plan(launch: Launch, target: Target, known: Mapping[Var, int]) -> Plan:
     """Tiles for which shared memory has no room overflow into global memory, one at a time."""
     threads = _threads(launch, target)
-    traced = with_threads_apart(launch, threads)
+    traced = with_sums_kept(with_threads_apart(launch, threads))
     matrix_unit = can_use_matrix_unit(with_staged_operands(traced, (), has_int8_unit=False), target.fast_paths)
+    groups = matrix_unit and "group_matrix" in target.fast_paths
     overflow: list[Buffer] = []
     while True:
         body = with_staged_operands(traced, overflow, matrix_unit and "matrix_int8" in target.fast_paths)
         spilled = spilled_fragments(body, matrix_unit, threads, target.warp_size)
-        body = through_registers(body, spilled)
-        groups = matrix_unit and "group_matrix" in target.fast_paths
+        body = with_masks_skipped(through_registers(body, spilled), spilled)
+        body = with_staged_results(body, spilled, target.shared_bytes) if groups and not overflow else body
         placement = Placement(body, spilled, threads, target.warp_size, groups)
         memory = Memory(body, placement, known, target, overflow)
         if memory.bytes <= target.shared_bytes:

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from ._arithmetic import COMPARISONS, apply, bounds, convert, flattened, linear
 from ._ir import OF_BLOCK, OF_WARP, Buffer, Const, Expr, Load, Op, Var, integer
 from ._memory import Memory
-from ._types import NIBBLES, ROUNDED, SMALL_FLOATS, TYPES, computed_type, is_float
+from ._types import NIBBLES, ROUNDED, TYPES, computed_type, is_float
 
 # C++'s words, compilers' macros, and what the source itself uses.
 _TAKEN = """
@@ -19,11 +19,16 @@ typename union unsigned using virtual void volatile xor linux unix NAN INFINITY 
 blockDim gridDim warpSize args Arguments Run f16 bf16 u16 u32 u64 i64 barrier gemm gemm_chained least greatest rounded
 infinity to_float from_float floor_divide floor_remainder load_wide store_wide shared_tile reduce_rows leads_row
 copy_async commit_copies await_copies depth_first depth_last block_x block_y block_z grid_x grid_y thread_index slot
-permuted group_tile aligned_tile start_gemm GroupUnit e4m3 e5m2 e4m3_uz e5m2_uz e2m1 e8m0 reinterpreted
+permuted aligned_tile start_gemm start_chained narrow Unit GroupUnit e4m3 e5m2 e4m3_uz e5m2_uz e2m1 e8m0 reinterpreted
 load_packed store_packed value_in_lane lanes_with threads_with any_lane_with count_bits change_atomically found operand
-expm1 asin acos atan atan2 sinh cosh asinh acosh atanh hypot copysign fmod and or not if else for while break continue
-return class try viewed_as from_nibble i8x2 workspace first_block
-first at fetch stage ahead exp exp2 log log2 log10 log1p sqrt pow erf sin cos tan tanh floor ceil trunc rint fabs
+and or not if else for while break continue
+return class try typeof requires concept thread_local viewed_as from_nibble i8x2 workspace first_block
+first at fetch stage exp2_fast take_band_order atomicAdd atomicMax atomicMin atomicAnd atomicOr atomicXor atomicExch
+"""
+# Each is also taken with an f at its end.
+_FUNCTIONS = """
+exp exp2 expm1 log log2 log10 log1p sqrt rsqrt pow erf sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh
+atanh hypot copysign fmod floor ceil trunc rint fabs
 """
 _BINDING = {"*": 5, "/": 5, "%": 5, "+": 6, "-": 6}  # the other operators always get brackets
 _SUFFIXES = {"int64": "LL", "uint32": "u", "uint64": "ull", "float32": "f"}
@@ -31,7 +36,7 @@ _SUFFIXES = {"int64": "LL", "uint32": "u", "uint64": "ull", "float32": "f"}
 
 class Names:
     def __init__(self) -> None:
-        self._taken = set(_TAKEN.split())
+        self._taken = {*_TAKEN.split(), *_FUNCTIONS.split(), *(f"{name}f" for name in _FUNCTIONS.split())}
         self._given: dict[Hashable, str] = {}
 
     def of(self, thing: Hashable, wish: str) -> str:
@@ -53,6 +58,8 @@ def _constant(constant: Const) -> str:
         return "true" if value else "false"
     if is_float(dtype) and not abs(value) <= (3.4028235e38 if dtype == "float32" else sys.float_info.max):
         return "(infinity() * 0.0f)" if math.isnan(value) else "infinity()" if value > 0 else "(-infinity())"
+    if dtype == "int64" and value == -(2**63):  # without its sign, the literal would be unsigned
+        return f"({value + 1}LL - 1)"
     text = f"{value!r}{_SUFFIXES.get(dtype, '')}"
     return f"({text})" if text.startswith("-") else text
 
@@ -132,10 +139,8 @@ class Speller:
 
     def to_store(self, expr: Expr, buffer: Buffer, in_registers: bool) -> str:
         exact = isinstance(expr, Load) and expr.buffer.dtype == buffer.dtype
-        if buffer.dtype in SMALL_FLOATS and not in_registers:
-            return self._as_stored(expr, buffer.dtype)
         if buffer.dtype in ROUNDED and not in_registers:
-            return f"from_float<{TYPES[buffer.dtype].stored}>({self.text(convert(expr, 'float32'))})"
+            return self._as_stored(expr, buffer.dtype)
         return self.text(expr if exact else convert(expr, buffer.dtype))
 
     def offset(self, load: Load) -> str:

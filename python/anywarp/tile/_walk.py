@@ -83,6 +83,20 @@ def own_exprs(statement: Statement) -> tuple[Expr, ...]:
     return ()
 
 
+def free_variables(block: Block) -> set[Var]:
+    """Those that it reads, and does not assign."""
+    read = variables(expr for one in walk(block) for expr in own_exprs(one))
+    return read - {one.var for one in walk(block) if isinstance(one, Let)}
+
+
+def with_its_lets(statements: Block, around: Block) -> Block:
+    """After those Lets of `around` that they depend on."""
+    for one in reversed(around):
+        if isinstance(one, Let) and one.var in free_variables(statements):
+            statements = (one, *statements)
+    return statements
+
+
 def own_loads(statement: Statement) -> list[Load]:
     return [part for expr in own_exprs(statement) for part in parts(expr) if isinstance(part, Load)]
 

@@ -8,6 +8,11 @@ T __shfl_xor_sync(unsigned members, T value, int mask, int width = 32) {
   return anywarp::sim::shuffle_xor(value, mask, width, members);
 }
 
+// The prelude calls it with every lane.
+AW_SIM_UNCHECKED inline int __shfl_sync(unsigned, int value, int source) {
+  return anywarp::sim::exchange(value)[source];
+}
+
 inline unsigned __ballot_sync(unsigned members, int predicate) { return anywarp::sim::ballot(predicate) & members; }
 
 // Each of the selector's four low nibbles picks one of the eight bytes, of which x has the first four.

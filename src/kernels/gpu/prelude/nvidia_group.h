@@ -16,6 +16,9 @@ struct GroupUnit {
   static constexpr int kMostCols = 256;    // of multiply()
   static constexpr int kAlignment = 1024;  // bytes, of an operand
 
+  // Of the group in its block. All lanes call it: the shuffle lets the compiler keep descriptors in uniform registers.
+  static AW_DEVICE int index() { return __shfl_sync(0xffffffffu, warp_index() / kWarps, 0); }
+
   template <class T>
   static AW_DEVICE T* aligned(T* place) {
     return place + (0u - shared_address(place)) % kAlignment / sizeof(T);
@@ -40,6 +43,11 @@ struct GroupUnit {
       const u32 start = (shared_address(data) + 2 * unpermuted(row, col)) / 16 % 0x4000;
       constexpr unsigned long long kHigh = kPanel | (kPanel == 64 ? 1u : 2u) << 30;
       return kHigh << 32 | u32(kHeight * kPanel / 8) << 16 | start;
+    }
+
+    // That many rows and columns further on. If `from` lies inside a panel, `col` must stay there.
+    static AW_DEVICE unsigned long long moved(unsigned long long from, int row, int col) {
+      return from >> 32 << 32 | (u32(from) + unpermuted(row, col) / 8);
     }
   };
 
