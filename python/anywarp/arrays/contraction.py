@@ -127,7 +127,8 @@ def einsum(
     subscripts, given = _subscripts(operands)
     arrays = together(*given)
     inputs, output = _parsed(subscripts, arrays)
-    chosen = dtypes.result_type(*arrays) if dtype is None else as_dtype(dtype)
+    is_view = len(arrays) == 1 and set(inputs[0]) == set(output) and out is None  # NumPy then ignores `dtype`
+    chosen = dtypes.result_type(*arrays) if dtype is None or is_view else as_dtype(dtype)
     for one in arrays:
         dtypes.require_cast(one.dtype, chosen, casting, "An operand of einsum")
     terms = [_diagonal(one, labels) for one, labels in zip(arrays, inputs, strict=True)]
@@ -159,5 +160,4 @@ def einsum(
         raise InvalidArgumentError(f"The path {optimize} leaves {len(terms)} operands.")
     result, labels = terms[0]
     result = views.permuted(result, [labels.index(label) for label in output])
-    is_view = len(arrays) == 1 and set(inputs[0]) == set(output)
     return delivered(result if is_view else asarray(result, order="F" if order == "F" else "C"), out, casting)

@@ -11,7 +11,7 @@ from . import copying, dtypes, rules
 from .core import Array
 from .creation import asarray, together, zeros
 from .elementwise import add
-from .host import array_from_host
+from .host import array_from_host, through_host
 from .joining import stack
 from .ordering import searchsorted
 from .picking import where
@@ -34,7 +34,7 @@ def _counts(bins: Array, weights: Array | None, length: int) -> Array:
 
 def bincount(x: Any, /, weights: Any = None, minlength: int | None = 0) -> Array:
     values = asarray(x)
-    if values.dtype.kind not in "biu" and values.size:
+    if values.dtype.kind not in "biu" and (values.size or hasattr(x, "dtype")):
         raise rules.refusal(TypeError, f"bincount counts integers, not {values.dtype}.")
     values = values if values.dtype.kind in "iu" else asarray(values, dtypes.int64)
     if values.ndim != 1 or operator.index(minlength or 0) < 0:
@@ -57,24 +57,27 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
         raise rules.refusal(TypeError, "digitize takes no complex numbers.")
     if edges.ndim != 1:
         raise InvalidArgumentError(f"The bins have {edges.ndim} axes, but need 1.")
-    side = "left" if right else "right"
-    if not (edges[1:] < edges[:-1]).any():
+    known = edges.get()
+    rules.calling(numpy.digitize, 0, known)  # which refuses bins that both rise and fall
+    others, side = known[1:][known[1:] != known[:1]], "left" if right else "right"
+    if not others.size or known[0] < others[0]:
         return searchsorted(edges, values, side)
-    if (edges[1:] > edges[:-1]).any():
-        raise InvalidArgumentError("The bins must rise or fall all the way.")
     return edges.size - searchsorted(edges[::-1], values, side)
 
 
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: None = None) -> Array:
-    """NumPy finds them from the two extremes, or for a rule such as "auto" from a copy of all the values."""
-    values = asarray(a)
+def _extremes(values: Array, bins: Any, range: Any) -> Array:
+    """All that NumPy needs of the values to find the edges, unless `bins` is a rule such as "auto"."""
     if values.dtype.kind == "c":
         raise rules.refusal(TypeError, "A histogram takes no complex numbers.")
     values = asarray(values, dtypes.uint8) if values.dtype.kind == "b" else values
-    if not isinstance(bins, str):
-        needs_ends = range is None and values.size and not numpy.ndim(getattr(bins, "_view", bins))
-        values = stack([values.min(), values.max()]) if needs_ends else copying.flat(values)[:0]
-    return asarray(array_from_host(numpy.histogram_bin_edges, values, bins, range), device=values.device)
+    if isinstance(bins, str):
+        return values
+    needs_ends = range is None and values.size and not numpy.ndim(bins)
+    return stack([values.min(), values.max()]) if needs_ends else copying.flat(values)[:0]
+
+
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: None = None) -> Array:
+    return array_from_host(numpy.histogram_bin_edges, _extremes(asarray(a), bins, range), bins, range)
 
 
 def _bin_numbers(values: Array, edges: Array) -> Array:
@@ -119,7 +122,10 @@ def histogramdd(
     ranges = [None] * len(columns) if range is None else range
     if not len(each) == len(ranges) == len(columns) or len({one.shape for one in columns}) > 1:
         raise InvalidArgumentError(f"Each of {len(columns)} dimensions needs as many values, and its bins and range.")
-    edges = [histogram_bin_edges(*given) for given in zip(columns, each, ranges, strict=True)]
+    edges = [
+        through_host(numpy.histogramdd, [_extremes(column, own, ends)], [own], [ends])[1][0]
+        for column, own, ends in zip(columns, each, ranges, strict=True)
+    ]
     shape, numbers = [one.size + 1 for one in edges], 0
     for column, own in zip(columns, edges, strict=True):
         numbers = numbers * (own.size + 1) + _bin_numbers(column, own)  # type: ignore[assignment]

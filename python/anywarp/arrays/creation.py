@@ -21,6 +21,12 @@ def order_of_copy(order: str | None) -> str:
     return checked_order(order, default="K" if rules.as_cupy else "C")
 
 
+def is_on_a_device(data: Any) -> bool:
+    """Whether it is an array, or a tensor of a library other than NumPy."""
+    names = ("__dlpack__", "__cuda_array_interface__", "__cupy_get_ndarray__")
+    return not isinstance(data, numpy.ndarray) and any(hasattr(data, name) for name in names)
+
+
 def _leaves(data: Any, place: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
     if isinstance(data, list | tuple):
         for at, part in enumerate(data):
@@ -35,8 +41,9 @@ def _joined(data: Any, dtype: AnyDType, order: str, device: DeviceLike | None) -
     head = data
     while isinstance(head, list | tuple) and head:
         lengths, head = [*lengths, len(head)], head[0]
-    if not isinstance(head, Array):
+    if not lengths or not is_on_a_device(head):
         return None
+    head = asarray(head)
     parts = {place: asarray(one, device=head.device) for place, one in _leaves(data)}
     if set(parts) != set(numpy.ndindex(*lengths)) or any(one.shape != head.shape for one in parts.values()):
         raise InvalidArgumentError("The data cannot become an array: its parts differ in shape.")
@@ -110,7 +117,7 @@ def array(
     blocking: bool = False,
 ) -> Array:
     """As `asarray`, but a copy unless `copy` says otherwise."""
-    made = asarray(obj, dtype, order, device=device, copy=True if copy else None)
+    made = asarray(obj, dtype, order, device=device, copy=copy)
     return made if made.ndim >= ndmin else derived(made, made._view[(None,) * (ndmin - made.ndim)])
 
 
@@ -135,9 +142,7 @@ def operands(*values: Any) -> list[Any]:
 
 def asnumpy(a: Any, stream: Any = None, order: str | None = "C", out: Any = None, *, blocking: bool = True) -> Any:
     """Waits for the current stream, and copies. NumPy has no bfloat16, so that comes as float32."""
-    if isinstance(a, numpy.ndarray) or not (hasattr(a, "__dlpack__") or hasattr(a, "__cuda_array_interface__")):
-        return numpy.asarray(a)
-    return get(asarray(a), stream, order, out)
+    return get(asarray(a), stream, order, out) if is_on_a_device(a) else numpy.asarray(a)
 
 
 def get(

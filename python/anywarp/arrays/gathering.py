@@ -16,7 +16,7 @@ from .core import Array, derived, new_array, require_writable
 from .devices import Stream, current_stream
 from .folding import combining, scan
 from .host import from_host, host_view, needs_host
-from .mapping import run_map
+from .mapping import is_large, run_map
 from .operations import Operation
 
 # What becomes of an index that is out of range, in the order of OutOfRange in primitives/snippet_map.h.
@@ -55,7 +55,7 @@ def _fault_of(table: Array, mode: str) -> Array:
         _faults[stream] = copying.filled((3,), 0, dtypes.int64, table.device)
     if mode == "raise":
         table.device._checks[stream] = functools.partial(_report, _faults[stream])
-    return _faults[stream]
+    return views.first(_faults[stream])
 
 
 class _Picks:
@@ -85,39 +85,30 @@ class _Picks:
             key.append(index)
         return (*key, ...)
 
-    def _in_place(self, listed: Array) -> Array:
-        """Something of the indices' shape, so that it broadcasts to the whole."""
-        return derived(listed, listed._view[(..., *[None] * (self.table.ndim - self.end))])
-
-    def run(
-        self, code: str, table: Array, inputs: dict[str, Any], outputs: dict[str, Array], preamble: str = ""
-    ) -> None:
-        """`code` gets `table`, which points to the start of the picked axes, and the `offset` from there."""
-        finding, given = self._finding([self._in_place(one) for one in self.indices])
-        pointers = {"table": self.starts(table), "fault": views.first(_fault_of(table, self.mode))}
-        run_map(finding + code, self.shape, table.device, given | inputs, outputs, pointers, preamble)
-
-    def starts(self, table: Array) -> Array:
-        strides = table.strides
-        spread = (*strides[: self.place], *[0] * len(self.picked), *strides[self.end :])
-        return views.restrided(table, self.shape, spread)
-
-    def _finding(self, indices: Sequence[Array]) -> tuple[str, dict[str, Any]]:
-        code, given = "Long offset = 0;\n", {"mode": numpy.int64(MODES.index(self.mode))}
-        for n, (index, size, step) in enumerate(
-            zip(indices, self.sizes, self.table._steps[self.place :], strict=False)
-        ):
+    def _finding(self, indices: Sequence[Array], mode: int) -> tuple[str, dict[str, Any]]:
+        """The code that sets `offset`, and its inputs."""
+        code = "Long offset = 0;\n"
+        given: dict[str, Any] = {"mode": numpy.int64(mode)}
+        steps = self.table._steps[self.place :]
+        for n, (index, size, step) in enumerate(zip(indices, self.sizes, steps, strict=False)):
             code += f"offset = offset_along(offset, index{n}, size{n}, step{n}, mode, fault);\n"
-            given |= {f"index{n}": index, f"size{n}": numpy.int64(size), f"step{n}": numpy.int64(step)}  # type: ignore[dict-item]
+            # Small arrays of every type of index share a kernel.
+            wide = index if is_large(index.size, index.device) else copying.converted(index, dtypes.int64)
+            given |= {f"index{n}": wide, f"size{n}": numpy.int64(size), f"step{n}": numpy.int64(step)}
         return code, given
 
+    def offsets(self) -> Array:
+        """In elements, from the start of the picked axes."""
+        offsets = new_array(self.picked, dtypes.int64, self.table.device)
+        finding, given = self._finding(self.indices, MODES.index(self.mode))
+        fault = {"fault": _fault_of(self.table, self.mode)}
+        run_map(finding + "out = offset", self.picked, offsets.device, given, {"out": offsets}, fault)
+        return offsets
+
     def last_offsets(self) -> Array:
-        """Each index's offset, or kNoOffset if a later one has the same. array_last_places.h finds those."""
-        device = self.table.device
-        offsets, kept = (new_array(self.picked, dtypes.int64, device) for _ in range(2))
-        finding, given = self._finding(self.indices)
-        fault = {"fault": views.first(_fault_of(self.table, self.mode))}
-        run_map(finding + "out = offset", self.picked, device, given, {"out": offsets}, fault)
+        """With kNoOffset wherever a later index has the same. array_last_places.h finds those."""
+        offsets, device = self.offsets(), self.table.device
+        kept = new_array(self.picked, dtypes.int64, device)
         bits = offsets.size.bit_length() + 1
         slots = copying.filled((1 << bits,), 0, dtypes.uint32, device)
         code = (
@@ -128,7 +119,25 @@ class _Picks:
         for filling in (True, False):
             numbers = {"bits": numpy.int32(bits), "filling": numpy.bool_(filling)}
             run_map(code, (kept.size,), device, numbers, {"out": copying.flat(kept)}, pointers)
-        return self._in_place(kept)
+        return kept
+
+    def run(
+        self,
+        code: str,
+        table: Array,
+        inputs: dict[str, Any],
+        outputs: dict[str, Array],
+        preamble: str = "",
+        offsets: Array | None = None,
+    ) -> None:
+        """`code` gets `table`, which points to the start of the picked axes, and the `offset` from there."""
+        if offsets is None and len(self.indices) > 1:
+            offsets = self.offsets()
+        index, mode = (self.indices[0], MODES.index(self.mode)) if offsets is None else (offsets, len(MODES))
+        finding, given = self._finding([derived(index, index._view[(..., *[None] * (table.ndim - self.end))])], mode)
+        strides = (*table.strides[: self.place], *[0] * len(self.picked), *table.strides[self.end :])
+        pointers = {"table": views.restrided(table, self.shape, strides), "fault": _fault_of(table, self.mode)}
+        run_map(finding + code, self.shape, table.device, given | inputs, outputs, pointers, preamble)
 
 
 def gather(table: Array, place: int, indices: Sequence[Array], mode: str) -> Array:
@@ -166,17 +175,10 @@ def scatter(
     if table.on_host:
         table._view[picks.host_key()] = values._view
         return
-    code, bits, inputs = (
-        "if (offset != kNoOffset) table[offset] = value",
-        views.as_bits(table),
-        {"value": views.as_bits(values)},
-    )
     varies = any(size > 1 and step for size, step in zip(picks.picked, values.strides[place:], strict=False))
-    if distinct or rules.as_cupy or not varies or not values.size:
-        picks.run(code, bits, inputs, {})
-    else:
-        inputs["offset"] = picks.last_offsets()
-        run_map(code, picks.shape, table.device, inputs, pointers={"table": picks.starts(bits)})
+    offsets = picks.last_offsets() if varies and values.size and not (distinct or rules.as_cupy) else None
+    code = "if (offset != kNoOffset) table[offset] = value"
+    picks.run(code, views.as_bits(table), {"value": views.as_bits(values)}, {}, offsets=offsets)
 
 
 def scatter_with(

@@ -11,7 +11,7 @@ from . import copying, dtypes, gathering, rules
 from .applying import apply
 from .builtin import ADD, WHERE
 from .core import Array, as_value, derived
-from .creation import asarray, fill_with
+from .creation import asarray, fill_with, is_on_a_device
 from .gathering import TRUSTED
 from .operations import Operation
 
@@ -35,13 +35,12 @@ def _entry(entry: Any) -> Any:
     if type(entry) in _PLAIN:
         return entry
     if isinstance(entry, list | tuple | range | bool | numpy.bool_):
-        try:
-            listed = numpy.asarray(entry)
-        except ValueError:
-            raise rules.refusal(IndexError, "An index is a ragged list. Give lists of equal lengths.") from None
+        if isinstance(entry, list | tuple) and entry and is_on_a_device(entry[0]):
+            return _entry(asarray(entry))
+        listed = rules.calling(numpy.asarray, entry)
         entry = listed if listed.size or listed.dtype.kind != "f" else listed.astype(numpy.int64)
     elif not isinstance(entry, Array | numpy.ndarray):
-        if hasattr(entry, "__dlpack__"):
+        if is_on_a_device(entry):
             return _entry(asarray(entry))
         try:
             return operator.index(entry)
@@ -90,7 +89,7 @@ class Selection:
     def _add(self, entry: Any, sizes: list[int], array: Array) -> None:
         if entry.dtype.kind == "b":
             entry = entry if entry.ndim else entry[None]
-            if entry.size and list(entry.shape) != sizes[: entry.ndim]:
+            if any(own not in (0, size) for own, size in zip(entry.shape, sizes, strict=False)):
                 raise rules.refusal(
                     IndexError, f"A mask of shape {entry.shape} does not fit axes of {tuple(sizes[: entry.ndim])}."
                 )

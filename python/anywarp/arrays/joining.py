@@ -180,9 +180,10 @@ def _lined(arr: Any, axis: int | None) -> tuple[Array, int]:
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     given, at = _lined(arr, axis)
     kept = ones(given.shape[at], bool, device=given.device)
-    if getattr(obj, "dtype", None) == dtypes.bool_ and obj.shape != kept.shape:
-        raise InvalidArgumentError(f"A mask of the shape {obj.shape} does not fit an axis of {kept.size} elements.")
-    kept[[*obj] if isinstance(obj, tuple) else obj] = False
+    key: Any = obj if isinstance(obj, slice | Array) else numpy.asarray(obj, None if numpy.size(obj) else int)
+    if not isinstance(key, slice) and key.dtype.kind == "b" and key.shape != kept.shape:
+        raise InvalidArgumentError(f"A mask of the shape {key.shape} does not fit an axis of {kept.size} elements.")
+    kept[key] = False
     return compress(kept, given, at)
 
 

@@ -13,7 +13,7 @@ from .dtypes import AnyDType
 from .launching import THREADS, Source, c_type, launch, loaded, target_of
 
 _SMALL_RANK = 4  # small arrays of up to so many axes share one kernel
-_ELEMENTS_PER_CORE = 2048  # from which on an array is large
+_ELEMENTS_PER_CORE = 2048
 _MOST_BLOCKS = 1 << 22  # HIP counts a grid in threads, with 32 bits
 _NONE: Mapping[str, Any] = {}
 
@@ -23,6 +23,11 @@ class _Operand(NamedTuple):
     role: str  # "number", "input", "output" or "pointer"
     stored: str  # the letter of its type in memory
     seen: str  # and in the snippet
+
+
+def is_large(count: int, device: Device) -> bool:
+    """Whether so many elements are worth a kernel of their own."""
+    return count >= _ELEMENTS_PER_CORE * target_of(device).cores
 
 
 def _c(letter: str) -> str:
@@ -92,9 +97,9 @@ def _plan(
     count = math.prod(shape)
     strides = [views.spread_strides(one[4], one[5], shape) for one in described if one[1] != "number"]
     sizes, steps = views.merged_axes(shape, strides or [(0,) * len(shape)])
-    is_large = count >= _ELEMENTS_PER_CORE * target_of(device).cores
-    rank = max(len(sizes), 1 if is_large else _SMALL_RANK)
-    turns = 1 if not is_large else 2 if any(one[2] == "D" for one in described) else 4
+    large = is_large(count, device)
+    rank = max(len(sizes), 1 if large else _SMALL_RANK)
+    turns = 1 if not large else 2 if any(one[2] == "D" for one in described) else 4
     padding = rank - len(sizes)
     walk = [count, *sizes[::-1], *[1] * padding, *(step for own in steps for step in [*own[::-1], *[0] * padding])]
     source = _source(code, preamble, tuple(_Operand(*one[:4]) for one in described), rank, turns)

@@ -62,7 +62,7 @@ def tri(
 ) -> Array:
     """Ones on and below the diagonal that lies `k` above the main one."""
     place = as_device(device)
-    rows, cols = ranged(max(N, 0), place), ranged(max(N if M is None else M, 0), place)
+    rows, cols = (ranged(max(operator.index(size), 0), place) for size in (N, N if M is None else M))
     return asarray(cols - rows[:, None] <= k, dtypes.as_dtype(dtype))
 
 
@@ -165,6 +165,8 @@ class _Joiner:
     def __getitem__(self, key: Any) -> Array:
         items, settings = list(key) if isinstance(key, tuple) else [key], self.settings
         if isinstance(items[0], str):
+            if items[0] in ("r", "c"):
+                raise NotImplementedError("There is no matrix class. Use reshape.")
             given = [int(number) for number in items.pop(0).split(",")]
             settings = (*given, *settings[len(given) :])
         axis, least, place = settings

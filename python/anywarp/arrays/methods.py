@@ -44,7 +44,7 @@ def _defers_to(other: Any) -> bool:
     """Whether it is of another library, such as a sparse matrix, whose own operator should have its turn."""
     if isinstance(other, Array | numpy.ndarray | numpy.generic | int | float | complex | list | tuple):
         return False
-    return not hasattr(other, "__dlpack__") or getattr(other, "__array_ufunc__", 0) is None
+    return not creation.is_on_a_device(other) or getattr(other, "__array_ufunc__", 0) is None
 
 
 def _forward(function: Any) -> _Binary:
@@ -70,6 +70,18 @@ def _forward(function: Any) -> _Binary:
             made._view, made._memory, made._base = quiet().run(host, a, b), NUMPYS, None
             return made
         return results((self, other))[0]
+
+    return method
+
+
+def _equality(function: Any) -> _Binary:
+    """CuPy compares each element with an object such as None. Here `None in [array]` works instead."""
+    compare = _forward(function)
+
+    def method(self: Array, other: Any) -> Any:
+        if rules.as_cupy and (other is None or type(other).__eq__ is object.__eq__):
+            return creation.full(self.shape, function is e.not_equal, device=self.device)
+        return compare(self, other)
 
     return method
 
@@ -245,6 +257,8 @@ _MEMBERS: dict[str, Any] = {
     "__cuda_array_interface__": property(dlpack.cuda_array_interface),
     "__dlpack__": dlpack.to_capsule,
     "__dlpack_device__": lambda self: dlpack.describe(self.device),
+    "__eq__": _equality(e.equal),
+    "__ne__": _equality(e.not_equal),
     "__matmul__": lambda self, other, /: _matmul(self, other),
     "__rmatmul__": lambda self, other, /: _matmul(other, self),
     "__imatmul__": _matmul_in_place,
@@ -265,14 +279,7 @@ _FUNCTIONS = {
     reductions: "all any argmax argmin cumprod cumsum max mean min prod ptp std sum var",
     shapes: "diagonal flatten ravel squeeze swapaxes view",
 }
-_COMPARISONS = {
-    "eq": e.equal,
-    "ne": e.not_equal,
-    "lt": e.less,
-    "le": e.less_equal,
-    "gt": e.greater,
-    "ge": e.greater_equal,
-}
+_COMPARISONS = {"lt": e.less, "le": e.less_equal, "gt": e.greater, "ge": e.greater_equal}
 _ARITHMETIC = {
     "add": e.add,
     "sub": e.subtract,

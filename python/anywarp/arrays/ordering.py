@@ -16,7 +16,7 @@ from .host import array_from_host, from_host, host_view, needs_host
 from .launching import THREADS, Kernel, c_type, target_of
 from .mapping import run_map
 from .picking import take, take_along_axis
-from .shapes import flip
+from .shapes import atleast_1d, flip
 
 _SHORT_ROW = 2048  # that a block sorts in shared memory
 _BLOCKS_PER_CORE = 12
@@ -94,7 +94,7 @@ def argsort(
     a: Any, /, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = None
 ) -> Array:
     _check_kind(kind)
-    array, axis = _lined(a, axis if asarray(a).ndim else None)
+    array, axis = _lined(atleast_1d(a), axis)
     if descending:  # so that equal elements keep their order
         return array.shape[axis] - 1 - flip(argsort(flip(array, axis), axis), axis)
     if array.on_host or not array.size:

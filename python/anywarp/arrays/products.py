@@ -13,7 +13,7 @@ from .applying import delivered
 from .core import Array, adopt, as_integers, as_value, new_array
 from .creation import asarray, together
 from .dtypes import AnyDType, DTypeLike
-from .elementwise import multiply, negative
+from .elementwise import conjugate, multiply, negative
 from .host import array_from_host
 from .joining import stack
 from .memory import MOST_AXES
@@ -21,7 +21,7 @@ from .shapes import diagonal, moveaxis
 
 
 def conjugated(array: Array) -> Array:
-    return array.conj() if array.dtype.kind == "c" else array
+    return conjugate(array) if array.dtype.kind == "c" else array
 
 
 def _complex_product(a: Array, b: Array, shape: views.Shape, dtype: AnyDType) -> Array:
@@ -67,13 +67,24 @@ def _product(a: Array, b: Array) -> Array:
 
 
 def matmul(
-    x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike = None, casting: str = "same_kind"
+    x1: Any,
+    x2: Any,
+    /,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
+    axes: Sequence[Any] | None = None,
 ) -> Array:
-    """Batched and broadcast."""
+    """Batched and broadcast. `axes` says where the matrices of each operand and of the result lie, if not last."""
     a, b = together(x1, x2)
     if dtype is not None:
         a, b = (one.astype(dtype, casting=casting, copy=False) for one in (a, b))
-    result = _product(a, b)
+    if axes is None:
+        result = _product(a, b)
+    else:
+        last = [range(-len(as_integers(one)), 0) for one in axes]
+        result = moveaxis(_product(moveaxis(a, axes[0], last[0]), moveaxis(b, axes[1], last[1])), last[2], axes[2])
     if isinstance(out, Array) and out.ndim > result.ndim:
         result = views.spread(result, out.shape)
     return delivered(result, out, casting)

@@ -72,7 +72,7 @@ def with_kept_axes(result: Array, shape: views.Shape, axes: views.Shape, keepdim
     return copying.with_shape(result, tuple(1 if axis in axes else size for axis, size in enumerate(shape)))
 
 
-def _place_of_extreme(name: str, a: Any, axis: int | None, out: Out, keepdims: bool) -> Array:
+def _place_of_extreme(name: str, a: Any, axis: int | None, out: Out, keepdims: bool, dtype: DTypeLike) -> Array:
     array = asarray(a)
     axis = None if not array.ndim and axis in (0, -1) else axis
     shape, axes = array.shape, views.checked_axes(None if axis is None else (axis,), array.ndim)
@@ -90,16 +90,20 @@ def _place_of_extreme(name: str, a: Any, axis: int | None, out: Out, keepdims: b
             array = array if axis is None else views.moved(array, axes[0], -1)
             array, folded = copying.with_shape(array, (math.prod(kept), math.prod(shape[at] for at in axes))), (1,)
         result = copying.with_shape(copying.reduced_natively(name.encode(), array, folded, dtypes.int64), kept)
-    return delivered(with_kept_axes(result, shape, axes, keepdims), out)
+    return delivered(with_kept_axes(asarray(result, dtype), shape, axes, keepdims), out)
 
 
-def argmax(a: Any, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
+def argmax(
+    a: Any, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False, dtype: DTypeLike = None
+) -> Array:
     """The place of the first largest element. A NaN beats any number."""
-    return _place_of_extreme("argmax", a, axis, out, keepdims)
+    return _place_of_extreme("argmax", a, axis, out, keepdims, dtype)
 
 
-def argmin(a: Any, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
-    return _place_of_extreme("argmin", a, axis, out, keepdims)
+def argmin(
+    a: Any, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False, dtype: DTypeLike = None
+) -> Array:
+    return _place_of_extreme("argmin", a, axis, out, keepdims, dtype)
 
 
 def _count(array: Array, axis: Axes, keepdims: bool, where: Any) -> Any:

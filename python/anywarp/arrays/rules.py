@@ -1,12 +1,4 @@
-"""The few points at which CuPy's arrays and anywarp's differ, and the errors of arrays.
-
-|                             | anywarp                              | As CuPy               |
-| An array's index is too big | An error                             | It wraps around       |
-| An index repeats in `a[i] = v` | The last value wins               | Any of them           |
-| `a[0]` of a vector          | A value, like NumPy's scalars        | A view                |
-| The default `order`         | "C"                                  | "K"                   |
-| An error                    | NumPy's class and an `anywarp.Error` | NumPy's class alone   |
-"""
+"""The few points at which CuPy's arrays and anywarp's differ, which docs/arrays.md lists, and the errors of arrays."""
 
 from collections.abc import Callable
 from typing import Any

@@ -53,8 +53,16 @@ def reshape(a: Any, /, shape: ShapeLike, order: str | None = "C", *, copy: bool 
 
 def _in_order(array: Array, order: str | None) -> Array:
     """With its axes so that row-major order is the one named."""
-    axes = views.order_like(array._view, checked_order(order))
-    return array if axes == "C" else transpose(array, None if axes == "F" else axes)  # type: ignore[arg-type]
+    layout = views.order_like(array._view, checked_order(order))
+    if isinstance(layout, str):
+        return array if layout == "C" else transpose(array)
+    # As NumPy's iterator: an axis passes those of larger strides, and one that is broadcast follows no rule.
+    strides = [abs(stride) * (size > 1) for size, stride in zip(array.shape, array.strides, strict=True)]
+    axes: list[int] = []  # the fastest first
+    for axis in reversed(range(array.ndim)):
+        slower = (at for at, other in enumerate(axes) if strides[other] > strides[axis] > 0)
+        axes.insert(next(slower, len(axes)), axis)
+    return transpose(array, axes[::-1])
 
 
 def ravel(a: Any, order: str | None = "C") -> Array:

@@ -64,7 +64,7 @@ def _quantiles(name: str, a: Any, q: Any, axis: Axes, out: Out, method: str, kee
     given, asked = asarray(a), q.get() if isinstance(q, Array) else q
     stand_in = numpy.zeros(2, dtypes.computed(given.dtype) if given.dtype is dtypes.bfloat16 else given.dtype)
     dtype = rules.calling(getattr(numpy, name.removeprefix("nan")), stand_in, asked, method=method).dtype
-    shares = numpy.asarray(asked, float) / (100 if name.endswith("percentile") else 1)
+    shares = numpy.asarray(numpy.true_divide(asked, 100 if name.endswith("percentile") else 1))
     axes = views.checked_axes(axis, given.ndim)
     lines = views.moved(_sorted_lines(given, axes), -1, 0)
     count, column = len(lines), (shares.size, *[1] * (lines.ndim - 1))
@@ -85,7 +85,8 @@ def _quantiles(name: str, a: Any, q: Any, axis: Axes, out: Out, method: str, kee
         if (position != below).any():
             share = asarray((position - below).reshape(column), dtypes.computed(dtype), device=given.device)
             high = take(lines, numpy.minimum(below + 1, count - 1), 0)
-            result = _between(asarray(result, share.dtype), asarray(high, share.dtype), share)
+            real = dtypes.inexact(given.dtype)
+            result = _between(asarray(result, real), asarray(high, real), share)
         if given.dtype.kind == "f":
             result = where(isnan(lines[-1]), math.nan, result)
     kept = [1 if at in axes else size for at, size in enumerate(given.shape) if keepdims or at not in axes]
@@ -179,7 +180,7 @@ def cov(
         raise InvalidArgumentError("cov takes arrays of at most 2 axes, and a whole number as `ddof`.")
     chosen = dtypes.result_type(*given, dtypes.float64) if dtype is None else dtype
     parts = [array(one, chosen, None, ndmin=2) for one in given]
-    rows = concatenate([part if rowvar or one.ndim < 2 else part.T for one, part in zip(given, parts, strict=True)])
+    rows = concatenate([part if rowvar or (len(part) == 1 and (one.ndim < 2 or one is not given[0])) else part.T for one, part in zip(given, parts, strict=True)])
     if not len(rows):
         return copying.filled((0, 0), 0, dtypes.float64, rows.device)
     lost, weights = int(not bias) if ddof is None else ddof, None

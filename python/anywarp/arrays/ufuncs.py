@@ -20,7 +20,7 @@ from .operations import Operation, loop_for
 
 
 def as_mask(where: Any, like: Array) -> Array:
-    mask = asarray(where, device=like.device)
+    mask = asarray(where, bool if dtypes.letter_of(where) else None, device=like.device)
     dtypes.require_cast(mask.dtype, dtypes.bool_, "safe", "`where`")
     return mask
 

@@ -29,12 +29,13 @@ struct Walk {
 
 // ---- Indices ----
 
-enum OutOfRange { kReport, kWrap, kClamp };
+enum OutOfRange { kReport, kWrap, kClamp, kIsOffset };  // the last: the index is an offset already
 
 constexpr Long kNoOffset = -0x7fffffffffffffffLL - 1;
 
 // Moves `offset` along one axis. An index that is out of range gives kNoOffset, and leaves {1, index, size} in `fault`.
 AW_DEVICE Long offset_along(Long offset, Long index, Long size, Long stride, Long mode, Long* fault) {
+  if (mode == kIsOffset) return index;
   if (ULong(index) >= ULong(size)) {
     if (mode == kReport && (index < -size || index >= size)) {
       fault[0] = 1;
