@@ -27,6 +27,9 @@ CASES = [
     ("float16", "a + b"),
     ("float64", "a * b"),
     ("int32", "a + b"),
+    ("complex64", "a * b"),
+    ("complex64", "abs(a)"),
+    ("float32", "xp.fmax(a, b)"),
     ("float32", "a.sum()"),
     ("float32", "a.sum(axis=1)"),
     ("float32", "a.sum(axis=0)"),
@@ -37,18 +40,36 @@ CASES = [
     ("float16", "a.mean(axis=1)"),
     ("float64", "a.sum()"),
     ("int32", "a.min()"),
+    ("complex64", "a.sum()"),
+    ("float32", "a.var(axis=1)"),
+    ("float32", "a.cumsum()"),
+    ("float32", "a.cumsum(axis=1)"),
+    ("float32", "a.cumsum(axis=0)"),
+    ("int64", "a.cumsum()"),
+    ("float32", "xp.sort(a, axis=None)"),
+    ("int32", "xp.sort(a, axis=None)"),
+    ("float64", "xp.sort(a, axis=None)"),
+    ("float32", "xp.sort(a, axis=1)"),
+    ("float32", "xp.sort(a.reshape(-1, 128))"),
+    ("int32", "a.ravel().argsort(kind='stable')"),
+    ("float32", "a[rows]"),
+    ("float32", "a[b > 0]"),
+    ("float64", "a[:half, :half] @ b[:half, :half]"),
     ("float16", "a[:half, :half] @ b[:half, :half]"),
     ("float16", "a.reshape(-1, 128, 128) @ b.reshape(-1, 128, 128)"),
     ("float32", "small + small"),
     ("float32", "small.sum()"),
     ("float32", "small[1:]"),
+    ("float32", "a[1:, ::2]"),
+    ("float32", "a.T"),
+    ("float32", "a.reshape(-1, 64)"),
 ]
 
 
-def seconds_per_call(call: Callable[[], object], wait: Callable[[], object]) -> float:
-    """The best of three runs of about 30 ms, after a call that may compile."""
+def seconds_per_call(sides: list[tuple[Callable[[], object], Callable[[], object]]]) -> list[float]:
+    """For each pair of a call and a wait, the best of five runs of about 15 ms. The sides take turns."""
 
-    def run(count: int) -> float:
+    def run(call: Callable[[], object], wait: Callable[[], object], count: int) -> float:
         wait()
         start = time.perf_counter()
         for _ in range(count):
@@ -56,9 +77,16 @@ def seconds_per_call(call: Callable[[], object], wait: Callable[[], object]) -> 
         wait()
         return (time.perf_counter() - start) / count
 
-    run(1)
-    count = max(1, int(0.03 / run(2)))
-    return min(run(count) for _ in range(3))
+    counts = [max(1, int(0.015 / min(run(*side, 1), run(*side, 2)))) for side in sides]  # the first call may compile
+    turns = [[run(*side, count) for side, count in zip(sides, counts, strict=True)] for _ in range(5)]
+    return [min(times) for times in zip(*turns, strict=True)]
+
+
+def random_matrix(rng: Any, side: int, dtype: str) -> Any:
+    """Integers use most of 32 bits, since a sort may be faster with fewer."""
+    limit, parts = 1e9 if "int" in dtype else 9, 2 if "complex" in dtype else 1
+    values = rng.uniform(-limit, limit, (side, side * parts), "float32")
+    return (values.view("complex64") if parts == 2 else values).astype(dtype)
 
 
 def main() -> None:
@@ -74,19 +102,22 @@ def main() -> None:
     print(f"{device}, {options.side} x {options.side}, microseconds for each call")
     print(f"{'':60}{'anywarp':>9}{peer.__name__:>9}  speed")
     rng = anywarp.random.default_rng(0)
+    rows = rng.integers(options.side, size=options.side)
     for dtype, expression in CASES:
         if options.only not in f"{dtype} {expression}":
             continue
-        a, b = (rng.uniform(-9, 9, (options.side, options.side), "float32").astype(dtype) for _ in range(2))
-        times, results = [], []
+        a, b = (random_matrix(rng, options.side, dtype) for _ in range(2))
+        sides, results = [], []
         for library, wait in waits.items():
             names: dict[str, Any] = {"a": library.from_dlpack(a), "b": library.from_dlpack(b)}  # the very same memory
             names |= {"xp": library, "half": options.side // 2, "small": names["a"][0, :100]}
+            names["rows"] = library.from_dlpack(rows)
             call = eval(f"lambda: {expression}", names)
-            times.append(seconds_per_call(call, wait))
-            results.append(anywarp.asnumpy(call().reshape(-1)[:4096]).astype(float))
+            sides.append((call, wait))
+            results.append(anywarp.asnumpy(call().reshape(-1)[:4096]).astype(complex))
+        times = seconds_per_call(sides)
         agree = numpy.allclose(results[0], results[1], rtol=5e-3, atol=1e-3 * abs(results[1]).max())
-        line = f"{dtype:8}{expression:52}{times[0] * 1e6:9.1f}{times[1] * 1e6:9.1f}{times[1] / times[0]:7.0%}"
+        line = f"{dtype:10}{expression:50}{times[0] * 1e6:9.1f}{times[1] * 1e6:9.1f}{times[1] / times[0]:7.0%}"
         print(line if agree else f"{line}  THE RESULTS DIFFER", flush=True)
 
 

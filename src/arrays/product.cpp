@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t kLeastTiledResults = 256;   // of a matrix. A thread to each result is faster for fewer
 constexpr int64_t kLeastBlasTerms = 1 << 21;  // of each product in a batch, which gets a call of its own
 constexpr int64_t kLeastPackedRows = 8;       // that share the cost of repacking b on the CPU
+constexpr int64_t kLeastWideSide = 24;        // of a matrix of float64 or of integers that gets tiles
 constexpr int64_t kLongSum = 1024;
 
 // out: dense [..., rows, cols]; a: [..., rows, depth]; b: [..., cols, depth].
@@ -68,6 +69,22 @@ void multiply_plainly(const Factors& given, DType dtype) {
   if (gpu == nullptr) return multiply_on_cpu(given.out.device(), factors.arguments(), work);
   gpu->launch(Kernel("arrays/array_plain_product", ops::kBlockThreads).type("Work", work),
               striding_grid(*gpu, given.out.count()), factors.arguments());
+}
+
+void multiply_wide(GpuDevice& gpu, const Factors& given, DType dtype) {
+  const DType work = dtype == DType::kFloat64 ? dtype : DType::kInt64;
+  const Factors factors{given.out.dtype() == work ? given.out : empty(work, given.out.shape()), as_type(given.a, work),
+                        as_type(given.b, work)};
+  const ProductArguments args = factors.arguments();
+  const auto blocks = [&](int64_t side) {
+    return args.batch.count * ceil_div(args.rows, side) * ceil_div(args.cols, side);
+  };
+  const bool large =
+      work == DType::kFloat64 && std::min(args.rows, args.cols) > 64 && blocks(128) >= gpu.target().cores;
+  const int side = large ? 128 : 64;
+  gpu.launch(Kernel("arrays/array_wide_product", ops::kBlockThreads).type("Work", work).constant("kSide", side),
+             {blocks(side)}, args);
+  copy(given.out, factors.out);
 }
 
 // Dense, with zeros that fill each row to whole vectors.
@@ -158,6 +175,8 @@ void multiply(const Factors& factors, DType dtype) {
   if (results <= 4 && factors.depth() >= kLongSum && factors.out.shape().rank() < kMaxAxes)
     return multiply_by_reducing(factors, dtype);
   GpuDevice* gpu = ops::gpu_of(device);
+  if (gpu != nullptr && !is_float(dtype) && std::min(factors.rows(), factors.cols()) >= kLeastWideSide)
+    return multiply_wide(*gpu, factors, dtype);
   if (!is_float(dtype) || (results < kLeastTiledResults && factors.depth() < kLongSum) ||
       (gpu == nullptr && factors.rows() < kLeastPackedRows && factors.b.strides()[factors.b.shape().rank() - 2] == 1))
     return multiply_plainly(factors, dtype);

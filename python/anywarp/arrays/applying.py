@@ -58,7 +58,8 @@ def _by_numpy(
         host_view(one).astype(dtype, copy=False) if isinstance(one, Array) else one
         for one, dtype in zip(operands, loop.inputs, strict=True)
     ]
-    if device.is_host and operation.numpys and (out or math.prod(shape) >= POOLED_ELEMENTS):
+    may_refuse = operation.numpys is numpy.power and loop.outputs[0].kind == "i"  # when `out` is half written
+    if device.is_host and operation.numpys and not may_refuse and (out or math.prod(shape) >= POOLED_ELEMENTS):
         results = out or [new_array(shape, dtype, device) for dtype in loop.outputs]
         operation.numpys(*given, *[one._view for one in results], casting="unsafe")
         return results
@@ -77,6 +78,14 @@ def _library_agrees(operation: Operation, loop: Loop, letters: str) -> bool:
         return bool(letters.strip()) and loop_for(operation, weak) == loop
     except TypeError:
         return False
+
+
+def library_result(operation: Operation, letters: str) -> AnyDType:
+    """The type that aw_array_apply gives for such operands. None if it cannot take them as they are."""
+    loop = loop_for(operation, letters)
+    is_real = all(dtype.kind != "c" for dtype in loop.inputs)
+    numbers = "".join(" " if letter in WEAK else letter for letter in letters)
+    return loop.outputs[0] if operation.builtin and is_real and _library_agrees(operation, loop, numbers) else None
 
 
 def _by_library(

@@ -286,16 +286,28 @@ def empty_like(
     return new_array(sizes, as_dtype(like.dtype if dtype is None else dtype), place, layout)
 
 
-def full_like(a: Any, fill_value: Any, dtype: DTypeLike = None, *layout: Any, **options: Any) -> Array:
-    """Takes the arguments of `empty_like`."""
-    result = empty_like(a, dtype, *layout, **options)
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: DTypeLike = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike | None = None,
+    **like: Any,
+) -> Array:
+    """These three take `shape` too."""
+    result = empty_like(a, dtype, order, device=device, **like)
     fill_with(result, fill_value)
     return result
 
 
-def zeros_like(a: Any, dtype: DTypeLike = None, *layout: Any, **options: Any) -> Array:
-    return full_like(a, 0, dtype, *layout, **options)
+def zeros_like(
+    a: Any, dtype: DTypeLike = None, order: str | None = None, *, device: DeviceLike | None = None, **like: Any
+) -> Array:
+    return full_like(a, 0, dtype, order, device=device, **like)
 
 
-def ones_like(a: Any, dtype: DTypeLike = None, *layout: Any, **options: Any) -> Array:
-    return full_like(a, 1, dtype, *layout, **options)
+def ones_like(
+    a: Any, dtype: DTypeLike = None, order: str | None = None, *, device: DeviceLike | None = None, **like: Any
+) -> Array:
+    return full_like(a, 1, dtype, order, device=device, **like)

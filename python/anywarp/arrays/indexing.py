@@ -120,21 +120,23 @@ def _element(view: Array) -> Array:
 
 
 def get_item(array: Array, key: Any) -> Array:
-    if type(key) is slice:  # the commonest key, by the shortest way
-        made = _new(Array)
-        try:
-            made._view = array._view[key]
-        except rules.NUMPYS_ERRORS as error:
-            raise rules.adopted(error) from None
-        made._memory = array._memory
-        made._base = array if array._base is None else array._base
-        return made
-    entries = key if type(key) is tuple else (key,)
-    if _PLAIN.issuperset(map(type, entries)):
-        if ... in entries:
-            return derived(array, _viewed(array, entries))
-        view = derived(array, _viewed(array, (*entries, ...)))
-        return view if view._view.ndim else _element(view)
+    """The commonest keys take the shortest way, with `derived` and `_viewed` written out."""
+    if type(key) is not slice:
+        entries = key if type(key) is tuple else (key,)
+        if not _PLAIN.issuperset(map(type, entries)):
+            return _get_listed(array, key)
+        key = entries if ... in entries else entries + (...,)  # noqa: RUF005
+    made = _new(Array)
+    try:
+        made._view = view = array._view[key]
+    except rules.NUMPYS_ERRORS as error:
+        raise rules.adopted(error) from None
+    made._memory = array._memory
+    made._base = array if array._base is None else array._base
+    return made if view.ndim or key is entries else _element(made)
+
+
+def _get_listed(array: Array, key: Any) -> Array:
     if _is_whole_mask(array, key) and key.shape == array.shape and array.ndim:
         if array.on_host:
             return copying.shared(array._view[key._view])

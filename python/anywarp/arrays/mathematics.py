@@ -23,7 +23,7 @@ _clip = ufunc.of(builtin("clip", loops(EVERY, "TTT->T"), "kClip", "smaller_of(la
 
 
 def clip(
-    a: Any, /, a_min: Any = None, a_max: Any = None, out: Out = None, *, min: Any = None, max: Any = None
+    a: Any, /, min: Any = None, max: Any = None, out: Out = None, *, a_min: Any = None, a_max: Any = None
 ) -> Array:
     x, low, high = operands(asarray(a), a_min if min is None else min, a_max if max is None else max)
     if x.dtype.kind in "iu":  # a Python integer beyond the type is no limit

@@ -1,8 +1,7 @@
-"""Gives the array its operators and methods. Most are the functions of the same names."""
+"""Gives the array its methods and operators. Most are the functions of the same names."""
 
 import operator
 import pickle
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,95 +27,9 @@ from . import (
     views,
 )
 from . import elementwise as e
-from .applying import POOLED_ELEMENTS
-from .copying import quiet
 from .core import Array, derived
 from .devices import Device, DeviceLike, Stream
-from .memory import NUMPYS
-
-_new = object.__new__
-_Binary = Callable[[Array, Any], Any]
-
-# ---- Operators ----
-
-
-def _defers_to(other: Any) -> bool:
-    """Whether it is of another library, such as a sparse matrix, whose own operator should have its turn."""
-    if isinstance(other, Array | numpy.ndarray | numpy.generic | int | float | complex | list | tuple):
-        return False
-    return not creation.is_on_a_device(other) or getattr(other, "__array_ufunc__", 0) is None
-
-
-def _forward(function: Any) -> _Binary:
-    results = function._results
-    operation = function._operation
-    # The types for which every release of NumPy does by itself just what the function would.
-    direct = {loop.inputs[0] for loop in operation.loops if len(set(loop.inputs)) == 1 and operation.numpys}
-    direct -= set() if function is not e.power else {one for one in direct if one.kind == "i"}
-    host, ndarray = operation.host, numpy.ndarray
-
-    def method(self: Array, other: Any) -> Any:
-        if type(other) is not Array:
-            return NotImplemented if _defers_to(other) else results((self, other))[0]
-        a, b = self._view, other._view
-        if (  # small vectors on the CPU, by the shortest way
-            type(a) is ndarray is type(b)
-            and a.ndim == 1 == b.ndim
-            and len(a) == len(b) < POOLED_ELEMENTS
-            and (dtype := a.dtype) is b.dtype
-            and dtype in direct
-        ):
-            made = _new(Array)
-            made._view, made._memory, made._base = quiet().run(host, a, b), NUMPYS, None
-            return made
-        return results((self, other))[0]
-
-    return method
-
-
-def _equality(function: Any) -> _Binary:
-    """CuPy compares each element with an object such as None. Here `None in [array]` works instead."""
-    compare = _forward(function)
-
-    def method(self: Array, other: Any) -> Any:
-        if rules.as_cupy and (other is None or type(other).__eq__ is object.__eq__):
-            return creation.full(self.shape, function is e.not_equal, device=self.device)
-        return compare(self, other)
-
-    return method
-
-
-def _reflected(function: Any) -> _Binary:
-    return lambda self, other: NotImplemented if _defers_to(other) else function._results((other, self))[0]
-
-
-def _in_place(function: Any) -> _Binary:
-    def method(self: Array, other: Any) -> Any:
-        if _defers_to(other):
-            return NotImplemented
-        is_value = not self._view.ndim and hasattr(self, "_is_value") and not rules.as_cupy
-        return function._results((self, other), () if is_value else (self,))[0]
-
-    return method
-
-
-def _matmul(a: Any, b: Any) -> Any:
-    for one in (a, b):
-        if _defers_to(one):
-            return NotImplemented
-        if not isinstance(one, Array):
-            raise rules.refusal(TypeError, f"@ needs two arrays, not {type(one).__name__}. Use anywarp.asarray first.")
-    return products.matmul(a, b)
-
-
-def _matmul_in_place(self: Array, other: Array) -> Array:
-    product = self @ other
-    if product.shape != self.shape:
-        raise InvalidArgumentError(f"@= gives the shape {product.shape}, which {self.shape} cannot hold. Use @.")
-    dtypes.require_cast(product.dtype, self.dtype, "same_kind", "The product")
-    copying.assign(self, product)
-    return self
-
+from .operators import OPERATORS
 
 # ---- To the host. These wait for the current stream ----
 
@@ -129,11 +42,8 @@ def _as_numpy(self: Array, dtype: Any = None, copy: bool | None = None) -> NDArr
 
 def _item(self: Array, *place: Any) -> Any:
     if place:
-        return (
-            self.flat[place[0]]
-            if len(place) == 1 and not isinstance(place[0], tuple)
-            else self[place[0] if len(place) == 1 else place]
-        ).item()
+        key = _one_or_all(place)
+        return (self[key] if isinstance(key, tuple) else self.flat[key]).item()
     if self.size != 1:
         raise InvalidArgumentError(f"An array of {self.size} elements is not one value. Index or reduce it first.")
     return self.get().item()
@@ -168,6 +78,15 @@ def _to_device(self: Array, device: DeviceLike, /, *, stream: Stream | None = No
 
 def _one_or_all(given: tuple[Any, ...]) -> Any:
     return given[0] if len(given) == 1 else given
+
+
+def _reshape(self: Array, *shape: Any, **options: Any) -> Array:
+    if self._view.flags.c_contiguous and not options:  # NumPy then makes a view
+        try:
+            return derived(self, self._view.reshape(*shape))
+        except (TypeError, ValueError):
+            pass
+    return shapes.reshape(self, _one_or_all(shape), **options)
 
 
 def _set_shape(self: Array, shape: Any) -> None:
@@ -216,7 +135,7 @@ _MEMBERS: dict[str, Any] = {
     "real": property(shapes.real, lambda self, value: creation.fill_with(shapes.real(self), value)),
     "imag": property(shapes.imag, _set_imag),
     "flat": property(picking.flatiter, lambda self, value: picking.flatiter(self).__setitem__(slice(None), value)),
-    "reshape": lambda self, *shape, **options: shapes.reshape(self, _one_or_all(shape), **options),
+    "reshape": _reshape,
     "transpose": lambda self, *axes: shapes.transpose(self, _one_or_all(axes) if axes else None),
     "copy": lambda self, order="C": creation.copy(self, order or "C"),
     "conj": products.conjugated,
@@ -257,17 +176,6 @@ _MEMBERS: dict[str, Any] = {
     "__cuda_array_interface__": property(dlpack.cuda_array_interface),
     "__dlpack__": dlpack.to_capsule,
     "__dlpack_device__": lambda self: dlpack.describe(self.device),
-    "__eq__": _equality(e.equal),
-    "__ne__": _equality(e.not_equal),
-    "__matmul__": lambda self, other, /: _matmul(self, other),
-    "__rmatmul__": lambda self, other, /: _matmul(other, self),
-    "__imatmul__": _matmul_in_place,
-    "__divmod__": lambda self, other, /: e.divmod(self, other),
-    "__rdivmod__": lambda self, other, /: e.divmod(other, self),
-    "__neg__": lambda self: e.negative(self),
-    "__pos__": lambda self: e.positive(self),
-    "__abs__": lambda self: e.absolute(self),
-    "__invert__": lambda self: e.invert(self),
 }
 _FUNCTIONS = {
     creation: "astype get",
@@ -279,27 +187,9 @@ _FUNCTIONS = {
     reductions: "all any argmax argmin cumprod cumsum max mean min prod ptp std sum var",
     shapes: "diagonal flatten ravel squeeze swapaxes view",
 }
-_COMPARISONS = {"lt": e.less, "le": e.less_equal, "gt": e.greater, "ge": e.greater_equal}
-_ARITHMETIC = {
-    "add": e.add,
-    "sub": e.subtract,
-    "mul": e.multiply,
-    "truediv": e.divide,
-    "floordiv": e.floor_divide,
-    "mod": e.remainder,
-    "pow": e.power,
-    "and": e.bitwise_and,
-    "or": e.bitwise_or,
-    "xor": e.bitwise_xor,
-    "lshift": e.left_shift,
-    "rshift": e.right_shift,
-}
 
 
 def bind() -> None:
-    members = _MEMBERS | {name: getattr(module, name) for module, names in _FUNCTIONS.items() for name in names.split()}
-    members |= {f"__{name}__": _forward(function) for name, function in (_COMPARISONS | _ARITHMETIC).items()}
-    members |= {f"__r{name}__": _reflected(function) for name, function in _ARITHMETIC.items()}
-    members |= {f"__i{name}__": _in_place(function) for name, function in _ARITHMETIC.items()}
-    for name, member in members.items():
+    functions = {name: getattr(module, name) for module, names in _FUNCTIONS.items() for name in names.split()}
+    for name, member in (_MEMBERS | functions | OPERATORS).items():
         setattr(Array, name, member)

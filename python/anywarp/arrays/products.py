@@ -19,6 +19,8 @@ from .joining import stack
 from .memory import MOST_AXES
 from .shapes import diagonal, moveaxis
 
+_LONG_SUM = 8192
+
 
 def conjugated(array: Array) -> Array:
     return conjugate(array) if array.dtype.kind == "c" else array
@@ -41,6 +43,15 @@ def _complex_product(a: Array, b: Array, shape: views.Shape, dtype: AnyDType) ->
     return pairs.reshape(-1).view(dtype).reshape(shape)
 
 
+def _product_in_pieces(a: Array, b: Array, shape: views.Shape, dtype: AnyDType) -> Array:
+    """A few long sums, as a batch of shorter ones that fills a card."""
+    a, b = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
+    span = max(math.isqrt(len(b)), math.prod(shape) // 8)
+    whole = len(b) // span * span
+    pieces = _product(a[:, :whole].reshape(len(a), -1, span).swapaxes(0, 1), b[:whole].reshape(-1, span, b.shape[1]))
+    return (pieces.sum(0, dtype) + _product(a[:, whole:], b[whole:])).reshape(shape)
+
+
 def _product(a: Array, b: Array) -> Array:
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise InvalidArgumentError(
@@ -57,6 +68,9 @@ def _product(a: Array, b: Array) -> Array:
         return copying.filled(shape, 0, dtype, a.device)
     if dtype.kind == "c":
         return _complex_product(a, b, shape, dtype)
+    has_no_blas = not a.on_host and (dtype.kind in "iu" or dtype is dtypes.float64)
+    if has_no_blas and not batch and 4 < math.prod(shape) <= _LONG_SUM <= a.shape[-1]:
+        return _product_in_pieces(a, b, shape, dtype)
     if len(batch) + 2 > MOST_AXES:
         a, b = (
             one if one.ndim <= 2 else views.spread(one, batch + one.shape[-2:]).reshape(-1, *one.shape[-2:])

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -9,15 +10,16 @@ import numpy
 from ..errors import InvalidArgumentError
 from . import copying, dtypes, views
 from .applying import delivered
-from .core import Array, Axes, as_number, as_value, new_array
+from .core import Array, Axes, as_number, as_value, new_array, over
 from .creation import asarray
 from .dtypes import AnyDType, DTypeLike, as_dtype
 from .elementwise import add, divide, isnan, logical_and, logical_or, maximum, minimum, multiply, sqrt, subtract
 from .host import from_host, host_view, needs_host
-from .memory import MOST_AXES
+from .memory import MOST_AXES, NUMPYS
 from .ufuncs import as_mask, ufunc
 
 Out = Array | None
+_numpys_sum = numpy.add.reduce
 
 
 def sum(
@@ -25,10 +27,13 @@ def sum(
 ) -> Array:
     """Like the other reductions, it also takes `initial` and `where`."""
     if type(a) is Array and axis is dtype is out is None and not (keepdims or options) and a._view.dtype.char in "fdl":
-        if a.on_host:  # the commonest reduction, by the shortest way
-            return as_value(copying.shared(copying.quiet().run(numpy.add.reduce, a._view, None)))
-        if a._view.ndim <= MOST_AXES:
-            return as_value(copying.reduced_natively(b"sum", a, tuple(range(a._view.ndim)), a._view.dtype))
+        view = a._view  # the commonest reduction, by the shortest way
+        if type(view) is numpy.ndarray:
+            total = over(NUMPYS, numpy.asarray(copying.quiet().run(_numpys_sum, view, None)))
+            total._is_value = True
+            return total
+        if view.ndim <= MOST_AXES:
+            return as_value(copying.reduced_natively(b"sum", a, tuple(range(view.ndim)), view.dtype))
     return add.reduce(a, axis, dtype, out, keepdims, **options)
 
 
@@ -131,65 +136,46 @@ def mean(
     return delivered(_quotient(total, _count(array, axis, keepdims, where), chosen), out)
 
 
-def squared_size(array: Array) -> Array:
+def _squared_size(array: Array) -> Array:
     """It may overwrite the array."""
     if array.dtype.kind == "c":
         return array.real * array.real + array.imag * array.imag
     return multiply(array, array, out=array)
 
 
-def _variance(
-    a: Any,
-    axis: Axes,
-    dtype: DTypeLike,
-    ddof: float,
-    keepdims: bool,
-    where: Any = True,
-    correction: float = 0,
-    **centre: Any,
-) -> tuple[Array, AnyDType]:
-    """In the type that it is computed in, and the type that it should have."""
-    if ddof and correction:
-        raise InvalidArgumentError("ddof and correction are two names of one setting. Give only one.")
-    if set(centre) - {"mean"}:
-        raise TypeError(f"var and std take no argument {builtins.min(set(centre) - {'mean'})!r}.")
-    array = asarray(a)
-    chosen = dtypes.real_of(dtypes.inexact(array.dtype)) if dtype is None else as_dtype(dtype)
-    work = dtypes.computed(dtypes.result_type(dtypes.inexact(array.dtype), dtypes.inexact(chosen)))
-    middle = centre.get("mean")
-    middle = mean(array, axis, work, None, True, where=where) if middle is None else middle
-    total = sum(squared_size(subtract(array, middle, dtype=work)), axis, None, None, keepdims, where=where)
-    count = _count(array, axis, keepdims, where) - as_number(ddof or correction)
-    return _quotient(total, maximum(count, 0) if where is not True else builtins.max(count, 0), total.dtype), chosen
+def _spread_function(name: str, finish: Callable[[Array], Array]) -> Callable[..., Array]:
+    average = mean
+
+    def function(
+        a: Any,
+        /,
+        axis: Axes = None,
+        dtype: DTypeLike = None,
+        out: Out = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: float = 0,
+    ) -> Array:
+        """`correction` is the array API's name for `ddof`."""
+        if ddof and correction:
+            raise InvalidArgumentError("ddof and correction are two names of one setting. Give only one.")
+        array = asarray(a)
+        chosen = dtypes.real_of(dtypes.inexact(array.dtype)) if dtype is None else as_dtype(dtype)
+        work = dtypes.computed(dtypes.result_type(dtypes.inexact(array.dtype), dtypes.inexact(chosen)))
+        middle = average(array, axis, work, None, True, where=where) if mean is None else mean
+        total = sum(_squared_size(subtract(array, middle, dtype=work)), axis, None, None, keepdims, where=where)
+        count = _count(array, axis, keepdims, where) - as_number(ddof or correction)
+        variance = _quotient(total, builtins.max(count, 0) if where is True else maximum(count, 0), total.dtype)
+        return delivered(copying.converted(finish(variance), chosen), out)
+
+    function.__name__ = function.__qualname__ = name
+    return function
 
 
-def var(
-    a: Any,
-    /,
-    axis: Axes = None,
-    dtype: DTypeLike = None,
-    out: Out = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    **options: Any,
-) -> Array:
-    """It also takes `where`, `mean`, and `correction`, which is the array API's name for `ddof`."""
-    variance, chosen = _variance(a, axis, dtype, ddof, keepdims, **options)
-    return delivered(copying.converted(variance, chosen), out)
-
-
-def std(
-    a: Any,
-    /,
-    axis: Axes = None,
-    dtype: DTypeLike = None,
-    out: Out = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    **options: Any,
-) -> Array:
-    variance, chosen = _variance(a, axis, dtype, ddof, keepdims, **options)
-    return delivered(copying.converted(sqrt(variance), chosen), out)
+var, std = _spread_function("var", asarray), _spread_function("std", sqrt)
 
 
 def _running(function: ufunc, a: Any, axis: int | None, dtype: DTypeLike, out: Out) -> Array:

@@ -180,7 +180,12 @@ def cov(
         raise InvalidArgumentError("cov takes arrays of at most 2 axes, and a whole number as `ddof`.")
     chosen = dtypes.result_type(*given, dtypes.float64) if dtype is None else dtype
     parts = [array(one, chosen, None, ndmin=2) for one in given]
-    rows = concatenate([part if rowvar or (len(part) == 1 and (one.ndim < 2 or one is not given[0])) else part.T for one, part in zip(given, parts, strict=True)])
+    rows = concatenate(
+        [
+            part if rowvar or (len(part) == 1 and (one.ndim < 2 or one is not given[0])) else part.T
+            for one, part in zip(given, parts, strict=True)
+        ]
+    )
     if not len(rows):
         return copying.filled((0, 0), 0, dtypes.float64, rows.device)
     lost, weights = int(not bias) if ddof is None else ddof, None

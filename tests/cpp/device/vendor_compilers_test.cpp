@@ -287,6 +287,7 @@ void use_arrays() {
   reduce("argmax", halves, {0});
   fill_random(singles, "normal", 0, 0);
   matmul(doubles, doubles);
+  matmul(empty(DType::kFloat64, {8, 128, 9}), empty(DType::kFloat64, {8, 9, 128}));
   matmul(halves, halves.permute({0, 2, 1}));
   copy_of(singles.permute({0, 2, 1}), singles.dtype());
 }

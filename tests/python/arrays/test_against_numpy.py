@@ -125,6 +125,8 @@ def test_a_long_float32_sum_does_not_stall(cpu):
         ((9, 66, 24), (9, 24, 70), "float16"),  # the larger tiles, on the simulator
         ((150, 107), (107, 140), "float32"),  # the vendor's BLAS
         ((2, 1, 130, 128), (2, 128, 520), "float16"),
+        ((9, 70, 11), (9, 11, 130), "float64"),  # the larger of its tiles, on the simulator
+        ((3, 8300), (8300, 2), "float64"),  # in pieces
         ((3000,), (3000,), "float32"),
         ((3, 0), (0, 4), "float32"),
     ],

@@ -9,6 +9,7 @@ import anywarp as aw
 
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 FLOATS = ("float16", "float32", "float64")
+COMPLEX = ("complex64", "complex128")
 TYPES = ("bool", *INTEGERS, *FLOATS)
 EXACT_UNARY = [
     "abs",
@@ -85,10 +86,10 @@ def to_bfloat16(values):
 def assert_same(ours, expected, *, ulps=0, absolute=0, note=""):
     expected = np.asarray(expected)
     assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype), note
-    if expected.dtype.kind == "f" and ulps:
-        limits = np.finfo(expected.dtype)
+    if expected.dtype.kind in "fc" and ulps:
+        limits, wide = np.finfo(expected.dtype), np.promote_types(expected.dtype, float)
         tolerance = {"rtol": ulps * float(limits.eps), "atol": absolute + ulps * float(limits.smallest_subnormal)}
-        np.testing.assert_allclose(ours.get().astype(float), expected.astype(float), **tolerance, err_msg=str(note))
+        np.testing.assert_allclose(ours.get().astype(wide), expected.astype(wide), **tolerance, err_msg=str(note))
     else:
         np.testing.assert_array_equal(ours.get(), expected, err_msg=str(note))
 
@@ -112,6 +113,9 @@ class Cases:
         kind = np.dtype(dtype).kind
         if kind == "b":
             return np.asarray(self.rng.random(shape) < 0.5)
+        if kind == "c":
+            parts = self.values((*np.atleast_1d(shape).astype(int), 2), np.finfo(dtype).dtype, edges)
+            return parts.view(dtype)[..., 0]
         if kind == "f":
             usual, rare = self.rng.normal(0, 3, shape), [0.0, -0.0, 1.0, -1.0, 2.5, np.inf, -np.inf, np.nan]
         else:

@@ -97,8 +97,10 @@ AW_DEVICE To same_bits(From value) {
 }
 
 AW_DEVICE int count_ones(u32 bits) {
-#ifdef __GNUC__
-  return __builtin_popcount(bits);
+#if defined(__GNUC__) && !defined(__clang__)  // no card's compiler, and so without the instruction
+  int count = 0;
+  for (; bits != 0; bits &= bits - 1) ++count;
+  return count;
 #else
   return __popc(bits);
 #endif
