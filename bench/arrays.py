@@ -66,8 +66,8 @@ CASES = [
 ]
 
 
-def seconds_per_call(sides: list[tuple[Callable[[], object], Callable[[], object]]]) -> list[float]:
-    """For each pair of a call and a wait, the best of five runs of about 15 ms. The sides take turns."""
+def side_by_side(sides: list[tuple[Callable[[], object], Callable[[], object]]]) -> list[float]:
+    """Seconds per call, for each pair of a call and a wait: the best of five runs of about 15 ms, taken in turns."""
 
     def run(call: Callable[[], object], wait: Callable[[], object], count: int) -> float:
         wait()
@@ -80,6 +80,10 @@ def seconds_per_call(sides: list[tuple[Callable[[], object], Callable[[], object
     counts = [max(1, int(0.015 / min(run(*side, 1), run(*side, 2)))) for side in sides]  # the first call may compile
     turns = [[run(*side, count) for side, count in zip(sides, counts, strict=True)] for _ in range(5)]
     return [min(times) for times in zip(*turns, strict=True)]
+
+
+def seconds_per_call(call: Callable[[], object], wait: Callable[[], object]) -> float:
+    return side_by_side([(call, wait)])[0]
 
 
 def random_matrix(rng: Any, side: int, dtype: str) -> Any:
@@ -115,7 +119,7 @@ def main() -> None:
             call = eval(f"lambda: {expression}", names)
             sides.append((call, wait))
             results.append(anywarp.asnumpy(call().reshape(-1)[:4096]).astype(complex))
-        times = seconds_per_call(sides)
+        times = side_by_side(sides)
         agree = numpy.allclose(results[0], results[1], rtol=5e-3, atol=1e-3 * abs(results[1]).max())
         line = f"{dtype:10}{expression:50}{times[0] * 1e6:9.1f}{times[1] * 1e6:9.1f}{times[1] / times[0]:7.0%}"
         print(line if agree else f"{line}  THE RESULTS DIFFER", flush=True)

@@ -128,7 +128,7 @@ def histogramdd(
     ]
     shape, numbers = [one.size + 1 for one in edges], 0
     for column, own in zip(columns, edges, strict=True):
-        numbers = numbers * (own.size + 1) + _bin_numbers(column, own)  # type: ignore[assignment]
+        numbers = numbers * (own.size + 1) + _bin_numbers(column, own)
     factors = _flat_weights(weights, columns[0])
     counts = _counts(asarray(numbers), None if factors is None else asarray(factors, dtypes.float64), math.prod(shape))
     counts = counts.reshape(shape)[(slice(1, -1),) * len(shape)].astype(dtypes.float64, order="C")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from . import copying, dtypes, views
+from .builtin import ADD
 from .core import Array, derived, new_array
 from .dtypes import AnyDType, bfloat16
 from .host import from_host, host_view, needs_host
@@ -44,13 +45,16 @@ def _lines(array: Array, axis: int) -> tuple[int, int, int]:
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
-def _walk(operation: Operation, source: Array, axis: int, dtype: AnyDType, scans: bool) -> Array:
+def _walk(
+    operation: Operation, source: Array, axis: int, dtype: AnyDType, scans: bool, centres: Array | None = None
+) -> Array:
     """The scan of a dense array along an axis, or its totals as [outer, 1, inner]. primitives/scan.h has the steps."""
     device, work = source.device, dtypes.computed(dtype)
     outer, length, inner = _lines(source, axis)
     cores = target_of(device).cores
     types: dict[str, Any] = {"In": c_type(source.dtype), "Work": c_type(work), "Out": c_type(dtype)}
     types["preamble"] = f"namespace arrays {{\n{combining(operation, work)}\n}}"
+    types |= {"kCentred": centres is not None, "Centre": c_type(work if centres is None else centres.dtype)}
     items = min(16, 64 // work.itemsize)
     tile = THREADS * items
     by_rows = inner == 1 and operation.reorderable and length >= (_SHORTEST_ROW if scans else THREADS)
@@ -73,13 +77,13 @@ def _walk(operation: Operation, source: Array, axis: int, dtype: AnyDType, scans
     totals = None
     if pieces > 1 or not scans:
         totals = new_array((outer, pieces, inner), work, device)
-        kernel(device, blocks, source, None, totals, *sizes)
+        kernel(device, blocks, source, None, totals, centres, *sizes)
         if pieces > 1 and not (scans and by_rows):
             totals = _walk(operation, totals, 1, work, scans)
         if not scans:
             return totals
     result = new_array(source._view.shape, dtype, device)
-    kernel(device, blocks, source, result, totals, *sizes)
+    kernel(device, blocks, source, result, totals, None, *sizes)
     return result
 
 
@@ -114,11 +118,26 @@ def fold(operation: Operation, array: Array, axes: views.Shape, dtype: AnyDType)
         source = array if is_count else copying.converted(array, dtype)
         made = (dtypes.uint64 if source.dtype.kind == "u" else dtypes.int64) if is_count else dtype
         return copying.converted(copying.reduced_natively(name, source, axes, made), dtype)
-    place = sum(axis < min(axes, default=0) for axis in kept)
+    return copying.converted(_totals(operation, array, axes, dtype), dtype)
+
+
+def _totals(
+    operation: Operation, array: Array, axes: views.Shape, dtype: AnyDType, centres: Array | None = None
+) -> Array:
+    """On a card. The axes become one, which needs a copy unless they are neighbours in a dense array."""
+    shape, kept = array._view.shape, [axis for axis in range(array.ndim) if axis not in axes]
+    sizes, place = tuple(shape[axis] for axis in kept), sum(axis < min(axes, default=0) for axis in kept)
     lined = views.permuted(array, [*kept[:place], *sorted(axes), *kept[place:]])
-    lined = copying.with_shape(lined, (math.prod(result_shape[:place]), length, math.prod(result_shape[place:])))
-    totals = _walk(operation, copying.dense(lined), 1, dtype, scans=False)
-    return copying.converted(derived(totals, totals._view.reshape(result_shape)), dtype)
+    lined = copying.with_shape(
+        lined, (math.prod(sizes[:place]), array.size // math.prod(sizes), math.prod(sizes[place:]))
+    )
+    totals = _walk(operation, copying.dense(lined), 1, dtype, False, centres)
+    return derived(totals, totals._view.reshape(sizes))
+
+
+def squared_distances(array: Array, axes: views.Shape, centres: Array) -> Array:
+    """Summed over the axes, in one pass of a card. `centres` is dense, with an element for each result."""
+    return _totals(ADD, array, axes, dtypes.real_of(centres.dtype), centres)
 
 
 def scan(operation: Operation, array: Array, axis: int, dtype: AnyDType) -> Array:

@@ -20,6 +20,7 @@ from .ufuncs import ufunc
 _Binary = Callable[[Array, Any], Any]
 _new = object.__new__
 _ndarray = numpy.ndarray
+_PLAIN_EQUALITY: Any = object.__eq__
 _NUMBERS = {int: "1", float: "."}
 # NumPy 2 gives these operands the types that we do.
 _NUMPY_TAKES = {_ndarray, *_NUMBERS} if dtypes.HAS_NUMPY_2 else set()
@@ -41,7 +42,7 @@ def _binary(function: ufunc, reflected: bool = False, in_place: bool = False) ->
     def on_card(self: Array, other: Any) -> Array | None:
         view = self._view
         if type(other) is Array:
-            letter, shape, second = other._view.dtype.char, other._view.shape, other
+            letter, shape, second = str(other._view.dtype.char), other._view.shape, other
         elif type(other) in _NUMBERS:
             letter, shape, second = _NUMBERS[type(other)], view.shape, None
         else:
@@ -95,7 +96,7 @@ def _equality(function: ufunc) -> _Binary:
     compare = _binary(function)
 
     def method(self: Array, other: Any, /) -> Any:
-        if rules.as_cupy and (other is None or type(other).__eq__ is object.__eq__):
+        if rules.as_cupy and (other is None or type(other).__eq__ is _PLAIN_EQUALITY):
             return creation.full(self.shape, function is e.not_equal, device=self.device)
         return compare(self, other)
 

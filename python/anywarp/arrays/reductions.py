@@ -8,13 +8,14 @@ from typing import Any
 import numpy
 
 from ..errors import InvalidArgumentError
-from . import copying, dtypes, views
+from . import copying, dtypes, folding, views
 from .applying import delivered
 from .core import Array, Axes, as_number, as_value, new_array, over
 from .creation import asarray
 from .dtypes import AnyDType, DTypeLike, as_dtype
 from .elementwise import add, divide, isnan, logical_and, logical_or, maximum, minimum, multiply, sqrt, subtract
 from .host import from_host, host_view, needs_host
+from .mapping import is_large
 from .memory import MOST_AXES, NUMPYS
 from .ufuncs import as_mask, ufunc
 
@@ -166,7 +167,12 @@ def _spread_function(name: str, finish: Callable[[Array], Array]) -> Callable[..
         chosen = dtypes.real_of(dtypes.inexact(array.dtype)) if dtype is None else as_dtype(dtype)
         work = dtypes.computed(dtypes.result_type(dtypes.inexact(array.dtype), dtypes.inexact(chosen)))
         middle = average(array, axis, work, None, True, where=where) if mean is None else mean
-        total = sum(_squared_size(subtract(array, middle, dtype=work)), axis, None, None, keepdims, where=where)
+        has_kernel = not needs_host(array.device, work, array.dtype) and is_large(array.size, array.device)
+        if has_kernel and mean is None and where is True:
+            axes = views.checked_axes(axis, array.ndim)
+            total = with_kept_axes(folding.squared_distances(array, axes, middle), array.shape, axes, keepdims)
+        else:
+            total = sum(_squared_size(subtract(array, middle, dtype=work)), axis, None, None, keepdims, where=where)
         count = _count(array, axis, keepdims, where) - as_number(ddof or correction)
         variance = _quotient(total, builtins.max(count, 0) if where is True else maximum(count, 0), total.dtype)
         return delivered(copying.converted(finish(variance), chosen), out)

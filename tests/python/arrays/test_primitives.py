@@ -54,6 +54,16 @@ def test_reductions_by_a_snippet(one_device):
             assert_same(result, expected, note=(name, dtype, shape))
 
 
+def test_large_variances_take_one_pass_after_the_mean(one_device):
+    cases, rows = Cases(one_device, seed=11), 4 if one_device.id.startswith("sim:") else 70
+    for dtype in ["float32", "complex64", "int16"] if is_thorough(one_device) else ["float32"]:
+        values = cases.values((rows, 9, 500), dtype, edges=False) + 100
+        for axis in (None, 1, 2, (0, 2)):
+            expected = np.var(values.astype(np.promote_types(dtype, float)), axis, keepdims=True)
+            result = aw.var(aw.asarray(values), axis, keepdims=True)
+            assert_same(result, expected.astype(values.var().dtype), ulps=1000, note=(dtype, axis))
+
+
 def test_sorts_are_stable_and_put_nans_last(one_device):
     cases = Cases(one_device, seed=3)
     longest = 9000 if one_device.id.startswith("sim:") else 3_000_001
@@ -253,6 +263,19 @@ def test_a_ufunc_of_one_s_own(one_device):
     np.testing.assert_array_equal(narrow.get(), to_bfloat16(2 * abs(values[0, :9] - to_bfloat16(0.1))))
     with pytest.raises(TypeError, match="gap does not take float64"):
         gap(aw.ones(2), 1)
+
+
+def test_bfloat16_keeps_its_type(one_device):
+    values = to_bfloat16(np.random.default_rng(10).normal(size=(3, 40)))
+    x = aw.asarray(values, "bfloat16")
+    works = [lambda xp, x: xp.sort(x), lambda xp, x: x[[2, 0]], lambda xp, x: xp.concatenate([x, x.T.T])]
+    if is_thorough(one_device):
+        works += [lambda xp, x: xp.fmax(x, 0.5), lambda xp, x: x.cumsum(1), lambda xp, x: xp.tril(x)]
+        works += [lambda xp, x: x.var(1), lambda xp, x: xp.median(x, 0), lambda xp, x: xp.einsum("ij,kj", x, x)]
+    for work in works:
+        result = work(aw, x)
+        assert result.dtype is aw.bfloat16
+        np.testing.assert_allclose(result.get(), work(np, values), rtol=2**-8, atol=1e-6)
 
 
 def test_arrays_of_many_axes(one_device):

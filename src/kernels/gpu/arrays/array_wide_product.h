@@ -11,56 +11,72 @@ constexpr int kOwn = kSide / kAcross;  // rows, and columns, of a thread
 constexpr int kFetched = 4;            // elements of each operand that a thread moves in a step
 constexpr int kTerms = kFetched * kThreads / kSide;
 
-// The rows of one operand that a block needs. Neighbouring threads read along the axis that lies together.
-struct Rows {
-  const Work* first;
-  Long pitch, step, rows;
+constexpr int kStagedPitch = kSide + 2;  // padded, to spread over the banks
 
-  AW_DEVICE int row(int i) const {
-    const int at = i * kThreads + thread_index();
-    return step == 1 ? at / kTerms : at % kSide;
-  }
-  AW_DEVICE int term(int i) const {
-    const int at = i * kThreads + thread_index();
-    return step == 1 ? at % kTerms : at / kSide;
-  }
-  AW_DEVICE void fetch(Work (&values)[kFetched], Long done, Long depth) const {
+// A thread's share of one operand: kFetched elements, evenly spaced. Neighbouring threads read along the axis that lies
+// together.
+class Share {
+ public:
+  AW_DEVICE Share(const Work* first, Long pitch, Long step, Long rows)
+      : by_terms_(step == 1),
+        row_(by_terms_ ? thread_index() / kTerms : thread_index() % kSide),
+        term_(by_terms_ ? thread_index() % kTerms : thread_index() / kSide),
+        rows_left_(int(smaller_of(rows, Long(kSide))) - row_),
+        next_(first + row_ * pitch + term_ * step),
+        gap_(rows_apart() * pitch + terms_apart() * step),
+        advance_(kTerms * step) {}
+
+  AW_DEVICE void fetch(Work (&values)[kFetched], Long terms_left) {
+    const int terms = int(smaller_of(terms_left, Long(kTerms))) - term_;
+    const Work* from = next_;
     AW_UNROLL
-    for (int i = 0; i < kFetched; ++i)
-      values[i] = row(i) < rows && done + term(i) < depth ? first[row(i) * pitch + (done + term(i)) * step] : 0;
+    for (int i = 0; i < kFetched; ++i, from += gap_)
+      values[i] = i * rows_apart() < rows_left_ && i * terms_apart() < terms ? *from : 0;
+    next_ += advance_;
   }
+
+  AW_DEVICE void stage(Work (&staged)[kTerms][kStagedPitch], const Work (&values)[kFetched]) const {
+    AW_UNROLL
+    for (int i = 0; i < kFetched; ++i) staged[term_ + i * terms_apart()][row_ + i * rows_apart()] = values[i];
+  }
+
+ private:
+  AW_DEVICE int rows_apart() const { return by_terms_ ? kThreads / kTerms : 0; }
+  AW_DEVICE int terms_apart() const { return by_terms_ ? 0 : kThreads / kSide; }
+
+  bool by_terms_;
+  int row_, term_, rows_left_;
+  const Work* next_;
+  Long gap_, advance_;
 };
 
 }  // namespace arrays
 
 AW_KERNEL array_wide_product(const arrays::ProductArguments args) {
   using namespace arrays;
-  AW_SHARED Work staged[2][kTerms][kSide + 2];  // padded, to spread over the banks
+  AW_SHARED Work staged[2][kTerms][kStagedPitch];
   const u32 across = u32((args.cols + kSide - 1) / kSide), down = u32((args.rows + kSide - 1) / kSide);
   const i64 top = i64(block_x() / across % down) * kSide, left = i64(block_x() % across) * kSide;
   const i64 matrix = block_x() / across / down;
   i64 bases[2];
   locate<kAsGiven>(bases, args.batch, args.strides, matrix);
-  const Rows a = {static_cast<const Work*>(args.a.data) + bases[0] + top * args.pitches[0], args.pitches[0],
-                  args.steps[0], args.rows - top};
-  const Rows b = {static_cast<const Work*>(args.b.data) + bases[1] + left * args.pitches[1], args.pitches[1],
-                  args.steps[1], args.cols - left};
+  Share a(static_cast<const Work*>(args.a.data) + bases[0] + top * args.pitches[0], args.pitches[0], args.steps[0],
+          args.rows - top);
+  Share b(static_cast<const Work*>(args.b.data) + bases[1] + left * args.pitches[1], args.pitches[1], args.steps[1],
+          args.cols - left);
   const int own_row = thread_index() / kAcross, own_col = thread_index() % kAcross;
 
   Work sums[kOwn][kOwn] = {}, next[2][kFetched];
-  a.fetch(next[0], 0, args.depth);
-  b.fetch(next[1], 0, args.depth);
+  a.fetch(next[0], args.depth);
+  b.fetch(next[1], args.depth);
   AW_NO_UNROLL
-  for (i64 done = 0; done < args.depth; done += kTerms) {
+  for (i64 left_over = args.depth; left_over > 0; left_over -= kTerms) {
     barrier();
-    AW_UNROLL
-    for (int i = 0; i < kFetched; ++i) {
-      staged[0][a.term(i)][a.row(i)] = next[0][i];
-      staged[1][b.term(i)][b.row(i)] = next[1][i];
-    }
+    a.stage(staged[0], next[0]);
+    b.stage(staged[1], next[1]);
     barrier();
-    a.fetch(next[0], done + kTerms, args.depth);
-    b.fetch(next[1], done + kTerms, args.depth);
+    a.fetch(next[0], left_over - kTerms);
+    b.fetch(next[1], left_over - kTerms);
     AW_UNROLL
     for (int k = 0; k < kTerms; ++k) {
       Work right[kOwn];

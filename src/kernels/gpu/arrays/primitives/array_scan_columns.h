@@ -10,6 +10,7 @@ AW_KERNEL array_scan_columns(const arrays::ScanArguments args) {
   if (own >= args.outer * args.pieces * args.inner) return;
   const Long piece = own / args.inner % args.pieces, begin = piece * args.span;
   Long at = (own / args.inner / args.pieces * args.length + begin) * args.inner + own % args.inner;
+  const Centre centre = centre_of(args, own / args.inner / args.pieces * args.inner + own % args.inner);
   bool started = args.out && piece > 0;
   Work total = started ? args.totals[own - args.inner] : Work{};
   AW_NO_UNROLL
@@ -20,7 +21,7 @@ AW_KERNEL array_scan_columns(const arrays::ScanArguments args) {
     AW_UNROLL
     for (int i = 0; i < kLoads; ++i, at += args.inner) {
       if (i >= left) continue;
-      total = started ? combine(total, convert<Work>(loaded[i])) : convert<Work>(loaded[i]);
+      total = started ? combine(total, term(loaded[i], centre)) : term(loaded[i], centre);
       started = true;
       if (args.out) args.out[at] = convert<Out>(total);
     }

@@ -15,10 +15,10 @@ struct ScanStage {
 
 // Of at least one element. Every thread gets it.
 template <class T>
-AW_DEVICE Work total_of(Work (&sums)[kThreads], const T* from, Long count) {
+AW_DEVICE Work total_of(Work (&sums)[kThreads], const T* from, Long count, Centre centre = {}) {
   const int own = thread_index();
   if (own < count) {
-    Work total = convert<Work>(from[own]);
+    Work total = term(from[own], centre);
     Long at = own + kThreads;
     AW_NO_UNROLL
     for (; at + (kItems - 1) * kThreads < count; at += kScanTile) {
@@ -26,9 +26,9 @@ AW_DEVICE Work total_of(Work (&sums)[kThreads], const T* from, Long count) {
       AW_UNROLL
       for (int i = 0; i < kItems; ++i) loaded[i] = from[at + i * kThreads];
       AW_UNROLL
-      for (int i = 0; i < kItems; ++i) total = combine(total, convert<Work>(loaded[i]));
+      for (int i = 0; i < kItems; ++i) total = combine(total, term(loaded[i], centre));
     }
-    for (; at < count; at += kThreads) total = combine(total, convert<Work>(from[at]));
+    for (; at < count; at += kThreads) total = combine(total, term(from[at], centre));
     sums[own] = total;
   }
   for (int half = kThreads / 2; half > 0; half /= 2) {
@@ -77,10 +77,10 @@ AW_KERNEL array_scan_rows(const arrays::ScanArguments args) {
   const Long count =
       smaller_of(args.span, several ? args.outer * args.length - begin : args.length - piece * args.span);
   if (!args.out) {
-    const Work total = total_of(stage.sums[0], args.in + begin, count);
+    const Work total = total_of(stage.sums[0], args.in + begin, count, centre_of(args, block_x() / args.pieces));
     if (thread_index() == 0) args.totals[block_x()] = total;
-    return;
   }
+  if (kCentred || !args.out) return;
   Work carry = piece > 0 ? total_of(stage.sums[0], args.totals + block_x() - piece, piece) : Work{};
   AW_NO_UNROLL
   for (Long done = 0; done < count; done += kScanTile) {
