@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -110,3 +111,11 @@ def test_pytorch_tensors_go_in_and_come_out():
     assert narrowed(x).dtype == torch.float8_e4m3fn
     assert torch.equal(narrowed(x).float(), x.to(torch.float8_e4m3fn).float())
     narrowed.compile().get_profiler().assert_allclose(lambda x: x.to(torch.float8_e4m3fn), atol=0, rtol=0)
+
+
+def test_timing_waits_for_the_work_that_pytorch_has_queued(monkeypatch):
+    queued = []
+    cuda = SimpleNamespace(is_initialized=lambda: True, synchronize=queued.clear)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    do_bench(lambda: queued.append("work"), warmup=0, rep=0)
+    assert not queued

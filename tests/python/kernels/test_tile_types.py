@@ -126,3 +126,16 @@ def test_products_of_integers_are_exact_and_of_small_floats_too(device):
     assert ("i8x2" in source) == ("matrix_int8" in target_of(device).fast_paths)
     with pytest.raises(aw.InvalidArgumentError, match=r"d of small_products must be float8_e4m3fn .* bits as uint8"):
         small_products(*map(aw.asarray, (*given[:3], d.astype(np.float16), given[4])))
+
+
+def test_the_least_int64_is_below_every_other(device):
+    @tile.jit
+    def above_least(x):
+        x: T.Tensor(3, T.int64)
+        out = T.empty(3, T.bool)
+        with T.Kernel(1):
+            for i in T.Parallel(3):
+                out[i] = x[i] > T.min_value(T.int64)
+        return out
+
+    assert above_least(aw.asarray(np.array([-(2**63), -1, 5]))).tolist() == [False, True, True]
