@@ -25,7 +25,9 @@ GPT_OSS = PUBLISHED_MODELS["gpt_oss"]  # its experts have biases
 SMALL = {"max_num_seqs": 1, "max_model_len": 160}
 MODELS = {
     "deepseek_v3": dataclasses.replace(V3, settings=V3.settings | {"num_hidden_layers": 4}),
-    "gpt_oss": dataclasses.replace(GPT_OSS, settings=GPT_OSS.settings | {"num_local_experts": 20, "num_experts_per_tok": 4}),
+    "gpt_oss": dataclasses.replace(
+        GPT_OSS, settings=GPT_OSS.settings | {"num_local_experts": 20, "num_experts_per_tok": 4}
+    ),
 }
 TOPICS = [7] * 24 + [50] * 24  # each token keeps to a few experts
 

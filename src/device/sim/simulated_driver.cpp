@@ -112,9 +112,21 @@ std::shared_ptr<std::byte> SimulatedDriver::allocate_mapped(int64_t bytes) {
   return {static_cast<std::byte*>(allocate(bytes)), [this](std::byte* released) { release(released); }};
 }
 
+std::shared_ptr<void> SimulatedDriver::pin(void* data, int64_t bytes) {
+  return {data, [this, range = pinned_.insert(pinned_.end(), range_of(data, bytes))](void*) {
+            drain();
+            pinned_.erase(range);
+          }};
+}
+
+bool SimulatedDriver::is_pinned(const void* data, int64_t bytes) const {
+  const auto holds = [&](Range range) { return contains(range, reinterpret_cast<Address>(data), bytes); };
+  return staging_.holds(data, bytes) || std::ranges::any_of(pinned_, holds);
+}
+
 void SimulatedDriver::upload(void* to, const void* from, int64_t bytes) {
   check_inside(to, bytes);
-  if (staging_.holds(from, bytes)) return enqueue([=] { std::memcpy(to, from, bytes); });
+  if (is_pinned(from, bytes)) return enqueue([=] { std::memcpy(to, from, bytes); });
   enqueue([to, staged = std::string(static_cast<const char*>(from), bytes)] {
     staged.copy(static_cast<char*>(to), staged.size());
   });
@@ -123,7 +135,7 @@ void SimulatedDriver::upload(void* to, const void* from, int64_t bytes) {
 void SimulatedDriver::download(void* to, const void* from, int64_t bytes) {
   check_inside(from, bytes);
   enqueue([=] { std::memcpy(to, from, bytes); });
-  if (!staging_.holds(to, bytes)) synchronize();
+  if (!is_pinned(to, bytes)) synchronize();
 }
 
 void SimulatedDriver::fill(void* data, int byte, int64_t bytes) {

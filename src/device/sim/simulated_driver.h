@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 
 #include "device/cpu/thread_pool.h"
 #include "device/gpu/driver.h"
@@ -28,9 +29,7 @@ class SimulatedDriver final : public Driver {
   void use_stream(void* stream) override;
   void* make_stream() override { return &queues_.emplace_back(); }
   std::unique_ptr<Uploader> make_uploader() override;
-  std::shared_ptr<void> pin(void* data, int64_t /*bytes*/) override {
-    return {data, [](void*) {}};
-  }
+  std::shared_ptr<void> pin(void* data, int64_t bytes) override;
   Launcher load(const Kernel& kernel, const std::string& binary) override;
   void begin_recording() override { recorded_.emplace(); }
   Graph end_recording() override;
@@ -55,6 +54,7 @@ class SimulatedDriver final : public Driver {
   class QueueEvent;
   class LateUploader;
 
+  bool is_pinned(const void* data, int64_t bytes) const;  // so that a copy uses it in the background
   void check_inside(const void* data, int64_t bytes) const;
   void check_limits(const Function& function, Grid grid, int threads, int shared_bytes) const;
   void run_grid(const Launch& launch);
@@ -65,6 +65,7 @@ class SimulatedDriver final : public Driver {
   const Profile profile_;
   Buffers buffers_;
   Buffers staging_;
+  std::list<Range> pinned_;
   ThreadPool pool_;
   std::vector<std::unique_ptr<BlockRunner>> runners_;  // each made when its host thread first gets a block
   std::deque<Queue> queues_{1};
