@@ -74,7 +74,7 @@ def faults_in(path: str, text: str) -> Iterator[str]:
             yield f"src/{path}:{number}: {family[0]} belongs in its file in src/{FAMILIES}"
         if portable and (words := [word for word in VENDOR_CODE.findall(code) if word not in offered]):
             yield f"src/{path}:{number}: {words[0]} does not belong in a portable kernel"
-        if shared and (name := VENDOR_NAME.search(code)):
+        if shared and (name := VENDOR_NAME.search(code.replace("cuComplex", "") if offered else code)):
             yield f"src/{path}:{number}: {name[0]} belongs in src/device/vendors or src/kernels/gpu/prelude"
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ..errors import CompileError
 from . import names
+from .includes import our_header
 
 TYPE_NAMES = {
     "bool": "bool",
@@ -20,48 +20,26 @@ TYPE_NAMES = {
     "bfloat16": "aw_bfloat16",
     "float32": "float",
     "float64": "double",
+    "complex64": "thrust::complex<float>",
+    "complex128": "thrust::complex<double>",
 }
-STRUCT_CODES = dict(zip(TYPE_NAMES, "?bhiqBHIQeefd", strict=True))
+STRUCT_CODES = dict(zip(TYPE_NAMES, "?bhiqBHIQeefd", strict=False))
 
-# What these declare is there already.
-_BUILT_IN = {"cuda.h", "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "device_launch_parameters.h", "math.h", "cmath"}
-_BUILT_IN |= {"float.h", "cfloat", "limits.h", "climits", "stddef.h", "cstddef", "stdio.h", "cstdio"}
-_INTEGERS = {"stdint.h", "cstdint"}
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
-_COMMENT = re.compile(names.NOT_CODE, re.DOTALL)
+_FIXED_WIDTH = r"u?int(?:8|16|32|64)_t"
+_OWN_INTEGER = re.compile(rf"\btypedef\b[^;]*\b({_FIXED_WIDTH})\s*;|\busing\s+({_FIXED_WIDTH})\s*=")
 
 
-def marked(code: str, file: str) -> str:
-    """So that a compiler's messages count the user's lines."""
-    code = re.sub(r"\r\n?", "\n", code.removeprefix("\ufeff"))
-    if "\0" in code:
-        raise CompileError(f"{file} holds a zero byte. Save it as UTF-8.")
-    comments = [found.span() for found in _COMMENT.finditer(code)]
-
-    headers = []
-
-    def included(found: re.Match[str]) -> str:
-        if found[1] in _BUILT_IN or any(start <= found.start() < end for start, end in comments):
-            return ""
-        if found[1] in _INTEGERS:
-            headers.append('#include "kernels/gpu/user/integers.h"\n')
-            return ""
-        line = code.count("\n", 0, found.start()) + 1
-        raise CompileError(f"{file}:{line}: {found[1]} is not there on every card. Paste in what you need of it.")
-
-    text = _INCLUDE.sub(included, code)
-    return f'{"".join(headers)}#line 1 "{file}"\n{text}\n'
+def with_complex(users: str, *others: str) -> str:
+    """CuPy gives every elementwise or reduction kernel its complex numbers. They take time to compile."""
+    return (our_header("complex.h") if re.search(r"\bcomplex\s*<", "".join((users, *others))) else "") + users
 
 
-def defines(options: Sequence[str]) -> str:
-    """The options of a compiler that mean the same to every vendor's."""
-    lines = []
-    for option in options:
-        if found := re.fullmatch(r"(?:-D ?|--define-macro[ =])(\w+)(?:=(.*))?", option.strip()):
-            lines.append(f"#define {found[1]} {1 if found[2] is None else found[2]}\n")
-        elif not re.fullmatch(r"--?(std=c\+\+1[147]|use_fast_math|O\d|lineinfo)", option.strip()):
-            raise CompileError(f"The option {option!r} is not known to every card's compiler. Only -D has an effect.")
-    return "".join(lines)
+def _with_integers(users: str, body: str) -> str:
+    """Some compilers declare uint64_t and the like, and some do not. A user's own typedef may disagree with them."""
+    own = sorted({first or second for first, second in _OWN_INTEGER.findall(users)})
+    if our_header("integers.h") in users or not own:
+        return (our_header("integers.h") if re.search(_FIXED_WIDTH, users + body) else "") + users
+    return "".join(f"#define {name} aw_{name}\n" for name in own) + users
 
 
 def launch_header(header: str, block: Sequence[int], members: Sequence[str]) -> str:
@@ -76,6 +54,9 @@ def launch_header(header: str, block: Sequence[int], members: Sequence[str]) -> 
 
 def wrapped(entry: str, header: str, users: str, body: str) -> str:
     """`header` defines anywarp::AwArguments and anywarp::block_shape. `body` runs with the arguments `aw_args`."""
+    users = _with_integers(users, body)
+    if our_header("complex.h") in users or our_header("cu_complex.h") in users:
+        header = our_header("complex.h") + header  # before the arguments, which may name the type
     return (
         f"{header}AW_DEVICE void aw_run(const anywarp::AwArguments& aw_args);\n"
         f"namespace anywarp {{\nAW_KERNEL {entry}(const AwArguments args) {{ aw_run(args); }}\n}}\n"

@@ -1,6 +1,7 @@
 """What a CUDA C source declares, as far as can be told without compiling it."""
 
 import re
+from collections.abc import Iterator
 
 from .names import NOT_CODE
 
@@ -53,21 +54,43 @@ def has_static_shared_memory(code: str) -> bool:
 
 
 def uses_float64(code: str) -> bool:
-    return bool(re.search(r"\b(?:(?:make_)?double[1-4]?|__double\w+|__\w+double\w*|__d[a-z]+_rn)\b", bare(code)))
+    return bool(
+        re.search(
+            r"\b(?:(?:make_)?(?:double[1-4]?|cuDoubleComplex)|__double\w+|__\w+double\w*|__d[a-z]+_rn)\b", bare(code)
+        )
+    )
+
+
+def _plain_statements(code: str) -> Iterator[tuple[str, str]]:
+    """Those in no braces, macro or #if, each with the character that ends it."""
+    hiding: list[bool] = []  # for each open brace; that of `extern "C" {` hides nothing
+    conditions = 0
+    for directive, statement, end in re.findall(r"\s*#[ \t]*(\w*).*|([^;{}#]*)([;{}]?)", bare(code)):
+        conditions += directive.startswith("if") - (directive == "endif")
+        if not (conditions or any(hiding)):
+            yield statement, end
+        if end == "{":
+            hiding.append(statement.split() != ["extern"])
+        elif end == "}":
+            del hiding[-1:]
 
 
 def plain_kernels(code: str) -> list[str]:
     """The kernels that surely exist under their bare names: in no template, namespace, macro or #if."""
     names: list[str] = []
-    hiding: list[bool] = []  # for each open brace; that of `extern "C" {` hides nothing
-    conditions = 0
-    for directive, statement, end in re.findall(r"\s*#[ \t]*(\w*).*|([^;{}#]*)([;{}]?)", bare(code)):
-        conditions += directive.startswith("if") - (directive == "endif")
+    for statement, end in _plain_statements(code):
         kernel = re.search(r"\b__global__\b[^(]*?(\w+)\s*\(", statement)
-        if kernel and end == "{" and not (conditions or any(hiding) or re.search(r"\btemplate\b|=", statement)):
+        if kernel and end == "{" and not re.search(r"\btemplate\b|=", statement):
             names.append(kernel[1])
-        if end == "{":
-            hiding.append(statement.split() != ["extern"])
-        elif end == "}":
-            del hiding[-1:]
     return [name for name in names if names.count(name) == 1]
+
+
+def plain_variables(code: str) -> list[str]:
+    """Likewise the __device__ and __constant__ variables that can be written."""
+    names = []
+    for statement, _ in _plain_statements(code):
+        declarators = re.sub(rf"=(?:[^,(]|{_GROUP})*", "", re.sub(r"\[[^\]]*\]|<[^=]*>", " ", statement))
+        is_fixed = re.search(r"[(<]|\b(?:template|constexpr|operator|__shared__)\b|\bconst\b[^*]*$", declarators)
+        if re.search(r"\b__(?:device|constant)__\b", declarators) and not is_fixed:
+            names += re.findall(r"(\w+)\s*(?:,|$)", declarators.strip())
+    return names

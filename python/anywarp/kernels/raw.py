@@ -8,11 +8,11 @@ from typing import Any
 from .. import settings
 from ..arrays.core import Array, ShapeLike, as_integers
 from ..arrays.devices import Device, Stream
-from ..arrays.dtypes import float64
 from ..errors import CompileError, InvalidArgumentError
-from . import cuda_c, declarations, shared_module, tensors
+from . import cuda_c, declarations, includes, shared_module, tensors
 from .arguments import is_record, member
 from .loading import Source, identifier, launch
+from .options import parsed
 
 
 def _three(name: str, given: ShapeLike, least: int) -> tuple[int, ...]:
@@ -26,24 +26,54 @@ def _threads(block: Sequence[int]) -> int:
     return settings.integer("A block's number of threads", math.prod(block), 1, 1024)
 
 
+def prepared(code: str, file: str, options: Sequence[str]) -> str:
+    macros, folders = parsed(options)
+    return macros + includes.marked(code, file, folders)
+
+
 class RawKernel:
     """The function `name` of `code`. It is compiled when it is first called on a device with a shape of block."""
 
-    def __init__(self, code: str, name: str, options: Sequence[str] = (), backend: str = "nvrtc") -> None:
-        if not re.fullmatch(r"[A-Za-z_][\w:]*(<[\w:, *<>-]*>)?", name, re.ASCII):
+    max_threads_per_block = 1024
+
+    def __init__(
+        self,
+        code: str,
+        name: str,
+        options: Sequence[str] = (),
+        backend: str = "nvrtc",
+        *,
+        translate_cucomplex: bool = False,
+        enable_cooperative_groups: bool = False,
+        jitify: bool = False,
+    ) -> None:
+        """Of CuPy's arguments after `options`, none is needed here."""
+        text = prepared(code, f"{identifier(name.partition('<')[0])}.cu", options)
+        shared_text = prepared(code, "source.cu", options) if declarations.has_variables(text) else None
+        self._set_up(code, name, tuple(options), backend, text, shared_text)
+
+    def _set_up(
+        self, code: str, name: str, options: tuple[str, ...], backend: str, text: str, shared_text: str | None
+    ) -> None:
+        if not re.fullmatch(r"[A-Za-z_][\w:]*(\s*<[\w:, *<>-]*>)?", name, re.ASCII):
             raise InvalidArgumentError(f"{name!r} is not the name of a function. Give one such as add or add<float>.")
-        self.code, self.name, self.options, self.backend = code, name, tuple(options), backend
+        self.code, self.name, self.options, self.backend = code, name, options, backend
         self.max_dynamic_shared_size_bytes = 0  # needed only where the source has variables
-        self._stem = identifier(name.partition("<")[0])
-        self._text = cuda_c.defines(self.options) + cuda_c.marked(code, f"{self._stem}.cu")
+        self._stem, self._text = identifier(name.partition("<")[0]), text
         self._loaded: dict[tuple[Any, ...], int] = {}
-        self._uses_float64 = declarations.uses_float64(self._text + name)
+        self._uses_float64 = declarations.uses_float64(text + name)
         # Blocks are launched flat, so the card's own registers describe only a block of one dimension.
-        self._reads_flat_place = bool(re.search(r"%n?tid\b", code))
+        self._reads_flat_place = bool(re.search(r"%n?tid\b", text))
         self._module: shared_module.SharedModule | None = None
-        if declarations.has_variables(self._text):
-            self._module = shared_module.module_of(cuda_c.defines(self.options) + cuda_c.marked(code, "source.cu"))
-            self._module.members.add(self)
+        if shared_text is not None:
+            self._share(shared_text)
+
+    def _share(self, text: str) -> None:
+        self._module = shared_module.module_of(text)
+        self._module.members.add(self)
+
+    def compile(self, log_stream: Any = None) -> None:
+        """It is compiled at its first launch, when its block and its arguments are known."""
 
     def __call__(
         self,
@@ -53,6 +83,7 @@ class RawKernel:
         *,
         shared_mem: int = 0,
         stream: Stream | None = None,
+        enable_cooperative_groups: bool = False,
     ) -> None:
         """Queues it. Arrays are passed as pointers, and numbers take their parameters' types."""
         if stream is not None:
@@ -77,7 +108,7 @@ class RawKernel:
         self, device: Device, grid: tuple[int, ...], block: tuple[int, ...], values: list[Any], shared_mem: int
     ) -> None:
         arrays = [value for value in values if isinstance(value, Array)]
-        if self._uses_float64 or any(array.dtype is float64 for array in arrays):
+        if self._uses_float64 or any(tensors.needs_float64(array.dtype) for array in arrays):
             tensors.require_float64(device)
         if self._reads_flat_place and (block[1:] != (1, 1) or self._module is not None):
             raise CompileError(f"{self.name} reads %tid or %ntid in assembly. Use threadIdx and blockDim.")

@@ -108,6 +108,8 @@ def _packed(name: str, kinds: list[str], values: list[Any]) -> bytes:
         given, packed = arguments.member(value)
         if (given, kind) == (arguments.INTEGER, arguments.REAL):
             given, packed = arguments.member(float(value))
+        if given == arguments.COMPLEX and kind in (arguments.record_of(8), arguments.record_of(16)):
+            given, packed = kind, packed[16:] if kind == arguments.record_of(8) else packed[:16]
         if given != kind:
             wanted = {arguments.POINTER: "an array", arguments.INTEGER: "an integer", arguments.REAL: "a number"}
             raise CompileError(f"Argument {place} of {name} must be {wanted.get(kind, 'a NumPy record of its size')}.")

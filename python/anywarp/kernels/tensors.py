@@ -8,6 +8,7 @@ import numpy
 from ..arrays.core import Array
 from ..arrays.devices import Device, current_device
 from ..arrays.dlpack import from_dlpack, handed_back
+from ..arrays.dtypes import DType
 from ..errors import InvalidArgumentError, UnsupportedError
 
 
@@ -31,6 +32,10 @@ def device_of(arrays: Sequence[Array]) -> Device:
                 f"One array is on {arrays[0].device} and another on {array.device}. Copy one over with to_device."
             )
     return arrays[0].device if arrays else current_device()
+
+
+def needs_float64(dtype: DType) -> bool:
+    return dtype.name in ("float64", "complex128")
 
 
 def require_float64(device: Device) -> None:

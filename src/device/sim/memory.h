@@ -28,6 +28,9 @@ class Buffers {
   // False if no buffer starts at `data`.
   bool release(const void* data);
 
+  // A module's variables, which the host and other kernels may reach by their addresses.
+  void adopt(std::shared_ptr<void> owner, Range range) { buffers_[range.begin] = {std::move(owner), range}; }
+
   // Memory of another owner that counts as buffers too, until the next call.
   void borrow(std::vector<Range> ranges) { borrowed_ = std::move(ranges); }
 

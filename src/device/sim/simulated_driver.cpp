@@ -154,8 +154,11 @@ void SimulatedDriver::use_stream(void* stream) {
 std::unique_ptr<Uploader> SimulatedDriver::make_uploader() { return std::make_unique<LateUploader>(*this); }
 
 Driver::Launcher SimulatedDriver::load(const Kernel& kernel, const std::string& binary) {
-  return [this, function = Function(std::make_shared<Module>(binary), kernel.entry()), threads = kernel.threads(),
-          shared_bytes = kernel.shared_bytes()](Grid grid, const void* arguments, size_t bytes) {
+  const auto module = std::make_shared<Module>(binary);
+  const Function function(module, kernel.entry());
+  if (function.may_diverge) buffers_.adopt(module, module->image());  // users' CUDA C
+  return [this, function, threads = kernel.threads(), shared_bytes = kernel.shared_bytes()](
+             Grid grid, const void* arguments, size_t bytes) {
     if (bytes != function.entry.argument_bytes)
       throw Error(Status::kDevice, "The kernel {} takes {} of arguments, but was given {}.", function.name,
                   Bytes(function.entry.argument_bytes), Bytes(bytes));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/sim/builtins/common.h"
+#include "device/sim/builtins/cuda_math.h"
 
 #define __host__
 #define __constant__
@@ -14,13 +15,13 @@ AW_SIM_EXPORT const int aw_sim_may_diverge = 1;
 using size_t = unsigned long;
 using ptrdiff_t = long;
 
-extern "C" {
-int printf(const char*, ...);
-float fmaf(float, float, float), roundf(float), cbrtf(float), erfcf(float), lgammaf(float), tgammaf(float);
-double fma(double, double, double), round(double), cbrt(double), erfc(double), lgamma(double), tgamma(double);
-}
+extern "C" int printf(const char*, ...);
 
 #define AW_SIM_VECTORS(name, T)                                      \
+  struct name##1 {                                                   \
+    T x;                                                             \
+  };                                                                 \
+  inline name##1 make_##name##1(T x) { return {x}; }                 \
   struct alignas(2 * sizeof(T)) name##2 {                            \
     T x, y;                                                          \
   };                                                                 \
@@ -39,6 +40,10 @@ AW_SIM_VECTORS(short, short)
 AW_SIM_VECTORS(ushort, unsigned short)
 AW_SIM_VECTORS(int, int)
 AW_SIM_VECTORS(uint, unsigned)
+AW_SIM_VECTORS(long, long)
+AW_SIM_VECTORS(ulong, unsigned long)
+AW_SIM_VECTORS(longlong, long long)
+AW_SIM_VECTORS(ulonglong, unsigned long long)
 AW_SIM_VECTORS(float, float)
 AW_SIM_VECTORS(double, double)
 
@@ -79,9 +84,11 @@ AW_SIM_UNARY(log) AW_SIM_UNARY(log2) AW_SIM_UNARY(log10) AW_SIM_UNARY(log1p) AW_
 AW_SIM_UNARY(tan) AW_SIM_UNARY(asin) AW_SIM_UNARY(acos) AW_SIM_UNARY(atan) AW_SIM_UNARY(sinh) AW_SIM_UNARY(cosh)
 AW_SIM_UNARY(tanh) AW_SIM_UNARY(asinh) AW_SIM_UNARY(acosh) AW_SIM_UNARY(atanh) AW_SIM_UNARY(erf) AW_SIM_UNARY(erfc)
 AW_SIM_UNARY(lgamma) AW_SIM_UNARY(tgamma) AW_SIM_UNARY(floor) AW_SIM_UNARY(ceil) AW_SIM_UNARY(trunc) AW_SIM_UNARY(rint)
-AW_SIM_UNARY(round) AW_SIM_UNARY(fabs)
+AW_SIM_UNARY(round) AW_SIM_UNARY(fabs) AW_SIM_UNARY(nearbyint) AW_SIM_UNARY(logb) AW_SIM_UNARY(exp10)
+AW_SIM_UNARY(erfinv) AW_SIM_UNARY(erfcinv) AW_SIM_UNARY(normcdf) AW_SIM_UNARY(normcdfinv) AW_SIM_UNARY(sinpi)
+AW_SIM_UNARY(cospi) AW_SIM_UNARY(rcbrt)
 AW_SIM_BINARY(fmax) AW_SIM_BINARY(fmin) AW_SIM_BINARY(fmod) AW_SIM_BINARY(pow) AW_SIM_BINARY(atan2)
-AW_SIM_BINARY(hypot) AW_SIM_BINARY(copysign)
+AW_SIM_BINARY(hypot) AW_SIM_BINARY(copysign) AW_SIM_BINARY(fdim) AW_SIM_BINARY(remainder) AW_SIM_BINARY(nextafter)
     // clang-format on
     template <class T>
     typename anywarp::sim::OnlyFloat<T>::Type fma(T a, T b, T c) {
@@ -90,6 +97,7 @@ AW_SIM_BINARY(hypot) AW_SIM_BINARY(copysign)
 
 inline bool isnan(double x) { return __builtin_isnan(x); }
 inline bool isinf(double x) { return __builtin_isinf(x); }
+inline bool signbit(double x) { return __builtin_signbit(x); }
 inline bool isfinite(double x) { return __builtin_isfinite(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float __expf(float x) { return expf(x); }

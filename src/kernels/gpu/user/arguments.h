@@ -39,6 +39,20 @@ struct Real {
   }
 };
 
+// For complex<T>, cuComplex and the like, in both widths.
+struct ComplexNumber {
+  char wide[16];
+  char narrow[8];
+
+  template <class T>
+  AW_DEVICE operator T() const {
+    static_assert(__is_class(T) && (sizeof(T) == 8 || sizeof(T) == 16), "a complex number was passed for another type");
+    T value;
+    copy_bytes<sizeof(T)>(&value, sizeof(T) == 8 ? narrow : wide);
+    return value;
+  }
+};
+
 template <int kBytes>
 struct alignas(8) Record {
   char bytes[kBytes];

@@ -1,7 +1,7 @@
 // How an ElementwiseKernel finds its elements.
 #pragma once
 
-#include "kernels/gpu/user/halves.h"
+#include "kernels/gpu/user/arguments.h"
 
 namespace anywarp::user {
 
@@ -22,36 +22,81 @@ struct Widened {
   AW_DEVICE Widened& operator/=(float other) { return *this = *this / other; }
 };
 
-// Of a rank of 0: dense and row-major.
-template <class T, int kRank>
-struct View {
-  T* data;
-  i64 count;
-  i64 sizes[kRank + 1];
-  i64 steps[kRank + 1];
+// Sizes and strides in bytes. They are `long` because users take them as ptrdiff_t.
+template <int kRank>
+struct Axes {
+  long sizes[kRank + 1];
+  long steps[kRank + 1];
 
-  AW_DEVICE i64 size() const { return count; }
-
-  AW_DEVICE T& operator[](i64 index) const {
-    if constexpr (kRank == 0) {
-      return data[index];
-    } else {
-      i64 offset = 0;
-      AW_UNROLL
-      for (int axis = kRank - 1; axis > 0; --axis) {
-        const i64 outer = (index | sizes[axis]) >> 32 ? index / sizes[axis] : u32(index) / u32(sizes[axis]);
-        offset += (index - outer * sizes[axis]) * steps[axis];
-        index = outer;
-      }
-      return data[offset + index * steps[0]];
+  // Calls `visit(axis, position)` for the element that is `index` in row-major order.
+  template <class Visit>
+  AW_DEVICE void locate(i64 index, Visit visit) const {
+    AW_UNROLL
+    for (int axis = kRank - 1; axis > 0; --axis) {
+      const i64 outer = (index | sizes[axis]) >> 32 ? index / sizes[axis] : u32(index) / u32(sizes[axis]);
+      visit(axis, index - outer * sizes[axis]);
+      index = outer;
     }
+    visit(0, index);
+  }
+
+  AW_DEVICE i64 offset_of(i64 index) const {
+    i64 offset = 0;
+    if constexpr (kRank > 0) locate(index, [&](int axis, i64 position) { offset += position * steps[axis]; });
+    return offset;
   }
 };
 
-struct Indexer {
+template <class T>
+AW_DEVICE T& element_at(T* data, i64 bytes) {
+  return *(T*)((const char*)data + bytes);
+}
+
+// An array, as CuPy's CArray. Axes are merged unless the kernel's text asks for them. kDense: contiguous and row-major.
+template <class T, int kRank, int kDense>
+struct View {
+  static constexpr int ndim = kRank;
+
+  T* data;
   i64 count;
+  Axes<kRank> axes;
 
   AW_DEVICE i64 size() const { return count; }
+  AW_DEVICE const long* shape() const { return axes.sizes; }
+  AW_DEVICE const long* strides() const { return axes.steps; }
+
+  AW_DEVICE T& operator[](i64 index) const { return kDense ? data[index] : element_at(data, axes.offset_of(index)); }
+
+  // By a position on each axis.
+  template <class Position>
+  AW_DEVICE T& operator[](const Position* positions) const {
+    i64 offset = 0;
+    for (int axis = 0; axis < kRank; ++axis) offset += positions[axis] * axes.steps[axis];
+    return element_at(data, offset);
+  }
+};
+
+// The shape that a kernel loops over.
+template <int kRank>
+struct Indexer {
+  i64 count;
+  Axes<kRank> axes;
+
+  // The user's `_ind`.
+  struct Cursor {
+    static constexpr int ndim = kRank;
+
+    const Indexer& whole;
+    long positions[kRank + 1];
+
+    AW_DEVICE i64 size() const { return whole.count; }
+    AW_DEVICE const long* get() const { return positions; }
+    AW_DEVICE void set(i64 index) {
+      whole.axes.locate(index, [&](int axis, i64 position) { positions[axis] = position; });
+    }
+  };
+
+  AW_DEVICE Cursor cursor() const { return {*this, {}}; }
 };
 
 }  // namespace anywarp::user
