@@ -24,9 +24,9 @@ from .system import devices, show_config
 from .text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from . import ops, random, tile
+    from . import fft, linalg, ops, random, sparse, tile
     from .arrays import *  # type: ignore[no-redef]  # noqa: F403  `tile` stays the tile language
-    from .kernels import ElementwiseKernel, RawKernel
+    from .kernels import ElementwiseKernel, RawKernel, RawModule, ReductionKernel
 
 __all__ = [
     "LLM",
@@ -44,15 +44,20 @@ __all__ = [
     "OutOfMemoryError",
     "Piece",
     "RawKernel",
+    "RawModule",
+    "ReductionKernel",
     "Reply",
     "ReplyStream",
     "Sampling",
     "Tokenizer",
     "UnsupportedError",
     "devices",
+    "fft",
+    "linalg",
     "ops",
     "random",
     "show_config",
+    "sparse",
     "tile",
 ]
 
@@ -62,9 +67,9 @@ if not TYPE_CHECKING:  # Arrays and kernels load on first use: they need NumPy, 
     def __getattr__(name: str) -> object:
         if name.startswith("_") and name != "__all__":
             raise AttributeError(f"module 'anywarp' has no attribute {name!r}")
-        if name in ("arrays", "kernels", "ops", "random", "tile"):
+        if name in ("arrays", "fft", "kernels", "linalg", "ops", "random", "sparse", "tile"):
             return importlib.import_module(f"{__name__}.{name}")
-        if name in ("ElementwiseKernel", "RawKernel"):
+        if name in ("ElementwiseKernel", "RawKernel", "RawModule", "ReductionKernel"):
             return getattr(__getattr__("kernels"), name)
         arrays = __getattr__("arrays")
         if name == "__all__":
