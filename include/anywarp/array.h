@@ -108,6 +108,9 @@ AW_API aw_status aw_memory_copy(aw_device* device, void* to, const void* from, s
 /* The bytes that arrays hold, and those that are kept for reuse. */
 AW_API aw_status aw_memory_usage(aw_device* device, int64_t* used, int64_t* cached);
 
+/* The bytes that the device has free, without those that are kept for reuse, and those that it has in all. */
+AW_API aw_status aw_memory_info(aw_device* device, int64_t* available, int64_t* total);
+
 /* Gives what is kept for reuse back to the driver. That also happens by itself when memory runs out. */
 AW_API aw_status aw_memory_empty_cache(aw_device* device);
 

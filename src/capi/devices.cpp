@@ -209,6 +209,15 @@ aw_status aw_memory_usage(aw_device* device, int64_t* used, int64_t* cached) {
   });
 }
 
+aw_status aw_memory_info(aw_device* device, int64_t* available, int64_t* total) {
+  return guarded([&] {
+    const Turn turn(device_of(device));
+    const auto memory = device_of(device).device().memory();
+    *given(available, "available") = memory.available;
+    *given(total, "total") = memory.total;
+  });
+}
+
 aw_status aw_memory_empty_cache(aw_device* device) {
   return guarded([&] {
     const Turn turn(device_of(device));

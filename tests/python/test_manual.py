@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("README*.md"), *(ROOT / "docs").glob("*.md"), ROOT / "compat" / "llaisys" / "README.md"]
+PAGES = [*ROOT.glob("README*.md"), *(ROOT / "docs").glob("*.md"), *ROOT.glob("compat/*/README.md")]
 
 
 @pytest.mark.parametrize("page", ["README.md", "README.zh-CN.md", "docs/performance.md"])

@@ -8,7 +8,7 @@ import anywarp
 from anywarp.arrays import *  # noqa: F403
 from anywarp.kernels import *  # noqa: F403
 
-from . import _missing, cuda, exceptions, random, testing
+from . import _missing, cuda, exceptions, fft, lib, linalg, random, testing
 from ._memoize import clear_memo, memoize
 from .cuda import is_available
 from .cuda.memory import get_default_memory_pool
@@ -51,10 +51,13 @@ __all__ = [
     "clear_memo",
     "cuda",
     "exceptions",
+    "fft",
     "get_array_module",
     "get_default_memory_pool",
     "get_default_pinned_memory_pool",
     "is_available",
+    "lib",
+    "linalg",
     "memoize",
     "random",
     "show_config",

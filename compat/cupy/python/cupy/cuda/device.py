@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import operator
 import os
@@ -9,6 +10,7 @@ import re
 from typing import Any
 
 import anywarp
+from anywarp import _capi
 from anywarp.kernels.loading import target_of
 
 from .. import _missing
@@ -71,6 +73,13 @@ class Device:
 
     def synchronize(self) -> None:
         self.native.synchronize()
+
+    @property
+    def mem_info(self) -> tuple[int, int]:
+        """The bytes that are free, and those in all."""
+        free, total, handle = ctypes.c_int64(), ctypes.c_int64(), ctypes.c_void_p(self.native._handle)
+        _capi._check(_capi.library().aw_memory_info(handle, ctypes.byref(free), ctypes.byref(total)))
+        return free.value, total.value
 
     @property
     def compute_capability(self) -> str:

@@ -6,10 +6,22 @@ from typing import Any
 
 import anywarp
 from anywarp import OutOfMemoryError as OutOfMemoryError
+from anywarp.arrays.memory import Memory as BaseMemory
+from anywarp.arrays.memory import MemoryPointer as MemoryPointer
 
 from .. import _missing
+from .device import Device
 
 __getattr__ = _missing.refusing(__name__)
+
+
+def alloc(size: int) -> MemoryPointer:
+    return anywarp.empty(size, "uint8").data
+
+
+def UnownedMemory(ptr: int, size: int, owner: object, device_id: int = -1) -> BaseMemory:  # noqa: N802
+    """Another library's memory, on the current device unless `device_id` names one."""
+    return BaseMemory.borrowed(Device(None if device_id == -1 else device_id).native, ptr, size, owner)
 
 
 class MemoryPool:
@@ -19,8 +31,8 @@ class MemoryPool:
         if allocator is not None:
             raise anywarp.UnsupportedError("anywarp's memory pool takes no other allocator. Call MemoryPool().")
 
-    def malloc(self, size: int) -> Any:
-        return anywarp.empty(size, "uint8").data
+    def malloc(self, size: int) -> MemoryPointer:
+        return alloc(size)
 
     def free_all_blocks(self, stream: object = None) -> None:
         """Those of every stream."""

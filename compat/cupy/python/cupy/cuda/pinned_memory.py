@@ -27,7 +27,7 @@ def alloc_pinned_memory(size: int) -> PinnedMemoryPointer:
     size = settings.integer("size", size, 0, 2**56)
     library, device, data = _capi.library(), ctypes.c_void_p(anywarp.current_device()._handle), ctypes.c_void_p()
     status = library.aw_memory_allocate(device, _PINNED, ctypes.c_size_t(max(size, 1)), ctypes.byref(data))
-    _capi._check(status, None, ())
+    _capi._check(status)
     buffer: Any = type("PinnedMemoryPointer", (ctypes.c_ubyte * size, PinnedMemoryPointer), {})
     memory: PinnedMemoryPointer = buffer.from_address(data.value)
     memory.ptr = data.value or 0

@@ -34,6 +34,10 @@ def deviceSynchronize() -> None:
     _devices.Device().synchronize()
 
 
+def memGetInfo() -> tuple[int, int]:
+    return _devices.Device().mem_info
+
+
 def deviceCanAccessPeer(device: int, peerDevice: int) -> int:
     """Never: arrays cross through the host."""
     return 0
@@ -42,11 +46,10 @@ def deviceCanAccessPeer(device: int, peerDevice: int) -> int:
 def getDeviceProperties(device: int) -> dict[str, Any]:
     chosen = _devices.Device(device)
     limits = chosen.attributes
-    listed = {one["id"]: one for one in anywarp.devices()}
-    facts = listed.get(chosen.native.id, {"name": chosen.native.id, "memory_bytes": listed["cpu"]["memory_bytes"]})
+    names = {one["id"]: one["name"] for one in anywarp.devices()}
     return {
-        "name": facts["name"].encode(),
-        "totalGlobalMem": facts["memory_bytes"],
+        "name": names.get(chosen.native.id, chosen.native.id).encode(),
+        "totalGlobalMem": chosen.mem_info[1],
         "major": limits["ComputeCapabilityMajor"],
         "minor": limits["ComputeCapabilityMinor"],
         "maxGridSize": tuple(limits[f"MaxGridDim{axis}"] for axis in "XYZ"),
