@@ -1,5 +1,6 @@
 """Writes what the whole block does together, and the barriers between."""
 
+import contextlib
 import functools
 import operator
 from collections.abc import Sequence
@@ -151,17 +152,31 @@ class Blocks:
         out.add(f"for (int stage = 0; stage < {pipeline.ahead}; ++stage) fetch({start} + stage * {loop.step}, stage);")
         out.add("int stage = 0;")
 
-    def _turn(self, pipeline: Pipeline, late: Gemm | None = None) -> None:
-        out, loop, ahead, behind = self.out, pipeline.loop, pipeline.ahead, pipeline.stages - pipeline.ahead
+    def _meet(self, pipeline: Pipeline, turns_on: int = 0) -> None:
+        """The barrier of this turn or a later one, and the copies that it makes room for.
+
+        They start before the products, since the next publish() waits for them too.
+        """
+        out, loop, ahead = self.out, pipeline.loop, pipeline.ahead + turns_on
+        self._await_copies(pipeline.ahead - 1)
+        out.add("GroupUnit::meet<kThreads>();" if pipeline.staggered else "barrier();")
+        behind = pipeline.stages - ahead
         free = f"stage < {behind} ? stage + {ahead} : stage - {behind}"
-        self._await_copies(ahead - 1)
-        out.add("barrier();")
+        out.add(f"fetch({self.spell.name(loop.var)} + {ahead * loop.step}, {free});")
+
+    def _turn(self, pipeline: Pipeline, late: Gemm | None = None) -> None:
+        out, loop = self.out, pipeline.loop
+        with out.braces("if (leads)") if pipeline.staggered else contextlib.nullcontext():
+            self._meet(pipeline)
         self._touched = Touched()
         out.declare_tiles(pipeline.tiles, "stage")
         self._statements(pipeline.opening)
-        out.add(f"fetch({self.spell.name(loop.var)} + {ahead * loop.step}, {free});")
         if late:
             self._start_late(pipeline, late)
+        if pipeline.staggered:
+            with out.braces(f"if (!leads && {out.goes_on(loop, f'{self.spell.name(loop.var)} + {loop.step}')})"):
+                out.add("GroupUnit::await<0>();")
+                self._meet(pipeline, turns_on=1)
         self._statements(pipeline.middle)
         if self._touched.copying:
             self._await_copies()
@@ -179,9 +194,14 @@ class Blocks:
             products.narrow(late)
             out.add(f"GroupUnit::settle({self.spell.name(late.c)});")
 
+        if pipeline.staggered:
+            out.add("const bool leads = GroupUnit::index() % 2 == 0;")
         with out.braces(""):
             counter = f"{computed_type(loop.var.dtype)} {self.spell.name(loop.var)}"
             out.add(f"const {counter} = {self.spell.text(loop.start)};")
+            if pipeline.staggered:
+                with out.braces("if (!leads)"):
+                    self._meet(pipeline)
             self._turn(pipeline)
             products.finish()
         with out.serial(replace(loop, start=apply("+", loop.start, integer(loop.step))), "AW_NO_UNROLL"):

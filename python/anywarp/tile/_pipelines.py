@@ -5,10 +5,10 @@ A turn has one barrier. After it, the copies of a later turn go to a stage that 
 
 from typing import NamedTuple
 
-from ._ir import Barrier, Block, Buffer, Declare, EachThread, Gemm, Jump, Let, Loop, Parallel, Statement
+from ._ir import OF_BLOCK, Barrier, Block, Buffer, Declare, EachThread, Gemm, Jump, Let, Loop, Op, Parallel, Statement
 from ._memory import Memory
 from ._placement import Placement
-from ._walk import free_variables, used_by, walk, written_by
+from ._walk import free_variables, own_exprs, used_by, walk, written_by
 
 
 class Pipeline(NamedTuple):
@@ -23,6 +23,8 @@ class Pipeline(NamedTuple):
     late: Gemm | None = None
     opening: Block = ()  # up to that first product
     before_late: Block = ()  # what needs the sums of the late one
+    # Whether every other group has its barrier after its products. One then multiplies while another does its `middle`.
+    staggered: bool = False
 
     @property
     def tiles(self) -> list[Buffer]:
@@ -39,10 +41,14 @@ def pipeline_of(loop: Loop, placement: Placement, memory: Memory) -> Pipeline:
     turn = tuple(one for one in loop.body if one not in copies)
     carried = memory.carried(loop) if stages > 2 else ()
     plain = Pipeline(loop, copies, stages, stages - 1 - bool(carried), turn, carried)
-    return _with_late_product(plain, memory) if len(carried) == 1 and placement.in_registers(carried[0].a) else plain
+    return (
+        _with_late_product(plain, placement, memory)
+        if len(carried) == 1 and placement.in_registers(carried[0].a)
+        else plain
+    )
 
 
-def _with_late_product(plain: Pipeline, memory: Memory) -> Pipeline:
+def _with_late_product(plain: Pipeline, placement: Placement, memory: Memory) -> Pipeline:
     """Or as it is, if that cannot be."""
     late, turn = plain.carried[0], plain.middle[:-1]
     opened = next((place + 1 for place, one in enumerate(turn) if isinstance(one, Gemm)), 0)
@@ -70,4 +76,9 @@ def _with_late_product(plain: Pipeline, memory: Memory) -> Pipeline:
     )
     if not suits:
         return plain
-    return plain._replace(middle=tuple(middle), carried=(), late=late, opening=opening, before_late=moved)
+    votes = any(isinstance(expr, Op) and expr.name in OF_BLOCK for one in walk(turn) for expr in own_exprs(one))
+    has_barriers = votes or memory.scratch_bytes or not keeps_to_registers(tuple(middle), memory)
+    staggered = placement.groups > 1 and not has_barriers
+    return plain._replace(
+        middle=tuple(middle), carried=(), late=late, opening=opening, before_late=moved, staggered=staggered
+    )

@@ -252,6 +252,10 @@ class Placement:
         return buffer.scope == "fragment" and buffer not in self._spilled
 
     @property
+    def groups(self) -> int:
+        return self._threads // self._warp_size // _GROUP_WARPS
+
+    @property
     def leaves_registers_for_two(self) -> bool:
         """Whether a core can run two such blocks, by an estimate."""
         return product_registers(self._products) + _OTHER_REGISTERS * self._threads <= _CORE_REGISTERS // 2

@@ -50,6 +50,7 @@ def test_the_sum_over_values_runs_beside_the_next_softmax(hopper, queries, keys,
     np.testing.assert_allclose(attention(*arrays, **settings).get(), expected, atol=3e-3)
     source = attention.compile(*arrays, **settings).get_kernel_source("sm_90")
     assert source.count("start_chained") == 1 + ("256 threads" in source)  # small blocks hide each other's waits
+    assert ("GroupUnit::meet" in source) == ("256 threads" in source)
 
 
 @tile.jit

@@ -155,6 +155,13 @@ void wgmma_end(float (&)[kCount]) {
   wgmma_wait<0>();
 }
 
+template <int kCount>
+AW_SIM_UNCHECKED void bar_sync() {
+  if (kCount != sim::core().block_size.x)
+    sim::fail("used a barrier for a part of the block, which the simulator lacks");
+  sim::wait(sim::kBarrier);
+}
+
 inline void wgmma_begin() {}
 inline void fence_proxy_async() {}
 inline void wgmma_fence() {}

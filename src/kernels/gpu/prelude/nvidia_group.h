@@ -60,6 +60,12 @@ struct GroupUnit {
     wgmma_from_shared<kWidth, kDepthFirstA, kDepthFirstB, kAdds>(type, sums, a, b);
   }
 
+  // barrier(), which the groups of a block may reach in different branches.
+  template <int kBlockThreads>
+  static AW_DEVICE void meet() {
+    bar_sync<kBlockThreads>();
+  }
+
   static AW_DEVICE void commit() { wgmma_commit(); }
 
   // The sums must be left alone until this returns.

@@ -160,6 +160,11 @@ AW_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
+template <int kCount>
+AW_DEVICE void bar_sync() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kCount) : "memory");
+}
+
 // The value is computed before this point, and read after it.
 AW_DEVICE void pin(float& value) { asm volatile("" : "+f"(value)); }
 AW_DEVICE void pin(int& value) { asm volatile("" : "+r"(value)); }
