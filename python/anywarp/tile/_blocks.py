@@ -195,7 +195,7 @@ class Blocks:
             out.add(f"GroupUnit::settle({self.spell.name(late.c)});")
 
         if pipeline.staggered:
-            out.add("const bool leads = GroupUnit::index() % 2 == 0;")
+            out.add("const bool leads = own_group % 2 == 0;")
         with out.braces(""):
             counter = f"{computed_type(loop.var.dtype)} {self.spell.name(loop.var)}"
             out.add(f"const {counter} = {self.spell.text(loop.start)};")

@@ -82,7 +82,7 @@ class Products:
         else:
             flags = f"{product.transpose_a}, {not product.transpose_b}, {adds}".lower()
             a = self._spell.pointer(product.a)
-            self._out.add(f"start_gemm<{layout}, {rows}, {cols}, {product.depth}, {flags}>({c}, {a}, {b});")
+            self._out.add(f"start_gemm<{layout}, {rows}, {cols}, {product.depth}, {flags}>({c}, {a}, {b}, own_group);")
         self._out.add("GroupUnit::commit();")
         self.running.append(product)
 

@@ -41,11 +41,9 @@ def pipeline_of(loop: Loop, placement: Placement, memory: Memory) -> Pipeline:
     turn = tuple(one for one in loop.body if one not in copies)
     carried = memory.carried(loop) if stages > 2 else ()
     plain = Pipeline(loop, copies, stages, stages - 1 - bool(carried), turn, carried)
-    return (
-        _with_late_product(plain, placement, memory)
-        if len(carried) == 1 and placement.in_registers(carried[0].a)
-        else plain
-    )
+    if len(carried) == 1 and placement.in_registers(carried[0].a):
+        return _with_late_product(plain, placement, memory)
+    return plain
 
 
 def _with_late_product(plain: Pipeline, placement: Placement, memory: Memory) -> Pipeline:

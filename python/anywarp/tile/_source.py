@@ -75,6 +75,9 @@ class _Opening:
                 index = "thread_index()" + f" / {inner}" * (inner > 1) + f" % {size}" * (inner * size < self.threads)
                 self.out.add(f"const int {self.spell.name(var)} = {index};")
             inner *= size
+        if self.placement.grouped:
+            index = "GroupUnit::index()" if self.placement.groups > 1 else "0"
+            self.out.add(f"[[maybe_unused]] const int own_group = {index};")
         if launch.is_real in used:
             self.out.add(f"const bool {self.spell.name(launch.is_real)} = thread_index() < {launch.threads};")
 

@@ -23,7 +23,7 @@ permuted aligned_tile start_gemm start_chained narrow Unit GroupUnit e4m3 e5m2 e
 load_packed store_packed value_in_lane lanes_with threads_with any_lane_with count_bits change_atomically found operand
 and or not if else for while break continue
 return class try typeof requires concept thread_local viewed_as from_nibble i8x2 workspace first_block
-first at fetch stage leads exp2_fast take_band_order
+first at fetch stage leads own_group exp2_fast take_band_order
 atomicAdd atomicMax atomicMin atomicAnd atomicOr atomicXor atomicExch
 """
 # Each is also taken with an f at its end.

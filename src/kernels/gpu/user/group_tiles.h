@@ -77,9 +77,9 @@ AW_DEVICE void multiply_held_row(T type, Tile* sums, const Unit::Operand& a, con
 }
 
 // Starts c += a b, or without kAdds c = a b. Until it is committed and awaited, all three must be left alone.
+// `group` is GroupUnit::index(), which takes too long to find before each product.
 template <class Layout, int kRows, int kCols, int kDepth, bool kDepthFirstA, bool kDepthFirstB, bool kAdds, class T>
-AW_DEVICE void start_gemm(float (&c)[Layout::kSlots], const T* a, const T* b) {
-  const int group = kThreads == GroupUnit::kWarps * kWarpSize ? 0 : GroupUnit::index();
+AW_DEVICE void start_gemm(float (&c)[Layout::kSlots], const T* a, const T* b, int group) {
   const GroupOperand<kRows, kDepth, kDepthFirstA> left(a, Layout::top(group));
   const GroupOperand<kCols, kDepth, kDepthFirstB> right(b, Layout::left(group));
   GroupUnit::settle(c);
