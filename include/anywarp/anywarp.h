@@ -420,8 +420,9 @@ AW_API aw_status aw_compile_json(const char* model, const char* architecture, co
  * weights nor a card, and fails as aw_model_open would if there is no room. The keys are as in aw_model_info_json:
  *   {"architecture", "dtype", "kv_cache_dtype", "quantization", "parameters", "max_model_len", "cache_tokens",
  *    "placement"}
- * It adds the model's "layers", "hidden_size" and "stream_width" (of all residual streams), and "stages": null, or the
- * placement of each stage of a pipeline.
+ * It adds the model's "layers", "hidden_size" and "stream_width" (of all residual streams); "active_parameters", which
+ * leaves out the experts that a token does not choose, and is null with several ranks in a stage; and "stages": null,
+ * or the placement of each stage of a pipeline.
  */
 AW_API aw_status aw_plan_json(const char* model, const char* architecture, int64_t gpu_bytes, int64_t host_bytes,
                               const aw_model_options* options, char** json);

@@ -284,23 +284,30 @@ std::string model_json(const Replicas& replicas) {
 std::string plan_json(std::span<const std::unique_ptr<PlannedModel>> stages) {
   const PlacedModel& model = *stages[0]->placed;
   const ModelConfig& config = stages[0]->model.config;
+  const auto* moe = config.first<MoeSpec>();
   int64_t parameters = 0;
+  int64_t experts = 0;
   int positions = INT32_MAX;
   int64_t cache_tokens = INT64_MAX;
   Output placements;
   std::vector<const PlacedModel*> placed;
   for (const std::unique_ptr<PlannedModel>& stage : stages) {
     parameters += stage->placed->weights.parameters();
+    experts += stage->placed->weights.expert_totals().count;
     positions = std::min(positions, stage->placed->limits.positions);
     cache_tokens = std::min(cache_tokens, stage->placed->limits.cache_tokens());
     placed.push_back(stage->placed.get());
     placements.push_back(placement_of(*stage->placed));
   }
+  const int64_t unread = moe != nullptr ? (experts - experts * moe->routing.chosen / moe->routing.experts) * 3 *
+                                              moe->width * config.hidden_size
+                                        : 0;
   return dump({{"architecture", config.model_type},
                {"dtype", name_of(model.weights.dtype())},
                {"kv_cache_dtype", name_of(model.cache_format)},
                {"quantization", text_or_null(model.weights.quantization())},
                {"parameters", parameters},
+               {"active_parameters", stages[0]->model.sharding.ranks == 1 ? Output(parameters - unread) : Output()},
                {"layers", config.num_layers()},
                {"hidden_size", config.hidden_size},
                {"stream_width", config.stream_width()},

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -109,6 +109,16 @@ def cost_of_files(in_files: Mapping[str, int]) -> str:
             f"  each chunk of a long prompt reads them all, in {left / drive_speed:.3g} s.",
         ]
     return "\n".join(lines)
+
+
+def stages_table(stages: Sequence[Mapping[str, Any]]) -> str:
+    rows = [["Stage", "Layers", "Weights", "Cache", "Scratch", "On the card", "On the host"]]
+    for number, placement in enumerate(stages):
+        card, host = placement["device"], placement["host"] or {"layers": 0}
+        parts = [card["expert_bytes"] + card["other_weight_bytes"], card["cache_bytes"], card["scratch_bytes"]]
+        on_host = sum(count for key, count in host.items() if key.endswith("_bytes"))
+        rows.append([str(number), str(card["layers"] + host["layers"]), *map(size, [*parts, sum(parts), on_host])])
+    return "\n".join(f"{row[0]:5}{row[1]:>8}" + "".join(f"{cell:>13}" for cell in row[2:]) for row in rows)
 
 
 @contextlib.contextmanager
