@@ -16,10 +16,11 @@ import sys
 from pathlib import Path
 
 
-def tokens_per_second(options: argparse.Namespace, flags: list[str], replicas: int) -> float:
+def tokens_per_second(options: argparse.Namespace, flags: list[str], count: int, split: str) -> float:
+    """Of a server with `count` replicas or stages, as the flag `split` says."""
     sizes = {
-        "--data-parallel-size": replicas,
-        "--threads": replicas * options.threads_each,
+        split: count,
+        "--threads": count * options.threads_each,
         "--max-num-seqs": options.clients,
         "--max-model-len": options.prompt_tokens + options.output_tokens + 1,
     }
@@ -67,7 +68,9 @@ def main() -> None:
         parser.error("--replicas must be 2 or more, and --turns 1 or more")
     ratios = []
     for _ in range(options.turns):
-        one, several = (tokens_per_second(options, flags, count) for count in (1, options.replicas))
+        one, several = (
+            tokens_per_second(options, flags, count, "--data-parallel-size") for count in (1, options.replicas)
+        )
         ratios.append(several / one)
         print(f"one replica {one:.1f}, {options.replicas} replicas {several:.1f} output tokens/s", flush=True)
     print(f"{statistics.median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f})")

@@ -337,7 +337,8 @@ PlacedModel::PlacedModel(const ModelShare& model, Device& device, const LoadOpti
              draft_network && (draft_network->is_sharded() || model.sharding.rank == 0) ? draft_network.get() : nullptr,
              drafts.most_drafts, vision.get()) {
   limits.groups = caches.groups();
-  limits.snapshots = caches.has_states() ? kLeastSnapshots : 0;
+  // In a pipeline, each further chunk in flight holds one.
+  limits.snapshots = caches.has_states() ? kLeastSnapshots + limits.steps_in_pipeline() - 1 : 0;
 }
 
 int64_t file_bytes_per_token(const PlacedModel& model) {

@@ -151,11 +151,12 @@ def test_one_text_does_not_wait_for_a_collection(folder_of):
         assert collection.read() == ([], "cancelled")
 
 
-def test_a_decoder_split_among_ranks(folder_of):
-    with anywarp.LLM(folder_of("qwen3-reranker"), "cpu", threads=2, tensor_parallel_size=2) as llm:
+@pytest.mark.parametrize("size", ["tensor_parallel_size", "pipeline_parallel_size"])
+def test_a_decoder_split_among_ranks(folder_of, size):
+    with anywarp.LLM(folder_of("qwen3-reranker"), "cpu", threads=2, **{size: 2}) as llm:
         assert error_of(llm, "qwen3-reranker") < 1e-4
     with pytest.raises(InvalidArgumentError, match="encoder cannot be split"):
-        load(folder_of("bert-embedder"), tensor_parallel_size=2)
+        load(folder_of("bert-embedder"), **{size: 2})
 
 
 def test_replicas_share_the_texts(folder_of):

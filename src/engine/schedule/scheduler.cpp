@@ -72,7 +72,7 @@ StepPlan Scheduler::plan(int prompt_tokens) {
 
   Budget budget{limits_.batch_tokens, limits_.logit_rows};
   const int chunk = pipelined() ? pipeline_chunk() : limits_.batch_tokens;
-  bool someone_decodes = false;
+  bool someone_decodes = pipelined() && std::ranges::any_of(running_, &Sequence::decodes);  // in another step, too
   std::vector<std::pair<std::shared_ptr<Sequence>, ops::BatchItem>> parts;
   for (size_t i = 0; i < ready.size(); ++i) {
     Sequence& sequence = *ready[i];

@@ -199,6 +199,7 @@ std::unique_ptr<Peers> join_job(const MpiHandles& handles, const LoadOptions& op
 
 void follow_job(const fs::path& path, const LoadOptions& options) {
   require(options.mpi.has_value(), "Only the processes of an MPI job follow a model. Set `mpi` in the options.");
+  check_options(options);
   Rank rank(join_job(options.mpi.value(), options));
   require(rank.peers().rank() > 0, "Rank 0 opens the model. Only the other ranks follow it.");
   try {

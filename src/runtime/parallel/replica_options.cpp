@@ -49,9 +49,9 @@ void refuse_shared_cards(const std::vector<std::string>& names, int ranks) {
 
 std::vector<LoadOptions> replica_options(const LoadOptions& options) {
   const int replicas = options.data_parallel_size;
-  const int ranks = options.ranks();
   if (replicas == 1) return {options};
   check_options(options);
+  const int ranks = options.ranks();
   const std::vector<std::string> names = devices_of_all(options);
   refuse_shared_cards(names, ranks);
   const int threads = options.threads != 0 ? options.threads : default_threads().threads;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "device/cpu/cpu_device.h"
+#include "models/vision/vision.h"
 #include "runtime/draft/draft_network.h"
 #include "runtime/memory_plan.h"
 #include "runtime/parallel/stage_cuts.h"
@@ -109,8 +110,11 @@ class StageSurvey {
 // Nothing is timed, so that the cuts are the same at every start. A card's speed is taken to follow its size, and to be
 // far above any CPU's.
 StageRoom room_of(const StageDevice& device, const LoadOptions& options, double scratch_bytes) {
+  MemoryInfo memory = device.memory;
+  if (device.threads > 0 && options.host_memory_bytes > 0)
+    memory.available = std::min(memory.available, options.host_memory_bytes);
   const int64_t spare = spare_bytes({.on_gpu = device.threads == 0,
-                                     .memory = device.memory,
+                                     .memory = memory,
                                      .utilization = options.utilization(),
                                      .scratch_bytes = static_cast<int64_t>(scratch_bytes)});
   return {static_cast<double>(std::max<int64_t>(spare - options.kv_cache_memory_bytes, 0)),

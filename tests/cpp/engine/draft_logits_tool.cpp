@@ -4,13 +4,13 @@
 //
 // The temperature is so high that the noise alone chooses each token and each draft. The answer may not have a token
 // below BANNED, which drafts may, so some are rejected. A line has the position of the step's first token, the draft's
-// number, and its logits.
+// number, and its logits. A list as DEVICE makes a pipeline.
 #include <iostream>
 
 #include "engine/sampling.h"
 #include "engine/schedule/scheduler.h"
 #include "engine/speculate/speculation.h"
-#include "runtime/loaded_model.h"
+#include "runtime/parallel/team.h"
 #include "support/oracle_drafter.h"
 
 namespace anywarp::test {
@@ -25,14 +25,18 @@ Job job_of(std::span<const std::string> words, int vocab_size) {
 }
 
 void print_drafts(std::span<const std::string> words) {
-  LoadedModel model(words[0], {.device = words[2],
-                               .dtype = words[3],
-                               .threads = 1,
-                               .max_model_len = 160,
-                               .max_num_seqs = 1,
-                               .max_num_batched_tokens = 37,
-                               .speculative = words[1],
-                               .num_speculative_tokens = 3});
+  const LoadOptions options{.device = words[2],
+                            .dtype = words[3],
+                            .threads = 1,
+                            .max_model_len = 160,
+                            .max_num_seqs = 1,
+                            .max_num_batched_tokens = 37,
+                            .speculative = words[1],
+                            .num_speculative_tokens = 3,
+                            .pipeline_parallel_size = static_cast<int>(split(words[2], ',').size())};
+  const auto team = options.ranks() > 1 ? std::make_unique<Team>(words[0], options) : nullptr;
+  const auto whole = team ? nullptr : std::make_unique<LoadedModel>(words[0], options);
+  const LoadedModel& model = team ? team->leader().model() : *whole;
   Speculation speculation = speculation_of(*model.placed);
   EagerDrafter::use_in(speculation);
   Scheduler scheduler(model.limits, speculation);
@@ -45,8 +49,8 @@ void print_drafts(std::span<const std::string> words) {
       logits.download(values.data());
       std::cout << plan.input.items[0].cached << ' ' << number++ << ' ' << join(values, " ") << '\n';
     };
-    model.runner.enqueue(plan.input, model.runner.replays(plan.input));
-    scheduler.complete(plan, model.runner.collect());
+    team ? team->leader().start(plan.input) : model.runner.enqueue(plan.input, model.runner.replays(plan.input));
+    scheduler.complete(plan, team ? team->leader().finish(plan.input).result : model.runner.collect());
   }
 }
 

@@ -62,6 +62,12 @@ def test_ranks(vision_model, name):
         assert_agrees(llm, name, singly=3)
 
 
+@pytest.mark.parametrize("name", ["qwen3_5", "idefics3"])
+def test_stages(vision_model, name):
+    with anywarp.LLM(vision_model(name), "cpu", "float32", pipeline_parallel_size=2, **SMALL) as llm:
+        assert_agrees(llm, name, singly=3)
+
+
 def test_experts_may_be_stored_one_by_one(tmp_path):
     model = VISION_MODELS["qwen3_vl_moe"]
     tower = {name: tensor for name, tensor in model.tensors().items() if "visual" in name}

@@ -1,6 +1,7 @@
 """Ranks that mpiexec starts, on one host and on two."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -18,7 +19,7 @@ from support.commands import ANYWARP, TIMEOUT, anywarp_cli
 from support.devices import FULL
 from support.hosts import ADDRESSES, Hosts, can_make_hosts
 from support.server import MODEL, Server, wait_until
-from support.split_models import ONE_OF_EACH_KIND, for_text
+from support.split_models import ONE_OF_EACH_KIND, for_text, with_three_layers
 from support.texts import write_tokenizer
 
 pytestmark = pytest.mark.skipif(not shutil.which("mpiexec"), reason="needs MPICH: run `make setup`")
@@ -53,8 +54,9 @@ def ranks_of(model):
 
 
 @contextlib.contextmanager
-def serve(model, launcher, ranks, *flags, **variables):
-    flags = ("--tensor-parallel-size", ranks, "--max-model-len=256", "--max-num-seqs=2", *flags)
+def serve(model, launcher, ranks, *flags, stages=1, **variables):
+    flags = ("--tensor-parallel-size", ranks // stages, "--pipeline-parallel-size", stages, *flags)
+    flags = ("--max-model-len=256", "--max-num-seqs=2", *flags)
     try:
         with Server(model, *flags, command=[*launcher, *ANYWARP], env=os.environ | variables) as server:
             yield server
@@ -91,30 +93,38 @@ def test_a_program_under_mpiexec(random_model):
 
 def host_cases():
     for number, name in enumerate([*ONE_OF_EACH_KIND.values(), "quantised"]):
-        yield from ((name, ranks) for ranks in (2, 3) if FULL or ranks == 2 + number % 2)
+        yield from ((name, ranks, 1) for ranks in (2, 3) if FULL or ranks == 2 + number % 2)
+    pipelines = [(2, 2), (3, 3), (4, 2)]
+    for number, name in enumerate(ONE_OF_EACH_KIND.values()):
+        yield from ((name, *sizes) for index, sizes in enumerate(pipelines) if FULL or index == number - 1)
 
 
-@pytest.mark.parametrize(("name", "ranks"), list(host_cases()))
-def test_two_hosts_serve_what_one_rank_computes(tmp_path, hosts, name, ranks):
+@pytest.mark.parametrize(("name", "ranks", "stages"), list(host_cases()))
+def test_two_hosts_serve_what_one_rank_computes(tmp_path, hosts, name, ranks, stages):
     quantize = "Q8_0" if name == "quantised" else None
-    model = write_tokenizer(for_text("qwen3-tied-with-head" if quantize else name).write(tmp_path / "model"))
+    model = with_three_layers(for_text("qwen3-tied-with-head" if quantize else name)).write(tmp_path / "model")
+    model = write_tokenizer(model)
     flags = ["--host", ADDRESSES[0], "--dtype=float32", *(["--quantize", quantize] if quantize else [])]
-    with serve(model, hosts.mpiexec(ranks), ranks, *flags) as server:
+    with serve(model, hosts.mpiexec(ranks), ranks, *flags, stages=stages) as server:
         assert "Rank 1: cpu of second" in server.log
         carried = hosts.bytes_carried()
         request = {"model": MODEL, "prompt": PROMPT, "max_tokens": 12, "temperature": 0, "ignore_eos": True}
         answer = json.loads(hosts.post(1, f"{server.url}/v1/completions", json.dumps(request | {"logprobs": 5})))
-        assert hosts.bytes_carried() > carried + 20_000
+        assert hosts.bytes_carried() > carried + (20_000 if stages == 1 else 5_000)
     got = answer["choices"][0]["logprobs"]["token_logprobs"]
     with anywarp.LLM(model, "cpu", "float32", quantize=quantize) as llm:
         reply = llm.generate(PROMPT, max_tokens=12, temperature=0, ignore_eos=True, logprobs=0)
     np.testing.assert_allclose(got, [each.logprob for each in reply.logprobs], rtol=1e-3, atol=0.1 if quantize else 0)
 
 
-@pytest.mark.parametrize("rank", [0, 1])
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_rank_that_dies_or_stalls_ends_the_job(toy_copy, rank, fate):
-    with serve(toy_copy, ["mpiexec", "-n", "2"], 2, ANYWARP_RANK_TIMEOUT="3") as server:
+def fates():
+    for rank, fate in itertools.product([0, 1], [signal.SIGKILL, signal.SIGSTOP]):
+        yield from ((rank, fate, stages) for stages in (1, 2) if FULL or stages == 1 or rank == 1)
+
+
+@pytest.mark.parametrize(("rank", "fate", "stages"), list(fates()))
+def test_a_rank_that_dies_or_stalls_ends_the_job(toy_copy, rank, fate, stages):
+    with serve(toy_copy, ["mpiexec", "-n", "2"], 2, stages=stages, ANYWARP_RANK_TIMEOUT="3") as server:
         os.kill(ranks_of(toy_copy)[rank], fate)
         assert server.process.wait(TIMEOUT) != 0
         wait_until(lambda: not ranks_of(toy_copy))
@@ -122,8 +132,9 @@ def test_a_rank_that_dies_or_stalls_ends_the_job(toy_copy, rank, fate):
             assert "ANYWARP_RANK_TIMEOUT" in server.log
 
 
-def test_an_idle_job_outlasts_the_timeout_and_ends_in_good_order(toy_copy):
-    with serve(toy_copy, ["mpiexec", "-n", "2"], 2, ANYWARP_RANK_TIMEOUT="3") as server:
+@pytest.mark.parametrize("stages", [1, 2])
+def test_an_idle_job_outlasts_the_timeout_and_ends_in_good_order(toy_copy, stages):
+    with serve(toy_copy, ["mpiexec", "-n", "2"], 2, stages=stages, ANYWARP_RANK_TIMEOUT="3") as server:
         with pytest.raises(subprocess.TimeoutExpired):
             server.process.wait(4)
         assert server.call("/v1/completions", {"model": MODEL, "prompt": "a", "max_tokens": 2}).status == 200

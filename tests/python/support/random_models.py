@@ -35,6 +35,7 @@ class RandomModel:
     scaling: dict | None = None
     extra: dict = field(default_factory=dict)
     magnify: dict = field(default_factory=dict)  # a factor for each tensor whose name holds the key
+    layers: int = LAYERS
 
     @property
     def family(self):
@@ -47,7 +48,7 @@ class RandomModel:
             "hidden_act": "silu",
             "hidden_size": self.hidden,
             "intermediate_size": self.intermediate,
-            "num_hidden_layers": LAYERS,
+            "num_hidden_layers": self.layers,
             "num_attention_heads": self.heads,
             "num_key_value_heads": self.kv_heads,
             "vocab_size": self.vocab,
@@ -83,7 +84,7 @@ class RandomModel:
         qkv_bias = attention_bias or self.family == "qwen2"
         queries, keys = self.heads * self.head_dim, self.kv_heads * self.head_dim
         tensors["model.embed_tokens.weight"] = random.normal(0, 0.5, (self.vocab, self.hidden))
-        for layer in (f"model.layers.{i}" for i in range(LAYERS)):
+        for layer in (f"model.layers.{i}" for i in range(self.layers)):
             gain(f"{layer}.input_layernorm", self.hidden)
             linear(f"{layer}.self_attn.q_proj", queries, self.hidden, qkv_bias, SHARPNESS)
             linear(f"{layer}.self_attn.k_proj", keys, self.hidden, qkv_bias, SHARPNESS)

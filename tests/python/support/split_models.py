@@ -29,6 +29,11 @@ def splittable(name):
     return dataclasses.replace(model, settings=model.settings | more)
 
 
+def with_three_layers(model):
+    """The other models of ONE_OF_EACH_KIND have that many already."""
+    return dataclasses.replace(model, layers=3) if model.name in RANDOM_MODELS else model
+
+
 def for_text(name):
     model = splittable(name)
     if name in RANDOM_MODELS:
