@@ -97,7 +97,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--side", type=int, default=8192, help="of the matrices; a multiple of 128")
-    parser.add_argument("--only", default="", help="the cases whose type and expression contain this")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="the cases whose type and expression contain one of these"
+    )
     options = parser.parse_args()
     device = anywarp.Device(options.device).use()
     peer = numpy if device.id == "cpu" else importlib.import_module("cupy")
@@ -108,7 +110,7 @@ def main() -> None:
     rng = anywarp.random.default_rng(0)
     rows = rng.integers(options.side, size=options.side)
     for dtype, expression in CASES:
-        if options.only not in f"{dtype} {expression}":
+        if not any(part in f"{dtype} {expression}" for part in options.only):
             continue
         a, b = (random_matrix(rng, options.side, dtype) for _ in range(2))
         sides, results = [], []

@@ -121,6 +121,14 @@ typedef struct aw_array aw_array;
 /* Dense and row-major, with any content. */
 AW_API aw_status aw_array_empty(aw_device* device, aw_dtype dtype, const int64_t* shape, size_t rank, aw_array** array);
 
+/* An array of bytes in the caller's memory on that device. Unless the call fails, `release(context)` is called, on any
+ * thread, once no view and no queued work needs the memory. It may be NULL. */
+AW_API aw_status aw_array_borrow(aw_device* device, void* data, size_t bytes, void (*release)(void*), void* context,
+                                 aw_array** array);
+
+/* A `release` that drops a reference to a Python object. */
+AW_API void aw_python_object_free(void* object);
+
 /* The memory lasts until its last view is freed and the work queued on it is done. */
 AW_API void aw_array_free(aw_array* array);
 

@@ -26,20 +26,36 @@ int run_of(const MapArguments& args) {
   return 1;
 }
 
+constexpr std::array kOperandNames = {"kOut", "kA", "kB", "kC"};
+
+// Every small array takes it, and such a call is bound by the host's time. So it is described only once.
+const Kernel& small_map_kernel(DType work) {
+  return *with_work(work, [&](auto /*one kernel for each*/) {
+    static const Kernel* const kernel = [&] {
+      auto* const made = new Kernel("arrays/array_map", ops::kBlockThreads);
+      for (const char* name : kOperandNames) made->constant(name, kAsGiven);
+      made->type("Work", work).constant("kFunction", kAsGiven).constant("kRank", kAsGiven);
+      return &made->constant("kRun", 1).constant("kTurns", 1).constant("kRepeated", 0);
+    }();
+    return kernel;
+  });
+}
+
 void map_on_gpu(GpuDevice& gpu, const MapArguments& args, DType dtype, DType work) {
-  const bool large = is_large(gpu, args.axes.count);
-  const int run = large ? run_of(args) : 1;
-  const int turns = !large ? 1 : run > 1 ? kRunsInFlight : kElementsInFlight;
+  if (!is_large(gpu, args.axes.count))
+    return gpu.launch(small_map_kernel(work), {ceil_div(args.axes.count, ops::kBlockThreads)}, args);
+  const int run = run_of(args);
+  const int turns = run > 1 ? kRunsInFlight : kElementsInFlight;
   Kernel kernel("arrays/array_map", ops::kBlockThreads);
   int repeated = 0;
   for (int i = 0; i < 4; ++i) {
     const Elements& operand = args.operands[i];
-    kernel.constant(std::array{"kOut", "kA", "kB", "kC"}[i], !large ? kAsGiven : operand.data ? operand.type : kNumber);
+    kernel.constant(kOperandNames[i], operand.data ? operand.type : kNumber);
     if (run > 1 && operand.data != nullptr && args.strides[i].of[0] == 0) repeated |= 1 << (i - 1);
   }
-  kernel.type("Work", large ? narrowed_work(work, dtype) : work)
-      .constant("kFunction", large ? args.function : kAsGiven)
-      .constant("kRank", large && args.axes.rank <= 3 ? args.axes.rank : kAsGiven)
+  kernel.type("Work", narrowed_work(work, dtype))
+      .constant("kFunction", args.function)
+      .constant("kRank", args.axes.rank <= 3 ? args.axes.rank : kAsGiven)
       .constant("kRun", run)
       .constant("kTurns", turns)
       .constant("kRepeated", repeated);

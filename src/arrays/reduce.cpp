@@ -64,8 +64,9 @@ int load_length(const ReduceArguments& args) {
 // One pass over the input: how it is shared out, and then its launch.
 class Pass {
  public:
-  Pass(Device& device, const ReduceArguments& given, DType work, bool may_split)
-      : args(given), device_(device), work_(work) {
+  // If `large`, a GPU gets a kernel for this very case.
+  Pass(Device& device, const ReduceArguments& given, DType work, bool large, bool may_split)
+      : args(given), device_(device), work_(work), large_(large) {
     const Long folded_step = args.folded.count > 1 ? std::abs(args.folded_strides[0].of[0]) : INT64_MAX;
     args.along = args.kept.count == 1 || folded_step < std::abs(args.kept_strides[0].of[0]);
     args.span = std::max<Long>(args.folded.count, 1);
@@ -100,7 +101,6 @@ class Pass {
   int64_t blocks() const { return ceil_div(args.kept.count / across_, ops::kBlockThreads / args.depth); }
 
   void share_among_blocks(const GpuDevice& gpu, bool may_split) {
-    large_ = is_large(gpu, args.kept.count * args.folded.count);
     (args.along ? along_ : across_) = large_ ? load_length(args) : 1;
     const int64_t wanted = int64_t{kBlocksPerCore} * gpu.target().cores;
     const int64_t loads = ceil_div(args.span, along_);
@@ -117,13 +117,16 @@ class Pass {
 
   Device& device_;
   DType work_;
-  bool large_ = false;
+  bool large_;
   int along_ = 1;
   int across_ = 1;
 };
 
 void run_passes(Device& device, const ReduceArguments& args, DType work) {
-  Pass first(device, args, work, true);
+  const GpuDevice* gpu = ops::gpu_of(device);
+  const bool large = gpu != nullptr && is_large(*gpu, args.kept.count * args.folded.count);
+  if (large && args.reduction >= kMin) work = narrowed_work(work, static_cast<DType>(args.in.type));
+  Pass first(device, args, work, large, true);
   if (first.pieces() == 1) return first.run();
   const Tensor partials = empty(work, {first.pieces(), args.kept.count});
   const Tensor places = args.reduction >= kArgMin ? empty(DType::kInt64, partials.shape()) : Tensor();
@@ -139,7 +142,8 @@ void run_passes(Device& device, const ReduceArguments& args, DType work) {
   rest.folded_strides[0] = {{args.kept.count}};
   for (int axis = 0; axis < args.kept.rank; ++axis)
     rest.kept_strides[0].of[axis] = axis == 0 ? 1 : rest.kept_strides[0].of[axis - 1] * args.kept.sizes[axis - 1];
-  Pass(device, rest, work, false).run();
+  // The kernel for small arrays waits for each load in turn, which here would add a tenth to the time.
+  Pass(device, rest, work, large, false).run();
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ _FAILING: dict[str, tuple[Any, ...]] = {
     "aw_memory_usage": (_HANDLE, POINTER(c_int64), POINTER(c_int64)),
     "aw_memory_empty_cache": (_HANDLE,),
     "aw_array_empty": (_HANDLE, c_int, _PACKED, c_size_t, _OUT),
+    "aw_array_borrow": (_HANDLE, c_void_p, c_size_t, c_void_p, c_void_p, _OUT),
     "aw_array_reinterpret": (_HANDLE, c_int, c_void_p, _PACKED, _PACKED, c_size_t, c_int32, _OUT),
     "aw_array_copy": (_HANDLE, _HANDLE),
     "aw_array_upload": (_HANDLE, c_void_p),
@@ -70,6 +71,7 @@ _RETURNING: dict[str, tuple[Any, ...]] = {
     "aw_array_shape": (POINTER(c_int64), _HANDLE),
     "aw_array_strides": (POINTER(c_int64), _HANDLE),
     "aw_array_is_read_only": (c_int32, _HANDLE),
+    "aw_python_object_free": (None, c_void_p),
     "aw_dlpack_capsule_free": (None, c_void_p),
 }
 

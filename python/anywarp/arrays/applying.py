@@ -13,12 +13,12 @@ import numpy
 from ..errors import InvalidArgumentError
 from . import copying, dtypes, rules, views
 from ._native import native, pack_array, packed_number
-from .core import Array, adopt, as_value, new_array, require_writable
+from .core import Array, adopt, as_value, new_array, over, require_writable
 from .devices import Device, current_device
 from .dtypes import BY_CHAR, WEAK, AnyDType, bfloat16
 from .host import from_host, host_view, needs_host
 from .mapping import run_map
-from .memory import MOST_AXES
+from .memory import MOST_AXES, NUMPYS
 from .operations import Loop, Operation, loop_for
 
 POOLED_ELEMENTS = 1 << 15  # a result on the CPU of so many comes from the cache of memory, whose pages are mapped
@@ -80,6 +80,7 @@ def _library_agrees(operation: Operation, loop: Loop, letters: str) -> bool:
         return False
 
 
+@functools.cache
 def library_result(operation: Operation, letters: str) -> AnyDType:
     """The type that aw_array_apply gives for such operands. None if it cannot take them as they are."""
     loop = loop_for(operation, letters)
@@ -176,6 +177,21 @@ def _checked_loop(operation: Operation, letters: str, wanted: AnyDType, casting:
     for letter, dtype in zip(outputs, loop.outputs, strict=False):
         dtypes.require_cast(dtype, BY_CHAR[letter], casting, f"The result of {operation.name}")
     return loop
+
+
+def apply_to_one(operation: Operation, array: Array) -> Array | None:
+    """The short way for a function of one array that has axes. None if it must take the long one."""
+    view = array._view
+    if type(view) is numpy.ndarray:
+        takes = operation.numpys and dtypes.HAS_NUMPY_2 and view.dtype.kind in "fc" and view.size < POOLED_ELEMENTS
+        loop = loop_for(operation, view.dtype.char) if takes else None  # which refuses what it must
+        return None if loop is None else over(NUMPYS, copying.quiet().run(operation.numpys, view, order="C"))
+    dtype = library_result(operation, view.dtype.char)
+    if dtype is None or view.ndim > MOST_AXES:
+        return None
+    result = c_void_p()
+    native.aw_array_apply(operation.builtin, pack_array(0, array._handle), 1, None, result)
+    return adopt(result.value or 0, array._memory.device, view.shape, dtype)
 
 
 def apply(

@@ -17,7 +17,7 @@ from .ordering import argsort, searchsorted
 from .picking import take, where
 from .products import conjugated
 from .ranges import ranged
-from .shapes import atleast_1d
+from .shapes import atleast_1d, ndim
 
 
 def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:
@@ -45,43 +45,41 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     return concatenate(parts, None, dtype=steps.dtype)
 
 
-def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
-    """Along the first axis. `spacing` is one number, or one for each gap."""
-    if len(f) <= edge_order:
-        raise InvalidArgumentError(f"A gradient of order {edge_order} needs {edge_order + 1} elements, not {len(f)}.")
-    result = new_array(f.shape, f.dtype, f.device)
-    gaps = views.spread(spacing, (len(f) - 1,)).reshape(-1, *[1] * (f.ndim - 1))
-    slopes = (f[1:] - f[:-1]) / gaps
-    before, after = gaps[:-1], gaps[1:]
-    if spacing.ndim:
-        result[1:-1] = (slopes[:-1] * after + slopes[1:] * before) / (before + after)
+def _even_slopes(result: Array, f: Array, step: Any, edge_order: int) -> None:
+    """Along the first axis."""
+    result[1:-1] = (f[2:] - f[:-2]) / (2 * step)
+    if edge_order == 1:
+        result[0], result[-1] = (f[1] - f[0]) / step, (f[-1] - f[-2]) / step
     else:
-        result[1:-1] = (f[2:] - f[:-2]) / (2 * spacing)
-    for end, inner in ((0, 1), (-1, -2)):  # of second order, it is the slope of the parabola through three points
+        result[0] = -1.5 / step * f[0] + 2 / step * f[1] - 0.5 / step * f[2]
+        result[-1] = 0.5 / step * f[-3] - 2 / step * f[-2] + 1.5 / step * f[-1]
+
+
+def _uneven_slopes(result: Array, f: Array, points: Array, edge_order: int) -> None:
+    """Of second order, each is the slope of the parabola through three points."""
+    gaps = diff(asarray(points, dtypes.inexact(points.dtype))).reshape(-1, *[1] * (f.ndim - 1))
+    slopes = diff(asarray(f, dtypes.computed(f.dtype)), axis=0) / gaps
+    result[1:-1] = (slopes[:-1] * gaps[1:] + slopes[1:] * gaps[:-1]) / (gaps[:-1] + gaps[1:])
+    for end, inner in ((0, 1), (-1, -2)):
         bend = (slopes[end] - slopes[inner]) * gaps[end] / (gaps[end] + gaps[inner]) if edge_order == 2 else 0
         result[end] = slopes[end] + bend
-    return result
 
 
 def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
-    given = asarray(f)
+    given, *spacings = operands(asarray(f), *(varargs or [1.0]))
     axes = views.checked_axes(axis, given.ndim)
-    spacings = together(given, *(varargs or [1.0]))[1:]
-    spacings *= len(axes) if len(spacings) == 1 and not spacings[0].ndim else 1
+    spacings *= len(axes) if len(spacings) == 1 and not ndim(spacings[0]) else 1
     if len(spacings) != len(axes) or given.dtype.kind == "b":
         raise rules.refusal(TypeError, f"gradient takes numbers, and one spacing or one for each of {len(axes)} axes.")
-    if edge_order not in (1, 2):
-        raise InvalidArgumentError(f"`edge_order` is {edge_order}. Use 1 or 2.")
-    dtype, results = dtypes.inexact(given.dtype), []
-    values = asarray(given, dtypes.computed(dtype))
+    if edge_order not in (1, 2) or any(given.shape[at] <= edge_order for at in axes):
+        raise InvalidArgumentError(f"`edge_order` is {edge_order}. Use 1 or 2, with more elements than that in a line.")
+    values, results = asarray(given, dtypes.inexact(given.dtype)), []
     for at, spacing in zip(axes, spacings, strict=True):
-        if spacing.shape not in ((), given.shape[at : at + 1]):
-            raise InvalidArgumentError(
-                f"Coordinates of the shape {spacing.shape} do not fit axis {at} of {given.shape}."
-            )
-        gaps = diff(asarray(spacing, dtypes.inexact(spacing.dtype))) if spacing.ndim else spacing
-        slopes = _slopes(views.moved(values, at, 0), asarray(gaps, dtypes.real_of(values.dtype)), edge_order)
-        results.append(asarray(views.moved(slopes, 0, at), dtype, "C"))
+        if ndim(spacing) and spacing.shape != given.shape[at : at + 1]:
+            raise InvalidArgumentError(f"Points of the shape {spacing.shape} do not fit axis {at} of {given.shape}.")
+        results.append(new_array(values.shape, values.dtype, values.device))
+        slopes = _uneven_slopes if ndim(spacing) else _even_slopes
+        slopes(views.moved(results[-1], at, 0), views.moved(values, at, 0), spacing, edge_order)
     return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -17,6 +17,7 @@ from ._native import made_by, native, packed
 from .devices import Device, DeviceLike, as_device
 from .dtypes import AnyDType, DTypeLike, as_dtype
 from .memory import (
+    ADDRESSES,
     LAYOUT_BIAS,
     MOST_AXES,
     NUMPYS,
@@ -233,10 +234,11 @@ def over(memory: Memory, view: NDArray[Any]) -> Array:
 
 def adopt(handle: int, device: Device, shape: tuple[int, ...], dtype: AnyDType) -> Array:
     """Takes over the handle of a new dense array."""
-    ptr = native.aw_array_data(handle) or 0
     made = _new(Array)
+    ptr = native.aw_array_data(handle) or 0
     made._memory = made._bound = memory = Memory(device, handle, ptr, math.prod(shape) * dtype.itemsize)
-    made._view, made._base = memory.layout(ptr, shape, dtype), None
+    made._view = memory.layout(ptr, shape, dtype) if device.is_host else Layout(shape, dtype, ADDRESSES, ptr)
+    made._base = None
     return made
 
 

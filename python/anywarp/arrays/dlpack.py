@@ -9,14 +9,15 @@ from ctypes import PYFUNCTYPE, c_char_p, c_int, c_int32, c_void_p, py_object
 from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 
 from ..errors import InvalidArgumentError, UnsupportedError
 from . import dtypes
 from ._native import made_by, native
-from .copying import copy_of
+from .copying import copy_of, shared
 from .core import Array, dense_strides, derived, empty, over, require_aligned
 from .devices import Device, DeviceLike, current_device, current_stream, device_count
-from .memory import CAPSULE_NAMES, USED_CAPSULE_NAMES, Memory, byte_bounds_of, capsule_pointer, rename_capsule
+from .memory import Memory, byte_bounds_of
 
 _CPU, _CUDA, _ROCM, _EXTENSION = 1, 2, 10, 12
 _HOST_TYPES = (_CPU, 3, 11)  # with CUDA's and ROCm's pinned memory
@@ -24,6 +25,12 @@ _VENDORS = {_CUDA: ("nvidia", "metax", "iluvatar"), _ROCM: ("amd", "hygon"), _EX
 _UNORDERED = -1  # in place of a stream: the consumer sees to the order itself
 _CUDA_DEFAULT_STREAM = 1  # both protocols forbid 0 there
 
+# A capsule keeps only a pointer to its name, so these are indexed by whether the tensor is versioned, and stay alive.
+_NAMES = (b"dltensor", b"dltensor_versioned")
+_USED_NAMES = (b"used_dltensor", b"used_dltensor_versioned")
+
+_pointer_of = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+_rename = PYFUNCTYPE(c_int, py_object, c_char_p)(("PyCapsule_SetName", ctypes.pythonapi))
 _new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", ctypes.pythonapi))
 _is_named = PYFUNCTYPE(c_int, py_object, c_char_p)(("PyCapsule_IsValid", ctypes.pythonapi))
 
@@ -67,17 +74,17 @@ def to_capsule(
     versioned = max_version is not None and max_version[0] >= 1
     export = native.aw_array_to_complex_dlpack if array.dtype.kind == "c" else native.aw_array_to_dlpack
     destructor = ctypes.cast(native.aw_dlpack_capsule_free, c_void_p)
-    return _new_capsule(made_by(export, array._handle, versioned), CAPSULE_NAMES[versioned], destructor)
+    return _new_capsule(made_by(export, array._handle, versioned), _NAMES[versioned], destructor)
 
 
 def _imported(device: Device, capsule: Any) -> Array:
-    versioned = bool(_is_named(capsule, CAPSULE_NAMES[True]))
-    given = device._handle, capsule_pointer(capsule, CAPSULE_NAMES[versioned]), versioned
+    versioned = bool(_is_named(capsule, _NAMES[True]))
+    given = device._handle, _pointer_of(capsule, _NAMES[versioned]), versioned
     try:
         handle, is_complex = made_by(native.aw_array_from_dlpack, *given), False
     except UnsupportedError:
         handle, is_complex = made_by(native.aw_array_from_complex_dlpack, *given), True
-    rename_capsule(capsule, USED_CAPSULE_NAMES[versioned])
+    _rename(capsule, _USED_NAMES[versioned])
     part, rank = dtypes.BY_NUMBER[native.aw_array_dtype(handle)], native.aw_array_rank(handle) - is_complex
     dtype = dtypes.BY_CHAR[part.char.upper()] if is_complex else part
     shape = native.aw_array_shape(handle)[:rank]
@@ -94,7 +101,19 @@ def _repeats_nothing(array: Array) -> bool:
     return not array.size or all(stride or size == 1 for size, stride in zip(array.shape, array.strides, strict=True))
 
 
+def _numpys(host: NDArray[Any]) -> Array:
+    """It needs no capsule, and those of NumPy before 1.24 cannot be freed without Python's lock."""
+    dtypes.as_dtype(host.dtype)
+    if not host.dtype.isnative:
+        raise InvalidArgumentError("An array cannot share elements of the other byte order. Pass a copy.")
+    array = shared(host.view())
+    require_aligned(array)
+    return array
+
+
 def _borrowed(tensor: Any) -> Array:
+    if isinstance(tensor, numpy.ndarray):
+        return _numpys(tensor)
     if not hasattr(tensor, "__dlpack__"):
         raise TypeError(f"A {type(tensor).__name__} has no __dlpack__. Use anywarp.asarray.")
     kind, index = map(int, tensor.__dlpack_device__())

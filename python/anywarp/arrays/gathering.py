@@ -5,6 +5,7 @@ of those axes.
 """
 
 import functools
+import math
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -140,6 +141,18 @@ class _Picks:
         run_map(finding + code, self.shape, table.device, given | inputs, outputs, pointers, preamble)
 
 
+def _has_whole_words(table: Array) -> bool:
+    """Whether its rows can be moved 8 bytes at a time."""
+    *pitches, step = table.strides
+    return step == table.itemsize < 8 and math.gcd(table.data_ptr, table.shape[-1] * step, *pitches) % 8 == 0
+
+
+def _in_words(array: Array) -> Array:
+    *others, length = array.shape
+    shape, strides = (*others, length * array.itemsize // 8), (*array.strides[:-1], 8)
+    return derived(array, array._memory.layout(array.data_ptr, shape, dtypes.uint64, strides))
+
+
 def gather(table: Array, place: int, indices: Sequence[Array], mode: str) -> Array:
     picks = _Picks(table, place, indices, mode)
     if table.on_host:
@@ -152,7 +165,10 @@ def gather(table: Array, place: int, indices: Sequence[Array], mode: str) -> Arr
         return copying.shared(numpy.asarray(listed, table._view.dtype, order="C"))
     result = new_array(picks.shape, table.dtype, table.device)
     code = "out = offset == kNoOffset ? out_type{} : table[offset]"
-    picks.run(code, views.as_bits(table), {}, {"out": views.as_bits(result)})
+    source, target = views.as_bits(table), views.as_bits(result)
+    if picks.end < table.ndim and is_large(result.size, table.device) and _has_whole_words(table):
+        source, target = _in_words(source), _in_words(target)
+    _Picks(source, place, indices, mode).run(code, source, {}, {"out": target})
     return result
 
 

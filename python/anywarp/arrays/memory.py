@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Sequence
-from ctypes import PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object
+from ctypes import PYFUNCTYPE, c_void_p, py_object
 from typing import Any
 
 import numpy
@@ -21,13 +21,9 @@ MOST_AXES = 8  # of a handle of the library
 # A Layout points this far beyond the card's own addresses. No processor maps memory there, so code that reads one by
 # mistake fails on the simulator too, and not only on a real card.
 LAYOUT_BIAS = 1 << 60
-_ADDRESSES: Any = (ctypes.c_char * LAYOUT_BIAS).from_address(LAYOUT_BIAS)
+ADDRESSES: Any = (ctypes.c_char * LAYOUT_BIAS).from_address(LAYOUT_BIAS)
 
-capsule_pointer = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
-rename_capsule = PYFUNCTYPE(c_int, py_object, c_char_p)(("PyCapsule_SetName", ctypes.pythonapi))
-# A capsule keeps only a pointer to its name, so these are indexed by whether the tensor is versioned, and stay alive.
-CAPSULE_NAMES = (b"dltensor", b"dltensor_versioned")
-USED_CAPSULE_NAMES = (b"used_dltensor", b"used_dltensor_versioned")
+_keep = PYFUNCTYPE(None, py_object)(("Py_IncRef", ctypes.pythonapi))
 
 
 class Layout(numpy.ndarray):
@@ -76,16 +72,15 @@ class Memory:
     @staticmethod
     def borrowed(device: Device, ptr: int, size: int, owner: object = None) -> Memory:
         """Another library's. `owner` is kept until no array and no queued work needs the memory."""
-        # NumPy's capsule is a way to release a Python object from any thread. Nothing reads through it.
-        capsule = numpy.asarray(_Bytes(ptr, size, owner)).__dlpack__()
-        handle = made_by(native.aw_array_from_dlpack, device._handle, capsule_pointer(capsule, CAPSULE_NAMES[0]), False)
-        rename_capsule(capsule, USED_CAPSULE_NAMES[0])
+        release = ctypes.cast(native.aw_python_object_free, c_void_p)
+        handle = made_by(native.aw_array_borrow, device._handle, ptr, size, release, id(owner))
+        _keep(owner)
         return Memory(device, handle, ptr, size)
 
     def layout(self, ptr: int, shape: Sequence[int], dtype: Any, strides: Sequence[int] | None = None) -> NDArray[Any]:
         """Of an array that starts at `ptr`. On the CPU it is an ordinary NumPy array."""
         if not self.device.is_host:
-            return Layout(shape, dtype, _ADDRESSES, ptr, strides)
+            return Layout(shape, dtype, ADDRESSES, ptr, strides)
         if 0 in shape:
             return numpy.empty(shape, dtype)
         return numpy.ndarray(shape, dtype, numpy.asarray(_Bytes(self.ptr, self.size, self)), ptr - self.ptr, strides)

@@ -1,6 +1,5 @@
 """Python's operators of arrays. Small arrays are bound by the time spent here, so the usual cases take a short way."""
 
-import functools
 from collections.abc import Callable
 from ctypes import c_void_p
 from typing import Any
@@ -20,7 +19,6 @@ from .ufuncs import ufunc
 _Binary = Callable[[Array, Any], Any]
 _new = object.__new__
 _ndarray = numpy.ndarray
-_PLAIN_EQUALITY: Any = object.__eq__
 _NUMBERS = {int: "1", float: "."}
 # NumPy 2 gives these operands the types that we do.
 _NUMPY_TAKES = {_ndarray, *_NUMBERS} if dtypes.HAS_NUMPY_2 else set()
@@ -37,30 +35,28 @@ def _binary(function: ufunc, reflected: bool = False, in_place: bool = False) ->
     """Whatever a short way cannot do, or refuses, takes the long one, which has the errors."""
     operation = function._operation
     host, name = operation.numpys, operation.builtin
-    result_of = functools.cache(lambda letters: library_result(operation, letters[:: -1 if reflected else 1]))
 
     def on_card(self: Array, other: Any) -> Array | None:
         view = self._view
+        shape = view.shape
+        letter: str
         if type(other) is Array:
-            letter, shape, second = str(other._view.dtype.char), other._view.shape, other
-        elif type(other) in _NUMBERS:
-            letter, shape, second = _NUMBERS[type(other)], view.shape, None
-        else:
+            letter = other._view.dtype.char
+            shape = shape if shape == other._view.shape else views.common_shape(shape, other._view.shape)
+        elif not (letter := _NUMBERS.get(type(other), "")):
             return None
-        dtype = result_of(view.dtype.char + letter)
-        if dtype is None or view.ndim > MOST_AXES or (in_place and not view.flags.writeable):
+        dtype = library_result(operation, letter + view.dtype.char if reflected else view.dtype.char + letter)
+        if dtype is None or len(shape) > MOST_AXES or (in_place and not view.flags.writeable):
             return None
-        own, given = (
-            pack_array(0, self._handle),
-            packed_number(other) if second is None else pack_array(0, second._handle),
-        )
+        own = pack_array(0, self._handle)
+        given = pack_array(0, other._handle) if type(other) is Array else packed_number(other)
         if in_place:
             native.aw_array_apply(name, own + given, 2, self._handle, None)
             return self
         result = c_void_p()
         native.aw_array_apply(name, given + own if reflected else own + given, 2, None, result)
-        shape = shape if shape == view.shape else views.common_shape(shape, view.shape)
-        return as_value(adopt(result.value or 0, self._memory.device, shape, dtype))
+        made = adopt(result.value or 0, self._memory.device, shape, dtype)
+        return made if shape else as_value(made)
 
     def method(self: Array, other: Any, /) -> Any:
         a = self._view
@@ -96,9 +92,13 @@ def _equality(function: ufunc) -> _Binary:
     compare = _binary(function)
 
     def method(self: Array, other: Any, /) -> Any:
-        if rules.as_cupy and (other is None or type(other).__eq__ is _PLAIN_EQUALITY):
-            return creation.full(self.shape, function is e.not_equal, device=self.device)
-        return compare(self, other)
+        result = compare(self, other)
+        kind: Any = type(other)
+        if result is not NotImplemented or not rules.as_cupy or hasattr(kind, "__array_priority__"):
+            return result
+        if other is not None and (kind.__eq__, kind.__ne__) != (object.__eq__, object.__ne__):
+            raise rules.refusal(TypeError, f"An array cannot be compared with a {kind.__name__}.")
+        return creation.full(self.shape, function is e.not_equal, device=self.device)
 
     return method
 

@@ -14,7 +14,7 @@ from .creation import asarray, fill_with, operands, together
 from .gathering import TRUSTED
 from .indexing import nonzero_of
 from .ranges import ranged
-from .shapes import diagonal
+from .shapes import diagonal, size
 from .ufuncs import as_mask
 
 
@@ -59,15 +59,16 @@ def _mode_of(mode: str | None) -> str:
     return mode or gathering.default_mode()
 
 
-def _as_indices(indices: Any, size: int, like: Array, mode: str) -> tuple[Array, str]:
-    """Indices from the host are checked at once. Bools are 0 and 1 here, and no mask."""
+def _as_indices(indices: Any, size: int, like: Array, asked: str | None) -> tuple[Array, str]:
+    """They are checked at once if they are on the host, or if "raise" was asked for. Bools are 0 and 1 here."""
+    mode = _mode_of(asked)
     given = indices if isinstance(indices, Array) else asarray(indices, device="cpu")
     if given.dtype.kind not in "iu":
         if given.dtype.kind != "b" and given.size:
             raise rules.refusal(TypeError, f"An index is {given.dtype}, but integers are needed.")
         given = copying.converted(given, dtypes.int64)
-    if given.on_host and not like.on_host and mode == "raise" and given.size:
-        gathering.check_range(given._view, size)
+    if mode == "raise" and (given.on_host or asked) and given.size and not like.on_host:
+        gathering.check_range(asarray([given.min(), given.max()]).get(), size)
         mode = TRUSTED
     return asarray(given, device=like.device), mode
 
@@ -77,7 +78,7 @@ def take(a: Any, indices: Any, /, axis: int | None = None, out: Array | None = N
     array = asarray(a)
     array = copying.flat(array) if axis is None or not array.ndim else array
     axis = views.checked_axis(axis or 0, array.ndim)
-    places, mode = _as_indices(indices, array.shape[axis], array, _mode_of(mode))
+    places, mode = _as_indices(indices, array.shape[axis], array, mode)
     return delivered(gathering.gather(array, axis, [places], mode), out, "same_kind")
 
 
@@ -123,7 +124,7 @@ def cycled(values: Array, count: int) -> Array:
 
 def put(a: Array, ind: Any, v: Any, mode: str | None = None) -> None:
     """a.flat[ind] = v"""
-    places, mode = _as_indices(ind, a.size, a, _mode_of(mode))
+    places, mode = _as_indices(ind, a.size, a, mode)
     values, flat = asarray(v, a.dtype, device=a.device), copying.flat(a)
     if values.size:
         gathering.scatter(flat, 0, [copying.flat(places)], cycled(values, places.size), mode)
@@ -172,7 +173,8 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None 
     mask, array = together(condition, a)
     if mask.ndim != 1:
         raise InvalidArgumentError(f"The condition has {mask.ndim} axes, but needs 1.")
-    return take(array, flatnonzero(mask), axis, out, "raise")
+    is_short = mask.size <= size(array, axis)
+    return take(array, flatnonzero(mask), axis, out, TRUSTED if is_short else "raise")
 
 
 def extract(condition: Any, arr: Any) -> Array:

@@ -17,7 +17,7 @@ def _starts(ordered: Array, equal_nan: bool) -> Array:
     """Which of sorted elements, or rows, differ from the one before."""
     later, earlier = ordered[1:], ordered[:-1]
     differs = later != earlier
-    if equal_nan and ordered.dtype.kind in "fc":
+    if equal_nan and ordered.dtype.kind in "fc" and ordered.ndim == 1:  # in NumPy, rows with NaNs always differ
         differs &= ~(isnan(later) & isnan(earlier))
     starts = copying.filled((len(ordered),), True, dtypes.bool_, ordered.device)
     starts[1:] = differs if ordered.ndim == 1 else differs.any(1)

@@ -10,7 +10,7 @@ import numpy
 
 from ..errors import InvalidArgumentError
 from . import copying, dtypes, folding, gathering, rules, views
-from .applying import apply, delivered
+from .applying import apply, apply_to_one, delivered
 from .builtin import WHERE
 from .core import Array, Axes, derived
 from .creation import asarray, operands
@@ -84,6 +84,10 @@ class ufunc:  # noqa: N801
 
         Several results come as a tuple.
         """
+        if len(args) == 1 and self.nargs == 2 and type(args[0]) is Array and args[0]._view.ndim:
+            is_plain = out is dtype is None and where is True and (casting, order) == ("same_kind", "K")
+            if is_plain and (made := apply_to_one(self._operation, args[0])) is not None:
+                return made
         if len(args) != self.nin:
             if not self.nin < len(args) <= self.nargs or out is not None:
                 raise rules.refusal(TypeError, f"{self.name} takes {self.nin} operands, not {len(args)}.")
@@ -95,9 +99,9 @@ class ufunc:  # noqa: N801
         if where is True and (not targets or sum(one is not None for one in targets) == self.nout):
             results = self._results(args, targets, wanted, casting)
         else:
-            made = self._results(args, (), wanted, casting)
+            whole = self._results(args, (), wanted, casting)
             targets = (*targets, *[None] * self.nout)
-            results = [_stored(one, target, where, casting) for one, target in zip(made, targets, strict=False)]
+            results = [_stored(one, target, where, casting) for one, target in zip(whole, targets, strict=False)]
         if order in "Ff" and not targets:
             results = [asarray(one, order="F") for one in results]
         return cast(Array, results[0] if self.nout == 1 else tuple(results))

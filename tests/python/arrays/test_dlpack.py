@@ -64,7 +64,7 @@ def test_refusals():
     theirs = np.ones((1,) * 9)
     alive = weakref.ref(theirs)
     with pytest.raises(aw.InvalidArgumentError, match="at most 8 axes"):
-        aw.from_dlpack(theirs)
+        aw.from_dlpack(Older(theirs))
     del theirs
     gc.collect()
     assert alive() is None

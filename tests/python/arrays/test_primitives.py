@@ -108,6 +108,13 @@ def test_at_applies_every_occurrence(one_device):
         assert_same(ours, table, note=(name, dtype))
 
 
+def test_large_gathers_of_rows(one_device):
+    cases, count = Cases(one_device, seed=12), 300 if one_device.id.startswith("sim:") else 9000
+    values, places = cases.values((7, 72), "int16"), cases.rng.integers(-7, 7, count)
+    for columns in (slice(4, 68), slice(1, 65)):  # only the first lie in whole words
+        assert_same(aw.asarray(values)[aw.asarray(places), columns], values[places, columns])
+
+
 def test_gathers_and_scatters_do_not_wait():
     """The simulator runs a stream only when something waits for it, so a wait would show as fresh data."""
     with aw.Device("sim:gfx936") as device:
@@ -136,6 +143,8 @@ def test_a_bad_index_on_a_card_is_reported_at_the_next_wait():
         assert x.tolist() == [5, 9, 7]
         with pytest.raises(IndexError, match="index 3 is out of range"):
             x[[1, 3]] = 0  # indices from the host are checked at once
+        with pytest.raises(IndexError, match="index 3 is out of range"):
+            aw.put(x, places, 0, mode="raise")
         assert (x.tolist(), aw.take(x, places, mode="wrap").tolist()) == ([5, 9, 7], [9, 5])
 
 
