@@ -4,12 +4,13 @@
     bench/speculative.py MODEL [--device cpu] [--speculative auto] [--rounds 5] [--tokens 256]
 
 The model is loaded twice, and the two answer each task in turn, so a busy machine slows both alike. The answers must
-be equal on the CPU.
+be equal on the CPU. With one thread there, CPU time is the steadier measure.
 """
 
 import argparse
 import statistics
 import time
+from typing import NamedTuple
 
 import anywarp
 
@@ -39,29 +40,41 @@ TASKS = {
 }
 
 
-def timed_answer(llm: anywarp.LLM, question: str, tokens: int) -> tuple[list[int], float]:
-    """The tokens, and how many came in a second after the first."""
-    arrivals = []
+class Answer(NamedTuple):
+    tokens: list[int]
+    rate: float  # tokens in a second, after the first
+    cpu_rate: float  # the same, in a second of this process's CPU time
+    steps: int
+
+
+def timed_answer(llm: anywarp.LLM, question: str, tokens: int) -> Answer:
+    arrivals, steps = [], llm.stats()["steps"]
     with llm.stream([{"role": "user", "content": question}], max_tokens=tokens, temperature=0) as stream:
         for piece in stream:
-            arrivals.append((time.perf_counter(), len(piece.token_ids)))
-    later = sum(count for _, count in arrivals[1:])
-    return list(stream.reply.token_ids), later / (arrivals[-1][0] - arrivals[0][0])
+            arrivals.append((time.perf_counter(), time.process_time(), len(piece.token_ids)))
+    later = sum(count for *_, count in arrivals[1:])
+    rate, cpu_rate = (later / (arrivals[-1][clock] - arrivals[0][clock]) for clock in (0, 1))
+    return Answer(list(stream.reply.token_ids), rate, cpu_rate, llm.stats()["steps"] - steps)
+
+
+def spread(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def compare(plain: anywarp.LLM, drafting: anywarp.LLM, question: str, rounds: int, tokens: int) -> str:
-    before, rates, ratios, equal = drafting.stats(), [], [], True
+    before, pairs = drafting.stats(), []
     for turn in range(rounds):
         order = (plain, drafting) if turn % 2 == 0 else (drafting, plain)
         results = {llm: timed_answer(llm, question, tokens) for llm in order}
-        equal = equal and results[plain][0] == results[drafting][0]
-        rates.append(results[plain][1])
-        ratios.append(results[drafting][1] / results[plain][1])
+        pairs.append((results[plain], results[drafting]))
     drafted, accepted = (drafting.stats()[key] - before[key] for key in ("draft_tokens", "accepted_tokens"))
     return (
-        f"{statistics.median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f}) "
-        f"the {statistics.median(rates):.1f} tokens/s without drafts; {len(results[plain][0])} tokens; "
-        f"{accepted} of {drafted} drafts accepted; {'equal' if equal else 'DIFFERENT'} answers"
+        f"{spread([on.rate / off.rate for off, on in pairs])} "
+        f"the {statistics.median(off.rate for off, _ in pairs):.1f} tokens/s without drafts; "
+        f"by CPU time {spread([on.cpu_rate / off.cpu_rate for off, on in pairs])}; "
+        f"{sum(on.steps for _, on in pairs)} steps for {sum(off.steps for off, _ in pairs)}; "
+        f"{accepted} of {drafted} drafts accepted; "
+        f"{'equal' if all(on.tokens == off.tokens for off, on in pairs) else 'DIFFERENT'} answers"
     )
 
 

@@ -54,6 +54,7 @@ std::span<const int32_t> Scheduler::verify(Sequence& sequence, const ops::BatchI
   int accepted = 0;
   while (accepted < item.drafts && !job.timed_drafts && drawn[accepted] == draft_at(accepted)) ++accepted;
   sequence.drafter->learn(item.drafts, accepted);
+  speculator_.note_accepted(accepted);
   draft_tokens_ += item.drafts;
   accepted_tokens_ += accepted;
   for (const int32_t token : drawn.subspan(accepted + 1)) {
@@ -62,8 +63,11 @@ std::span<const int32_t> Scheduler::verify(Sequence& sequence, const ops::BatchI
   return drawn.first(accepted + 1);
 }
 
+// A step of constrained requests alone waits for their masks, which is no cost of drafts.
 void Scheduler::observe(const StepPlan& plan, double seconds, StepTimes::Start start) {
-  if (plan.only_decodes) speculator_.observe(static_cast<int>(plan.sequences.size()), plan.drafts, seconds, start);
+  const bool may_draft = std::ranges::any_of(plan.sequences, [](const auto& one) { return one->drafter != nullptr; });
+  if (plan.only_decodes && may_draft)
+    speculator_.observe(static_cast<int>(plan.sequences.size()), plan.drafts, seconds, start);
 }
 
 }  // namespace anywarp

@@ -1,11 +1,19 @@
 #include "engine/speculate/speculator.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace anywarp {
 namespace {
 
 constexpr double kLeastGain = 1.05;  // a smaller one may be an error of measurement
+
+// The account, in plain steps. The allowance pays off a debt, so it is the share of time that failed tries may take.
+constexpr double kAllowancePerStep = 0.005;
+constexpr double kMostSaved = 3;
+constexpr double kMostDebt = 6;
+constexpr double kMostLostAtOnce = 2;  // a step may be very slow by accident
+constexpr double kGainPerDebt = 0.2;
 
 }  // namespace
 
@@ -29,7 +37,7 @@ std::vector<int> Speculator::choose(std::span<const Offer> offers, int room, boo
 
   const double drain = drains ? times_.drain_cost(sequences) : 0;
   double tokens = sequences;
-  double best_rate = kLeastGain * sequences;
+  double best_rate = (kLeastGain + kGainPerDebt * std::max(-saved_, 0.0)) * sequences;
   int best_count = 0;
   for (int count = 1; count <= std::min<int64_t>(room, std::ssize(drafts)); ++count) {
     tokens += drafts[count - 1].first;
@@ -40,6 +48,13 @@ std::vector<int> Speculator::choose(std::span<const Offer> offers, int room, boo
   }
   for (const auto& [chance, sequence] : std::span(drafts).first(best_count)) ++counts[sequence];
   return counts;
+}
+
+void Speculator::observe(int sequences, int drafts, double seconds, StepTimes::Start start) {
+  const double gained = static_cast<double>(std::exchange(accepted_, 0)) / sequences;
+  if (!settings_.make_drafter || settings_.untimed) return;
+  const double added = times_.observe(sequences, drafts, seconds, start);
+  saved_ = std::clamp(saved_ + kAllowancePerStep + std::max(gained - added, -kMostLostAtOnce), -kMostDebt, kMostSaved);
 }
 
 }  // namespace anywarp

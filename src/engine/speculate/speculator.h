@@ -23,6 +23,9 @@ struct Offer {
 };
 
 // Decides how many drafts a step checks: as many as give the most tokens in a second, which may be none.
+//
+// That is a forecast, from times that are noisy and costs that are guessed low until they are tried. So it also keeps
+// an account of what drafts did save and cost. While that is in debt, it asks for a larger gain.
 class Speculator {
  public:
   explicit Speculator(Speculation settings = {}) : settings_(std::move(settings)) {}
@@ -36,14 +39,17 @@ class Speculator {
   // step is in flight, and the device would have to wait for the host after it.
   std::vector<int> choose(std::span<const Offer> offers, int room, bool drains) const;
 
+  // Of the step that is observed next.
+  void note_accepted(int drafts) { accepted_ += drafts; }
+
   // As StepTimes::observe().
-  void observe(int sequences, int drafts, double seconds, StepTimes::Start start) {
-    if (settings_.make_drafter && !settings_.untimed) times_.observe(sequences, drafts, seconds, start);
-  }
+  void observe(int sequences, int drafts, double seconds, StepTimes::Start start);
 
  private:
   Speculation settings_;
   StepTimes times_;
+  int accepted_ = 0;
+  double saved_ = 0;  // plain steps that drafts have saved lately. Negative if they have lost time
 };
 
 }  // namespace anywarp

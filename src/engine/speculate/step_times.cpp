@@ -47,15 +47,20 @@ const StepTimes::Costs& StepTimes::costs_of(int sequences) const {
   return found == costs_.end() ? kNone : found->second;
 }
 
-void StepTimes::observe(int sequences, int drafts, double seconds, Start start) {
+double StepTimes::observe(int sequences, int drafts, double seconds, Start start) {
   Costs& costs = costs_[size_class(sequences)];
   const int64_t now = ++costs.steps;
   for (auto& [size, samples] : costs.per_draft) samples.expire(now);
-  if (drafts == 0 && start == Start::kAtOnce) return costs.plain_seconds.add(std::max(seconds, 1e-9), now);
-  if (!costs.plain_seconds.known()) return;
-  const double added = std::max(seconds / costs.plain_seconds.value() - 1, 0.0);
-  if (drafts == 0) return costs.drain.add(added, now);
-  costs.per_draft[size_class(drafts)].add(std::max(added / drafts, kLeastCost / sequences), now);
+  const bool is_plain = drafts == 0 && start == Start::kAtOnce;
+  if (is_plain) costs.plain_seconds.add(std::max(seconds, 1e-9), now);
+  if (is_plain || !costs.plain_seconds.known()) return 0;
+  const double added = seconds / costs.plain_seconds.value() - 1;
+  if (drafts == 0) {
+    costs.drain.add(std::max(added, 0.0), now);
+  } else {
+    costs.per_draft[size_class(drafts)].add(std::max(added / drafts, kLeastCost / sequences), now);
+  }
+  return added;
 }
 
 bool StepTimes::knows_plain(int sequences) const {

@@ -14,8 +14,9 @@ class StepTimes {
   // How a step began. Where two can be in flight, one with drafts always waits for the step before it to end.
   enum class Start { kAtOnce, kAfterDrain };
 
-  // `seconds` are counted from the end of the step before, and include drafting.
-  void observe(int sequences, int drafts, double seconds, Start start);
+  // `seconds` are counted from the end of the step before, and include drafting. Returns what drafts, or the wait for
+  // them, added to this step.
+  double observe(int sequences, int drafts, double seconds, Start start);
 
   // Whether plain steps were measured lately. If not, the next step must be one.
   bool knows_plain(int sequences) const;

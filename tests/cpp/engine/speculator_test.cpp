@@ -1,4 +1,6 @@
 // Drafts from the context, and the choice of how many drafts a step gets, on a stand-in device with known step times.
+#include <random>
+
 #include "engine/speculate/context_drafter.h"
 #include "support/scheduler_rig.h"
 
@@ -83,6 +85,58 @@ TEST(Speculator, LosesLittleWhereThereIsNone) {
   EXPECT_LT(time_with_drafts(1, 1, 0, 20), 1.03);     // a draft costs as much as a step
   EXPECT_LT(time_with_drafts(1, 0.5, 0, 60), 1.03);   // or more than it is likely to save
   EXPECT_LT(time_with_drafts(2, 0.01, 2, 50), 1.03);  // drafts are cheap, but waiting for the host is not
+}
+
+// Each sequence has three guesses in a third of the steps, as in prose.
+struct Traffic {
+  int sequences = 1;
+  float claimed = 0;      // the chance of each guess
+  double right = 0;       // and how often it is
+  double any_drafts = 0;  // what they add to a step
+  double each_draft = 0;
+  double noise = 0;  // of the logarithm of a measured time
+  int stalled_step = -1;
+};
+
+// The true time of a token, over that without drafts.
+double time_of(const Traffic& traffic) {
+  Speculator speculator({.make_drafter = [](auto /*prompt*/) { return nullptr; }});
+  std::mt19937 generator(1);
+  const auto uniform = [&] { return static_cast<double>(generator()) / 0x1p32; };
+  double seconds = 0;
+  double tokens = 0;
+  for (int step = 0; step < 1000; ++step) {
+    std::vector<Offer> offers(traffic.sequences);
+    for (Offer& offer : offers) offer.guesses.assign(uniform() < 1.0 / 3 ? 3 : 0, {.chance = traffic.claimed});
+    int drafts = 0;
+    for (const int count : speculator.choose(offers, 32, /*drains=*/false)) {
+      int accepted = 0;
+      while (accepted < count && uniform() < traffic.right) ++accepted;
+      speculator.note_accepted(accepted);
+      drafts += count;
+      tokens += 1 + accepted;
+    }
+    const double taken = 1 + (drafts > 0 ? traffic.any_drafts + traffic.each_draft * drafts : 0);
+    const double error = step == traffic.stalled_step ? 1000 : std::exp(traffic.noise * (2 * uniform() - 1));
+    speculator.observe(traffic.sequences, drafts, taken * error, StepTimes::Start::kAtOnce);
+    seconds += taken;
+  }
+  return seconds * traffic.sequences / tokens;
+}
+
+TEST(Speculator, LosesLittleWhereItsForecastsAreWrong) {
+  EXPECT_LT(time_of({.claimed = 0.5F, .right = 0.05, .each_draft = 0.25}), 1.02);
+  EXPECT_LT(time_of({.claimed = 0.3F, .right = 0.3, .each_draft = 0.6, .noise = 0.7}), 1.02);
+  // A large batch, whose steps with drafts are not replayed as graphs.
+  EXPECT_LT(time_of({.sequences = 32, .claimed = 0.6F, .right = 0.6, .any_drafts = 2}), 1.02);
+}
+
+TEST(Speculator, KeepsItsGainAfterAStall) {
+  const Traffic smooth{.sequences = 8, .claimed = 0.7F, .right = 0.7, .each_draft = 0.02};
+  Traffic stalled = smooth;
+  stalled.stalled_step = 50;
+  EXPECT_LT(time_of(smooth), 0.8);
+  EXPECT_LT(time_of(stalled), time_of(smooth) + 0.01);
 }
 
 TEST(Speculator, StepsWithoutDraftsStillOverlap) {
