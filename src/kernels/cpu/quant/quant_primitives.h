@@ -21,7 +21,11 @@ constexpr int kPackedTileTokens = 4;
 struct RoundedChunk {
   int8_t codes[kQuantChunk];  // -127 to 127
   float scale;
-  float sums[kMaxChunkRuns];  // of the rounded values, for each run; NaN if an activation was not finite
+  union {
+    float sums[kMaxChunkRuns];  // of the rounded values, for each run; NaN if an activation was not finite
+    // In their place for a CentredDot (simd/byte_dot.h), whose runs have no offset. The NaN is then in `scale`.
+    int16_t corrections[kChunkSteps / 2][2];
+  };
 };
 
 // Of one run, for each row of a strip.

@@ -44,7 +44,7 @@ class CodebookCodes {
  public:
   static constexpr int kRuns = kCodebook.groups;
   static constexpr int64_t kUnpackedPanelStride = sizeof(UnpackedPanel);
-  using Dot = ByteDot<2 * kLevelBias, kChunkSteps / kRuns>;
+  using Dot = SymmetricDot<kLevelBias, kChunkSteps / kRuns>;
 
   // `chunk` is in an UnpackedPanel.
   static Words decode(const std::byte* chunk, int64_t step) {
@@ -140,7 +140,8 @@ class CodebookCodes {
               fields >> (kSubScalesAt + run * kCodebook.sub_scale_bits) & ((1U << kCodebook.sub_scale_bits) - 1);
           const Floats scales = multiply_add(to_floats(Ints(sub_scales)), steps, units);
           store(out[chunk].runs[run].scales + row, scales);
-          store(out[chunk].runs[run].offsets + row, scales * static_cast<float>(-kLevelBias));
+          if constexpr (!kIsCentred<Dot>)
+            store(out[chunk].runs[run].offsets + row, scales * static_cast<float>(-kLevelBias));
         }
       }
     }

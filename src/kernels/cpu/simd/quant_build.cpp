@@ -15,6 +15,7 @@ consteval CodePrimitives code_primitives(std::integer_sequence<int, kIndex...> /
                             .multiply_packed = {multiply_packed<Code, 1>},
                             .multiply = {multiply_decoded<typename Code::Dot, Code::kRuns, kIndex + 1>...},
                             .decode = decode<Code>};
+  if constexpr (kIsCentred<typename Code::Dot>) primitives.round = round_centred<Code::Dot::kBias>;
   if constexpr (!kIsUnpacked<Code>) {
     primitives.multiply_packed[1] = multiply_packed<Code, 2>;
     primitives.multiply_packed[2] = multiply_packed<Code, 3>;

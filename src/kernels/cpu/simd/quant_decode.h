@@ -204,7 +204,8 @@ ANYWARP_FLATTEN void decode(DecodedChunk* out, const PackedBlock& block) {
       ANYWARP_UNROLL
       for (int run = 0; run < Code::kRuns; ++run) {
         store(out->runs[run].scales + row, load(factors[run].scales + row));
-        store(out->runs[run].offsets + row, load(factors[run].offsets + row));
+        if constexpr (!kIsCentred<typename Code::Dot>)
+          store(out->runs[run].offsets + row, load(factors[run].offsets + row));
       }
     }
     ++out;

@@ -35,9 +35,55 @@ void round(RoundedChunk* out, int tokens, const float* x, float scale, const flo
   }
 }
 
+// The same for a CentredDot with that bias.
+template <int kBias>
+void round_centred(RoundedChunk* out, int tokens, const float* x, float scale, const float* gain, int64_t chunks) {
+  round<1>(out, tokens, x, scale, gain, chunks);
+  for (; chunks > 0; --chunks, out += tokens) {
+    if (__builtin_isnan(out->sums[0])) out->scale = out->sums[0];
+    ANYWARP_UNROLL
+    for (int64_t i = 0; i < kChunkSteps; ++i) {
+      const int8_t* const first = out->codes + i / 2 * 2 * kStepCols + i % 2 * 2;
+      out->corrections[i / 2][i % 2] =
+          static_cast<int16_t>(kBias * (first[0] + first[1] + first[kStepCols] + first[kStepCols + 1]));
+    }
+  }
+}
+
 // A pass takes two vectors of a strip's rows, which share each load of an activation.
 constexpr int kPassVectors = 2;
 constexpr int kPassRows = kPassVectors * kLanes;
+
+ANYWARP_INLINE Words broadcast_word(const void* from) { return Words{} + *static_cast<const uint32_t*>(from); }
+
+// Adds the steps from `first` on to the dot products of a pass.
+template <int kSteps, class Dot, int kTokens, class CodesAt>
+ANYWARP_INLINE void add_steps(Dot (&dots)[kTokens][kPassVectors], int64_t first, const CodesAt& codes_at,
+                              const RoundedChunk* x) {
+  constexpr int kAtOnce = kIsCentred<Dot> ? 2 : 1;
+  ANYWARP_UNROLL
+  for (int step = 0; step < kSteps; step += kAtOnce) {
+    const int64_t at = first + step;
+    Words codes[kPassVectors][kAtOnce];
+    ANYWARP_UNROLL
+    for (int i = 0; i < kPassVectors * kAtOnce; ++i)
+      codes[i / kAtOnce][i % kAtOnce] = codes_at(at + i % kAtOnce, i / kAtOnce);
+    ANYWARP_UNROLL
+    for (int token = 0; token < kTokens; ++token) {
+      Words fours[kAtOnce];
+      ANYWARP_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) fours[i] = broadcast_word(x[token].codes + (at + i) * kStepCols);
+      ANYWARP_UNROLL
+      for (int v = 0; v < kPassVectors; ++v) {
+        if constexpr (kIsCentred<Dot>) {
+          dots[token][v].add(step, codes[v], fours, broadcast_word(x[token].corrections[at / 2]));
+        } else {
+          dots[token][v].add(step, codes[v][0], fours[0]);
+        }
+      }
+    }
+  }
+}
 
 // Adds one chunk to the sums of the pass from `row` on. codes_at(step, v) gives the codes of the pass's vector v.
 template <class Dot, int kRuns, int kTokens, class CodesAt>
@@ -49,25 +95,16 @@ ANYWARP_INLINE void multiply_chunk(float* strip_sums, uint64_t row, const CodesA
   ANYWARP_UNROLL
   for (int run = 0; run < kRuns; ++run) {
     Dot dots[kTokens][kPassVectors] = {};
-    ANYWARP_UNROLL
-    for (int step = 0; step < kSteps; ++step) {
-      const int64_t at = run * kSteps + step;
-      const Words codes[kPassVectors] = {codes_at(at, 0), codes_at(at, 1)};
-      ANYWARP_UNROLL
-      for (int token = 0; token < kTokens; ++token) {
-        const Words four = Words{} + *reinterpret_cast<const uint32_t*>(x[token].codes + at * kStepCols);
-        ANYWARP_UNROLL
-        for (int v = 0; v < kPassVectors; ++v) dots[token][v].add(step, codes[v], four);
-      }
-    }
+    add_steps<kSteps>(dots, int64_t{run} * kSteps, codes_at, x);
     ANYWARP_UNROLL
     for (int64_t token = 0; token < kTokens; ++token) {
       const Floats x_scale = broadcast(x[token].scale);
-      const Floats x_sum = broadcast(x[token].sums[run]);
       ANYWARP_UNROLL
       for (int64_t v = 0; v < kPassVectors; ++v) {
         float* const sum = sums + token * kPanelRows + v * kVectorStride;
-        const Floats offset = multiply_add(load(factors[run].offsets + row + v * kLanes), x_sum, load(sum));
+        Floats offset = load(sum);
+        if constexpr (!kIsCentred<Dot>)
+          offset = multiply_add(load(factors[run].offsets + row + v * kLanes), broadcast(x[token].sums[run]), offset);
         const Floats dot = to_floats(dots[token][v].sum) * load(factors[run].scales + row + v * kLanes);
         store(sum, multiply_add(dot, x_scale, offset));
       }
