@@ -13,6 +13,7 @@ import numpy as np
 
 from support import quantized_gguf as gguf_files
 from support.mixture_models import MixtureModel
+from support.published_models import PublishedModel
 from support.quantized_safetensors import (
     Awq,
     Fp8,
@@ -53,11 +54,17 @@ FORMATS = [
     Nvfp4(),
     Nvfp4("compressed-tensors"),
     Mxfp4(),
+    Mxfp4("modelopt"),
     Mxfp4("deepseek"),
     ScaledByPowers(),
+    ScaledByPowers((1, 32), compressed_tensors=True),
     None,
 ]
 STACKED_FORMATS = [SlimQuant(), Fp8((1, 32)), Mxfp4("gpt-oss")]
+MODELOPT_FILES = [
+    (Nvfp4(), {"quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8"}),
+    (Fp8(), {"quant_algo": "MIXED_PRECISION", "quantized_layers": {"a": {"quant_algo": "FP8_PB_WO"}}}),
+]
 
 
 class CutDown(RandomModel):
@@ -99,6 +106,9 @@ def safetensors_models():
     for chosen in STACKED_FORMATS:
         config, tensors, _ = quantize(CutDownMixture("qwen3_moe", sizes), {"proj": chosen})
         yield config, with_stacked_experts(tensors, lambda stack, part: stack + f"_{part}".removeprefix("_weight"))
+    interleaved = PublishedModel("gpt_oss", sizes | {"mlp_only_layers": [], "head_dim": 4})
+    kept = {name: tensor for name, tensor in interleaved.tensors().items() if ".1.mlp.experts.gate_up" in name}
+    yield interleaved.config(), {name: tensor.astype(np.float16) for name, tensor in kept.items()}
     for i, chosen in enumerate(FORMATS):
         scaling = {"rope_type": "yarn", "factor": 2.0} if i % 4 == 0 else None
         config, tensors, _ = quantize(
@@ -107,12 +117,19 @@ def safetensors_models():
         yield config, tensors
 
 
+def listed(config, tensors):
+    listing = "\n".join(f"{name} {type_of(t)} {' '.join(map(str, t.shape))}" for name, t in tensors.items())
+    return [json.dumps(config).encode(), listing.encode(), b"".join(tensor.tobytes() for tensor in tensors.values())]
+
+
 def safetensors_seeds():
     for config, tensors in safetensors_models():
-        listing = "\n".join(f"{name} {type_of(t)} {' '.join(map(str, t.shape))}" for name, t in tensors.items())
-        filling = b"".join(tensor.tobytes() for tensor in tensors.values())
         yield SEPARATOR.join([json.dumps(config).encode(), safetensors_bytes(tensors)])
-        yield SEPARATOR.join([json.dumps(config).encode(), listing.encode(), filling])
+        yield SEPARATOR.join(listed(config, tensors))
+    for chosen, settings in MODELOPT_FILES:
+        config, tensors, _ = quantize(CutDown("llama", 64, 32, 1, 1, 10, 2, 1), {"proj": chosen})
+        del config["quantization_config"]
+        yield SEPARATOR.join([*listed(config, tensors), json.dumps({"quantization": settings}).encode()])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 //  - a safetensors file, as it is;
 //  - lines of "NAME TYPE SIZE...", and bytes to fill those tensors with. From these a well-formed file is made: a
 //    mutated shape would otherwise never get past the check of the offsets to the code that unpacks it.
+//    ModelOpt's hf_quant_config.json may follow.
 #include <sstream>
 
 #include "core/format.h"
@@ -40,6 +41,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::vector<std::string_view> pieces = pieces_of(data, size);
   if (pieces.size() < 2) return 0;
   write("config.json", pieces[0]);
+  const anywarp::fs::path beside = write("hf_quant_config.json", pieces.back());
+  if (pieces.size() < 4) anywarp::fs::remove(beside);
   exercise(write("model.safetensors", pieces.size() == 2 ? std::string(pieces[1]) : well_formed(pieces[1], pieces[2])));
   return 0;
 }
