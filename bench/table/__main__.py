@@ -4,8 +4,8 @@
     python bench/table cpu --threads 2 --rounds 3 --peer 'ik_llama.cpp=/path/to/llama-bench -rtr 1'
     python bench/table write
 
-Needs anywarp[bench]. Results replace those of the same name in bench/figures.json; a peer that is not given keeps the
-figures that it has there. `write` measures nothing.
+Needs anywarp[bench]. Results replace those of the same name in bench/figures.json; on a GPU, a peer that is not given
+keeps the figures that it has there. On the CPU only those of one run can be compared. `write` measures nothing.
 """
 
 import argparse
@@ -42,23 +42,27 @@ def main() -> None:
     add("--only", default="*", metavar="PATTERN", help="of the cases' names, such as '7B*'")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--rounds", type=int, default=1, help="the programs take turns so many times, and the median counts")
+    add("--repetitions", type=int, default=3, help="within one turn")
     add("--files", type=Path, help="where to keep the GGUF files (23 GB for a GPU); default: a temporary folder")
     options = parser.parse_args()
-    if min(options.threads, options.rounds) < 1:
-        parser.error("--threads and --rounds must be 1 or more")
+    if min(options.threads, options.rounds, options.repetitions) < 1:
+        parser.error("--threads, --rounds and --repetitions must be 1 or more")
     figures = json.loads(FIGURES.read_text())
     if options.part != "write":
         cases = [case for case in CASES[options.part] if fnmatch.fnmatch(case.name, options.only)]
         if not cases:
             parser.error(f"--only matches none of: {', '.join(case.name for case in CASES[options.part])}")
         with tempfile.TemporaryDirectory() as folder:
-            bench = Bench(options.part, options.threads, dict(options.peer), options.files or Path(folder))
+            files = options.files or Path(folder)
+            bench = Bench(options.part, options.threads, dict(options.peer), files, options.repetitions)
+            known = {case.name for case in CASES[options.part]}
+            kept = figures[options.part] = {name: old for name, old in figures[options.part].items() if name in known}
             for case in cases:
                 try:
                     results = bench.measure(case, options.rounds)
                 except MeasurementError as error:
                     sys.exit(f"error: {case.name}: {error}")
-                figures[options.part].setdefault(case.name, {}).update(results)
+                kept[case.name] = results if options.part == "cpu" else kept.get(case.name, {}) | results
                 FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
                 rates = {who: (got["prefill_tokens_per_s"], got["decode_tokens_per_s"]) for who, got in results.items()}
                 print(f"{case.name:32} {rates}", flush=True)

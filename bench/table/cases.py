@@ -62,7 +62,8 @@ DECODING = [
 ]
 HYBRID = MIXTURE.variant("experts in RAM", flags=("--experts=cpu", "--max-model-len=8192"))
 GROWTH = [SMALL.variant(f"prompt {length:,}", prompt=length, steps=0) for length in (4096, 10240, 20480, 40960)]
-ON_CPU = [replace(case, prompt=256, steps=32) for case in (SMALL_Q4, SMALL)]
+SMALL_PACKED = [replace(SMALL, name=f"1.5B {kind}", weights=kind) for kind in ("Q4_K_M", "IQ3_XXS", "IQ2_XS")]
+ON_CPU = [replace(case, prompt=256, steps=32) for case in (SMALL, *SMALL_PACKED)]
 
 CASES = {"gpu": [*MODELS, *WITHOUT_BLAS, *PORTABLE, *DECODING, HYBRID, *GROWTH], "cpu": ON_CPU}
 

@@ -36,6 +36,7 @@ class Bench:
     threads: int
     peers: dict[str, list[str]]
     files: Path
+    repetitions: int
 
     def measure(self, case: Case, rounds: int) -> dict[str, Result]:
         peers = self.peers if case.for_peers else {}
@@ -57,7 +58,7 @@ class Bench:
     def run_anywarp(self, case: Case) -> Result:
         model = [case.config, "--random-weights"] if case.weights == "BF16" else [self.gguf(case)]
         sizes = ["-p", case.prompt, "-n", case.steps, "--batch", case.batch, "--depth", case.depth]
-        flags = ["--device", self.device, "--threads", self.threads, "--json", *case.flags]
+        flags = ["--device", self.device, "--threads", self.threads, "-r", self.repetitions, "--json", *case.flags]
         printed = output_of(
             [sys.executable, "-m", "anywarp", "bench", *model, *sizes, *flags], ANYWARP_DISABLE=case.disabled
         )
@@ -65,7 +66,7 @@ class Bench:
 
     def run_peer(self, words: list[str], case: Case) -> Result:
         sizes = ["-p", case.prompt, "-n", case.steps, *(["-d", case.depth] if case.depth else [])]
-        flags = ["-ngl", 0 if self.device == "cpu" else 999, "-t", self.threads, "-r", 3, "-o", "json"]
+        flags = ["-ngl", 0 if self.device == "cpu" else 999, "-t", self.threads, "-r", self.repetitions, "-o", "json"]
         printed = output_of([*words, "-m", self.gguf(case), *sizes, *flags])
         tests, _ = json.JSONDecoder().raw_decode(printed[printed.index("[\n") :])  # some print notes around it
         rates = {test["n_gen"] > 0: statistics.median(test["samples_ts"]) for test in tests}

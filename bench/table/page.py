@@ -89,15 +89,15 @@ class Tables:
 
     def cpu(self) -> str:
         measured = self.figures["cpu"]
-        peers = sorted({name for case in cases.ON_CPU for name in measured[case.name]} - {"anywarp"})
+        peers = sorted({name for results in measured.values() for name in results} - {"anywarp"})
         rows = []
-        for case in cases.ON_CPU:
-            ours = measured[case.name]["anywarp"]
+        for case, results in measured.items():
+            ours = results["anywarp"]
             for work, key in (("prefill", PREFILL), ("decode", DECODE)):
-                theirs = [measured[case.name].get(name, {}).get(key, 0) for name in peers]
+                theirs = [results.get(name, {}).get(key, 0) for name in peers]
                 lead = f"{ours[key] / max(theirs):.2f}" if any(theirs) else ""
                 share = f"{ours[key] / cases.decode_limit(ours):.0%}" if key == DECODE else ""
-                rows.append([f"{case.name}, {work}", *map(number, [ours[key], *theirs]), lead, share])
+                rows.append([f"{case}, {work}", *map(number, [ours[key], *theirs]), lead, share])
         return table(["Work", "anywarp", *peers, "Against the faster", "Share of bandwidth"], rows)
 
     def headline(self, decode: str = "Decode", prefill: str = "Prefill") -> str:
