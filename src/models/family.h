@@ -13,8 +13,13 @@ namespace anywarp {
 
 // What is particular to a family in the GGUF file of one model.
 struct GgufExtras {
-  std::map<std::string, std::variant<int, double, std::vector<int>>> keys;  // under the architecture's name
-  const RotarySpec* rotary = nullptr;  // that the usual keys describe, if not the first attention layer's
+  // Lists of int64_t are written as 64-bit.
+  using Value =
+      std::variant<bool, int, double, std::vector<bool>, std::vector<int>, std::vector<int64_t>, std::vector<double>>;
+
+  std::map<std::string, Value> keys;       // under the architecture's name
+  std::optional<AttentionSpec> attention;  // that the usual keys describe, if not the first layer's
+  gguf::Tables tables;
   std::function<void(gguf::Target&)> place;
 };
 
@@ -35,7 +40,6 @@ struct Family {
     bool window = false;           // read_gguf takes the first layer's window from the file
     bool grouped_experts = false;  // it takes the keys of GgufConfig::read_grouped_experts()
     GgufExtras (*extras)(const ModelConfig& model) = nullptr;
-    bool refused = false;  // its files have a form that the writer lacks
   };
   Writing writes_gguf;
 };

@@ -12,7 +12,18 @@ import pytest
 from anywarp import LLM, Tokenizer
 from support.commands import TIMEOUT
 from support.quantized_gguf import read_gguf, write_gguf
-from support.quantizing import FAMILIES, MIXES, UNWRITABLE, WIDE, distance, edit_json, quantize, with_tokenizer
+from support.quantizing import (
+    FAMILIES,
+    MIXES,
+    NEWER,
+    UNWRITABLE,
+    WIDE,
+    changed,
+    distance,
+    edit_json,
+    quantize,
+    with_tokenizer,
+)
 from support.random_models import RANDOM_MODELS
 from support.texts import CORPUS, TOY_VOCAB, write_tokenizer
 
@@ -63,6 +74,15 @@ def test_it_runs_every_family(tmp_path, name):
         changes |= {"q_lora_rank": 60, "kv_lora_rank": 88, "v_head_dim": 20}
     model = dataclasses.replace(FAMILIES[name], settings=FAMILIES[name].settings | changes)
     folder = write_tokenizer(model.write(tmp_path / "model"))
+    assert distance_from_llama_cpp(quantize(folder, tmp_path / "ours.gguf", "Q8_0"), folder, "Q8_0") < 0.06
+
+
+@pytest.mark.parametrize("name", NEWER)
+def test_it_runs_the_newer_families(tmp_path, name):
+    changes = {"vocab_size": TOY_VOCAB, "vocab_size_per_layer_input": TOY_VOCAB}
+    if name == "gpt_oss":  # it rounds the ends of YaRN's ramp, which shows in so small a head
+        changes["rope_scaling"] = {"rope_type": "default"}
+    folder = write_tokenizer(changed(NEWER[name], **changes).write(tmp_path / "model"))
     assert distance_from_llama_cpp(quantize(folder, tmp_path / "ours.gguf", "Q8_0"), folder, "Q8_0") < 0.06
 
 

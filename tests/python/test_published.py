@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from pathlib import Path
 
 import gguf
@@ -283,13 +282,11 @@ def test_quantising(folders, tmp_path, name):
     assert median_error(at_load, LOGITS[name]) < QUANTISED_BOUND
     if model.family in ("glm4_moe_lite", "minimax_m2"):
         assert median_error(logits_of(write_gguf(folders[name], tmp_path / "m.gguf", "Q8_0"), model), at_load) < 1e-4
-    elif model.family not in ("ministral3", "phi3"):
-        with pytest.raises(anywarp.UnsupportedError, match="Use --quantize"):
-            write_gguf(folders[name], tmp_path / "m.gguf")
-        assert not os.listdir(tmp_path)
 
 
-@pytest.mark.parametrize(("name", "changes"), [("ministral3", {}), ("phi3-short", {"rope_scaling": None})])
+@pytest.mark.parametrize(
+    ("name", "changes"), [("ministral3", {}), ("phi3-short", {"rope_scaling": None}), ("gemma4-wide", {})]
+)
 def test_a_dense_file_gives_the_logits_of_quantising_at_load(tmp_path, name, changes):
     model = dataclasses.replace(PUBLISHED_MODELS[name], settings=PUBLISHED_MODELS[name].settings | changes)
     folder = model.write(tmp_path / "model")

@@ -203,10 +203,9 @@ def test_quantising(folders, tmp_path, name):
     with anywarp.LLM(folders[name], "cpu", quantize="Q8_0", **SMALL) as llm:
         assert llm.info["quantization"] == "Q8_0"
         assert_parity(llm, name, QUANTISED_BOUND)
-    if name in ("deepseek_v32", "glm_moe_dsa"):
-        anywarp_cli("quantize", folders[name], tmp_path / "m.gguf", "--type", "Q8_0")
-        with anywarp.LLM(tmp_path / "m.gguf", "cpu", **SMALL) as llm:
-            assert_parity(llm, name, QUANTISED_BOUND)
+    anywarp_cli("quantize", folders[name], tmp_path / "m.gguf", "--type", "Q8_0")
+    with anywarp.LLM(tmp_path / "m.gguf", "cpu", **SMALL) as llm:
+        assert_parity(llm, name, QUANTISED_BOUND)
 
 
 @pytest.mark.parametrize(

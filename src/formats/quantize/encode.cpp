@@ -1,6 +1,7 @@
 #include "formats/quantize/encode.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 
@@ -59,6 +60,12 @@ class BlockWriter {
     for (const int first : {0, 128}) bytes<32>([&](int i) { return gather<4, 2>(first + i, 32); });
     bytes<16>([&](int i) { return rows_.sub_scales[span_ * 16 + i]; });
     half(rows_.scales[span_]);
+  }
+
+  // The scale is a power of two. Levels are twice their FP4 values, so the exponent's bias is 128.
+  void mxfp4() {
+    bytes<1>([&](int /*i*/) { return std::max(std::ilogb(rows_.scales[span_]), -128) + 128; });
+    nibbles<16>(0);
   }
 
  private:
@@ -121,6 +128,7 @@ void encode_rows(const QuantRows& rows, void* blocks) {
   if (rows.type == quant::kQ4_K) return writer.write_all<&BlockWriter::q4_k>();
   if (rows.type == quant::kQ5_K) return writer.write_all<&BlockWriter::q5_k>();
   if (rows.type == quant::kQ6_K) return writer.write_all<&BlockWriter::q6_k>();
+  if (rows.type == quant::kMxfp4) return writer.write_all<&BlockWriter::mxfp4>();
   throw Error(Status::kInternal, "Weights of type {} cannot be written.", rows.type.name);
 }
 

@@ -11,7 +11,15 @@ namespace {
 
 constexpr uint32_t kVersion = 3;
 
-enum class ValueKind : uint32_t { kUint32 = 4, kInt32 = 5, kFloat32 = 6, kBool = 7, kString = 8, kArray = 9 };
+enum class ValueKind : uint32_t {
+  kUint32 = 4,
+  kInt32 = 5,
+  kFloat32 = 6,
+  kBool = 7,
+  kString = 8,
+  kArray = 9,
+  kUint64 = 10
+};
 
 template <class T>
 void put(std::string& out, T value) {
@@ -48,6 +56,14 @@ void put_scalar(std::string& out, const std::string& key, const Keys& value, Val
 }
 
 void put_value(std::string& out, const std::string& key, const Keys& value) {
+  if (value.is_binary()) {
+    const std::vector<uint8_t>& bytes = value.get_binary();
+    put(out, ValueKind::kArray);
+    put(out, ValueKind::kUint64);
+    put<uint64_t>(out, bytes.size() / sizeof(uint64_t));
+    out.append(bytes.begin(), bytes.end());
+    return;
+  }
   if (!value.is_array()) {
     put(out, kind_of(value, false));
     return put_scalar(out, key, value, kind_of(value, false));
@@ -63,6 +79,11 @@ void put_value(std::string& out, const std::string& key, const Keys& value) {
 }
 
 }  // namespace
+
+Keys wide_integers(std::span<const int64_t> values) {
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(values.data());
+  return Keys::binary({bytes, bytes + values.size_bytes()});
+}
 
 std::string encode_header(const Keys& keys, std::span<const TensorEntry> tensors) {
   std::string out = "GGUF";

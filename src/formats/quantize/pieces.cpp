@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/math.h"
 #include "formats/expert_names.h"
@@ -9,6 +10,9 @@
 
 namespace anywarp::gguf {
 namespace {
+
+// Its values pass through float32, which holds those below 2^24 exactly.
+constexpr TensorType kInt32Type{.id = 26, .name = "I32", .block_bytes = 4, .dtype = DType::kInt32};
 
 int64_t product_of(std::span<const int64_t> sides) {
   return std::accumulate(sides.begin(), sides.end(), int64_t{1}, std::multiplies<>());
@@ -37,24 +41,26 @@ Piece piece_of(const QuantizingCheckpoint& checkpoint, const StoredTensor& tenso
   return {.first_row = target.first_row,
           .rows = target.rows.empty() ? tensor.shape[0] : std::ssize(target.rows),
           .cols = cols,
-          .read = read};
+          .read = read,
+          .kept = QuantizingCheckpoint::is_kept(tensor) ? &tensor : nullptr};
 }
 
 class Planner {
  public:
   Planner(const QuantizingCheckpoint& checkpoint, const Description& description)
-      : checkpoint_(checkpoint), description_(description) {}
+      : checkpoint_(checkpoint), description_(description) {
+    contents.keys = description.keys;
+  }
 
   void add(const StoredTensor& tensor) {
-    Target target{{tensor.name, tensor.shape}};
-    if (description_.place) description_.place(target);
+    Target target = target_of(tensor.name, tensor.shape);
     if (const std::optional<ExpertName> expert = ExpertName::parse(target.name)) {
       target.name = expert->prefix + expert->matrix;
       target.first_row = expert->first_row(target.shape[0], /*fused=*/false);
       target.shape.insert(target.shape.begin(), description_.experts);
     }
     std::string name = tensor_name(target.name);
-    if (name.empty() || (target.restore == nullptr) != (target.store == nullptr)) throw unwritable(tensor);
+    if (name.empty() || (target.restore == nullptr) != (target.store == nullptr)) throw unwritable(tensor.name);
     if (name == "output.weight" && checkpoint_.tied()) name = "token_embd.weight";
     if (name.ends_with("attn_kv_b.weight")) return add_latent_halves(tensor, name.substr(0, name.find("attn_")));
     if (description_.paired_head_dim > 0 && is_rotated(name)) {
@@ -62,7 +68,49 @@ class Planner {
       for (int64_t row = 0; row < tensor.shape[0]; ++row)
         target.rows[paired_row(row, description_.paired_head_dim)] = row;
     }
-    add_piece(tensor, name, target.shape, piece_of(checkpoint_, tensor, target));
+    if (target.runs.empty()) return add_piece(tensor, name, target.shape, piece_of(checkpoint_, tensor, target));
+    for (int64_t done = 0; const Run& run : target.runs) {
+      target.first_row = run.first;
+      target.rows.resize(run.count);
+      std::iota(target.rows.begin(), target.rows.end(), std::exchange(done, done + run.count));
+      add_piece(tensor, name, target.shape, piece_of(checkpoint_, tensor, target));
+    }
+  }
+
+  void add_integers(const std::string& asked, const QuantizingCheckpoint::Integers& integers) {
+    const Target target = target_of(asked, integers.shape);
+    const std::string name = tensor_name(target.name);
+    if (!target.key.empty()) {
+      contents.keys[target.key] = wide_integers(integers.values);
+    } else if (!name.empty() && std::ranges::max(integers.values) < 1 << 24) {
+      add_values(name, &kInt32Type, target.shape, integers.values);
+    } else {
+      throw unwritable(asked);
+    }
+  }
+
+  // `values` must outlive the contents.
+  template <class T>
+  void add_values(const std::string& name, const TensorType* type, const std::vector<int64_t>& shape,
+                  const std::vector<T>& values) {
+    const auto read = [&values](int64_t first, int64_t count, float* out) {
+      for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(values[first + i]);
+    };
+    contents.pieces.push_back({.entry = contents.entries.size(), .rows = std::ssize(values), .cols = 1, .read = read});
+    add_entry(name, type, shape);
+  }
+
+  Contents contents;
+
+ private:
+  static Error unwritable(const std::string& name) {
+    return {Status::kUnsupported, "Tensor {} cannot be written as GGUF. Use --quantize when you run the model.", name};
+  }
+
+  Target target_of(const std::string& name, const std::vector<int64_t>& shape) const {
+    Target target{{name, shape}};
+    if (description_.place) description_.place(target);
+    return target;
   }
 
   void add_entry(const std::string& name, const TensorType* type, const std::vector<int64_t>& shape) {
@@ -72,19 +120,11 @@ class Planner {
     entries.push_back({name, type, shape, offset, product_of(shape) / shape.back() * type->row_bytes(shape.back())});
   }
 
-  Contents contents;
-
- private:
-  static Error unwritable(const StoredTensor& tensor) {
-    return {Status::kUnsupported, "Tensor {} cannot be written as GGUF. Use --quantize when you run the model.",
-            tensor.name};
-  }
-
   void add_piece(const StoredTensor& tensor, const std::string& name, const std::vector<int64_t>& shape, Piece piece) {
     const TensorType* const type = type_to_write(tensor, name);
     const auto [known, fresh] = entry_of_.try_emplace(name, contents.entries.size());
     if (fresh) add_entry(name, type, shape);
-    if (contents.entries[known->second].type != type) throw unwritable(tensor);
+    if (contents.entries[known->second].type != type) throw unwritable(tensor.name);
     piece.entry = known->second;
     contents.pieces.push_back(std::move(piece));
   }
@@ -120,8 +160,9 @@ class Planner {
 Contents lay_out(const QuantizingCheckpoint& checkpoint, const Description& description) {
   Planner planner(checkpoint, description);
   for (const StoredTensor& tensor : checkpoint.expected()) planner.add(tensor);
-  if (const int64_t divisors = std::ssize(description.rotary_divisors); divisors > 0)
-    planner.add_entry(kRotaryDivisors, find_type("F32"), {divisors});
+  for (const auto& [name, integers] : checkpoint.expected_integers()) planner.add_integers(name, integers);
+  for (const auto& [name, values] : description.tables)
+    planner.add_values(name, find_type("F32"), {std::ssize(values)}, values);
   return std::move(planner.contents);
 }
 

@@ -13,15 +13,16 @@ struct Piece {
   int64_t cols = 0;                                                    // 1 in a vector
   int64_t row_unit = 1;                                                // reads begin and end at multiples of this
   std::function<void(int64_t first, int64_t count, float* out)> read;  // not yet quantised. Safe from many threads
+  const StoredTensor* kept = nullptr;  // if set, its rows are quantised already, and are written as they are
 };
 
 struct Contents {
+  Keys keys;
   std::vector<TensorEntry> entries;
   std::vector<Piece> pieces;
 };
 
-// Of the tensors that were expected of `checkpoint`, and then the rotary divisors if there are any, which have no
-// piece.
+// Of the tensors that were expected of `checkpoint`, and of the description's tables.
 Contents lay_out(const QuantizingCheckpoint& checkpoint, const Description& description);
 
 }  // namespace anywarp::gguf

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/math.h"
+#include "formats/expert_names.h"
 #include "formats/quantize/search.h"
 #include "kernels/cpu/kernels.h"
 
@@ -30,11 +31,14 @@ void refuse_unquantizable(const StoredTensor& tensor, int64_t first, int64_t col
 
 StoredTensor QuantizingCheckpoint::expect(const std::string& name, const std::vector<int64_t>& shape) {
   StoredTensor tensor = source().expect(name, shape);
-  if (tensor.quant)
+  originals_.insert_or_assign(name, tensor);
+  if (is_kept(tensor) && ExpertName::parse(name)) return expected_.emplace_back(std::move(tensor));
+  if (tensor.quant && tensor.quant->levels != Levels::kFp8)
     throw Error(Status::kUnsupported,
                 "The model is quantised already: tensor {} is {}. Quantising it again, to {}, would add to its error. "
                 "Run it as it is, or start from its bfloat16 or float16 version.",
                 name, tensor.quant->name, mix_.name);
+  if (tensor.quant) tensor.dtype = DType::kBFloat16;
   if (shape.size() == 2) {
     const bool is_output = name == kOutputName || (name == kEmbeddingName && tied());
     tensor.quant = type_in(mix_, name, shape[1], layers_, is_output);
@@ -42,9 +46,14 @@ StoredTensor QuantizingCheckpoint::expect(const std::string& name, const std::ve
   return expected_.emplace_back(std::move(tensor));
 }
 
+std::vector<int64_t> QuantizingCheckpoint::integers(const std::string& name, const std::vector<int64_t>& shape,
+                                                    int64_t limit) {
+  return (integers_[name] = {shape, source().integers(name, shape, limit)}).values;
+}
+
 void QuantizingCheckpoint::read(const StoredTensor& tensor, int64_t first, int64_t count, void* out,
                                 DType dtype) const {
-  if (!tensor.quant) return source().read(tensor, first, count, out, dtype);
+  if (!tensor.quant) return source().read(originals_.at(tensor.name), first, count, out, dtype);
   const int64_t cols = tensor.shape[1];
   QuantRows rows;
   read_quantized(tensor, first / cols, ceil_div(first + count, cols) - first / cols, rows);
@@ -61,9 +70,9 @@ void QuantizingCheckpoint::read_quantized(const StoredTensor& tensor, int64_t fi
 
 int64_t QuantizingCheckpoint::read_quantized_columns(const StoredTensor& tensor, int64_t first, int64_t count,
                                                      int64_t first_column, int64_t columns, QuantRows& out) const {
+  const StoredTensor& original = originals_.at(tensor.name);
+  if (is_kept(tensor)) return source().read_quantized_columns(original, first, count, first_column, columns, out);
   const int64_t cols = tensor.shape[1];
-  StoredTensor original = tensor;
-  original.quant.reset();
   std::vector<float> values(count * columns);
   const int64_t rows_at_once = columns == cols ? count : 1;
   for (int64_t row = 0; row < count; row += rows_at_once)
@@ -77,7 +86,7 @@ int64_t QuantizingCheckpoint::read_quantized_columns(const StoredTensor& tensor,
 
 void QuantizingCheckpoint::read_original(const StoredTensor& tensor, int64_t first, int64_t count, float* out) const {
   const int64_t cols = std::accumulate(tensor.shape.begin() + 1, tensor.shape.end(), int64_t{1}, std::multiplies<>());
-  source().read({tensor.name, tensor.dtype, tensor.shape}, first * cols, count * cols, out, DType::kFloat32);
+  source().read(originals_.at(tensor.name), first * cols, count * cols, out, DType::kFloat32);
   if (tensor.quant) refuse_unquantizable(tensor, first, cols, {out, out + count * cols});
 }
 

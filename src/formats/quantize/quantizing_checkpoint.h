@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "device/cpu/isa.h"
 #include "formats/forwarding_checkpoint.h"
 #include "formats/quantize/mix.h"
@@ -9,12 +11,21 @@ namespace anywarp {
 // Another checkpoint, whose matrices are quantised as they are read.
 class QuantizingCheckpoint final : public ForwardingCheckpoint {
  public:
+  struct Integers {
+    std::vector<int64_t> shape;
+    std::vector<int64_t> values;
+  };
+
   // `tied`: one matrix is both the embedding and the output.
   QuantizingCheckpoint(std::unique_ptr<Checkpoint> source, const Mix& mix, int layers, bool tied)
       : ForwardingCheckpoint(std::move(source)), mix_(mix), layers_(layers), tied_(tied) {}
 
-  // Throws if the source has it quantised already.
+  // Throws if the source has it quantised already, except in the two forms that models are trained in: FP8 counts as
+  // a float, and experts in MXFP4 are kept.
   StoredTensor expect(const std::string& name, const std::vector<int64_t>& shape) override;
+  std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& shape, int64_t limit) override;
+
+  static bool is_kept(const StoredTensor& tensor) { return tensor.quant == quant::kMxfp4; }
 
   // These throw for a weight that is not finite, or too large to quantise.
   void read(const StoredTensor& tensor, int64_t first, int64_t count, void* out, DType dtype) const override;
@@ -25,8 +36,10 @@ class QuantizingCheckpoint final : public ForwardingCheckpoint {
   // Rows [first, first + count) as the source has them, with the same checks.
   void read_original(const StoredTensor& tensor, int64_t first, int64_t count, float* out) const;
 
+  Isa isa() const { return isa_; }
   const Mix& mix() const { return mix_; }
   const std::vector<StoredTensor>& expected() const { return expected_; }
+  const std::map<std::string, Integers>& expected_integers() const { return integers_; }
   bool tied() const { return tied_; }
 
  private:
@@ -35,6 +48,8 @@ class QuantizingCheckpoint final : public ForwardingCheckpoint {
   bool tied_;
   Isa isa_ = chosen_isa();
   std::vector<StoredTensor> expected_;
+  std::map<std::string, StoredTensor> originals_;  // as the source has them
+  std::map<std::string, Integers> integers_;
 };
 
 }  // namespace anywarp

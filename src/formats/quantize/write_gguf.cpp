@@ -1,6 +1,7 @@
 #include "formats/quantize/write_gguf.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/math.h"
 #include "formats/quantize/encode.h"
@@ -16,14 +17,24 @@ constexpr int64_t kTaskWeights = 1 << 16;
 constexpr int64_t kTasksBetweenReports = 128;  // for each thread
 
 // Rows [first, first + count) as the file holds them.
-std::vector<char> file_rows(Isa isa, const Piece& piece, const TensorType& type, int64_t first, int64_t count) {
+std::vector<char> file_rows(const QuantizingCheckpoint& checkpoint, const Piece& piece, const TensorType& type,
+                            int64_t first, int64_t count) {
+  std::vector<char> bytes(count * type.row_bytes(piece.cols));
+  QuantRows rows;
+  if (piece.kept != nullptr) {
+    checkpoint.read_quantized(*piece.kept, first, count, rows);
+    encode_rows(rows, bytes.data());
+    return bytes;
+  }
   std::vector<float> values(count * piece.cols);
   piece.read(first, count, values.data());
-  std::vector<char> bytes(count * type.row_bytes(piece.cols));
   if (type.quant) {
-    QuantRows rows(*type.quant, count, piece.cols);
-    quantize(isa, values.data(), rows);
+    rows.reshape(*type.quant, count, piece.cols);
+    quantize(checkpoint.isa(), values.data(), rows);
     encode_rows(rows, bytes.data());
+  } else if (type.dtype == DType::kInt32) {
+    const std::vector<int32_t> integers(values.begin(), values.end());
+    std::memcpy(bytes.data(), integers.data(), bytes.size());
   } else {
     convert(bytes.data(), type.dtype, values.data(), DType::kFloat32, std::ssize(values));
   }
@@ -34,23 +45,26 @@ std::vector<char> file_rows(Isa isa, const Piece& piece, const TensorType& type,
 
 Written write(const QuantizingCheckpoint& checkpoint, const Description& description, const fs::path& path,
               ThreadPool& pool, const std::function<void(int64_t, int64_t)>& progress) {
-  const std::vector<float>& divisors = description.rotary_divisors;
   const Contents contents = lay_out(checkpoint, description);
   const std::vector<TensorEntry>& entries = contents.entries;
-  const std::string header = encode_header(description.keys, entries);
+  const std::string header = encode_header(contents.keys, entries);
   const int64_t start = std::ssize(header);
   Written written{.bytes = start + round_up(entries.back().offset + entries.back().bytes, kDefaultAlignment)};
 
   NewFile file(path);
   file.reserve(written.bytes);
   file.write(0, header.data(), start);
-  if (!divisors.empty()) file.write(start + entries.back().offset, divisors.data(), entries.back().bytes);
+  for (const Piece& piece : contents.pieces) {  // a reader takes these with the header
+    const TensorEntry& entry = entries[piece.entry];
+    if (description.tables.contains(entry.name))
+      file.write(start + entry.offset, file_rows(checkpoint, piece, *entry.type, 0, piece.rows).data(), entry.bytes);
+  }
   description.check(file.readable_path());
 
-  const Isa isa = chosen_isa();
   int64_t bytes_done = start;
   for (const Piece& piece : contents.pieces) {
     const TensorEntry& entry = entries[piece.entry];
+    if (description.tables.contains(entry.name)) continue;
     const int64_t row_bytes = entry.type->row_bytes(piece.cols);
     const int64_t task_rows = round_up(ceil_div(kTaskWeights, piece.cols), piece.row_unit);
     const int64_t batch_rows = task_rows * kTasksBetweenReports * pool.size();
@@ -59,7 +73,7 @@ Written write(const QuantizingCheckpoint& checkpoint, const Description& descrip
       pool.run(ceil_div(std::min(batch_rows, piece.rows - done), task_rows), [&](int64_t task, int /*thread*/) {
         const int64_t first = done + task * task_rows;
         const std::vector<char> bytes =
-            file_rows(isa, piece, *entry.type, first, std::min(task_rows, piece.rows - first));
+            file_rows(checkpoint, piece, *entry.type, first, std::min(task_rows, piece.rows - first));
         file.write(start + entry.offset + (piece.first_row + first) * row_bytes, bytes.data(), std::ssize(bytes));
       });
     }

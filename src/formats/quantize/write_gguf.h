@@ -19,7 +19,7 @@ struct Written {
 // What the file says beside the weights.
 struct Description {
   Keys keys;
-  std::vector<float> rotary_divisors;  // may be empty
+  Tables tables;
   std::function<void(Target&)> place;  // may be empty
   // These three are as in TensorLayout.
   int paired_head_dim = 0;

@@ -199,6 +199,13 @@ RotarySpec plain_rotary(double theta, int dim) {
   return rotary;
 }
 
+std::vector<float> rotary_divisors(double theta, const std::vector<float>& frequencies) {
+  std::vector<float> divisors = plain_rotary(theta, 2 * static_cast<int>(frequencies.size())).inverse_frequencies;
+  for (size_t pair = 0; pair < divisors.size(); ++pair)
+    divisors[pair] = frequencies[pair] > 0 ? divisors[pair] / frequencies[pair] : 1e30F;
+  return divisors;
+}
+
 double yarn_growth(double factor, double weight) { return factor <= 1 ? 1 : 0.1 * weight * std::log(factor) + 1; }
 
 RotarySpec read_rotary(const Json& config, int head_dim, int positions, const RotaryDefaults& defaults) {

@@ -26,6 +26,9 @@ RotarySpec read_rotary(const Json& config, int head_dim, int positions, const Ro
 // Rotates `dim` elements, with no scaling.
 RotarySpec plain_rotary(double theta, int dim);
 
+// What the unscaled frequencies of `theta` are divided by to give these. A pair that stands still gets 1e30.
+std::vector<float> rotary_divisors(double theta, const std::vector<float>& frequencies);
+
 // LongRoPE: each unscaled frequency has a divisor for long contexts, and one for short ones.
 void apply_longrope(const std::vector<float>& long_divisors, const std::vector<float>& short_divisors,
                     RotarySpec& rotary);

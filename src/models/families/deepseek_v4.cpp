@@ -14,6 +14,7 @@ constexpr int kIndexedRatio = 4;  // where a config lists ratios, this one stand
 constexpr int kHeavyRatio = 128;
 constexpr int kMostRatio = 1024;
 constexpr int kMostIterations = 1000;
+constexpr int kRootSoftplus = 4;  // as GGUF's expert_gating_func
 
 // The published files have the names of DeepSeek's own code. The draft head, which is asked for as `head_layer`, is
 // apart.
@@ -208,7 +209,6 @@ double read_limit(const GgufConfig& config, int layers) {
 }
 
 void read_gguf(const GgufConfig& config, ModelConfig& model) {
-  constexpr int kRootSoftplus = 4;
   config.read_sizes(model);
   model.streams = read_streams(config["hyper_connection.count"], config["hyper_connection.sinkhorn_iterations"],
                                config["hyper_connection.epsilon"]);
@@ -243,6 +243,52 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
   model.tensors.integer_endings = {"_tid2eid.weight"};
 }
 
+// The usual keys give the scaling of the layers with a compressor, and the theta of those without.
+GgufExtras gguf_extras(const ModelConfig& model) {
+  const CompressedAttentionSpec& first = *model.first<CompressedAttentionSpec>();
+  const MoeSpec& moe = *model.first<MoeSpec>();
+  AttentionSpec described{.heads = first.heads, .kv_heads = 1, .head_dim = first.head_dim, .rotary = first.rotary};
+  RotarySpec& compressed = described.rotary;
+  double plain_theta = first.rotary.theta;
+  IndexerSpec indexer{.heads = 1, .dim = first.head_dim, .budget = 1};  // a file has these keys even if no layer does
+  std::vector<int> ratios;
+  int hashing_layers = 0;
+  for (const LayerSpec& layer : model.layers) {
+    const auto& attention = std::get<CompressedAttentionSpec>(layer.attention);
+    ratios.push_back(attention.indexer ? kIndexedRatio : attention.ratio > 0 ? kHeavyRatio : 0);
+    if (attention.ratio > 0) compressed = attention.rotary;
+    if (attention.ratio == 0) plain_theta = attention.rotary.theta;
+    indexer = attention.indexer.value_or(indexer);
+    hashing_layers += std::get<MoeSpec>(layer.mlp).routed_tokens > 0 ? 1 : 0;
+  }
+  // That is the magnitude which needs no key. Readers of this architecture leave it out.
+  if (compressed.scaling == RotarySpec::Scaling::kYarn)
+    compressed.magnitude = static_cast<float>(yarn_growth(compressed.factor));
+  const std::vector<double> limits(model.layers.size(), moe.activation.limit);
+  return {.keys = {{"rope.freq_base", plain_theta},
+                   {"attention.compress_rope_freq_base", compressed.theta},
+                   {"attention.compress_ratios", ratios},
+                   {"attention.sliding_window", first.window},
+                   {"attention.q_lora_rank", first.query_rank},
+                   {"attention.output_group_count", first.groups},
+                   {"attention.output_lora_rank", first.group_rank},
+                   {"attention.indexer.head_count", indexer.heads},
+                   {"attention.indexer.key_length", indexer.dim},
+                   {"attention.indexer.top_k", indexer.budget},
+                   {"expert_gating_func", kRootSoftplus},
+                   {"expert_shared_count", 1},
+                   {"expert_weights_norm", true},
+                   {"expert_weights_scale", double{moe.routing.scale}},
+                   {"swiglu_clamp_exp", limits},
+                   {"swiglu_clamp_shexp", limits},
+                   {"hash_layer_count", hashing_layers},
+                   {"hyper_connection.count", model.streams.count},
+                   {"hyper_connection.sinkhorn_iterations", model.streams.iterations},
+                   {"hyper_connection.epsilon", double{model.streams.eps}},
+                   {"embedding_length_out", model.stream_width()}},
+          .attention = described};
+}
+
 }  // namespace
 }  // namespace deepseek_v4
 
@@ -250,7 +296,8 @@ Family deepseek_v4_family() {
   return {.model_types = {"deepseek_v4"},
           .read_hf = deepseek_v4::read_hf,
           .gguf_architecture = "deepseek4",
-          .read_gguf = deepseek_v4::read_gguf};
+          .read_gguf = deepseek_v4::read_gguf,
+          .writes_gguf = {.extras = deepseek_v4::gguf_extras}};
 }
 
 }  // namespace anywarp

@@ -96,7 +96,7 @@ GgufExtras gguf_extras(const ModelConfig& model) {
     const auto& attention = std::get<AttentionSpec>(model.layers[layer].attention);
     if (attention.window == local.window && attention.rotary.description == local.rotary.description) continue;
     pattern = layer + 1;
-    extras.rotary = &attention.rotary;
+    extras.attention = attention;
   }
   if (pattern == 0 && local.window == 0) return extras;
   extras.keys = {{"attention.sliding_window", local.window > 0 ? local.window : model.max_positions},

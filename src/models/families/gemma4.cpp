@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "formats/gguf/names.h"
 #include "models/families/list.h"
 
 namespace anywarp {
@@ -218,6 +219,46 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
   skip_unused_keys("blk.{}.attn_{}", layers, model);
 }
 
+// As in Gemma 3, a layer whose window was dropped is known by its rotary table. The last layer is always global.
+GgufExtras gguf_extras(const ModelConfig& model) {
+  const auto& global = std::get<AttentionSpec>(model.layers.back().attention);
+  const AttentionSpec* local = &global;
+  std::vector<bool> slides;
+  std::vector<int> kv_heads;
+  std::vector<int> widths;
+  int sharing = 0;
+  for (const LayerSpec& layer : model.layers) {
+    const auto& attention = std::get<AttentionSpec>(layer.attention);
+    const auto* const experts = std::get_if<MoeSpec>(&layer.mlp);
+    slides.push_back(attention.window > 0 || attention.rotary.description != global.rotary.description);
+    if (slides.back()) local = &attention;
+    kv_heads.push_back(attention.kv_heads);
+    widths.push_back(experts != nullptr ? experts->dense_width : std::get<MlpSpec>(layer.mlp).width);
+    sharing += attention.cache_layer ? 1 : 0;
+  }
+  const std::optional<LayerInputSpec>& own_input = model.layers[0].own_input;
+  GgufExtras extras{
+      .keys = {{"feed_forward_length", widths},
+               {"attention.head_count_kv", kv_heads},
+               {"attention.sliding_window", local->window > 0 ? local->window : model.max_positions},
+               {"attention.sliding_window_pattern", slides},
+               {"attention.shared_kv_layers", sharing},
+               {"attention.key_length_swa", local->head_dim},
+               {"attention.value_length_swa", local->head_dim},
+               {"rope.dimension_count_swa", local->head_dim},
+               {"rope.freq_base_swa", local->rotary.theta},
+               {"embedding_length_per_layer_input", own_input ? own_input->width : 0},
+               {"final_logit_softcapping", double{model.logit_cap}}},
+      .attention = global,
+      .tables = {{gguf::kRotaryDivisors, rotary_divisors(global.rotary.theta, global.rotary.inverse_frequencies)}},
+      .place = [](gguf::Target& target) {
+        restore_router_norm(target);
+        if (target.restore) target.store = [factor = target.restore(1)](float gain) { return gain / factor; };
+      }};
+  extras.attention->rotary = plain_rotary(global.rotary.theta, global.head_dim);  // the divisors hold all its scaling
+  return extras;
+}
+
 }  // namespace
 }  // namespace gemma4
 
@@ -226,7 +267,7 @@ Family gemma4_family() {
           .read_hf = gemma4::read_hf,
           .gguf_architecture = "gemma4",
           .read_gguf = gemma4::read_gguf,
-          .writes_gguf = {.refused = true}};
+          .writes_gguf = {.extras = gemma4::gguf_extras}};
 }
 
 }  // namespace anywarp

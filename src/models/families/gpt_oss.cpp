@@ -43,6 +43,9 @@ void read_hf(const HfConfig& config, ModelConfig& model) {
   model.tensors.alias = [](Alias& alias) { alias.rename("mlp.gate.", "mlp.router."); };
 }
 
+// The norm before the MLP has the name of the one after attention.
+void gguf_alias(Alias& alias) { alias.rename("post_attention_layernorm", "post_self_attn_layernorm"); }
+
 void read_gguf(const GgufConfig& config, ModelConfig& model) {
   config.read_sizes(model);
   AttentionSpec attention = config.read_attention(model);
@@ -52,8 +55,16 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
     if (slides(layer)) std::get<AttentionSpec>(model.layers[layer].attention).window = config.read_window(model);
   }
   config.add_end_tokens({"<|return|>", "<|call|>"}, model);
-  // The norm before the MLP has the name of the one after attention.
-  model.tensors.alias = [](Alias& alias) { alias.rename("post_attention_layernorm", "post_self_attn_layernorm"); };
+  model.tensors.alias = gguf_alias;
+}
+
+// In this architecture's files, YaRN means the ramp that is not rounded.
+GgufExtras gguf_extras(const ModelConfig& model) {
+  AttentionSpec attention = *model.first<AttentionSpec>();
+  if (attention.rotary.scaling == RotarySpec::Scaling::kOther) attention.rotary.scaling = RotarySpec::Scaling::kYarn;
+  return {.keys = {{"attention.sliding_window", attention.window > 0 ? attention.window : model.max_positions}},
+          .attention = attention,
+          .place = gguf_alias};
 }
 
 }  // namespace
@@ -64,7 +75,7 @@ Family gpt_oss_family() {
           .read_hf = gpt_oss::read_hf,
           .gguf_architecture = "gpt-oss",
           .read_gguf = gpt_oss::read_gguf,
-          .writes_gguf = {.refused = true}};
+          .writes_gguf = {.extras = gpt_oss::gguf_extras}};
 }
 
 }  // namespace anywarp

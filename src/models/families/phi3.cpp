@@ -6,6 +6,10 @@ namespace anywarp {
 namespace phi3 {
 namespace {
 
+// LongRoPE's divisors in a GGUF file.
+constexpr const char* kLong = "rope_factors_long.weight";
+constexpr const char* kShort = "rope_factors_short.weight";
+
 void read_hf(const HfConfig& config, ModelConfig& model) {
   const HfDefaults defaults{.vocab_size = 32064,
                             .hidden_size = 3072,
@@ -25,8 +29,6 @@ void read_hf(const HfConfig& config, ModelConfig& model) {
 }
 
 void read_gguf(const GgufConfig& config, ModelConfig& model) {
-  constexpr const char* kLong = "rope_factors_long.weight";
-  constexpr const char* kShort = "rope_factors_short.weight";
   config.read_sizes(model);
   AttentionSpec attention = config.read_attention(model, /*partial_rotation=*/true);
   attention.window = config.read_window(model);
@@ -45,7 +47,16 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
 }
 
 GgufExtras gguf_extras(const ModelConfig& model) {
-  return {.place = [mlp = *model.first<MlpSpec>()](Alias& alias) { find_in_gate_up(alias, "mlp.up_proj", mlp); }};
+  GgufExtras extras{.attention = *model.first<AttentionSpec>(), .place = [mlp = *model.first<MlpSpec>()](Alias& alias) {
+                      find_in_gate_up(alias, "mlp.up_proj", mlp);
+                    }};
+  RotarySpec& rotary = extras.attention->rotary;
+  if (rotary.short_frequencies.empty()) return extras;
+  extras.keys = {{"rope.scaling.original_context_length", rotary.original_positions}};
+  extras.tables = {{kLong, rotary_divisors(rotary.theta, rotary.inverse_frequencies)},
+                   {kShort, rotary_divisors(rotary.theta, rotary.short_frequencies)}};
+  rotary.scaling = RotarySpec::Scaling::kNone;
+  return extras;
 }
 
 }  // namespace

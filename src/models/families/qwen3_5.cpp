@@ -147,8 +147,10 @@ void tile_value_heads(const DeltaHeads& heads, gguf::Target& target) {
 GgufExtras gguf_extras(const ModelConfig& model) {
   const GatedDeltaSpec* const delta = model.first<GatedDeltaSpec>();
   const DeltaHeads heads = delta != nullptr ? delta->heads : DeltaHeads{};
-  const auto attends = [](const LayerSpec& layer) { return std::holds_alternative<AttentionSpec>(layer.attention); };
-  const auto interval = static_cast<int>(std::ranges::find_if(model.layers, attends) - model.layers.begin()) + 1;
+  std::vector<bool> recurrent;
+  for (const LayerSpec& layer : model.layers)
+    recurrent.push_back(std::holds_alternative<GatedDeltaSpec>(layer.attention));
+  const auto interval = static_cast<int>(std::find(recurrent.begin(), recurrent.end(), false) - recurrent.begin()) + 1;
   const int pairs = model.first<AttentionSpec>()->rotary.dim() / 2;  // time, height and width take them in turn
   return {.keys = {{"ssm.conv_kernel", heads.taps},
                    {"ssm.state_size", heads.key_dim},
@@ -156,6 +158,7 @@ GgufExtras gguf_extras(const ModelConfig& model) {
                    {"ssm.time_step_rank", heads.value_heads},
                    {"ssm.inner_size", heads.value_heads * heads.value_dim},
                    {"full_attention_interval", interval},
+                   {"attention.recurrent_layers", recurrent},
                    {"rope.dimension_sections", std::vector{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0}}},
           .place = [heads](gguf::Target& target) {
             gguf_alias(target);

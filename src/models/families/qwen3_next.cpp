@@ -25,6 +25,13 @@ void find_in_qkvz(Alias& alias, const DeltaHeads& heads) {
     find_in_groups(alias, heads, 2 * (key + values), {{2 * key + values, values}});
 }
 
+// Those of in_proj_ba are its values' b, and then their a.
+void find_in_ba(Alias& alias, const DeltaHeads& heads) {
+  const int64_t group = heads.value_heads / heads.key_heads;
+  if (alias.rename("in_proj_b.", "in_proj_ba.")) find_in_groups(alias, heads, 2 * group, {{0, group}});
+  if (alias.rename("in_proj_a.", "in_proj_ba.")) find_in_groups(alias, heads, 2 * group, {{group, group}});
+}
+
 // Adds to the alias of Qwen3.5. `fused_qkvz` is false where a converter has taken that matrix apart.
 void add_fused_projections(bool fused_qkvz, ModelConfig& model) {
   const GatedDeltaSpec* const delta = model.first<GatedDeltaSpec>();
@@ -32,9 +39,7 @@ void add_fused_projections(bool fused_qkvz, ModelConfig& model) {
   model.tensors.alias = [=, usual = model.tensors.alias, heads = delta->heads](Alias& alias) {
     usual(alias);
     if (fused_qkvz) find_in_qkvz(alias, heads);
-    const int64_t group = heads.value_heads / heads.key_heads;
-    if (alias.rename("in_proj_b.", "in_proj_ba.")) find_in_groups(alias, heads, 2 * group, {{0, group}});
-    if (alias.rename("in_proj_a.", "in_proj_ba.")) find_in_groups(alias, heads, 2 * group, {{group, group}});
+    find_in_ba(alias, heads);
   };
 }
 
@@ -62,6 +67,19 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
   add_fused_projections(config.has_tensor("blk.0.ssm_in.weight"), model);
 }
 
+GgufExtras gguf_extras(const ModelConfig& model) {
+  GgufExtras extras = qwen3_5_moe_family().writes_gguf.extras(model);
+  const GatedDeltaSpec* const delta = model.first<GatedDeltaSpec>();
+  if (delta == nullptr) return extras;
+  extras.place = [usual = extras.place, heads = delta->heads](gguf::Target& target) {
+    usual(target);
+    target.rows.clear();  // the value heads keep their order
+    target.columns.clear();
+    find_in_ba(target, heads);
+  };
+  return extras;
+}
+
 }  // namespace
 }  // namespace qwen3_next
 
@@ -70,7 +88,7 @@ Family qwen3_next_family() {
           .read_hf = qwen3_next::read_hf,
           .gguf_architecture = "qwen3next",
           .read_gguf = qwen3_next::read_gguf,
-          .writes_gguf = {.refused = true}};
+          .writes_gguf = {.extras = qwen3_next::gguf_extras}};
 }
 
 }  // namespace anywarp

@@ -11,6 +11,7 @@ namespace anywarp {
 namespace qwen4_exp {
 namespace {
 
+constexpr std::string_view kArchitecture = "qwen4exp";
 constexpr int kMostNgramSize = 8;
 constexpr int kMostNgramHeads = 64;
 constexpr int kMostRatio = 256;
@@ -221,14 +222,71 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
   model.tensors.alias = gguf_alias(config, model);
 }
 
+// The table's shards become one tensor. Constants of the hash that the source stores replace the config's.
+void place_ngrams(const NgramSpec& ngrams, gguf::Target& target) {
+  for (const auto& [tensor, key] : {std::pair{".layer_multipliers", "layer_multipliers"},
+                                    {".ngram_heads_vocab_sizes", "head_vocab_sizes"},
+                                    {".ngram_heads_offsets", "head_offsets"}}) {
+    if (target.name.ends_with(tensor)) target.key = format("{}.ple.{}", kArchitecture, key);
+  }
+  if (target.name.find(".ngram_embedding.") == std::string::npos) return;
+  constexpr std::string_view kShard = ".shard_";
+  if (const size_t at = target.name.find(kShard); at != std::string::npos)
+    target.first_row = std::stoi(target.name.substr(at + kShard.size())) * ceil_div(ngrams.rows, ngrams.shards);
+  target.name = "embed_tokens_per_layer.weight";
+  target.shape[0] = ngrams.rows;
+}
+
+void describe_ngrams(int layer, const NgramSpec& ngrams, GgufExtras& extras) {
+  const auto size = static_cast<int>(ngrams.multipliers.size());
+  extras.keys.insert({{"ple.layers", std::vector{layer}},
+                      {"ple.ngram_size", size},
+                      {"ple.heads_per_ngram", static_cast<int>(ngrams.head_rows.size()) / (size - 1)},
+                      {"ple.conv_kernel", ngrams.taps},
+                      {"ple.eos_token_id", static_cast<int>(ngrams.end_token)},
+                      {"ple.layer_multipliers", ngrams.multipliers},
+                      {"ple.head_vocab_sizes", ngrams.head_rows},
+                      {"ple.head_offsets", ngrams.head_offsets},
+                      {"embedding_length_per_layer_input", ngrams.head_dim}});
+  extras.place = [usual = extras.place, ngrams](gguf::Target& target) {
+    usual(target);
+    place_ngrams(ngrams, target);
+  };
+}
+
+// Qwen3.5's keys describe it as if its attention were dense.
+GgufExtras gguf_extras(const ModelConfig& model) {
+  const SpanAttentionSpec& sparse = *model.first<SpanAttentionSpec>();
+  const AttentionSpec dense{sparse.heads, sparse.kv_heads, sparse.head_dim, sparse.rotary};
+  ModelConfig relative = model;
+  std::vector<int> ratios;
+  for (LayerSpec& layer : relative.layers) {
+    ratios.push_back(std::holds_alternative<SpanAttentionSpec>(layer.attention) ? sparse.ratio : 0);
+    if (ratios.back() > 0) layer.attention = dense;
+  }
+  GgufExtras extras = qwen3_5_moe_family().writes_gguf.extras(relative);
+  extras.attention = dense;
+  extras.keys.insert({{"hyper_connection.count", model.streams.count},
+                      {"hyper_connection.low_rank", model.streams.gate_rank},
+                      {"attention.compress_ratios", ratios},
+                      {"attention.indexer.head_count", sparse.indexer.heads},
+                      {"attention.indexer.key_length", sparse.indexer.dim},
+                      {"attention.indexer.top_k", sparse.indexer.budget * sparse.ratio}});
+  const auto layer = std::ranges::find_if(model.layers, [](const LayerSpec& one) { return one.ngrams.has_value(); });
+  if (layer != model.layers.end())
+    describe_ngrams(static_cast<int>(layer - model.layers.begin()), layer->ngrams.value(), extras);
+  return extras;
+}
+
 }  // namespace
 }  // namespace qwen4_exp
 
 Family qwen4_exp_family() {
   return {.model_types = {"qwen4_exp", "qwen4_exp_text"},
           .read_hf = qwen4_exp::read_hf,
-          .gguf_architecture = "qwen4exp",
-          .read_gguf = qwen4_exp::read_gguf};
+          .gguf_architecture = qwen4_exp::kArchitecture,
+          .read_gguf = qwen4_exp::read_gguf,
+          .writes_gguf = {.extras = qwen4_exp::gguf_extras}};
 }
 
 }  // namespace anywarp

@@ -18,8 +18,8 @@ constexpr std::string_view kRemedy = "Use --quantize when you run the model inst
 const Family& writable_family(const ModelConfig& config) {
   const Family& family =
       *std::ranges::find(families(), config.model_type, [](const Family& one) { return one.model_types[0]; });
-  const bool attends = config.first<AttentionSpec>() != nullptr || config.first<LatentAttentionSpec>() != nullptr;
-  if (family.gguf_architecture.empty() || family.writes_gguf.refused || !attends)
+  const auto recurs = [](const LayerSpec& layer) { return std::holds_alternative<GatedDeltaSpec>(layer.attention); };
+  if (family.gguf_architecture.empty() || std::ranges::all_of(config.layers, recurs))
     throw Error(Status::kUnsupported, "This {} model cannot be written as GGUF. {}", config.model_type, kRemedy);
   return family;
 }
@@ -132,12 +132,9 @@ void add_end_tokens(std::vector<int32_t> ids, Keys& keys) {
   if (!ids.empty()) keys[gguf::kMoreEndTokens] = ids;
 }
 
-// The values of the tensor kRotaryDivisors, if keys alone cannot describe the scaling.
-std::vector<float> rotary_divisors(const RotarySpec& rotary) {
-  if (rotary.scaling != Scaling::kOther) return {};
-  std::vector<float> divisors = plain_rotary(rotary.theta, rotary.dim()).inverse_frequencies;
-  for (size_t pair = 0; pair < divisors.size(); ++pair) divisors[pair] /= rotary.inverse_frequencies[pair];
-  return divisors;
+Keys key_of(const GgufExtras::Value& value) {
+  if (const auto* const wide = std::get_if<std::vector<int64_t>>(&value)) return gguf::wide_integers(*wide);
+  return std::visit([](const auto& plain) { return Keys(plain); }, value);
 }
 
 }  // namespace
@@ -145,17 +142,17 @@ std::vector<float> rotary_divisors(const RotarySpec& rotary) {
 gguf::Description describe_for_gguf(const ModelConfig& config, const Mix& mix, std::string_view metadata) {
   const Family& family = writable_family(config);
   const Family::Writing& writing = family.writes_gguf;
-  const GgufExtras extras = writing.extras != nullptr ? writing.extras(config) : GgufExtras{};
-  const AttentionSpec* const attention = config.first<AttentionSpec>();
+  GgufExtras extras = writing.extras != nullptr ? writing.extras(config) : GgufExtras{};
+  const AttentionSpec* const attention = extras.attention ? &*extras.attention : config.first<AttentionSpec>();
   const LatentAttentionSpec* const latent = config.first<LatentAttentionSpec>();
-  const RotarySpec& rotary = extras.rotary != nullptr ? *extras.rotary
-                             : attention != nullptr   ? attention->rotary
-                                                      : latent->rotary;
+  const RotarySpec& rotary = attention != nullptr ? attention->rotary : latent->rotary;
   if ((rotary.scaling == Scaling::kOther && !writing.rotary_divisors) || (latent != nullptr && rotary.magnitude != 1))
     throw Error(Status::kUnsupported,
                 "A GGUF file cannot describe this {} model's rotary settings ({}) to llama.cpp, which for that family "
                 "has only linear scaling, and yarn with its usual ramp{}. {}",
                 config.model_type, rotary.description, latent != nullptr ? " and a magnitude of 1" : "", kRemedy);
+  if (rotary.scaling == Scaling::kOther)
+    extras.tables[gguf::kRotaryDivisors] = rotary_divisors(rotary.theta, rotary.inverse_frequencies);
   Keys keys = {{"general.architecture", family.gguf_architecture},
                {"general.type", "model"},
                {"general.file_type", mix.file_type},
@@ -165,14 +162,14 @@ gguf::Description describe_for_gguf(const ModelConfig& config, const Mix& mix, s
   own.update(attention != nullptr ? attention_keys(*attention, writing) : latent_keys(*latent));
   own.update(rotary_keys(rotary, latent != nullptr));
   own.update(expert_keys(config, writing));
-  for (const auto& entry : extras.keys) std::visit([&](const auto& value) { own[entry.first] = value; }, entry.second);
+  for (const auto& [key, value] : extras.keys) own[key] = key_of(value);
   for (const auto& item : own.items()) keys[format("{}.{}", family.gguf_architecture, item.key())] = item.value();
   add_metadata(metadata, config.vocab_size, keys);
   add_end_tokens(config.generation.eos_token_ids, keys);
   if (const std::vector<int32_t>& banned = config.generation.banned_token_ids; !banned.empty())
     keys[gguf::kBannedTokens] = banned;
   return {.keys = std::move(keys),
-          .rotary_divisors = rotary_divisors(rotary),
+          .tables = extras.tables,
           .place = extras.place,
           .paired_head_dim = writing.paired_rows ? attention->head_dim : 0,
           .experts = config.tensors.experts,

@@ -9,8 +9,8 @@
 namespace anywarp {
 namespace {
 
-// The file has float32 where a config has doubles.
-bool near(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a); }
+// The file has float32 where a config has doubles, and a pair that stands still turns by 1e-30 there.
+bool near(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a) + 1e-29; }
 
 bool rotates_alike(const RotarySpec& a, const RotarySpec& b) {
   return std::ranges::equal(a.inverse_frequencies, b.inverse_frequencies, near) &&
@@ -24,6 +24,7 @@ std::string_view difference(const AttentionSpec& a, const AttentionSpec& b) {
     return one.scale.value_or(1 / std::sqrt(static_cast<float>(one.head_dim)));
   };
   if (a.window != b.window) return "sliding windows";
+  if (a.cache_layer != b.cache_layer) return "sharing of caches";
   if (!rotates_alike(a.rotary, b.rotary) || a.interleaved != b.interleaved) return "rotary settings";
   const bool grows_alike = a.query_span == b.query_span && near(a.query_growth, b.query_growth);
   return near(scale(a), scale(b)) && grows_alike ? "" : "scale of attention scores";
@@ -40,12 +41,21 @@ std::string_view difference(const LatentAttentionSpec& a, const LatentAttentionS
 }
 
 // The file has its own order of value heads, which the writer follows.
-std::string_view difference(const GatedDeltaSpec& /*a*/, const GatedDeltaSpec& /*b*/) { return ""; }
+std::string_view difference(const GatedDeltaSpec& a, const GatedDeltaSpec& b) {
+  return a.heads.sigmoid_gate == b.heads.sigmoid_gate ? "" : "gate of the recurrent layers";
+}
 
-// The writer has no keys for these.
-std::string_view difference(const SpanAttentionSpec& /*a*/, const SpanAttentionSpec& /*b*/) { return "attention"; }
-std::string_view difference(const CompressedAttentionSpec& /*a*/, const CompressedAttentionSpec& /*b*/) {
-  return "attention";
+std::string_view difference(const SpanAttentionSpec& a, const SpanAttentionSpec& b) {
+  if (a.ratio != b.ratio || a.indexer.budget != b.indexer.budget) return "indexer";
+  return rotates_alike(a.rotary, b.rotary) ? "" : "rotary settings";
+}
+
+std::string_view difference(const CompressedAttentionSpec& a, const CompressedAttentionSpec& b) {
+  const auto sizes = [](const CompressedAttentionSpec& one) {
+    return std::tuple(one.window, one.ratio, one.indexer.value_or(IndexerSpec{}).budget);
+  };
+  if (sizes(a) != sizes(b)) return "compression ratios";
+  return rotates_alike(a.rotary, b.rotary) ? "" : "rotary settings";
 }
 
 std::string_view difference(const MlpSpec& a, const MlpSpec& b) {
@@ -58,7 +68,8 @@ std::string_view difference(const MoeSpec& a, const MoeSpec& b) {
     return std::tuple(one.chosen, limits ? one.groups : 1, limits ? one.chosen_groups : 1, one.sigmoid, one.normalize,
                       one.scale);
   };
-  return rule(a.routing) == rule(b.routing) ? "" : "routing of experts";
+  if (a.activation != b.activation) return "activation";
+  return rule(a.routing) == rule(b.routing) && a.routed_tokens == b.routed_tokens ? "" : "routing of experts";
 }
 
 template <class... Specs>
@@ -70,6 +81,7 @@ std::string_view difference(const std::variant<Specs...>& a, const std::variant<
 std::string_view difference(const ModelConfig& a, const ModelConfig& b) {
   if (!near(a.embedding_scale, b.embedding_scale)) return "scale of the embedding";
   for (int layer = 0; layer < a.num_layers(); ++layer) {
+    if (a.layers[layer].ngrams.has_value() != b.layers.at(layer).ngrams.has_value()) return "layers with n-grams";
     for (const std::string_view found : {difference(a.layers[layer].attention, b.layers.at(layer).attention),
                                          difference(a.layers[layer].mlp, b.layers.at(layer).mlp)})
       if (!found.empty()) return found;

@@ -11,6 +11,7 @@ from anywarp.text.tokenizer import Tokenizer
 
 from .family_models import FAMILY_MODELS
 from .mixture_models import MIXTURE_MODELS
+from .published_models import PUBLISHED_MODELS
 from .random_models import RANDOM_MODELS, RandomModel
 from .texts import TOY_VOCAB, write_tokenizer
 
@@ -23,6 +24,16 @@ UNWRITABLE = {  # and why
     "qwen3-windows": "sliding windows",
     "qwen3_moe-odd": "routing of experts",
 }
+
+
+def changed(model, **settings):
+    return dataclasses.replace(model, settings=model.settings | settings)
+
+
+# llama.cpp has only YaRN's usual ramp, which the published gpt-oss has too.
+_USUAL_RAMP = PUBLISHED_MODELS["gpt_oss"].settings["rope_scaling"] | {"beta_fast": 32.0}
+NEWER = {name: PUBLISHED_MODELS[name] for name in ("gemma4", "gemma4-small", "phi3", "qwen3_next")}
+NEWER["gpt_oss"] = changed(PUBLISHED_MODELS["gpt_oss"], rope_scaling=_USUAL_RAMP)
 
 
 def with_tokenizer(model, folder, kind="byte-level"):
