@@ -150,7 +150,8 @@ class LoadOptions(TypedDict, total=False):
     speculative: Annotated[
         str | os.PathLike[str] | None,
         Option(
-            "Where drafts come from: auto (the default), off, ngram, mtp, a smaller model or an EAGLE-3 head.",
+            "Where drafts come from: auto (the default), off, ngram, mtp, a smaller model, an assistant or an EAGLE-3 "
+            "head.",
             c_char_p,
             _encode_path,
             str,

@@ -28,7 +28,7 @@ def _source(method: object, model: object) -> object:
     if method in ("ngram", "ngram_gpu", "suffix"):
         return "ngram"
     if method == "mtp" or (isinstance(method, str) and method.endswith("_mtp")) or (method is None and model is None):
-        return "mtp"
+        return model if isinstance(model, str) and "assistant" in model.lower() else "mtp"  # vLLM counts it as MTP
     if method is not None and method not in _WITH_MODEL:
         raise InvalidArgumentError(
             f"speculative_config has the method {reprlib.repr(method)}, which anywarp does not have. "

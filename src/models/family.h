@@ -42,6 +42,9 @@ struct Family {
     GgufExtras (*extras)(const ModelConfig& model) = nullptr;
   };
   Writing writes_gguf;
+
+  // If its models have assistants (models/assistant.h): reads the config of one that is to draft for `target`.
+  void (*read_assistant)(const HfConfig& config, const ModelConfig& target, ModelConfig& model) = nullptr;
 };
 
 const std::vector<Family>& families();

@@ -38,6 +38,14 @@ class ModelBuilder final : public Builder {
     return {weights, caches_, format_, sharding, offload};
   }
 
+  // One for a network whose layers read the caches that this one has declared.
+  ModelBuilder sharing_caches_with(Weights& weights, const Sharding& sharding) const {
+    ModelBuilder builder = with(weights, sharding, nullptr);
+    builder.layer_caches_ = layer_caches_;
+    builder.cache_owner_ = cache_owner_;
+    return builder;
+  }
+
   Weights& weights() const { return weights_; }
   const Sharding& sharding() const { return sharding_; }
   Offload* offload() const { return offload_; }
@@ -78,7 +86,7 @@ class ModelBuilder final : public Builder {
     return weights_.matrix_set(name, groups, rows, cols);
   }
   CacheScales cache_scales(const std::string& module) const override {
-    return weights_.checkpoint().cache_scales(module, format_);
+    return cache_owner_->cache_scales(module, format_);
   }
   std::pair<ops::Matrix, ops::Matrix> head_matrices(const std::string& name, const Split& heads, int64_t key_rows,
                                                     int64_t value_rows, int64_t cols) override {
@@ -96,6 +104,7 @@ class ModelBuilder final : public Builder {
   CacheFormat format_;
   const Sharding& sharding_;
   Offload* offload_;
+  const Checkpoint* cache_owner_ = &weights_.checkpoint();
   RotaryTables rotary_tables_;
   std::optional<int> layer_;
   std::map<int, CacheHandle> layer_caches_;  // the first of each layer

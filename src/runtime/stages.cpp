@@ -189,6 +189,8 @@ class HeadStage final : public Stage {
     return project(step, norm_(step, hidden));
   }
 
+  const FinalNorm& norm() const { return norm_; }
+
   Tensor project(const Step& step, const Input& input) const {
     const Tensor logits = Pending{step, *output_, input}.as(DType::kFloat32);
     if (cap_ > 0) ops::soft_cap(logits, cap_);
@@ -228,6 +230,7 @@ Pipeline::Pipeline(const Model& model, ModelBuilder builder)
     stages_.push_back(
         std::make_unique<HostStage>(make_layers(config_, builder, card_layers_, end_layer()), *builder.offload()));
   if (has_ends()) declare_head(model, builder);
+  builder_ = std::make_unique<ModelBuilder>(builder);
 }
 
 void Pipeline::declare_embedding(const Model& model, ModelBuilder& builder) {
@@ -287,6 +290,8 @@ Tensor Pipeline::embed(const Step& step, const Tensor& ids, const Tensor& last_t
 }
 
 Tensor Pipeline::project(const Step& step, const Input& input) const { return head_->project(step, input); }
+
+Input Pipeline::final_norm(const Step& step, const Tensor& hidden) const { return head_->norm()(step, hidden); }
 
 const ops::Matrix& Pipeline::table() const { return embedding_->table(); }
 

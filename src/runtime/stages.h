@@ -72,10 +72,12 @@ class Pipeline {
   // The two ends alone, which a draft head shares. The ids are as ops::embedding() takes them.
   Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const;
   Tensor project(const Step& step, const Input& input) const;
+  Input final_norm(const Step& step, const Tensor& hidden) const;
   const ops::Matrix& table() const;  // the embedding. Only rank 0 has it
 
-  int card_layers() const { return card_layers_; }        // its layers from this one on lie on the host
-  int64_t lookup_bytes() const { return lookup_bytes_; }  // of an embedding table that no matmul reads
+  const ModelBuilder& builder() const { return *builder_; }  // with all that it declared
+  int card_layers() const { return card_layers_; }           // its layers from this one on lie on the host
+  int64_t lookup_bytes() const { return lookup_bytes_; }     // of an embedding table that no matmul reads
 
  private:
   void declare_embedding(const Model& model, ModelBuilder& builder);
@@ -90,6 +92,7 @@ class Pipeline {
   std::shared_ptr<const EmbeddingStage> embedding_;
   std::optional<LayerEmbeddings> layer_embeddings_;
   std::vector<std::unique_ptr<Stage>> stages_;  // of the layers
+  std::unique_ptr<const ModelBuilder> builder_;
   std::shared_ptr<const HeadStage> head_;
   std::shared_ptr<const PoolingStage> pooling_;
 };

@@ -4,7 +4,8 @@ Needs PyTorch and transformers 5, which the tests do not:
   python tests/python/make_draft_heads.py [logits] [train]
 
 MTP heads are transformers' own MtpLayer. It does not load Qwen3.5's, but vLLM describes that head as the same layer
-under other names. EAGLE-3 is put together from transformers' blocks, as vLLM describes it.
+under other names. EAGLE-3 is put together from transformers' blocks, as vLLM describes it. Gemma 4's
+assistants are transformers' own, driven as its candidate generator does it.
 """
 
 import dataclasses
@@ -110,10 +111,30 @@ def eagle_logits(layout, scratch):
     return all_draft_logits(heads.EAGLE_TARGET, features, advance, heads.eagle_tokens(layout).tolist())
 
 
+def assistant_logits(model, scratch):
+    """A query sees as many earlier keys as the model's own would. transformers leaves that cut to the cache."""
+    main = load(model.write(scratch / model.name))
+    assistant = load(heads.write_assistant(model, scratch / f"{model.name}-assistant"))
+    tokens, result = heads.run_tokens(model), []
+    seen = main(torch.tensor([tokens]), output_hidden_states=True, return_shared_kv_states=True, use_cache=False)
+    for position in range(heads.PROMPT_TOKENS, len(tokens) - 1):
+        starts = {"full_attention": 0, "sliding_attention": position + 1 - main.config.sliding_window}
+        caches = {kind: [t[:, :, at:position] for t in seen.shared_kv_states[kind]] for kind, at in starts.items()}
+        features, token, logits = seen.hidden_states[-1][:, position - 1 : position], tokens[position], []
+        for number in range(heads.DRAFTS):
+            both = torch.cat([main.get_input_embeddings()(torch.tensor([[token]])), features], -1)
+            out = assistant(inputs_embeds=both, position_ids=torch.tensor([[position]]), shared_kv_states=caches)
+            logits.append(out.logits[0, 0].numpy())
+            features, token = out.last_hidden_state, heads.noise_winner(position + 1 + number, range(len(logits[0])))
+        result.append(logits)
+    return np.array(result)
+
+
 @torch.no_grad()
 def write_logits(scratch):
     logits = {name: mtp_logits(model, scratch) for name, model in heads.MTP_MODELS.items()}
     logits |= {layout: eagle_logits(layout, scratch) for layout in heads.EAGLE_TAPS}
+    logits |= {name: assistant_logits(model, scratch) for name, model in heads.ASSISTED.items()}
     np.savez(trained.EXPECTED / "draft_logits.npz", **logits)
 
 

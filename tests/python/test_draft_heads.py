@@ -1,5 +1,6 @@
-"""MTP and EAGLE-3 heads against transformers' logits, and a trained head whose drafts are accepted."""
+"""Draft heads and assistants against transformers' logits, and a trained head whose drafts are accepted."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from anywarp import _capi
 from support import draft_heads as heads
 from support import trained
 from support.checkpoint import write_checkpoint
+from support.commands import anywarp_cli
 from support.devices import CARD, FULL, on_card
 from support.mixture_gguf import write_mixture_gguf
 
@@ -148,3 +150,62 @@ def test_auto_falls_back_on_the_context_where_mtp_is_refused(tmp_path):
             assert llm.info["speculative"] == "ngram"
         with pytest.raises(anywarp.Error, match=words):
             anywarp.LLM(tmp_path, "cpu", speculative="mtp")
+
+
+@pytest.mark.parametrize("device", ["cpu", on_card(CARD), *(["sim:gfx906"] if FULL else [])])
+@pytest.mark.parametrize("name", heads.ASSISTED)
+def test_an_assistant(tmp_path, name, device):
+    model = heads.ASSISTED[name]
+    assistant = heads.write_assistant(model, tmp_path / "assistant")
+    converted = Path(__file__).parent / "llama_cpp" / f"{name}-BF16.gguf"
+    for path in (model.write(tmp_path / "model"), converted):
+        assert_agrees(draft_logits(model, path, assistant, device), LOGITS[name])
+
+
+@pytest.mark.parametrize("name", heads.ASSISTED)
+def test_an_assistant_changes_no_answer(tmp_path, name):
+    model = heads.ASSISTED[name]
+    folder, assistant = model.write(tmp_path / "model"), heads.write_assistant(model, tmp_path / "assistant")
+    prompts, answers = [[5, 6], model.tokens()[:50]], []
+    drafting = {"speculative_config": {"method": "mtp", "model": str(assistant)}}
+    for options in ({"speculative": "off"}, drafting, drafting | {"tensor_parallel_size": 2}):
+        with anywarp.LLM(folder, "cpu", "float32", **options, **SMALL) as llm:
+            runs = [llm.generate(prompts, max_tokens=90, temperature=t, seed=1, ignore_eos=True) for t in (0, 30)]
+            answers.append([reply.token_ids for run in runs for reply in run])
+            if "speculative_config" in options:
+                assert llm.info["speculative"] == "assistant"
+                assert 0 < llm.stats()["accepted_tokens"] < llm.stats()["draft_tokens"]
+    assert answers[0] == answers[1] == answers[2]
+
+
+def test_an_assistant_is_planned_from_its_config(tmp_path):
+    model = heads.ASSISTED["gemma4"]
+    folder, assistant = model.write(tmp_path / "model"), heads.write_assistant(model, tmp_path / "assistant")
+    (assistant / "model.safetensors").unlink()
+    flags = ("--gpu-memory=8", "--host-memory=8", "--json", "--speculative")
+    without, with_it = (
+        json.loads(anywarp_cli("plan", folder, *flags, source).stdout)["placement"]["device"]["other_weight_bytes"]
+        for source in ("off", assistant)
+    )
+    assert with_it > without
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "words"),
+    [
+        ({"backbone_hidden_size": 128}, {}, "The model's is 64. Use the assistant that was trained for this model"),
+        ({"text": {"vocab_size": 202}}, {}, "The model's is 101"),
+        ({"text": {"global_head_dim": 64}}, {}, "wants 1 key heads of 64, but the model's has 1 of 32"),
+        ({}, {"pipeline_parallel_size": 2}, "cannot draft for a pipeline"),
+    ],
+)
+def test_an_assistant_that_does_not_fit_is_refused(tmp_path, changes, options, words):
+    model = heads.ASSISTED["gemma4"]
+    assistant = heads.write_assistant(model, tmp_path / "assistant", **changes)
+    with pytest.raises(anywarp.Error, match=words):
+        anywarp.LLM(model.write(tmp_path / "model"), "cpu", speculative=assistant, **options, **SMALL)
+
+
+def test_an_assistant_is_refused_for_another_family(eagle_target, tmp_path):
+    with pytest.raises(anywarp.UnsupportedError, match="mistral models have none"):
+        anywarp.LLM(eagle_target, "cpu", speculative=heads.write_assistant(heads.ASSISTED["gemma4"], tmp_path))

@@ -123,6 +123,12 @@ def test_what_will_be_refused_is_refused_before_the_weights_download(server, tmp
     assert not [name for name, _ in server.downloads if name.endswith(".safetensors")]
 
 
+@pytest.mark.parametrize("key", ["draft_vocab_size", "backbone_hidden_size"])
+def test_a_draft_head_is_downloaded_though_it_is_no_model(server, key):
+    server.files["config.json"] = json.dumps({key: 64}).encode()
+    assert (resolve(NAME, "modelscope") / SHARD).exists()
+
+
 def test_a_model_without_a_template_still_continues_a_text(server):
     server.files["tokenizer_config.json"] = b"{}"
     assert anywarp_cli("run", NAME, "--raw", "-p", "Hi", "--max-tokens=4", "--device=cpu").stdout

@@ -20,6 +20,9 @@ from .repository import Copy, Repository, files_in, named
 _PATIENCE = 6.5
 _PATIENCE_WITH_A_COPY = 2.0
 
+# These mark a draft head or an assistant, which can be checked only beside its model.
+_DRAFT_KEYS = frozenset({"draft_vocab_size", "backbone_hidden_size"})
+
 
 def download(repository: Repository, config_only: bool, check: Check | None, options: Mapping[str, Any]) -> Path:
     def find_in(copy: Copy) -> Path | None:
@@ -105,7 +108,7 @@ def _fetch_model(
     # What will be refused is refused before the weights download, and before an earlier copy is replaced.
     folder = repository.preview(settings_files(files))
     with named(folder, repository.name):
-        if "draft_vocab_size" not in read_json(folder / CONFIG):  # a draft head can be checked only beside its model
+        if _DRAFT_KEYS.isdisjoint(read_json(folder / CONFIG)):
             check_model(folder / CONFIG, config_only=True, options=options)
     if config_only:
         has_weights = any(is_weights(file) for copy in repository.copies() for file in files_in(copy.folder))

@@ -136,11 +136,9 @@ std::vector<Layer> read_layers(const HfConfig& config, ModelConfig& model) {
     check_heads(attention, config["num_global_key_value_heads"], config["global_head_dim"]);
   }
   read_layer_overrides(overrides, layers);
-  share_caches(config["num_kv_shared_layers"], layers);
   for (Layer& layer : layers) {
     layer.attention.rotary =
         read_rotary(config.settings(), layer.attention.head_dim, model.max_positions, layer.slides ? local : global);
-    if (layer.attention.cache_layer && config["use_double_wide_mlp"].boolean_or(false)) layer.width *= 2;
   }
   return layers;
 }
@@ -155,7 +153,7 @@ MoeSpec read_experts(const HfConfig& config) {
   return moe;
 }
 
-void read_hf(const HfConfig& config, ModelConfig& model) {
+void check_settings(const HfConfig& config) {
   if (config.whole()["model_type"].string().starts_with("gemma4_unified"))
     config.assume(R"({"max_position_embeddings": 262144, "sliding_window": 1024, "hidden_size_per_layer_input": 0})");
   check_choice(config["hidden_activation"], {"gelu_pytorch_tanh"});
@@ -163,7 +161,15 @@ void read_hf(const HfConfig& config, ModelConfig& model) {
   check_choice(config["use_bidirectional_attention"], {"vision"});  // among the tokens of an image
   if (const Json scaling = config["rope_scaling"]; !scaling.keys().empty())
     throw scaling.unsupported("This family has a table for each kind of layer. Set rope_parameters instead.");
-  const std::vector<Layer> layers = read_layers(config, model);
+}
+
+void read_hf(const HfConfig& config, ModelConfig& model) {
+  check_settings(config);
+  std::vector<Layer> layers = read_layers(config, model);
+  share_caches(config["num_kv_shared_layers"], layers);
+  for (Layer& layer : layers) {
+    if (layer.attention.cache_layer && config["use_double_wide_mlp"].boolean_or(false)) layer.width *= 2;
+  }
   const int input_width = config["hidden_size_per_layer_input"].count_or(256, kMaxCount);
   if (const Json tokens = config["vocab_size_per_layer_input"];
       input_width > 0 && tokens.size_or(262144, kMaxVocabulary) != model.vocab_size)
@@ -174,6 +180,41 @@ void read_hf(const HfConfig& config, ModelConfig& model) {
   model.tensors.alias = folder_alias;
   model.tensors.skipped_prefixes = {"vision_tower.", "vision_embedder.", "embed_vision.", "audio_tower.",
                                     "embed_audio."};
+  skip_unused_keys("model.layers.{}.self_attn.{}_", layers, model);
+}
+
+// As in Gemma 3, a layer whose window was dropped is known by its rotary table. The last layer is always global.
+bool is_sliding(const ModelConfig& model, int layer) {
+  const auto& attention = std::get<AttentionSpec>(model.layers[layer].attention);
+  const auto& global = std::get<AttentionSpec>(model.layers.back().attention);
+  return attention.window > 0 || attention.rotary.description != global.rotary.description;
+}
+
+// An assistant's layer reads the last cache of its kind. Its query stands for the position after the last one there,
+// which takes up one place of the window.
+void borrow_cache(const ModelConfig& target, const Json& cause, Layer& layer) {
+  constexpr std::string_view kRemedy = "Use the assistant that was trained for this model.";
+  int owner = target.num_layers() - 1;
+  while (owner >= 0 && is_sliding(target, owner) != layer.slides) --owner;
+  if (owner < 0) throw cause.unsupported(format("The model has no sliding layer. {}", kRemedy));
+  const auto& theirs = std::get<AttentionSpec>(target.layers[owner].attention);
+  AttentionSpec& own = layer.attention;
+  if (own.head_dim != theirs.head_dim || own.kv_heads != theirs.kv_heads || theirs.window == 1)
+    throw cause.unsupported(format("A layer wants {} key heads of {}, but the model's has {} of {}. {}", own.kv_heads,
+                                   own.head_dim, theirs.kv_heads, theirs.head_dim, kRemedy));
+  own.cache_layer = theirs.cache_layer.value_or(owner);
+  own.window = std::max(theirs.window - 1, 0);
+}
+
+// The small assistants also store clusters of tokens, to score only a part of the vocabulary. All of it is scored here.
+void read_assistant(const HfConfig& config, const ModelConfig& target, ModelConfig& model) {
+  check_settings(config);
+  config.ignore("final_logit_softcapping");  // transformers applies none to an assistant
+  std::vector<Layer> layers = read_layers(config, model);
+  for (Layer& layer : layers) borrow_cache(target, config["layer_types"], layer);
+  set_layers(layers, {}, 0, model);
+  model.tensors.alias = folder_alias;
+  model.tensors.skipped_prefixes = {"masked_embedding.", kEmbeddingName};
   skip_unused_keys("model.layers.{}.self_attn.{}_", layers, model);
 }
 
@@ -219,7 +260,6 @@ void read_gguf(const GgufConfig& config, ModelConfig& model) {
   skip_unused_keys("blk.{}.attn_{}", layers, model);
 }
 
-// As in Gemma 3, a layer whose window was dropped is known by its rotary table. The last layer is always global.
 GgufExtras gguf_extras(const ModelConfig& model) {
   const auto& global = std::get<AttentionSpec>(model.layers.back().attention);
   const AttentionSpec* local = &global;
@@ -230,7 +270,7 @@ GgufExtras gguf_extras(const ModelConfig& model) {
   for (const LayerSpec& layer : model.layers) {
     const auto& attention = std::get<AttentionSpec>(layer.attention);
     const auto* const experts = std::get_if<MoeSpec>(&layer.mlp);
-    slides.push_back(attention.window > 0 || attention.rotary.description != global.rotary.description);
+    slides.push_back(is_sliding(model, static_cast<int>(slides.size())));
     if (slides.back()) local = &attention;
     kv_heads.push_back(attention.kv_heads);
     widths.push_back(experts != nullptr ? experts->dense_width : std::get<MlpSpec>(layer.mlp).width);
@@ -267,7 +307,8 @@ Family gemma4_family() {
           .read_hf = gemma4::read_hf,
           .gguf_architecture = "gemma4",
           .read_gguf = gemma4::read_gguf,
-          .writes_gguf = {.extras = gemma4::gguf_extras}};
+          .writes_gguf = {.extras = gemma4::gguf_extras},
+          .read_assistant = gemma4::read_assistant};
 }
 
 }  // namespace anywarp

@@ -2,6 +2,7 @@
 
 #include "ops/rows/copy.h"
 #include "ops/rows/embedding.h"
+#include "runtime/draft/assistant_drafts.h"
 #include "runtime/products.h"
 
 namespace anywarp {
@@ -152,6 +153,7 @@ std::unique_ptr<DraftNetwork> make_draft_network(const ModelShare& model, const 
   const DraftSource& source = model.drafts;
   if (source.kind == DraftSource::kMtp) return std::make_unique<MtpDrafts>(model, pipeline, builder);
   if (source.model) return std::make_unique<ModelDrafts>(*source.model, dtype_of(*source.model, options), builder);
+  if (source.assistant) return make_assistant_drafts(*source.assistant, pipeline);
   if (!source.eagle3) return nullptr;
   if (pipeline.card_layers() < model.config.num_layers())
     throw Error(Status::kOutOfMemory,

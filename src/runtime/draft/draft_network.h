@@ -17,6 +17,9 @@ class DraftNetwork {
   virtual int64_t feature_width() const { return 0; }
   virtual std::span<const int> tapped_layers() const { return {}; }
 
+  // If not, it attends to the model's caches. All its drafts then see the same keys, from the position after them.
+  virtual bool has_cache() const { return true; }
+
   // Part of each of the model's steps. `hidden` is the output of its last layer.
   virtual void read(const Pass& pass, const Tensor& hidden, const Tensor& features) const = 0;
 

@@ -10,15 +10,16 @@ namespace {
 
 constexpr int kMaxReplayDrafting = 8;  // sequences
 
-// The item of the pass that makes draft number `index` of `step`. `lag` is 1 for a head, and else 0.
-ops::BatchItem item_of_draft(const ops::BatchItem& step, int index, int lag) {
+// The item of the pass that makes draft number `index` of `step`.
+ops::BatchItem item_of_draft(const ops::BatchItem& step, int index, const DraftNetwork& network) {
+  const int lag = network.feature_width() > 0 ? 1 : 0;
   ops::BatchItem item{.tokens = {step.tokens[index]},
-                      .cached = step.cached + index - lag,
+                      .cached = step.cached + (network.has_cache() ? index : 0) - lag,
                       .pages = step.pages,
                       .logit_rows = 1,
                       .sampling = step.sampling,
                       .state = step.state_at(index + 1)};  // borrowed: the step itself must start from the old state
-  item.position_shift = step.position_shift;
+  item.position_shift = step.position_shift + (network.has_cache() ? 0 : 1);
   if (index == 0) item.state.from = step.state.from;
   SamplingRow& row = item.sampling;
   row.position += index;
@@ -75,7 +76,9 @@ void DraftRunner::allocate(const Limits& limits) {
 }
 
 int DraftRunner::graphs(int step_graphs) const {
-  return step_graphs == 0 ? 0 : std::min(most_sequences_, kMaxReplayDrafting) + (has_head() ? step_graphs : 0);
+  return step_graphs == 0
+             ? 0
+             : std::min(most_sequences_, kMaxReplayDrafting) + (has_head() && network_.has_cache() ? step_graphs : 0);
 }
 
 int64_t DraftRunner::graph_nodes(int step_graphs) const {
@@ -108,7 +111,7 @@ void DraftRunner::draft(std::span<const ops::BatchItem> items, bool may_replay,
   for (int index = 0; index < drafting[0]->drafts; ++index) {
     std::vector<ops::BatchItem> pass;
     for (const ops::BatchItem* item : drafting) {
-      if (index < item->drafts) pass.push_back(item_of_draft(*item, index, has_head() ? 1 : 0));
+      if (index < item->drafts) pass.push_back(item_of_draft(*item, index, network_));
     }
     run_pass(pass, may_replay, observer);
   }
@@ -157,6 +160,7 @@ void DraftRunner::follow(std::span<const ops::Batch> batches, bool replayed) {
   Device& device = workspace_.device();
   const ops::Batch& batch = batches[0];
   if (kept_features_) keep_features(batch);
+  if (!network_.has_cache()) return;
   const Workspace::Scope scope(workspace_);
   const auto work = [&] { network_.follow(pass_of(batches, sampler_.drawn()), step_features_.rows(0, batch.tokens)); };
   if (replayed)

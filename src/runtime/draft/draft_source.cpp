@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "models/assistant.h"
 #include "runtime/load_options.h"
 
 namespace anywarp {
@@ -18,12 +19,19 @@ int most_drafts_of(const LoadOptions& options, int usual) {
 DraftSource open_draft_files(const Model& model, const LoadOptions& options) {
   const fs::path path = options.speculative;
   std::error_code ignored;
-  require(
-      fs::exists(path, ignored),
-      "speculative is '{}', but there is no such path. Use auto, off, ngram, mtp, or the path of a smaller model or "
-      "an EAGLE-3 head.",
-      options.speculative);
+  require(fs::exists(path, ignored),
+          "speculative is '{}', but there is no such path. Use auto, off, ngram, mtp, or the path of a smaller model, "
+          "an assistant or an EAGLE-3 head.",
+          options.speculative);
   DraftSource source{DraftSource::kEagle3, most_drafts_of(options, kNetworkDrafts)};
+  if (std::optional<Assistant> assistant = open_assistant(path, model.config, options.random_weights)) {
+    require(options.pipeline_parallel_size == 1,
+            "An assistant reads the caches of the model's last layers, so it cannot draft for a pipeline. Use "
+            "--tensor-parallel-size, or --speculative auto.");
+    source.kind = DraftSource::kAssistant;
+    source.assistant = std::make_shared<Assistant>(std::move(*assistant));
+    return source;
+  }
   const bool is_lone_config = options.random_weights && fs::is_regular_file(path, ignored);
   if (std::optional<Eagle3> head = is_lone_config ? std::nullopt : open_eagle3(path, model.config)) {
     source.eagle3 = std::make_shared<Eagle3>(std::move(*head));
@@ -43,7 +51,9 @@ DraftSource DraftSource::context(const LoadOptions& options) {
   return {kContext, most_drafts_of(options, kContextDrafts)};
 }
 
-std::string_view DraftSource::name() const { return std::array{"off", "ngram", "mtp", "draft_model", "eagle3"}[kind]; }
+std::string_view DraftSource::name() const {
+  return std::array{"off", "ngram", "mtp", "draft_model", "eagle3", "assistant"}[kind];
+}
 
 DraftSource open_draft_source(const Model& model, const LoadOptions& options) {
   const std::string& choice = options.speculative;

@@ -13,6 +13,7 @@ import numpy as np
 from .checkpoint import round_to_16_bits, write_checkpoint
 from .family_models import FAMILY_MODELS
 from .mixture_models import MIXTURE_MODELS
+from .published_models import PUBLISHED_MODELS, PublishedModel
 
 MTP_MODELS = {name: FAMILY_MODELS[name] for name in ("qwen3_5", "qwen3_5_moe", "glm4_moe")}
 MTP_MODELS["deepseek_v3"] = MIXTURE_MODELS["deepseek_v3"]
@@ -20,6 +21,7 @@ EAGLE_TARGET = dataclasses.replace(
     FAMILY_MODELS["mistral"], settings=FAMILY_MODELS["mistral"].settings | {"num_hidden_layers": 6}
 )
 EAGLE_TAPS = {"original": (2, 3, 3), "specforge": (0, 3, 6), "speculators": (1, 2, 4)}  # layers whose inputs it reads
+ASSISTED = {name: PUBLISHED_MODELS[name] for name in ("gemma4", "gemma4-small")}
 
 SEED, BANNED, ANSWER_TOKENS, PROMPT_TOKENS, DRAFTS = 2, 35, 16, 55, 3
 _QWEN_NAMES = {
@@ -140,6 +142,27 @@ def write_eagle(layout, folder, offsets=None, **changes):
     offsets = tokens - np.arange(len(tokens)) if offsets is None else offsets
     members = np.isin(np.arange(EAGLE_TARGET.config()["vocab_size"]), tokens)
     _append(folder / "model.safetensors", {"d2t": ("I64", offsets.astype("<i8")), "t2d": ("BOOL", members)})
+    return folder
+
+
+def write_assistant(target, folder, text=None, **changes):
+    """That of the small model has clusters of tokens, as the published ones do. `text` changes its text_config."""
+    sizes = {"hidden_size": 32, "intermediate_size": 96, "num_attention_heads": 2, "num_hidden_layers": 3}
+    sizes |= {"layer_types": ["sliding_attention", "sliding_attention", "full_attention"], "num_kv_shared_layers": 3}
+    sizes |= {"hidden_size_per_layer_input": 0, "vocab_size_per_layer_input": 0, "final_logit_softcapping": None}
+    sizes |= {"enable_moe_block": False, "use_double_wide_mlp": False}
+    layers = PublishedModel(f"{target.name}-assistant", target.settings | sizes)
+    random, width, clustered = layers._random("ends"), target.config()["hidden_size"], target.name.endswith("small")
+    shapes = {"pre_projection": (32, 2 * width), "post_projection": (width, 32)}
+    shapes |= {"masked_embedding.centroids": (1, 32)} if clustered else {}
+    tensors = {f"{n}.weight": round_to_16_bits(random.normal(0, s[1] ** -0.5, s)) for n, s in shapes.items()}
+    tensors |= {name: t for name, t in layers.tensors().items() if not re.search(r"attn\.[kv]_", name)}
+    config = {"model_type": "gemma4_assistant", "text_config": layers.config() | (text or {})}
+    config |= {"backbone_hidden_size": width, "use_ordered_embeddings": clustered}
+    write_checkpoint(folder, config | {"num_centroids": 1, "centroid_intermediate_top_k": 1} | changes, tensors)
+    if clustered:
+        order = random.permutation(layers.config()["vocab_size"]).astype("<i8")
+        _append(folder / "model.safetensors", {"masked_embedding.token_ordering": ("I64", order)})
     return folder
 
 
