@@ -11,7 +11,7 @@ constexpr double kLeastGain = 1.05;  // a smaller one may be an error of measure
 // The account, in plain steps. The allowance pays off a debt, so it is the share of time that failed tries may take.
 constexpr double kAllowancePerStep = 0.005;
 constexpr double kMostSaved = 3;
-constexpr double kMostDebt = 6;
+constexpr double kMostDebt = 3;
 constexpr double kMostLostAtOnce = 2;  // a step may be very slow by accident
 constexpr double kGainPerDebt = 0.2;
 

@@ -148,6 +148,7 @@ GgufExtras gguf_extras(const ModelConfig& model) {
   const GatedDeltaSpec* const delta = model.first<GatedDeltaSpec>();
   const DeltaHeads heads = delta != nullptr ? delta->heads : DeltaHeads{};
   std::vector<bool> recurrent;
+  recurrent.reserve(model.layers.size());
   for (const LayerSpec& layer : model.layers)
     recurrent.push_back(std::holds_alternative<GatedDeltaSpec>(layer.attention));
   const auto interval = static_cast<int>(std::find(recurrent.begin(), recurrent.end(), false) - recurrent.begin()) + 1;

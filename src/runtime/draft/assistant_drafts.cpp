@@ -8,8 +8,8 @@ namespace {
 // A rank has only its own key heads in the model's caches. So the assistant is split too, with the same key heads.
 Sharding shard_assistant(const Assistant& assistant, DType dtype, const ModelBuilder& beside) {
   const Sharding& of_model = beside.sharding();
+  if (of_model.ranks == 1) return {};
   const Sharding whole;
-  if (of_model.ranks == 1) return whole;
   ShardPlanner planner;
   Weights surveyed(*assistant.model.checkpoint, beside.device(), dtype, {},
                    std::bind_front(&ShardPlanner::observe, &planner));
