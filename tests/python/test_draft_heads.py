@@ -178,6 +178,24 @@ def test_an_assistant_changes_no_answer(tmp_path, name):
     assert answers[0] == answers[1] == answers[2]
 
 
+@pytest.mark.skipif(not FULL, reason="loads many models: run `make test-full`")
+@pytest.mark.parametrize("name", heads.ASSISTED)
+def test_an_assistant_makes_the_same_drafts_among_ranks(tmp_path, name):
+    """A new engine's first five tokens have exactly one draft, whatever its steps take."""
+    model = heads.ASSISTED[name]
+    folder, assistant = model.write(tmp_path / "model"), heads.write_assistant(model, tmp_path / "assistant")
+
+    def accepted(ranks, seed):
+        with anywarp.LLM(folder, "cpu", "float32", speculative=assistant, tensor_parallel_size=ranks, **SMALL) as llm:
+            llm.generate(model.tokens()[: 30 + seed], max_tokens=5, temperature=3, seed=seed, ignore_eos=True)
+            assert llm.stats()["draft_tokens"] == 1
+            return llm.stats()["accepted_tokens"]
+
+    alone, split = ([accepted(ranks, seed) for seed in range(16)] for ranks in (1, 2))
+    assert alone == split
+    assert set(alone) == {0, 1}
+
+
 def test_an_assistant_is_planned_from_its_config(tmp_path):
     model = heads.ASSISTED["gemma4"]
     folder, assistant = model.write(tmp_path / "model"), heads.write_assistant(model, tmp_path / "assistant")
