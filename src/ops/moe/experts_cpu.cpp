@@ -179,7 +179,9 @@ class ExpertPass {
     pool_.run(pool_.size(), [&](int64_t /*index*/, int thread) {
       work_through(first_, thread, &ExpertPass::expand);
       work_through(second_, thread, &ExpertPass::contract);
-      pool_.expect(thread, first_reads(guesses.next, thread));
+      const ThreadPool::Expected expected = first_reads(guesses.next, thread);
+      pool_.expect(thread, expected);
+      if (thread == 0 && guesses.for_caller != nullptr) *guesses.for_caller = expected;
     });
   }
 

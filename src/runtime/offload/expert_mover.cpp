@@ -33,8 +33,8 @@ ExpertMover::ExpertMover(Device& card)
 // The card must not write to memory that has been freed.
 ExpertMover::~ExpertMover() {
   try {
-    if (unsaved_steps_ >= kLeastSavedSteps) save();
     for (Layer& layer : layers_) await_move(layer);
+    if (unsaved_steps_ >= kLeastSavedSteps) save();
   } catch (const std::exception& error) {
     log(LogLevel::kDebug, "{}", error.what());
   }
