@@ -6,6 +6,7 @@ import logging
 import runpy
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def moving_cases():
 @pytest.mark.parametrize(("name", "device", "disabled"), list(moving_cases()))
 def test_logits_agree_while_experts_move_and_the_next_start_is_warm(tmp_path, monkeypatch, name, device, disabled):
     monkeypatch.setenv("ANYWARP_DISABLE", disabled)
-    folder = MODELS[name].write(tmp_path)
+    folder = MODELS[name].write(Path(tempfile.mkdtemp(dir=tmp_path)))  # no earlier run has counts under this path
     options = with_a_third_on_the_card(folder, device, dtype="float32")
     with anywarp.LLM(folder, device, experts="layers", **options) as llm:
         assert_agrees(llm, TOPICS[:12], 1)
