@@ -37,13 +37,17 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Array:  # noqa: N803
     return values
 
 
+def _as_complex(x: Array) -> Array:
+    return x.astype(xp.promote_types(x.dtype, xp.complex64), copy=False)
+
+
 def eig(a: Any) -> EigResult:
-    return EigResult(*_by_lapack(numpy.linalg.eig, matrices(a, square=True)))
+    """Always complex, as in CuPy and the array API. NumPy's type depends on the values."""
+    return EigResult(*map(_as_complex, _by_lapack(numpy.linalg.eig, matrices(a, square=True))))
 
 
 def eigvals(a: Any) -> Array:
-    values: Array = _by_lapack(numpy.linalg.eigvals, matrices(a, square=True))
-    return values
+    return _as_complex(_by_lapack(numpy.linalg.eigvals, matrices(a, square=True)))
 
 
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
@@ -64,7 +68,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
     """Singular values below `rcond` or `rtol` times the largest count as zero. rtol=None scales with the size."""
     a = matrices(a)
     cutoff = rcond if rcond is not None else 1e-15 if rtol is ... else _tolerance(a, rtol)
-    if a.size == 0:  # as in NumPy, even integers keep their type
+    if 0 in a.shape[-2:]:  # as in NumPy, even integers keep their type
         return a.mT.copy()
     inverse: Array = _by_lapack(numpy.linalg.pinv, a, cutoff, hermitian)
     return inverse

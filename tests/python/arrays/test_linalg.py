@@ -99,6 +99,7 @@ def test_what_is_built_on_the_others(cpu):
     )
     assert_close(aw.linalg.cholesky(ours @ ours.T, upper=True), np.linalg.cholesky(a @ a.T).T)
     assert aw.linalg.matrix_rank(aw.stack([ours, ours[:, :2] @ ours[:2]])).tolist() == [4, 2]
+    assert_close(aw.linalg.eigvals(aw.eye(2)), np.ones(2, complex))
     assert aw.linalg.solve(aw.eye(3), aw.zeros((0, 3, 2))).shape == (0, 3, 2)
 
 
