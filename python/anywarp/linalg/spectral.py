@@ -69,7 +69,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
     a = matrices(a)
     cutoff = rcond if rcond is not None else 1e-15 if rtol is ... else _tolerance(a, rtol)
     if 0 in a.shape[-2:]:  # as in NumPy, even integers keep their type
-        return a.mT.copy()
+        return xp.copy(a.mT, "C")
     inverse: Array = _by_lapack(numpy.linalg.pinv, a, cutoff, hermitian)
     return inverse
 

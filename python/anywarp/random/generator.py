@@ -233,8 +233,8 @@ class Generator:
         if check_valid != "ignore" and not numpy.allclose(root @ root.T, matrix, tol, tol):
             require(check_valid == "warn", "`cov` to be symmetric and positive semidefinite")
             warnings.warn("cov is not symmetric and positive semidefinite.", RuntimeWarning, stacklevel=2)
-        result = self.standard_normal(_shape(size) + mean.shape, dtype, device=place)
-        result = result @ xp.asarray(root.T, result.dtype, device=place)
+        white = self.standard_normal(_shape(size) + mean.shape, dtype, device=place)
+        result: Array = white @ xp.asarray(root.T, white.dtype, device=place)
         result += mean
         return result
 

@@ -92,9 +92,9 @@ def test_a_generator_can_be_saved(cpu):
     assert aw.random.gamma(2, size=4).tolist() == state.gamma(2, size=4).tolist()
 
 
-@pytest.mark.parametrize("place", ["sim:gfx942", on_card(CARD)])
+@pytest.mark.parametrize("place", [*(["sim:gfx942"] if FULL else []), on_card(CARD)])
 def test_a_card_draws_what_the_cpu_does(place):
-    for name, parameters in {"gamma": (0.5,), **({"binomial": (30, 0.3)} if FULL else {})}.items():
+    for name, parameters in {"gamma": (0.5,), "binomial": (30, 0.3)}.items():
         ours, expected = (
             getattr(aw.random.default_rng(3), name)(*parameters, size=500, device=one) for one in (place, "cpu")
         )

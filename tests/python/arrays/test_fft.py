@@ -78,7 +78,7 @@ def test_float64_keeps_its_digits_and_columns_stay_columns():
 @pytest.mark.parametrize(("architecture", "simulator"), COMPILERS)
 def test_real_compilers_keep_the_values_in_registers(architecture, simulator, monkeypatch):
     def work():
-        aw.fft.irfft(aw.fft.rfft(aw.empty(8192, "float32", device=simulator)))
+        aw.fft.irfft(aw.fft.rfft(aw.empty(8192 if FULL else 512, "float32", device=simulator)))
         for n in (1 << 20, 1001) if FULL else ():
             aw.fft.fft(aw.empty(n, "complex128", device=simulator))
 

@@ -68,6 +68,10 @@ with Device(1):
     other = threading.Thread(target=lambda: seen.append(Device().id))
     other.start(), other.join()
 seen += [Device().id, get_current_stream() == first]
+Device(0).use()
+with x.device, Stream() as second:
+    assert (Device().id, second.device_id, get_current_stream(0)) == (1, 1, first)
+assert Device().id == 0
 Stream.null.use()
 
 # The simulator runs a stream's work only when that is waited for, so a missing order gives stale values.

@@ -7,19 +7,19 @@ from support import cuda_libraries
 from support.amd_emulator import ROCM, needs_rocm
 
 
-def test_cub(device):
+def test_cub(one_device):
     cuda_libraries.check_cub()
 
 
-def test_cooperative_groups(device):
+def test_cooperative_groups(one_device):
     cuda_libraries.check_groups()
 
 
-def test_complex_numbers(device):
+def test_complex_numbers(one_device):
     cuda_libraries.check_complex()
 
 
-def test_maths_and_constants(device):
+def test_maths_and_constants(one_device):
     cuda_libraries.check_maths()
 
 

@@ -28,7 +28,7 @@ def test_instances_of_a_template(cpu):
         aw.RawModule(path="kernels.cubin")
 
 
-def test_the_host_reads_and_writes_variables(device):
+def test_the_host_reads_and_writes_variables(one_device):
     module = aw.RawModule(code=VARIABLES, name_expressions=["count<2>"])
     module.get_function("count<2>")(1, 3, ())
     aw.Array((4,), "float32", module.get_global("weights"))[...] = aw.arange(4, dtype="float32")
@@ -55,12 +55,12 @@ WEIGHTED = aw.ReductionKernel("T x, T weight", "T y", "x * weight", "a + b", "y 
     ("shape", "axis"),
     [((9000,), None), ((3, 700), 1), ((5000, 3), 0), ((300, 2), -1), ((4, 5, 6), (2, 0)), ((2, 0), 1), ((0, 2), 1)],
 )
-def test_reductions_along_any_axes(device, shape, axis):
+def test_reductions_along_any_axes(one_device, shape, axis):
     x = np.random.default_rng(0).integers(-99, 99, shape)
     np.testing.assert_array_equal(WEIGHTED(aw.asarray(x), 3, axis=axis).get(), 6 * x.sum(axis), strict=True)
 
 
-def test_a_struct_with_its_place_from_a_view_into_given_outputs(device):
+def test_a_struct_with_its_place_from_a_view_into_given_outputs(one_device):
     kernel = aw.ReductionKernel(
         "T x, T shift",
         "int64 place, T least",
@@ -93,7 +93,7 @@ def test_bad_reductions(cpu, call, message):
         call(aw.ones(4))
 
 
-def test_an_elementwise_kernel_may_ask_for_axes(device):
+def test_an_elementwise_kernel_may_ask_for_axes(one_device):
     operation = """const ptrdiff_t* at = _ind.get();
     const ptrdiff_t mirrored[] = {at[1], x.shape()[1] - 1 - at[0]};
     y = x[mirrored] + x.strides()[0] * x.ndim"""

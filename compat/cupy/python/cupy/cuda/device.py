@@ -11,10 +11,10 @@ from typing import Any
 
 import anywarp
 from anywarp import _capi
+from anywarp.arrays.devices import _entered
 from anywarp.kernels.loading import target_of
 
 from .. import _missing
-from ._current import current
 
 __getattr__ = _missing.refusing(__name__)
 
@@ -66,9 +66,8 @@ class Device:
         return _number_of(self.native)
 
     def use(self) -> Device:
-        """Makes it current in this thread."""
-        current.device = self.native
-        current.apply()
+        """Makes it current in this thread, until the end of the `with` block of a device, if there is one around."""
+        _entered.devices[-1:] = [self.native]
         return self
 
     def synchronize(self) -> None:
@@ -108,11 +107,11 @@ class Device:
         }
 
     def __enter__(self) -> Device:
-        current.outer_devices.append(anywarp.current_device())
-        return self.use()
+        self.native.__enter__()
+        return self
 
     def __exit__(self, *_: object) -> None:
-        Device(current.outer_devices.pop()).use()
+        self.native.__exit__()
 
     def __int__(self) -> int:
         return self.id

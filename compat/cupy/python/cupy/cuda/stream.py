@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import threading
 from typing import ClassVar
 
 import anywarp
+from anywarp.arrays._native import native
+from anywarp.arrays.devices import _entered
 
 from .. import _missing
-from ._current import current
 from .device import Device
 
 __getattr__ = _missing.refusing(__name__)
+
+
+class _Current(threading.local):
+    def __init__(self) -> None:
+        self.streams: dict[anywarp.Device, Stream] = {}
+        self.outer: list[tuple[Stream, anywarp.Device]] = []  # for the ends of `with` blocks
+
+
+_current = _Current()
 
 
 class Event:
@@ -102,10 +113,10 @@ class Stream:
             null.wait_stream(before._own)
         if self._own and not self.is_non_blocking:
             self._own.wait_stream(null)
-        current.streams.pop(device, None)
-        if self._own:
-            current.streams[device] = self
-        current.apply()
+        # anywarp's own `with stream` would make the stream's device current too, which CuPy's does not.
+        _current.streams[device] = self
+        _entered.streams[:] = [*(one for one in _entered.streams if one.device is not device), self._own or null]
+        native.aw_device_set_stream(device._handle, (self._own or null)._handle)
 
     def _follow_current(self) -> None:
         """Waiting for the null stream includes a blocking stream that is still current."""
@@ -115,11 +126,11 @@ class Stream:
 
     def __enter__(self) -> Stream:
         device = self.native.device
-        current.outer_streams.append((get_current_stream(device), device))
+        _current.outer.append((get_current_stream(device), device))
         return self.use()
 
     def __exit__(self, *_: object) -> None:
-        outer, device = current.outer_streams.pop()
+        outer, device = _current.outer.pop()
         outer._use_on(device)
 
     def __eq__(self, other: object) -> bool:
@@ -136,5 +147,4 @@ Stream.null = Stream(null=True)
 
 
 def get_current_stream(device_id: int | anywarp.Device = -1) -> Stream:
-    stream: Stream = current.streams.get(Device(None if device_id == -1 else device_id).native, Stream.null)
-    return stream
+    return _current.streams.get(Device(None if device_id == -1 else device_id).native, Stream.null)
