@@ -8,8 +8,8 @@ namespace anywarp {
 // While a step in flight has yet to draw the sequence's next token, the first guess is of that token.
 Offer Scheduler::offer_of(Sequence& sequence) const {
   const Job& job = sequence.job();
-  // A draft head goes on from the hidden states of the latest step.
-  if (!sequence.drafter || sequence.last_step + 1 != planned_steps_) return {};
+  // A draft head goes on from the hidden states of the latest step, or in a pipeline of one of the latest few.
+  if (!sequence.drafter || sequence.last_step + limits_.steps_in_pipeline() < planned_steps_) return {};
   const int answered = sequence.answered() + sequence.unseen;
   // All the rows of an item have the same biases, and those change at min_tokens.
   const int left = (answered < job.min_tokens ? std::min(job.min_tokens, job.max_tokens) : job.max_tokens) - answered;
@@ -33,8 +33,7 @@ std::vector<std::vector<Guess>> Scheduler::choose_drafts(std::span<const std::sh
   std::vector<Offer> offers;
   offers.reserve(sequences);
   for (const std::shared_ptr<Sequence>& sequence : ready) offers.push_back(offer_of(*sequence));
-  const std::vector<int> counts =
-      speculator_.choose(offers, speculator_.room_for(sequences, room), completed_steps_ < planned_steps_);
+  const std::vector<int> counts = speculator_.choose(offers, speculator_.room_for(sequences, room), must_drain());
   for (int i = 0; i < sequences; ++i) {
     drafts[i] = std::move(offers[i].guesses);
     drafts[i].resize(std::min<size_t>(ready[i]->job().timed_drafts ? drafts[i].size() : counts[i], room));

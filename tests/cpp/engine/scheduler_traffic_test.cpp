@@ -53,7 +53,7 @@ void check_random_traffic(const std::function<void(Limits&)>& adapt) {
     SCOPED_TRACE(round);
     Limits limits = random_limits();
     adapt(limits);
-    Rig rig(limits, random_int(1, 2));
+    Rig rig(limits, limits.stages > 1 ? limits.steps_in_pipeline() : random_int(1, 2));
     rig.prompt_tokens = random_int(1, 100);
     std::vector<Client> clients;
     const auto turn = [&] {
@@ -107,6 +107,15 @@ TEST(Scheduler, RandomTrafficWithWindowsAndRecurrentStates) {
   check_random_traffic([](Limits& limits) {
     limits.groups.push_back(random_window());
     limits.snapshots = random_int(1, 8);
+  });
+}
+
+TEST(Scheduler, RandomTrafficInAPipeline) {
+  check_random_traffic([](Limits& limits) {
+    limits.stages = random_int(2, 4);
+    limits.overhead_tokens = random_int(1, 30);
+    if (random_int(0, 1) == 0) limits.groups.push_back(random_window());
+    if (random_int(0, 1) == 0) limits.snapshots = random_int(1, 8);
   });
 }
 

@@ -49,13 +49,20 @@ struct Case {
 
   friend std::ostream& operator<<(std::ostream& out, const Case& which) {
     const LoadOptions& options = which.options;
-    std::string name = format("{}_{}_{}_{}_{}_{}_{}_{}", which.kind, which.drafts, options.device, options.dtype,
+    std::string name = format("{}_{}_{}_{}_{}_{}_{}x{}_{}", which.kind, which.drafts, options.device, options.dtype,
                               options.kv_cache_dtype, options.quantize.value_or(options.experts),
-                              options.tensor_parallel_size, which.disabled);
+                              options.tensor_parallel_size, options.pipeline_parallel_size, which.disabled);
     std::ranges::replace(name, ':', '_');
     return out << name;
   }
 };
+
+Case in_stages(const std::string& kind, const std::string& drafts, int stages, int ranks = 1,
+               const std::string& device = "cpu") {
+  return {kind,
+          drafts,
+          {.device = device, .dtype = "float32", .tensor_parallel_size = ranks, .pipeline_parallel_size = stages}};
+}
 
 std::vector<Case> cases() {
   const bool full = environment("ANYWARP_TEST_FULL").has_value();
@@ -75,6 +82,9 @@ std::vector<Case> cases() {
   all.push_back({"recurrent", "mtp", {.device = "sim:gfx928", .dtype = "bfloat16"}});
   all.push_back({"latent", "oracle", {.device = "sim:gfx928", .dtype = "bfloat16", .experts = "cpu"}});
   all.push_back({"dense", "smaller", {.device = "sim:sm_90", .dtype = "float32"}});
+  all.insert(all.end(),
+             {in_stages("windowed", "oracle", 3), in_stages("recurrent", "same", 2), in_stages("latent", "mtp", 2, 2)});
+  if (full) all.push_back(in_stages("recurrent", "mtp", 2, 1, "sim:sm_90"));
   for (const DeviceCase& device : device_cases()) {
     const std::optional<std::string> name = device_name(device);
     if (!name || name == "cpu" || device.label.starts_with("emulated_")) continue;
@@ -112,7 +122,7 @@ class Drafts : public testing::TestWithParam<Case> {
     const std::map<std::string, std::string> choices = {
         {"oracle", "ngram"}, {"mtp", "mtp"}, {"same", model_}, {"smaller", smaller_}};
     LoadOptions options = GetParam().options;
-    options.threads = options.tensor_parallel_size > 1 ? 1 : 2;
+    options.threads = options.ranks() > 1 ? 1 : 2;
     options.max_num_seqs = 3;
     options.random_weights = true;
     options.kv_cache_memory_bytes = cache_bytes;
@@ -255,7 +265,8 @@ TEST_P(Drafts, ChangeNoToken) {
 // A head goes on from its own sequence's row of the step before. Another row would only make its drafts worse.
 class HeadInABatch : public Drafts {};
 INSTANTIATE_TEST_SUITE_P(Of, HeadInABatch,
-                         testing::Values(Case{"recurrent", "mtp", {.device = "cpu", .dtype = "float32"}}),
+                         testing::Values(Case{"recurrent", "mtp", {.device = "cpu", .dtype = "float32"}},
+                                         in_stages("recurrent", "mtp", 3)),
                          testing::PrintToStringParamName());
 
 TEST_P(HeadInABatch, MakesTheDraftsThatItMakesAlone) {
@@ -278,7 +289,8 @@ INSTANTIATE_TEST_SUITE_P(Of, PreemptedDrafts,
                          testing::Values(Case{"dense", "smaller", {.device = "cpu", .dtype = "float32"}},
                                          Case{"latent", "mtp", {.device = "cpu", .dtype = "float32"}},
                                          Case{"recurrent", "oracle", {.device = "cpu", .dtype = "float32"}},
-                                         Case{"recurrent", "mtp", {.device = "cpu", .dtype = "float32"}}),
+                                         Case{"recurrent", "mtp", {.device = "cpu", .dtype = "float32"}},
+                                         in_stages("latent", "mtp", 3)),
                          testing::PrintToStringParamName());
 
 TEST_P(PreemptedDrafts, ChangeNoToken) {

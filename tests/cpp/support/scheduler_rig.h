@@ -116,7 +116,11 @@ class Rig {
     StepPlan plan = scheduler.plan(prompt_tokens);
     const bool planned = !plan.sequences.empty();
     if (planned) {
-      EXPECT_TRUE(in_flight_.empty() || (plan.drafts == 0 && in_flight_.back().first.drafts == 0));
+      if (limits_.stages > 1) {  // a token is drawn only when its step has come round
+        for (const ops::BatchItem& item : plan.input.items) EXPECT_GE(item.tokens[0], 0);
+      } else {
+        EXPECT_TRUE(in_flight_.empty() || (plan.drafts == 0 && in_flight_.back().first.drafts == 0));
+      }
       Drawn drawn = execute(plan);
       drawn.start = depth_ > 1 && in_flight_.empty() ? StepTimes::Start::kAfterDrain : StepTimes::Start::kAtOnce;
       overlapped_steps += in_flight_.empty() ? 0 : 1;
