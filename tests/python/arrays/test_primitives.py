@@ -184,7 +184,7 @@ def test_complex_functions(one_device):
     for dtype in COMPLEX if thorough else COMPLEX[:1]:
         grid = np.array([complex(re, im) for re in parts for im in parts], dtype)
         specials = np.array(
-            [complex(re, im) for re in (0, 2, np.inf, -np.inf, np.nan) for im in (0, -2, np.inf)], dtype
+            [complex(re, im) for re in (0, 2, 30, np.inf, -np.inf, np.nan) for im in (0, -2, np.inf, np.nan)], dtype
         )
         for name in UNARY + MORE_UNARY * thorough:
             has_rules = name not in ("expm1", "exp2", "log1p", "square", "reciprocal")  # C99's, for infinities
@@ -203,6 +203,9 @@ def compare_complex(name, *operands):
     slack = {"rtol": (200 if name in ("power", "exp2") else 20) * eps, "atol": 2 * eps * (name in ("log1p", "expm1"))}
     np.testing.assert_allclose(result[finite] + 0, expected[finite] + 0, **slack, err_msg=name)
     assert not np.isfinite(result[~finite]).any(), name
+    if name.startswith("arc") or name == "tanh":  # C99 says which part is a NaN
+        for part in (np.real, np.imag):
+            np.testing.assert_array_equal(np.isnan(part(result)), np.isnan(part(expected)), err_msg=name)
 
 
 SNIPPETS = ["nextafter", "frexp", "divmod"]

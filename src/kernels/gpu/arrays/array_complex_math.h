@@ -104,7 +104,7 @@ AW_DEVICE Complex<T> cosh(Complex<T> z) {
 template <class T>
 AW_DEVICE Complex<T> tanh(Complex<T> z) {
   if (z.im == 0) return {m::tanh(z.re), z.im};
-  if (m::abs(z.re) > 20) {
+  if (m::abs(z.re) > 20 && (is_inf(z.re) || is_finite(z.im))) {
     const T turn = is_inf(z.re) && !is_finite(z.im) ? 0 : m::sin(z.im) * m::cos(z.im);
     return {m::copysign(T(1), z.re), 4 * turn * m::exp(-2 * m::abs(z.re))};
   }
@@ -114,6 +114,7 @@ AW_DEVICE Complex<T> tanh(Complex<T> z) {
 
 template <class T>
 AW_DEVICE Complex<T> asin(Complex<T> z) {
+  if (z.re == 0) return {z.re, m::asinh(z.im)};
   if (is_huge(z)) return {m::atan2(z.re, m::abs(z.im)), m::copysign(m::log(z).re + kLn2<T>, z.im)};
   const Complex<T> a = m::sqrt(Complex<T>(1 - z.re, -z.im)), b = m::sqrt(Complex<T>(1 + z.re, z.im));
   return {m::atan2(z.re, a.re * b.re - a.im * b.im), m::asinh(a.re * b.im - a.im * b.re)};
@@ -121,6 +122,7 @@ AW_DEVICE Complex<T> asin(Complex<T> z) {
 
 template <class T>
 AW_DEVICE Complex<T> acos(Complex<T> z) {
+  if (z.re == 0) return {kPi<T> / 2, -m::asinh(z.im)};
   if (is_huge(z)) return {m::atan2(m::abs(z.im), z.re), -m::copysign(m::log(z).re + kLn2<T>, z.im)};
   const Complex<T> a = m::sqrt(Complex<T>(1 - z.re, -z.im)), b = m::sqrt(Complex<T>(1 + z.re, z.im));
   return {2 * m::atan2(a.re, b.re), m::asinh(b.re * a.im - b.im * a.re)};
@@ -134,6 +136,7 @@ AW_DEVICE Complex<T> acosh(Complex<T> z) {
 
 template <class T>
 AW_DEVICE Complex<T> atanh(Complex<T> z) {
+  if (z.re == 0) return {z.re, m::atan(z.im)};
   if (is_huge(z)) {
     const T re = is_inf(z) ? m::copysign(T(0), z.re) : z.re / m::abs(z) / m::abs(z);
     return {re, is_nan(z.im) ? z.im : m::copysign(kPi<T> / 2, z.im)};
