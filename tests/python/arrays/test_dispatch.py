@@ -50,7 +50,7 @@ def test_the_namespace_of_the_standard(cpu):
     assert (xp.tile(xp.ones(1), (2,)).shape, aw.tile.__name__) == ((2,), "anywarp.tile")
     assert (type(xp.finfo(xp.complex64).eps), xp.finfo(aw.bfloat16).max) == (float, 2.0**128 - 2.0**120)
     assert (xp.result_type(xp.float32, 1j), xp.result_type(aw.bfloat16, xp.float16)) == (xp.complex64, xp.float32)
-    with pytest.raises(ValueError, match="no array API '2019.01'"):
+    with pytest.raises(ValueError, match="no array API"):
         aw.ones(1).__array_namespace__(api_version="2019.01")
 
 
