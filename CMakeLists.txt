@@ -47,7 +47,7 @@ include(cmake/json.cmake)
 # GPU kernels are compiled at run time, for the card found, so the library carries them as text.
 file(GLOB_RECURSE kernel_texts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
      src/kernels/gpu/*.h src/kernels/shared/*.h src/device/sim/builtins/*.h src/device/sim/abi.h)
-list(APPEND kernel_texts device/gpu/hand_over_layout.h device/gpu/probe_layout.h)
+list(APPEND kernel_texts device/gpu/hand_over_layout.h device/gpu/probe_layout.h device/gpu/tensor_map.h)
 string(REPLACE ";" "," kernel_list "${kernel_texts}")
 list(TRANSFORM kernel_texts PREPEND src/)
 add_custom_command(

@@ -48,6 +48,7 @@ struct QuantType {
   bool fp8_sub_scales = false;          // each is a float8 e4m3 without a sign, 0 to 127, instead of an integer
   const Codebook* codebook = nullptr;
   bool int8_tokens = false;  // the checkpoint was made for activations in int8, with one scale for each token
+  bool fp8_tokens = false;   // the same in FP8
 
   // A row, and a rank's part of one, has a multiple of this many columns.
   constexpr int column_unit() const { return group > 0 && !fp8_sub_scales ? span : kQuantChunk; }

@@ -7,7 +7,7 @@ namespace anywarp {
 // The scratch memory of a step: a stack whose size is found by dry run, so that a step allocates nothing.
 class Workspace {
  public:
-  static constexpr int kCounters = 1024;
+  static constexpr int kCounters = 8192;
 
   explicit Workspace(Device& device);
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <vector>
 
 #include "device/device.h"
 #include "device/gpu/kernel.h"
+#include "device/gpu/tensor_map.h"
 
 namespace anywarp {
 
@@ -20,6 +22,15 @@ struct BlasProduct {
   int rows;
   int stride;
   bool accumulate;
+};
+
+// A tensor of bytes, and the tiles of it that a kernel's bulk copies take. The innermost axis comes first.
+struct TensorTiling {
+  const void* data;  // it and the strides are multiples of 16
+  std::array<int64_t, 4> sizes;
+  std::array<int64_t, 3> strides;  // of the outer axes
+  std::array<int64_t, 4> tile;     // each at most 256
+  bool swizzled = false;           // for a tile that is 128 bytes wide
 };
 
 // Copies to a card beside its queue, where the vendor's library can.
@@ -79,6 +90,7 @@ class Driver {
   virtual void abandon_recording() noexcept = 0;
   virtual std::shared_ptr<std::byte> allocate_mapped(int64_t bytes) = 0;  // staging, at the same address for kernels
   virtual void multiply(const BlasProduct& product) = 0;
+  virtual TensorMap map_tensor(const TensorTiling& tiling) = 0;
 };
 
 }  // namespace anywarp

@@ -104,7 +104,8 @@ void Examination::run(const Features& features, const std::string& binary,
   for (const Feature path :
        {&Features::shuffle, &Features::ballot, &Features::half, &Features::int8_dot, &Features::float16_dot,
         &Features::matrix, &Features::matrix_bfloat16, &Features::matrix_int8, &Features::group_matrix,
-        &Features::group_attention, &Features::block_matrix, &Features::async_copy, &Features::early_launch})
+        &Features::bulk_copy, &Features::matrix_fp8, &Features::block_matrix, &Features::async_copy,
+        &Features::early_launch})
     each(features.*path ? path : nullptr, [&] { check(path); });
 }
 

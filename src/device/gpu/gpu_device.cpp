@@ -51,7 +51,10 @@ const Driver::Launcher& GpuDevice::launcher(const Kernel& kernel) {
 }
 
 void GpuDevice::multiply(const BlasProduct& product) {
-  if (in_dry_run()) ++noted_launches_;
+  if (in_dry_run()) {
+    ++noted_launches_;
+    ++noted_blas_calls_;
+  }
   execute([&] { queue().multiply(product); });
 }
 

@@ -27,6 +27,7 @@ class GpuDevice final : public Device {
   std::vector<Kernel> noted_kernels() const;
   void forget_noted_kernels() { noted_.clear(); }
   int64_t noted_launches() const { return noted_launches_; }  // in all dry runs so far, BLAS calls included
+  int64_t noted_blas_calls() const { return noted_blas_calls_; }
   void forget_graphs() { graphs_.clear(); }
   int graph_count() const { return static_cast<int>(graphs_.size()); }
 
@@ -48,6 +49,7 @@ class GpuDevice final : public Device {
     launch(kernel, grid, &arguments, sizeof arguments);
   }
   void multiply(const BlasProduct& product);
+  TensorMap map_tensor(const TensorTiling& tiling) { return in_dry_run() ? TensorMap{} : driver().map_tensor(tiling); }
 
   // For launches outside dry runs and graphs. It lasts as long as the device, or with_passing_kernels().
   const Driver::Launcher& launcher(const Kernel& kernel);
@@ -103,6 +105,7 @@ class GpuDevice final : public Device {
   std::shared_ptr<ops::PlanBook> plans_;
   std::map<std::string, Kernel> noted_;
   int64_t noted_launches_ = 0;
+  int64_t noted_blas_calls_ = 0;
   std::unordered_map<std::string, Driver::Launcher> loaded_;
   std::unordered_map<uint64_t, KeptGraph> graphs_;
   int graph_limit_ = 128;

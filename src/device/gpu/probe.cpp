@@ -134,6 +134,19 @@ class PrimitivesSheet : public Sheet {
     expected = expected_results(inputs, warp_size);
   }
 
+  void map_values(Driver& driver) const {
+    constexpr int64_t kRowBytes = 128;
+    constexpr int64_t kBytes = sizeof(Inputs::values);
+    auto* const inputs = static_cast<Inputs*>(inputs_.get());
+    const TensorMap map = driver.map_tensor({.data = inputs->values,
+                                             .sizes = {kRowBytes, kBytes / kRowBytes, 1, 1},
+                                             .strides = {kRowBytes, kBytes, kBytes},
+                                             .tile = {kRowBytes, kBytes / kRowBytes, 1, 1},
+                                             .swizzled = true});
+    driver.upload(&inputs->values_map, &map, sizeof map);
+    driver.synchronize();
+  }
+
   void launch(Part part, int turn = 0) const {
     const Arguments arguments{static_cast<const Inputs*>(inputs_.get()), results(), part, turn};
     launch_({}, &arguments, sizeof arguments);
@@ -220,8 +233,11 @@ void check_primitives(Driver& driver, const Driver::Launcher& launch, const Targ
     sheet.check_tiles(kBFloat16Tiles, DType::kBFloat16, false);
   } else if (path == &Features::matrix_int8 && has.matrix_int8) {
     sheet.run(kInt8Tiles).compare("The count of faults in an int8 matrix product", kWrongSums);
-  } else if (path == &Features::group_attention && has.group_attention) {
-    sheet.run(kHeldGroups).compare("The count of faults in a product by several warps from registers", kWrongSums);
+  } else if (path == &Features::matrix_fp8 && has.matrix_fp8) {
+    sheet.run(kFp8Groups).compare("The count of faults in an FP8 matrix product", kWrongSums);
+  } else if (path == &Features::bulk_copy && has.bulk_copy) {
+    sheet.map_values(driver);
+    sheet.run(kBulkCopies).compare("The count of faults in a bulk copy", kWrongSums);
   } else if ((path == &Features::group_matrix || path == &Features::block_matrix) && has.*path) {
     sheet.run(path == &Features::group_matrix ? kGroups : kQuads)
         .compare("The count of faults in a product by several warps", kWrongSums);

@@ -1,5 +1,7 @@
-// What the probe kernels read and write. Compiled into both them and the host, so it includes nothing.
+// What the probe kernels read and write. Compiled into both them and the host.
 #pragma once
+
+#include "device/gpu/tensor_map.h"
 
 namespace anywarp::probe {
 
@@ -14,6 +16,7 @@ struct Inputs {
   float a[2][16][kDepth];  // first small integers; then numbers of 7 bits, whose sums need more than 16
   float b[2][16][kDepth];
   float v[16][16];
+  TensorMap values_map;  // with bulk copies: `values` as 8 rows, swizzled
 };
 
 // A launch of probe_primitives uses one kind of primitive, so that a crash points at one fast path.
@@ -28,7 +31,8 @@ enum Part {
   kBFloat16Tiles,
   kInt8Tiles,
   kGroups,
-  kHeldGroups,
+  kBulkCopies,
+  kFp8Groups,
   kQuads
 };
 

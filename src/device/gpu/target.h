@@ -19,9 +19,10 @@ struct Features {
   bool matrix_float16 = false;
   bool matrix_bfloat16 = false;
   bool matrix_int8 = false;
-  bool group_matrix = false;     // ...that also read operands from shared memory, for several warps together
-  bool group_attention = false;  // prompts attend by those
-  bool block_matrix = false;     // matrix units that only four warps together can use
+  bool group_matrix = false;  // ...that also read operands from shared memory, for several warps together
+  bool bulk_copy = false;     // copies of whole tiles to those, which the products and attention of models then use
+  bool matrix_fp8 = false;    // in such products
+  bool block_matrix = false;  // matrix units that only four warps together can use
   bool async_copy = false;
   bool early_launch = false;
   bool graphs = false;

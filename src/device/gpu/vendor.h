@@ -69,6 +69,7 @@ struct DriverSymbols {
   std::string function_set_attribute;
   std::string launch;
   std::string launch_with_attributes;
+  std::string map_tensor;
   std::string capture_begin;
   std::string capture_end;
   std::string graph_instantiate;  // with three more arguments, or one; all are zero

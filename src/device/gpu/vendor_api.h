@@ -101,6 +101,9 @@ class VendorApi {
       launch{*this, names.launch};
   const DriverCall<const LaunchConfig*, void*, const void**, void**> launch_with_attributes{
       *this, names.launch_with_attributes};
+  const DriverCall<void*, int, unsigned, const void*, const int64_t*, const int64_t*, const uint32_t*, const uint32_t*,
+                   int, int, int, int>
+      map_tensor{*this, names.map_tensor};
   const DriverCall<void*, int> capture_begin{*this, names.capture_begin};
   const DriverCall<void*, void**> capture_end{*this, names.capture_end};
   const DriverCall<void**, void*, void*, char*, size_t> graph_instantiate{*this, names.graph_instantiate};

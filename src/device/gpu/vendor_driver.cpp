@@ -216,6 +216,21 @@ void VendorDriver::launch(void* function, Grid grid, unsigned threads, unsigned 
   api().launch_with_attributes(&config, function, &arguments, nullptr);
 }
 
+// The numbers are those of the enums of cuTensorMapEncodeTiled.
+TensorMap VendorDriver::map_tensor(const TensorTiling& tiling) {
+  constexpr int kBytes = 0;
+  constexpr int kSwizzle128 = 3;
+  constexpr int kFetchWholeLines = 2;
+  constexpr std::array<uint32_t, 4> kEveryElement = {1, 1, 1, 1};
+  std::array<uint32_t, 4> tile{};
+  std::ranges::copy(tiling.tile, tile.begin());
+  TensorMap map{};
+  api().map_tensor(&map, kBytes, tile.size(), tiling.data, tiling.sizes.data(), tiling.strides.data(), tile.data(),
+                   kEveryElement.data(), /*interleave=*/0, tiling.swizzled ? kSwizzle128 : 0, kFetchWholeLines,
+                   /*fill=*/0);
+  return map;
+}
+
 void VendorDriver::abandon_recording() noexcept {
   void* recorded = nullptr;
   if (api_.capture_end.unchecked(stream_.get(), &recorded) == 0) api_.graph_destroy.unchecked(recorded);

@@ -37,6 +37,7 @@ class VendorDriver final : public Driver {
   void abandon_recording() noexcept override;
   std::shared_ptr<std::byte> allocate_mapped(int64_t bytes) override;
   void multiply(const BlasProduct& product) override;
+  TensorMap map_tensor(const TensorTiling& tiling) override;
 
  private:
   using Handle = std::shared_ptr<void>;

@@ -24,8 +24,9 @@ struct Range {
   Address begin, end;
 };
 
-// What a thread stops for. The first four need the whole warp, and the barrier the whole block.
-enum Wait { kExchange, kFloat16Product, kBFloat16Product, kInt8Product, kBarrier, kEnd, kWaits };
+// What a thread stops for. The first five need the whole warp, and the barrier the whole block. At kSignal a warp lets
+// the others run, since it waits for one of them to count in Core::signals.
+enum Wait { kExchange, kFloat16Product, kBFloat16Product, kInt8Product, kSignal, kBarrier, kEnd, kWaits };
 
 // Lanes scatter their operands' bits, wait for a product, and gather their sums. For int8, an element is two bytes
 // along k.
@@ -35,12 +36,22 @@ struct Tiles {
   float product[16][16];     // [m][n]
 };
 
+// What a TensorMap holds here. All is in bytes, and the innermost axis comes first.
+struct Tiling {
+  const char* data;
+  long sizes[4];
+  long strides[4];
+  unsigned box[4];
+  bool swizzled;
+};
+
 // The block that one host thread is running.
 struct Core {
   unsigned thread;  // the one that runs now
   Index block;
   Index block_size;
   Index grid_size;
+  unsigned signals;
 
   // What each lane gives to the others. They stay readable from the end of one wait to the start of the next.
   char (*slots)[kSlotBytes];

@@ -75,11 +75,12 @@ std::string BlockRunner::run(const Launch& launch, int64_t block) {
   failure_ = nullptr;
   failed_thread_ = -1;
   while (failure_ == nullptr) {
-    int ended = 0;
     int first = 0;
     for (; first < launch.threads && failure_ == nullptr; first += lanes_)
-      ended += may_diverge ? run_diverging_warp(std::span(fibers_).subspan(first, lanes_)) : run_warp(fibers_[first]);
+      may_diverge ? run_diverging_warp(std::span(fibers_).subspan(first, lanes_)) : run_warp(fibers_[first]);
+    run_signalled_warps();
     if (failure_ != nullptr) break;
+    const auto ended = std::ranges::count(std::span(fibers_).first(first), kEnd, &Fiber::waits_for);
     if (ended == first) return {};
     if (ended > 0 && !may_diverge) failure_ = "has a barrier that not all threads reach";
   }
@@ -117,27 +118,40 @@ void BlockRunner::start_threads(uint64_t order) {
   }
 }
 
-// Until every lane is at a barrier or has ended. Returns how many have ended.
-int BlockRunner::run_warp(Fiber& first) {
+// Until no warp waits for another's signal.
+void BlockRunner::run_signalled_warps() {
+  for (bool waits = true; waits && failure_ == nullptr;) {
+    const unsigned signals = core_->signals;
+    waits = false;
+    for (int first = 0; first < launch_.threads && failure_ == nullptr; first += lanes_) {
+      if (fibers_[first].waits_for == kSignal) run_warp(fibers_[first]);
+      waits = waits || fibers_[first].waits_for == kSignal;
+    }
+    if (waits && failure_ == nullptr && core_->signals == signals) failure_ = "waits for a signal that never comes";
+  }
+}
+
+// Until every lane is at a barrier, waits for a signal, or has ended.
+void BlockRunner::run_warp(Fiber& first) {
   core_->exchanging = ~Address{0};
   while (true) {
     waiting_ = {};
     switch_to(first);
-    if (failure_ != nullptr || waiting_[kBarrier] + waiting_[kEnd] == lanes_) return waiting_[kEnd];
+    if (failure_ != nullptr || waiting_[kBarrier] + waiting_[kEnd] == lanes_ || waiting_[kSignal] == lanes_) return;
     if (waiting_[kFloat16Product] == lanes_ || waiting_[kBFloat16Product] == lanes_) {
       multiply_tiles(core_->tiles, waiting_[kBFloat16Product] > 0);
     } else if (waiting_[kInt8Product] == lanes_) {
       multiply_byte_tiles(core_->tiles);
     } else if (waiting_[kExchange] < lanes_) {
       failure_ = "has a shuffle or matrix instruction that not all lanes reach";
-      return 0;
+      return;
     }
     core_->slots = slots_[core_->slots == slots_[0] ? 1 : 0];
   }
 }
 
 // The lanes at the barrier go on, and then those at a shuffle, for as long as there are any.
-int BlockRunner::run_diverging_warp(std::span<Fiber> lanes) {
+void BlockRunner::run_diverging_warp(std::span<Fiber> lanes) {
   for (Wait released = kBarrier; failure_ == nullptr; released = kExchange) {
     Fiber* first = &scheduler_;
     core_->exchanging = 0;
@@ -150,7 +164,6 @@ int BlockRunner::run_diverging_warp(std::span<Fiber> lanes) {
     switch_to(*first);
     core_->slots = slots_[core_->slots == slots_[0] ? 1 : 0];
   }
-  return static_cast<int>(std::ranges::count(lanes, kEnd, &Fiber::waits_for));
 }
 
 AW_MAY_NOT_RETURN void BlockRunner::switch_to(Fiber& next) {

@@ -75,8 +75,9 @@ class BlockRunner {
 
   void start_launch(const Launch& launch);
   void start_threads(uint64_t order);
-  int run_warp(Fiber& first);
-  int run_diverging_warp(std::span<Fiber> lanes);
+  void run_signalled_warps();
+  void run_warp(Fiber& first);
+  void run_diverging_warp(std::span<Fiber> lanes);
 
   const int lanes_;
   const Buffers& global_;

@@ -12,7 +12,12 @@ namespace {
 
 constexpr std::string_view kBuiltinsFolder = "device/sim/builtins/";
 constexpr std::string_view kUsersMark = "#define AW_USERS_CUDA_C";
-constexpr std::string_view kAssemblyFile = "kernels/gpu/prelude/nvidia_ptx.h";
+
+// The builtins that stand in for a file of assembly; empty for other files.
+std::string model_of(std::string_view path) {
+  if (path == "kernels/gpu/prelude/nvidia_ptx.h") return "ptx.h";
+  return path == "kernels/gpu/prelude/nvidia_bulk_ptx.h" ? "bulk_ptx.h" : "";
+}
 
 std::string between(std::string_view line, char open, char close) {
   line.remove_prefix(line.find(open) + 1);
@@ -77,7 +82,7 @@ class Translator {
       if (line.starts_with("#line ")) {
         number = std::stoi(between(line, ' ', ' '));
         if (line.find('"') != std::string_view::npos) path = between(line, '"', '"');
-        if (path == kAssemblyFile) add_builtins("ptx.h");
+        if (!model_of(path).empty()) add_builtins(model_of(path));
         mark_line();
         continue;
       }
@@ -91,7 +96,7 @@ class Translator {
         mark_line();
       }
       ++number;
-      if (path == kAssemblyFile || line == "#pragma once" || paste_included(line)) {
+      if (!model_of(path).empty() || line == "#pragma once" || paste_included(line)) {
         mark_line();
       } else {
         text_.append(in_users_text_ ? binder_.bind(line) : line) += '\n';

@@ -6,6 +6,7 @@
 #include "device/cpu/thread_pool.h"
 #include "device/gpu/driver.h"
 #include "device/sim/block_runner.h"
+#include "device/sim/tensor_map.h"
 
 namespace anywarp::sim {
 
@@ -36,6 +37,7 @@ class SimulatedDriver final : public Driver {
   void abandon_recording() noexcept override { recorded_.reset(); }
   std::shared_ptr<std::byte> allocate_mapped(int64_t bytes) override;
   void multiply(const BlasProduct& product) override;
+  TensorMap map_tensor(const TensorTiling& tiling) override { return tensor_map_of(tiling); }
 
   // The same in the smaller steps of a vendor's library, for whatever imitates one.
   void fill(void* data, int byte, int64_t bytes);

@@ -150,6 +150,7 @@ class RuleBook {
       known_[module] = std::ranges::find_if(rules_, [&](const Rule& rule) { return rule.matches(module); })->type;
     std::optional<QuantType> type = fitted(known_[module], cols);
     if (type && type->zero != 0) type->int8_tokens = scheme_.int8_tokens;  // symmetric integers
+    if (type && type->levels == Levels::kFp8) type->fp8_tokens = scheme_.fp8_tokens;
     return type;
   }
 

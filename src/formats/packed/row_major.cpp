@@ -138,6 +138,7 @@ Parts fp8_parts(const Module& module) {
   codes.expect_shape({module.rows, module.cols});
   Parts parts = scaled_parts(module, module.take(module.scales_part()));
   parts.type = quant::fp8(0);
+  parts.type.fp8_tokens = module.scheme.fp8_tokens;
   parts.codes = [&codes, cols = module.cols](int64_t first, int64_t count, uint8_t* out) {
     codes.file->read(codes.offset + first * cols, count * cols, out);
     if (holds_nan(out, count * cols))

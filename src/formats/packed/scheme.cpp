@@ -76,6 +76,7 @@ Scheme read_awq(const Json& settings) {
 // For the methods whose only setting is a block's size.
 Scheme read_blocks(Method method, const Json& settings) {
   Scheme scheme{.method = method, .int8_tokens = method == Method::kInt8 || method == Method::kSlimQuant};
+  scheme.fp8_tokens = method == Method::kFp8 && settings["activation_scheme"];
   if (const Json block = settings["weight_block_size"]) scheme.block = read_block(block);
   return scheme;
 }
@@ -99,7 +100,8 @@ Scheme read_compressed_tensors(const Json& settings) {
   if (const Json transforms = settings["transform_config"]; !transforms.keys().empty())
     throw refusal(transforms, "no transforms");
 
-  Scheme scheme{.method = Method::kCompressedTensors, .needs_zero_points = true, .int8_tokens = true};
+  Scheme scheme{
+      .method = Method::kCompressedTensors, .needs_zero_points = true, .int8_tokens = true, .fp8_tokens = true};
   int most_bits = 0;  // of integers
   if (const Json cache = settings["kv_cache_scheme"]) {
     const bool is_float = cache["type"] && cache["type"].string() == "float";
@@ -118,6 +120,10 @@ Scheme read_compressed_tensors(const Json& settings) {
       scheme.some_have_zero_points = scheme.some_have_zero_points || !symmetric;
       scheme.int8_tokens = scheme.int8_tokens && are_int8_tokens(groups[name]["input_activations"]);
       most_bits = std::max(most_bits, weights["num_bits"].size(8));
+    } else if (weights["num_bits"].equals(8)) {
+      const Json activations = groups[name]["input_activations"];
+      scheme.fp8_tokens = scheme.fp8_tokens && activations["num_bits"].equals(8) && activations["type"] &&
+                          activations["type"].string() == "float";
     }
     if (one_of(weights["strategy"], {"tensor", "channel", "group", "tensor_group", "block"}) != "block") continue;
     const Json block = weights["block_structure"];
@@ -136,6 +142,7 @@ Scheme read_modelopt(const Json& settings, const Json& in_config) {
     if (!algorithm || algorithm.string() == "MIXED_PRECISION") return;
     const QuantType type = type_of_algorithm(algorithm);
     if (algorithm.string() == "FP8_PB_WO") scheme.block = {type.span, type.span};
+    if (algorithm.string() == "FP8" || algorithm.string() == "FP8_PER_CHANNEL_PER_TOKEN") scheme.fp8_tokens = true;
   };
   check(settings);
   const Json layers = settings["quantized_layers"];

@@ -25,6 +25,7 @@ struct Scheme {
   bool some_have_zero_points = false;           // some of them are not
   int byte_code_bits = 8;                       // of the integers that are stored one to a byte
   bool int8_tokens = false;                     // as in QuantType, for the integers that are stored as bytes or nibbles
+  bool fp8_tokens = false;                      // the same for FP8 weights
   std::optional<std::array<int64_t, 2>> block;  // rows and columns to a scale
   std::optional<CacheFormat> cache_format = CacheFormat::kFp8;  // that its scales for the cache, if any, are for
 

@@ -32,6 +32,11 @@ struct i8x2 {
   u16 bits;
 };
 
+// The same for two float8 e4m3.
+struct f8x2 {
+  u16 bits;
+};
+
 // N 32-bit words, moved by the widest accesses that the card has.
 template <int N>
 struct alignas(N >= 4 ? 16 : 4 * N) Words {

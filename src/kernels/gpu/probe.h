@@ -159,6 +159,59 @@ AW_DEVICE int group_faults(const probe::Inputs& in) {
   }
   return faults;
 }
+
+// The same for one FP8 product of small integers. `b` is [16][128 bytes], of which it takes the first 32.
+AW_DEVICE int fp8_faults(const probe::Inputs& in) {
+  using Group = native::GroupUnit;
+  using B = Group::Operand<kTile, 64>;
+  const auto two = [](const float* values) { return native::pack_e4m3(values[0], values[1]); };
+  u16* const b = Group::aligned(reinterpret_cast<u16*>(aw_dynamic_shared));
+  const int index = thread_index() / kTile, pair = thread_index() % kTile;
+  b[B::offset(index, pair)] = u16(two(&in.b[0][index][2 * pair]));
+  Group::publish();
+  barrier();
+  Unit::Operand held[1];
+  AW_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const float* const four = &in.a[0][Unit::row(2 * i)][2 * Unit::col(2 * i)];
+    held[0].word[i] = two(four) | two(four + 2) << 16;
+  }
+  Tile sums[1];
+  Group::hold(held);
+  Group::multiply_held<1, false, /*kAdds=*/false>(f8x2{}, sums, held[0], B::descriptor(b, 0, 0));
+  Group::commit();
+  Group::end(sums[0].share);
+  int faults = 0;
+  AW_UNROLL
+  for (int i = 0; i < kTileShare; ++i) {
+    float sum = sums[0].share[i];
+    AW_NO_UNROLL
+    for (int k = 0; k < probe::kDepth; ++k) sum -= in.a[0][Unit::row(i)][k] * in.b[0][Unit::col(i)][k];
+    faults += sum != 0;
+  }
+  return faults;
+}
+
+// The tile starts one row down, so its last row lies outside the tensor.
+AW_DEVICE int bulk_copy_faults(const probe::Inputs& in) {
+  using Bulk = native::BulkUnit;
+  constexpr int kRow = Bulk::kPanelBytes / 4;
+  float* const tile = native::GroupUnit::aligned(reinterpret_cast<float*>(aw_dynamic_shared));
+  auto& filled = *reinterpret_cast<Bulk::Barrier*>(tile + probe::kLength);
+  const int i = thread_index();
+  if (i == 0) {
+    Bulk::init(filled, 1);
+    Bulk::end_init();
+  }
+  barrier();
+  if (i == 0) {
+    Bulk::arrive_expecting(filled, sizeof in.values);
+    Bulk::copy(tile, in.values_map, {0, 1, 0, 0}, filled);
+  }
+  Bulk::await_phase(filled, 0);
+  return tile[i / kRow * kRow + Bulk::swizzled(i / kRow, i % kRow * 4) / 4] !=
+         (i + kRow < probe::kLength ? in.values[i + kRow] : 0);
+}
 #endif
 
 AW_DEVICE void use_basics(const probe::Inputs& in, Results results, int turn) {
@@ -215,8 +268,10 @@ AW_KERNEL probe_primitives(const probe::Arguments args) {
   if (part == probe::kInt8Tiles) results[probe::kWrongSums][i] = float(int8_faults(in));
 #endif
 #if AW_USE_GROUP_MATRIX
-  if (part == probe::kGroups) results[probe::kWrongSums][i] = float(group_faults<f16, false>(in));
-  if (part == probe::kHeldGroups) results[probe::kWrongSums][i] = float(group_faults<f16, true>(in));
+  if (part == probe::kGroups)
+    results[probe::kWrongSums][i] = float(group_faults<f16, false>(in) + group_faults<f16, true>(in));
+  if (part == probe::kFp8Groups) results[probe::kWrongSums][i] = float(fp8_faults(in));
+  if (part == probe::kBulkCopies) results[probe::kWrongSums][i] = float(bulk_copy_faults(in));
 #endif
 #if AW_USE_BLOCK_MATRIX
   if (part == probe::kQuads) results[probe::kWrongSums][i] = float(quad_faults<f16>(in) + quad_faults<bf16>(in));

@@ -330,12 +330,13 @@ AW_DEVICE void multiply(Tile (&c)[M][N], const T* a, const T* b) {
 }
 
 // multiply(), for when all warps of the block call it together, and warp w has the (w % kWarpsDown)th part of a and the
-// (w / kWarpsDown)th part of b. Some cards have matrix units only for that.
-template <int kDepth, int kWarpsDown, int M, int N, class T>
+// (w / kWarpsDown)th part of b. Some cards have matrix units only for that. It takes kDepth of the rows' kLength
+// columns.
+template <int kLength, int kWarpsDown, int kDepth = kLength, int M, int N, class T>
 AW_DEVICE void multiply_by_block(Tile (&c)[M][N], const T* a, const T* b) {
 #if AW_USE_BLOCK_MATRIX
   if constexpr (sizeof(T) == 2 && kWarpsDown == 2 && kThreads % (4 * kWarpSize) == 0) {
-    constexpr int pitch = kPitch<T, kDepth>;
+    constexpr int pitch = kPitch<T, kLength>;
     a += (Unit::a_half() - warp_index() % 2) * M * kTile * pitch + Unit::k();
     b += (Unit::b_half() - warp_index() / 2 % 2) * N * kTile * pitch + Unit::k();
     const auto word = [](const T* rows, int row) { return *reinterpret_cast<const u32*>(rows + row * pitch); };
@@ -355,7 +356,8 @@ AW_DEVICE void multiply_by_block(Tile (&c)[M][N], const T* a, const T* b) {
     return;
   }
 #endif
-  multiply<kDepth>(c, a, b);
+  using Rows = SharedOperand<kPitch<T, kLength>, false, T>;
+  multiply_operands<kDepth>(c, Rows{a}, Rows{b});
 }
 
 // Combines one value from each of the lanes that share a row.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "device/gpu/hand_over_layout.h"
+#include "device/gpu/tensor_map.h"
 #include "kernels/shared/batch.h"
 #include "kernels/shared/routing.h"
 
@@ -56,6 +57,7 @@ struct NormalizeArguments {
   float* scales;  // [rows]: what each row of `out` must be multiplied by
   float eps;
   const float* sum_factor;
+  const int* sources;  // optional, for unit_operand: the row of x that each row of `out` is made from
 };
 
 // Queries, and then keys.
@@ -95,6 +97,17 @@ struct LinearArguments {
   float* partials;
   unsigned* counters;
   int block_steps;
+};
+
+// A product whose operands come by bulk copies.
+struct GroupArguments {
+  TensorMap x;
+  TensorMap codes;
+  TensorMap sides[3];  // the other planes of a quantised weight
+  LinearArguments linear;
+  int whole_tiles;
+  int split_steps;  // of the other tiles
+  int read_once;    // the weights need not stay in that cache
 };
 
 // Matrices in the CPU's layout become some rows of as many dense matrices.
@@ -156,6 +169,12 @@ struct AttentionArguments {
 };
 static_assert(sizeof(AttentionArguments) <= 128, "past that size, NVRTC compiles the tuned decode kernel otherwise");
 
+struct GroupAttentionArguments {
+  TensorMap queries;  // [heads, tokens, bytes]
+  TensorMap cache;    // [pages, kv_heads x 2, kPageTokens, bytes]
+  AttentionArguments attention;
+};
+
 // Intermediate tensors are [heads, tokens, ...].
 struct LatentArguments {
   const float* queries;     // [tokens, heads, plain + rotary]
@@ -177,6 +196,26 @@ struct LatentArguments {
   float eps;
   float scale;        // of the scores
   float cache_scale;  // the static scale of an 8-bit cache, or 0
+
+  // A prompt with at least so many tokens in this step, and at most so many positions, is expanded and not absorbed.
+  int least_expanded_tokens;
+  int most_expanded_positions;
+  void* whole_queries;  // for those: [heads, tokens, plain + rotary]
+};
+
+// Some heads of one sequence.
+struct ExpansionArguments {
+  LatentArguments latent;
+  const void* keys;  // the matrices of all heads
+  const void* values;
+  void* pages;  // the result, with a sequence for each head
+  SequenceSpan* sequences;
+  int* page_table;
+  int first_head;
+  int first_token;
+  int tokens;
+  int positions;
+  int first_page;  // in the batch's table
 };
 
 }  // namespace anywarp

@@ -122,26 +122,47 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
 struct PrefillKernel {
   Kernel kernel;
   int64_t queries;  // of a block
-  bool reads_past_the_last = false;
 };
 
 std::optional<PrefillKernel> prefill_by_groups(const Launch& launch) {
   constexpr int kQueries = 128;
-  constexpr int kKeys = 128;
+  constexpr int kThreads = 384;
+  constexpr int kStages = 2;
+  constexpr int kOtherBytes = 1024 + 256;  // to align the stages, and for their barriers
   const Target& target = launch.target();
-  const int64_t dim = launch.heads.padded_dim();
-  const int64_t shared_bytes = (kQueries + 4 * kKeys) * dim * size_of(launch.cache.dtype) + 1024;
-  if (!target.features.group_attention || launch.waits_in_registers() || !target.has_matrix_unit(launch.cache.dtype) ||
-      (dim != 64 && dim != 128) || shared_bytes > target.dynamic_shared_bytes())
+  const int64_t row_bytes = launch.heads.padded_dim() * size_of(launch.cache.dtype);
+  if (!target.features.bulk_copy || launch.cache.quantized() || !target.has_matrix_unit(launch.cache.dtype) ||
+      row_bytes % kPanelBytes != 0 || launch.slices() > 1)
     return std::nullopt;
-  return {{launch.kernel("attention/attention_by_groups", kQueries / kTile * target.warp_size)
+  const int64_t keys = launch.heads.padded_dim() <= 128 ? 128 : 64;
+  return {{launch.kernel("attention/attention_by_groups", kThreads)
                .matrix_unit(true)
                .group_matrix(true)
-               .shared_memory(shared_bytes)
+               .shared_memory((kQueries + 2 * kStages * keys) * row_bytes + kOtherBytes)
                .constant("kSlices", 1)
-               .constant("kKeys", kKeys)
+               .constant("kKeys", keys)
+               .constant("kStages", kStages)
                .constant("kQueryTiles", 1),
            kQueries}};
+}
+
+GroupAttentionArguments with_tensor_maps(const Launch& launch, const AttentionArguments& arguments, int64_t tokens,
+                                         int64_t queries) {
+  const AttentionHeads& heads = launch.heads;
+  const Tensor& pages = launch.cache.pages;
+  const int64_t row_bytes = heads.padded_dim() * size_of(launch.cache.dtype);
+  return {.queries =
+              launch.gpu.map_tensor({.data = arguments.queries,
+                                     .sizes = {row_bytes, tokens, heads.heads, 1},
+                                     .strides = {heads.heads * row_bytes, row_bytes, tokens * heads.heads * row_bytes},
+                                     .tile = {kPanelBytes, queries, 1, 1},
+                                     .swizzled = true}),
+          .cache = launch.gpu.map_tensor({.data = pages.data(),
+                                          .sizes = {row_bytes, kPageTokens, int64_t{2} * heads.kv_heads, pages.size(0)},
+                                          .strides = {row_bytes, kPageTokens * row_bytes, pages.size(1)},
+                                          .tile = {kPanelBytes, kPageTokens, 1, 1},
+                                          .swizzled = true}),
+          .attention = arguments};
 }
 
 PrefillKernel prefill_by_warps(const Launch& launch) {
@@ -170,17 +191,25 @@ PrefillKernel prefill_by_warps(const Launch& launch) {
               .constant("kKeys", keys)
               .constant("kQueryTiles", query_tiles)
               .flag("kHeldQueries", held_queries),
-          queries(), held_queries};
+          queries()};
+}
+
+// `tokens`: the rows of arguments.queries. `longest`: the most tokens of a prompt.
+void launch_prefill(const Launch& launch, const AttentionArguments& arguments, int64_t tokens, int64_t prompts,
+                    int64_t longest) {
+  const std::optional<PrefillKernel> by_groups = prefill_by_groups(launch);
+  const auto [kernel, queries] = by_groups ? *by_groups : prefill_by_warps(launch);
+  const Grid grid{launch.heads.heads, ceil_div(longest, queries), prompts};
+  if (by_groups) return launch.gpu.launch(kernel, grid, with_tensor_maps(launch, arguments, tokens, queries));
+  launch.gpu.launch(kernel, grid, arguments);
 }
 
 void attend_prompts(Workspace& workspace, const Launch& launch, AttentionArguments arguments, const Batch& batch) {
-  const std::optional<PrefillKernel> by_groups = prefill_by_groups(launch);
-  const auto [kernel, queries, reads_past_the_last] = by_groups ? *by_groups : prefill_by_warps(launch);
   const std::span<const SequenceSpan> prompts = std::span(batch.spans).subspan(batch.decoding);
-  const int longest = std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count;
-  append(workspace, launch, arguments, batch.decoding, batch.tokens, reads_past_the_last ? queries : 0);
+  append(workspace, launch, arguments, batch.decoding, batch.tokens, kSpareQueries);
   if (arguments.sequences != nullptr) arguments.sequences += batch.decoding;
-  launch.gpu.launch(kernel, {launch.heads.heads, ceil_div(longest, queries), std::ssize(prompts)}, arguments);
+  launch_prefill(launch, arguments, batch.tokens, std::ssize(prompts),
+                 std::ranges::max(prompts, {}, &SequenceSpan::token_count).token_count);
 }
 
 }  // namespace
@@ -194,6 +223,11 @@ void require_shared_memory(const GpuDevice& gpu, const std::string& what, DType 
               least_bytes(DType::kFloat16) <= room
                   ? "Use a 16-bit --dtype."
                   : "No --dtype fits. Run this model with --device cpu, or on a card with more shared memory.");
+}
+
+void attend_to_pages(GpuDevice& gpu, const AttentionHeads& heads, const KvCache& cache,
+                     const AttentionArguments& arguments, int64_t tokens, int64_t prompts, int64_t longest) {
+  launch_prefill({gpu, heads, cache, false, false}, arguments, tokens, prompts, longest);
 }
 
 void attention_on_gpu(Workspace& workspace, const Tensor& out, const AttentionInputs& inputs,

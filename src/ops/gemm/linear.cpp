@@ -47,16 +47,18 @@ Tensor part_of(Workspace& workspace, const Tensor& bias, int64_t first, int64_t 
   return aligned;
 }
 
-// Matrix units can write each piece's columns of `out` in place, and neighbours that take x in one form share it. False
-// if some piece is not for them.
-bool stack_on_units(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight,
+// Matrix units and packed_matvec can write each piece's columns of `out` in place, and neighbours that take x in one
+// form share it. False if some piece is not for them.
+bool stack_in_place(Workspace& workspace, const Tensor& out, const Tensor& x, const Stack& weight,
                     const Fusion& fusion) {
   GpuDevice* gpu = gpu_of(out.device());
   if (gpu == nullptr || weight.gated) return false;
   std::vector<Plan> plans;
   for (const Matrix& piece : weight.pieces) {
     plans.push_back(plan_for({*gpu, out, piece, fusion}, x));
-    if (piece.column_order() || !is_for_units(plans.back())) return false;
+    if (piece.column_order() || !(is_for_units(plans.back()) || plans.back().method == &kPackedMatvec)) return false;
+    // Groups store pairs of outputs.
+    if (piece.rows() % 2 != 0 && gpu->target().features.bulk_copy) return false;
   }
   check_operand("The input of linear", x, {out.size(0), weight.pieces[0].cols()}, out);
   std::optional<OperandForm> made;
@@ -67,10 +69,14 @@ bool stack_on_units(Workspace& workspace, const Tensor& out, const Tensor& x, co
     const Tensor place = out.slice(1, first, piece.rows());
     const Fusion own{.norm = fusion.norm, .bias = fusion.bias ? fusion.bias.rows(first, piece.rows()) : Tensor()};
     const Product product{*gpu, place, piece, own};
+    first += piece.rows();
+    if (!is_for_units(plans[i])) {
+      plans[i].method->run(workspace, product, x, plans[i]);
+      continue;
+    }
     const OperandForm form = operand_form(product, plans[i]);
     if (std::exchange(made, form) != form) operand = unit_operand(workspace, product, x, form);
     multiply_on_units(workspace, product, operand, plans[i]);
-    first += piece.rows();
   }
   return true;
 }
@@ -118,7 +124,7 @@ void ops::linear(Workspace& workspace, const Tensor& out, const Tensor& x, const
   const int64_t tokens = x.size(0);
   check_operand("The result of linear", out, {tokens, weight.outputs()}, x);
   const Workspace::Scope scope(workspace);
-  if (stack_on_units(workspace, out, x, weight, fusion)) return;
+  if (stack_in_place(workspace, out, x, weight, fusion)) return;
   std::vector<Tensor> results;
   int64_t first = 0;
   for (const Matrix& piece : weight.pieces) {

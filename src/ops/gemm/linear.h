@@ -30,6 +30,13 @@ DType activation_dtype(const Device& device, DType dtype);
 // Up to this many tokens, a matmul never calls the vendor's BLAS, so a step of that size can be recorded as a graph.
 constexpr int kMaxReplayTokens = 64;
 
+// Steps of up to so many can be too, if they call no BLAS.
+constexpr int kMaxGraphTokens = 256;
+
+// A product has one plan for all numbers of tokens above one of these and up to the next.
+inline constexpr std::array kTokenRanges = {
+    1, 2, 4, 8, 16, 32, 48, kMaxReplayTokens, 80, 96, 128, 160, 192, kMaxGraphTokens};
+
 }  // namespace anywarp::ops
 
 namespace anywarp::reference {

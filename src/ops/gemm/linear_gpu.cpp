@@ -1,6 +1,7 @@
 #include "ops/gemm/linear_gpu.h"
 
-#include "ops/gemm/plan.h"
+#include "ops/gemm/unit_matmul.h"
+#include "ops/rows/embedding.h"
 
 namespace anywarp::ops {
 
@@ -15,7 +16,12 @@ Product::Operand Product::operand(Workspace& workspace, const Tensor& x) const {
 
 void linear_on_gpu(Workspace& workspace, const Product& product, const Tensor& x) {
   const Plan plan = plan_for(product, x);
-  plan.method->run(workspace, product, x, plan);
+  const Tensor& sources = product.grouping.sources;
+  if (!sources || is_for_units(plan)) return plan.method->run(workspace, product, x, plan);
+  const Tensor gathered =
+      workspace.take(activation_dtype(product.gpu, product.weight.dtype()), {sources.size(0), x.size(1)});
+  gather_rows(gathered, x, sources);
+  plan.method->run(workspace, product, gathered, plan);
 }
 
 }  // namespace anywarp::ops

@@ -8,6 +8,7 @@
 namespace anywarp::ops {
 
 constexpr int64_t kCoreRegisters = 65536;
+constexpr int kPanelBytes = 128;  // of a row of a bulk copy that groups of warps multiply
 
 // A block of 256 threads in warps of 64 puts one on each SIMD. It takes a second block to hide their waits.
 inline int64_t preferred_shared_bytes(const Target& target) {
@@ -23,6 +24,7 @@ struct Grouping {
   Tensor groups;
   int64_t first_matrix = 0;  // the number that `groups` has for the weight's first member
   int64_t fan_out = 1;
+  Tensor sources;  // optional, int32: the row of x for each row of the result
 };
 
 struct Product {

@@ -16,14 +16,28 @@ constexpr int kAnyBlocks = 16;  // on a core: as many as fit
 int64_t vectors_of_row(const Matrix& weight) { return weight.stride() * size_of(weight.dtype()) / kVectorBytes; }
 int matvec_registers(const Plan& plan) { return plan.stages * (4 * plan.rows + 8); }  // weights and gains in flight
 
+// With more tokens it suits a router's weight: matrix units take no float32, and its few rows make few tiles.
+bool matvec_serves(const Product& product) {
+  constexpr int64_t kMostRows = 512;
+  constexpr int64_t kMostReadBytes = 256 << 20;  // if each token read it
+  constexpr int64_t kMostSteps = 8;
+  const Matrix& weight = product.weight;
+  if (weight.quantized() || product.tokens() == 1) return !weight.quantized();
+  return weight.dtype() == DType::kFloat32 && product.grouping.kind == kUngrouped && !is_small(weight) &&
+         !product.fusion.norm.gain && product.tokens() <= kMaxGraphTokens && weight.rows() <= kMostRows &&
+         !product.fusion.accumulate &&
+         *std::ranges::lower_bound(kTokenRanges, product.tokens()) * weight.tensor().bytes() <= kMostReadBytes &&
+         vectors_of_row(weight) <= kMostSteps * kBlockThreads;
+}
+
 Plan default_matvec(const Product& product) {
   const int64_t vectors = vectors_of_row(product.weight);
   // The fewest steps over a row that a block allows, and then the fewest threads that cover it.
   const int64_t steps = ceil_div(vectors, kBlockThreads);
   return {.method = &kMatvec,
-          .rows = steps == 1 ? 8 : 4,
+          .rows = steps == 1 || (product.tokens() > 1 && steps == 2) ? 8 : 4,
           .threads = static_cast<int>(round_up(ceil_div(vectors, steps), product.gpu.target().warp_size)),
-          .stages = static_cast<int>(std::min<int64_t>(steps, 3)),
+          .stages = static_cast<int>(product.tokens() > 1 ? steps : std::min<int64_t>(steps, 3)),
           .blocks_per_core = kAnyBlocks};
 }
 
@@ -33,6 +47,7 @@ std::optional<Plan> fitted_matvec(const Product& product, Plan plan) {
   const auto steps = static_cast<int>(ceil_div(vectors, plan.threads));
   plan.threads = static_cast<int>(round_up(ceil_div(vectors, steps), product.gpu.target().warp_size));
   plan.stages = std::min(std::max(plan.stages, 2), static_cast<int>(ceil_div(vectors, plan.threads)));
+  if (product.tokens() > 1) plan.stages = static_cast<int>(ceil_div(vectors, plan.threads));
   if (steps > kMostSteps || matvec_registers(plan) > kMostRegistersInFlight) return std::nullopt;
   return plan;
 }
@@ -51,11 +66,14 @@ void run_matvec(Workspace& /*workspace*/, const Product& product, const Tensor& 
                       .flag("kNorm", static_cast<bool>(product.fusion.norm.gain))
                       .constant("kBlockOutputs", outputs)
                       .constant("kAhead", plan.stages)
+                      .flag("kManyTokens", product.tokens() > 1)
                       .flag("kFreshWeight", product.fresh_weight);
   // Some chips read fastest with few blocks on a core. Shared memory that a block asks for keeps the others out.
   if (plan.blocks_per_core < kAnyBlocks)
     kernel.shared_memory(product.gpu.target().shared_bytes / plan.blocks_per_core - kOwnSharedBytes);
-  product.launch(kernel, {ceil_div(weight.outputs(), outputs)}, x);
+  const int64_t blocks = ceil_div(weight.outputs(), outputs);
+  product.launch(kernel, {blocks, std::min(product.tokens(), ceil_div(fitting * product.gpu.target().cores, blocks))},
+                 x);
 }
 
 const Knob kMatvecKnobs[] = {{&Plan::blocks_per_core, {1, 2, 4, kAnyBlocks}},
@@ -80,7 +98,8 @@ int64_t team_shared_bytes(const Product& product, const Plan& plan) {
   const Matrix& weight = product.weight;
   const int64_t lanes = std::min(plan.threads, product.gpu.target().warp_size);
   const int64_t chunk_bytes = weight.quant().levels == Levels::kFp8 ? 64 : 32 + (weight.quant().group == 16 ? 16 : 8);
-  return plan.tokens * (weight.cols() / kQuantChunk * chunk_bytes + int64_t{8} * plan.rows * kBlockThreads / lanes) +
+  return plan.tokens * (weight.cols() / kQuantChunk * chunk_bytes + int64_t{8} * plan.rows * kBlockThreads / lanes +
+                        4 * kBlockThreads / product.gpu.target().warp_size) +
          3 * int64_t{kVectorBytes} + shared_codebook_bytes(weight);
 }
 
@@ -90,14 +109,26 @@ Plan teams_for(const Product& product, int tokens) {
   Plan plan{.method = &kPackedMatvec, .tokens = tokens, .rows = 2, .threads = 16};
   while (plan.threads < kBlockThreads && ceil_div(product.weight.cols() / kQuantChunk, plan.threads) > most_steps)
     plan.threads *= 2;
-  const int64_t registers = 40 + 12 * tokens + team_registers(product.weight, plan);
-  plan.blocks_per_core = 2 * registers * kBlockThreads <= kCoreRegisters ? 2 : 1;
+  const auto fits_twice = [&](const Plan& which) {
+    return 2 * kBlockThreads * (40 + 12 * tokens + team_registers(product.weight, which)) <= kCoreRegisters;
+  };
+  // Larger teams give a weight of few rows more blocks, and leave several tokens the registers for a second block.
+  const Target& target = product.gpu.target();
+  for (Plan larger = plan; larger.threads < kBlockThreads && !is_small(product.weight);) {
+    larger.threads *= 2;
+    const int64_t blocks = product.weight.rows() * product.grouping.count / (plan.rows * kBlockThreads / plan.threads);
+    const bool gains_block = tokens > 1 && !fits_twice(plan) && fits_twice(larger) &&
+                             2 * team_shared_bytes(product, larger) < target.shared_bytes;
+    if (larger.threads > 2 * product.weight.cols() / kQuantChunk || !(2 * blocks <= target.cores || gains_block)) break;
+    plan = larger;
+  }
+  plan.blocks_per_core = fits_twice(plan) ? 2 : 1;
   return plan;
 }
 
 std::optional<Plan> fitted_teams(const Product& product, Plan plan) {
   const Target& target = product.gpu.target();
-  if (product.tokens() == 1) plan.tokens = 1;
+  if (product.tokens() <= 2) plan.tokens = std::min(plan.tokens, static_cast<int>(product.tokens()));
   const int64_t shared_bytes = team_shared_bytes(product, plan);
   if (shared_bytes > target.dynamic_shared_bytes() || plan.tokens * plan.rows > plan.threads ||
       team_registers(product.weight, plan) > kMostRegistersInFlight)
@@ -133,13 +164,12 @@ const Knob kTeamKnobs[] = {{&Plan::blocks_per_core, {1, 2, 3, 4}},
 
 }  // namespace
 
-constexpr Method kMatvec{
-    .name = "matvec",
-    .serves = [](const Product& product) { return !product.weight.quantized() && product.tokens() == 1; },
-    .default_plan = default_matvec,
-    .fitted = fitted_matvec,
-    .run = run_matvec,
-    .knobs = kMatvecKnobs};
+constexpr Method kMatvec{.name = "matvec",
+                         .serves = matvec_serves,
+                         .default_plan = default_matvec,
+                         .fitted = fitted_matvec,
+                         .run = run_matvec,
+                         .knobs = kMatvecKnobs};
 
 constexpr Method kPackedMatvec{
     .name = "packed_matvec",
@@ -155,7 +185,7 @@ constexpr Method kPackedMatvec{
 std::optional<Plan> packed_matvec_plan(const Product& product, int64_t most_passes) {
   const Target& target = product.gpu.target();
   for (const int at_once : {kMostMatvecTokens, 2, 1}) {
-    if ((at_once > 1 && product.tokens() == 1) || product.tokens() > at_once * most_passes) continue;
+    if ((at_once > 1 && 2 * product.tokens() <= at_once) || product.tokens() > at_once * most_passes) continue;
     const Plan plan = teams_for(product, at_once);
     if (team_shared_bytes(product, plan) <=
         (at_once > 1 ? preferred_shared_bytes(target) : target.dynamic_shared_bytes()))

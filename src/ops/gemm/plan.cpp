@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "ops/gemm/dot_matmul.h"
+#include "ops/gemm/group_matmul.h"
 #include "ops/gemm/matvec.h"
 #include "ops/gemm/plan_book.h"
 #include "ops/gemm/unit_matmul.h"
@@ -19,8 +20,10 @@ constexpr std::pair<std::string_view, int Plan::*> kPlanNumbers[] = {
     {"stages", &Plan::stages},          {"registers", &Plan::registers},
     {"blocks", &Plan::blocks_per_core}, {"splits", &Plan::splits}};
 
+constexpr int64_t kMostDecoded = 2048;  // tokens; with more, unpacking a weight first costs next to nothing
+
 const Method& dense_method(const Product& product) {
-  if (product.tokens() == 1) return kMatvec;
+  if (kMatvec.serves(product)) return kMatvec;
   if (kUnits.serves(product) && product.tokens() <= kMaxReplayTokens && product.grouping.kind != kByHead) return kUnits;
   return kBlas.serves(product) ? kBlas : kTiles;
 }
@@ -40,7 +43,7 @@ Plan packed_plan(const Product& product) {
   const bool has_dots = !has_units && has_dot_products(target, weight);
 
   if (kUnits.serves(product) && tokens > kMostMatvecTokens &&
-      (tokens <= kMostOnUnits || grouped || !has_blas || multiplies_int8(product)))
+      (tokens <= (has_blas ? kMostOnUnits : kMostDecoded) || grouped || multiplies_int8(product)))
     return kUnits.default_plan(product);
   if (has_dots && (grouped ? kind == kBySegment
                            : tokens > int64_t{2} * kMostMatvecTokens &&
@@ -57,6 +60,17 @@ Plan packed_plan(const Product& product) {
   return kUnpacked.default_plan(product);
 }
 
+// For long prompts BLAS is a little faster, unless it needs another pass for the epilogue. For the longest, that even
+// pays for unpacking.
+bool prefers_groups(const Product& product) {
+  const Matrix& weight = product.weight;
+  if (!kGroups.serves(product) || is_small(weight)) return false;
+  if (weight.quantized() && product.tokens() <= kMostMatvecTokens) return !packed_matvec_plan(product, 1);
+  if (multiplies_int8(product) || multiplies_fp8(product) || weight.gated() || product.fusion.bias) return true;
+  return product.tokens() <= (weight.quantized() ? kMostDecoded : kMaxGraphTokens) ||
+         !product.gpu.target().has_blas(weight.dtype());
+}
+
 void add_if_it_fits(std::vector<Plan>& plans, const Product& product, const Plan& plan) {
   const std::optional<Plan> fitted = plan.method->fitted(product, plan);
   if (fitted && std::ranges::count(plans, *fitted) == 0) plans.push_back(*fitted);
@@ -65,6 +79,7 @@ void add_if_it_fits(std::vector<Plan>& plans, const Product& product, const Plan
 }  // namespace
 
 Plan default_plan(const Product& product) {
+  if (prefers_groups(product)) return kGroups.default_plan(product);
   return product.weight.quantized() ? packed_plan(product) : dense_method(product).default_plan(product);
 }
 

@@ -10,10 +10,8 @@ constexpr std::string_view kFinishedWord = "finished";
 // Runner::dry_run() has a step in each of these ranges, so it finds every kernel that a tuned plan needs.
 int64_t tokens_of_problem(int64_t tokens) {
   constexpr int64_t kLongPrompt = 2048;
-  for (const int64_t most : {1, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256}) {
-    if (tokens <= most) return most;
-  }
-  return kLongPrompt;
+  const auto* const range = std::ranges::lower_bound(kTokenRanges, tokens);
+  return range == kTokenRanges.end() ? kLongPrompt : *range;
 }
 
 }  // namespace
@@ -38,7 +36,7 @@ std::string Problem::text() const {
   std::string text = format("{} x {} x {}, {}", tokens, rows, cols, dtype);
   if (quant)
     text += format(" from {} (span {}, {}, offset {}{})", quant->name, quant->span, quant->scale_dtype,
-                   static_cast<int>(quant->offset), quant->int8_tokens ? ", int8 tokens" : "");
+                   static_cast<int>(quant->offset), quant->int8_tokens || quant->fp8_tokens ? ", 8-bit tokens" : "");
   text += format(", {} to {}", in_dtype, out_dtype);
   if (gated) text += format(", gate {} {}", static_cast<int>(activation.kind), activation.limit);
   for (const auto& [has, word] :
@@ -51,7 +49,7 @@ std::string Problem::text() const {
 PlanBook::PlanBook(const GpuDevice& gpu) {
   std::string sources;
   for (const char* file : {"gemm/matvec", "gemm/matmul", "quant/packed_matvec", "quant/packed_matmul",
-                           "quant/packed_dot", "quant/int8_matmul"})
+                           "quant/packed_dot", "quant/int8_matmul", "quant/packed_groups"})
     sources += gpu.compiler().key(Kernel(file, kBlockThreads));
   const Target& target = gpu.target();
   subject_ = format("plans {} {} {} {} {}\n", gpu.name(), target.cores, target.shared_bytes,

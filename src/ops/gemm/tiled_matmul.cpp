@@ -32,6 +32,11 @@ Plan default_tiles(const Product& product) {
     plan.stages = 4;
     plan.splits = product.grouping.kind == kUngrouped ? 1 : 0;
   }
+  // Copies through registers cost as much as the product, unless a tile is large and they have a stage of their own.
+  const Plan large{&kTiles, 128, 256, kBlockThreads, 128, /*stages=*/2, 0, /*blocks_per_core=*/1};
+  if (!target.features.async_copy && plan.rows == 128 && tile_count(product, large) >= target.cores &&
+      tiled_shared_bytes(large) <= preferred_shared_bytes(target))
+    return large;
   if (!target.features.async_copy) {
     plan.stages = 1;
     if (target.warp_size == 32) plan.depth /= 2;  // the next step waits in the registers of fewer threads
@@ -45,7 +50,7 @@ std::optional<Plan> fitted_tiles(const Product& product, Plan plan) {
   constexpr int kMostSums = 128;  // of a thread
   const Target& target = product.gpu.target();
   const int row_warps = plan.threads / target.warp_size / kTokenWarps;
-  if (!target.features.async_copy) plan.stages = 1;
+  plan.stages = target.features.async_copy ? std::max(plan.stages, 2) : std::min(plan.stages, 2);
   if (product.grouping.kind != kUngrouped) plan.splits = 0;
   if (plan.rows < row_warps * 16 * product.parts() || plan.tokens * plan.rows > kMostSums * plan.threads ||
       plan.tokens > round_up(product.tokens(), 32) || tiled_shared_bytes(plan) > target.dynamic_shared_bytes())
@@ -85,7 +90,7 @@ const Knob kTileKnobs[] = {{&Plan::tokens, {32, 64, 128, 256}},
                            {&Plan::rows, {64, 128, 256}},
                            {&Plan::threads, {128, 256}},
                            {&Plan::depth, {64, 128, 256}},
-                           {&Plan::stages, {2, 3, 4}},
+                           {&Plan::stages, {1, 2, 3, 4}},
                            {&Plan::blocks_per_core, {1, 2}},
                            {&Plan::splits, {0, 1}}};
 

@@ -2,16 +2,15 @@
 
 #include <algorithm>
 
+#include "ops/gemm/group_matmul.h"
 #include "ops/quant/packed_rows.h"
 
 namespace anywarp::ops {
 namespace {
 
 constexpr int64_t kMostSplitTokens = 256;  // with more, there are tiles enough to fill the card evenly
-constexpr int kGroupThreads = 128;
 
-// The elements of x, of two bytes each, that a row of the weight meets; and those that a lane's chunk of it does.
-int64_t row_elements(const Product& product) { return product.weight.stride() / (multiplies_int8(product) ? 2 : 1); }
+// The elements of x that a lane's chunk of a row meets.
 int chunk_elements(const Product& product) {
   if (multiplies_int8(product)) return 64 / product.weight.quant().bits;
   return product.weight.quantized() ? kQuantChunk : 8;
@@ -30,10 +29,7 @@ int splits_for(const Product& product) {
   return product.grouping.kind == kUngrouped && product.tokens() <= kMostSplitTokens ? 1 : 0;
 }
 
-int64_t unit_shared_bytes(const Plan& plan) {
-  constexpr int kGroupAlignment = 1024;
-  return int64_t{2} * plan.stages * plan.tokens * plan.depth + (plan.method == &kGroups ? kGroupAlignment : 0);
-}
+int64_t unit_shared_bytes(const Plan& plan) { return int64_t{2} * plan.stages * plan.tokens * plan.depth; }
 
 bool units_serve(const Product& product) {
   return product.gpu.target().has_matrix_unit(product.weight.dtype()) && product.tokens() > 1;
@@ -81,21 +77,6 @@ Plan default_units(const Product& product) {
   return plan;
 }
 
-// With many tokens, two groups share one copy of x, which halves what they read of it.
-Plan default_groups(const Product& product) {
-  const int tokens = block_tokens_for(product.tokens(), 128);
-  const int groups = tokens > 64 ? 2 : 1;
-  return {.method = &kGroups,
-          .tokens = tokens,
-          .rows = 32,
-          .threads = groups * kGroupThreads,
-          .depth = least_depth(product),
-          .stages = 4,
-          .registers = 72,
-          .blocks_per_core = 2 / groups,
-          .splits = splits_for(product)};
-}
-
 std::optional<Plan> fitted_units(const Product& product, Plan plan) {
   constexpr int kMostSums = 128;  // of a lane
   constexpr int kOtherRegisters = 40;
@@ -106,15 +87,10 @@ std::optional<Plan> fitted_units(const Product& product, Plan plan) {
   if (plan.tokens > round_up(product.tokens(), 16) || sums > kMostSums || plan.rows < 16 * product.parts() ||
       plan.depth < least_depth(product) || unit_shared_bytes(plan) > target.dynamic_shared_bytes())
     return std::nullopt;
-  if (plan.method == &kGroups && (plan.stages < 3 || row_elements(product) % plan.depth != 0)) return std::nullopt;
   const int64_t fitting = std::min(target.shared_bytes / unit_shared_bytes(plan),
                                    kCoreRegisters / plan.threads / (sums + plan.registers + kOtherRegisters));
   plan.blocks_per_core = static_cast<int>(std::clamp<int64_t>(fitting, 1, plan.blocks_per_core));
   return plan;
-}
-
-void run_units(Workspace& workspace, const Product& product, const Tensor& x, const Plan& plan) {
-  multiply_on_units(workspace, product, unit_operand(workspace, product, x, operand_form(product, plan)), plan);
 }
 
 const Knob kUnitKnobs[] = {{&Plan::tokens, {16, 32, 48, 64, 96, 128}},
@@ -135,17 +111,7 @@ constexpr Method kUnits{.name = "units",
                         .run = run_units,
                         .knobs = kUnitKnobs};
 
-constexpr Method kGroups{.name = "groups",
-                         .serves =
-                             [](const Product& product) {
-                               const Features& has = product.gpu.target().features;
-                               return units_serve(product) && has.group_matrix && has.async_copy &&
-                                      product.weight.cols() == product.weight.stride();
-                             },
-                         .default_plan = default_groups,
-                         .fitted = fitted_units,
-                         .run = run_units,
-                         .knobs = kUnitKnobs};
+int64_t row_elements(const Product& product) { return product.weight.stride() / (multiplies_int8(product) ? 2 : 1); }
 
 bool multiplies_int8(const Product& product) {
   constexpr int64_t kMostCols = 1 << 17;  // or a sum could overflow
@@ -156,32 +122,52 @@ bool multiplies_int8(const Product& product) {
 }
 
 OperandForm operand_form(const Product& product, const Plan& plan) {
+  if (plan.method == &kGroups && multiplies_fp8(product)) return {DType::kUInt8, 1};
   return {multiplies_int8(product) ? DType::kInt8 : product.weight.dtype(),
-          plan.method == &kGroups ? chunk_elements(product) / 2 : 0};
+          plan.method == &kGroups ? group_chunk_words(product) : 1};
 }
 
 Product::Operand unit_operand(Workspace& workspace, const Product& product, const Tensor& x, OperandForm form) {
-  if (form == OperandForm{product.weight.dtype(), 0}) return product.operand(workspace, x);
+  constexpr int kMostTurns = 4;  // of a block that needs no whole row
+  const Tensor& sources = product.grouping.sources;
+  if (form == OperandForm{product.weight.dtype(), 1} && !sources) return product.operand(workspace, x);
   const Norm& norm = product.fusion.norm;
-  Product::Operand made{workspace.take(form.dtype, x.shape()), {}};
-  if (form.dtype == DType::kInt8 || (form.dtype == DType::kFloat16 && x.dtype() != form.dtype && !norm.gain))
-    made.scales = workspace.take(DType::kFloat32, {x.size(0)});
-  const int64_t threads = std::min<int64_t>(kBlockThreads, round_up(x.size(1) / 8, product.gpu.target().warp_size));
-  product.gpu.launch(
-      Kernel("gemm/unit_operand", static_cast<int>(threads))
-          .type("Out", form.dtype)
-          .type("In", x.dtype())
-          .constant("kCols", x.size(1))
-          .flag("kNorm", static_cast<bool>(norm.gain))
-          .flag("kScale", static_cast<bool>(made.scales))
-          .constant("kChunkWords", form.chunk_words),
-      {x.size(0)},
-      NormalizeArguments{made.x.data(), x.data(), norm.gain.data<float>(), made.scales.data<float>(), norm.eps});
+  const int64_t rows = (sources ? sources : x).size(0);
+  const int64_t vector_cols = kVectorBytes / size_of(form.dtype);
+  const int64_t vectors = round_up(ceil_div(x.size(1), vector_cols), form.chunk_words);
+  Product::Operand made{workspace.take(form.dtype, {rows, vectors * vector_cols}), {}};
+  if (size_of(form.dtype) == 1 || (form.dtype == DType::kFloat16 && x.dtype() != form.dtype && !norm.gain))
+    made.scales = workspace.take(DType::kFloat32, {rows});
+  const int64_t threads = std::min<int64_t>(kBlockThreads, round_up(vectors, product.gpu.target().warp_size));
+  const int64_t parts = norm.gain || made.scales ? 1 : ceil_div(vectors, kMostTurns * threads);
+  product.gpu.launch(Kernel("gemm/unit_operand", static_cast<int>(threads))
+                         .matrix_unit(form.dtype == DType::kUInt8)
+                         .group_matrix(true)
+                         .type("Out", form.dtype)
+                         .type("In", x.dtype())
+                         .constant("kCols", x.size(1))
+                         .constant("kStride", made.x.size(1))
+                         .constant("kTurns", ceil_div(vectors, parts * threads))
+                         .flag("kNorm", static_cast<bool>(norm.gain))
+                         .flag("kScale", static_cast<bool>(made.scales))
+                         .constant("kChunkWords", form.chunk_words),
+                     {rows, parts},
+                     NormalizeArguments{.out = made.x.data(),
+                                        .x = x.data(),
+                                        .gain = norm.gain.data<float>(),
+                                        .scales = made.scales.data<float>(),
+                                        .eps = norm.eps,
+                                        .sources = sources.data<int>()});
   return made;
+}
+
+void run_units(Workspace& workspace, const Product& product, const Tensor& x, const Plan& plan) {
+  multiply_on_units(workspace, product, unit_operand(workspace, product, x, operand_form(product, plan)), plan);
 }
 
 void multiply_on_units(Workspace& workspace, const Product& product, const Product::Operand& operand,
                        const Plan& plan) {
+  if (plan.method == &kGroups) return multiply_by_groups(workspace, product, operand, plan);
   const Target& target = product.gpu.target();
   const Matrix& weight = product.weight;
   const auto tiled = [&](std::string_view file) {
@@ -198,8 +184,7 @@ void multiply_on_units(Workspace& workspace, const Product& product, const Produ
           ? tiled("quant/int8_matmul")
           : tiled(weight.quantized() ? "quant/packed_matmul" : "gemm/dense_matmul").type("Element", weight.dtype());
   if (weight.quantized()) kernel = PackedRows(weight.quant(), weight.cols()).described(kernel);
-  kernel.group_matrix(plan.method == &kGroups)
-      .blocks_per_core(plan.blocks_per_core)
+  kernel.blocks_per_core(plan.blocks_per_core)
       .shared_memory(unit_shared_bytes(plan))
       .constant("kStages", plan.stages)
       .constant("kWeightRegisters", plan.registers)

@@ -109,8 +109,12 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
   const Tensor inner = workspace.take(narrow, {pairs, down.cols()});
   {
     const Workspace::Scope scope(workspace);
-    const Tensor input = sorted.rows ? workspace.take(narrow, {pairs, x.size(1)}) : x;
-    if (sorted.rows) gather_rows(input, x, sorted.sources);
+    Tensor input = x;
+    if (streamed.count() > 0) {
+      gather_rows(input = workspace.take(narrow, {pairs, x.size(1)}), x, sorted.sources);
+    } else {
+      sorted.grouping.sources = sorted.sources;
+    }
     if (sets.has_own_up()) {
       const Tensor gate = workspace.take(DType::kFloat32, inner.shape());
       const Tensor up = workspace.take(DType::kFloat32, inner.shape());
@@ -123,6 +127,7 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
     }
   }
   sorted.grouping.fan_out = 1;
+  sorted.grouping.sources = {};
   const Tensor results = workspace.take(DType::kFloat32, {pairs, x.size(1)});
   multiply(results, inner, &Experts::Slice::down, held.biases.down);
   weighted_sum(out, results, routes, sorted.rows, 0, count);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "ops/dispatch.h"
 
@@ -91,6 +92,16 @@ int PackedRows::words_per_chunk() const {
 }
 
 int64_t PackedRows::codebook_bytes() const { return static_cast<int64_t>(table_of(type_.codebook).size_bytes()); }
+
+std::array<int64_t, 3> PackedRows::side_bytes(int64_t cols) const {
+  const auto covering = [](int64_t first, int64_t bytes) -> int64_t {
+    const int64_t alignment = std::gcd(std::gcd(first, bytes), kVectorBytes);
+    return bytes == 0 ? 0 : round_up(bytes + kVectorBytes - alignment, kVectorBytes);
+  };
+  return {covering(high_at_, cols * (type_.bits - low_bits_) / 8),
+          covering(subs_at_, cols / kQuantChunk * sub_bytes(type_)),
+          covering(scales_at_, ceil_div(cols, type_.span) * scale_count_ * size_of(type_.scale_dtype))};
+}
 
 void PackedRows::pack_chunks(const CodebookChunk* chunks, std::byte* out) const {
   const int extra_bytes = sub_bytes(type_);

@@ -18,8 +18,13 @@ class PackedRows {
   PackedRows(const QuantType& type, int64_t cols);
 
   int64_t row_bytes() const { return row_bytes_; }  // a multiple of 16
-  int words_per_chunk() const;                      // in registers
-  int64_t codebook_bytes() const;                   // 0 if the type has none
+  int low_bits() const { return low_bits_; }
+  int words_per_chunk() const;     // in registers
+  int64_t codebook_bytes() const;  // 0 if the type has none
+
+  // For high, subs and scales: the bytes of whole Vectors that hold the plane's part of any run of `cols` columns that
+  // starts at a multiple of `cols`.
+  std::array<int64_t, 3> side_bytes(int64_t cols) const;
 
   // out: [rows.rows, row_bytes]
   void pack(const QuantRows& rows, std::byte* out) const;

@@ -202,10 +202,11 @@ double MockProduct::seconds(const ops::Plan& plan) {
   const auto launch_all = [&] {
     for (int64_t i = 1; i <= launches; ++i) run(workspace_, plan, i % copies_.size());
   };
+  const bool replays =
+      problem_.tokens <= ops::kMaxGraphTokens && plan.method != &ops::kBlas && plan.method != &ops::kUnpacked;
   double least = INFINITY;
   for (int turn = 0; turn < 4; ++turn)
-    least = std::min(
-        least, time([&] { problem_.tokens <= ops::kMaxReplayTokens ? gpu_.replay(0, launch_all) : launch_all(); }));
+    least = std::min(least, time([&] { replays ? gpu_.replay(0, launch_all) : launch_all(); }));
   gpu_.forget_graphs();
   return least / static_cast<double>(launches);
 }

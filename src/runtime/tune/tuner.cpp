@@ -20,7 +20,8 @@ constexpr int64_t kMostExtraScratch = 64 << 20;  // over what the default plans 
 
 // One stream first, then prompts, and then crowds of the usual sizes.
 int64_t turn_of(const ops::Problem& problem) {
-  constexpr std::array<int64_t, 11> kOrder = {1, 32, 16, 64, 128, 8, 4, 256, 48, 96, 192};
+  constexpr std::array<int64_t, ops::kTokenRanges.size()> kOrder = {1,   32, 16, 64,  128, 8,  4,
+                                                                    256, 48, 96, 192, 2,   80, 160};
   const auto* const place = std::ranges::find(kOrder, problem.tokens);
   return place == kOrder.end() ? 0 : place - kOrder.begin();
 }

@@ -105,6 +105,22 @@ TEST_F(Packed, OnlyAModelThatAsksForItGetsOneScaleForAToken) {
   }
 }
 
+TEST_F(Packed, OnlyAModelThatAsksForItGetsFp8Tokens) {
+  const std::string group =
+      R"("compressed-tensors", "format": "float-quantized", "config_groups": {"g": {"targets": ["Linear"], )"
+      R"("weights": {"num_bits": 8, "type": "float"}, "input_activations": )";
+  for (const auto& [method, expected] : {std::pair<std::string, bool>{R"("fp8", "activation_scheme": "dynamic")", true},
+                                         {R"("fp8")", false},
+                                         {R"("modelopt", "quant_algo": "FP8")", true},
+                                         {R"("modelopt", "quant_algo": "FP8_PB_WO")", false},
+                                         {group + R"({"num_bits": 8, "type": "float"}}})", true},
+                                         {group + "null}}", false}}) {
+    const fs::path config = write_config(R"("quantization_config": {"quant_method": )" + method + "}");
+    EXPECT_EQ(random_model(config).checkpoint->expect("a.weight", {1, 32}).quant.value().fp8_tokens, expected)
+        << method;
+  }
+}
+
 TEST_F(Packed, RandomWeightsKeepTheTypesOfAFolder) {
   const fs::path config = write_config(R"("quantization_config": {"quant_method": "fp8"})");
   write("model.safetensors", safetensors(R"({"a.weight":{"dtype":"F8_E4M3","shape":[1,32],"data_offsets":[0,32]},)"

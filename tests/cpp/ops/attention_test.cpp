@@ -239,21 +239,20 @@ TEST_P(AttentionOp, WindowsGatesAndPartialRotation) {
   }
 }
 
-class AttentionByGroups : public AttentionOp {
-  ScopedVariable enabled_{"ANYWARP_ENABLE", "group_attention"};
-};
+class AttentionByGroups : public AttentionOp {};
 INSTANTIATE_TEST_SUITE_P(On, AttentionByGroups,
                          testing::Values(DeviceCase{"card", "", ""}, DeviceCase{"sim_sm_90", "sim:sm_90", ""}),
                          [](const auto& which) { return which.param.label; });
 
 // One block of keys, an even and an odd number of them, and prompts that go on from the middle of a block.
 TEST_P(AttentionByGroups, AgreesOverSeveralBlocksOfKeys) {
-  if (!ops::gpu_of(device())->target().features.group_attention) GTEST_SKIP() << "needs a card with group instructions";
+  if (!ops::gpu_of(device())->target().features.bulk_copy) GTEST_SKIP() << "needs a card with bulk copies";
   check({2, 1, 128}, false, DType::kBFloat16, {{{0, 5}, {1, 150}}, {{0, 1}, {1, 131}}});
   if (!GetParam().device.empty() && !environment("ANYWARP_TEST_FULL")) return;
   has_sinks_ = true;
   check({.heads = 4, .kv_heads = 2, .head_dim = 56, .gated = true, .window = 140}, true, DType::kFloat16,
         {{{0, 128}, {1, 600}}, {{1, 200}, {0, 129}}});
+  for (const int dim : {192, 256}) check({2, 1, dim}, false, DType::kBFloat16, {{{0, 70}, {1, 200}}, {{1, 131}}});
 }
 
 // Gemma 3's heads. Most simulated cards have only 64 KiB of shared memory.

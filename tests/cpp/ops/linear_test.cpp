@@ -105,6 +105,24 @@ TEST_P(LinearOp, ProductsThatFillTheCard) {
   }
 }
 
+// Rows in whole tiles, which cards with bulk copies multiply by groups of warps. Blocks share the columns of narrow
+// weights, and with many tokens a second kernel adds those up.
+TEST_P(LinearOp, WholeTilesOfRows) {
+  const bool thorough = !GetParam().device.starts_with("sim:") || environment("ANYWARP_TEST_FULL");
+  if (!thorough && GetParam().label != "sim_sm_90") GTEST_SKIP() << "only in `make test-full`";
+  check({144, 1100, kBias | kAccumulate, {5, 40}}, DType::kFloat16);
+  check({520, 264, kNorm | kGated | kNarrowOut, {20}}, DType::kBFloat16);
+  if (!thorough) return;
+  check({9000, 328, kBias | kGated | kAccumulate, {70, 150}}, DType::kBFloat16);
+  check({1040, 520, kBias | kNarrowIn | kNarrowOut, {300, 1100}}, DType::kBFloat16);
+}
+
+TEST_P(LinearOp, ARoutersWeightWithManyTokens) {
+  if (GetParam().device.starts_with("sim:") && !environment("ANYWARP_TEST_FULL") && GetParam().label != "sim_gfx942")
+    GTEST_SKIP() << "only in `make test-full`";
+  check({30, 2052, kBias, {2, 70}}, DType::kFloat32);
+}
+
 TEST_P(LinearOp, ActivationsPastTheRangeOfFloat16) { check({40, 96, kAccumulate, {1, 5, 70}, 1e6F}, DType::kFloat16); }
 
 TEST(Reference, Linear) {

@@ -87,7 +87,9 @@ class QuantizedOp : public OnEachDevice {
     }
     for (const int64_t tokens : token_counts) {
       const DType in_dtype = fused ? DType::kFloat32 : ops::activation_dtype(device(), first.dtype());
-      const Floats x = random_floats(tokens * cols, in_dtype);
+      Floats x = random_floats(tokens * cols, in_dtype);
+      for (float& value : x)
+        value = first.quant().fp8_tokens ? std::clamp(std::round(4 * value), -7.0F, 7.0F) / 4 : value;  // exact in FP8
       const Floats before = random_floats(tokens * outputs, DType::kFloat32, 0.2F);
       Floats expected = reference::linear(fused ? reference::rms_norm(x, gain, 0.5F) : x, values, cols, bias);
       if (gated)
@@ -156,6 +158,43 @@ TEST_P(QuantizedOp, EveryTypeOnEveryPath) {
           !simulated() ? Counts{1, 2, 7, 13, 19, 40, 70, 197}
           : gated      ? Counts{1, 19}
                        : Counts{1, 67});
+  }
+}
+
+// Rows in whole tiles, which cards with bulk copies multiply by groups of warps. Where it can, a row ends inside a
+// step.
+TEST_P(QuantizedOp, WholeTilesOfRows) {
+  const GpuDevice* gpu = ops::gpu_of(device());
+  if (gpu == nullptr || !gpu->target().features.bulk_copy) GTEST_SKIP() << "needs a card with bulk copies";
+  if (GetParam().label != "card" && GetParam().label != "sim_sm_90")
+    GTEST_SKIP() << "the same as with the other BLAS setting";
+  std::vector<QuantType> chosen = {quant::kQ6_K, quant::fp8(128), int8_token_type(4, 736)};
+  if (!simulated()) {
+    chosen.assign(std::begin(kTypes), std::end(kTypes));
+    chosen.insert(chosen.end(), {int8_token_type(8, 736), int8_token_type(4, 736), quant::fp8(736)});
+  }
+  bool gated = false;
+  for (const QuantType& type : chosen) {
+    gated = !gated;
+    const Weight weight =
+        make(type, type == quant::kQ5_K ? DType::kFloat16 : DType::kBFloat16, 272, type.span == 256 ? 768 : 736, gated);
+    check({weight}, gated, gated, {gated ? 19 : 35});
+  }
+  if (!simulated())
+    check({make(quant::kQ4_K, DType::kBFloat16, 208, 512), make(quant::kQ6_K, DType::kBFloat16, 48, 512)}, false, true,
+          {2, 3, 7, 300});
+}
+
+// With a scale for every 128 columns, and with one for a row that ends inside a step.
+TEST_P(QuantizedOp, Fp8TimesFp8Tokens) {
+  const GpuDevice* gpu = ops::gpu_of(device());
+  if (gpu == nullptr || !gpu->target().features.matrix_fp8) GTEST_SKIP() << "needs a card with FP8 matrix units";
+  if (GetParam().label != "card" && GetParam().label != "sim_sm_90")
+    GTEST_SKIP() << "the same as with the other BLAS setting";
+  for (QuantType type : simulated() ? std::vector{quant::fp8(128)} : std::vector{quant::fp8(128), quant::fp8(736)}) {
+    type.fp8_tokens = true;
+    check({make(type, DType::kBFloat16, 144, 736)}, false, false,
+          simulated() ? std::vector<int64_t>{70} : std::vector<int64_t>{70, 150, 300});
   }
 }
 

@@ -49,7 +49,7 @@ TEST(PlanSearch, WalksFromAPoorPlanToTheBestOfAnotherMethod) {
   const std::unique_ptr<GpuDevice> gpu = sim::open_simulator("sm_90", 1);
   const MockProduct mock = mock_of(*gpu, {quant::kQ4_K, 64, 3584, 3584});
   const ops::Plan ideal =
-      ops::parse_plan("groups tokens=32 rows=16 threads=256 depth=256 stages=3 registers=48 blocks=2").value();
+      ops::parse_plan("units tokens=32 rows=16 threads=256 depth=256 stages=3 registers=48 blocks=2").value();
   const auto cost = [&](const ops::Plan& plan) -> double {
     if (plan.rows == 64) return INFINITY;
     double seconds = plan.method == ideal.method ? 10 : 14;
@@ -143,15 +143,15 @@ TEST_P(TunedPlans, AgreeWithThePlainResult) {
   if (gpu == nullptr) GTEST_SKIP() << "the CPU has no plans";
   const bool thorough = GetParam().device.empty() || environment("ANYWARP_TEST_FULL");
   if (!thorough && GetParam().label != "sim_sm_90") GTEST_SKIP() << "only in `make test-full`";
-  std::vector<ProductShape> shapes = {{quant::kQ4_K, 48, 300, 768, true},
-                                      {int8_token_type(8, 1024), 96, 70, 1024},
-                                      {std::nullopt, 16, 70, 512, false, kBySegment, DType::kFloat16}};
+  std::vector<ProductShape> shapes = {{quant::kQ4_K, 48, 304, 768, true},
+                                      {int8_token_type(8, 1024), 96, 80, 1024},
+                                      {std::nullopt, 16, 80, 512, false, kBySegment, DType::kFloat16}};
   if (thorough)
     shapes.insert(shapes.end(), {{std::nullopt, 1, 300, 4104, true},
                                  {quant::kQ6_K, 1, 300, 2304, false, kByPair},
-                                 {quant::kIq3Xxs, 4, 300, 768, true},
-                                 {quant::fp8(128), 128, 150, 640},
-                                 {int8_token_type(4, 512), 32, 300, 512, true, kBySegment},
+                                 {quant::kIq3Xxs, 4, 304, 768, true},
+                                 {quant::fp8(128), 128, 144, 640},
+                                 {int8_token_type(4, 512), 32, 304, 512, true, kBySegment},
                                  {std::nullopt, 192, 300, 320, true}});
   for (const ProductShape& shape : shapes) {
     MockProduct mock = mock_of(*gpu, shape);

@@ -208,6 +208,18 @@ int Runtime::attribute(int* value, int number, int card) {
   return check_card(card);
 }
 
+int Runtime::map_tensor(void* map, const void* data, const uint64_t* sizes, const uint64_t* strides,
+                        const uint32_t* box, bool swizzled) {
+  return state_->guarded([&] {
+    insist(reinterpret_cast<uintptr_t>(map) % 64 == 0, kInvalidValue, "a tensor map is not aligned");
+    anywarp::TensorTiling tiling{.data = data, .swizzled = swizzled};
+    std::copy_n(sizes, tiling.sizes.size(), tiling.sizes.begin());
+    std::copy_n(strides, tiling.strides.size(), tiling.strides.begin());
+    std::copy_n(box, tiling.tile.size(), tiling.tile.begin());
+    *static_cast<anywarp::TensorMap*>(map) = anywarp::sim::tensor_map_of(tiling);
+  });
+}
+
 int Runtime::choose_card(int card) {
   return state_->guarded([&] {
     state_->card(card);

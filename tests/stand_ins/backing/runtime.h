@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <map>
 
 #include "backing/settings.h"
@@ -88,6 +89,10 @@ class STAND_IN_API Runtime {
   int set_function_attribute(void* function, int number, int value);
   int launch(void* function, std::array<unsigned, 3> grid, std::array<unsigned, 3> block, unsigned shared_bytes,
              void* stream, void** parameters, void** extra);
+
+  // Of a tensor of bytes with four axes.
+  int map_tensor(void* map, const void* data, const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
+                 bool swizzled);
 
   int begin_capture(void* stream, int mode);
   int end_capture(void* stream, void** graph);

@@ -87,6 +87,11 @@ inline u32 round_to_bf16(float value) {
 }
 inline u32 pack_bf16(float low, float high) { return round_to_bf16(low) | round_to_bf16(high) << 16; }
 
+inline u32 fma_bf16x2(u32 a, u32 b, u32 c) {
+  const auto low = [](u32 pair) { return __uint_as_float(pair << 16); };
+  return pack_bf16(low(a) * low(b) + low(c), low(a >> 16) * low(b >> 16) + low(c >> 16));
+}
+
 AW_SIM_UNCHECKED inline void copy_async(void* to, const void* from, bool valid) {
   sim::check(to, sizeof(Vector), true);
   if (valid) sim::check(from, sizeof(Vector), false);
@@ -168,15 +173,32 @@ inline void wgmma_fence() {}
 template <class T>
 void pin(T&) {}
 
+// It has 4 bits of exponent, with a bias of 7, and 3 of mantissa.
+inline float from_e4m3(u32 code) { return 256 * sim::from_float16((code & 0x80) << 8 | (code & 0x7f) << 7); }
+
+inline u32 pack_e4m3(float low, float high) {
+  const auto nearest = [](float value) {
+    u32 code = 0;
+    for (const float size = fabsf(value); code < 0x7e; ++code) {
+      const float middle = (from_e4m3(code) + from_e4m3(code + 1)) / 2;
+      if (size < middle || (size == middle && code % 2 == 0)) break;
+    }
+    return code | (value < 0 ? 0x80 : 0);
+  };
+  return nearest(low) | nearest(high) << 8;
+}
+
 // The values along k of one row of A or column of B: 16 of 16 bits, or 32 of 8.
 template <class T>
 struct Line {
-  static constexpr int kLength = kSame<T, i8x2> ? 32 : 16;
+  static constexpr int kLength = kSame<T, i8x2> || kSame<T, f8x2> ? 32 : 16;
   float values[kLength];
 
   AW_SIM_UNCHECKED void set(u32 k, u16 bits) {
     if constexpr (kSame<T, i8x2>) {
       for (int i = 0; i < 2; ++i) values[2 * k + i] = static_cast<signed char>(bits >> 8 * i);
+    } else if constexpr (kSame<T, f8x2>) {
+      for (int i = 0; i < 2; ++i) values[2 * k + i] = from_e4m3(bits >> 8 * i);
     } else {
       values[k] = kSame<T, f16> ? sim::from_float16(bits) : __builtin_bit_cast(float, u32(bits) << 16);
     }
@@ -237,7 +259,7 @@ AW_SIM_UNCHECKED void wgmma_from_shared(T, float* c, unsigned long long a, unsig
   start_product(SharedProduct<kCols, kTransposedA, kTransposedB, kAdds, T>{c, a, b});
 }
 
-template <int kCols, bool kTransposedB, class T, class Sum>
+template <int kCols, bool kTransposedB, bool kAdds, class T, class Sum>
 struct HeldProduct {
   Sum* c;
   unsigned long long b;
@@ -245,15 +267,15 @@ struct HeldProduct {
 
   AW_SIM_UNCHECKED static void finish(const void* started) {
     const auto& self = *static_cast<const HeldProduct*>(started);
-    multiply_rows<kCols, kTransposedB, true>(self.c, self.rows, self.b);
+    multiply_rows<kCols, kTransposedB, kAdds>(self.c, self.rows, self.b);
   }
 };
 
 // Each warp has its rows of A in registers, as mma takes them.
-template <int kCols, bool kTransposedB, class T, class Tile>
+template <int kCols, bool kTransposedB, bool kAdds, class T, class Tile>
 AW_SIM_UNCHECKED void wgmma_from_registers(T, Tile* c, const Words<4>& a, unsigned long long b) {
   const sim::Lanes<Words<4>> given = sim::exchange(a);
-  HeldProduct<kCols, kTransposedB, T, decltype(+c->share[0])> product{c->share, b, {}};
+  HeldProduct<kCols, kTransposedB, kAdds, T, decltype(+c->share[0])> product{c->share, b, {}};
   for (u32 k = 0; k < 16; ++k) {
     const Words<4>& words = given[sim::own_lane() / 4 * 4 + k % 8 / 2];
     for (u32 i = 0; i < 2; ++i) product.rows[i].set(k, u16(words.word[i + k / 8 * 2] >> k % 2 * 16));

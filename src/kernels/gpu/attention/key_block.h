@@ -14,7 +14,7 @@ static_assert(kKeys % kPageTokens == 0 || kPageTokens % kKeys == 0, "a block of 
 
 // A warp's registers cannot hold the sums of a whole wide head. So kSlices warps form a team: all compute the same
 // scores from shared memory, and each sums a slice of the values' columns.
-constexpr int kTeams = kThreads / kWarpSize / kSlices;
+constexpr int kTeams = (kThreads < kMaxThreads ? kThreads : kMaxThreads) / kWarpSize / kSlices;  // more warps only copy
 constexpr int kSliceTiles = kDimTiles / kSlices;
 
 AW_DEVICE int team_index() { return kSlices == 1 ? warp_index() : warp_index() / kSlices; }

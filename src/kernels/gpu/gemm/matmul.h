@@ -1,7 +1,7 @@
 // A tiled GEMM for many tokens, with the epilogue fused. Both operands are [rows][kStride] of Weight.
 //
 // A block computes kBlockTokens x kBlockRows outputs, kDepth columns at a time, in a pipeline of kStages stages.
-// Without asynchronous copies there is one, and the next step waits in registers. For kSplit, see split_k.h.
+// Without asynchronous copies there are one or two, and the next step waits in registers. For kSplit, see split_k.h.
 // Constants: Weight, kStride, kScale, kBlockTokens, kBlockRows, kDepth, kStages, kTokenWarps, kSplit, kFreshWeight (as
 // in matvec.h).
 #include "kernels/gpu/gemm/epilogue.h"
@@ -99,21 +99,39 @@ AW_KERNEL matmul(LinearArguments args) {
   const int warp_token = warp_index() % kTokenWarps * kTokenTiles * kTile;
   const int warp_row = warp_index() / kTokenWarps * kRowTiles * kTile;
   Tile sums[kTokenTiles][kRowTiles] = {};
+  const auto land = [&](int stage) {
+    x_copy.finish(stages[stage].x[0]);
+    weight_copy.finish(stages[stage].weight[0]);
+  };
+  const auto fetch = [&](int stage, int step) {
+    fetch_x(x_copy, stages[stage], args, corner, step);
+    fetch_weight(weight_copy, stages[stage], args, corner, step);
+  };
+  // Through registers into two stages, the copies lie in the middle of a step, and no branch parts them from it.
+  constexpr bool kInterleaves = !AW_USE_ASYNC_COPY && kStages == 2;
+  if constexpr (kInterleaves) {
+    land(0);
+    fetch(1, smaller(first_step + 1, end_step - 1));
+  }
   AW_NO_UNROLL
   for (int step = first_step, ready = 0, spare = kStages - 1; step < end_step; ++step) {
+    const Weight *const x = stages[ready].x[warp_token], *const weight = stages[ready].weight[warp_row];
     await_copies<kAhead - 1>();
     barrier();
-    if constexpr (!AW_USE_ASYNC_COPY) {
-      x_copy.finish(stages[0].x[0]);
-      weight_copy.finish(stages[0].weight[0]);
-      barrier();
+    if constexpr (kInterleaves) {
+      multiply_by_block<kDepth, kTokenWarps, kDepth / 2>(sums, x, weight);
+      land(spare);
+      fetch(ready, smaller(step + 2, end_step - 1));
+      multiply_by_block<kDepth, kTokenWarps, kDepth / 2>(sums, x + kDepth / 2, weight + kDepth / 2);
+    } else {
+      if constexpr (kStages == 1) {
+        land(0);
+        barrier();
+      }
+      if (step + kAhead < end_step) fetch(spare, step + kAhead);
+      commit_copies();
+      multiply_by_block<kDepth, kTokenWarps>(sums, x, weight);
     }
-    if (step + kAhead < end_step) {
-      fetch_x(x_copy, stages[spare], args, corner, step + kAhead);
-      fetch_weight(weight_copy, stages[spare], args, corner, step + kAhead);
-    }
-    commit_copies();
-    multiply_by_block<kDepth, kTokenWarps>(sums, stages[ready].x[warp_token], stages[ready].weight[warp_row]);
     spare = ready;
     ready = ready + 1 == kStages ? 0 : ready + 1;
   }

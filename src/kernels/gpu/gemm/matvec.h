@@ -1,9 +1,10 @@
-// Matrix times vector, for one token, with the RMS norm before it and the epilogue after it fused.
+// Matrix times vector, with the RMS norm before it and the epilogue after it fused.
 //
 // A block makes kBlockOutputs outputs. Its threads split the columns, so each reads its share of x straight into
 // registers. The first kAhead steps of weights are fetched while the previous kernel still runs.
-// Constants: Weight, In, kCols, kStride (of the weight), kNorm, kBlockOutputs, kAhead, kFreshWeight (written
-// by an earlier kernel of this step, so not to be fetched early).
+// With kManyTokens it then takes the tokens from block_y() on, grid_y() apart. It holds all its weights.
+// Constants: Weight, In, kCols, kStride (of the weight), kNorm, kBlockOutputs, kAhead, kManyTokens, kFreshWeight
+// (written by an earlier kernel of this step, so not to be fetched early).
 #include "kernels/gpu/gemm/epilogue.h"
 
 namespace anywarp {
@@ -13,6 +14,7 @@ constexpr int kSteps = (kStride / kRun + kThreads - 1) / kThreads;
 constexpr int kRows = kBlockOutputs * kParts;
 constexpr int kWarps = kThreads / kWarpSize;
 constexpr bool kLate = kLoadsInOrder && kSteps > kAhead;  // whether a slot is refilled only after the next x is loaded
+static_assert(!kManyTokens || kAhead == kSteps, "a refill would replace weights that the next token needs");
 static_assert(kAhead > 1 || !kLate, "a late refill needs a second slot");
 
 AW_DEVICE int column_of(int step) { return (step * kThreads + thread_index()) * kRun; }
@@ -31,23 +33,13 @@ AW_DEVICE void fetch_weights(Vector (&to)[kRows], const Weight* weight, int step
   for (int row = 0; row < kRows; ++row) to[row] = load_streaming(row_of(weight, row) + col);
 }
 
-AW_KERNEL matvec(LinearArguments args) {
-  release_next_kernel();
-  if (!enter_group<In, kCols>(args)) return;
-  if (kFreshWeight) await_previous_kernel();
+AW_DEVICE void multiply_token(const LinearArguments& args, Vector (&weights)[kAhead][kRows],
+                              float (&gains)[kAhead][kRun], int token) {
   const Weight* weight = static_cast<const Weight*>(args.weight);
-  Vector weights[kAhead][kRows];
-  float gains[kAhead][kRun];
-  AW_UNROLL
-  for (int step = 0; step < kAhead; ++step) {
-    fetch_weights(weights[step], weight, step);
-    if (kNorm) load_clipped<kCols>(gains[step], args.gain, column_of(step));
-  }
   const int output = block_x() * kBlockOutputs + thread_index();
   const bool stores = thread_index() < kBlockOutputs && output < kOutputs;
-  await_previous_kernel();
   Epilogue<1> epilogue;
-  if (stores) epilogue.start(args, 0, output);
+  if (stores) epilogue.start(args, token, output);
 
   const auto refill = [&](int used_step) {
     if (used_step + kAhead >= kSteps) return;
@@ -59,7 +51,7 @@ AW_KERNEL matvec(LinearArguments args) {
   for (int step = 0; step < kSteps; ++step) {
     const int slot = step % kAhead;
     float x[kRun];
-    const In* const from = static_cast<const In*>(args.x);
+    const In* const from = static_cast<const In*>(args.x) + i64(token) * kCols;
     if (kLate && kCols % kRun == 0 &&
         (step + 1) * kThreads * kRun <= kCols) {  // waiting for x must not drain the next weights
       const auto run = *reinterpret_cast<const Words<kRun * sizeof(In) / 4>*>(from + column_of(step));
@@ -104,6 +96,27 @@ AW_KERNEL matvec(LinearArguments args) {
     if (kNorm) squares += of_warp[warp][kRows];
   }
   epilogue.finish(totals, kNorm ? rsqrtf(squares / kCols + args.eps) : 1.0f);
+}
+
+AW_KERNEL matvec(LinearArguments args) {
+  release_next_kernel();
+  if (!enter_group<In, kCols>(args)) return;
+  if (kFreshWeight) await_previous_kernel();
+  const Weight* weight = static_cast<const Weight*>(args.weight);
+  Vector weights[kAhead][kRows];
+  float gains[kAhead][kRun];
+  AW_UNROLL
+  for (int step = 0; step < kAhead; ++step) {
+    fetch_weights(weights[step], weight, step);
+    if (kNorm) load_clipped<kCols>(gains[step], args.gain, column_of(step));
+  }
+  await_previous_kernel();
+  if (!kManyTokens) return multiply_token(args, weights, gains, 0);
+  AW_NO_UNROLL
+  for (int token = block_y(); token < args.tokens; token += grid_y()) {
+    multiply_token(args, weights, gains, token);
+    barrier();
+  }
 }
 
 }  // namespace anywarp

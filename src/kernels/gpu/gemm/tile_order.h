@@ -1,9 +1,19 @@
-// The order in which a matmul takes its output tiles.
+// A matmul's output tiles, and the order in which it takes them.
 #pragma once
 
 #include "kernels/gpu/tile.h"
 
 namespace anywarp {
+
+// A Tile of sums of that type of element.
+template <class T>
+struct SumTile {
+  float share[kTileShare];
+};
+template <>
+struct SumTile<i8x2> {
+  int share[kTileShare];
+};
 
 struct Corner {
   int token;

@@ -8,10 +8,6 @@
 // pair<Element>(col). With int8 an Element is two columns, the sums are integers, and the Decoder also has
 // row_scale(weight, row).
 //
-// With AW_USE_GROUP_MATRIX, four warps multiply together and the instruction reads x from shared memory by itself. It
-// cannot follow the lanes' order of k, so unit_operand.h has put x into that order. A warp decodes its next weights
-// while the last are multiplied.
-//
 // Constants: those of unit_tiles.h and unit_stage.h, and kWeightRegisters (a lane's, for weights that are on their
 // way), kSplit, kFreshWeight (as in matvec.h).
 #pragma once
@@ -19,15 +15,6 @@
 #include "kernels/gpu/gemm/unit_stage.h"
 
 namespace anywarp {
-
-template <class T>
-struct SumTile {
-  float share[kTileShare];
-};
-template <>
-struct SumTile<i8x2> {
-  int share[kTileShare];
-};
 
 using Sums = SumTile<Element>[kRowTiles][kTokenTiles];
 
@@ -83,11 +70,9 @@ class UnitLoop {
       kWeightRegisters / (kRowTiles * Unit::kOperandRows * kLaneChunks * Decoder::kRegisters);
   static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < 4 ? kFitting : 4;  // steps of weights in registers
   // Where loads complete in order, the compiler can count them only if no branch skips one. So there none is
-  // conditional, and weights are fetched after x, whose wait would drain them. A group's publish() would too.
-  static constexpr int kLate =
-      (kLoadsInOrder || AW_USE_GROUP_MATRIX) && kAhead > 1 ? 1 : 0;  // steps that a refill is put off
-  // Steps of x on their way. A group may still be reading the last step's stage when the next one starts.
-  static constexpr int kCopies = kStages - 1 - AW_USE_GROUP_MATRIX;
+  // conditional, and weights are fetched after x, whose wait would drain them.
+  static constexpr int kLate = kLoadsInOrder && kAhead > 1 ? 1 : 0;  // steps that a refill is put off
+  static constexpr int kCopies = kStages - 1;                        // steps of x on their way
 
   // Rows and chunks past the end repeat the last ones. Such rows are never stored, and such chunks meet zeros in x.
   static AW_DEVICE void fetch_weights(Weights& to, const void* weight, int first_output, int step) {
@@ -126,18 +111,6 @@ class UnitLoop {
       left[m * kDepths + col / kDepthShare].word[Unit::a_word(slot, col % kDepthShare / 2)] =
           weights[m][slot][(own + col) / kChunkColumns].template pair<Element>((own + col) % kChunkColumns);
     }
-#if AW_USE_GROUP_MATRIX
-    const unsigned long long first = GroupOperand::descriptor(&stage, 0, 0);
-    Group::hold(left);
-    AW_UNROLL
-    for (int i = 0; i < kDepths * kRowTiles; ++i) {
-      const int depth = i / kRowTiles, m = i % kRowTiles;
-      Group::multiply_held<kTokenTiles>(Element{}, sums[m], left[m * kDepths + depth],
-                                        first + GroupOperand::unpermuted(0, own * kDepthParts + depth * kTile) / 8);
-    }
-    Group::commit();
-    Group::await<1>();
-#else
     AW_UNROLL
     for (int n = 0; n < kTokenTiles; ++n) {
       Unit::Operand right[kDepths];
@@ -148,20 +121,10 @@ class UnitLoop {
         Unit::multiply(Element{}, sums[m][n].share, left[m * kDepths + depth], right[depth]);
       }
     }
-#endif
-  }
-
-  // Waits until no group instruction is writing the sums.
-  static AW_DEVICE void settle([[maybe_unused]] Sums& sums) {
-#if AW_USE_GROUP_MATRIX
-    Group::await<0>();
-    AW_UNROLL
-    for (int i = 0; i < kRowTiles * kTokenTiles; ++i) Group::settle(sums[i / kTokenTiles][i % kTokenTiles].share);
-#endif
   }
 
   static AW_DEVICE void accumulate(Sums& sums, const LinearArguments& args, Corner corner, int first, int end) {
-    Stage* const stages = shared_stages();
+    Stage* const stages = shared_memory<Stage[kStages], kSharedBytes>();
     const int first_output = corner.output + warp_index() * kWarpOutputs;
     Weights weights[kAhead];
     AW_UNROLL
@@ -181,7 +144,6 @@ class UnitLoop {
       commit_copies();
     }
 
-    settle(sums);
     int ready = 0, spare = kCopies;
     AW_NO_UNROLL
     for (int round = first; round < end; round += kAhead) {
@@ -190,9 +152,6 @@ class UnitLoop {
         const int step = round + i;
         if (step >= end) break;
         await_copies<kCopies - 1>();
-#if AW_USE_GROUP_MATRIX
-        Group::publish();
-#endif
         barrier();
         // Past the end it copies zeros, or the last step again. That keeps a branch out of the loop.
         const int next = AW_USE_ASYNC_COPY ? step + kCopies : smaller(step + kCopies, end - 1);
@@ -216,12 +175,11 @@ class UnitLoop {
         }
         commit_copies();
         if (!kLate) refill();
-        spare = !AW_USE_GROUP_MATRIX ? ready : spare + 1 == kStages ? 0 : spare + 1;
+        spare = ready;
         ready = ready + 1 == kStages ? 0 : ready + 1;
       }
     }
     await_copies<0>();
-    settle(sums);
   }
 
   static AW_DEVICE void store_partial(float* to, const RowSums& sums) {

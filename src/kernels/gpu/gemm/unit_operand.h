@@ -1,83 +1,98 @@
-// Prepares x for those forms of unit_loop.h that normalize.h does not serve: as int8, or in a group's order of k.
-// One block per row, which is RMS-normalised with kNorm. With kScale it gets a scale: for int8 its peak becomes 127,
-// and for float16 a power of two brings it below 2^15.
-// Constants: Out, In, kCols (a multiple of kRun), kNorm, kScale, kChunkWords (0 for the plain order).
+// Prepares x for those products on matrix units that normalize.h does not serve: in 8 bits, or in a group's order
+// of k. An Out of unsigned bytes is float8 e4m3.
+// A row is RMS-normalised with kNorm. With kScale it gets a scale: in 8 bits its peak becomes the largest value, and
+// for float16 a power of two brings it below 2^15. The grid is rows x their parts; with kNorm or kScale a row is one
+// part. Constants: Out, In, kCols, kStride (of the result, which is padded with zeros), kTurns (Vectors that a thread
+// writes), kNorm, kScale, kChunkWords (1 for the plain order).
 #include "kernels/shared/arguments.h"
 
 namespace anywarp {
 
-constexpr int kRun = 8;
-constexpr int kRunWords = kRun * sizeof(Out) / 4;
+constexpr bool kFp8 = kSame<Out, unsigned char>;
+constexpr int kWordCols = 4 / sizeof(Out);
+constexpr int kVectors = kStride / kWordCols / 4;
+constexpr int kMostHeld = (kNorm ? 12 : 24) / kWordCols;
+constexpr int kHeldTurns = kTurns < kMostHeld ? kTurns : kMostHeld;  // whose values stay in registers
+using Held = float[kHeldTurns][4][kWordCols];
+
+AW_DEVICE u32 vector_of(int turn) { return (block_y() * kTurns + turn) * kThreads + thread_index(); }
 
 // A group's instruction takes one word from each of four lanes in turn, and each lane has kChunkWords side by side.
-AW_DEVICE u32 place_of(u32 word) {
-  constexpr u32 kWords = kChunkWords == 0 ? 1 : kChunkWords;
-  return word / (4 * kWords) * (4 * kWords) + word % kWords * 4 + word / kWords % 4;
+template <class T>
+AW_DEVICE void load_held(Held& values, const T* row, int first_turn) {
+  AW_UNROLL
+  for (int i = 0; i < 4 * kHeldTurns; ++i) {
+    const u32 vector = vector_of(first_turn + i / 4);
+    const u32 word = (vector / kChunkWords * 4 + i % 4) * kChunkWords + vector % kChunkWords;
+    load_clipped<kCols>(values[i / 4][i % 4], row, first_turn + i / 4 < kTurns ? int(word * kWordCols) : kCols);
+  }
 }
 
 template <class T>
-AW_DEVICE Words<kRunWords> narrowed(const float (&values)[kRun]) {
-  Words<kRunWords> words = {};
-  AW_UNROLL
-  for (int i = 0; i < kRun; ++i) {
-    if constexpr (sizeof(T) == 1) {  // the sum has the integer in its last bits
-      words.word[i / 4] |= (__float_as_uint(values[i] + 0x1.8p23f) & 0xffu) << i % 4 * 8;
-    } else if (i % 2 == 0) {
-      words.word[i / 2] = pack<T>(values[i], values[i + 1]);
-    }
+AW_DEVICE u32 narrowed(const float (&values)[kWordCols], float factor) {
+  if constexpr (sizeof(T) == 2) {
+    return pack<T>(values[0] * factor, values[1] * factor);
+#if AW_USE_GROUP_MATRIX
+  } else if constexpr (kFp8) {
+    return native::pack_e4m3(values[0] * factor, values[1] * factor) |
+           native::pack_e4m3(values[kWordCols - 2] * factor, values[kWordCols - 1] * factor) << 16;
+#endif
+  } else {
+    u32 word = 0;
+    AW_UNROLL
+    for (int i = 0; i < kWordCols; ++i)  // the sum has the integer in its last bits
+      word |= (__float_as_uint(values[i] * factor + 0x1.8p23f) & 0xffu) << i * 8;
+    return word;
   }
-  return words;
 }
 
 AW_KERNEL unit_operand(const NormalizeArguments args) {
+  constexpr bool kHoldsAll = kHeldTurns == kTurns;
+  Held values, gains;
   begin_kernel();
-  const In* x = static_cast<const In*>(args.x) + i64(block_x()) * kCols;
-  float values[kRun];
+  const In* x =
+      static_cast<const In*>(args.x) + i64(args.sources != nullptr ? args.sources[block_x()] : block_x()) * kCols;
   float squares = 0, peak = 0;
-  const auto load = [&](int col) {
-    float gains[kRun];
-    load_run(values, x + col);
-    if (kNorm) load_run(gains, args.gain + col);
+  const auto load = [&](int first_turn) {
+    load_held(values, x, first_turn);
+    if (kNorm) load_held(gains, args.gain, first_turn);
     AW_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      squares += values[i] * (kNorm ? values[i] : 0.0f);  // so it is NaN if a value is not finite; fmaxf ignores a NaN
-      if (kNorm) values[i] *= gains[i];
-      peak = fmaxf(peak, fabsf(values[i]));
+    for (int i = 0; i < kHeldTurns * 4 * kWordCols; ++i) {
+      const int turn = i / kWordCols / 4, word = i / kWordCols % 4;
+      float& value = values[turn][word][i % kWordCols];
+      squares += value * (kNorm ? value : 0.0f);  // so it is NaN if a value is not finite; fmaxf ignores a NaN
+      if (kNorm) value *= gains[turn][word][i % kWordCols];
+      peak = fmaxf(peak, fabsf(value));
     }
   };
 
   float factor = 1;
   if (kNorm || kScale) {
-    AW_UNROLL
-    for (int first = 0; first < kCols; first += kThreads * kRun) {
-      if (first + thread_index() * kRun < kCols) load(first + thread_index() * kRun);
-    }
+    AW_NO_UNROLL
+    for (int first = 0; first < kTurns; first += kHeldTurns) load(first);
     const float total = block_reduce<kThreads>(squares, Sum{});
     if (kNorm) factor = rsqrtf(total / kCols + args.eps);
     if (kScale) {
       const float size = block_reduce<kThreads>(peak, Max{}) * factor;
-      const float scale = sizeof(Out) == 1
-                              ? fmaxf(size * (1.0f / 127), 1e-30f)
-                              : fmaxf(__uint_as_float(__float_as_uint(size) & 0x7f800000u) * 0x1p-14f, 1.0f);
+      const float power = __uint_as_float(__float_as_uint(size) & 0x7f800000u);
+      const float scale =
+          sizeof(Out) == 2 ? fmaxf(power * 0x1p-14f, 1.0f) : fmaxf(size * (kFp8 ? 1.0f / 448 : 1.0f / 127), 1e-30f);
       factor /= scale;
       if (thread_index() == 0) args.scales[block_x()] = scale + total * 0;
     }
   }
 
-  u32* const out = static_cast<u32*>(args.out) + i64(block_x()) * (kCols / kRun * kRunWords);
-  AW_UNROLL
-  for (int first = 0; first < kCols / kRun; first += kThreads) {
-    const int run = first + thread_index();
-    if (run >= kCols / kRun) break;
-    load(run * kRun);
+  Vector* const out = static_cast<Vector*>(args.out) + i64(block_x()) * kVectors;
+  AW_NO_UNROLL
+  for (int first = 0; first < kTurns; first += kHeldTurns) {
+    if (!(kHoldsAll && (kNorm || kScale))) load(first);
     AW_UNROLL
-    for (float& value : values) value *= factor;
-    const Words<kRunWords> words = narrowed<Out>(values);
-    if constexpr (kChunkWords == 0) {
-      reinterpret_cast<Words<kRunWords>*>(out)[run] = words;
-    } else {
+    for (int turn = 0; turn < kHeldTurns; ++turn) {
+      Vector words;
       AW_UNROLL
-      for (int i = 0; i < kRunWords; ++i) out[place_of(run * kRunWords + i)] = words.word[i];
+      for (int i = 0; i < 4; ++i) words.word[i] = narrowed<Out>(values[turn][i], factor);
+      if (first + turn < kTurns && vector_of(first + turn) < kVectors)
+        store_vector(out + vector_of(first + turn), words);
     }
   }
 }

@@ -16,19 +16,6 @@ struct Stage {
   Vector x[kBlockTokens][kRowVectors];
 };
 
-#if AW_USE_GROUP_MATRIX
-using Group = native::GroupUnit;
-using GroupOperand = Group::Operand<kBlockTokens, kDepth>;
-static_assert(AW_USE_ASYNC_COPY && kStages > 2 && kStride % kDepth == 0 && kThreads % (Group::kWarps * kWarpSize) == 0);
-
-AW_DEVICE Stage* shared_stages() {
-  char* const first = shared_memory<char[sizeof(Stage[kStages]) + Group::kAlignment], kSharedBytes>();
-  return reinterpret_cast<Stage*>(Group::aligned(first));
-}
-#else
-AW_DEVICE Stage* shared_stages() { return shared_memory<Stage[kStages], kSharedBytes>(); }
-#endif
-
 // For weights of which a lane takes kChunkColumns side by side.
 template <int kChunkColumns>
 struct StageLayout {
@@ -65,12 +52,7 @@ struct StageLayout {
     static AW_DEVICE int own_col() { return int(u32(thread_index()) % kRowVectors * 8); }
 
     static AW_DEVICE Vector* place(Stage& stage, int first) {
-#if AW_USE_GROUP_MATRIX
-      return reinterpret_cast<Vector*>(&stage) +
-             (GroupOperand::offset(first % 8 + own_row(), own_col()) + first / 8 * 8 * GroupOperand::kPanel) / 8;
-#else
       return (stage.x + first)[own_row()] + swizzled(first % 8 + own_row(), own_col() / 8);
-#endif
     }
 
     // Calls visit(turn, rows after this thread's first, place in the stage).

@@ -15,9 +15,18 @@ AW_DEVICE int expert_of(int i) { return i * kThreads + thread_index(); }
 template <int kCount>
 AW_DEVICE int place_among(const float (&values)[kCount], int own) {
   const float value = values[own];
+  const auto beats = [&](float other, int index) { return (index < own ? other >= value : other > value) ? 1 : 0; };
   int place = 0;
-  for (int other = 0; other < kCount; ++other)
-    place += values[other] > value || (values[other] == value && other < own) ? 1 : 0;
+  if constexpr (kCount % 16 == 0) {
+    for (int first = 0; first < kCount; first += 16) {
+      float others[16];
+      load_run(others, values + first);
+      AW_UNROLL
+      for (int i = 0; i < 16; ++i) place += beats(others[i], first + i);
+    }
+  } else {
+    for (int other = 0; other < kCount; ++other) place += beats(values[other], other);
+  }
   return place;
 }
 
@@ -36,14 +45,14 @@ AW_DEVICE void score(float (&scores)[kPerThread], const float* logits) {
   if (!kSigmoid) peak = block_reduce<kThreads>(peak, Max{});
   AW_UNROLL
   for (float& value : scores) total += value = kSigmoid ? 1 / (1 + expf(-value)) : expf(value - peak);
-  if (kSigmoid) return;
+  if (kSigmoid || (kNormalize && !kBiased && !kByToken)) return;  // the chosen ones are divided by their sum later
   total = block_reduce<kThreads>(total, Sum{});
   AW_UNROLL
   for (float& value : scores) value /= total;
 }
 
 AW_DEVICE void keep_best_groups(float (&merits)[kExperts]) {
-  AW_SHARED float of_group[kExpertGroups];
+  alignas(16) AW_SHARED float of_group[kExpertGroups];
   for (int group = thread_index(); group < kExpertGroups; group += kThreads) {
     float best = -infinity(), second = -infinity();
     for (int i = 0; i < kGroupSize; ++i) {
@@ -69,7 +78,7 @@ AW_DEVICE float times_listed(const RouteArguments& args, int expert) {
 
 AW_KERNEL route(const RouteArguments args) {
   begin_kernel();
-  AW_SHARED float merits[kExperts];
+  alignas(16) AW_SHARED float merits[kExperts];
   AW_SHARED float chosen[kChosen];
   float scores[kPerThread];
   score(scores, args.logits + i64(block_x()) * kExperts);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/gpu/dialect.h"
+#include "kernels/gpu/prelude/nvidia_bulk.h"
 #include "kernels/gpu/prelude/nvidia_group.h"
 #include "kernels/gpu/prelude/nvidia_ptx.h"
 #include "kernels/gpu/prelude/nvidia_volta.h"
@@ -16,6 +17,7 @@
 #define AW_NATIVE_STREAMING_LOAD
 #if __CUDA_ARCH__ >= 800
 #define AW_NATIVE_BF16
+#define AW_NATIVE_BF16_PAIRS
 #endif
 
 namespace anywarp::native {
@@ -100,6 +102,11 @@ struct MatrixUnit {
 
 // Each group of 8 lanes gives the row addresses of one 8 x 8 quarter of the tile.
 struct OperandLoads {
+  // `locate(row, col)` gives the address of 8 elements.
+  template <class Locate>
+  static AW_DEVICE Words<4> a_at(Locate locate) {
+    return ldmatrix(locate(lane() % 16, lane() / 16 * 8));
+  }
   template <class T>
   static AW_DEVICE Words<4> a(const T* tile, int pitch) {
     return ldmatrix(tile + lane() % 16 * pitch + lane() / 16 * 8);

@@ -51,6 +51,11 @@ struct GroupUnit {
     }
   };
 
+  // The descriptor of what lies that many elements further on. It adds in 32 bits, which is all that can change.
+  static AW_DEVICE unsigned long long further(unsigned long long descriptor, u32 elements) {
+    return (descriptor & ~0xffffffffull) | u32(u32(descriptor) + elements / 8);
+  }
+
   // After the barrier that follows the operands' writes.
   static AW_DEVICE void begin() { wgmma_begin(); }
 
@@ -91,12 +96,13 @@ struct GroupUnit {
   }
 
   // Starts to add to kTiles tiles side by side. `b` describes an Operand whose panels are 128 bytes wide.
-  template <int kTiles, bool kDepthFirstB = false, class T, class Tile>
+  template <int kTiles, bool kDepthFirstB = false, bool kAdds = true, class T, class Tile>
   static AW_DEVICE void multiply_held(T type, Tile* sums, const Words<4>& a, unsigned long long b) {
-    constexpr int kNow = kTiles >= 8 ? 8 : kTiles >= 4 ? 4 : kTiles >= 2 ? 2 : 1;
+    constexpr int kNow = kTiles >= 16 ? 16 : kTiles >= 8 ? 8 : kTiles >= 4 ? 4 : kTiles >= 2 ? 2 : 1;
     static_assert(kTiles == kNow || !kDepthFirstB, "such an operand takes one instruction");
-    wgmma_from_registers<16 * kNow, kDepthFirstB>(type, sums, a, b);
-    if constexpr (kTiles > kNow) multiply_held<kTiles - kNow>(type, sums + kNow, a, b + kNow * 16 * 128 / 16);
+    wgmma_from_registers<16 * kNow, kDepthFirstB, kAdds>(type, sums, a, b);
+    if constexpr (kTiles > kNow)
+      multiply_held<kTiles - kNow, false, kAdds>(type, sums + kNow, a, further(b, kNow * 16 * 64));
   }
 
   // Returns when at most kPending commits are unfinished.

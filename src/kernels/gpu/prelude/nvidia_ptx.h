@@ -103,6 +103,11 @@ AW_DEVICE u32 pack_bf16(float low, float high) {
   return word;
 }
 
+AW_DEVICE u32 fma_bf16x2(u32 a, u32 b, u32 c) {
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(c) : "r"(a), "r"(b), "r"(c));
+  return c;
+}
+
 AW_DEVICE void copy_async(void* to, const void* from, bool valid) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(valid ? 16 : 0));
@@ -150,6 +155,12 @@ AW_DEVICE void wgmma_end(float (&sums)[kCount]) {
   asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
   AW_UNROLL
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i]));  // no use of it may come earlier
+}
+
+AW_DEVICE u32 pack_e4m3(float low, float high) {
+  u16 two;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(two) : "f"(low), "f"(high));
+  return two;
 }
 
 AW_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
@@ -213,26 +224,31 @@ AW_DEVICE void wgmma_from_shared(T, float* c, unsigned long long a, unsigned lon
 
 #define AW_FLOAT_IN_TILES(i) "+f"(c[(i) / 8].share[(i) % 8])
 #define AW_INT_IN_TILES(i) "+r"(c[(i) / 8].share[(i) % 8])
-#define AW_WGMMA(shape, sums, at, rest)                                              \
-  asm volatile("wgmma.mma_async.sync.aligned." shape " {" AW_NAMES_##sums "}, " rest \
-               : AW_SUMS_##sums(at, 0)                                               \
-               : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(b), "n"(int(kTransposedB)))
-#define AW_WGMMA_OF_WIDTH(cols, sums, inputs, transposed)                                                     \
-  if constexpr (kCols == cols && kSame<T, f16>)                                                               \
-    AW_WGMMA("m64n" #cols "k16.f32.f16.f16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, 1, " transposed ";");   \
-  if constexpr (kCols == cols && kSame<T, bf16>)                                                              \
-    AW_WGMMA("m64n" #cols "k16.f32.bf16.bf16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, 1, " transposed ";"); \
-  if constexpr (kCols == cols && kSame<T, i8x2>)                                                              \
-  AW_WGMMA("m64n" #cols "k32.s32.s8.s8", sums, AW_INT_IN_TILES, inputs ", 1;")
+#define AW_WGMMA(shape, sums, at, rest)                                                                   \
+  asm volatile("wgmma.mma_async.sync.aligned." shape " {" AW_NAMES_##sums "}, " rest                      \
+               : AW_SUMS_##sums(at, 0)                                                                    \
+               : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(b), "n"(int(kAdds)), \
+                 "n"(int(kTransposedB)))
+#define AW_WGMMA_OF_WIDTH(cols, sums, inputs, transposed)                                                  \
+  if constexpr (kCols == cols && kSame<T, f16>)                                                            \
+    AW_WGMMA("m64n" #cols "k16.f32.f16.f16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, " transposed ";");   \
+  if constexpr (kCols == cols && kSame<T, bf16>)                                                           \
+    AW_WGMMA("m64n" #cols "k16.f32.bf16.bf16", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1, " transposed ";"); \
+  if constexpr (kCols == cols && kSame<T, f8x2>)                                                           \
+    AW_WGMMA("m64n" #cols "k32.f32.e4m3.e4m3", sums, AW_FLOAT_IN_TILES, inputs ", 1, 1;");                 \
+  if constexpr (kCols == cols && kSame<T, i8x2>)                                                           \
+  AW_WGMMA("m64n" #cols "k32.s32.s8.s8", sums, AW_INT_IN_TILES, inputs ";")
 
 // With A in registers. `c` has a tile for each 16 of the kCols columns.
-template <int kCols, bool kTransposedB, class T, class Tile>
+template <int kCols, bool kTransposedB, bool kAdds, class T, class Tile>
 AW_DEVICE void wgmma_from_registers(T, Tile* c, const Words<4>& a, unsigned long long b) {
-  static_assert(kCols == 16 || kCols == 32 || kCols == 64 || kCols == 128, "no other widths are spelled out");
-  AW_WGMMA_OF_WIDTH(16, 8, "{%8, %9, %10, %11}, %12", "%13");
-  AW_WGMMA_OF_WIDTH(32, 16, "{%16, %17, %18, %19}, %20", "%21");
-  AW_WGMMA_OF_WIDTH(64, 32, "{%32, %33, %34, %35}, %36", "%37");
-  AW_WGMMA_OF_WIDTH(128, 64, "{%64, %65, %66, %67}, %68", "%69");
+  static_assert(kCols == 16 || kCols == 32 || kCols == 64 || kCols == 128 || kCols == 256,
+                "no other widths are spelled out");
+  AW_WGMMA_OF_WIDTH(16, 8, "{%8, %9, %10, %11}, %12, %13", "%14");
+  AW_WGMMA_OF_WIDTH(32, 16, "{%16, %17, %18, %19}, %20, %21", "%22");
+  AW_WGMMA_OF_WIDTH(64, 32, "{%32, %33, %34, %35}, %36, %37", "%38");
+  AW_WGMMA_OF_WIDTH(128, 64, "{%64, %65, %66, %67}, %68, %69", "%70");
+  AW_WGMMA_OF_WIDTH(256, 128, "{%128, %129, %130, %131}, %132, %133", "%134");
 }
 #endif
 

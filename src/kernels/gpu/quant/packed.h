@@ -45,23 +45,35 @@ struct Chunk {
   static constexpr int kRegisters =
       kLowBits + kHighBits + (kScaleCount * sizeof(Scale) + 3) / 4 + (kSubBytes > 0) + (kHasCodebook ? 3 : 0);
 
+  static constexpr int kScaleBytes = kScaleCount * sizeof(Scale);
+
   Words<kLowBits> low;
   Words<kHighBits == 0 ? 1 : kHighBits> high;
   Words<(kScaleCount * sizeof(Scale) + 3) / 4> scales;
   u32 subs;
 
+  // Where a chunk's part of each plane lies in a row.
+  static AW_DEVICE u32 high_at(u32 chunk) { return kHighAt + chunk * (4 * kHighBits); }
+  static AW_DEVICE u32 subs_at(u32 chunk) { return kSubsAt + chunk * kSubBytes; }
+  static AW_DEVICE u32 scales_at(u32 chunk) { return kScalesAt + chunk / (kSpan / kChunk) * kScaleBytes; }
+
   // Only issues loads, so that several chunks can be in flight.
   AW_DEVICE void fetch(const void* weight, i64 row, u32 chunk) {
     const char* bytes = static_cast<const char*>(weight) + row * kRowBytes;
     load_words(low, bytes + chunk * sizeof low);
-    if constexpr (kHighBits > 0) load_words(high, bytes + kHighAt + chunk * sizeof high);
-    if constexpr (kSubBytes == 1) subs = reinterpret_cast<const unsigned char*>(bytes + kSubsAt)[chunk];
-    if constexpr (kSubBytes == 2) subs = reinterpret_cast<const u16*>(bytes + kSubsAt)[chunk];
+    fetch_sides(bytes + kHighAt, bytes + kSubsAt, bytes + kScalesAt, chunk);
+  }
+
+  // All but `low`, from planes that start with chunk 0.
+  AW_DEVICE void fetch_sides(const char* all_high, const char* all_subs, const char* all_scales, u32 chunk) {
+    if constexpr (kHighBits > 0) load_words(high, all_high + chunk * sizeof high);
+    if constexpr (kSubBytes == 1) subs = reinterpret_cast<const unsigned char*>(all_subs)[chunk];
+    if constexpr (kSubBytes == 2) subs = reinterpret_cast<const u16*>(all_subs)[chunk];
     if constexpr (kSubBytes == 3) {
-      const unsigned char* three = reinterpret_cast<const unsigned char*>(bytes + kSubsAt) + 3 * chunk;
+      const unsigned char* three = reinterpret_cast<const unsigned char*>(all_subs) + 3 * chunk;
       subs = three[0] | u32(three[1]) << 8 | u32(three[2]) << 16;
     }
-    const char* scale = bytes + kScalesAt + chunk / (kSpan / kChunk) * (kScaleCount * sizeof(Scale));
+    const char* scale = all_scales + chunk / (kSpan / kChunk) * (kScaleCount * sizeof(Scale));
     if constexpr (kScaleCount * sizeof(Scale) == 2) {
       scales.word[0] = *reinterpret_cast<const u16*>(scale);
     } else {
@@ -123,6 +135,9 @@ struct Chunk {
   // it fits, and one multiply-add then removes the float's leading one and applies the scale.
   template <class T>
   AW_DEVICE u32 pair(int col) const {
+#ifdef AW_NATIVE_BF16_PAIRS
+    if constexpr (kSame<T, bf16> && (kFp8 || kSmallLevels)) return pair_by_pairs(col);
+#endif
     if constexpr (kFp8) return pack_finite<T>(weight(col), weight(col + 1));
     constexpr bool kWide = kLooksUp || kLowBits == 8;
     constexpr float kLeadingOne = kWide ? 0x1p15f : 0x1p7f;
@@ -139,6 +154,34 @@ struct Chunk {
   }
 
  private:
+#ifdef AW_NATIVE_BF16_PAIRS
+  // Whether a level fits the 7 bits of a bfloat16's mantissa.
+  static constexpr bool kSmallLevels = kTable ? (kTable0 & 0xc0) == 0 : kHasCodebook || kLowBits < 8;
+
+  // The same in half the instructions. The levels are made exactly, around the middle of their range. So rounding the
+  // two factors costs about as much as rounding the result does.
+  AW_DEVICE u32 pair_by_pairs(int col) const {
+    const auto twice = [](float value) { return pack<bf16>(value, value); };
+    const auto exact = [](float value) { return (__float_as_uint(value) >> 16) * 0x10001u; };
+    const Factors of = factors(col * kHalves / kChunk);
+    if constexpr (kFp8) {  // an e4m3 moved into a bfloat16 is 2^-120 of its value
+      const u32 two = select_bytes(codes(col / 4), 0, col % 4 == 0 ? 0x01040004u : 0x03040204u);
+      const u32 moved = (two & 0x80008000u) | (two >> 4 & 0x07f007f0u);
+      return native::fma_bf16x2(native::fma_bf16x2(moved, exact(0x1p120f), exact(-0.0f)), twice(of.scale),
+                                exact(-0.0f));
+    }
+    constexpr int kMiddle = kLooksUp ? 64 : kZero != 0 ? kZero : 1 << (kLowBits + kHighBits - 1);
+    const u32 four = kLooksUp ? (u32(levels(col / 4)) & 0x7f7f7f7fu) ^ 0x40404040u : codes(col / 4);
+    const u32 exponent = (scales.word[0] & 0xffffffu) | 0x43000000u;  // not a constant, as in pair()
+    const u32 raised = select_bytes(four, exponent, col % 4 == 0 ? 0x07010700u : 0x07030702u);  // 128 + code
+    const u32 centered = native::fma_bf16x2(raised, exact(1), exact(-128 - kMiddle));
+    if constexpr (kScaleCount == 1 && (kLooksUp || kZero != 0))
+      return native::fma_bf16x2(centered, twice(of.scale), exact(-0.0f));
+    return native::fma_bf16x2(centered, twice(of.scale),
+                              twice(of.scale * (kLooksUp ? 0 : kMiddle - kZero) - of.offset));
+  }
+#endif
+
   AW_DEVICE CodebookFields codebook_fields() const {
     return {low.word, kHighBits > 0 ? high.word[0] : low.word[kLowBits - 1], kSubBytes > 0 ? subs : 0};
   }

@@ -27,6 +27,7 @@ struct Shared {
   Vector x[kTokens][kPlanes][kChunks];  // transposed, so that lanes read different banks
   Summary summaries[kTokens][kFp8 ? 1 : kChunks];
   float sums[2][kTokens][kRows][kThreads / kLanes];  // double-buffered from group to group
+  float squares[kTokens][kThreads / kWarpSize];
 };
 
 // With kSharedCodebook, a copy of the codebook follows Shared.
@@ -96,34 +97,51 @@ AW_DEVICE void round_piece(Shared& shared, int token, u32 piece, const float (&v
   }
 }
 
-// Returns the norm's factor, 1 / rms(x). The caller applies it to the sums instead of to x.
-AW_DEVICE float round_token(Shared& shared, const LinearArguments& args, int token) {
+// The tokens are loaded together, so that they wait for memory once. Leaves each warp's sum of their squares.
+AW_DEVICE void round_tokens(Shared& shared, const LinearArguments& args) {
   constexpr int kPieces = kCols / kPiece;
   constexpr int kRounds = (kPieces + kThreads - 1) / kThreads;
-  constexpr int kBatch = smaller(kRounds, kNorm || sizeof(In) == 4 ? 2 : 5);  // rounds that are loaded together
-  const In* x = static_cast<const In*>(args.x) + i64(smaller(block_y() * kTokens + token, args.tokens - 1)) * kCols;
-  float squares = 0;
+  constexpr int kOfOne = kNorm || sizeof(In) == 4 ? 2 : 5;
+  constexpr int kBatch = smaller(kRounds, kTokens == 1                      ? kOfOne
+                                          : kTokens == 2 || sizeof(In) == 2 ? 2
+                                                                            : 1);  // rounds that are loaded together
+  float squares[kTokens] = {};
   AW_NO_UNROLL
   for (int first = 0; first < kPieces; first += kBatch * kThreads) {
-    float values[kBatch][kPiece], gains[kBatch][kPiece];
+    float values[kBatch][kTokens][kPiece], gains[kBatch][kPiece];
     AW_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      const int col = smaller(first + i * kThreads + thread_index(), kPieces - 1) * kPiece;
-      load_piece(values[i], x, args.column_order, col);
-      if (kNorm) load_piece(gains[i], args.gain, args.column_order, col);
+    for (int i = 0; i < kBatch * kTokens; ++i) {
+      const int round = i / kTokens, token = i % kTokens;
+      const int col = smaller(first + round * kThreads + thread_index(), kPieces - 1) * kPiece;
+      const In* x = static_cast<const In*>(args.x) + i64(smaller(block_y() * kTokens + token, args.tokens - 1)) * kCols;
+      load_piece(values[round][token], x, args.column_order, col);
+      if (kNorm && token == 0) load_piece(gains[round], args.gain, args.column_order, col);
     }
     AW_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      const int piece = first + i * kThreads + thread_index();
+    for (int i = 0; i < kBatch * kTokens; ++i) {
+      const int round = i / kTokens, token = i % kTokens, piece = first + round * kThreads + thread_index();
+      float(&own)[kPiece] = values[round][token];
       AW_UNROLL
       for (int j = 0; j < kPiece && kNorm; ++j) {
-        if (piece < kPieces) squares += values[i][j] * values[i][j];
-        values[i][j] *= gains[i][j];
+        if (piece < kPieces) squares[token] += own[j] * own[j];
+        own[j] *= gains[round][j];
       }
-      round_piece(shared, token, piece, values[i]);
+      round_piece(shared, token, piece, own);
     }
   }
-  return kNorm ? rsqrtf(block_reduce<kThreads>(squares, Sum{}) / kCols + args.eps) : 1.0f;
+  AW_UNROLL
+  for (int token = 0; token < kTokens && kNorm; ++token) {
+    const float sum = warp_reduce(squares[token], Sum{});
+    if (lane() == 0) shared.squares[token][warp_index()] = sum;
+  }
+}
+
+// 1 / rms(x). The kernel applies it to the sums instead of to x.
+AW_DEVICE float norm_factor(const Shared& shared, int token, float eps) {
+  float squares = 0;
+  AW_UNROLL
+  for (float sum : shared.squares[token]) squares += sum;
+  return rsqrtf(squares / kCols + eps);
 }
 
 AW_DEVICE float dot(const Chunk& weights, const Vector (&x)[kPlanes], const Summary& summary) {
@@ -176,13 +194,9 @@ AW_KERNEL packed_matvec(LinearArguments args) {
   // In each group, this thread finishes one output of one token.
   const int own_token = thread_index() / kGroupOutputs, own_output = thread_index() % kGroupOutputs;
   const bool finishes = own_token < kTokens && block_y() * kTokens + own_token < args.tokens;
-  float norm = 1;
-  AW_NO_UNROLL
-  for (int token = 0; token < kTokens; ++token) {
-    const float factor = round_token(shared, args, token);
-    if (token == own_token) norm = factor;
-  }
+  round_tokens(shared, args);
   barrier();
+  const float norm = kNorm && finishes ? norm_factor(shared, own_token, args.eps) : 1.0f;
 
   AW_NO_UNROLL
   for (int group = block_x(), turn = 0; group < kOutputGroups; group += grid_x(), turn ^= 1) {

@@ -8,15 +8,20 @@ namespace anywarp {
 AW_KERNEL normalize(const NormalizeArguments args) {
   begin_kernel();
   const In* x = static_cast<const In*>(args.x) + i64(block_x()) * kCols;
-  float values[kRun];
+  // A short row stays in registers, and its gains are loaded with it, so that the kernel waits for memory once.
+  constexpr int kTurns = (kStride + kThreads * kRun - 1) / (kThreads * kRun);
+  constexpr bool kHolds = kNorm && kStride == kCols && kTurns * kRun <= 32;
+  float held[kHolds ? kTurns : 1][kRun], gains[kHolds ? kTurns : 1][kRun];
   float factor = 1;
   if (kNorm || kScale) {
     float size = 0;
     AW_UNROLL
     for (int first = 0; first < kCols; first += kThreads * kRun) {
-      load_clipped<kCols>(values, x, first + thread_index() * kRun);
+      const int turn = kHolds ? first / (kThreads * kRun) : 0;
+      load_clipped<kCols>(held[turn], x, first + thread_index() * kRun);
+      if (kHolds) load_clipped<kCols>(gains[turn], args.gain, first + thread_index() * kRun);
       AW_UNROLL
-      for (float value : values) size = kNorm ? size + value * value : fmaxf(size, fabsf(value));
+      for (float value : held[turn]) size = kNorm ? size + value * value : fmaxf(size, fabsf(value));
     }
     if (kNorm) {
       factor = rsqrtf(block_reduce<kThreads>(size, Sum{}) / kCols + args.eps);
@@ -32,9 +37,10 @@ AW_KERNEL normalize(const NormalizeArguments args) {
   for (int first = 0; first < kStride; first += kThreads * kRun) {
     const int col = first + thread_index() * kRun;
     if (col >= kStride) break;
-    float gain[kRun];
-    load_clipped<kCols>(values, x, col);
-    if (kNorm) load_clipped<kCols>(gain, args.gain, col);
+    float(&values)[kRun] = held[kHolds ? first / (kThreads * kRun) : 0],
+    (&gain)[kRun] = gains[kHolds ? first / (kThreads * kRun) : 0];
+    if (!kHolds) load_clipped<kCols>(values, x, col);
+    if (!kHolds && kNorm) load_clipped<kCols>(gain, args.gain, col);
     AW_UNROLL
     for (int i = 0; i < kRun; ++i) values[i] *= kNorm ? factor * gain[i] : factor;
     Out* out = static_cast<Out*>(args.out) + i64(block_x()) * kStride + col;

@@ -1,0 +1,9 @@
+// A quantised weight times many tokens, by groups of warps. Constants: those of packed.h and group_loop.h.
+#include "kernels/gpu/gemm/group_loop.h"
+#include "kernels/gpu/quant/packed.h"
+
+namespace anywarp {
+
+AW_KERNEL packed_groups(const AW_IN_PLACE GroupArguments args) { GroupLoop<ChunkReader<Chunk>>::run(args); }
+
+}  // namespace anywarp
