@@ -22,38 +22,6 @@ Tensor swapped(const Tensor& rows, int64_t a, int64_t b) {
   return rows.reshape({a, b, rows.count() / a / b}).permute({1, 0, 2});
 }
 
-}  // namespace
-
-int64_t LatentHeads::page_bytes(const Device& device, DType dtype, CacheFormat format) const {
-  if (!device.is_gpu())
-    return cpu::page_bytes({.kv_heads = 1,
-                            .head_dim = rank + rotary_dim,
-                            .value_dim = rank,
-                            .cache_dtype = dtype,
-                            .cache_format = format,
-                            .latent = true});
-  const int64_t row = round_up(rank, kLatentWarps * kHeadAlignment) + round_up(rotary_dim, kHeadAlignment);
-  return kPageTokens *
-         (format == CacheFormat::kAuto ? row * size_of(dtype) : row + 2 * ceil_div(row, kv::kLatentGroup));
-}
-
-void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set) {
-  const int64_t tokens = x.size(0) / set.count();
-  check_operand("The input of a product by heads", x, {set.count() * tokens, set.cols()}, out);
-  check_operand("The result of a product by heads", out, {x.size(0), set.rows()}, set.tensor());
-  const Workspace::Scope scope(workspace);
-  if (GpuDevice* gpu = gpu_of(out.device()))
-    return linear_on_gpu(workspace,
-                         {*gpu, out, set, {}, false, {.kind = kByHead, .count = set.count(), .rows = tokens}}, x);
-  const SerialProducts products(workspace, {&set}, tokens);
-  const int64_t parts = products.parts_for(set.count(), set);
-  cpu_of(out.device()).parallel_for(set.count() * parts, [&](int64_t task, int thread) {
-    const int64_t head = task / parts;
-    products.multiply(out.data<float>() + head * tokens * set.rows(), set.rows(),
-                      x.data<float>() + head * tokens * set.cols(), tokens, set, head, {thread, task % parts, parts});
-  });
-}
-
 // As ordinary attention with one key head, whose value is the first part of its key.
 Tensor attend_to_latents_on_cpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
                                 const KvCache& cache, const Batch& batch) {
@@ -106,6 +74,47 @@ Tensor attend_to_latents_on_cpu(Workspace& workspace, const LatentInputs& inputs
   return by_head;
 }
 
+}  // namespace
+
+int64_t LatentHeads::page_bytes(const Device& device, DType dtype, CacheFormat format) const {
+  if (!device.is_gpu())
+    return cpu::page_bytes({.kv_heads = 1,
+                            .head_dim = rank + rotary_dim,
+                            .value_dim = rank,
+                            .cache_dtype = dtype,
+                            .cache_format = format,
+                            .latent = true});
+  const int64_t row = round_up(rank, kLatentWarps * kHeadAlignment) + round_up(rotary_dim, kHeadAlignment);
+  return kPageTokens *
+         (format == CacheFormat::kAuto ? row * size_of(dtype) : row + 2 * ceil_div(row, kv::kLatentGroup));
+}
+
+void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set) {
+  const int64_t tokens = x.size(0) / set.count();
+  check_operand("The input of a product by heads", x, {set.count() * tokens, set.cols()}, out);
+  check_operand("The result of a product by heads", out, {x.size(0), set.rows()}, set.tensor());
+  const Workspace::Scope scope(workspace);
+  if (GpuDevice* gpu = gpu_of(out.device()))
+    return linear_on_gpu(workspace,
+                         {*gpu, out, set, {}, false, {.kind = kByHead, .count = set.count(), .rows = tokens}}, x);
+  const SerialProducts products(workspace, {&set}, tokens);
+  const int64_t parts = products.parts_for(set.count(), set);
+  cpu_of(out.device()).parallel_for(set.count() * parts, [&](int64_t task, int thread) {
+    const int64_t head = task / parts;
+    products.multiply(out.data<float>() + head * tokens * set.rows(), set.rows(),
+                      x.data<float>() + head * tokens * set.cols(), tokens, set, head, {thread, task % parts, parts});
+  });
+}
+
+void apply_value_matrices(Workspace& workspace, const Tensor& out, const Tensor& latents, const Matrix& values) {
+  const int64_t tokens = out.size(0);
+  const Workspace::Scope scope(workspace);
+  const Shape shape{latents.size(0), values.rows()};
+  const Tensor by_head = tokens == 1 ? out.reshape(shape) : workspace.take(DType::kFloat32, shape);
+  linear_by_head(workspace, by_head, latents, values);
+  if (tokens > 1) copy(out.reshape({tokens, values.count(), values.rows()}), swapped(by_head, values.count(), tokens));
+}
+
 void latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs, const LatentHeads& heads,
                       const KvCache& cache, const Batch& batch) {
   require(heads.rank % 2 == 0 && heads.rotary_dim % 2 == 0 && heads.rotary_dim > 0 &&
@@ -123,12 +132,8 @@ void latent_attention(Workspace& workspace, const Tensor& out, const LatentInput
   check_operand("The gain of the latent", inputs.norm.gain, {heads.rank}, out);
 
   const Workspace::Scope scope(workspace);
-  const Tensor latents = (out.device().is_gpu() ? attend_to_latents_on_gpu : attend_to_latents_on_cpu)(
-      workspace, inputs, heads, cache, batch);
-  const Shape by_head{heads.heads * tokens, heads.value_dim};
-  const Tensor values = tokens == 1 ? out.reshape(by_head) : workspace.take(DType::kFloat32, by_head);
-  linear_by_head(workspace, values, latents, inputs.values);
-  if (tokens > 1) copy(out.reshape({tokens, heads.heads, heads.value_dim}), swapped(values, heads.heads, tokens));
+  if (out.device().is_gpu()) return latent_attention_on_gpu(workspace, out, inputs, heads, cache, batch);
+  apply_value_matrices(workspace, out, attend_to_latents_on_cpu(workspace, inputs, heads, cache, batch), inputs.values);
 }
 
 }  // namespace anywarp::ops

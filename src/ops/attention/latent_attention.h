@@ -1,6 +1,6 @@
 // DeepSeek's multi-head latent attention (MLA). For each token the cache holds one latent and one rotary key, shared by
 // all heads. Each head's key matrix is absorbed into its query, and its value matrix is applied to its result, so keys
-// and values are never formed.
+// and values need not be formed. That takes 3.4 times the arithmetic, so a GPU does form them for a long prompt.
 #pragma once
 
 #include "ops/attention/attention.h"
@@ -23,12 +23,13 @@ struct LatentHeads {
 };
 
 struct LatentInputs {
-  Tensor queries;     // float32 [tokens, heads * (plain_dim + rotary_dim)]
-  Tensor compressed;  // float32 [tokens, rank + rotary_dim]
-  Tensor angles;      // from rotary_angles()
-  Norm norm;          // of the latent
-  Matrix keys;        // dense; for each head [rank, plain_dim], its key matrix transposed
-  Matrix values;      // dense; for each head [value_dim, rank]
+  Tensor queries;                       // float32 [tokens, heads * (plain_dim + rotary_dim)]
+  Tensor compressed;                    // float32 [tokens, rank + rotary_dim]
+  Tensor angles;                        // from rotary_angles()
+  Norm norm;                            // of the latent
+  Matrix keys;                          // dense; for each head [rank, plain_dim], its key matrix transposed
+  Matrix values;                        // dense; for each head [value_dim, rank]
+  int64_t expansion_bytes = 256 << 20;  // of scratch, for the keys and values of some heads
 };
 
 // Appends to `cache`, and attends causally within each sequence.
@@ -36,12 +37,12 @@ struct LatentInputs {
 void latent_attention(Workspace& workspace, const Tensor& out, const LatentInputs& inputs, const LatentHeads& heads,
                       const KvCache& cache, const Batch& batch);
 
-// Its first part, on each kind of device. They return the weighted latents, [heads * tokens, rank] of
-// attention_dtype().
-Tensor attend_to_latents_on_cpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
-                                const KvCache& cache, const Batch& batch);
-Tensor attend_to_latents_on_gpu(Workspace& workspace, const LatentInputs& inputs, const LatentHeads& heads,
-                                const KvCache& cache, const Batch& batch);
+// The same on a GPU, after its checks.
+void latent_attention_on_gpu(Workspace& workspace, const Tensor& out, const LatentInputs& inputs,
+                             const LatentHeads& heads, const KvCache& cache, const Batch& batch);
+
+// The last part of the absorbed form. latents: [heads * tokens, rank], each head's weighted sum.
+void apply_value_matrices(Workspace& workspace, const Tensor& out, const Tensor& latents, const Matrix& values);
 
 // out: [heads * tokens, rows] = each head's run of x: [heads * tokens, cols] times its member of a dense set.
 void linear_by_head(Workspace& workspace, const Tensor& out, const Tensor& x, const Matrix& set);

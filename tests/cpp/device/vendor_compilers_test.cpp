@@ -63,7 +63,9 @@ void multiply_quantized(Workspace& workspace, DType dtype) {
   multiply(quant::kQ6_K, 1, 3584, 18944);
   multiply(quant::kIq3Xxs, 1, 37888, 3584);
   multiply(quant::kIq4Xs, 16, 3584, 3584);
-  multiply(quant::fp8(128), 4096, 3584, 3584);
+  QuantType fp8 = quant::fp8(128);
+  fp8.fp8_tokens = true;
+  multiply(fp8, 4096, 3584, 3584);
   if (ops::gpu_of(workspace.device())->target().features.matrix_int8)
     multiply(int8_token_type(8, 3584), 64, 37888, 3584);
 }
@@ -83,18 +85,20 @@ void use_experts_and_latents(Workspace& workspace, DType dtype) {
   }
   const ops::LatentHeads heads{.heads = 128, .rank = 512, .plain_dim = 128, .rotary_dim = 64, .value_dim = 128};
   const ops::Norm norm{floats({512})};
-  const ops::LatentInputs inputs{floats({1, 24576}),
-                                 floats({1, 576}),
-                                 floats({1, 64}),
+  constexpr int kTokens = 1 + 160;  // a single one, and a prompt whose keys are formed
+  const ops::LatentInputs inputs{floats({kTokens, 24576}),
+                                 floats({kTokens, 576}),
+                                 floats({kTokens, 64}),
                                  norm,
                                  {storage, dtype, 512, 128, false, {}, 128},
                                  {storage, dtype, 128, 512, false, {}, 128}};
-  const ops::BatchItem item{.tokens = {0}, .pages = {0}};
+  const std::vector<ops::BatchItem> items = {{.tokens = {0}, .pages = {0}},
+                                             {.tokens = std::vector<int32_t>(kTokens - 1), .pages = {1, 2, 3, 4, 5}}};
   ops::latent_attention(
-      workspace, floats({1, 16384}), inputs, heads,
-      ops::KvCache{workspace.take(DType::kUInt8, {1, heads.page_bytes(workspace.device(), dtype, CacheFormat::kAuto)}),
+      workspace, floats({kTokens, 16384}), inputs, heads,
+      ops::KvCache{workspace.take(DType::kUInt8, {6, heads.page_bytes(workspace.device(), dtype, CacheFormat::kAuto)}),
                    dtype},
-      ops::BatchBuffer(workspace.device()).upload({&item, 1}));
+      ops::BatchBuffer(workspace.device()).upload(items));
 }
 
 // Qwen2.5-7B's attention, for a decoding sequence and a prefill.
@@ -232,7 +236,12 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     EXPECT_GT(decoding, 5);
     std::set<std::string> expected = entries_in_the_sources();
     std::erase_if(expected, [](const std::string& entry) { return entry.starts_with("array_"); });
-    if (!model.target.features.group_attention) expected.erase("attention_by_groups");
+    if (model.target.features.bulk_copy) {  // those take the place of these
+      for (const char* entry : {"packed_matmul", "int8_matmul", "dense_matmul", "unit_fixup"}) expected.erase(entry);
+    } else {
+      std::erase_if(expected,
+                    [](const std::string& entry) { return entry.ends_with("_groups") || entry == "group_fixup"; });
+    }
     if (!model.target.features.matrix_int8 || !model.target.has_matrix_unit(dtype)) {
       for (const char* entry : {"int8_matmul", "unit_operand"}) expected.erase(entry);
     }
@@ -255,7 +264,6 @@ class RealCompiler : public testing::TestWithParam<std::string> {
 
  private:
   std::optional<ScopedVariable> root_;
-  ScopedVariable enabled_{"ANYWARP_ENABLE", "group_attention"};
 };
 
 std::vector<std::string> architectures() {

@@ -1,4 +1,4 @@
-// The reference forms every head's keys and values, as the model is defined, where the op absorbs them.
+// The reference forms every head's keys and values, as the model is defined, where the op mostly absorbs them.
 #include "ops/attention/latent_attention.h"
 
 #include <cmath>
@@ -20,18 +20,19 @@ class LatentAttentionOp : public OnEachDevice {
   void check(ops::LatentHeads heads, DType dtype, const std::vector<std::vector<std::pair<int, int>>>& steps,
              ops::KvCache cache = {}) {
     const int dim = heads.plain_dim + heads.rotary_dim;
-    heads.value_dim = dim;  // as the reference has one size for both
+    if (heads.value_dim == 0) heads.value_dim = dim;
     heads.scale = 1 / std::sqrt(static_cast<float>(dim));
     const float size = 1 / std::sqrt(static_cast<float>(heads.rank));
     keys_ = random_floats(int64_t{heads.heads} * heads.plain_dim * heads.rank, dtype, size);
-    values_ = random_floats(int64_t{heads.heads} * dim * heads.rank, dtype, size);
+    values_ = random_floats(int64_t{heads.heads} * heads.value_dim * heads.rank, dtype, size);
     gain_ = random_floats(heads.rank, DType::kFloat32, 0.3F, 1);
     const Floats transposed = reference::copy(keys_, 0, {heads.heads, heads.rank, heads.plain_dim},
                                               {int64_t{heads.plain_dim} * heads.rank, 1, heads.rank});
     const ops::Norm norm{to_device(device(), DType::kFloat32, {heads.rank}, gain_), kEps};
     ops::LatentInputs inputs{.norm = norm,
                              .keys = matrix_on(device(), dtype, heads.plain_dim, transposed, false, heads.heads),
-                             .values = matrix_on(device(), dtype, heads.rank, values_, false, heads.heads)};
+                             .values = matrix_on(device(), dtype, heads.rank, values_, false, heads.heads),
+                             .expansion_bytes = 300 << 10};  // two heads of a prompt of 150
     cache.pages =
         poisoned(device(), DType::kUInt8, {ScatteredPages::kCount, heads.page_bytes(device(), dtype, cache.format)});
     cache.dtype = dtype;
@@ -55,7 +56,7 @@ class LatentAttentionOp : public OnEachDevice {
       inputs.queries = rows(all.queries);
       inputs.compressed = rows(all.compressed);
       inputs.angles = rows(all.angles);
-      const Tensor out = poisoned(device(), DType::kFloat32, {batch.tokens, int64_t{heads.heads} * dim});
+      const Tensor out = poisoned(device(), DType::kFloat32, {batch.tokens, int64_t{heads.heads} * heads.value_dim});
       run([&](Workspace& workspace) { ops::latent_attention(workspace, out, inputs, heads, cache, batch); });
       // A rare element of an 8-bit cache rounds to the next code, so there the bound is for a whole step.
       EXPECT_TRUE(agrees(floats_of(out), all.expected, cache.quantized() ? out.count() : out.size(1), dtype))
@@ -83,8 +84,8 @@ class LatentAttentionOp : public OnEachDevice {
   static void extend(Floats& to, std::span<const float> more) { to.insert(to.end(), more.begin(), more.end()); }
 
   void add_token(Token& all, History& history, const ops::LatentHeads& heads, const ops::KvCache& cache) const {
-    const int64_t dim = heads.value_dim;
-    const Floats queries = random_floats(heads.heads * dim);
+    const int dim = heads.plain_dim + heads.rotary_dim;
+    const Floats queries = random_floats(int64_t{heads.heads} * dim);
     const Floats compressed = random_floats(heads.rank + heads.rotary_dim);
     const int32_t position = history.length++;
     const Floats angles = reference::rotary_angles({&position, 1}, Floats(heads.rotary_dim / 2, 0.3F), 1);
@@ -106,9 +107,15 @@ class LatentAttentionOp : public OnEachDevice {
       extend(whole_queries, std::span(queries).subspan(head * dim, heads.plain_dim));
       extend(whole_queries, rotated(queries, head * dim + heads.plain_dim));
     }
-    extend(history.values, reference::linear(latent, values_, heads.rank));
-    extend(all.expected, reference::attention(whole_queries, history.keys, history.values,
-                                              {heads.heads, heads.heads, heads.value_dim}));
+    // The reference has one size for keys and values, so the values are padded.
+    const Floats values = reference::linear(latent, values_, heads.rank);
+    for (int64_t head = 0; head < heads.heads; ++head) {
+      extend(history.values, std::span(values).subspan(head * heads.value_dim, heads.value_dim));
+      extend(history.values, Floats(dim - heads.value_dim));
+    }
+    const Floats padded =
+        reference::attention(whole_queries, history.keys, history.values, {heads.heads, heads.heads, dim});
+    extend(all.expected, reference::copy(padded, 0, {heads.heads, heads.value_dim}, {dim, 1}));
     extend(all.queries, queries);
     extend(all.compressed, compressed);
     extend(all.angles, angles);
@@ -131,6 +138,18 @@ TEST_P(LatentAttentionOp, MixedBatchesAtTheRealRankAndAtAwkwardSizes) {
   if (simulated) return;
   for (const DType dtype : dtypes())
     check({.heads = 19, .rank = 42, .plain_dim = 7, .rotary_dim = 10, .interleaved = false}, dtype, steps);
+}
+
+// Alone, beside short sequences, and going on from the middle of a page. The last step has no room for even one head.
+TEST_P(LatentAttentionOp, LongPromptsFormTheirKeysAndValues) {
+  const bool thorough = !GetParam().device.starts_with("sim:") || environment("ANYWARP_TEST_FULL");
+  if (!thorough && GetParam().label != "sim_gfx928" && GetParam().label != "emulated_gfx1100")
+    GTEST_SKIP() << "only in `make test-full`";
+  const ops::LatentHeads heads{.heads = 3, .rank = 128, .plain_dim = 128, .rotary_dim = 64, .value_dim = 128};
+  check(heads, DType::kBFloat16, {{{0, 150}}, {{2, 1}, {0, 131}, {1, 9}}});
+  if (!thorough) return;
+  check({.heads = 2, .rank = 512, .plain_dim = 192, .rotary_dim = 64, .value_dim = 256}, DType::kFloat16,
+        {{{0, 129}, {1, 140}}, {{0, 200}}}, {.format = CacheFormat::kInt8});
 }
 
 TEST_P(LatentAttentionOp, EightBitCaches) {

@@ -49,11 +49,13 @@ AW_KERNEL latent_append(const LatentArguments args) {
     if (head >= kHeads) break;
     const float* query = args.queries + (i64(token) * kHeads + head) * (kPlain + kRotary);
     const i64 row = i64(head) * args.tokens + token;
+    const Element value = from_float<Element>(i < kPlain ? query[i] : rotated(query + kPlain, angles, i - kPlain));
+    if (args.whole_queries != nullptr) static_cast<Element*>(args.whole_queries)[row * kWidth + i] = value;
+    if (args.plain_queries == nullptr) continue;
     if (i < kPlain) {
-      static_cast<Element*>(args.plain_queries)[row * kPlain + i] = from_float<Element>(query[i]);
+      static_cast<Element*>(args.plain_queries)[row * kPlain + i] = value;
     } else {
-      static_cast<Element*>(args.rotated_queries)[row * kPaddedRotary + i - kPlain] =
-          from_float<Element>(rotated(query + kPlain, angles, i - kPlain));
+      static_cast<Element*>(args.rotated_queries)[row * kPaddedRotary + i - kPlain] = value;
     }
   }
 }

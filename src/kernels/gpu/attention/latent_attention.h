@@ -39,6 +39,11 @@ AW_DEVICE SequenceSpan sequence_of(const LatentArguments& args, int token) {
   return args.sequences[first];
 }
 
+AW_DEVICE bool is_expanded(const LatentArguments& args, const SequenceSpan& sequence) {
+  return sequence.token_count >= args.least_expanded_tokens &&
+         sequence.cached + sequence.token_count <= args.most_expanded_positions;
+}
+
 // Heads past the end repeat the last one, and are never stored.
 AW_DEVICE void load_queries(Latents<kTile>& to, const LatentArguments& args, int token) {
   const auto row_of = [&](int row) { return i64(smaller(block_y() * kTile + row, kHeads - 1)) * args.tokens + token; };
@@ -107,7 +112,7 @@ AW_KERNEL latent_attention(const LatentArguments args) {
   const int token = args.tokens - 1 - block_x();  // the longest rows first
   const SequenceSpan sequence = sequence_of(args, token);
   const int end = sequence.cached + token - sequence.first_token + 1;
-  if (block_z() * kKeys >= end) return;
+  if (block_z() * kKeys >= end || is_expanded(args, sequence)) return;
   load_queries(shared.queries, args, token);
 
   OnlineSoftmax<1> softmax;
@@ -154,6 +159,7 @@ AW_KERNEL latent_attention(const LatentArguments args) {
 AW_KERNEL latent_merge(const LatentArguments args) {
   begin_kernel();
   const SequenceSpan sequence = sequence_of(args, block_x());
+  if (is_expanded(args, sequence)) return;
   const int splits = smaller(args.splits, (sequence.cached + block_x() - sequence.first_token) / kKeys + 1);
   const i64 row = i64(block_y()) * args.tokens + block_x();
   const float* partials = args.partials + row * args.splits * kPartialFloats;
