@@ -247,6 +247,8 @@ void Pipeline::declare_embedding(const Model& model, ModelBuilder& builder) {
     lookup_bytes_ += layer_embeddings_.emplace(config_, input->width, builder).table_bytes();
 }
 
+std::string output_name(const Model& model) { return model.tied() ? table_name(model) : kOutputName; }
+
 void Pipeline::declare_head(const Model& model, ModelBuilder& builder) {
   if (config_.pooling) {
     pooling_ = std::make_shared<PoolingStage>(model, builder);
@@ -256,8 +258,8 @@ void Pipeline::declare_head(const Model& model, ModelBuilder& builder) {
   FinalNorm norm(builder, config_);
   ops::Stack output{{table()}};
   if (!shares_table(model, sharding_)) {
-    const Slice slice = weights.matrix_slice(
-        {model.tied() ? table_name(model) : kOutputName, vocabulary_of(builder, config_)}, config_.hidden_size);
+    const Slice slice =
+        weights.matrix_slice({output_name(model), vocabulary_of(builder, config_)}, config_.hidden_size);
     output = weights.stack({&slice, 1});
   }
   head_ = std::make_shared<HeadStage>(std::move(norm), make_product(std::move(output)), config_, sharding_);

@@ -47,6 +47,9 @@ class EmbeddingStage;
 class HeadStage;
 class PoolingStage;
 
+// The stored matrix that makes the logits.
+std::string output_name(const Model& model);
+
 class Pipeline {
  public:
   // Declares the part of the model that the builder's sharding names.

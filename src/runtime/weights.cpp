@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/quantize/search.h"
+
 namespace anywarp {
 namespace {
 
@@ -75,6 +77,22 @@ ops::Matrix Weights::matrix(std::span<const Slice> parts, bool gated) {
 ops::Matrix Weights::exact_matrix(const Slice& slice) {
   ops::Matrix matrix(storage_, DType::kFloat32, slice.tensor().shape[0], slice.tensor().shape[1]);
   fill(matrix, {&slice, 1});
+  return matrix;
+}
+
+ops::Matrix Weights::rough_copy(const Slice& slice) {
+  const int64_t cols = slice.tensor().shape[1];
+  ops::Matrix matrix(storage_, dtype_, slice.tensor().shape[0], cols, false, ops::Matrix::Packing{quant::kQ8_0, {}});
+  add_load(matrix.tensor(), [=, isa = chosen_isa()](ops::MatrixWriter& writer) {
+    writer.write_quantized(matrix, 0, matrix.rows(), [&](int64_t first, int64_t count, QuantRows& out) {
+      std::vector<float> values(count * cols);
+      slice.read(first * cols, count * cols, values.data(), DType::kFloat32);
+      for (float& value : values) value = std::abs(value) <= kLargestQuantizable ? value : 0;
+      out.reshape(quant::kQ8_0, count, cols);
+      quantize(isa, values.data(), out);
+    });
+  });
+  matrix_weights_ += matrix.rows() * cols;
   return matrix;
 }
 

@@ -77,6 +77,7 @@ class Weights {
   ops::Stack stack(std::span<const Slice> slices, bool gated = false);
   ops::Matrix table(const Slice& slice);          // for look-ups, and for products too
   ops::Matrix exact_matrix(const Slice& slice);   // float32, whatever the model's type
+  ops::Matrix rough_copy(const Slice& slice);     // in Q8_0, of a matrix that is counted elsewhere
   Tensor vector(const std::vector<Part>& parts);  // float32
   Tensor constants(std::vector<float> values);
   Tensor indices(std::span<const int32_t> values);

@@ -1,5 +1,6 @@
 """Draft heads and assistants against transformers' logits, and a trained head whose drafts are accepted."""
 
+import dataclasses
 import json
 import subprocess
 from pathlib import Path
@@ -103,6 +104,23 @@ def test_an_eagle_head_changes_no_answer(eagle_target, tmp_path, ranks):
     assert 0 < stats["accepted_tokens"] < stats["draft_tokens"]
 
 
+@pytest.mark.parametrize("device", [on_card(CARD), *(["sim:gfx906"] if FULL else [])])
+@pytest.mark.parametrize("kind", ["ngram", "mtp", "draft_model", "eagle3"])
+def test_on_a_gpu_no_kind_of_draft_changes_an_answer(eagle_target, tmp_path, kind, device):
+    """In float32, where a near-tie is rare enough not to occur."""
+    folder = heads.write_with_mtp(heads.MTP_MODELS["qwen3_5"], tmp_path) if kind == "mtp" else eagle_target
+    source = heads.write_eagle("original", tmp_path) if kind == "eagle3" else folder if kind == "draft_model" else kind
+    answers = []
+    for options in ({"speculative": "off"}, {"speculative": source, "num_speculative_tokens": 3}):
+        with anywarp.LLM(folder, device, "float32", **options, **SMALL) as llm:
+            settings = {"max_tokens": 60, "seed": 1, "ignore_eos": True}
+            answers.append([llm.generate([5, 6] * 4, temperature=t, **settings).token_ids for t in (0, 30)])
+            stats, used = llm.stats(), llm.info["speculative"]
+    assert answers[0] == answers[1]
+    assert used == kind
+    assert stats["draft_tokens"] > 0
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
@@ -134,6 +152,24 @@ def test_most_drafts_of_a_trained_head_are_accepted(device, ranks):
         stats = llm.stats()
     assert [reply.token_ids for reply in replies] == [heads.continued(*start, 44)[4:] for start in starts]
     assert stats["accepted_tokens"] > 0.9 * stats["draft_tokens"] > 0
+
+
+def test_a_large_vocabulary_is_drafted_from_a_copy_in_8_bits(tmp_path):
+    model = heads.MTP_MODELS["qwen3_5"]
+    model = dataclasses.replace(model, settings=model.settings | {"vocab_size": 4096})
+    folder = heads.write_with_mtp(model, tmp_path)
+    answers, sizes = [], []
+    for speculative in ("off", "mtp"):
+        with anywarp.LLM(folder, "cpu", "float32", speculative=speculative, **SMALL) as llm:
+            answers.append(llm.generate([5, 6], max_tokens=60, temperature=30, seed=1, ignore_eos=True).token_ids)
+            sizes.append(llm.info["placement"]["device"]["other_weight_bytes"])
+            stats = llm.stats()
+    assert answers[0] == answers[1]
+    assert stats["accepted_tokens"] > 0
+    head_bytes = 4 * sum(tensor.size for tensor in heads.mtp_tensors(model).values())
+    assert (sizes[1] - sizes[0] - head_bytes) / (4096 * model.settings["hidden_size"]) == pytest.approx(
+        34 / 32, rel=0.2
+    )
 
 
 def test_auto_falls_back_on_the_context_where_mtp_is_refused(tmp_path):

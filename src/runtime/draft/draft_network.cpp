@@ -88,6 +88,13 @@ class MtpDrafts final : public HeadDrafts {
         pipeline_(pipeline) {
     ModelBuilder builder = beside.with(weights(), beside.sharding(), beside.offload());
     set_head(make_mtp_head(builder, model.config), builder, model.config.stream_width());
+    // With a large vocabulary, most of a draft's time is the read of the output matrix. A draft needs no exact logits.
+    const ModelConfig& config = model.config;
+    if (beside.sharding().ranks > 1 || config.logit_cap > 0 || config.hidden_size % kQuantChunk != 0) return;
+    const Slice output = weights().matrix_slice({output_name(model), config.vocab_size}, config.hidden_size);
+    if (!output.tensor().quant &&
+        int64_t{config.vocab_size} * config.hidden_size * size_of(beside.dtype()) > 2 * weights().bytes())
+      rough_output_ = make_product({{weights().rough_copy(output)}});
   }
 
   bool is_sharded() const override { return true; }
@@ -96,9 +103,12 @@ class MtpDrafts final : public HeadDrafts {
   Tensor embed(const Step& step, const Tensor& ids, const Tensor& last_tokens) const override {
     return pipeline_.embed(step, ids, last_tokens);
   }
-  Tensor project(const Step& step, const Input& input) const override { return pipeline_.project(step, input); }
+  Tensor project(const Step& step, const Input& input) const override {
+    return rough_output_ ? Pending{step, *rough_output_, input}.as(DType::kFloat32) : pipeline_.project(step, input);
+  }
 
   const Pipeline& pipeline_;
+  std::unique_ptr<Operation> rough_output_;
 };
 
 class Eagle3Drafts final : public HeadDrafts {
