@@ -20,5 +20,8 @@ constexpr uint64_t graph_key(Graph kind, int tokens) { return static_cast<uint64
 
 // By all dry runs so far.
 inline int64_t noted_launches(Device& device) { return device.is_gpu() ? ops::gpu_of(device)->noted_launches() : 0; }
+inline int64_t noted_blas_calls(Device& device) {
+  return device.is_gpu() ? ops::gpu_of(device)->noted_blas_calls() : 0;
+}
 
 }  // namespace anywarp

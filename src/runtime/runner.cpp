@@ -17,6 +17,13 @@ constexpr int64_t kGraphNodeBytes = 12 << 10;  // of the card's memory. An H100'
 // Steps with drafts have graphs of their own, up to this many tokens. Longer ones hide the time of their launches.
 constexpr int kMaxReplayVerified = 16;
 
+// Steps of more than ops::kMaxReplayTokens have a graph for each multiple of this.
+constexpr int kGraphPadding = 16;
+
+uint64_t model_graph_key(const ops::Batch& batch) {
+  return graph_key(batch.drafts > 0 ? Graph::kVerify : Graph::kDecode, batch.tokens);
+}
+
 ops::BatchItem dry_item(int tokens, int logit_rows, int groups) {
   return {.tokens = std::vector<int32_t>(tokens),
           .pages = std::vector<int32_t>(groups * ceil_div(tokens, kPageTokens)),
@@ -53,6 +60,9 @@ Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& cache
   if (limits.stages > 1) relay_.emplace(device, pipeline.config(), pipeline.sharding(), limits);
   if (pipeline.pooling() != nullptr) pooled_.emplace(*pipeline.pooling(), device);
   if (network != nullptr) drafts_.emplace(*network, workspace_, caches, sampler_, limits, most_drafts);
+  // A repeated row would move a recurrent state on twice.
+  if (offload == nullptr && !relay_ && !drafts_ && !caches.has_states() && model_graphs(limits) > 0)
+    most_padded_ = std::min(limits.sequences, ops::kMaxGraphTokens);
   device.dry_run(
       [&] { offload != nullptr ? offload->link().host().dry_run([&] { dry_run(limits); }) : dry_run(limits); });
 }
@@ -61,8 +71,9 @@ Runner::Runner(Device& device, const Pipeline& pipeline, const CacheStore& cache
 void Runner::dry_run(const Limits& limits) {
   const int rows = std::min(limits.logit_rows, limits.batch_tokens);
   std::vector<std::vector<ops::BatchItem>> steps = {{dry_item(1, 1, groups_)}};
-  for (const int tokens : {2, 4, 5, 8, 16, 32, 48, ops::kMaxReplayTokens, ops::kMaxReplayTokens + 1, 96, 128, 192, 256,
-                           512, 1024, 2048, limits.batch_tokens}) {
+  std::vector<int> sizes(ops::kTokenRanges.begin(), ops::kTokenRanges.end());
+  sizes.insert(sizes.end(), {5, ops::kMaxReplayTokens + 1, 512, 1024, 2048, limits.batch_tokens});
+  for (const int tokens : sizes) {
     if (tokens < 2 || tokens > limits.batch_tokens) continue;
     steps.push_back({dry_item(tokens, std::min(rows, tokens), groups_)});
     if (tokens > 2)
@@ -84,6 +95,7 @@ void Runner::dry_run(const Limits& limits) {
       if (drafts_) drafts_->follow(batches, false);
       const Workspace::Scope scope(workspace_);
       const int64_t launches_before = noted_launches(device_);
+      const int64_t blas_calls_before = noted_blas_calls(device_);
       if (relay_) {
         relay_->take({}, batches[0].tokens);
         forward_layers(batches, items);
@@ -91,7 +103,9 @@ void Runner::dry_run(const Limits& limits) {
       const Tensor logits = forward(batches, items);
       const bool verifies = batches[0].drafts > 0;
       int64_t& nodes = verifies ? verify_graph_nodes_ : graph_nodes_;
-      if (items.size() == 1 && batches[0].tokens <= (verifies ? kMaxReplayVerified : ops::kMaxReplayTokens))
+      if (batches[0].tokens <= ops::kMaxGraphTokens && noted_blas_calls(device_) > blas_calls_before) most_padded_ = 0;
+      if (items.size() == 1 &&
+          batches[0].tokens <= (verifies ? kMaxReplayVerified : std::max(most_padded_, ops::kMaxReplayTokens)))
         nodes = std::max(nodes, noted_launches(device_) - launches_before);
       if (logits && !pooled_) sampler_.draw(logits, batches[0]);
       items[0].mask = {1};  // the second time, with the kernels for masks and logprobs
@@ -103,7 +117,8 @@ void Runner::dry_run(const Limits& limits) {
 
 int Runner::model_graphs(const Limits& limits) const {
   const bool records = device_.is_gpu() && ops::gpu_of(device_)->target().features.graphs;
-  return records && may_replay() && !pooled_ ? std::min(limits.sequences, ops::kMaxReplayTokens) : 0;
+  const auto padded = static_cast<int>(ceil_div(std::max(0, most_padded_ - ops::kMaxReplayTokens), kGraphPadding));
+  return records && may_replay() && !pooled_ ? std::min(limits.sequences, ops::kMaxReplayTokens) + padded : 0;
 }
 
 // A card that leaves a part to the host has better use for their memory.
@@ -169,17 +184,45 @@ bool Runner::replays(const StepInput& input) const {
   if (drafts > 0 && offload_ != nullptr) return false;
   // The launches of recurrent layers depend on where the drafts start.
   if (drafts > 0 && input.items[0].drafts == 0 && caches_.has_states()) return false;
-  return std::ssize(input.items) + drafts <= (drafts > 0 ? kMaxReplayVerified : ops::kMaxReplayTokens) &&
+  return std::ssize(input.items) + drafts <=
+             (drafts > 0 ? kMaxReplayVerified : std::max(most_padded_, ops::kMaxReplayTokens)) &&
          input.copies.empty() && may_replay();
 }
 
 void Runner::enqueue(const StepInput& input, bool replayed) {
   for (const StepInput::History& history : input.histories) sampler_.set_history(history);
+  if (replayed && std::ssize(input.items) > ops::kMaxReplayTokens) return enqueue_padded(input.items);
   if (drafts_ && !relay_) drafts_->draft(input.items, may_replay(), input.draft_observer);
   const std::vector<ops::Batch> batches = batches_.upload(input.items, groups_);
   const bool sampled = compute(input, batches, replayed);
   if (drafts_) drafts_->follow(batches, replayed);
   sampler_.queue_result(sampled ? batches.data() : nullptr);
+}
+
+// The shortest sequence is repeated up to a size that has a graph. Its copies cache what it does, and draw nothing.
+void Runner::enqueue_padded(std::vector<ops::BatchItem> items) {
+  const int64_t count = std::ssize(items);
+  const ops::BatchItem& shortest = *std::ranges::min_element(items, {}, &ops::BatchItem::cached);
+  items.resize(std::min<int64_t>(round_up(count, kGraphPadding), most_padded_),
+               {.tokens = shortest.tokens,
+                .cached = shortest.cached,
+                .pages = shortest.pages,
+                .logit_rows = 1,
+                .position_shift = shortest.position_shift});
+  const std::vector<ops::Batch> batches = batches_.upload(items, groups_);
+  const Workspace::Scope scope(workspace_);
+  const Tensor logits = replay_forward(batches, items);
+  ops::Batch drawing = batches[0];
+  drawing.sampling.resize(count);
+  if (!drawing.extras.empty()) drawing.extras.resize(count);
+  if (logits) sampler_.draw(logits.rows(0, count), drawing);
+  sampler_.queue_result(logits ? &drawing : nullptr);
+}
+
+Tensor Runner::replay_forward(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items) {
+  const uint64_t key = model_graph_key(batches[0]);
+  device_.replay(key, [&] { replayed_logits_[key] = forward(batches, items); });
+  return replayed_logits_.at(key);
 }
 
 StepResult Runner::collect() {
@@ -199,10 +242,9 @@ bool Runner::compute(const StepInput& input, std::span<const ops::Batch> batches
   }
   Tensor logits;
   if (replayed) {
-    const uint64_t key = graph_key(batch.drafts > 0 ? Graph::kVerify : Graph::kDecode, batch.tokens);
-    device_.replay(key, [&] { replayed_logits_[key] = forward(batches, input.items); });
-    logits = replayed_logits_.at(key);
-    if (logits) device_.replay(Sampler::graph_after(key, batch), [&] { sampler_.draw(logits, batch); });
+    logits = replay_forward(batches, input.items);
+    if (logits)
+      device_.replay(Sampler::graph_after(model_graph_key(batch), batch), [&] { sampler_.draw(logits, batch); });
   } else {
     logits = forward(batches, input.items);
     if (logits) sampler_.draw(logits, batch);

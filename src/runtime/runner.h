@@ -47,6 +47,8 @@ class Runner {
   bool compute(const StepInput& input, std::span<const ops::Batch> batches, bool replayed);
   Tensor forward(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items,
                  const DebugHooks& hooks = {});
+  Tensor replay_forward(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items);
+  void enqueue_padded(std::vector<ops::BatchItem> items);
   ImageRows begin_pass(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items);
   void forward_layers(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items);
   Tensor forward_head(std::span<const ops::Batch> batches, std::span<const ops::BatchItem> items,
@@ -64,6 +66,7 @@ class Runner {
   std::optional<PooledOutput> pooled_;  // if set, the sampler draws nothing
   std::optional<DraftRunner> drafts_;
   std::optional<Relay> relay_;                  // if set, this is a stage of a pipeline
+  int most_padded_ = 0;                         // tokens of the largest step that enqueue_padded() takes
   int64_t graph_nodes_ = 0;                     // kernel launches in the largest replayed step
   int64_t verify_graph_nodes_ = 0;              // the same with drafts
   std::map<uint64_t, Tensor> replayed_logits_;  // by a graph's key: where it writes the logits

@@ -40,3 +40,21 @@ def test_tokens_do_not_depend_on_other_traffic_except_at_near_ties(random_model,
                 at = next(i for i, (a, b) in enumerate(zip(own, batched, strict=True)) if a != b)
                 logits, rough = (model.logits(prompt + own[:at])[-1] for model in (exact, llm))
                 assert abs(logits[own[at]] - logits[batched[at]]) < 4 * np.sqrt(np.mean((rough - logits) ** 2))
+
+
+@pytest.mark.parametrize("device", ["sim:gfx906", on_card(CARD)])
+def test_a_crowd_that_is_padded_to_a_graph_draws_what_it_does_without_graphs(random_model, monkeypatch, device):
+    """In float32, and with a penalty, which a token that is drawn twice would change."""
+    options = {"max_num_seqs": 80, "max_num_batched_tokens": 80, "max_model_len": 32, "speculative": "off"}
+    answers = []
+    for disabled in ("blas", "blas,graphs"):
+        monkeypatch.setenv("ANYWARP_DISABLE", disabled)
+        with anywarp.LLM(random_model("llama"), device, "float32", **options) as llm:
+            settings = {
+                "max_tokens": 30 if device == CARD else 4,
+                "temperature": 0,
+                "frequency_penalty": -0.5,
+                "ignore_eos": True,
+            }
+            answers.append([answer.token_ids for answer in llm.generate([[n] for n in range(70)], **settings)])
+    assert answers[0] == answers[1]
