@@ -40,8 +40,7 @@ def expected(folder):
 
 
 @pytest.mark.parametrize(("device", "experts"), [on_card(CARD, "gpu"), on_card(CARD, "cpu")])
-def test_block_fp8_gives_the_logits_of_the_cpu(folder, expected, device, experts, monkeypatch):
-    monkeypatch.setenv("ANYWARP_DISABLE", "matrix_fp8")  # the CPU does not round tokens to FP8
+def test_block_fp8_gives_the_logits_of_the_cpu(folder, expected, device, experts):
     start = time.monotonic()
     try:
         llm = anywarp.LLM(folder, device, experts=experts, **SMALL)

@@ -150,12 +150,13 @@ Plan default_groups(const Product& product) {
   return fitted_groups(product, least).value();
 }
 
-// A tile has all of a block's rows, in the order of kernels/gpu/gemm/group_stages.h.
-TensorMap map_weights(const Product& product, int64_t rows, int64_t bytes, bool swizzled) {
+// A tile has all of a block's rows, in the order of kernels/gpu/gemm/group_stages.h. Past `end` bytes, a row reads as
+// zeros.
+TensorMap map_weights(const Product& product, int64_t rows, int64_t bytes, bool swizzled, int64_t end = INT64_MAX) {
   const Matrix& weight = product.weight;
   const int64_t pitch = weight.member_bytes() / weight.rows();
   TensorTiling tiling{.data = weight.tensor().data(),
-                      .sizes = {pitch, 8, 2, weight.count() * weight.rows() / 16},
+                      .sizes = {std::min(pitch, end), 8, 2, weight.count() * weight.rows() / 16},
                       .strides = {2 * pitch, pitch, 16 * pitch},
                       .tile = {bytes, 8, 2, rows / 16},
                       .swizzled = swizzled};
@@ -247,6 +248,8 @@ void multiply_by_groups(Workspace& workspace, const Product& product, const Prod
 
   const Tensor& x = operand.x;
   const int64_t x_pitch = x.bytes() / x.size(0);
+  // A row's scales follow its codes, and their bytes may be NaN in FP8.
+  const int64_t codes_end = multiplies_fp8(product) ? weight.cols() : INT64_MAX;
   GroupArguments arguments{
       .x = product.gpu.map_tensor({.data = x.data(),
                                    .sizes = {x_pitch, x.size(0), 1, 1},
@@ -254,7 +257,7 @@ void multiply_by_groups(Workspace& workspace, const Product& product, const Prod
                                    .tile = {kPanelBytes, plan.tokens, 1, 1},
                                    .swizzled = true}),
       .codes = map_weights(product, stages.rows, std::min<int64_t>(stages.code_bytes, kPanelBytes),
-                           stages.code_bytes >= kPanelBytes),
+                           stages.code_bytes >= kPanelBytes, codes_end),
       .linear = product.arguments(product.out, x, operand.scales),
       .read_once = product.tokens() <= (product.grouping.kind == kUngrouped ? plan.tokens : 32) ? 1 : 0};
   for (size_t plane = 0; plane < stages.side_bytes.size(); ++plane) {

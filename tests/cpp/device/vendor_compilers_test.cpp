@@ -85,20 +85,20 @@ void use_experts_and_latents(Workspace& workspace, DType dtype) {
   }
   const ops::LatentHeads heads{.heads = 128, .rank = 512, .plain_dim = 128, .rotary_dim = 64, .value_dim = 128};
   const ops::Norm norm{floats({512})};
-  constexpr int kTokens = 1 + 160;  // a single one, and a prompt whose keys are formed
-  const ops::LatentInputs inputs{floats({kTokens, 24576}),
-                                 floats({kTokens, 576}),
-                                 floats({kTokens, 64}),
-                                 norm,
-                                 {storage, dtype, 512, 128, false, {}, 128},
-                                 {storage, dtype, 128, 512, false, {}, 128}};
-  const std::vector<ops::BatchItem> items = {{.tokens = {0}, .pages = {0}},
-                                             {.tokens = std::vector<int32_t>(kTokens - 1), .pages = {1, 2, 3, 4, 5}}};
-  ops::latent_attention(
-      workspace, floats({kTokens, 16384}), inputs, heads,
-      ops::KvCache{workspace.take(DType::kUInt8, {6, heads.page_bytes(workspace.device(), dtype, CacheFormat::kAuto)}),
-                   dtype},
-      ops::BatchBuffer(workspace.device()).upload(items));
+  for (const int tokens : {1, 160}) {
+    const ops::LatentInputs inputs{floats({tokens, 24576}),
+                                   floats({tokens, 576}),
+                                   floats({tokens, 64}),
+                                   norm,
+                                   {storage, dtype, 512, 128, false, {}, 128},
+                                   {storage, dtype, 128, 512, false, {}, 128}};
+    const ops::BatchItem item{.tokens = std::vector<int32_t>(tokens),
+                              .pages = std::vector<int32_t>(ceil_div(tokens, kPageTokens))};
+    const int64_t page_bytes = heads.page_bytes(workspace.device(), dtype, CacheFormat::kAuto);
+    ops::latent_attention(workspace, floats({tokens, 16384}), inputs, heads,
+                          ops::KvCache{workspace.take(DType::kUInt8, {1, page_bytes}), dtype},
+                          ops::BatchBuffer(workspace.device()).upload({&item, 1}));
+  }
 }
 
 // Qwen2.5-7B's attention, for a decoding sequence and a prefill.
@@ -264,6 +264,7 @@ class RealCompiler : public testing::TestWithParam<std::string> {
 
  private:
   std::optional<ScopedVariable> root_;
+  ScopedVariable enabled_{"ANYWARP_ENABLE", "matrix_fp8"};
 };
 
 std::vector<std::string> architectures() {

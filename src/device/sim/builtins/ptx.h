@@ -173,8 +173,11 @@ inline void wgmma_fence() {}
 template <class T>
 void pin(T&) {}
 
-// It has 4 bits of exponent, with a bias of 7, and 3 of mantissa.
-inline float from_e4m3(u32 code) { return 256 * sim::from_float16((code & 0x80) << 8 | (code & 0x7f) << 7); }
+// It has 4 bits of exponent, with a bias of 7, and 3 of mantissa. If all seven are set, it is NaN.
+inline float from_e4m3(u32 code) {
+  if ((code & 0x7f) == 0x7f) return __builtin_nanf("");
+  return 256 * sim::from_float16((code & 0x80) << 8 | (code & 0x7f) << 7);
+}
 
 inline u32 pack_e4m3(float low, float high) {
   const auto nearest = [](float value) {
