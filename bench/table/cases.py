@@ -46,26 +46,26 @@ SMALL = Case("1.5B bfloat16", "DeepSeek-R1-Distill-Qwen-1.5B")
 LARGE = Case("7B bfloat16", "Qwen2.5-7B-Instruct")
 SMALL_Q4 = replace(SMALL, name="1.5B Q4_K", weights="Q4_K")
 LARGE_Q4 = replace(LARGE, name="7B Q4_K", weights="Q4_K")
+LARGE_Q4_M = replace(LARGE, name="7B Q4_K_M", weights="Q4_K_M")
 MIXTURE = Case("30B-A3B Q4_K", "Qwen3-30B-A3B", "Q4_K")
 
-MODELS = [SMALL, LARGE, SMALL_Q4, LARGE_Q4, MIXTURE]
-WITHOUT_BLAS = [case.variant("no BLAS", disabled="blas", steps=0) for case in MODELS]
-PORTABLE = [case.variant("portable", disabled=NVIDIA_ONLY) for case in MODELS]
+MODELS = [SMALL, LARGE, LARGE_Q4_M, MIXTURE]
+PLAIN = [SMALL, LARGE, SMALL_Q4, LARGE_Q4, MIXTURE]
+PORTABLE = [case.variant("portable", disabled=NVIDIA_ONLY) for case in PLAIN]
 DECODING = [
-    SMALL.variant("depth 16,384", prompt=0, depth=16384, for_peers=True),
-    SMALL.variant("batch 32", prompt=0, batch=32, depth=128),
     *(
-        case.variant(f"batch {batch}", prompt=0, batch=batch, depth=128)
-        for case, batches in ((LARGE, (32, 64, 128)), (LARGE_Q4, (8, 32, 64, 128)), (MIXTURE, (8, 32, 128)))
+        case.variant(f"batch {batch}", prompt=0, steps=64, batch=batch, depth=128)
+        for case, batches in ((LARGE, (32, 64, 128)), (LARGE_Q4_M, (2, 4, 8, 32, 64, 128)), (MIXTURE, (8, 32, 128)))
         for batch in batches
     ),
+    SMALL.variant("depth 16,384", prompt=0, depth=16384, for_peers=True),
 ]
 HYBRID = MIXTURE.variant("experts in RAM", flags=("--experts=cpu", "--max-model-len=8192"))
 GROWTH = [SMALL.variant(f"prompt {length:,}", prompt=length, steps=0) for length in (4096, 10240, 20480, 40960)]
 SMALL_PACKED = [replace(SMALL, name=f"1.5B {kind}", weights=kind) for kind in ("Q4_K_M", "IQ3_XXS", "IQ2_XS")]
 ON_CPU = [replace(case, prompt=256, steps=32) for case in (SMALL, *SMALL_PACKED)]
 
-CASES = {"gpu": [*MODELS, *WITHOUT_BLAS, *PORTABLE, *DECODING, HYBRID, *GROWTH], "cpu": ON_CPU}
+CASES = {"gpu": [*PLAIN, LARGE_Q4_M, *PORTABLE, *DECODING, HYBRID, *GROWTH], "cpu": ON_CPU}
 
 
 def decode_limit(result: Result) -> float:

@@ -8,6 +8,7 @@ from cases import Case, Figures, Result
 
 DECODE, PREFILL = "decode_tokens_per_s", "prefill_tokens_per_s"
 PEER = "llama.cpp"
+PEERS = ("vLLM", PEER)
 PLACE = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -37,31 +38,25 @@ class Tables:
     def rate(self, case: Case, key: str, program: str = "anywarp") -> str:
         return number(self.of(case, program).get(key))
 
-    def beside_peer(self, case: Case, key: str) -> list[str]:
-        return [self.rate(case, key), self.rate(case, key, PEER)]
+    def beside_peers(self, case: Case, key: str) -> list[str]:
+        return [self.rate(case, key, program) for program in ("anywarp", *PEERS)]
 
     def decode(self) -> str:
         def row(case: Case) -> list[str]:
             limit = cases.decode_limit(self.of(case))
-            return [case.name, *self.beside_peer(case, DECODE), number(limit), f"{self.of(case)[DECODE] / limit:.0%}"]
+            return [case.name, *self.beside_peers(case, DECODE), number(limit), f"{self.of(case)[DECODE] / limit:.0%}"]
 
-        return table(["Decode", "anywarp", PEER, "Limit", "Share of it"], map(row, cases.MODELS + cases.DECODING))
+        return table(["Decode", "anywarp", *PEERS, "Limit", "Share of it"], map(row, cases.MODELS + cases.DECODING))
 
     def prefill(self) -> str:
-        def row(case: Case, own: Case) -> list[str]:
-            limit = number(cases.prefill_limit(case, self.figures))
-            return [case.name, *self.beside_peer(case, PREFILL), limit, self.rate(own, PREFILL)]
+        def row(case: Case) -> list[str]:
+            return [case.name, *self.beside_peers(case, PREFILL), number(cases.prefill_limit(case, self.figures))]
 
-        header = ["Prefill", "anywarp", PEER, "Limit", "anywarp without cuBLAS"]
-        return table(header, map(row, cases.MODELS, cases.WITHOUT_BLAS))
+        return table(["Prefill", "anywarp", *PEERS, "Limit"], map(row, cases.MODELS))
 
     def portable(self) -> str:
-        def row(case: Case, plain: Case) -> list[str]:
-            shares = (f"{self.of(plain)[key] / self.of(case)[key]:.0%}" for key in (DECODE, PREFILL))
-            return [case.name, self.rate(plain, DECODE), next(shares), self.rate(plain, PREFILL), next(shares)]
-
-        header = ["Model", "Decode", "Of the above", "Prefill", "Of the above"]
-        return table(header, map(row, cases.MODELS, cases.PORTABLE))
+        rows = ([case.name, self.rate(case, DECODE), self.rate(case, PREFILL)] for case in cases.PORTABLE)
+        return table(["Model", "Decode", "Prefill"], rows)
 
     def hybrid(self) -> str:
         ours, peer = self.of(cases.HYBRID), self.of(cases.HYBRID, PEER)
@@ -76,7 +71,7 @@ class Tables:
 
     def memory(self) -> str:
         keys = ("weight_bytes", "cache_bytes", "device_bytes_in_use", "peak_host_bytes")
-        rows = ([case.name, *(gigabytes(self.of(case)[key]) for key in keys)] for case in [*cases.MODELS, cases.HYBRID])
+        rows = ([case.name, *(gigabytes(self.of(case)[key]) for key in keys)] for case in [*cases.PLAIN, cases.HYBRID])
         return table(["Model", "Weights", "Cache", "On the card", "Peak on the host"], rows)
 
     def growth(self) -> str:
@@ -101,9 +96,9 @@ class Tables:
         return table(["Work", "anywarp", *peers, "Against the faster", "Share of bandwidth"], rows)
 
     def headline(self, decode: str = "Decode", prefill: str = "Prefill") -> str:
-        shown = (cases.LARGE, cases.LARGE_Q4, cases.MIXTURE)
-        rows = ([case.name, *self.beside_peer(case, DECODE), *self.beside_peer(case, PREFILL)] for case in shown)
-        return table(["", decode, PEER, prefill, PEER], rows)
+        shown = (cases.LARGE, cases.LARGE_Q4_M, cases.MIXTURE)
+        rows = ([case.name, *self.beside_peers(case, DECODE), *self.beside_peers(case, PREFILL)] for case in shown)
+        return table(["", decode, *PEERS, prefill, *PEERS], rows)
 
     def headline_zh(self) -> str:
         return self.headline("解码", "预填充")

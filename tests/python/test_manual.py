@@ -18,7 +18,7 @@ def test_tables_are_those_of_the_recorded_figures(page, monkeypatch):
     text = (ROOT / page).read_text(encoding="utf-8")
     figures = json.loads((ROOT / "bench" / "figures.json").read_text())
     assert rewrite(text, figures) == text, "run `python bench/table write`"
-    figures["gpu"]["7B Q4_K"]["anywarp"]["decode_tokens_per_s"] += 1
+    figures["gpu"]["7B Q4_K_M"]["anywarp"]["decode_tokens_per_s"] += 1
     assert rewrite(text, figures) != text
 
 
