@@ -237,7 +237,8 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     std::set<std::string> expected = entries_in_the_sources();
     std::erase_if(expected, [](const std::string& entry) { return entry.starts_with("array_"); });
     if (model.target.features.bulk_copy) {  // those take the place of these
-      for (const char* entry : {"packed_matmul", "int8_matmul", "dense_matmul", "unit_fixup"}) expected.erase(entry);
+      for (const char* entry : {"packed_matmul", "int8_matmul", "dense_matmul", "unit_fixup", "linear_finish"})
+        expected.erase(entry);
     } else {
       std::erase_if(expected,
                     [](const std::string& entry) { return entry.ends_with("_groups") || entry == "group_fixup"; });
