@@ -66,6 +66,7 @@ void multiply_quantized(Workspace& workspace, DType dtype) {
   QuantType fp8 = quant::fp8(128);
   fp8.fp8_tokens = true;
   multiply(fp8, 4096, 3584, 3584);
+  if (ops::gpu_of(workspace.device())->target().features.matrix_fp8) multiply(quant::fp8(128), 4096, 3584, 3584);
   if (ops::gpu_of(workspace.device())->target().features.matrix_int8)
     multiply(int8_token_type(8, 3584), 64, 37888, 3584);
 }
@@ -237,7 +238,8 @@ class RealCompiler : public testing::TestWithParam<std::string> {
     std::set<std::string> expected = entries_in_the_sources();
     std::erase_if(expected, [](const std::string& entry) { return entry.starts_with("array_"); });
     if (model.target.features.bulk_copy) {  // those take the place of these
-      for (const char* entry : {"packed_matmul", "int8_matmul", "dense_matmul", "unit_fixup", "linear_finish"})
+      for (const char* entry :
+           {"packed_matmul", "int8_matmul", "dense_matmul", "unit_fixup", "linear_finish", "matmul"})
         expected.erase(entry);
     } else {
       std::erase_if(expected,
