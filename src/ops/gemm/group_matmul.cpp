@@ -16,7 +16,7 @@ constexpr int kPackedDepth = 256;  // the span of most types
 int64_t code_bits(const Product& product) {
   const Matrix& weight = product.weight;
   if (!weight.quantized() || multiplies_fp8(product)) return 16;
-  return PackedRows(weight.quant(), weight.cols()).low_bits() * (multiplies_int8(product) ? 2 : 1);
+  return int64_t{PackedRows(weight.quant(), weight.cols()).low_bits()} * (multiplies_int8(product) ? 2 : 1);
 }
 
 int64_t group_row_elements(const Product& product) { return row_elements(product) / (multiplies_fp8(product) ? 2 : 1); }
@@ -110,7 +110,7 @@ std::optional<Plan> fitted_groups(const Product& product, Plan plan) {
   const int64_t registers =
       moves_registers(product, plan)
           ? 232
-          : kCoreRegisters / round_up(plan.blocks_per_core * block_threads(product, plan), kGroupThreads);
+          : kCoreRegisters / round_up(int64_t{plan.blocks_per_core} * block_threads(product, plan), kGroupThreads);
   if (sums_of_lane(product, plan) > 128 || sums_of_lane(product, plan) + kOtherRegisters > registers ||
       GroupStages(product, plan).weight_stages < 2)
     return std::nullopt;

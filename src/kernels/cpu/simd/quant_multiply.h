@@ -102,9 +102,9 @@ ANYWARP_INLINE void multiply_chunk(float* strip_sums, uint64_t row, const CodesA
       ANYWARP_UNROLL
       for (int64_t v = 0; v < kPassVectors; ++v) {
         float* const sum = sums + token * kPanelRows + v * kVectorStride;
-        Floats offset = load(sum);
-        if constexpr (!kIsCentred<Dot>)
-          offset = multiply_add(load(factors[run].offsets + row + v * kLanes), broadcast(x[token].sums[run]), offset);
+        const Floats offset = kIsCentred<Dot> ? load(sum)
+                                              : multiply_add(load(factors[run].offsets + row + v * kLanes),
+                                                             broadcast(x[token].sums[run]), load(sum));
         const Floats dot = to_floats(dots[token][v].sum) * load(factors[run].scales + row + v * kLanes);
         store(sum, multiply_add(dot, x_scale, offset));
       }
