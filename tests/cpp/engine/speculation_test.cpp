@@ -79,7 +79,7 @@ std::vector<Case> cases() {
     all.push_back({kind, "mtp", {.device = "cpu", .dtype = "bfloat16", .quantize = "Q4_0"}});
     all.push_back({kind, "mtp", {.device = "cpu", .dtype = "float32", .tensor_parallel_size = 2}});
   }
-  all.push_back({"recurrent", "mtp", {.device = "sim:gfx928", .dtype = "bfloat16"}});
+  all.push_back({"recurrent", "mtp", {.device = "sim:gfx928", .dtype = "float32"}});
   all.push_back({"latent", "oracle", {.device = "sim:gfx928", .dtype = "bfloat16", .experts = "cpu"}});
   all.push_back({"dense", "smaller", {.device = "sim:sm_90", .dtype = "float32"}});
   all.insert(all.end(),
