@@ -3,23 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from ..arrays.launching import C_TYPES
 from . import names
 from .includes import our_header
 
-TYPE_NAMES = {
-    "bool": "bool",
-    "int8": "signed char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long long",
-    "uint8": "unsigned char",
-    "uint16": "unsigned short",
-    "uint32": "unsigned",
-    "uint64": "unsigned long long",
+TYPE_NAMES = C_TYPES | {
     "float16": "aw_half",
     "bfloat16": "aw_bfloat16",
-    "float32": "float",
-    "float64": "double",
     "complex64": "thrust::complex<float>",
     "complex128": "thrust::complex<double>",
 }
