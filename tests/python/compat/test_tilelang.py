@@ -89,6 +89,21 @@ def test_what_is_one_vendors_is_refused_by_name():
         tilelang.jit(out_index=1)(dequantizing)
 
 
+def test_marks_skip_what_the_card_cannot_run():
+    def is_skipped(mark):
+        def test(): ...
+
+        return mark(test).pytestmark[0].args[0]
+
+    testing = tilelang.testing
+    assert not is_skipped(testing.requires_cuda_compute_version(8))
+    assert not is_skipped(testing.requires_cuda_compute_version_le(8, 9))
+    assert is_skipped(testing.requires_cuda_compute_version_ge(9, 0))
+    assert is_skipped(testing.requires_metal)
+    with aw.Device("sim:sm_90"):
+        assert not is_skipped(testing.requires_cuda_compute_version_eq(9, 0))
+
+
 def test_the_version_and_the_default_target():
     env = os.environ | {"TILELANG_DEFAULT_TARGET": "sim:gfx928", "PYTHONPATH": str(Path(tilelang.__file__).parents[1])}
     code = "import anywarp, tilelang; print(tilelang.__version__, anywarp.current_device())"
