@@ -2,9 +2,9 @@
 
 from . import language
 from ._autotune import Trial, Tuned, autotune
-from ._ir import TileError
 from ._jit import Jitted, jit
 from ._kernel import Kernel, Parameter, device_of_target
+from .ir.nodes import TileError
 from .profiler import Profiler, TensorSupplyType, do_bench
 
 compile = Kernel

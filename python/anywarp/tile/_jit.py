@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from ..errors import InvalidArgumentError
 from ._kernel import Kernel, accept_options
-from ._program import Place, Template, holds_kernel
-from ._syntax import Source
-from ._values import Value
+from .tracing.syntax import Source
+from .tracing.template import Place, Template, holds_kernel
+from .tracing.values import Value
 
 
 def key_of(value: Any) -> Hashable:

@@ -14,16 +14,16 @@ from ..errors import InvalidArgumentError
 from ..kernels import tensors
 from ..kernels.cuda_c import STRUCT_CODES
 from ..kernels.loading import launch, target_of, word
-from ._ir import Buffer, Launch, Program, Var
-from ._messages import MOST_RECORDS, report
-from ._placement import VECTOR_BYTES
-from ._program import sizes_of
+from ._reports import report
 from ._sizes import Given, Sizes, sizes_of_call
-from ._source import Written, write_source
 from ._tensors import allocate, as_array, device_for, made_dense, returned
-from ._values import DType, Tensor
-from ._walk import stores, used_by, written_by
+from .ir.nodes import Buffer, Launch, Program, Var
+from .ir.types import VECTOR_BYTES
+from .ir.walk import sizes_of, stores, used_by, written_by
 from .profiler import Profiler, TensorSupplyType
+from .tracing.messages import MOST_RECORDS
+from .tracing.values import DType, Tensor
+from .writing.source import Written, write_source
 
 _logger = logging.getLogger("anywarp")
 _KINDS_OF_TARGET = ("auto", "cuda", "hip", "maca", "musa")  # TileLang's; the tensors tell which card is meant
@@ -148,7 +148,8 @@ class Kernel:
             else word("P", arrays[one].data_ptr if one in arrays else 0)
             for one in [*self.program.parameters, *self.program.scratch, *self._sizes]
         )
-        for grid, (written, handle) in zip(sizes.grids, self._load(device, numbers), strict=True):
+        for traced_grid, (written, handle) in zip(sizes.grids, self._load(device, numbers), strict=True):
+            grid = written.grid or traced_grid
             if written.overflow:
                 _launch_in_waves(handle, math.prod(grid), packed, list(arrays.values()), written.overflow_bytes, device)
             else:

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import InvalidArgumentError
-from ._arithmetic import evaluate, linear
-from ._ir import Buffer, Expr, Program, Var
-from ._messages import failed
-from ._program import sizes_of
-from ._types import array_type
+from ._reports import failed
+from .ir.arithmetic import evaluate, linear
+from .ir.nodes import Buffer, Expr, Program, Var
+from .ir.types import array_type
+from .ir.walk import sizes_of
 
 
 class Given(NamedTuple):

@@ -10,10 +10,9 @@ from ..arrays.devices import Device, current_device
 from ..arrays.dlpack import from_dlpack, handed_back
 from ..errors import InvalidArgumentError
 from ..kernels import tensors
-from ._ir import Buffer
-from ._placement import VECTOR_BYTES
-from ._types import TYPES, array_type
-from ._values import DType
+from .ir.nodes import Buffer
+from .ir.types import TYPES, VECTOR_BYTES, array_type
+from .tracing.values import DType
 
 _WORD_BYTES = 4
 

@@ -14,11 +14,11 @@ from ..arrays.creation import asarray, full
 from ..arrays.devices import Device, Event, current_device
 from ..errors import InvalidArgumentError
 from ..random import default_rng
-from ._ir import Buffer, Var
 from ._sizes import array_shape
 from ._tensors import as_array, is_torchs
-from ._types import SMALL_FLOATS, array_type, is_float
-from ._walk import variables
+from .ir.nodes import Buffer, Var
+from .ir.types import SMALL_FLOATS, array_type, is_float
+from .ir.walk import variables
 
 _ROUNDS = 5
 # The codes of -2, -1, 0, 1 and 2.

@@ -13,7 +13,8 @@ import anywarp as aw
 import anywarp.tile.language as T
 from anywarp import tile
 from anywarp.kernels.loading import target_of
-from anywarp.tile._source import write_source
+from anywarp.tile.planning import coarsening
+from anywarp.tile.writing.source import write_source
 from support.devices import CARD, FULL, on_card
 
 attention = runpy.run_path(str(Path(__file__).parents[3] / "examples/tile_attention.py"))["attention"]
@@ -94,6 +95,59 @@ def test_a_product_goes_on_into_the_next_turn(hopper, rows, cols, depth, threads
     assert ("GroupUnit::await<1>" in source) == (rows * cols >= 128 * 192)  # then a core has only one block
     assert "out_staged" in source
     assert ("256 threads" in source) == (threads == 256 or rows * cols == 128 * 256)  # 256 sums would spill
+
+
+@tile.jit
+def biased_product(a, b, bias, flip_b=False, extra=lambda across, step, j: 0):
+    m, k, n = T.const("m, k, n")
+    a: T.Tensor((m, k), T.float16)
+    b: T.Tensor((n, k) if flip_b else (k, n), T.float16)
+    bias: T.Tensor(n, T.float16)
+    out = T.empty((m, n), T.float16)
+    with T.Kernel(T.ceildiv(m, 128), T.ceildiv(n, 128)) as (down, across):
+        left, right = (
+            T.alloc_shared((128, 32), T.float16),
+            T.alloc_shared((128, 32) if flip_b else (32, 128), T.float16),
+        )
+        sums = T.alloc_fragment((128, 128), T.float32)
+        T.clear(sums)
+        for step in T.Pipelined(T.ceildiv(k, 32), num_stages=3):
+            T.copy(a[down * 128, step * 32 + extra(across, step, 0)], left)
+            T.copy(b[across * 128, step * 32] if flip_b else b[step * 32, across * 128], right)
+            T.gemm(left, right, sums, transpose_B=flip_b)
+        for i, j in T.Parallel(128, 128):
+            own = bias[across * 128 + j + extra(0, 0, j)]
+            out[down * 128 + i, across * 128 + j] = T.max(sums[i, j], own)
+    return out
+
+
+@pytest.mark.parametrize(("k", "flip_b"), cases([(120, False)], [(128, True), (96, False)]))
+def test_two_blocks_of_a_large_product_become_one(hopper, monkeypatch, k, flip_b):
+    monkeypatch.setattr(coarsening, "_LEAST_TERMS", 0)
+    monkeypatch.setattr(coarsening, "_LEAST_BUSY", 0)
+    a, b, bias = integers(130, k), integers(k, 392), integers(392)
+    given = *map(aw.asarray, (a, b.T if flip_b else b, bias)), flip_b
+    np.testing.assert_array_equal(biased_product(*given).get(), np.maximum(a @ b, bias))
+    assert biased_product.compile(*given).sources("sm_90")[0].grid == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("change", "depth"),
+    [
+        ({}, 64),
+        ({"k": 4096 + 32}, 32),  # an odd number of turns
+        ({"extra": lambda across, step, j: step * 32}, 32),  # which skip columns
+        ({"extra": lambda across, step, j: across * 32}, None),  # each block has a left operand of its own
+        ({"extra": lambda across, step, j: j % 3}, None),  # the place in the tile counts
+        ({"n": 4096 + 128}, None),
+        ({"k": 256}, None),
+        ({"m": 128 * 9}, None),  # the second wave would be nearly empty
+    ],
+)
+def test_blocks_and_turns_are_merged_only_where_that_is_right_and_pays(change, depth):
+    program = biased_product.compile(**{"m": 4096, "k": 4096, "n": 4096} | change).program
+    written = write_source(program, program.launches[0], target_of("sm_90")._replace(cores=132), {})
+    assert (f"128, 256, {depth}, " in written.source.text, written.grid) == (bool(depth), depth and [32, 16])
 
 
 def test_products_that_share_sums_and_pass_a_tile_on(hopper):

@@ -1,4 +1,4 @@
-"""The tile compiler's modules can be read in one order."""
+"""The tile compiler's folders, and the modules in them, can be read in one order."""
 
 import ast
 import graphlib
@@ -7,19 +7,33 @@ from pathlib import Path
 
 import anywarp.tile
 
+ROOT = Path(anywarp.tile.__file__).parent
+MAY_IMPORT = {
+    "ir": set(),
+    "tracing": {"ir"},
+    "language": {"ir", "tracing"},
+    "planning": {"ir"},
+    "writing": {"ir", "planning"},
+}
+
+
+def name_of(path):
+    return ".".join(("anywarp.tile", *path.relative_to(ROOT).with_suffix("").parts))
+
+
+def imports_of(path):
+    package = name_of(path).rpartition(".")[0]
+    nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+    return {importlib.util.resolve_name("." * node.level + (node.module or ""), package) for node in nodes}
+
 
 def test_no_module_imports_itself_through_others():
-    root = Path(anywarp.tile.__file__).parent
-    files = {".".join(("tile", *path.relative_to(root).with_suffix("").parts)): path for path in root.rglob("*.py")}
-    imports = {name.removesuffix(".__init__"): set() for name in files}
-    for name, path in files.items():
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                relative = "." * node.level + (node.module or "")
-                module = importlib.util.resolve_name(relative, f"anywarp.{name.rpartition('.')[0]}").removeprefix(
-                    "anywarp."
-                )
-                inner = (f"{module}.{alias.name}" for alias in node.names)
-                imports[name.removesuffix(".__init__")] |= {one if one in imports else module for one in inner}
+    imports = {name_of(path): imports_of(path) for path in ROOT.rglob("*.py")}
     order = list(graphlib.TopologicalSorter(imports).static_order())  # which raises at a circle
-    assert order.index("tile._ir") < order.index("tile._source") < order.index("tile")
+    assert order.index("anywarp.tile.ir.nodes") < order.index("anywarp.tile.writing.source")
+
+
+def test_folders_import_only_those_below_them():
+    for folder, below in MAY_IMPORT.items():
+        imported = {name for path in (ROOT / folder).glob("*.py") for name in imports_of(path)}
+        assert {name.split(".")[2] for name in imported if name.startswith("anywarp.tile.")} == {folder, *below}

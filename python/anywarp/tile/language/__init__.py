@@ -2,9 +2,11 @@
 
 # ruff: noqa: F403
 from ._absent import __getattr__ as __getattr__
+from ._annotations import *
 from ._atomics import *
 from ._buffers import *
 from ._copies import *
+from ._debugging import *
 from ._hints import *
 from ._loops import *
 from ._numbers import *
@@ -12,3 +14,4 @@ from ._products import *
 from ._programs import *
 from ._reductions import *
 from ._threads import *
+from ._warps import *

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from .._ir import TileError
+from ..ir.nodes import TileError
 
 _ONLY_NVIDIA = "which only NVIDIA's cards have"
 _REASONS = {

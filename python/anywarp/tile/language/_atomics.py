@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._arithmetic import apply
-from .._builder import current, region_of
-from .._ir import ZERO, Expr, Load, Store, TileError, integer
-from .._types import NIBBLES, is_float
-from .._values import Region, Tensor, Value, Variable, element, expr_of
+from ..ir.nodes import ZERO, Expr, Load, Store, TileError, integer
+from ..ir.types import NIBBLES, is_float
+from ..tracing.builder import current, region_of
+from ..tracing.values import Region, Tensor, Value, Variable, expr_of
 from ._copies import paired
 from ._hints import accept
 
@@ -67,10 +66,7 @@ def _adding(count: int) -> Callable[[Any, Any], None]:
     def add(dst: Any, value: Any) -> None:
         """Adds that many neighbours, each atomically."""
         for step in range(count):
-            target, source = (
-                element(one.buffer, (*one.starts[:-1], apply("+", one.starts[-1], integer(step))))
-                for one in map(region_of, (dst, value))
-            )
+            target, source = (region_of(one).at(integer(step)) for one in (dst, value))
             _on_element("Add", Value(target), source, None, returns=False)
 
     return add

@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from .._builder import current
-from .._ir import Buffer as _Buffer
-from .._ir import Declare, Message, Scope, TileError
-from .._types import NIBBLES, TYPES
-from .._values import DType, TensorType, Value, Variable, constant_of, expr_of, index_of, shape_of
-from .._values import Tensor as _Tensor
+from ..ir.nodes import Buffer as _Buffer
+from ..ir.nodes import Declare, Message, Scope, TileError
+from ..ir.types import NIBBLES, TYPES
+from ..tracing.builder import current
+from ..tracing.values import DType, TensorType, Value, Variable, constant_of, expr_of, index_of, shape_of
+from ..tracing.values import Tensor as _Tensor
 
 __all__ = [
     "Buffer",

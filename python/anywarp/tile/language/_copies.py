@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .._arithmetic import apply, select
-from .._builder import current, region_of
-from .._ir import Const, Expr, Load, Store, TileError, Var, integer
-from .._parallel import parallel
-from .._values import Region, Tensor, Value, element, expr_of
+from ..ir.arithmetic import apply, select
+from ..ir.nodes import ZERO, Const, Expr, Load, Store, TileError, Var, integer
+from ..tracing.builder import current, region_of
+from ..tracing.parallel import parallel
+from ..tracing.values import Region, Tensor, Value, expr_of
 from ._hints import accept
 from ._numbers import index_to_coordinates
 
@@ -69,8 +69,7 @@ def _set(target: Region, value: Callable[..., Expr], *sources: Region) -> None:
 
         def at(region: Region) -> Load:
             steps = iter(indices)
-            ranges = zip(region.starts, region.extents, strict=True)
-            return element(region.buffer, tuple(a if n == 1 else apply("+", a, next(steps).expr) for a, n in ranges))
+            return region.at(*(ZERO if extent == 1 else next(steps).expr for extent in region.extents))
 
         return builder.store(at(target), value(*map(at, sources)))
 
@@ -90,11 +89,6 @@ def clear(buffer: Any, **hints: Any) -> None:
     fill(buffer, 0, **hints)
 
 
-def _moved(region: Region, row: Var, col: Var) -> Load:
-    *outer, top, left = region.starts
-    return element(region.buffer, (*outer, apply("+", top, row), apply("+", left, col)))
-
-
 def transpose(src: Any, dst: Any, **hints: Any) -> None:
     """dst[j, i] = src[i, j]"""
     accept(hints)
@@ -102,7 +96,7 @@ def transpose(src: Any, dst: Any, **hints: Any) -> None:
     shapes = [one.extents[-2:] for one in (source, target) if one.is_fixed and set(one.extents[:-2]) <= {1}]
     if len(shapes) != 2 or len(shapes[0]) != 2 or shapes[0] != shapes[1][::-1]:
         raise TileError(f"The transpose of {source.extents} is not {target.extents}.")
-    builder.over(shapes[1], lambda j, i: Store(builder.where, _moved(target, j, i), _moved(source, i, j)))
+    builder.over(shapes[1], lambda j, i: Store(builder.where, target.at(j, i), source.at(i, j)))
 
 
 def im2col(
@@ -125,7 +119,7 @@ def im2col(
             dy, dx, channel = index_to_coordinates(c_step * cols + Value(j), (kernel, kernel, channels))
         top = select(expr_of(dy < kernel), expr_of(y * stride + dy * dilation - pad), expr_of(-1))
         place = (expr_of(image), top, expr_of(x * stride + dx * dilation - pad), expr_of(channel))
-        return Store(builder.where, _moved(target, i, j), Load(img.buffer, place))
+        return Store(builder.where, target.at(i, j), Load(img.buffer, place))
 
     builder.over(target.extents, gather)
 

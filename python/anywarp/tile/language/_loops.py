@@ -5,10 +5,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._builder import ParallelRange, Turns, current
-from .._control import jump, serial_range
-from .._ir import TileError
-from .._values import Value, expr_of, index_of
+from ..ir.nodes import TileError
+from ..tracing.builder import ParallelRange, Turns, current
+from ..tracing.control import jump, serial_range
+from ..tracing.values import Value, expr_of, index_of
 from ._hints import accept
 from ._numbers import ceildiv, index_to_coordinates
 from ._numbers import max as greatest

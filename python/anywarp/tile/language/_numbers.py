@@ -7,10 +7,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._arithmetic import convert, select
-from .._ir import Op, TileError
-from .._types import NIBBLES, TYPES, is_float, limits
-from .._values import DType, Value, call, combined, expr_of
+from ..ir.arithmetic import convert, select
+from ..ir.nodes import Op, TileError
+from ..ir.types import NIBBLES, TYPES, is_float, limits
+from ..tracing.values import DType, Value, call, combined, expr_of
 
 __all__ = [
     "And",

@@ -3,12 +3,11 @@
 import enum
 from typing import Any
 
-from .._arithmetic import all_of, apply, bounds, multiple, select
-from .._builder import current, element_of, region_of, whole
-from .._ir import ZERO, Buffer, Expr, Gemm, Load, Store, TileError, Var, integer
-from .._placement import TILE, VECTOR_BYTES
-from .._types import is_float
-from .._values import Region, Value, element
+from ..ir.arithmetic import all_of, apply, bounds, multiple, select
+from ..ir.nodes import ZERO, Buffer, Expr, Gemm, Load, Store, TileError, Var, integer
+from ..ir.types import TILE, VECTOR_BYTES, is_float
+from ..tracing.builder import current, element_of, region_of, whole
+from ..tracing.values import Region, Value
 from ._copies import clear
 from ._hints import accept
 
@@ -111,11 +110,7 @@ gemm_v1 = gemm_v2 = gemm
 def dp4a(A: Any, B: Any, C: Any) -> None:  # noqa: N803
     """C += the dot product of the four bytes from A on with those from B on."""
     a, b, c = (region_of(one) for one in (A, B, C))
-
-    def byte(region: Region, step: int) -> Load:
-        return element(region.buffer, (*region.starts[:-1], apply("+", region.starts[-1], integer(step))))
-
-    total: Expr = byte(c, 0)
-    for step in range(4):
-        total = apply("+", total, apply("*", byte(a, step), byte(b, step)))
-    current().store(byte(c, 0), total)
+    total: Expr = c.at()
+    for step in map(integer, range(4)):
+        total = apply("+", total, apply("*", a.at(step), b.at(step)))
+    current().store(c.at(), total)

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._builder import Grid, current
-from .._ir import Program, TileError, Var
-from .._program import trace_prim_func
-from .._syntax import Source
-from .._trace import as_macro
-from .._values import Ref, Value, constant_of, index_of, shape_of
+from ..ir.nodes import Program, TileError, Var
+from ..tracing.builder import Grid, current
+from ..tracing.program import trace_prim_func
+from ..tracing.syntax import Source
+from ..tracing.trace import as_macro
+from ..tracing.values import Ref, Value, constant_of, index_of, shape_of
 from ._hints import import_source
 
 __all__ = [

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._arithmetic import apply, convert, neutral, select, unflattened
-from .._builder import current, region_of, whole
-from .._ir import FALSE, TRUE, Const, Expr, Load, TileError, integer
-from .._reducing import reduce as _reduce
-from .._reducing import scan
-from .._types import TYPES, is_float
-from .._values import Region, Tensor, Value, element, expr_of
+from ..ir.arithmetic import apply, convert, neutral, select
+from ..ir.nodes import FALSE, TRUE, Const, Expr, Load, TileError, integer
+from ..ir.types import TYPES, is_float
+from ..tracing.builder import current, region_of, whole
+from ..tracing.reducing import reduce as _reduce
+from ..tracing.reducing import scan
+from ..tracing.values import Region, Tensor, Value, expr_of
 from ._buffers import alloc_fragment
 from ._copies import copy, fill
 from ._hints import accept
@@ -141,9 +141,7 @@ def _test(combine: str, start: Expr) -> Callable[[Any], Value]:
         found = builder.variable("bool", "found_so_far")
         builder.store(found, start)
         with builder.counting(integer(math.prod(region.extents))) as flat:
-            steps = zip(region.starts, unflattened(flat, region.extents), strict=True)
-            value = element(region.buffer, tuple(apply("+", first, step) for first, step in steps))
-            builder.store(found, apply(combine, found, convert(value, "bool")))
+            builder.store(found, apply(combine, found, convert(region.at_flat(flat), "bool")))
         return Value(found)
 
     return test

@@ -1,0 +1,1 @@
+"""Decides how a program uses one kind of card."""

@@ -1,0 +1,1 @@
+"""Runs a function's Python, and gathers the statements of a program."""
