@@ -129,6 +129,9 @@ AW_API aw_status aw_array_borrow(aw_device* device, void* data, size_t bytes, vo
 /* A `release` that drops a reference to a Python object. */
 AW_API void aw_python_object_free(void* object);
 
+/* Only for anywarp's Python package, with Python's lock held: the shortest calls of its arrays, as Python objects. */
+AW_API void* aw_python_shortcuts(void* settings);
+
 /* The memory lasts until its last view is freed and the work queued on it is done. */
 AW_API void aw_array_free(aw_array* array);
 

@@ -1,6 +1,4 @@
 // The arrays of array.h, and the work on them.
-#include <dlfcn.h>
-
 #include "arrays/dlpack.h"
 #include "arrays/elementwise.h"
 #include "arrays/generate.h"
@@ -90,12 +88,6 @@ aw_status derive(const aw_array* array, aw_array** result, const Make& make) {
   });
 }
 
-// Null in a process without Python.
-template <class Function>
-Function* python_function(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-}
-
 aw_status export_array(const aw_array* array, int32_t versioned, arrays::Numbers numbers, void** tensor) {
   return guarded([&] {
     void*& made = *given(tensor, "tensor");
@@ -137,18 +129,6 @@ aw_status aw_array_borrow(aw_device* device, void* data, size_t bytes, void (*re
     made = new aw_array{owner,
                         {std::make_shared<Storage>(owner.device(), std::move(memory), size), 0, DType::kUInt8, {size}}};
   });
-}
-
-// The caller may be a thread that Python does not know, or may run after Python has ended.
-void aw_python_object_free(void* object) {
-  static const auto is_running = python_function<int()>("Py_IsInitialized");
-  if (is_running == nullptr || is_running() == 0) return;
-  static const auto take_lock = python_function<int()>("PyGILState_Ensure");
-  static const auto drop = python_function<void(void*)>("Py_DecRef");
-  static const auto give_lock = python_function<void(int)>("PyGILState_Release");
-  const int state = take_lock();
-  drop(object);
-  give_lock(state);
 }
 
 void aw_array_free(aw_array* array) { delete array; }
@@ -312,17 +292,6 @@ aw_status aw_array_to_complex_dlpack(const aw_array* pairs, int32_t versioned, v
 
 aw_status aw_array_from_complex_dlpack(aw_device* device, void* tensor, int32_t versioned, aw_array** pairs) {
   return import_tensor(device, tensor, versioned, arrays::Numbers::kComplex, pairs);
-}
-
-// Python may destroy a capsule while an exception is on its way, when no callback written in Python can run. A consumer
-// renames the capsule whose tensor it has taken.
-void aw_dlpack_capsule_free(void* capsule) {
-  static const auto is_valid = python_function<int(void*, const char*)>("PyCapsule_IsValid");
-  static const auto pointer_of = python_function<void*(void*, const char*)>("PyCapsule_GetPointer");
-  for (const bool versioned : {false, true}) {
-    const char* name = versioned ? "dltensor_versioned" : "dltensor";
-    if (is_valid != nullptr && is_valid(capsule, name) != 0) arrays::free_dlpack(pointer_of(capsule, name), versioned);
-  }
 }
 
 aw_status aw_op_add(aw_array* out, const aw_array* a, const aw_array* b) {
