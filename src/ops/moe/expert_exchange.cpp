@@ -2,35 +2,25 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/gemm/packed_matrix.h"
 #include "kernels/shared/exchange.h"
 #include "ops/dispatch.h"
-#include "ops/moe/expert_stream.h"
-#include "ops/quant/packed_rows.h"
+#include "ops/moe/host_panels.h"
 
 namespace anywarp::ops {
 namespace {
 
 // `panels` is a copy of `part` on the card. It has the outputs of `whole` from `first_output` on.
 void exchange_panels(GpuDevice& card, const Matrix& whole, const Matrix& part, void* panels, int64_t first_output) {
-  constexpr int kThreads = 128;
-  constexpr int64_t kBlockCols = kThreads / cpu::kPanelRows * kQuantChunk;
-  Kernel kernel = Kernel(part.quantized() ? "transfer/panels_exchange" : "transfer/panels_exchange_dense", kThreads)
-                      .flag("kGated", part.gated());
-  cpu::StripLayout layout = cpu::MatrixLayout(part.panels());
-  if (part.quantized()) {
-    const cpu::SpanLayout span = cpu::span_layout(part.quant());
-    layout = {part.rows(), part.gated(), cpu::panel_bytes(span, part.cols())};
-    kernel = with_span_layout(PackedRows(part.quant(), part.cols()).described(kernel), span);
-  } else {
+  auto [kernel, count, panel_bytes] =
+      PanelKernel(part.quantized() ? "transfer/panels_exchange" : "transfer/panels_exchange_dense", part);
+  if (!part.quantized())
     kernel.type("Weight", part.dtype())
         .constant("kCols", part.cols())
         .constant("kRowBytes", whole.stride() * size_of(part.dtype()));
-  }
-  card.launch(kernel, {ceil_div(part.cols(), kBlockCols), cpu::kStripPanels * layout.strips},
+  card.launch(kernel, {ceil_div(part.cols(), PanelKernel::kBlockCols), count},
               PanelExchangeArguments{.rows = whole.tensor().data(),
                                      .panels = panels,
-                                     .panel_bytes = static_cast<int>(layout.strip_stride),
+                                     .panel_bytes = panel_bytes,
                                      .outputs = static_cast<int>(part.outputs()),
                                      .first_output = static_cast<int>(first_output),
                                      .all_outputs = static_cast<int>(whole.outputs())});

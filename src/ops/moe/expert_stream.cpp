@@ -4,9 +4,8 @@
 #include <set>
 
 #include "core/system.h"
-#include "kernels/cpu/gemm/packed_matrix.h"
 #include "ops/gemm/linear_gpu.h"
-#include "ops/quant/packed_rows.h"
+#include "ops/moe/host_panels.h"
 
 namespace anywarp::ops {
 namespace {
@@ -23,34 +22,18 @@ int64_t bytes_of(const std::vector<Matrix>& wave) {
 
 // `arguments` has the pointers, and where the part's outputs belong.
 void expand_panels(GpuDevice& card, const Matrix& part, PanelArguments arguments) {
-  constexpr int kThreads = 128;
-  constexpr int64_t kBlockCols = kThreads / cpu::kPanelRows * kQuantChunk;
-  Kernel kernel = Kernel(part.quantized() ? "quant/panels_expand" : "quant/panels_copy", kThreads)
-                      .shared_memory(cpu::kPanelRows * (kBlockCols * size_of(part.dtype()) + kVectorBytes))
-                      .type("Out", part.dtype())
-                      .constant("kStride", part.stride())
-                      .flag("kGated", part.gated());
-  cpu::StripLayout layout = cpu::MatrixLayout(part.panels());
-  if (part.quantized()) {
-    const cpu::SpanLayout span = cpu::span_layout(part.quant());
-    layout = {part.rows(), part.gated(), cpu::panel_bytes(span, part.cols())};
-    kernel = with_span_layout(PackedRows(part.quant(), part.cols()).described(kernel), span);
-  }
+  auto [kernel, panels, panel_bytes] =
+      PanelKernel(part.quantized() ? "quant/panels_expand" : "quant/panels_copy", part);
+  kernel.shared_memory(cpu::kPanelRows * (PanelKernel::kBlockCols * size_of(part.dtype()) + kVectorBytes))
+      .type("Out", part.dtype())
+      .constant("kStride", part.stride());
   arguments.member_bytes = part.member_bytes();
-  arguments.panel_bytes = static_cast<int>(layout.strip_stride);
+  arguments.panel_bytes = panel_bytes;
   arguments.outputs = static_cast<int>(part.outputs());
-  card.launch(kernel, {ceil_div(part.stride(), kBlockCols), cpu::kStripPanels * layout.strips, part.count()},
-              arguments);
+  card.launch(kernel, {ceil_div(part.stride(), PanelKernel::kBlockCols), panels, part.count()}, arguments);
 }
 
 }  // namespace
-
-Kernel with_span_layout(Kernel kernel, const cpu::SpanLayout& span) {
-  return kernel.constant("kSpanBytes", span.bytes)
-      .constant("kSpanMinsAt", span.mins_at)
-      .constant("kSpanSubsAt", span.sub_scales_at)
-      .constant("kSpanCodesAt", span.codes_at);
-}
 
 ExpertStream::ExpertStream(Device& card) : card_(*gpu_of(card)) {}
 

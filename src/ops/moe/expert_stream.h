@@ -1,13 +1,9 @@
 #pragma once
 
 #include "device/gpu/gpu_device.h"
-#include "kernels/cpu/quant/quant_layout.h"
 #include "ops/moe/experts.h"
 
 namespace anywarp::ops {
-
-// Gives a kernel that reads the CPU's quantised panels the constants of their spans.
-Kernel with_span_layout(Kernel kernel, const cpu::SpanLayout& span);
 
 // Streams the host's experts to a card during one step, still quantised, in the order that a dry run showed. They are
 // copied in waves (a few experts each) into a ring of buffers, so that the copies run ahead of the layer being
