@@ -80,12 +80,14 @@ AW_DEVICE unsigned scramble(unsigned x) {
   return x ^ x >> 16;
 }
 
-constexpr float kMaxGumbel = 23;  // -log(2^-33)
-
-AW_DEVICE float gumbel_noise(const SamplingRow& row, int token) {
+AW_DEVICE unsigned noise_bits(const SamplingRow& row, int token) {
   const unsigned first = scramble(scramble(row.seed_low) + static_cast<unsigned>(row.position));
   const unsigned second = scramble(first + row.seed_high + 0x9e3779b9U);
-  const unsigned bits = scramble(scramble(static_cast<unsigned>(token) ^ first) + second);
+  return scramble(scramble(static_cast<unsigned>(token) ^ first) + second);
+}
+
+AW_DEVICE float gumbel_noise(const SamplingRow& row, int token) {
+  const unsigned bits = noise_bits(row, token);
   // The winning draws are those near 0, where a float is most precise.
   const float uniform = fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
   return -logf(-log1pf(-uniform));

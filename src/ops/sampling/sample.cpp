@@ -1,6 +1,7 @@
 #include "ops/sampling/sample.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -101,7 +102,15 @@ bool steer(std::span<float> logits, const SamplingRow& row, const Steering& stee
   return !steering.biases.empty() || has_penalties(row) || steering.mask != nullptr;
 }
 
-int32_t sample_row(Isa isa, std::span<float> logits, const SamplingRow& row, const Steering& steering, float* spare) {
+// A bound that takes no logarithm, and rules out nearly every token. The noise of a uniform u is at most -log(u), and
+// with z leading zeros u is at least 2^-(z + 1).
+float most_noise(const SamplingRow& row, int token) {
+  constexpr float kAboveLn2 = 0.7F;
+  return kAboveLn2 * static_cast<float>(std::countl_zero(noise_bits(row, token)) + 1);
+}
+
+// `row` is a copy, so that the hash of its seed leaves the loop.
+int32_t sample_row(Isa isa, std::span<float> logits, const SamplingRow row, const Steering& steering, float* spare) {
   cpu::Peak peak = cpu::argmax(isa, logits.data(), std::ssize(logits));
   if (!peak.finite) return kNonFiniteToken;
   if (steer(logits, row, steering)) peak = cpu::argmax(isa, logits.data(), std::ssize(logits));
@@ -115,7 +124,7 @@ int32_t sample_row(Isa isa, std::span<float> logits, const SamplingRow& row, con
   for (int32_t token = 0; token < std::ssize(logits); ++token) {
     if (logits[token] < least) continue;
     const float scaled = (logits[token] - top) / row.temperature;
-    if (scaled < least_scaled || scaled + kMaxGumbel < best_score) continue;
+    if (scaled < least_scaled || scaled + most_noise(row, token) < best_score) continue;
     const float score = scaled + gumbel_noise(row, token);
     if (score > best_score) {
       best_score = score;

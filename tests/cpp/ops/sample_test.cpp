@@ -123,6 +123,9 @@ TEST_P(SampleOp, EachFilterAlone) {
     check_against_reference(2500, {kind}, 8);
 }
 
+// Where all tokens are about as likely, the noise alone decides, and the CPU must not pass over its winner.
+TEST_P(SampleOp, AFlatDistribution) { check_against_reference(2500, {settings(30), settings(1000)}, 12); }
+
 TEST_P(SampleOp, ARealVocabulary) {
   check_against_reference(151936, {settings(0), settings(0.6F, 0, 0.95F), settings(0.7F, 20, 0.8F)}, 1);
 }
