@@ -27,8 +27,8 @@ struct Limits {
   // Calls `visit` with every number. The binding fails to compile if a new member is left out.
   template <class Visit>
   void for_each(const Visit& visit) {
-    auto& [a, b, c, d, all_groups, e, f, g, h] = *this;
-    for (int* limit : {&a, &b, &c, &d, &e, &f, &g, &h}) visit(*limit);
+    auto& [a, b, c, d, all_groups, e, f, g, h, i] = *this;
+    for (int* limit : {&a, &b, &c, &d, &e, &f, &g, &h, &i}) visit(*limit);
     for (PageGroupSize& group : all_groups) visit(group.pages);
   }
 
@@ -54,6 +54,7 @@ struct Limits {
 
   int stages = 1;           // of a pipeline
   int overhead_tokens = 0;  // a step's fixed cost, which is to read the weights, is that of so many more tokens
+  int attention_positions = INT32_MAX;  // so far into a prompt, a token's attention costs as much as its products
 };
 
 }  // namespace anywarp

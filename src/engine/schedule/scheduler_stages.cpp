@@ -24,16 +24,24 @@ void Scheduler::choose_micro_batch(std::vector<std::shared_ptr<Sequence>>& ready
   ready.erase(ready.begin() + share, others.begin());
 }
 
-// In chunks of c, n tokens take a time of (n / c + stages - 1) x (overhead + c): short chunks fill the pipeline sooner,
-// and long ones read the weights less often. That is least at c = sqrt(n x overhead / (stages - 1)).
+// Work counts in tokens at the start of a prompt. In chunks of c, a work of n takes a time of
+// (n / c + stages - 1) x (overhead + c): short chunks fill the pipeline sooner, and long ones read the weights less
+// often. That is least at c = sqrt(n x overhead / (stages - 1)). The slowest chunk sets the pace, so later ones, whose
+// attention costs more, have fewer tokens.
 int Scheduler::pipeline_chunk() const {
-  double tokens = 0;
+  const auto work_before = [&](double position) { return position * (1 + position / 2 / limits_.attention_positions); };
+  const auto has_chunks = [](const auto& sequence) { return sequence->backlog() > 1; };
+  double work = 0;
   for (const std::shared_ptr<Sequence>& sequence : running_)
-    tokens += sequence->backlog() > 1 ? sequence->length() - sequence->reused : 0;
-  for (size_t i = 0; i < std::min(waiting_.size(), free_slots_.size()); ++i) tokens += waiting_[i]->length();
+    work += has_chunks(sequence) ? work_before(sequence->length()) - work_before(sequence->reused) : 0;
+  for (size_t i = 0; i < std::min(waiting_.size(), free_slots_.size()); ++i) work += work_before(waiting_[i]->length());
   const double overhead = limits_.overhead_tokens;
-  const double best = std::max(std::sqrt(tokens * overhead / (limits_.stages - 1)), 2 * overhead);
-  return static_cast<int>(std::min<int64_t>(round_up(std::llround(best), kPageTokens), limits_.batch_tokens));
+  const double best = std::max(std::sqrt(work * overhead / (limits_.stages - 1)), 2 * overhead);
+
+  const auto oldest = std::ranges::find_if(running_, has_chunks);
+  const double position = oldest != running_.end() ? (*oldest)->queued : 0;
+  const double tokens = std::max(best / (1 + position / limits_.attention_positions), overhead);
+  return static_cast<int>(std::min<int64_t>(round_up(std::llround(tokens), kPageTokens), limits_.batch_tokens));
 }
 
 }  // namespace anywarp

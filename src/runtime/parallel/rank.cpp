@@ -157,6 +157,7 @@ void Rank::take_stage(ModelShare& share, const LoadOptions& options, const Stage
 // recurrent layers has room for any number of snapshots.
 void Rank::agree_on_limits() {
   Limits& limits = model_->placed->limits;
+  limits.attention_positions = attention_positions(*model_->placed);
   if (limits.snapshots == 0) limits.snapshots = INT32_MAX;
   limits.for_each([&](int& limit) { limit = std::ranges::min(peers_->exchange(limit)); });
   if (limits.snapshots == INT32_MAX) limits.snapshots = 0;

@@ -9,6 +9,7 @@
 #include "runtime/draft/draft_network.h"
 #include "runtime/memory_plan.h"
 #include "runtime/parallel/stage_cuts.h"
+#include "runtime/placement.h"
 #include "runtime/vision/vision_runner.h"
 
 namespace anywarp {
@@ -34,6 +35,12 @@ std::string_view obstacle_to_cut(const ModelShare& share, int layer) {
   if (share.vision && layer < std::ssize(share.vision->spec.deepstack))
     return "the layers that read images stay with the vision tower, which --language-model-only leaves out";
   return {};
+}
+
+// The share of the routed experts that a token does not choose.
+double unchosen_share(const ModelConfig& config) {
+  const auto* moe = config.first<MoeSpec>();
+  return moe != nullptr ? 1 - 1.0 * moe->routing.chosen / moe->routing.experts : 0;
 }
 
 // Declares the whole model on no device, a part at a time, and notes what each part adds.
@@ -83,8 +90,7 @@ class StageSurvey {
  private:
   // Of all that was declared since the last call. The work is the bytes of weights that a token reads.
   StageLoad take_load(const ModelConfig& config) {
-    const auto* moe = config.first<MoeSpec>();
-    const double unread = moe != nullptr ? 1 - 1.0 * moe->routing.chosen / moe->routing.experts : 0;
+    const double unread = unchosen_share(config);
     const CacheSizes sizes = caches_.sizes_on(&nowhere_);
     int64_t bytes = weights_.bytes() + sizes.states_bytes(limits_);
     for (size_t index = 0; const PageGroupSize& group : caches_.groups()) {
@@ -119,6 +125,15 @@ StageRoom room_of(const StageDevice& device, const LoadOptions& options, double 
                                      .scratch_bytes = static_cast<int64_t>(scratch_bytes)});
   return {static_cast<double>(std::max<int64_t>(spare - options.kv_cache_memory_bytes, 0)),
           static_cast<double>(device.threads > 0 ? device.threads : device.memory.total)};
+}
+
+// The multiplications for each position before a token. Windows, indexers and recurrent states soon stop growing.
+int64_t attention_work(const LayerSpec& layer) {
+  if (const auto* full = std::get_if<AttentionSpec>(&layer.attention); full != nullptr && full->window == 0)
+    return int64_t{full->heads} * 2 * full->head_dim;
+  if (const auto* latent = std::get_if<LatentAttentionSpec>(&layer.attention); latent != nullptr && !latent->indexer)
+    return int64_t{latent->heads} * (latent->plain_dim + latent->rotary.dim() + latent->value_dim);
+  return 0;
 }
 
 void check_asked_counts(const ModelShare& share, const std::vector<int>& counts) {
@@ -214,6 +229,20 @@ StagePlan plan_stages(const ModelShare& share, const LoadOptions& options, std::
   }
   plan.counts = std::move(cuts.counts);
   return plan;
+}
+
+// The first stage counts its ends too, but all ranks go by the least figure.
+int attention_positions(const PlacedModel& model) {
+  const Pipeline& pipeline = model.pipeline;
+  double attention = 0;
+  for (int layer = pipeline.first_layer(); layer < pipeline.end_layer(); ++layer)
+    attention += static_cast<double>(attention_work(pipeline.config().layers[layer])) / pipeline.sharding().ranks;
+  const Weights::ExpertTotals& experts = model.weights.expert_totals();
+  const double routed_share = static_cast<double>(experts.bytes + experts.file_bytes) /
+                              static_cast<double>(model.weights.bytes() + experts.file_bytes);
+  const double products =
+      static_cast<double>(model.weights.parameters()) * (1 - routed_share * unchosen_share(pipeline.config()));
+  return attention > 0 ? static_cast<int>(std::clamp<double>(products / attention, 1, INT32_MAX)) : INT32_MAX;
 }
 
 }  // namespace anywarp

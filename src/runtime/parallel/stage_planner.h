@@ -5,6 +5,8 @@
 
 namespace anywarp {
 
+struct PlacedModel;
+
 // What one rank can give to its stage.
 struct StageDevice {
   MemoryInfo memory;
@@ -29,5 +31,8 @@ std::vector<int> asked_layer_counts(const LoadOptions& options);
 
 // For rank 0, whose `share` has its collectives. It checks all of the model's tensors. `devices` has every rank's.
 StagePlan plan_stages(const ModelShare& share, const LoadOptions& options, std::span<const StageDevice> devices);
+
+// For Limits::attention_positions, by the multiplications of one rank's layers.
+int attention_positions(const PlacedModel& model);
 
 }  // namespace anywarp

@@ -7,15 +7,16 @@ namespace anywarp::test {
 namespace {
 
 // The share of the time that a stage works, until all `jobs` are done as the engine would run them. Each stage takes
-// one unit for each token of a step, and for each of its overhead.
-double busy_share(int stages, const std::vector<Job>& jobs) {
+// one unit for each token of a step, and for each of its overhead, and more for tokens far into a sequence.
+double busy_share(int stages, const std::vector<Job>& jobs, int attention_positions = INT32_MAX) {
   const Limits limits{.sequences = 16,
                       .batch_tokens = 256,
                       .logit_rows = 16,
                       .positions = 8192,
                       .groups = {{.pages = 512}},
                       .stages = stages,
-                      .overhead_tokens = 16};
+                      .overhead_tokens = 16,
+                      .attention_positions = attention_positions};
   Scheduler scheduler(limits);
   for (const Job& job : jobs) scheduler.add(std::make_shared<Request>(job));
   const std::vector<int32_t> drawn(limits.logit_rows);
@@ -30,7 +31,11 @@ double busy_share(int stages, const std::vector<Job>& jobs) {
       in_flight.pop_front();
       continue;
     }
-    const int cost = plan.tokens + limits.overhead_tokens;
+    double cost = limits.overhead_tokens;
+    for (const ops::BatchItem& item : plan.input.items) {
+      const auto tokens = static_cast<double>(item.tokens.size());
+      cost += tokens * (1 + (item.cached + tokens / 2) / attention_positions);
+    }
     busy += cost;
     double time = 0;
     for (double& free : free_at) time = free = std::max(time, free) + cost;
@@ -48,6 +53,12 @@ TEST(SchedulerInAPipeline, FillsItWithTheChunksOfOnePrompt) {
   EXPECT_GT(busy_share(2, {job_of_sizes(4096, 1)}), 0.92);
   EXPECT_GT(busy_share(4, {job_of_sizes(8000, 1)}), 0.9);
   EXPECT_GT(busy_share(2, {job_of_sizes(256, 1)}), 0.75);
+}
+
+// Chunks of 256 tokens throughout would give 0.92 and 0.85.
+TEST(SchedulerInAPipeline, ShortensChunksAsTheirAttentionGrows) {
+  EXPECT_GT(busy_share(2, {job_of_sizes(4096, 1)}, 3000), 0.94);
+  EXPECT_GT(busy_share(4, {job_of_sizes(8000, 1)}, 1000), 0.92);
 }
 
 TEST(SchedulerInAPipeline, FillsItWithMicroBatches) {

@@ -114,6 +114,7 @@ TEST(Scheduler, RandomTrafficInAPipeline) {
   check_random_traffic([](Limits& limits) {
     limits.stages = random_int(2, 4);
     limits.overhead_tokens = random_int(1, 30);
+    limits.attention_positions = random_int(1, 300);
     if (random_int(0, 1) == 0) limits.groups.push_back(random_window());
     if (random_int(0, 1) == 0) limits.snapshots = random_int(1, 8);
   });
