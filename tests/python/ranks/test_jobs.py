@@ -92,11 +92,11 @@ def test_a_program_under_mpiexec(random_model):
 
 
 def host_cases():
-    for number, name in enumerate([*ONE_OF_EACH_KIND.values(), "quantised"]):
-        yield from ((name, ranks, 1) for ranks in (2, 3) if FULL or ranks == 2 + number % 2)
-    pipelines = [(2, 2), (3, 3), (4, 2)]
+    """By default, each kind of model has a split of its own."""
+    splits = [(3, 1), (2, 2), (3, 3), (4, 2), (2, 1)]
     for number, name in enumerate(ONE_OF_EACH_KIND.values()):
-        yield from ((name, *sizes) for index, sizes in enumerate(pipelines) if FULL or index == number - 1)
+        yield from ((name, *sizes) for index, sizes in enumerate(splits) if FULL or index == number)
+    yield from (("quantised", ranks, 1) for ranks in (2, 3) if FULL)
 
 
 @pytest.mark.parametrize(("name", "ranks", "stages"), list(host_cases()))
@@ -118,8 +118,10 @@ def test_two_hosts_serve_what_one_rank_computes(tmp_path, hosts, name, ranks, st
 
 
 def fates():
-    for rank, fate in itertools.product([0, 1], [signal.SIGKILL, signal.SIGSTOP]):
-        yield from ((rank, fate, stages) for stages in (1, 2) if FULL or stages == 1 or rank == 1)
+    """The launcher notices a death, whoever dies. A stall is noticed by other code in each place."""
+    kill, stop = signal.SIGKILL, signal.SIGSTOP
+    covering = [(0, kill, 1), (1, kill, 2), (0, stop, 1), (1, stop, 1), (1, stop, 2)]
+    return itertools.product([0, 1], [kill, stop], [1, 2]) if FULL else covering
 
 
 @pytest.mark.parametrize(("rank", "fate", "stages"), list(fates()))

@@ -52,7 +52,7 @@ def assert_greedy(one, prompts, replies):
 def cases():
     for number, name in enumerate(ONE_OF_EACH_KIND.values()):
         yield name, "cpu", SHAPES
-        yield name, "sim:gfx928" if number % 2 else "sim:sm_90", SHAPES if FULL else SHAPES[1:3]
+        yield name, "sim:gfx928" if number % 2 else "sim:sm_90", SHAPES if FULL else [SHAPES[1 + number // 2]]
         yield on_card(name, CARD, SHAPES)
 
 

@@ -36,7 +36,7 @@ def logits_of(llm, tokens):
 def cases():
     yield from ((name, "cpu", (2, 3)) for name in NAMES)
     for number, name in enumerate(ONE_OF_EACH_KIND.values()):
-        yield name, "sim:gfx928" if number % 2 else "sim:sm_90", (2, 3)
+        yield name, "sim:gfx928" if number % 2 else "sim:sm_90", (2, 3) if FULL else (2,) if number else (3,)
         yield on_card(name, CARD, (2, 3))
 
 
@@ -82,8 +82,9 @@ def test_ranks_with_unequal_states_run_as_many_sequences_as_the_fullest_can(tmp_
 
 def quantised_cases():
     alike = () if FULL else ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS")  # cut as IQ3_S is
-    yield from ((name, "cpu", ranks) for name in CASES if name not in alike for ranks in (2, 3))
-    yield from (("Q4_K", "sim:gfx928", 2), ("awq", "sim:sm_90", 3))
+    for number, name in enumerate(name for name in CASES if name not in alike):
+        yield from ((name, "cpu", ranks) for ranks in (2, 3) if FULL or ranks == 2 + number % 2)
+    yield from [("Q4_K", "sim:gfx928", 2), *[("awq", "sim:sm_90", 3)] * FULL]
     yield from (on_card(name, CARD, 2) for name in ("Q4_K", "awq", "gptq-act-order", "fp8-block"))
 
 
@@ -98,12 +99,14 @@ def test_quantised_models_stay_within_their_bound(tmp_path, name, device, ranks)
 
 
 @pytest.mark.parametrize(
-    ("shape", "sizes"), [("Qwen3-8B", [3, 8]), ("Qwen3-30B-A3B", [8]), ("DeepSeek-V2-Lite", [3]), ("Qwen3.5-9B", [3])]
+    ("shape", "sizes"),
+    [("Qwen3-8B", [3, 8]), *[("Qwen3-30B-A3B", [8])] * FULL, ("DeepSeek-V2-Lite", [3]), ("Qwen3.5-9B", [3])],
 )
 def test_each_rank_holds_its_share_of_the_layers(tmp_path, shape, sizes):
     """Real widths, with a vocabulary small enough to leave only the layers."""
     config = json.loads((SHAPES / f"{shape}.json").read_text())
-    layers = {"Qwen3.5-9B": 4, "DeepSeek-V2-Lite": 2}.get(shape, 1)  # one of each kind
+    layers = 2 if shape in ("Qwen3.5-9B", "DeepSeek-V2-Lite") else 1  # one of each kind
+    config |= {"full_attention_interval": 2} if shape == "Qwen3.5-9B" else {}
     config |= {"vocab_size": 16, "num_hidden_layers": layers, "eos_token_id": 0, "bos_token_id": 0}
     (tmp_path / "config.json").write_text(json.dumps(config))
 
@@ -159,7 +162,7 @@ with anywarp.LLM(model, device, "float32", tensor_parallel_size=2, max_num_seqs=
 
 @pytest.mark.parametrize(
     ("vendor", "without", "collectives"),
-    [("metax", [], "libmccl.so"), ("amd", [], "librccl.so.1"), ("amd", ["lib/librccl.so.1"], "host")],
+    [*[("metax", [], "libmccl.so")] * FULL, ("amd", [], "librccl.so.1"), ("amd", ["lib/librccl.so.1"], "host")],
 )
 def test_through_a_vendors_library_or_without_it(tmp_path, random_model, vendor, without, collectives):
     machine = Machine(tmp_path)
