@@ -50,9 +50,9 @@ test-full: export ANYWARP_TEST_FULL = 1
 test-gpu: export ANYWARP_TEST_DEVICE ?= gpu
 test-gpu: JOBS = 1
 test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,parity trained quantized doctor batching mixtures placement real_widths families)
-test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,kv_cache small_experts speculative draft_heads sparse published pooling tune chat_styles)
+test-gpu: PYTEST += $(patsubst %,tests/python/test_%.py,kv_cache small_experts speculative draft_heads sparse published pooling tune chat_styles moving_experts)
 test-gpu: PYTEST += $(addprefix tests/python/,arrays kernels images/test_towers.py compat/test_llaisys.py)
-test-gpu: PYTEST += $(addprefix tests/python/ranks/,test_splitting.py test_replicas.py)
+test-gpu: PYTEST += $(addprefix tests/python/ranks/,test_splitting.py test_pipelines.py test_replicas.py)
 
 test test-full test-gpu: build-tests
 	scripts/with_compilers.sh scripts/ctest_shards.sh build $(JOBS)
