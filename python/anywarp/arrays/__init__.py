@@ -13,10 +13,9 @@ from . import dispatch, methods
 
 # fmt: off
 # isort: off
-from .calculus import (
-    convolve, correlate, diff, ediff1d, gradient, interp, polyadd, polyder, polymul, polysub, polyval, trapezoid,
-    unwrap,
-)
+from .bits import packbits, unpackbits
+from .calculus import convolve, correlate, diff, ediff1d, gradient, interp, trapezoid, unwrap
+from .comparing import allclose, array_equal, array_equiv, isclose, iscomplex, isneginf, isposinf, isreal
 from .contraction import einsum
 from .core import Array, empty
 from .counting import bincount, digitize, histogram, histogram2d, histogram_bin_edges, histogramdd
@@ -41,30 +40,32 @@ from .elementwise import (
     modf, multiply, negative, nextafter, not_equal, positive, pow, power, rad2deg, radians, reciprocal, remainder,
     right_shift, rint, sign, signbit, sin, sinh, sqrt, square, subtract, tan, tanh, true_divide, trunc,
 )
+from .functional import apply_along_axis, apply_over_axes, piecewise
+from .grids import c_, fromfunction, indices, ix_, meshgrid, mgrid, ogrid, r_
 from .hosted import (
     array2string, array_repr, array_str, bartlett, blackman, frombuffer, fromfile, fromiter, fromstring, genfromtxt,
-    hamming, hanning, kaiser, load, loadtxt, poly, polyfit, roots, save, savetxt, savez, savez_compressed,
+    hamming, hanning, kaiser, load, loadtxt, save, savetxt, savez, savez_compressed,
+)
+from .index_arrays import (
+    diag_indices, diag_indices_from, mask_indices, ravel_multi_index, tril_indices, tril_indices_from, triu_indices,
+    triu_indices_from, unravel_index,
 )
 from .joining import (
     append, block, column_stack, concat, concatenate, delete, dstack, hstack, insert, repeat, resize, roll, row_stack,
     stack, tile, trim_zeros, vstack,
 )
-from .mathematics import (
-    allclose, angle, apply_along_axis, apply_over_axes, around, array_equal, array_equiv, clip, fix, isclose, iscomplex,
-    isneginf, isposinf, isreal, nan_to_num, packbits, piecewise, real_if_close, round, sinc, unpackbits,
-)
-from .matrices import (
-    c_, diag, diag_indices, diag_indices_from, diagflat, eye, fromfunction, identity, indices, ix_, mask_indices,
-    meshgrid, mgrid, ogrid, r_, ravel_multi_index, tri, tril, tril_indices, tril_indices_from, triu, triu_indices,
-    triu_indices_from, unravel_index, vander,
-)
+from .mathematics import angle, around, clip, fix, nan_to_num, real_if_close, round, sinc
+from .matrices import diag, diagflat, eye, identity, tri, tril, triu, vander
+from .nans import nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
 from .ordering import argpartition, argsort, lexsort, partition, searchsorted, sort, sort_complex
 from .padding import pad
 from .picking import (
     argwhere, choose, compress, copyto, extract, fill_diagonal, flatiter, flatnonzero, nonzero, place, put,
     put_along_axis, putmask, select, take, take_along_axis, where,
 )
+from .polynomials import poly, polyadd, polyder, polyfit, polymul, polysub, polyval, roots
 from .products import cross, dot, inner, kron, matmul, matvec, outer, tensordot, trace, vdot, vecdot, vecmat
+from .quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from .ranges import arange, geomspace, linspace, logspace
 from .reductions import (
     all, amax, amin, any, argmax, argmin, count_nonzero, cumprod, cumsum, cumulative_prod, cumulative_sum, max, mean,
@@ -81,10 +82,7 @@ from .shapes import (
     rollaxis, rot90, shape, shares_memory, size, sliding_window_view, split, squeeze, swapaxes, transpose, unstack,
     vsplit,
 )
-from .statistics import (
-    average, corrcoef, cov, median, nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmedian, nanmin,
-    nanpercentile, nanprod, nanquantile, nanstd, nansum, nanvar, percentile, quantile,
-)
+from .statistics import average, corrcoef, cov
 from .ufuncs import ufunc
 
 methods.bind()

@@ -77,7 +77,7 @@ _RETURNING: dict[str, tuple[Any, ...]] = {
 
 
 class _Functions:
-    """Binds each function on first use, so that importing the package does not load the library."""
+    """Binds each function on first use."""
 
     def __getattr__(self, name: str) -> Any:
         if name in _RETURNING:

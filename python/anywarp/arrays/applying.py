@@ -13,13 +13,14 @@ import numpy
 from ..errors import InvalidArgumentError
 from . import copying, dtypes, rules, views
 from ._native import native, pack_array, packed_number
-from .core import Array, adopt, as_value, new_array, over, require_writable
+from .core import Array, adopt, as_value, new_array, over, require_array, require_one_device, require_writable
 from .devices import Device, current_device
 from .dtypes import BY_CHAR, WEAK, AnyDType, bfloat16
 from .host import from_host, host_view, needs_host
 from .mapping import run_map
 from .memory import MOST_AXES, NUMPYS
 from .operations import Loop, Operation, loop_for
+from .quieting import quiet
 
 POOLED_ELEMENTS = 1 << 15  # a result on the CPU of so many comes from the cache of memory, whose pages are mapped
 _WEAK_LETTERS = {"b": "?", "i": "1", "u": "1", "f": "."}
@@ -29,10 +30,8 @@ def _letters_and_device(operands: Sequence[Any], out: Sequence[Any]) -> tuple[st
     letters, device = "", None
     for one in (*operands, *out):
         if isinstance(one, Array):
-            if device is not None and one._memory.device is not device:
-                raise InvalidArgumentError(
-                    f"One array is on {device} and another on {one.device}. Copy one over with to_device."
-                )
+            if device is not None:
+                require_one_device(device, one)
             letters, device = letters + one._view.dtype.char, one._memory.device
         elif letter := dtypes.letter_of(one):
             letters += letter
@@ -61,7 +60,7 @@ def _by_numpy(
     may_refuse = operation.numpys is numpy.power and loop.outputs[0].kind == "i"  # when `out` is half written
     if device.is_host and operation.numpys and not may_refuse and (out or math.prod(shape) >= POOLED_ELEMENTS):
         results = out or [new_array(shape, dtype, device) for dtype in loop.outputs]
-        operation.numpys(*given, *[one._view for one in results], casting="unsafe")
+        operation.numpys(*given, out=tuple(one._view for one in results), casting="unsafe")
         return results
     made = operation.host(*given)
     parts = zip(made if len(loop.outputs) > 1 else [made], loop.outputs, strict=True)
@@ -152,7 +151,7 @@ def _in_float32(
 
 
 def _quietly_by_numpy(*arguments: Any) -> Sequence[Array]:
-    results: Sequence[Array] = copying.quiet().run(rules.calling, _by_numpy, *arguments)
+    results: Sequence[Array] = quiet().run(rules.calling, _by_numpy, *arguments)
     return results
 
 
@@ -185,7 +184,9 @@ def apply_to_one(operation: Operation, array: Array) -> Array | None:
     if type(view) is numpy.ndarray:
         takes = operation.numpys and dtypes.HAS_NUMPY_2 and view.dtype.kind in "fc" and view.size < POOLED_ELEMENTS
         loop = loop_for(operation, view.dtype.char) if takes else None  # which refuses what it must
-        return None if loop is None else over(NUMPYS, copying.quiet().run(operation.numpys, view, order="C"))
+        if loop is None:
+            return None
+        return over(NUMPYS, numpy.ascontiguousarray(quiet().run(operation.numpys, view)))
     dtype = library_result(operation, view.dtype.char)
     if dtype is None or view.ndim > MOST_AXES:
         return None
@@ -226,8 +227,7 @@ def delivered(result: Array, out: Array | None, casting: str = "unsafe") -> Arra
     """The result of a function that takes `out`."""
     if out is None:
         return as_value(result)
-    if not isinstance(out, Array):
-        raise rules.refusal(TypeError, f"`out` must be an array, not {type(out).__name__}.")
+    require_array(out, "out")
     if out.shape != result.shape:
         raise InvalidArgumentError(f"The result has the shape {[*result.shape]}, but `out` has {[*out.shape]}.")
     dtypes.require_cast(result.dtype, out.dtype, casting, "The result")

@@ -1,4 +1,4 @@
-"""Differences, integrals, interpolation and convolution of sampled values, and polynomials as their coefficients."""
+"""Differences, integrals, interpolation and convolution of sampled values."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ import numpy
 from ..errors import InvalidArgumentError
 from . import copying, dtypes, rules, views
 from .core import Array, Axes, new_array
-from .creation import asarray, operands, together, zeros
+from .creation import asarray, operands, together
 from .elementwise import isnan, not_equal, subtract
 from .host import array_from_host, needs_host
 from .joining import concatenate
@@ -16,7 +16,6 @@ from .mapping import run_map
 from .ordering import argsort, searchsorted
 from .picking import take, where
 from .products import conjugated
-from .ranges import ranged
 from .shapes import atleast_1d, ndim
 
 
@@ -172,41 +171,3 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Array:
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
     first, second = together(a, v)
     return _convolved(first, conjugated(second[::-1] if second.ndim else second), mode, first.size < second.size)
-
-
-# ---- Polynomials, with the highest power first ----
-
-
-def polyval(p: Any, x: Any) -> Array:
-    coefficients, at = together(p, x)
-    result = zeros(at.shape, at.dtype, device=at.device)
-    for coefficient in coefficients:
-        result = result * at + coefficient
-    return result
-
-
-def _aligned(a1: Any, a2: Any) -> list[Array]:
-    both = atleast_1d(a1, a2)
-    longest = max(map(len, both))
-    return [concatenate([zeros(longest - len(one), one.dtype, device=one.device), one]) for one in both]
-
-
-def polyadd(a1: Any, a2: Any) -> Array:
-    first, second = _aligned(a1, a2)
-    return first + second
-
-
-def polysub(a1: Any, a2: Any) -> Array:
-    first, second = _aligned(a1, a2)
-    return first - second
-
-
-def polymul(a1: Any, a2: Any) -> Array:
-    return convolve(a1, a2)
-
-
-def polyder(p: Any, m: int = 1) -> Array:
-    result = asarray(p)
-    for _ in range(m):
-        result = result[:-1] * ranged(max(len(result) - 1, 0), result.device, start=len(result) - 1, step=-1)
-    return result

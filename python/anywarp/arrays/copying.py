@@ -1,8 +1,6 @@
 """Moving and converting elements: within a device, between two, and to and from NumPy."""
 
-import contextvars
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -10,35 +8,12 @@ from numpy.typing import NDArray
 
 from ..errors import InvalidArgumentError
 from . import dtypes, rules, views
-from ._native import made_by, native, packed, packed_number
-from .core import Array, adopt, derived, new_array, over, require_writable
+from ._native import native, packed_number
+from .core import Array, derived, new_array, over, require_writable
 from .devices import Device, current_stream
 from .dtypes import AnyDType, bfloat16
 from .memory import MOST_AXES, NUMPYS
-
-# ---- NumPy without its warnings of overflow and of invalid values, which no card gives ----
-
-
-class _QuietThread:
-    @staticmethod
-    def run(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        with numpy.errstate(all="ignore"):
-            return function(*arguments, **keywords)
-
-
-def _quiet_context() -> contextvars.Context:
-    context = contextvars.Context()
-    context.run(numpy.seterr, all="ignore")
-    return context
-
-
-# NumPy 2 keeps that setting in a context variable, and entering a context is ten times as fast as numpy.errstate.
-quiet: Callable[[], Any] = _quiet_context().copy if dtypes.HAS_NUMPY_2 else _QuietThread
-
-
-def quietly(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    return quiet().run(function, *arguments, **keywords)
-
+from .quieting import quiet
 
 # ---- Within a device ----
 
@@ -148,13 +123,6 @@ def with_shape(array: Array, shape: views.Shape) -> Array:
 
 def flat(array: Array) -> Array:
     return array if array.ndim == 1 else with_shape(array, (array.size,))
-
-
-def reduced_natively(name: bytes, array: Array, axes: views.Shape, dtype: AnyDType) -> Array:
-    """One of aw_array_reduce's, whose result has `dtype`. The axes are dropped."""
-    shape = tuple(size for axis, size in enumerate(array._view.shape) if axis not in axes)
-    handle = made_by(native.aw_array_reduce, name, array._handle, packed(axes), len(axes), False)
-    return adopt(handle, array.device, shape, dtype)
 
 
 # ---- To and from NumPy. Here bfloat16 stays a record of its bits ----

@@ -35,13 +35,22 @@ _new = object.__new__
 
 
 class Flags:
-    """As NumPy's."""
+    """As NumPy's, but none can be set."""
+
+    c_contiguous: bool
+    f_contiguous: bool
+    fnc: bool
+    forc: bool
+    writeable: bool
+    owndata: bool
 
     def __init__(self, array: Array) -> None:
         known = array._view.flags
-        self.c_contiguous = self.contiguous = known.c_contiguous
-        self.f_contiguous, self.fnc, self.forc = known.f_contiguous, known.fnc, known.forc
-        self.owndata, self.writeable, self.aligned = array._base is None, known.writeable, True
+        names = "c_contiguous", "contiguous", "f_contiguous", "fnc", "forc", "writeable"
+        vars(self).update({name: getattr(known, name) for name in names}, owndata=array._base is None, aligned=True)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"The flag {name!r} cannot be set. Work on a copy to keep an array unchanged.")
 
     def __getitem__(self, name: str) -> bool:
         short = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable", "A": "aligned"}
@@ -300,6 +309,17 @@ def require_aligned(array: Array) -> None:
     moving = (stride for size, stride in zip(array._view.shape, array.strides, strict=True) if size > 1)
     if array.size and math.gcd(array.data_ptr, *moving) % unit:
         raise InvalidArgumentError(f"Such an array of {array.dtype} is not aligned to its elements. Copy it first.")
+
+
+def require_array(given: Any, name: str) -> None:
+    """For an argument that is written to."""
+    if not isinstance(given, Array):
+        raise rules.refusal(TypeError, f"`{name}` must be an array, not {type(given).__name__}. Use anywarp.asarray.")
+
+
+def require_one_device(device: Device, array: Array) -> None:
+    if array._memory.device is not device:
+        raise InvalidArgumentError(f"One array is on {device} and another on {array.device}. Copy one with to_device.")
 
 
 def require_writable(array: Array) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from .core import Array, ShapeLike, as_shape, checked_order, derived, empty, new
 from .devices import Device, DeviceLike, as_device, current_device
 from .dtypes import AnyDType, DTypeLike, as_dtype, bfloat16
 from .host import host_view
+from .quieting import quietly
 
 
 def order_of_copy(order: str | None) -> str:
@@ -57,7 +58,7 @@ def _joined(data: Any, dtype: AnyDType, order: str, device: DeviceLike | None) -
 
 def _uploaded(data: Any, dtype: AnyDType, order: str, device: Device) -> Array:
     try:
-        host = copying.quietly(numpy.asarray, data, None if dtype is bfloat16 else dtype)
+        host = quietly(numpy.asarray, data, None if dtype is bfloat16 else dtype)
     except (OverflowError, ValueError) as error:
         raise rules.adopted(type(error)(f"The data cannot become an array: {error}")) from None
     if dtype is bfloat16:  # the host converts, since it has every type
@@ -121,6 +122,12 @@ def array(
     return made if made.ndim >= ndmin else derived(made, made._view[(None,) * (ndmin - made.ndim)])
 
 
+def with_axis(a: Any, axis: int | None) -> tuple[Array, int]:
+    """An array and a checked axis of it. None means the only axis of the flattened array."""
+    given = asarray(a)
+    return (copying.flat(given), 0) if axis is None else (given, views.checked_axis(axis, given.ndim))
+
+
 def device_among(*values: Any) -> Device:
     """That of the first array, or else the current one."""
     return next((one.device for one in values if isinstance(one, Array)), None) or current_device()
@@ -142,7 +149,12 @@ def operands(*values: Any) -> list[Any]:
 
 def asnumpy(a: Any, stream: Any = None, order: str | None = "C", out: Any = None, *, blocking: bool = True) -> Any:
     """Waits for the current stream, and copies. NumPy has no bfloat16, so that comes as float32."""
-    return get(asarray(a), stream, order, out) if is_on_a_device(a) else numpy.asarray(a)
+    if is_on_a_device(a):
+        return get(asarray(a), stream, order, out)
+    if out is None:
+        return numpy.asarray(a, order=cast(Any, checked_order(order)))
+    out[...] = a
+    return out
 
 
 def get(

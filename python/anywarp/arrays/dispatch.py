@@ -1,6 +1,6 @@
 """How other code finds our functions for an array: the array API standard, and NumPy's two protocols."""
 
-import importlib
+import sys
 from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any
@@ -44,7 +44,7 @@ class NamespaceInfo:
 def namespace(_: Array | None = None, /, *, api_version: str | None = None) -> ModuleType:
     if api_version is not None and api_version not in API_VERSIONS:
         raise InvalidArgumentError(f"There is no array API {api_version!r} here. Use one of {', '.join(API_VERSIONS)}.")
-    return importlib.import_module("cupy" if rules.as_cupy else __package__)
+    return sys.modules[rules.namespace]
 
 
 def _is_foreign(kind: type) -> bool:

@@ -6,14 +6,16 @@ from typing import Any
 import numpy
 
 from . import copying, dtypes, views
+from ._native import made_by, native, packed
 from .builtin import ADD
-from .core import Array, derived, new_array
+from .core import Array, adopt, derived, new_array
 from .dtypes import AnyDType, bfloat16
 from .host import from_host, host_view, needs_host
 from .launching import THREADS, Kernel, c_type, target_of
 from .mapping import run_map
 from .memory import MOST_AXES
 from .operations import Operation
+from .quieting import quietly
 
 _LIBRARYS = {
     b"add": b"sum",
@@ -100,6 +102,13 @@ def _returned(values: Any, like: Array, dtype: AnyDType) -> Array:
     return copying.converted(from_host(numpy.asarray(values, order="C"), like.device), dtype)
 
 
+def reduced_natively(name: bytes, array: Array, axes: views.Shape, dtype: AnyDType) -> Array:
+    """One of aw_array_reduce's, whose result has `dtype`. The axes are dropped."""
+    shape = tuple(size for axis, size in enumerate(array._view.shape) if axis not in axes)
+    handle = made_by(native.aw_array_reduce, name, array._handle, packed(axes), len(axes), False)
+    return adopt(handle, array.device, shape, dtype)
+
+
 def fold(operation: Operation, array: Array, axes: views.Shape, dtype: AnyDType) -> Array:
     """The axes, which have elements, are dropped. Each element is first converted to `dtype`."""
     shape, name = array._view.shape, _LIBRARYS.get(operation.builtin or b"")
@@ -112,12 +121,12 @@ def fold(operation: Operation, array: Array, axes: views.Shape, dtype: AnyDType)
         wide = _host_type(operation, dtype)
         if name == b"sum" and length > _LONG_SUM and array.size > length and wide.char in "fF":
             wide = dtypes.promote_types(wide, dtypes.float64)
-        return _returned(copying.quietly(operation.numpys.reduce, host_view(array), axes, wide), array, dtype)
+        return _returned(quietly(operation.numpys.reduce, host_view(array), axes, wide), array, dtype)
     if name and dtype.kind != "c" and array.ndim <= MOST_AXES:
         is_count = name in (b"sum", b"prod") and dtype.kind != "f"  # the library counts in 64 bits, and wraps
         source = array if is_count else copying.converted(array, dtype)
         made = (dtypes.uint64 if source.dtype.kind == "u" else dtypes.int64) if is_count else dtype
-        return copying.converted(copying.reduced_natively(name, source, axes, made), dtype)
+        return copying.converted(reduced_natively(name, source, axes, made), dtype)
     return copying.converted(_totals(operation, array, axes, dtype), dtype)
 
 
@@ -146,7 +155,7 @@ def scan(operation: Operation, array: Array, axis: int, dtype: AnyDType) -> Arra
         return new_array(array._view.shape, dtype, array.device)
     array = _in_loop_type(array, dtype)
     if operation.numpys and needs_host(array.device, dtype, array.dtype):
-        values = copying.quietly(operation.numpys.accumulate, host_view(array), axis, _host_type(operation, dtype))
+        values = quietly(operation.numpys.accumulate, host_view(array), axis, _host_type(operation, dtype))
         return _returned(values, array, dtype)
     return _walk(operation, copying.dense(array), axis, dtype, scans=True)
 
@@ -163,7 +172,7 @@ def fold_segments(operation: Operation, array: Array, starts: Array, axis: int, 
     array, device = _in_loop_type(array, dtype), array.device
     if operation.numpys and needs_host(device, dtype, array.dtype):
         given = host_view(array), host_view(starts), axis, _host_type(operation, dtype)
-        return _returned(copying.quietly(operation.numpys.reduceat, *given), array, dtype)
+        return _returned(quietly(operation.numpys.reduceat, *given), array, dtype)
     shape, length = array._view.shape, array._view.shape[axis]
     result = new_array((*shape[:axis], starts.size, *shape[axis + 1 :]), dtype, device)
     if not result.size:

@@ -19,6 +19,7 @@ from .folding import combining, scan
 from .host import from_host, host_view, needs_host
 from .mapping import is_large, run_map
 from .operations import Operation
+from .quieting import quietly
 
 # What becomes of an index that is out of range, in the order of OutOfRange in primitives/snippet_map.h.
 MODES = ("raise", "wrap", "clip")
@@ -210,7 +211,7 @@ def scatter_with(
     if operation.numpys and (needs_host(table.device, work, table.dtype) or (table.itemsize > 8 and not adds)):
         changed = host_view(table)
         given = [host_view(values)][: operation.numpys.nin - 1]
-        copying.quietly(operation.numpys.at, changed, picks.host_key()[:-1], *given)
+        quietly(operation.numpys.at, changed, picks.host_key()[:-1], *given)
         if changed is not table._view:
             copying.assign(table, from_host(changed, table.device))
         return

@@ -7,12 +7,10 @@ import numpy
 from numpy.typing import NDArray
 
 from . import copying, dtypes, rules
-from .copying import quietly
 from .core import Array, as_value
 from .devices import Device, current_device
 from .dtypes import AnyDType
-
-__all__ = ["array_from_host", "from_host", "host_view", "needs_host", "quietly", "through_host"]
+from .quieting import quietly
 
 
 def needs_host(device: Device, *types: AnyDType) -> bool:

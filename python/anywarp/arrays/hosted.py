@@ -1,4 +1,4 @@
-"""What NumPy does on the host for every device: files, text, windows, and small problems of polynomials."""
+"""What NumPy does on the host for every device: files, text and windows."""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy
 
 from .core import Array
 from .creation import asarray
-from .host import on_host_copies, through_host
+from .host import on_host_copies
 
 
 def _reading(function: Any) -> Callable[..., Any]:
@@ -36,7 +36,6 @@ hanning, kaiser = map(_reading, (numpy.hanning, numpy.kaiser))
 save, savez, savez_compressed = map(_writing, (numpy.save, numpy.savez, numpy.savez_compressed))
 savetxt, array2string = map(_writing, (numpy.savetxt, numpy.array2string))
 array_repr, array_str = map(_writing, (numpy.array_repr, numpy.array_str))
-poly, polyfit, roots = (functools.partial(through_host, one) for one in (numpy.poly, numpy.polyfit, numpy.roots))
 
 
 class NpzFile(dict[str, Array]):

@@ -16,7 +16,6 @@ from .gathering import TRUSTED
 from .operations import Operation
 
 _PLAIN = frozenset((int, slice, type(None), type(...)))
-_new = object.__new__
 
 
 def nonzero_of(mask: Array) -> list[Array]:
@@ -120,23 +119,10 @@ def _element(view: Array) -> Array:
 
 
 def get_item(array: Array, key: Any) -> Array:
-    """The commonest keys take the shortest way, with `derived` and `_viewed` written out."""
-    if type(key) is not slice:
-        entries = key if type(key) is tuple else (key,)
-        if not _PLAIN.issuperset(map(type, entries)):
-            return _get_listed(array, key)
-        key = entries if ... in entries else entries + (...,)  # noqa: RUF005
-    made = _new(Array)
-    try:
-        made._view = view = array._view[key]
-    except rules.NUMPYS_ERRORS as error:
-        raise rules.adopted(error) from None
-    made._memory = array._memory
-    made._base = array if array._base is None else array._base
-    return made if view.ndim or key is entries else _element(made)
-
-
-def _get_listed(array: Array, key: Any) -> Array:
+    """`Array.__getitem__` takes plain views by itself, and leaves the rest to this."""
+    entries = key if type(key) is tuple else (key,)
+    if all(type(one) is int for one in entries):
+        return _element(derived(array, _viewed(array, (*entries, ...))))
     if _is_whole_mask(array, key) and key.shape == array.shape and array.ndim:
         if array.on_host:
             return copying.shared(array._view[key._view])

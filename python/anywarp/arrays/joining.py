@@ -9,8 +9,8 @@ import numpy
 
 from ..errors import InvalidArgumentError
 from . import copying, dtypes, gathering, rules, views
-from .core import Array, Axes, ShapeLike, as_integers, as_shape, new_array
-from .creation import array, asarray, device_among, ones, together, zeros
+from .core import Array, Axes, ShapeLike, as_integers, as_shape, new_array, require_array
+from .creation import array, asarray, device_among, ones, together, with_axis, zeros
 from .dtypes import DTypeLike, as_dtype
 from .ordering import argsort, searchsorted
 from .picking import compress, cycled, flatnonzero
@@ -32,8 +32,10 @@ def concatenate(
     given = list(arrays)
     if not given:
         raise InvalidArgumentError("There is nothing to join. Give at least one array.")
-    if out is not None and dtype is not None:
-        raise rules.refusal(TypeError, "concatenate takes `out` or `dtype`, but not both.")
+    if out is not None:
+        require_array(out, "out")
+        if dtype is not None:
+            raise rules.refusal(TypeError, "concatenate takes `out` or `dtype`, but not both.")
     parts = [copying.flat(one) if axis is None else one for one in together(*given)]
     first = parts[0]
     if not all(part.ndim for part in parts):
@@ -172,13 +174,8 @@ def resize(a: Any, new_shape: ShapeLike) -> Array:
     return copying.copy_of(cycled(given, math.prod(shape))).reshape(shape)
 
 
-def _lined(arr: Any, axis: int | None) -> tuple[Array, int]:
-    given = copying.flat(asarray(arr)) if axis is None else asarray(arr)
-    return given, views.checked_axis(axis or 0, given.ndim)
-
-
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
-    given, at = _lined(arr, axis)
+    given, at = with_axis(arr, axis)
     kept = ones(given.shape[at], bool, device=given.device)
     key: Any = obj if isinstance(obj, slice | Array) else numpy.asarray(obj, None if numpy.size(obj) else int)
     if not isinstance(key, slice) and key.dtype.kind == "b" and key.shape != kept.shape:
@@ -188,7 +185,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
-    given, at = _lined(arr, axis)
+    given, at = with_axis(arr, axis)
     size, device = given.shape[at], given.device
     places = numpy.arange(size)[obj] if isinstance(obj, slice) else numpy.asarray(obj)
     places = (

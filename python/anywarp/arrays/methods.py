@@ -27,9 +27,10 @@ from . import (
     views,
 )
 from . import elementwise as e
-from .core import Array, derived
+from .core import Array
 from .devices import Device, DeviceLike, Stream
 from .operators import OPERATORS
+from .shortcuts import VIEW_MEMBERS
 
 # ---- To the host. These wait for the current stream ----
 
@@ -80,15 +81,6 @@ def _one_or_all(given: tuple[Any, ...]) -> Any:
     return given[0] if len(given) == 1 else given
 
 
-def _reshape(self: Array, *shape: Any, **options: Any) -> Array:
-    if self._view.flags.c_contiguous and not options:  # NumPy then makes a view
-        try:
-            return derived(self, self._view.reshape(*shape))
-        except (TypeError, ValueError):
-            pass
-    return shapes.reshape(self, _one_or_all(shape), **options)
-
-
 def _set_shape(self: Array, shape: Any) -> None:
     made = views.reshaped(self, views.resolved_shape(shape, self.size))
     if made is None:
@@ -130,12 +122,10 @@ def _byteswap(self: Array, inplace: bool = False) -> Array:
 
 _MEMBERS: dict[str, Any] = {
     "shape": property(operator.attrgetter("_view.shape"), _set_shape),
-    "T": property(lambda self: derived(self, self._view.T)),
     "mT": property(shapes.matrix_transpose),
     "real": property(shapes.real, lambda self, value: creation.fill_with(shapes.real(self), value)),
     "imag": property(shapes.imag, _set_imag),
     "flat": property(picking.flatiter, lambda self, value: picking.flatiter(self).__setitem__(slice(None), value)),
-    "reshape": _reshape,
     "transpose": lambda self, *axes: shapes.transpose(self, _one_or_all(axes) if axes else None),
     "copy": lambda self, order="C": creation.copy(self, order or "C"),
     "conj": products.conjugated,
@@ -155,7 +145,6 @@ _MEMBERS: dict[str, Any] = {
     "dump": lambda self, file: (
         file.write(self.dumps()) if hasattr(file, "write") else Path(file).write_bytes(self.dumps())
     ),
-    "__getitem__": indexing.get_item,
     "__setitem__": indexing.set_item,
     "__contains__": lambda self, value: bool(e.equal(self, value).any()),
     "__bool__": lambda self: bool(self.item()),
@@ -191,5 +180,5 @@ _FUNCTIONS = {
 
 def bind() -> None:
     functions = {name: getattr(module, name) for module, names in _FUNCTIONS.items() for name in names.split()}
-    for name, member in (_MEMBERS | functions | OPERATORS).items():
+    for name, member in (_MEMBERS | functions | VIEW_MEMBERS | OPERATORS).items():
         setattr(Array, name, member)

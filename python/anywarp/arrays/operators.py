@@ -10,14 +10,14 @@ from ..errors import InvalidArgumentError
 from . import copying, creation, dtypes, products, rules, views
 from . import elementwise as e
 from ._native import native, pack_array, packed_number
-from .applying import POOLED_ELEMENTS, library_result
-from .copying import quiet
+from .applying import library_result
 from .core import Array, adopt, as_value
-from .memory import MOST_AXES, NUMPYS, Layout
+from .memory import MOST_AXES, Layout
+from .quieting import quiet
+from .shortcuts import small_result
 from .ufuncs import ufunc
 
 _Binary = Callable[[Array, Any], Any]
-_new = object.__new__
 _ndarray = numpy.ndarray
 _NUMBERS = {int: "1", float: "."}
 # NumPy 2 gives these operands the types that we do.
@@ -58,33 +58,41 @@ def _binary(function: ufunc, reflected: bool = False, in_place: bool = False) ->
         made = adopt(result.value or 0, self._memory.device, shape, dtype)
         return made if shape else as_value(made)
 
-    def method(self: Array, other: Any, /) -> Any:
-        a = self._view
-        if in_place and not a.ndim and hasattr(self, "_is_value") and not rules.as_cupy:
-            return NotImplemented  # Python then replaces it, as it would one of NumPy's scalars
-        try:
-            if type(a) is Layout:
-                if (result := on_card(self, other)) is not None:
-                    return result
-            elif (
-                type(b := other._view if type(other) is Array else other) in _NUMPY_TAKES
-                and type(other) is not _ndarray
-            ):
-                if in_place and function is not e.power:  # which may refuse when it is half done
-                    quiet().run(host, a, b, a)
-                    return self
-                if not in_place and a.size < POOLED_ELEMENTS and a.ndim:
-                    made = _new(Array)
-                    made._view = quiet().run(host, b, a, order="C") if reflected else quiet().run(host, a, b, order="C")
-                    made._memory, made._base = NUMPYS, None
-                    return made
-        except rules.NUMPYS_ERRORS:
-            pass
+    def long_way(self: Array, other: Any) -> Any:
         if _defers_to(other):
             return NotImplemented
         return function._results((other, self) if reflected else (self, other), (self,) * in_place)[0]
 
-    return method
+    def giving_new(self: Array, other: Any, /) -> Any:
+        try:
+            made = small_result(host, other, self) if reflected else small_result(host, self, other)
+            if type(made) is Array:
+                return made
+            if made is not None:
+                return as_value(copying.shared(numpy.asarray(made, order="C")))
+            if type(self._view) is Layout and (made := on_card(self, other)) is not None:
+                return made
+        except rules.NUMPYS_ERRORS:
+            pass
+        return long_way(self, other)
+
+    def changing_self(self: Array, other: Any, /) -> Any:
+        a = self._view
+        b = other._view if type(other) is Array else other
+        if not a.ndim and hasattr(self, "_is_value") and not rules.as_cupy:
+            return NotImplemented  # Python then replaces it, as it would one of NumPy's scalars
+        try:
+            if type(a) is Layout:
+                if on_card(self, other) is not None:
+                    return self
+            elif type(b) in _NUMPY_TAKES and type(other) is not _ndarray and function is not e.power:
+                quiet().run(host, a, b, a)  # power is left out, since it may refuse when it is half done
+                return self
+        except rules.NUMPYS_ERRORS:
+            pass
+        return long_way(self, other)
+
+    return changing_self if in_place else giving_new
 
 
 def _equality(function: ufunc) -> _Binary:

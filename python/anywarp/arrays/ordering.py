@@ -9,7 +9,7 @@ from ..errors import InvalidArgumentError, UnsupportedError
 from . import copying, dtypes, folding, rules, views
 from .builtin import ADD
 from .core import Array, as_integers, as_value, new_array
-from .creation import asarray, operands, together
+from .creation import asarray, operands, together, with_axis
 from .dtypes import AnyDType
 from .elementwise import isnan
 from .host import array_from_host, from_host, host_view, needs_host
@@ -64,11 +64,6 @@ def _sort_rows(keys: Array, wants_places: bool) -> tuple[Array, Any]:
     return source
 
 
-def _lined(a: Any, axis: int | None) -> tuple[Array, int]:
-    array = copying.flat(asarray(a)) if axis is None else asarray(a)
-    return array, views.checked_axis(-1 if axis is None else axis, array.ndim)
-
-
 def _order_along_last(keys: Sequence[Array]) -> Array:
     """The last key decides first."""
     order = None
@@ -94,7 +89,7 @@ def argsort(
     a: Any, /, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = None
 ) -> Array:
     _check_kind(kind)
-    array, axis = _lined(atleast_1d(a), axis)
+    array, axis = with_axis(atleast_1d(a), axis)
     if descending:  # so that equal elements keep their order
         return array.shape[axis] - 1 - flip(argsort(flip(array, axis), axis), axis)
     if array.on_host or not array.size:
@@ -106,7 +101,7 @@ def sort(
     a: Any, /, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = None
 ) -> Array:
     _check_kind(kind)
-    array, axis = _lined(a, axis)
+    array, axis = with_axis(a, axis)
     if descending:
         return copying.dense(flip(sort(flip(array, axis), axis, kind, stable=stable), axis))
     if array.on_host or not array.size:
@@ -140,7 +135,7 @@ def sort_complex(a: Any) -> Array:
 
 
 def _check_kth(a: Any, kth: Any, axis: int | None) -> None:
-    array, axis = _lined(a, axis)
+    array, axis = with_axis(a, axis)
     for place in as_integers(kth):
         if not -array.shape[axis] <= place < array.shape[axis] and array.size:
             raise InvalidArgumentError(f"kth is {place}, but the axis has {array.shape[axis]} elements.")

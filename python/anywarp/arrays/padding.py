@@ -11,9 +11,9 @@ from .core import Array, new_array
 from .creation import asarray, fill_with
 from .elementwise import rint
 from .joining import concatenate
+from .quantiles import median
 from .ranges import linspace
 from .shapes import flip
-from .statistics import median
 
 _STATISTICS: dict[str, Callable[..., Array]] = {
     "maximum": reductions.max,
@@ -63,6 +63,9 @@ def _margin(inner: Array, axis: int, width: int, mode: str, option: Any) -> Any:
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     given = asarray(array)
+    if isinstance(pad_width, dict):  # by axis
+        named = {views.checked_axis(axis, given.ndim): _pairs(width, 1)[0] for axis, width in pad_width.items()}
+        pad_width = [named.get(axis, [0, 0]) for axis in range(given.ndim)]
     if numpy.asarray(pad_width).dtype.kind not in "iu":
         raise rules.refusal(TypeError, f"`pad_width` holds integers, not {pad_width!r}.")
     widths = _pairs(pad_width, given.ndim)

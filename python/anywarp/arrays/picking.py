@@ -9,7 +9,7 @@ from ..errors import InvalidArgumentError
 from . import copying, dtypes, gathering, rules, views
 from .applying import apply, delivered
 from .builtin import ADD, WHERE
-from .core import Array, as_value, new_array
+from .core import Array, as_value, new_array, require_array
 from .creation import asarray, fill_with, operands, together
 from .gathering import TRUSTED
 from .indexing import nonzero_of
@@ -107,6 +107,7 @@ def _changed_flat(a: Array, flat: Array) -> None:
 
 
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
+    require_array(arr, "arr")
     array, key = _along_axis(arr, indices, axis)
     gathering.scatter(array, 0, key, asarray(values, arr.dtype, device=arr.device), gathering.default_mode())
     _changed_flat(arr, array)
@@ -124,6 +125,7 @@ def cycled(values: Array, count: int) -> Array:
 
 def put(a: Array, ind: Any, v: Any, mode: str | None = None) -> None:
     """a.flat[ind] = v"""
+    require_array(a, "a")
     places, mode = _as_indices(ind, a.size, a, mode)
     values, flat = asarray(v, a.dtype, device=a.device), copying.flat(a)
     if values.size:
@@ -140,6 +142,7 @@ def _mask_for(a: Array, mask: Any) -> Array:
 
 def place(arr: Array, mask: Any, vals: Any) -> None:
     """The n-th true element takes the n-th value."""
+    require_array(arr, "arr")
     chosen, values = flatnonzero(_mask_for(arr, mask)), asarray(vals, device=arr.device)
     if chosen.size and not values.size:
         raise InvalidArgumentError("There are no values to place.")
@@ -148,6 +151,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
 
 def putmask(a: Array, mask: Any, values: Any) -> None:
     """Element n takes the n-th value, if it is true."""
+    require_array(a, "a")
     if isinstance(values, Array | numpy.ndarray):
         dtypes.require_cast(values.dtype, a.dtype, "safe", "`values`")
     given = asarray(values, a.dtype, device=a.device)
@@ -156,8 +160,7 @@ def putmask(a: Array, mask: Any, values: Any) -> None:
 
 
 def copyto(dst: Array, src: Any, casting: str = "same_kind", where: Any = None) -> None:
-    if not isinstance(dst, Array):
-        raise rules.refusal(TypeError, f"copyto writes to an array, not to {type(dst).__name__}.")
+    require_array(dst, "dst")
     source = operands(dst, src)[1]
     is_weak = dtypes.letter_of(source) in dtypes.WEAK
     dtypes.require_cast(dtypes.result_type(source, *[dst] * is_weak), dst.dtype, casting, "The source")
@@ -215,6 +218,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
+    require_array(a, "a")
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise InvalidArgumentError(f"An array of the shape {a.shape} has no main diagonal.")
     values = asarray(val, a.dtype, device=a.device)

@@ -10,7 +10,7 @@ from ..errors import InvalidArgumentError
 from . import copying, dtypes, views
 from ._native import made_by, native
 from .applying import delivered
-from .core import Array, adopt, as_integers, as_value, new_array
+from .core import Array, adopt, as_integers, as_value, new_array, require_one_device
 from .creation import asarray, together
 from .dtypes import AnyDType, DTypeLike
 from .elementwise import conjugate, multiply, negative
@@ -58,8 +58,7 @@ def _product(a: Array, b: Array) -> Array:
             f"Cannot multiply matrices of the shapes {[*a.shape]} and {[*b.shape]}. The last size of the first must be "
             "the last but one of the second."
         )
-    if a.device is not b.device:
-        raise InvalidArgumentError(f"One array is on {a.device} and another on {b.device}. Copy one with to_device.")
+    require_one_device(a.device, b)
     batch, dtype = views.common_shape(a.shape[:-2], b.shape[:-2]), dtypes.result_type(a, b)
     shape = (*batch, *a.shape[-2:-1], *b.shape[-1:][: b.ndim - 1])
     if a.on_host and dtypes.computed(dtype) is dtype:  # the library is faster at 16-bit floats
@@ -104,8 +103,9 @@ def matmul(
     return delivered(result, out, casting)
 
 
-def tensordot(a: Any, b: Any, /, axes: int | Sequence[Any] = 2) -> Array:
+def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Array:
     a, b = together(a, b)
+    axes = axes.tolist() if isinstance(axes, numpy.ndarray) else axes
     if not isinstance(axes, Sequence):
         axes = range(-axes, 0), range(axes)
     if len(axes) != 2:
@@ -124,7 +124,7 @@ def tensordot(a: Any, b: Any, /, axes: int | Sequence[Any] = 2) -> Array:
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     a, b = together(a, b)
     result = a * b if not (a.ndim and b.ndim) else _product(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
-    if out is not None and (out.dtype != result.dtype or not out.is_contiguous):
+    if isinstance(out, Array) and (out.dtype != result.dtype or not out.is_contiguous):
         raise InvalidArgumentError(f"The `out` of dot must be a contiguous array of {result.dtype}.")
     return delivered(result, out)
 

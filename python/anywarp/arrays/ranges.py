@@ -119,8 +119,11 @@ def logspace(
     dtype: DTypeLike = None,
     axis: int = 0,
 ) -> Array:
-    exponents = linspace(start, stop, num, endpoint)
-    result = power(base if dtypes.letter_of(base) else asarray(base, device=exponents.device), exponents)
+    exponents = linspace(start, stop, num, endpoint, device=device_among(start, stop, base))
+    if not dtypes.letter_of(base):  # it broadcasts with the ends, and not with the samples
+        base = asarray(base, device=exponents.device)
+        exponents = exponents[(slice(None), *[None] * (base.ndim - exponents.ndim + 1))]
+    result = power(base, exponents)
     return views.moved(asarray(result, dtype), 0, views.checked_axis(axis, result.ndim))
 
 

@@ -17,6 +17,7 @@ from .elementwise import add, divide, isnan, logical_and, logical_or, maximum, m
 from .host import from_host, host_view, needs_host
 from .mapping import is_large
 from .memory import MOST_AXES, NUMPYS
+from .quieting import quiet
 from .ufuncs import as_mask, ufunc
 
 Out = Array | None
@@ -30,11 +31,11 @@ def sum(
     if type(a) is Array and axis is dtype is out is None and not (keepdims or options) and a._view.dtype.char in "fdl":
         view = a._view  # the commonest reduction, by the shortest way
         if type(view) is numpy.ndarray:
-            total = over(NUMPYS, numpy.asarray(copying.quiet().run(_numpys_sum, view, None)))
+            total = over(NUMPYS, numpy.asarray(quiet().run(_numpys_sum, view, None)))
             total._is_value = True
             return total
         if view.ndim <= MOST_AXES:
-            return as_value(copying.reduced_natively(b"sum", a, tuple(range(view.ndim)), view.dtype))
+            return as_value(folding.reduced_natively(b"sum", a, tuple(range(view.ndim)), view.dtype))
     return add.reduce(a, axis, dtype, out, keepdims, **options)
 
 
@@ -95,7 +96,7 @@ def _place_of_extreme(name: str, a: Any, axis: int | None, out: Out, keepdims: b
         if array.ndim > MOST_AXES:
             array = array if axis is None else views.moved(array, axes[0], -1)
             array, folded = copying.with_shape(array, (math.prod(kept), math.prod(shape[at] for at in axes))), (1,)
-        result = copying.with_shape(copying.reduced_natively(name.encode(), array, folded, dtypes.int64), kept)
+        result = copying.with_shape(folding.reduced_natively(name.encode(), array, folded, dtypes.int64), kept)
     return delivered(with_kept_axes(asarray(result, dtype), shape, axes, keepdims), out)
 
 
@@ -131,7 +132,7 @@ def mean(
     chosen = dtypes.inexact(array.dtype) if dtype is None else as_dtype(dtype)
     if not array.on_host and dtype is None and where is True and chosen.kind == "f" and array.ndim <= MOST_AXES:
         axes = views.checked_axes(axis, array.ndim)
-        result = copying.reduced_natively(b"mean", array, axes, chosen)
+        result = folding.reduced_natively(b"mean", array, axes, chosen)
         return delivered(with_kept_axes(result, array.shape, axes, keepdims), out)
     total = sum(array, axis, dtypes.computed(chosen), None, keepdims, where=where)
     return delivered(_quotient(total, _count(array, axis, keepdims, where), chosen), out)

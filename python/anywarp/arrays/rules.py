@@ -8,16 +8,17 @@ import numpy
 from ..errors import InvalidArgumentError
 
 as_cupy = False
+namespace = __name__.rpartition(".")[0]  # the module in which other libraries look for an array's functions
 
 _exceptions = getattr(numpy, "exceptions", numpy)  # a module of their own since NumPy 1.25
 AxisError: type[ValueError] = _exceptions.AxisError
 ComplexWarning: type[Warning] = _exceptions.ComplexWarning
 
 
-def follow_cupy() -> None:
-    """For the whole process. `import cupy` calls it."""
-    global as_cupy
-    as_cupy = True
+def follow_cupy(module: str) -> None:
+    """For the whole process. `import cupy` calls it, with its own name."""
+    global as_cupy, namespace
+    as_cupy, namespace = True, module
 
 
 class BadAxisError(InvalidArgumentError, AxisError):  # type: ignore[valid-type,misc]

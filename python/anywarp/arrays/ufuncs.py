@@ -12,7 +12,7 @@ from ..errors import InvalidArgumentError
 from . import copying, dtypes, folding, gathering, rules, views
 from .applying import apply, apply_to_one, delivered
 from .builtin import WHERE
-from .core import Array, Axes, derived
+from .core import Array, Axes, checked_order, derived
 from .creation import asarray, operands
 from .dtypes import AnyDType, DTypeLike, as_dtype
 from .indexing import change_items
@@ -77,7 +77,7 @@ class ufunc:  # noqa: N801
         where: Any = True,
         dtype: DTypeLike = None,
         casting: str = "same_kind",
-        order: str = "K",
+        order: str | None = "K",
         subok: bool = True,
     ) -> Array:
         """Takes arrays of one device and numbers. A new result is row-major, unless `order` is "F".
@@ -94,6 +94,7 @@ class ufunc:  # noqa: N801
             args, out = args[: self.nin], args[self.nin :]
         targets = () if out is None else out if isinstance(out, tuple) else (out,)
         wanted = None if dtype is None else as_dtype(dtype)
+        is_column_major = order != "K" and checked_order(order) == "F"
         if targets and (len(targets) > self.nout or not all(one is None or isinstance(one, Array) for one in targets)):
             raise rules.refusal(TypeError, f"As `out`, {self.name} takes {self.nout} array(s).")
         if where is True and (not targets or sum(one is not None for one in targets) == self.nout):
@@ -102,7 +103,7 @@ class ufunc:  # noqa: N801
             whole = self._results(args, (), wanted, casting)
             targets = (*targets, *[None] * self.nout)
             results = [_stored(one, target, where, casting) for one, target in zip(whole, targets, strict=False)]
-        if order in "Ff" and not targets:
+        if is_column_major and not targets:
             results = [asarray(one, order="F") for one in results]
         return cast(Array, results[0] if self.nout == 1 else tuple(results))
 

@@ -105,7 +105,7 @@ def behaviour():
         return x.is_contiguous, x[0, 0].item(), wrapped, isinstance(error, ValueError)
 
 assert behaviour() == (True, 0, None, True), behaviour()
-aw.arrays.rules.follow_cupy()
+aw.arrays.rules.follow_cupy("anywarp.arrays")
 assert behaviour() == (False, 9, [[1, 4]], False), behaviour()
 """
 

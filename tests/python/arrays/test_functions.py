@@ -45,6 +45,7 @@ EXPRESSIONS = {
         xp.frombuffer(b"abcd", "uint8"); xp.fromfunction(lambda y, x: y - x, (2, 3)); xp.arange(3, dtype=complex)
 
         xp.vander(v, 4); xp.tril_indices(4, 1, 3); xp.triu_indices_from(m); xp.linspace(1j, 2, 4)
+        xp.logspace(0, 1, 2, base=[2, 3]); xp.logspace(v[:3], 2, 4, base=m[:2, :1] ** 2, axis=-1)
     """,
     "joining": """
         xp.concatenate([m, k], 1); xp.hstack([v, i]); xp.vstack([v, w], dtype="float32"); xp.dstack([m, k])
@@ -68,6 +69,7 @@ EXPRESSIONS = {
         xp.sum(m, 0, initial=2, where=b); xp.max(m, 1, initial=0.5); xp.mean(t, (0, 2), keepdims=True); xp.ptp(k, 0)
         xp.var(m, 1, where=b | (k > 0), ddof=0); xp.count_nonzero(k, 1); xp.cumsum(k, 1); xp.average(m, 1, w[:5], True)
         xp.nansum(n, 0); xp.nanmean(n, 1); xp.nanstd(n, 1); xp.nanargmax(n, 1); xp.median(t, (0, 1)); xp.nanmedian(n, 1)
+        xp.nanmean(n, 0, where=[[True], [False], [True], [True]])
         xp.percentile(t, [[5, 50]], 1, keepdims=True); xp.nanquantile(n, [0.2, 1], 1); xp.quantile(n, 0.5, 1)
         [xp.quantile(v, [0, 0.25, 1 / 3, 0.5, 0.9], method=method) for method in METHODS]
         xp.cov(m, k, ddof=0); xp.cov(v, fweights=i + 1, aweights=w); xp.corrcoef(m, rowvar=False)
@@ -76,6 +78,7 @@ EXPRESSIONS = {
         xp.std(z, 0); xp.argmax(z, 0); z.prod(); xp.cumprod(v); xp.nanmax(n, 1); xp.nancumsum(n, 0); xp.cov(z)
         xp.cumulative_sum(m, axis=1, include_initial=True); xp.subtract.reduce(m, 1, initial=3)
         xp.add.reduceat(t, [0, 2, 1, 3], 1); xp.logaddexp.accumulate(v); xp.bitwise_and.reduce(k[:0], 0)
+        xp.nanvar(n, 0, ddof=3); xp.nanstd(n, 1, None, None, 5, True); xp.nanvar(n, ddof=99)
     """,
     "sorting": """
         xp.sort(m, None); xp.lexsort((v, i)); xp.searchsorted(xp.sort(v), m, "right"); xp.partition(v, 3)[3]
@@ -92,6 +95,7 @@ EXPRESSIONS = {
         xp.einsum("bij,kj->bik", t, m); xp.einsum("ii->i", m[:, :4]); xp.einsum("...j,j", t, v[:5])
         xp.einsum("i,i", i, i)
         xp.einsum("ab,cb,dcb,a", m, k, t, v[:4]); xp.einsum(t, [0, 1, 2], m[:1], [1, 2], [2]); z.T @ z; m.T @ z[:, 0]
+        xp.tensordot(t, m, AXES)
     """,
     "mathematics": """
         xp.diff(t, 2, 1, prepend=0); xp.ediff1d(k, [9], 7); xp.gradient(m, 2.0); xp.trapezoid(m, xp.sort(v)[:5])
@@ -104,9 +108,11 @@ EXPRESSIONS = {
 
         xp.unwrap(t * 4, axis=1); xp.angle(z, True); xp.round(z, 1); xp.correlate(z[0], z[:, 0], "same"); xp.i0(m * 9)
         xp.clip(z, -1, 1); xp.real_if_close(z * 0 + 1); z.astype(bool); xp.where(b[:, :3], z, 2); xp.polyder(v, 2)
+        xp.polymul([0, 1], [0, 0, 1, 2]); xp.polymul([0, 0], w[:2])
     """,
 }
 CONSTANTS = {
+    "AXES": np.array([[1, 2], [0, 1]]),
     "MODES": ("full", "same", "valid"),
     "METHODS": [
         "linear",
@@ -183,6 +189,10 @@ def test_what_numpy_refuses_is_refused(cpu, expression, error):
     with pytest.raises(error) as refused:
         eval(expression, {"xp": aw.arrays, **{name: aw.asarray(one, order="K") for name, one in operands(0).items()}})
     assert isinstance(refused.value, aw.Error)
+
+
+def test_pad_takes_widths_by_axis(cpu):
+    assert_same(aw.pad(aw.ones((1, 2, 1)), {-1: (0, 2), 0: 1}), np.pad(np.ones((1, 2, 1)), [(1, 1), (0, 0), (0, 2)]))
 
 
 def test_files_keep_values_and_types(cpu):

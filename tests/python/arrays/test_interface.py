@@ -24,6 +24,11 @@ def test_attributes_and_conversions(cpu):
         assert (twin - x).tolist() == [[1] * 3] * 2
 
 
+def test_results_are_row_major(cpu):
+    x = aw.ones((3, 2)).T
+    assert [one.strides for one in (x + x, 1 - x, x[0] * x, aw.exp(x), x[0, ::-1] + 1)] == [(24, 8)] * 4 + [(8,)]
+
+
 def test_python_s_numbers_take_the_type_of_arrays(cpu):
     x = aw.asarray([1, 200], "uint8")
     assert ((x + 100).tolist(), (3 - x).tolist(), (np.int64(2) * x).dtype) == ([101, 44], [2, 59], aw.int64)
@@ -36,6 +41,8 @@ def test_results_go_to_out(cpu):
     x, wide = aw.asarray([100, 1], "int8"), aw.zeros((2, 2), "float32")
     assert aw.add(x, x, out=wide) is wide
     assert wide.tolist() == [[-56, 2]] * 2
+    assert aw.asnumpy([1, 2], out=(host := np.zeros(2))) is host
+    assert host.tolist() == [1, 2]
     wide[wide < 0] = 7
     assert wide.tolist() == [[7, 2]] * 2
 
@@ -54,6 +61,12 @@ def test_results_go_to_out(cpu):
         (lambda x: x.__iadd__(0.5), ValueError, "cannot hold"),
         (lambda x: x[0].__iadd__(x), ValueError, "`out` has"),
         (lambda x: aw.add(x), ValueError, "takes 2 operands"),
+        (lambda x: aw.add(x, x, order="R"), ValueError, "order must be"),
+        (lambda x: aw.concat([x], out=x.get()), TypeError, "`out` must be an array"),
+        (lambda x: aw.dot(x, x.T, out=[0]), TypeError, "`out` must be an array"),
+        (lambda x: aw.put(x.get(), [0], 1), TypeError, "`a` must be an array"),
+        (lambda x: aw.fill_diagonal(x.get(), 1), TypeError, "`a` must be an array"),
+        (lambda x: setattr(x.flags, "writeable", False), AttributeError, "cannot be set"),
         (lambda x: x @ x, ValueError, "Cannot multiply"),
         (lambda x: x.sum(2), ValueError, "no axis 2"),
         (lambda x: x.sum((0, -2)), ValueError, "twice"),

@@ -1,5 +1,6 @@
 """CuPy's interface over anywarp's arrays, so that its programs run unchanged on any card."""
 
+import sys
 from typing import Any
 
 import numpy
@@ -33,9 +34,8 @@ globals().update({name: getattr(numpy, name) for name in _NUMPYS_HELPERS.split()
 
 def get_array_module(*args: Any) -> Any:
     """cupy if an argument is on a device, and otherwise numpy."""
-    import cupy
-
-    return cupy if [one for one in args if isinstance(getattr(one, "device", None), anywarp.Device)] else numpy
+    on_devices = [one for one in args if isinstance(getattr(one, "device", None), anywarp.Device)]
+    return sys.modules[__name__] if on_devices else numpy
 
 
 def show_config(*, _full: object = False) -> None:
@@ -64,5 +64,5 @@ __all__ = [
     "testing",
 ]
 
-anywarp.arrays.rules.follow_cupy()
+anywarp.arrays.rules.follow_cupy(__name__)
 cuda.device.use_named_default()

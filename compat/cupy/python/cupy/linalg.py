@@ -2,6 +2,7 @@
 
 from anywarp.linalg import *  # noqa: F403
 from anywarp.linalg import __all__ as __all__
-from cupy import _missing
+
+from . import _missing
 
 __getattr__ = _missing.refusing(__name__)
