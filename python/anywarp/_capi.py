@@ -239,7 +239,13 @@ def call_for_json(function: Callable[..., int], *arguments: object) -> dict[str,
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING}  # in the order of aw_log_level
 _logger = logging.getLogger("anywarp")
-_this_thread = threading.local()
+
+
+class _ThisThread(threading.local):
+    logging = False
+
+
+_this_thread = _ThisThread()
 
 
 def _log(level: int, message: bytes, _: object) -> None:
@@ -267,7 +273,7 @@ def connect_log() -> None:
 
 def finalize(release: Callable[..., object], *arguments: object) -> None:
     """For finalizers: the garbage collector may run one inside the log callback, which must not call the library."""
-    if getattr(_this_thread, "logging", False):
+    if _this_thread.logging:
         threading.Thread(target=release, args=arguments).start()
     else:
         release(*arguments)

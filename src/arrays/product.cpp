@@ -17,6 +17,7 @@ constexpr int64_t kLeastBlasTerms = 1 << 21;  // of each product in a batch, whi
 constexpr int64_t kLeastPackedRows = 8;       // that share the cost of repacking b on the CPU
 constexpr int64_t kLeastWideSide = 24;        // of a matrix of float64 or of integers that gets tiles
 constexpr int64_t kLongSum = 1024;
+constexpr int kTeam = 32;  // threads that may share a result of the plain product
 
 // out: dense [..., rows, cols]; a: [..., rows, depth]; b: [..., cols, depth].
 struct Factors {
@@ -62,13 +63,20 @@ void for_matrices(const ProductArguments& args, const Visit& visit) {
 void multiply_plainly(const Factors& given, DType dtype) {
   const DType work = kind_of(dtype) == Kind::kReal ? work_type(dtype) : DType::kInt64;
   Factors factors{given.out, as_type(given.a, work), given.b};
-  // Neighbouring results read neighbouring elements of b, if its rows lie together.
-  if (given.b.dtype() != work || given.rows() >= kLeastPackedRows)
-    factors.b = last_axes_swapped(as_dense(last_axes_swapped(given.b), work));
   GpuDevice* gpu = ops::gpu_of(given.out.device());
+  // With few columns, as for a matrix times a vector, neighbouring threads read along one row of a.
+  const bool in_teams = gpu != nullptr && !is_float(dtype) && given.cols() <= given.rows() &&
+                        given.depth() >= int64_t{2} * kTeam && factors.a.strides()[factors.a.shape().rank() - 1] == 1;
+  if (in_teams) {
+    factors.b = as_dense(given.b, work);
+  } else if (given.b.dtype() != work || given.rows() >= kLeastPackedRows) {
+    // Neighbouring results read neighbouring elements of b, if its rows lie together.
+    factors.b = last_axes_swapped(as_dense(last_axes_swapped(given.b), work));
+  }
   if (gpu == nullptr) return multiply_on_cpu(given.out.device(), factors.arguments(), work);
-  gpu->launch(Kernel("arrays/array_plain_product", ops::kBlockThreads).type("Work", work),
-              striding_grid(*gpu, given.out.count()), factors.arguments());
+  const int team = in_teams ? kTeam : 1;
+  gpu->launch(Kernel("arrays/array_plain_product", ops::kBlockThreads).type("Work", work).constant("kTeam", team),
+              striding_grid(*gpu, given.out.count() * team), factors.arguments());
 }
 
 void multiply_wide(GpuDevice& gpu, const Factors& given, DType dtype) {

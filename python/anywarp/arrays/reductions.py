@@ -10,7 +10,7 @@ import numpy
 from ..errors import InvalidArgumentError
 from . import copying, dtypes, folding, views
 from .applying import delivered
-from .core import Array, Axes, as_number, as_value, new_array, over
+from .core import Array, Axes, as_number, new_array
 from .creation import asarray
 from .dtypes import AnyDType, DTypeLike, as_dtype
 from .elementwise import add, divide, isnan, logical_and, logical_or, maximum, minimum, multiply, sqrt, subtract
@@ -21,21 +21,31 @@ from .quieting import quiet
 from .ufuncs import as_mask, ufunc
 
 Out = Array | None
-_numpys_sum = numpy.add.reduce
+_new, _asarray, _ndarray = object.__new__, numpy.asarray, numpy.ndarray
+_NUMPYS = {b"sum": numpy.add.reduce, b"max": numpy.maximum.reduce, b"min": numpy.minimum.reduce}
+
+
+def _of_all(a: Any, name: bytes) -> Array | None:
+    """The commonest reductions, by the shortest way. None for an array that must take the long one."""
+    if type(a) is not Array or (view := a._view).dtype.char not in "fdl" or not view.size:
+        return None
+    if type(view) is _ndarray:
+        result = _new(Array)  # `over`, written out
+        result._view, result._memory, result._base = _asarray(quiet().run(_NUMPYS[name], view, None)), NUMPYS, None
+    elif view.ndim <= MOST_AXES:
+        result = folding.reduced_natively(name, a, tuple(range(view.ndim)), view.dtype)
+    else:
+        return None
+    result._is_value = True
+    return result
 
 
 def sum(
     a: Any, /, axis: Axes = None, dtype: DTypeLike = None, out: Out = None, keepdims: bool = False, **options: Any
 ) -> Array:
     """Like the other reductions, it also takes `initial` and `where`."""
-    if type(a) is Array and axis is dtype is out is None and not (keepdims or options) and a._view.dtype.char in "fdl":
-        view = a._view  # the commonest reduction, by the shortest way
-        if type(view) is numpy.ndarray:
-            total = over(NUMPYS, numpy.asarray(quiet().run(_numpys_sum, view, None)))
-            total._is_value = True
-            return total
-        if view.ndim <= MOST_AXES:
-            return as_value(folding.reduced_natively(b"sum", a, tuple(range(view.ndim)), view.dtype))
+    if axis is dtype is out is None and not (keepdims or options) and (total := _of_all(a, b"sum")) is not None:
+        return total
     return add.reduce(a, axis, dtype, out, keepdims, **options)
 
 
@@ -46,10 +56,14 @@ def prod(
 
 
 def max(a: Any, /, axis: Axes = None, out: Out = None, keepdims: bool = False, **options: Any) -> Array:
+    if axis is None and out is None and not (keepdims or options) and (extreme := _of_all(a, b"max")) is not None:
+        return extreme
     return maximum.reduce(a, axis, None, out, keepdims, **options)
 
 
 def min(a: Any, /, axis: Axes = None, out: Out = None, keepdims: bool = False, **options: Any) -> Array:
+    if axis is None and out is None and not (keepdims or options) and (extreme := _of_all(a, b"min")) is not None:
+        return extreme
     return minimum.reduce(a, axis, None, out, keepdims, **options)
 
 

@@ -5,19 +5,26 @@ import sys
 import pytest
 
 import anywarp as aw
-from support.devices import BOTH_WARP_SIZES, CARD, FULL, on_card
+from support.devices import ALL_PROFILES, BOTH_WARP_SIZES, CARD, FULL, PROFILES, on_card
+
+
+@pytest.fixture(params=["cpu", *(PROFILES if ALL_PROFILES else ["sim:gfx936"]), on_card(CARD)])
+def device(request):
+    """Current during the test. By default all tests use one simulator, so that they share its kernels."""
+    with aw.Device(request.param) as opened:
+        yield opened
 
 
 @pytest.fixture(params=["cpu", *BOTH_WARP_SIZES, on_card(CARD)])
-def device(request):
-    """Current during the test."""
+def any_warp(request):
+    """The same with both sizes of warp, for kernels that use warps or matrix units."""
     with aw.Device(request.param) as opened:
         yield opened
 
 
 @pytest.fixture(params=["cpu", "sim:gfx936", *["sim:sm_90"] * FULL, on_card(CARD)])
 def one_device(request):
-    """The same with a single simulator, for tests of many kernels."""
+    """With few simulators even in the full tests, for tests of many kernels."""
     with aw.Device(request.param) as opened:
         yield opened
 

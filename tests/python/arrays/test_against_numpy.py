@@ -127,12 +127,13 @@ def test_a_long_float32_sum_does_not_stall(cpu):
         ((2, 1, 130, 128), (2, 128, 520), "float16"),
         ((9, 70, 11), (9, 11, 130), "float64"),  # the larger of its tiles, on the simulator
         ((3, 8300), (8300, 2), "float64"),  # in pieces
+        ((1100, 70), (70,), "float64"),  # by teams of threads, in several turns on the simulator
         ((3000,), (3000,), "float32"),
         ((3, 0), (0, 4), "float32"),
     ],
 )
-def test_products_of_each_kind(device, left, right, dtype):
-    cases = Cases(device, seed=6)
+def test_products_of_each_kind(any_warp, left, right, dtype):
+    cases = Cases(any_warp, seed=6)
     cases.compare_product(*((aw.asarray(x), x) for x in (cases.values(shape, dtype, False) for shape in (left, right))))
 
 

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from support.devices import FULL
 from support.stand_ins import Machine
 
 EIGHT_CARDS = """
-import json
+import json, sys
 import numpy as np
 import anywarp as aw
 from support.array_cases import Cases, assert_same
@@ -16,11 +17,12 @@ class Foreign:
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
+(is_full,) = json.loads(sys.argv[1])
 cards = [aw.Device(f"hygon:{index}") for index in range(aw.device_count("hygon"))]
 for seed, card in enumerate(cards):
     cases = Cases(card, seed)
-    for kind in Cases.KINDS:
-        cases.run(kind, 5)
+    for kind in Cases.KINDS if is_full else Cases.KINDS[seed :: len(cards)]:
+        cases.run(kind, 5 if is_full else 2)
     with aw.Stream(card):
         ours, theirs = cases.pair((5, 9), "int16")
         there = (ours + 1).T.to_device(cards[seed - 1])
@@ -90,7 +92,7 @@ def machine(tmp_path):
 def test_eight_cards_agree_with_numpy_and_exchange_arrays(machine):
     machine.install("hygon")
     machine.set(STAND_IN_CHIP="gfx936", STAND_IN_CARDS=8, STAND_IN_MEMORY=64 << 20)
-    (ids, same, dlpack_device, full), _ = machine.finish(machine.start(EIGHT_CARDS))
+    (ids, same, dlpack_device, full), _ = machine.finish(machine.start(EIGHT_CARDS, FULL))
     assert (ids, same, dlpack_device) == ([f"hygon:{index}" for index in range(8)], True, [10, 3])
     assert "hygon:3 has no room for an array of 40.0 MiB" in full
     assert {event.split()[1] for event in machine.events("compiled")} == {"gfx936"}

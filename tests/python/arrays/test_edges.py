@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import random
 import warnings
 
 import numpy as np
@@ -18,6 +19,7 @@ from support.array_cases import (
     TYPES,
     assert_same,
 )
+from support.devices import FULL
 
 pytestmark = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs the rules of NumPy 2.1")
 
@@ -70,6 +72,11 @@ def calling(name, **keywords):
     return lambda library, *operands: getattr(library, name)(*operands, **keywords)
 
 
+def shuffled(first, second):
+    """Every pair, always in the same order."""
+    return random.Random(0).sample([*itertools.product(first, second)], len(first) * len(second))
+
+
 def ulps_of(name):
     return 6 if name in ROUNDED_UNARY + ROUNDED_BINARY else 0
 
@@ -84,14 +91,16 @@ def test_functions_of_one_array(cpu):
 def test_functions_of_two_operands_of_every_kind(cpu, name):
     rng = np.random.default_rng(0)
     check = {"ulps": ulps_of(name), "note": name}
-    for first, second in itertools.product(TYPES, TYPES):
+    # By default a function gets every third case, and the next function the next third.
+    share = slice(None) if FULL else slice((EXACT_BINARY + ROUNDED_BINARY).index(name) % 3, None, 3)
+    for first, second in shuffled(TYPES, TYPES)[share]:
         x, y = edges(first), edges(second)
         agree(calling(name), x[:, None], y, **check)
         if name == "pow":
             agree(calling(name), x[:, None], y[y >= 0], **check)
         scalar = rng.choice(y[y != 0.5] if name == "pow" else y)  # NumPy's releases differ on (-inf) ** 0.5
         agree(calling(name), *(x, scalar if rng.random() < 0.7 else np.array(scalar))[:: rng.choice((1, -1))], **check)
-    for dtype, number in itertools.product(TYPES, PYTHON_NUMBERS):
+    for dtype, number in shuffled(TYPES, PYTHON_NUMBERS)[share]:
         x = edges(dtype)
         if number == 2**63 and (dtype == "bool" or name.startswith("logical")):
             continue  # NumPy refuses to answer

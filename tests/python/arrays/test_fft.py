@@ -59,8 +59,8 @@ def check(name, x, **arguments):
     ("place", "dtype"),
     [
         ("cpu", "F"),
-        ("sim:gfx942", "F"),
-        *([("sim:sm_90", "D")] if FULL else []),
+        ("sim:gfx936", "F"),
+        *([("sim:gfx942", "F"), ("sim:sm_90", "D")] if FULL else []),
         on_card(CARD, "F"),
         on_card(CARD, "D"),
     ],

@@ -7,8 +7,8 @@ import anywarp as aw
 from support.devices import CARD, FULL, on_card
 from support.kernel_sources import COMPILERS, reports_of
 
-PLACES = [("cpu", "f"), ("cpu", "D"), ("sim:gfx942", "D"), on_card(CARD, "f"), on_card(CARD, "D")]
-PLACES += [("sim:sm_90", "f"), ("sim:sm_90", "F"), ("sim:gfx936", "d")] if FULL else []
+PLACES = [("cpu", "f"), ("cpu", "D"), ("sim:gfx936", "D"), on_card(CARD, "f"), on_card(CARD, "D")]
+PLACES += [("sim:sm_90", "f"), ("sim:sm_90", "F"), ("sim:gfx942", "D"), ("sim:gfx936", "d")] if FULL else []
 each_place = pytest.mark.parametrize(("place", "dtype"), PLACES)
 
 

@@ -12,9 +12,9 @@ TOLERANCES = {"float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}
 
 
 @pytest.fixture
-def draws(device):
+def draws(any_warp):
     """For each type, a function that gives an array of a shape, and its values. A simulated card tries one type."""
-    rng = aw.random.default_rng(0)
+    device, rng = any_warp, aw.random.default_rng(0)
 
     def draw(dtype, *shape):
         array = rng.random(shape, dtype, device="cpu").to_device(device)

@@ -1,14 +1,14 @@
 """The kernels that Python launches, each on its every path, against NumPy."""
 
-import os
-
 import numpy as np
 import pytest
 
 import anywarp as aw
 from anywarp.arrays import launching, mapping
+from support.amd_emulator import ROCM
 from support.array_cases import COMPLEX, TYPES, Cases, assert_same, to_bfloat16
 from support.devices import FULL
+from support.kernel_sources import COMPILERS
 
 pytestmark = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs the rules of NumPy 2.1")
 
@@ -302,10 +302,9 @@ def test_arrays_of_many_axes(one_device):
         assert_same(work(aw.asarray(values)), work(values))
 
 
-@pytest.mark.parametrize("architecture", ["sm_90", "amd:gfx942"])
-def test_the_vendors_compilers_take_them_without_spills(architecture, monkeypatch):
-    if architecture.startswith("amd:"):
-        monkeypatch.setenv("ANYWARP_AMD_ROOT", os.environ.get("ANYWARP_TEST_ROCM") or pytest.skip("needs AMD's hipRTC"))
+@pytest.mark.parametrize(("architecture", "simulator"), COMPILERS)
+def test_the_vendors_compilers_take_them_without_spills(architecture, simulator, monkeypatch):
+    monkeypatch.setenv("ANYWARP_AMD_ROOT", ROCM or "")
     sources = {}
 
     def noted(source, device):
@@ -316,7 +315,7 @@ def test_the_vendors_compilers_take_them_without_spills(architecture, monkeypatc
     monkeypatch.setattr(launching, "loaded", noted)
     monkeypatch.setattr(mapping, "loaded", noted)
     mapping._plan.cache_clear()
-    with aw.Device("sim:gfx936"):
+    with aw.Device(simulator):
         x = aw.zeros((2, 2049), "float32")
         aw.power(*[x.astype("complex64")] * 2)
         aw.argsort(x), aw.argsort(x[:, :9]), aw.cumsum(x.astype("int32"), 0), aw.add.at(x, [0], x[:1])

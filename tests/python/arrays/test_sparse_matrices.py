@@ -26,7 +26,7 @@ def assert_same(ours, expected):
 
 
 @pytest.mark.parametrize("count", [0, 60, 3000])
-@pytest.mark.parametrize("place", ["cpu", "sim:gfx942", on_card(CARD)])
+@pytest.mark.parametrize("place", ["cpu", "sim:gfx936", *["sim:gfx942"] * FULL, on_card(CARD)])
 def test_products_with_dense_arrays(place, count):
     with aw.Device("cpu"):
         on_host, dense = pair(sparse.csr_matrix, (41, 130), count)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.devices import FULL
 from support.stand_ins import Machine
 
 COMPAT = Path(__file__).parents[3] / "compat" / "cupy"
@@ -118,6 +119,7 @@ def test_devices_streams_and_memory_on_two_cards(machine):
     assert machine.events("refused") == []
 
 
+@pytest.mark.skipif(not FULL, reason="run `make test-full`")
 def test_it_installs_beside_a_real_cupy_and_not_over_it(tmp_path):
     site = tmp_path / "site"
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, COMPAT], check=True)

@@ -85,7 +85,7 @@ def install_by_variable(machine, vendor):
     ("device", "dtype"),
     [
         ("METAX", "BF16"),
-        ("ILUVATAR", "BF16"),
+        pytest.param("ILUVATAR", "BF16", marks=NEEDS_FULL),
         pytest.param("METAX", "F32", marks=NEEDS_FULL),
         pytest.param("ILUVATAR", "F16", marks=NEEDS_FULL),
     ],

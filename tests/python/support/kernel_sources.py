@@ -4,9 +4,10 @@ import pytest
 
 from anywarp.arrays import launching
 from support.amd_emulator import ROCM, needs_rocm
+from support.devices import FULL
 
-# Each with the simulator that has its limits.
-COMPILERS = [("sm_90", "sim:sm_90"), pytest.param("amd:gfx942", "sim:gfx942", marks=needs_rocm)]
+# Each with the simulator that has its limits. By default one is enough.
+COMPILERS = [pytest.param("amd:gfx942", "sim:gfx936", marks=needs_rocm)] + [("sm_90", "sim:sm_90")] * (FULL or not ROCM)
 
 
 def reports_of(work, entries, architecture, monkeypatch):
