@@ -74,13 +74,14 @@ def test_users_cuda_c(chip):
 
 @on_each_chip
 def test_users_tile_programs(chip):
-    # The large tiles are slow to compile. One chip shows that they fit in 64 KiB.
-    selection = "test_" if FULL or chip == "gfx942" else "not groups_of_warps"
-    assert run_card_tests(chip, "kernels/test_tile_language.py", selection) >= 10
-    assert run_card_tests(chip, "kernels/test_every_vendor.py", "test_tile_examples[") == 1
-    if FULL or chip == "gfx942":
-        selection = "(test_tile_threads or test_tile_types or test_tile_memory) and not of_groups"
-        assert run_card_tests(chip, "kernels", selection) >= 9
+    # Every chip has the examples and the products of its matrix unit. One of each warp size has the rest of the
+    # language, and one has every feature, with one of the large tiles, which are slow to compile.
+    products = "test_tile_examples[ or ragged_product_of_one_step or (ragged_edges and float16)"
+    language = "test_tile_examples[ or (test_tile_language and not groups_of_warps)"
+    features = f"{language} or test_tile_threads or test_tile_types or test_tile_memory or test_tile_random"
+    default = {"gfx1100": (language, 12), "gfx942": (f"{features} or groups_of_warps[128-128", 22)}
+    selection, least = (f"{features} or test_tile_language", 26) if FULL else default.get(chip, (products, 6))
+    assert run_card_tests(chip, "kernels", f"({selection}) and not operands_of_groups") >= least
 
 
 @pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])

@@ -52,8 +52,9 @@ def test_through_a_stand_in(tmp_path, vendor):
 
 
 @pytest.mark.skipif(not ROCM, reason="needs AMD's hipRTC, which `make test` installs with conda")
-@pytest.mark.parametrize("architecture", ["gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("architecture", ["gfx90a", "gfx1030", *["gfx906", "gfx942", "gfx1100", "gfx1201"] * FULL])
 def test_hiprtc_compiles_them(monkeypatch, architecture):
+    """By default for the chips on which the emulator does not run them."""
     monkeypatch.setenv("ANYWARP_AMD_ROOT", ROCM)
     assert all(report["registers"] > 0 for report in compile_all_for(f"amd:{architecture}").values())
 

@@ -48,7 +48,7 @@ Role = Literal["rows", "cols", "depth"]  # of an axis, in the product
 Roles = Mapping[Buffer | Parallel, tuple[Role, ...]]
 
 _SIDE, _DEPTH, _THREADS = 128, 64, 256  # a merged block has _SIDE x 2 * _SIDE sums
-_LEAST_TERMS = 2048  # a merged block is alone on its core, so nothing hides its start and its end
+_LEAST_TERMS = 1024  # a merged block is alone on its core, so nothing hides its start and its end
 _LEAST_BUSY = 0.85  # the share of the cores that have a block, over all waves
 
 
