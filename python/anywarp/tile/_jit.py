@@ -14,6 +14,8 @@ from .tracing.values import Value
 
 def key_of(value: Any) -> Hashable:
     """Tells 1 from 1.0 and True, and takes lists and dicts."""
+    if isinstance(value, int | float | str):  # first, since every call comes through here
+        return type(value).__qualname__, value
     if isinstance(value, Mapping):
         return tuple((name, key_of(one)) for name, one in sorted(value.items()))
     if isinstance(value, set):
@@ -42,6 +44,9 @@ class Jitted:
         self.source = source = Source(function)
         self.template = Template(source) if holds_kernel(source) else None
         self.signature = inspect.signature(function)
+        own = self.signature.parameters.values()
+        self._positional = [one.name for one in own if one.kind <= one.POSITIONAL_OR_KEYWORD]
+        self._defaults = self._bound((), {})
         self._function, self._out_idx, self._target = function, out_idx, target
         self._kernels: dict[Hashable, Kernel] = {}
         self._constants: dict[Hashable, dict[str, Place | None]] = {}
@@ -52,6 +57,12 @@ class Jitted:
 
     def named(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """The function's own arguments, with defaults, and then the other keywords."""
+        first = dict(zip(self._positional, arguments, strict=False))
+        if len(first) == len(arguments) and first.keys().isdisjoint(keywords):
+            return {**self._defaults, **first, **keywords}  # several times faster than binding them
+        return self._bound(arguments, keywords)
+
+    def _bound(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         own = {name: value for name, value in keywords.items() if name in self.signature.parameters}
         bound = self.signature.bind_partial(*arguments, **own)
         bound.apply_defaults()
@@ -77,15 +88,15 @@ class Jitted:
         if missing := [name for name in names if name not in named]:
             raise TypeError(f"{self._function.__name__} lacks {', '.join(missing)}.")
         settings = {name: named[name] for name in names}
-        constants = self._constants_of(self.template, settings, named)
-        if (key := key_of([settings, constants])) not in self._kernels:
+        settings_key = key_of(settings)
+        if settings_key not in self._constants:
+            self._constants[settings_key] = self.template.find_constants(settings)
+        constants = self._constants_of(self._constants[settings_key], named)
+        if (key := (settings_key, key_of(constants))) not in self._kernels:
             self._kernels[key] = self.kernel_type(self.template.trace(settings, constants), self._out_idx, self._target)
         return self._kernels[key]
 
-    def _constants_of(self, template: Template, settings: dict[str, Any], named: dict[str, Any]) -> dict[str, int]:
-        if (key := key_of(settings)) not in self._constants:
-            self._constants[key] = template.find_constants(settings)
-        places = self._constants[key]
+    def _constants_of(self, places: Mapping[str, Place | None], named: dict[str, Any]) -> dict[str, int]:
         if unknown := [name for name in named if name not in places and name not in self.signature.parameters]:
             raise TypeError(f"{self._function.__name__} has no parameter or T.const called {unknown[0]}.")
         constants = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from ..arrays.core import Array, as_number, empty
@@ -38,7 +38,8 @@ def accept_options(options: dict[str, Any]) -> None:
 
 
 def device_of_target(target: Any) -> Device | None:
-    """None for a kind of card, such as "cuda" or "hip -mcpu=gfx942"."""
+    """None for a kind of card, such as "cuda", "hip -mcpu=gfx942" or {"kind": "cuda", "arch": "sm_90"}."""
+    target = target.get("kind") if isinstance(target, Mapping) else target
     return None if target is None or str(target).partition(" ")[0] in _KINDS_OF_TARGET else Device(target)
 
 
@@ -120,7 +121,7 @@ class Kernel:
         arrays = {one: as_array(value, one in self._written, one.dtype) for one, value in foreign.items()}
         device = device_for(foreign, arrays, self._target if arrays else self._device)
         scalars = {one: as_number(value) for one, value in given.items() if isinstance(one, Var)}
-        shapes = tuple(Given(one, array.shape, array.dtype.name) for one, array in arrays.items())
+        shapes = tuple(Given(one, array.shape, array.dtype) for one, array in arrays.items())
         sizes = self._sizes_of_call(shapes, tuple(scalars.items()))
         made = {one: allocate(shape, one.dtype, device) for one, shape in sizes.made.items()}
         dense = made_dense(arrays, device, self._in_words)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..arrays.dtypes import AnyDType
 from ..errors import InvalidArgumentError
 from ._reports import failed
 from .ir.arithmetic import evaluate, linear
@@ -14,7 +15,7 @@ from .ir.walk import sizes_of
 class Given(NamedTuple):
     buffer: Buffer
     shape: tuple[int, ...]
-    dtype: str
+    dtype: AnyDType
 
 
 class Sizes(NamedTuple):
@@ -52,11 +53,11 @@ def _check(program: Program, tensor: Given, numbers: Mapping[Var, Any]) -> None:
     buffer = tensor.buffer
     shape = array_shape(buffer, numbers) if len(tensor.shape) == len(buffer.shape) else f"{len(buffer.shape)} axes"
     kinds = ("int8", "uint8") if buffer.is_packed else (array_type(buffer.dtype),)
-    if tensor.shape != shape or tensor.dtype not in kinds:
+    if tensor.shape != shape or tensor.dtype.name not in kinds:
         remedy = "" if buffer.dtype in kinds else f" An array holds its bits as {kinds[-1]}."
         raise InvalidArgumentError(
             f"{buffer.name} of {program.name} must be {buffer.dtype} of {shape}, "
-            f"but is {tensor.dtype} of {tensor.shape}.{remedy}"
+            f"but is {tensor.dtype.name} of {tensor.shape}.{remedy}"
         )
 
 

@@ -83,10 +83,29 @@ def test_what_is_one_vendors_is_refused_by_name():
         TensorCoreIntrinEmitter(a_dtype=T.float16)
     with pytest.raises(aw.UnsupportedError, match=r"CUDA .* list of configs"):
         CUDA("cuda")
+    with pytest.raises(aw.UnsupportedError, match=r"get_e_factor .* 2:4 sparse"):
+        tilelang.cuda.intrinsics.sparse_layout.get_e_factor(T.float16, T.int16)
     with pytest.raises(aw.CompileError, match=r"T\.tma_copy .* Use T\.copy"):
         T.tma_copy()
     with pytest.raises(TypeError, match="no option out_index"):
         tilelang.jit(out_index=1)(dequantizing)
+
+
+def test_several_kernels_at_once_and_sizes_that_are_symbols():
+    @tilelang.jit
+    def cleared(rows, cols=4):
+        @T.prim_func
+        def main(x: T.Tensor((rows, cols))):
+            with T.Kernel(1):
+                T.clear(x)
+
+        return main
+
+    kernels = cleared.par_compile([(T.Var("n", "int32"), 2), {"rows": 3}])
+    assert [[isinstance(size, T.Var) or size for size in one.params[0].shape] for one in kernels] == [[True, 2], [3, 4]]
+    assert cleared(3) is cleared(cols=4, rows=3) is kernels[1]
+    with pytest.raises(TypeError, match="multiple values"):
+        cleared(3, rows=3)
 
 
 def test_marks_skip_what_the_card_cannot_run():

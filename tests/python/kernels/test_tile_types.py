@@ -128,6 +128,20 @@ def test_products_of_integers_are_exact_and_of_small_floats_too(device):
         small_products(*map(aw.asarray, (*given[:3], d.astype(np.float16), given[4])))
 
 
+def test_a_product_in_float64_of_a_prim_func_that_returns_its_result(device):
+    @T.prim_func
+    def product(a, b: T.Tensor((20, 24), T.float64)):
+        a: T.Tensor((24, 16), T.float64)
+        c = T.empty((16, 20), T.float64)
+        with T.Kernel(1):
+            T.gemm(a, b, c, transpose_A=True, transpose_B=True, clear_accum=True)
+        return c
+
+    a, b = (np.random.default_rng(0).standard_normal(shape) for shape in ((24, 16), (20, 24)))
+    kernel = tile.compile(product, target={"kind": "cuda", "arch": "sm_90"})
+    np.testing.assert_allclose(kernel(aw.asarray(a), aw.asarray(b)).get(), a.T @ b.T, atol=1e-13, rtol=0)
+
+
 def test_the_least_int64_is_below_every_other(device):
     @tile.jit
     def above_least(x):

@@ -7,9 +7,10 @@ from typing import Any
 import anywarp.tile.language as T
 from anywarp import UnsupportedError, tile
 
-from . import driver, layout, profiler, testing, tvm
+from . import driver, layout, profiler, testing, transform, tvm
 
 _EMITTER = "writes one vendor's matrix instructions by hand. Use T.gemm, which finds those of the card"
+_SPARSE = "is for products of 2:4 sparse tiles, which few cards can do. Expand the tile, and use T.gemm"
 _CARVER = "belongs to TileLang's model of NVIDIA's and AMD's cards. Give the autotuner a list of configs"
 
 
@@ -24,6 +25,11 @@ def _refused(name: str, reason: str) -> type:
 
 def _refusing(reason: str, *names: str) -> dict[str, Any]:
     return {name: _refused(name, reason) for name in names}
+
+
+class _TypeNames:
+    def __getitem__(self, torch_type: Any) -> str:
+        return str(T.dtype(torch_type))
 
 
 def _fp8_type(fp8_format: str = "e4m3") -> Any:
@@ -45,6 +51,9 @@ _MODULES: dict[str, dict[str, Any]] = {
     "tilelang.cuda.intrinsics": _SWIZZLES | _refusing(_EMITTER, *_MMA),
     "tilelang.cuda.intrinsics.layout.mma_layout": _SWIZZLES,
     "tilelang.cuda.intrinsics.macro.mma_macro_generator": _refusing(_EMITTER, *_MMA),
+    "tilelang.cuda.intrinsics.sparse_layout": _refusing(
+        _SPARSE, "GROUP_CONFIG", "get_e_factor", "get_e_replicate_factor"
+    ),
     "tilelang.engine.callback": _refusing(
         "edits the CUDA source that TileLang writes. Use an anywarp.RawKernel", "register_cuda_postproc_callback"
     ),
@@ -54,7 +63,7 @@ _MODULES: dict[str, dict[str, Any]] = {
     "tilelang.intrinsics.mma_layout": _SWIZZLES,
     "tilelang.intrinsics.mma_macro_generator": _refusing(_EMITTER, *_MMA),
     "tilelang.language.dtypes": {name: value for name, value in vars(T).items() if isinstance(value, T.dtype)}
-    | {"dtype": T.dtype},
+    | {"dtype": T.dtype, "_TORCH_DTYPE_TO_STR": _TypeNames()},
     "tilelang.language.fp8": {
         "determine_fp8_type": _fp8_type,
         "determine_torch_fp8_type": lambda fp8_format="e4m3": _fp8_type(fp8_format).as_torch(),
@@ -63,6 +72,9 @@ _MODULES: dict[str, dict[str, Any]] = {
     "tilelang.rocm.intrinsics.mfma_macro_generator": _refusing(_EMITTER, *_MFMA),
     "tilelang.tileop.base": {"GemmWarpPolicy": T.GemmWarpPolicy},
     "tilelang.tools": _refusing("reads TVM's form of a program. Use kernel.get_profiler()", "Analyzer"),
+    "tilelang.transform.simplify": dict.fromkeys(
+        ("apply_simplify", "simplify_prim_func"), transform.simplify_prim_func
+    ),
     "tilelang.utils.tensor": {
         "TensorSupplyType": profiler.TensorSupplyType,
         "get_tensor_supply": profiler.get_tensor_supply,
@@ -85,7 +97,7 @@ def _module(path: str) -> ModuleType:
 
 def install() -> None:
     for path, names in _MODULES.items():
-        vars(_module(path)).update({name: value for name, value in names.items() if not name.startswith("_")})
+        vars(_module(path)).update({name: value for name, value in names.items() if not name.startswith("__")})
     if "tvm" not in sys.modules:
         ours = {path: module for path, module in sys.modules.items() if f"{path}.".startswith("tilelang.tvm.")}
         sys.modules.update({path.removeprefix("tilelang."): module for path, module in ours.items()})

@@ -4,6 +4,9 @@ import os
 
 from anywarp.tile import device_of_target
 
+# Programs keep files of their own there.
+TILELANG_CACHE_DIR = os.environ.get("TILELANG_CACHE_DIR") or os.path.expanduser("~/.tilelang/cache")
+
 
 def use_default_target() -> None:
     """TILELANG_DEFAULT_TARGET may name one of anywarp's devices, such as "sim:xcore1000"."""

@@ -44,6 +44,10 @@ class JITImpl(tile.Jitted):
     def get_tir(self, *arguments: Any, **keywords: Any) -> Any:
         return self.compile(*arguments, **keywords).program
 
+    def par_compile(self, configs: Iterable[Any], num_workers: int | None = None) -> list[tile.Kernel]:
+        """Of dicts or tuples of arguments. Each kernel is compiled at its first call."""
+        return [self.compile(**one) if isinstance(one, dict) else self.compile(*one) for one in configs]
+
     def get_kernel_source(self, *arguments: Any, **keywords: Any) -> str:
         return self.compile(*arguments, **keywords).get_kernel_source()
 

@@ -27,6 +27,8 @@ _REASONS = {
     r"(u?int|b?float)\w+x\d+|(add|sub|mul|fma|max|min|abs)2|Broadcast|Ramp": (
         "is for vectors in one register. Write each element in T.vectorized or T.Parallel, whose accesses are wide"
     ),
+    r"ieee_.*": "fixes how one operation rounds, which compilers here may fuse. Use Python's operators and T.sqrt",
+    r"s?block|launch_thread|let|(match|decl)_buffer": "is TVMScript's. Use T.Kernel, T.Tensor and Python's `=`",
     r"rng_.*": "draws from cuRAND. Fill a tensor with anywarp.random, and pass that",
     r"activemask": "tells how one card happens to schedule its lanes. Use T.ballot of the branch's condition",
 }

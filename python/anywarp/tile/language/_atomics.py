@@ -62,9 +62,11 @@ def _atomic(name: str) -> Callable[..., Any]:
 atomic_add, atomic_max, atomic_min, atomic_or = map(_atomic, ("Add", "Max", "Min", "Or"))
 
 
-def _adding(count: int) -> Callable[[Any, Any], None]:
-    def add(dst: Any, value: Any) -> None:
+def _adding(count: int) -> Callable[..., None]:
+    def add(dst: Any, value: Any, return_prev: bool = False) -> None:
         """Adds that many neighbours, each atomically."""
+        if return_prev:
+            raise TileError("This cannot return a vector. Use T.atomic_add with return_prev on each element.")
         for step in range(count):
             target, source = (region_of(one).at(integer(step)) for one in (dst, value))
             _on_element("Add", Value(target), source, None, returns=False)

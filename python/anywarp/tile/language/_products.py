@@ -4,7 +4,7 @@ import enum
 from typing import Any
 
 from ..ir.arithmetic import all_of, apply, bounds, multiple, select
-from ..ir.nodes import ZERO, Buffer, Expr, Gemm, Load, Store, TileError, Var, integer
+from ..ir.nodes import ZERO, Buffer, Expr, Gemm, Load, Loop, Store, TileError, Var, counters, integer
 from ..ir.types import TILE, VECTOR_BYTES, is_float
 from ..tracing.builder import current, element_of, region_of, whole
 from ..tracing.values import Region, Value
@@ -22,6 +22,9 @@ class GemmWarpPolicy(enum.IntEnum):
     Square = 0
     FullRow = 1
     FullCol = 2
+
+    def compute_warp_partition(self, *_: Any) -> None:
+        raise TileError("How warps share a product depends on the card, so a program cannot ask. T.gemm sees to it.")
 
 
 def _sizes(region: Region, name: str) -> tuple[int, int]:
@@ -63,6 +66,37 @@ def _operand(region: Region, sizes: tuple[int, int], must_copy: bool) -> tuple[B
     return (tile, region.starts) if _lies_ready(region, sizes) else (builder.copy_of(region, sizes, "shared"), ())
 
 
+def _by_elements(left: Buffer, right: Buffer, sums: Buffer, a_order: int, b_order: int) -> None:
+    """For float64, which the product loops do not take. An order is -1 for an operand that is transposed."""
+    builder = current()
+
+    def add_terms(row: Var, col: Var) -> Loop:
+        (k,), total = counters([left.sizes[::a_order][1]]), Load(sums, (row, col))
+        term = apply("*", Load(left, (row, k)[::a_order]), Load(right, (k, col)[::b_order]))
+        adding = Store(builder.where, total, apply("+", total, term))
+        return Loop(builder.where, k, ZERO, integer(int(k.high) + 1), 1, (adding,))
+
+    builder.over(sums.sizes, add_terms)
+
+
+def _check_types(a: str, b: str, c: str) -> None:
+    of_floats = all(is_float(kind) and kind not in ("float64", "float8_e8m0fnu") for kind in (a, b, c))
+    of_integers = a in _INTEGERS and b in _INTEGERS and c in ("int32", "float32")
+    if not (of_floats or of_integers or a == b == c == "float64"):
+        raise TileError(
+            "T.gemm takes floats of up to 32 bits, float64 alone, or integers of 4 or 8 bits with sums in int32. "
+            f"These are {a} and {b}, with sums in {c}."
+        )
+
+
+def _clear_if(condition: Any, sums: Region) -> None:
+    if isinstance(condition, Value):
+        with current().only_if(condition.expr):
+            clear(sums)
+    elif condition:
+        clear(sums)
+
+
 def gemm(
     A: Any,  # noqa: N803
     B: Any,  # noqa: N803
@@ -73,33 +107,32 @@ def gemm(
     clear_accum: Any = False,
     **hints: Any,
 ) -> None:
-    """C += A @ B, with sums in float32, or exact for integers."""
+    """C += A @ B, with sums in float32 or float64, or exact for integers."""
     accept(hints)
     builder, (a, b, c) = current(), map(region_of, (A, B, C))
     a_sizes, b_sizes, c_sizes = _sizes(a, "A"), _sizes(b, "B"), _sizes(c, "C")
-    (rows, depth), (other_depth, cols) = a_sizes[:: -1 if transpose_A else 1], b_sizes[:: -1 if transpose_B else 1]
+    a_order, b_order = -1 if transpose_A else 1, -1 if transpose_B else 1
+    (rows, depth), (other_depth, cols) = a_sizes[::a_order], b_sizes[::b_order]
     if depth != other_depth or (rows, cols) != c_sizes:
         raise TileError(f"A product of {rows} x {depth} and {other_depth} x {cols} cannot give {c_sizes}.")
     if rows % TILE:
         raise TileError(f"T.gemm takes rows in multiples of {TILE}, not {rows}.")
     kinds = [one.buffer.dtype for one in (a, b, c)]
-    of_floats = all(is_float(kind) and kind not in ("float64", "float8_e8m0fnu") for kind in kinds)
-    if not of_floats and not (kinds[0] in _INTEGERS and kinds[1] in _INTEGERS and kinds[2] in ("int32", "float32")):
-        raise TileError(
-            "T.gemm takes floats of up to 32 bits, or integers of 4 or 8 bits with sums in int32. "
-            f"These are {kinds[0]} and {kinds[1]}, with sums in {kinds[2]}."
-        )
-    left, a_start = _operand(a, a_sizes, a.buffer is c.buffer)
-    right, b_start = _operand(b, b_sizes, b.buffer is c.buffer)
-    if isinstance(clear_accum, Value):
-        with builder.only_if(clear_accum.expr):
-            clear(c)
-    elif clear_accum:
-        clear(c)
+    _check_types(*kinds)
+    in_float64 = "float64" in kinds
+    if in_float64:
+        left, right = builder.copy_of(a, a_sizes, "shared"), builder.copy_of(b, b_sizes, "shared")
+    else:
+        left, a_start = _operand(a, a_sizes, a.buffer is c.buffer)
+        right, b_start = _operand(b, b_sizes, b.buffer is c.buffer)
+    _clear_if(clear_accum, c)
     is_ready = c.is_whole and c.extents == c_sizes and c.buffer.scope == "fragment" and not c.buffer.base
     sums = c.buffer if is_ready else builder.copy_of(c, c_sizes, "fragment")
-    orders = bool(transpose_A), bool(transpose_B), GemmWarpPolicy(policy).name
-    builder.add_collective(Gemm(builder.where, left, right, sums, *orders, -(-depth // TILE) * TILE, a_start, b_start))
+    if in_float64:
+        _by_elements(left, right, sums, a_order, b_order)
+    else:
+        how = bool(transpose_A), bool(transpose_B), GemmWarpPolicy(policy).name, -(-depth // TILE) * TILE
+        builder.add_collective(Gemm(builder.where, left, right, sums, *how, a_start, b_start))
     if not is_ready:
         builder.for_each(c, lambda _, value: value, whole(sums))
 

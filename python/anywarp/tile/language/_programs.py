@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..ir.nodes import Program, TileError, Var
+from ..ir.nodes import Program, TileError
+from ..ir.nodes import Var as _Var
 from ..tracing.builder import Grid, current
 from ..tracing.program import trace_prim_func
 from ..tracing.syntax import Source
@@ -18,6 +19,7 @@ __all__ = [
     "Kernel",
     "PrimFunc",
     "Ref",
+    "Var",
     "const",
     "dynamic",
     "inline",
@@ -61,7 +63,7 @@ def const(names: str, dtype: Any = "int32") -> Any:
 
     def size(name: str) -> Any:
         if builder.constants is None:
-            builder.unknown.append(Var(name, low=0))
+            builder.unknown.append(_Var(name, low=0))
             return Value(builder.unknown[-1])
         if name not in builder.constants:
             raise TileError(f"No given tensor has an axis of just {name}. Pass {name}= too.")
@@ -72,7 +74,7 @@ def const(names: str, dtype: Any = "int32") -> Any:
 
 @functools.cache
 def _dynamic_size(dtype: str, name: str) -> Value:
-    return Value(Var(name, dtype, low=0, is_size=True))
+    return Value(_Var(name, dtype, low=0, is_size=True))
 
 
 def dynamic(names: str, dtype: Any = "int32") -> Any:
@@ -81,6 +83,18 @@ def dynamic(names: str, dtype: Any = "int32") -> Any:
 
 
 symbolic = dynamic
+
+
+class _Symbols(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Value) and isinstance(value.expr, _Var)
+
+    def __call__(cls, name: str, dtype: Any = "int32") -> Any:
+        return dynamic(name, dtype)
+
+
+class Var(metaclass=_Symbols):
+    """Another way to say T.dynamic. `isinstance(size, T.Var)` tells such a size from a number."""
 
 
 def Kernel(*grid: Any, threads: Any = None, prelude: str | None = None) -> Any:  # noqa: N802

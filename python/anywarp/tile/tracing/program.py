@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..ir.arithmetic import evaluate, linear
@@ -11,7 +11,7 @@ from ..ir.walk import own_exprs, tensors_of, variables, walk
 from .builder import Builder, tracing
 from .syntax import Source
 from .trace import Tracer
-from .values import DType
+from .values import DType, Tensor
 
 
 @contextlib.contextmanager
@@ -24,7 +24,7 @@ def open_tracer(source: Source, constants: Mapping[str, int] | None) -> Iterator
         tracing.reset(token)
 
 
-def checked(program: Program) -> Program:
+def _checked(program: Program) -> Program:
     if not program.launches:
         raise program.where.error(f"{program.name} has no `with T.Kernel(...)`.")
     # T.dynamic("n") is the same size wherever it is written, so the given tensors tell it: as n, or as 2 * n + 1.
@@ -52,10 +52,27 @@ def annotation_of(parameter: inspect.Parameter, names: dict[str, Any]) -> Any:
     return eval(kind, names) if isinstance(kind, str) and not isinstance(kind, DType) else kind  # postponed
 
 
+def finished(tracer: Tracer, passed: Sequence[str]) -> Program:
+    """Runs the function. Its program takes the parameters that a call passes, and then the tensors that it returns."""
+    returned, program = tracer.run(), tracer.builder.program
+    results = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]
+    made = [one for one in program.parameters if one.name not in passed]
+    if not all(isinstance(one, Tensor) and one.buffer in made for one in results):
+        raise program.where.error("The function can return only tensors of T.empty.")
+    program.results = list(dict.fromkeys(one.buffer for one in results))
+    if unreturned := [one for one in made if isinstance(one, Buffer) and one not in program.results]:
+        raise unreturned[0].where.error("A tensor of T.empty must be returned.")
+    by_name = {one.name: one for one in program.parameters}
+    program.parameters = [*(by_name[name] for name in passed if name in by_name), *program.results]
+    return _checked(program)
+
+
 def trace_prim_func(source: Source) -> Program:
+    parameters = inspect.signature(source.function).parameters
+    in_body = {name for name, one in parameters.items() if one.annotation is one.empty} & source.annotated_in_body()
     with open_tracer(source, {}) as tracer:
         with tracer.at(source.tree):
-            for name, parameter in inspect.signature(source.function).parameters.items():
-                tracer.bind(name, tracer.builder.parameter(name, annotation_of(parameter, tracer.names)))
-        tracer.run()
-        return checked(tracer.builder.program)
+            for name in (name for name in parameters if name not in in_body):
+                tracer.bind(name, tracer.builder.parameter(name, annotation_of(parameters[name], tracer.names)))
+        tracer.await_annotations(in_body)
+        return finished(tracer, list(parameters))

@@ -6,7 +6,7 @@ import copy
 import functools
 import inspect
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 
@@ -69,6 +69,14 @@ class _Overloadable(ast.NodeTransformer):
         return node
 
 
+def own_statements(nodes: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Without those of inner functions."""
+    for node in nodes:
+        yield node
+        if isinstance(node, ast.If | ast.For | ast.With):
+            yield from own_statements(node.body + getattr(node, "orelse", []))
+
+
 class Source:
     """A function's syntax, and the names that it can see."""
 
@@ -94,6 +102,11 @@ class Source:
         source = copy.copy(self)
         source.tree, source.function, source.surroundings = tree, function, {}
         return source
+
+    def annotated_in_body(self) -> set[str]:
+        """The names of lines such as `a: T.Tensor(...)`."""
+        lines = (node for node in own_statements(self.tree.body) if isinstance(node, ast.AnnAssign))
+        return {node.target.id for node in lines if isinstance(node.target, ast.Name) and node.value is None}
 
     def _compile(self, node: ast.expr) -> CodeType:
         return compile(ast.Expression(node), self.file, "eval")

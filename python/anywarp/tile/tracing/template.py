@@ -5,27 +5,19 @@ import contextlib
 import inspect
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..ir.nodes import Buffer, Program, TileError
-from .program import annotation_of, checked, open_tracer
-from .syntax import Source
+from .program import annotation_of, finished, open_tracer
+from .syntax import Source, own_statements
 from .trace import Tracer
-from .values import DType, Tensor, TensorType
-
-
-def _own_statements(nodes: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Without those of inner functions."""
-    for node in nodes:
-        yield node
-        if isinstance(node, ast.If | ast.For | ast.With):
-            yield from _own_statements(node.body + getattr(node, "orelse", []))
+from .values import DType, TensorType
 
 
 def holds_kernel(source: Source) -> bool:
     """Else it is a function that returns a program."""
-    own = list(_own_statements(source.tree.body))
+    own = list(own_statements(source.tree.body))
     kinds = [n.annotation for n in own if isinstance(n, ast.AnnAssign) and n.value is None]
     kinds += [one.annotation for one in source.tree.args.args if isinstance(one.annotation, ast.Call | ast.Subscript)]
     if any(re.match(r"\w+\.(Strided)?Tensor[(\[]", ast.unparse(kind)) for kind in kinds):
@@ -53,11 +45,7 @@ class Template:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.signature = inspect.signature(source.function)
-        annotated = {
-            node.target.id
-            for node in _own_statements(source.tree.body)
-            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name) and node.value is None
-        }
+        annotated = source.annotated_in_body()
         self.in_signature: dict[str, TensorType | DType] = {}
         for name, parameter in self.signature.parameters.items():
             with contextlib.suppress(NameError):  # a postponed annotation of a setting may name anything
@@ -67,9 +55,7 @@ class Template:
         self.passed = [name for name in self.signature.parameters if name in annotated or name in self.in_signature]
 
     def _start(self, tracer: Tracer, settings: Mapping[str, Any]) -> None:
-        tracer.undeclared = set(self.passed) - self.in_signature.keys()
-        for name in tracer.undeclared:
-            tracer.names.pop(name, None)
+        tracer.await_annotations(set(self.passed) - self.in_signature.keys())
         with tracer.at(self.source.tree):
             for name, kind in self.in_signature.items():
                 tracer.bind(name, tracer.builder.parameter(name, kind))
@@ -84,7 +70,7 @@ class Template:
         with open_tracer(self.source, None) as tracer:
             self._start(tracer, settings)
             for node in self.source.tree.body:
-                if any(isinstance(one, ast.With | ast.Return) for one in _own_statements([node])):
+                if any(isinstance(one, ast.With | ast.Return) for one in own_statements([node])):
                     break
                 with contextlib.suppress(TileError):
                     tracer.run_all([node])
@@ -102,15 +88,4 @@ class Template:
     def trace(self, settings: Mapping[str, Any], constants: Mapping[str, int]) -> Program:
         with open_tracer(self.source, constants) as tracer:
             self._start(tracer, settings)
-            returned = tracer.run()
-            program = tracer.builder.program
-        results = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]
-        made = [one for one in program.parameters if one.name not in self.passed]
-        if not all(isinstance(one, Tensor) and one.buffer in made for one in results):
-            raise self.source.where(self.source.tree).error("The function can return only tensors of T.empty.")
-        program.results = list(dict.fromkeys(one.buffer for one in results))
-        if unreturned := [one for one in made if isinstance(one, Buffer) and one not in program.results]:
-            raise unreturned[0].where.error("A tensor of T.empty must be returned.")
-        by_name = {one.name: one for one in program.parameters}
-        program.parameters = [*(by_name[name] for name in self.passed if name in by_name), *program.results]
-        return checked(program)
+            return finished(tracer, self.passed)

@@ -73,6 +73,12 @@ class Tracer(Names):
         self.source = source
         self.undeclared: set[str] = set()  # parameters that an annotation in the body is still to describe
 
+    def await_annotations(self, parameters: set[str]) -> None:
+        """Until a line of the body describes one, its name stands for nothing."""
+        self.undeclared = parameters
+        for name in parameters:
+            self.names.pop(name, None)
+
     def run(self) -> Any:
         try:
             self.run_all(self.source.tree.body)
