@@ -83,12 +83,14 @@ def write_model(config: dict[str, Any], folder: Path) -> Path:
     return path
 
 
-def utilization_for_a_quarter(llm: anywarp.LLM) -> float:
-    """`llm` has all experts on the host."""
+def utilization_for(llm: anywarp.LLM, experts: float) -> float:
+    """The share of the card that would hold so many experts, by the placement of `llm`."""
     card, host = llm.info["placement"].values()
     held = sum(count for key, count in card.items() if key.endswith("_bytes"))
+    side = card if card["experts"] else host
+    more = (experts - card["experts"]) * side["expert_bytes"] / side["experts"]
     memory = next(device["memory_bytes"] for device in anywarp.devices() if device["id"] == llm.info["device"])
-    return float((RESERVE_BYTES + held + host["expert_bytes"] / 4) / memory)
+    return float((RESERVE_BYTES + held + more) / memory)
 
 
 def decode(llm: anywarp.LLM, topic: int | None, tokens: int, seed: int) -> tuple[float, int, int]:
@@ -131,10 +133,12 @@ def main() -> None:
         parser.error("the shape must be a qwen3_moe, and --turns 5 or more")
     config["num_hidden_layers"] = options.layers or config["num_hidden_layers"]
     settings: dict[str, Any] = {"device": options.device, "max_model_len": 256, "max_num_seqs": 1, "speculative": "off"}
+    quarter = config["num_hidden_layers"] * config["num_experts"] // 4
     with tempfile.TemporaryDirectory() as folder:
         path = write_model(config, Path(folder))
-        with anywarp.LLM(path, experts="cpu", **settings) as on_host:
-            settings["gpu_memory_utilization"] = utilization_for_a_quarter(on_host)
+        for experts in ("cpu", "auto"):  # the second shows what experts take on the card, with their scratch
+            with anywarp.LLM(path, experts=experts, **settings) as llm:
+                settings["gpu_memory_utilization"] = utilization_for(llm, quarter + 0.5)
         with anywarp.LLM(path, experts="layers", **settings) as by_layers, anywarp.LLM(path, **settings) as by_use:
             compare(by_layers, by_use, config["num_hidden_layers"] * config["num_experts_per_tok"], options.turns)
 
