@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..images.limits import CHAT_TILE_BYTES
 from . import limits
+from .errors import ApiError
 
 
 def memory_of(process: int | str = "self") -> tuple[int, int]:
@@ -55,8 +56,8 @@ def for_preparing(body_bytes: int, sees: bool = False) -> Budget:
     return _budget("Preparing the request", seconds, memory, "Send less.")
 
 
-def for_template(messages: int) -> Budget:
-    seconds = max(limits.STEP_SECONDS, limits.SECONDS_PER_MESSAGE * messages)
+def for_template(messages: int, tools: int) -> Budget:
+    seconds = max(limits.STEP_SECONDS, limits.SECONDS_PER_MESSAGE * messages, limits.SECONDS_PER_TOOL * tools)
     return _budget("Rendering the chat", seconds, None, "Send fewer messages or simpler tools.")
 
 
@@ -65,12 +66,18 @@ def _for_grammar(seconds: float) -> Budget:
     return _budget(work, seconds, limits.GRAMMAR_MEMORY, "Use fewer choices, repeats or references.")
 
 
-def for_compiling(grammar_bytes: int, tools: int) -> Budget:
-    seconds = limits.GRAMMAR_SECONDS + limits.GRAMMAR_SECONDS_PER_MIB * grammar_bytes / 2**20
-    return _for_grammar(max(min(seconds, limits.STEP_SECONDS), limits.GRAMMAR_SECONDS_PER_TOOL * tools))
+def for_compiling(tools: int) -> Budget:
+    return _for_grammar(max(limits.STEP_SECONDS, limits.GRAMMAR_SECONDS_PER_TOOL * tools))
+
+
+def check_grammar_size(size: int) -> None:
+    """`size` may be that of only a part, so that the rest need not be written first."""
+    if size > limits.GRAMMAR_BYTES:
+        message = f"The schemas, pattern or choices are larger than the limit of {limits.GRAMMAR_BYTES >> 20} MiB."
+        raise ApiError(400, f"{message} Send smaller ones.", code="request_too_complex")
 
 
 MASK = _for_grammar(limits.STEP_SECONDS)
 IMAGES = _budget("Reading the images", limits.IMAGES_SECONDS, limits.IMAGES_MEMORY, "Send fewer or smaller ones.")
 SCHEMAS = _budget("Reading the schemas", limits.STEP_SECONDS, None, "Use fewer properties or references.")
-MARKDOWN = _budget("Rendering the Markdown", limits.STEP_SECONDS, None, "Send it in parts, or show it as plain text.")
+MARKDOWN = _budget("Rendering the Markdown", limits.MARKDOWN_SECONDS, None, "Send it in parts, or show it plain.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import heapq
 import time
 from collections.abc import Container
 from typing import Any
@@ -12,6 +13,7 @@ from ..text import grammar
 from ..text.answer_parser import AnswerParser
 from ..text.control_tokens import ChatPrompt
 from ..text.events import Arguments
+from ..text.formats import CallSyntax
 from ..text.messages import text_of
 from ..text.reasoning import Phase
 from ..text.schemas import Schema
@@ -20,9 +22,11 @@ from . import budget, limits
 from .answer import Answer, Task
 from .errors import ApiError
 from .masks import Constraint
-from .prompts import answer_rule, chat_ids, constrain, render_chat, sampling_of
+from .prompts import answer_rule, chat_ids, check_chat_fits, constrain, render_chat, sampling_of
 from .protocol import AllowedToolsChoice, ChatRequest, Function, Tool
 from .service import Service
+
+_LARGEST_TOOLS = 16
 
 
 class ChatAnswer(Answer):
@@ -92,10 +96,30 @@ def _tried(service: Service, tool: Function, exact: grammar.ArgumentsRule, deadl
     return loosened if not has_time or compiles(loosened) else grammar.arguments_rule(syntax, {"type": "object"})
 
 
+def _rules_of(syntax: CallSyntax, tools: list[Function]) -> dict[str, grammar.ArgumentsRule]:
+    rules, size = {}, 0
+    named: dict[str, str] = {}  # which tools share
+    for tool in tools:
+        rule = rules[tool.name] = grammar.arguments_rule(syntax, _schema_of(tool), not tool.strict)
+        size += len(rule.lark) + sum(len(text) for name, text in rule.named.items() if name not in named)
+        named |= rule.named
+        budget.check_grammar_size(size)
+    return rules
+
+
+def _compile_largest(service: Service, wanted: grammar.Grammar) -> None:
+    """Many tools get more than a step's time. One that is too slow alone is refused without spending all of that."""
+    if len(wanted.tools) * limits.GRAMMAR_SECONDS_PER_TOOL > limits.STEP_SECONDS:
+        largest = dict(heapq.nlargest(_LARGEST_TOOLS, wanted.tools.items(), lambda tool: tool[1].size))
+        with contextlib.suppress(InvalidArgumentError):
+            service.constraint(dataclasses.replace(wanted, tools=largest).lark(), len(largest))
+
+
 def _constrain(service: Service, request: ChatRequest, wanted: grammar.Grammar, tools: list[Function]) -> Constraint:
-    """Sets the tools' rules in `wanted`. Compiling is slow, so tools are tried one by one only if all fail."""
-    rules = {tool.name: grammar.arguments_rule(wanted.syntax, _schema_of(tool), not tool.strict) for tool in tools}
-    wanted.tools = rules
+    """May loosen the tools' rules in `wanted`. Compiling is slow, so tools are tried one by one only if all fail."""
+    rules = dict(wanted.tools)
+    if not service.is_retry:
+        _compile_largest(service, wanted)
     if not (loose := [tool for tool in tools if not tool.strict]):
         return constrain(service, request, wanted)
     if not service.is_retry:
@@ -136,26 +160,31 @@ def plan_answers(
     limit = request.max_completion_tokens or request.max_tokens
     sampling = sampling_of(service, request, limit, request.top_logprobs if request.logprobs else None)
     tools, must_call = _chosen_tools(request)
+    traits, continued = service.style.traits, request.continue_final_message
+    syntax = traits.format.calls
+    check_chat_fits(service, request)
     with service.within(budget.SCHEMAS):  # before the rendering, so that a refusal does not wait for that
+        rule = answer_rule(request)
+        is_enforced = rule or must_call or 0 < len(tools) < len(request.tools) or any(tool.strict for tool in tools)
+        if is_enforced and continued:
+            message = "A format holds for a whole message, so it cannot be continued."
+            raise ApiError(400, message, "continue_final_message")
+        rules = _rules_of(syntax, tools) if is_enforced else {}
         parameters = {tool.name: Schema(tool.parameters).parameters() for tool in tools}
     text = chat_prompt(service, request, unlisted)
     prompt, tiles = chat_ids(service, request, text)
-    traits, continued = service.style.traits, request.continue_final_message
     turn = text_of(request.messages[-1].for_template()) if continued else text.guarded
-    phase, syntax = Phase.after(turn, continued, traits.marks), traits.format.calls
+    phase = Phase.after(turn, continued, traits.marks)
 
     single_call = not request.parallel_tool_calls or isinstance(request.tool_choice, Tool)
-    with service.within(budget.SCHEMAS):
-        rule, constraint = answer_rule(request), None
-        if rule or must_call or 0 < len(tools) < len(request.tools) or any(tool.strict for tool in tools):
-            if continued:
-                message = "A format holds for a whole message, so it cannot be continued."
-                raise ApiError(400, message, "continue_final_message")
-            if phase is Phase.UNDECIDED and not traits.thinks:
-                phase = Phase.ANSWERING
-            wanted = grammar.Grammar(phase, rule, {}, syntax, must_call, single_call, traits.marks)
+    constraint = None
+    if is_enforced:
+        if phase is Phase.UNDECIDED and not traits.thinks:
+            phase = Phase.ANSWERING
+        wanted = grammar.Grammar(phase, rule, rules, syntax, must_call, single_call, traits.marks)
+        with service.within(budget.SCHEMAS):
             constraint = _constrain(service, request, wanted, tools)
-            parameters = {key: dataclasses.replace(p, quoted=wanted.tools[key].quoted) for key, p in parameters.items()}
+        parameters = {key: dataclasses.replace(p, quoted=wanted.tools[key].quoted) for key, p in parameters.items()}
     task = Task(
         prompt,
         sampling,

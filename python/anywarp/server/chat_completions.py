@@ -6,7 +6,7 @@ from typing import Any
 from .._request import Logprobs
 from ..text.events import Arguments, CallStart, Content, Event, Reasoning
 from .chat import ChatAnswer, plan_answers
-from .choices import plan_choices
+from .choices import count_repeated, plan_choices
 from .protocol import ChatRequest
 from .service import Service
 from .writer import Plan
@@ -76,4 +76,5 @@ def plan_chat(service: Service, request: ChatRequest) -> Plan:
     answers = plan_answers(service, request, closes_cut_call=True)
     choices = [_Choice(answer, request.shows_reasoning).take for answer in answers]
     chunk_kind = ".chunk" if request.stream else ""
-    return plan_choices(request, answers, choices, "chatcmpl", f"chat.completion{chunk_kind}", name)
+    repeated = count_repeated(service, request, answers[0].task)
+    return plan_choices(request, answers, choices, repeated, "chatcmpl", f"chat.completion{chunk_kind}", name)

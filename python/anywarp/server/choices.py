@@ -74,22 +74,28 @@ def _repeated_bytes(planner: Planner, task: Task, echo: bool) -> int:
     return size + 3 * text + _LOGPROB_BYTES * (top + 2) * len(task.prompt)
 
 
+def count_repeated(planner: Planner, request: GenerationRequest, task: Task, before: int = 0) -> int:
+    """Adds one more prompt's repeated bytes to those `before`. So a refusal does not wait for the later prompts."""
+    echo = getattr(request, "echo", False)
+    size = before + _repeated_bytes(planner, task, echo)
+    if request.n * size > limits.ECHO_BYTES:
+        message = (
+            f"The response would repeat more of the prompts than the limit of {limits.ECHO_BYTES >> 20} MiB. "
+            "Lower n or logprobs, or send fewer prompts."
+        )
+        raise ApiError(400, message, "echo" if echo else "return_token_ids", "response_too_large")
+    return size
+
+
 def plan_choices(
     request: GenerationRequest,
     answers: Sequence[Answer],
     choices: Sequence[Choice],
+    repeated: int,
     id_prefix: str,
     kind: str,
     model: str,
 ) -> Plan:
-    """`kind` is the response's `object`."""
-    echo = getattr(request, "echo", False)
-    size = sum(_repeated_bytes(answer.service, answer.task, echo) for answer in answers if answer.variant == 0)
-    if request.n * size > limits.ECHO_BYTES:
-        message = (
-            f"The response would repeat about {request.n * size >> 20} MiB of the prompts, and the limit is "
-            f"{limits.ECHO_BYTES >> 20}. Lower n or logprobs, or send fewer prompts."
-        )
-        raise ApiError(400, message, "echo" if echo else "return_token_ids", "response_too_large")
+    """`repeated` is from count_repeated(). `kind` is the response's `object`."""
     head = {"id": f"{id_prefix}-{secrets.token_hex(16)}", "object": kind, "created": int(time.time()), "model": model}
-    return Plan(answers, _ChoicesWriter(answers, choices, head, request.stream_options), request.stream, size)
+    return Plan(answers, _ChoicesWriter(answers, choices, head, request.stream_options), request.stream, repeated)

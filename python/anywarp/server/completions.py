@@ -12,7 +12,7 @@ from ..text.infill import Gap, Infill
 from ..text.reasoning import Phase
 from . import budget, limits
 from .answer import LOGPROBS_PER_CHUNK, Answer, Task, until_done
-from .choices import plan_choices
+from .choices import count_repeated, plan_choices
 from .errors import ApiError
 from .prompts import answer_rule, constrain, prompt_ids, sampling_of
 from .protocol import CompletionRequest
@@ -160,10 +160,13 @@ def plan_completion(service: Service, request: CompletionRequest) -> Plan:
     constraint = constrain(service, request, Grammar(Phase.ANSWERING, rule)) if rule else None
     shown = range(service.model.vocab_size) if not request.skip_special_tokens else service.markers if rule else ()
     answers: list[TextAnswer] = []
+    repeated = 0
     for prompt in prompts:
         asked = Gap(infill, prompt, request.suffix) if infill else prompt
         ids = prompt_ids(service, request, asked, request.add_special_tokens)
         task = Task(ids, sampling, constraint, shown=shown, return_token_ids=request.return_token_ids)
+        repeated = count_repeated(service, request, task, repeated)
         kind = functools.partial(EchoedAnswer, echo=Echo()) if request.echo else TextAnswer
         answers += [kind(service, task, len(answers) + variant, variant) for variant in range(request.n)]
-    return plan_choices(request, answers, [answer.take_choice for answer in answers], "cmpl", "text_completion", name)
+    choices = [answer.take_choice for answer in answers]
+    return plan_choices(request, answers, choices, repeated, "cmpl", "text_completion", name)

@@ -7,6 +7,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from . import limits
 from .access import Access
 from .errors import ApiError, json_response
 from .log import Record
@@ -22,6 +23,12 @@ def speaks_anthropic(scope: Scope) -> bool:
 
 def _is_routine(path: str) -> bool:
     return path in ("/", "/health", "/metrics", "/markdown") or path.startswith("/static/")
+
+
+def _check_size(headers: Headers) -> None:
+    """h11 limits only headers that are still arriving."""
+    if sum(len(name) + len(value) for name, value in headers.raw) > limits.HEADER_BYTES:
+        raise ApiError(400, f"The headers are larger than the limit of {limits.HEADER_BYTES >> 10} KiB. Send less.")
 
 
 class Gate:
@@ -42,6 +49,7 @@ class Gate:
             await send(message)
 
         try:
+            _check_size(headers)
             record.caller = self._access.check(scope["method"], scope["path"], headers)
             await self._app(scope, receive, send_with_id)
         except ClientDisconnect:

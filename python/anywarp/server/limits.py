@@ -9,7 +9,7 @@ JSON_ITEMS = 2_000_000  # of all its arrays and objects, such as token ids
 JSON_STRINGS = 1_000_000
 ANSWERS = 128  # n, times the number of prompts
 POOLED_TEXTS = 2048  # to embed or to rerank
-POOLED_TOKENS = 1_000_000  # of those together
+POOLED_BYTES = 4 << 20  # of those together. They bound the tokens, which take seconds to count
 STOP_STRINGS = 64
 STOP_STRING_LENGTH = 256
 MESSAGES = 10_000
@@ -19,17 +19,17 @@ TEXT_LENGTH = 8 << 20  # characters that /tokenize and /markdown take, and bytes
 ECHO_BYTES = 128 << 20  # what a response repeats of its prompts: their text, logprobs and token ids
 
 # Its worker process. Seconds are CPU time, so a busy machine refuses nothing that an idle one takes.
-STEP_SECONDS = 0.8  # for each step whose cost need not follow its size: Markdown, a template, schemas, a token's mask
+STEP_SECONDS = 0.6  # for each step whose cost need not follow its size: a template, schemas, a grammar, a token's mask
+MARKDOWN_SECONDS = 0.8
 SECONDS_PER_MESSAGE = 0.001  # for a template, if that is more
+SECONDS_PER_TOOL = 0.003  # likewise; the slowest published templates need about half of it for a large tool
 PREPARE_SECONDS_PER_MIB = 5.0  # of the body, beyond STEP_SECONDS, for the rest: parsing and tokenizing are linear
 PREPARE_BYTES = 256 << 20
 PREPARE_BYTES_PER_BYTE = 64  # of the body
 IMAGES_SECONDS = 30.0  # to decode and resize all that images/limits.py lets through
 IMAGES_MEMORY = 1280 << 20
 GRAMMAR_BYTES = 1 << 20  # of its text, with all its schemas but not their descriptions
-GRAMMAR_SECONDS = 0.5  # to compile it
-GRAMMAR_SECONDS_PER_MIB = 1.0  # more, up to STEP_SECONDS in all
-GRAMMAR_SECONDS_PER_TOOL = 0.006  # if that is more; a large tool needs about a third of it
+GRAMMAR_SECONDS_PER_TOOL = 0.006  # to compile it, if that is more than a step; a large tool needs about a third of it
 TRYING_SECONDS = 0.5  # for trying tools without `strict` one by one; the others are then loosened
 GRAMMAR_MEMORY = 256 << 20
 

@@ -5,7 +5,7 @@ import hashlib
 import json
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol
@@ -131,20 +131,23 @@ def _check_count(count: int, param: str) -> None:
         raise ApiError(400, message, param, "too_many_inputs")
 
 
+def _bytes_in(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _check_sizes(sizes: Iterable[int], most_tokens: int, param: str) -> None:
+    """A text has no more tokens than bytes, and the model reads no more than `most_tokens` of each."""
+    if sum(min(size, most_tokens) for size in sizes) > limits.POOLED_BYTES:
+        message = f"The texts are larger than the limit of {limits.POOLED_BYTES >> 20} MiB. Send them in parts."
+        raise ApiError(400, message, param, "max_tokens_per_request")
+
+
 def _plan(
     service: Service, request: PoolingRequest, param: str, texts: Iterator[Text], writer: ResultWriter
 ) -> PoolingPlan:
-    def counted() -> Iterator[Text]:
-        total = 0
-        for text in texts:
-            if (total := total + len(text.ids)) > limits.POOLED_TOKENS:
-                message = f"The texts have more than the limit of {limits.POOLED_TOKENS} tokens. Send them in parts."
-                raise ApiError(400, message, param, "max_tokens_per_request")
-            yield text
-
     name = service.name_for(request.model)
     try:
-        packed = pooling.pack(counted())
+        packed = pooling.pack(texts)
     except TooLongError as error:
         raise ApiError(400, str(error), param, "context_length_exceeded") from None
     salt = hashlib.sha256(json.dumps([service.caller, request.cache_salt]).encode()).hexdigest()
@@ -162,16 +165,19 @@ def plan_embeddings(tiktoken_file: Path | None, service: Service, request: Embed
     info = service.model.info
     writer = EmbeddingWriter(pooling.check_dimensions(info, request.dimensions), request.encoding_format == "base64")
     inputs = PoolingInputs(service.optional_tokenizer, info, request.cut_at)
+    _check_sizes(map(_bytes_in if isinstance(texts[0], str) else len, texts), inputs.most_tokens, "input")
     return _plan(service, request, "input", inputs.texts(texts, request.prompt_name), writer)
 
 
 def plan_rerank(service: Service, request: RerankRequest) -> PoolingPlan:
     _check_count(len(request.documents), "documents")
     documents = [each if isinstance(each, str) else each.text for each in request.documents]
-    returned = [to_json({"text": text}) for text in documents] if request.return_documents else None
     cut_at = request.cut_at or pooling.truncation(request.max_tokens_per_doc is not None)
     inputs = PoolingInputs(service.optional_tokenizer, service.model.info, cut_at)
+    shared, cut = _bytes_in(request.query + (request.instruction or "")), request.max_tokens_per_doc or service.context
+    _check_sizes((shared + min(_bytes_in(text), cut) for text in documents), inputs.most_tokens, "documents")
     pairs = inputs.pairs(request.query, documents, request.instruction, request.max_tokens_per_doc)
+    returned = [to_json({"text": text}) for text in documents] if request.return_documents else None
     return _plan(service, request, "documents", pairs, RerankWriter(request.top_n, returned))
 
 

@@ -40,7 +40,7 @@ def render_chat(service: Service, fields: ChatFields, tools: Sequence[Tool], mus
     )
     variables = {"add_generation_prompt": fields.add_generation_prompt, **switches, **given}
     messages, pictures = _without_pictures(service, [message.for_template() for message in fields.messages], must_fit)
-    with service.within(budget.for_template(len(messages))):
+    with service.within(budget.for_template(len(messages), len(tools))):
         declared = [tool.as_sent for tool in tools]
         prompt = service.style.render(messages, declared, variables, fields.continue_final_message)
     return ImagePrompt.around(prompt, pictures, service.model.info, service.tokenizer)
@@ -69,6 +69,20 @@ class TooLongError(ApiError):
         self.count = count
 
 
+def _is_far_too_long(service: Service, request: GenerationRequest, characters: int) -> bool:
+    """Probably. Megabytes take seconds to tokenize, and their start is enough to refuse them."""
+    return characters > max(16 * service.context, 200_000) and not request.truncate_prompt_tokens
+
+
+def check_chat_fits(service: Service, request: ChatRequest) -> None:
+    """Refuses megabytes before they are rendered. An assistant's turns do not count: templates drop old reasoning."""
+    texts = [text.strip() for message in request.messages if message.role != "assistant" for text in message.texts]
+    if _is_far_too_long(service, request, sum(map(len, texts))):
+        most = service.context + len(texts)  # each space that joins them may be a token
+        if (count := len(service.tokenizer.encode_as_text(" ".join(texts), limit=most))) > most:
+            raise TooLongError(service.context, count - len(texts) - 1, "messages", is_exact=False)
+
+
 def prompt_ids(
     service: Service, request: GenerationRequest, prompt: str | list[int] | Gap, add_special: bool
 ) -> list[int]:
@@ -76,8 +90,7 @@ def prompt_ids(
     if isinstance(prompt, list):
         ids = prompt
     else:
-        # Megabytes take seconds to tokenize, and their start is enough to refuse them.
-        is_long = len(prompt) > max(16 * service.context, 200_000) and not request.truncate_prompt_tokens
+        is_long = _is_far_too_long(service, request, len(prompt))
         limit = service.context if is_long else None
         if isinstance(prompt, Gap):
             ids = prompt.encode(add_special, limit)
@@ -129,12 +142,14 @@ def answer_rule(request: GenerationRequest) -> str | None:
         rules.append(grammar.json_rule(_schema_in(given) if isinstance(given, str) else given))
     if outputs.json_object:
         rules.append(grammar.json_rule({"type": "object"}))
+    budget.check_grammar_size(len(outputs.regex or "") + sum(map(len, outputs.choice or ())))
     if outputs.regex is not None:
         rules.append(grammar.regex_rule(outputs.regex))
     if outputs.choice:
         rules.append(grammar.choice_rule(outputs.choice))
     if len(rules) > 1:
         raise ApiError(400, "An answer can follow only one format. Leave the others out.", "structured_outputs")
+    budget.check_grammar_size(sum(map(len, rules)))
     return rules[0] if rules else None
 
 

@@ -223,6 +223,10 @@ class Message(OpenFields):
             "reasoning_content": given.get("reasoning_content") or "\n".join(filter(None, thoughts)),
         }
 
+    @property
+    def texts(self) -> list[str]:
+        return [part.text for part in self.content] if isinstance(self.content, list) else [self.content or ""]
+
     def for_template(self) -> dict[str, Any]:
         message = self.model_dump(exclude_none=True)
         if isinstance(self.content, list):

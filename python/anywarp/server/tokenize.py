@@ -8,7 +8,7 @@ from ..images.prompt import place_tiles
 from . import limits
 from .errors import ApiError
 from .prompts import render_chat
-from .protocol import DetokenizeRequest, TokenizeRequest
+from .protocol import ChatFields, DetokenizeRequest, TokenizeRequest
 from .service import Service
 
 
@@ -18,10 +18,16 @@ def check_length(length: int, param: str) -> None:
         raise ApiError(400, message, param, "text_too_long")
 
 
+def check_chat_length(chat: ChatFields) -> None:
+    """Before it is rendered."""
+    check_length(sum(len(text) for message in chat.messages for text in message.texts), "messages")
+
+
 def tokenize(service: Service, request: TokenizeRequest) -> dict[str, Any]:
     service.name_for(request.model)
     if (request.prompt is None) == (not request.messages):
         raise ApiError(400, "Give either a prompt or messages.", "prompt")
+    check_chat_length(request)
     text = render_chat(service, request, request.tools, must_fit=False) if request.prompt is None else request.prompt
     check_length(len(text), "messages" if request.prompt is None else "prompt")
     add_special = (

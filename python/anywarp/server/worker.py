@@ -18,7 +18,7 @@ from typing import NoReturn
 from ..errors import Error
 from ..text.constraint import Grammars, Matcher
 from ..text.tokenizer import Tokenizer
-from . import budget, channel, limits
+from . import budget, channel
 from .errors import ApiError
 from .masks import Constraint
 from .planner import Planner
@@ -73,10 +73,8 @@ class Worker(Planner):
         self._send(channel.OverreachedError)
 
     def constraint(self, lark: str, tools: int) -> Constraint:
-        if (size := len(lark.encode(errors="replace"))) > limits.GRAMMAR_BYTES:
-            message = f"The schemas, pattern or choices are larger than the limit of {limits.GRAMMAR_BYTES >> 20} MiB."
-            raise ApiError(400, f"{message} Send smaller ones.", code="request_too_complex")
-        with self.within(compiling := budget.for_compiling(size, tools)):
+        budget.check_grammar_size(len(lark.encode(errors="replace")))
+        with self.within(compiling := budget.for_compiling(tools)):
             self.matcher(lark)
         return Constraint(lark, compiling)
 

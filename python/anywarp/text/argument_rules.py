@@ -22,6 +22,10 @@ class ArgumentsRule:
     quoted: frozenset[str] = frozenset()  # the tagged arguments that it makes the model write as JSON
     named: Mapping[str, str] = field(default_factory=dict)  # the rules that it uses. A name always means one rule
 
+    @property
+    def size(self) -> int:
+        return len(self.lark) + sum(map(len, self.named.values()))
+
 
 def arguments_rule(syntax: CallSyntax, schema: Mapping[str, Any], lenient: bool = False) -> ArgumentsRule:
     if syntax.tags:

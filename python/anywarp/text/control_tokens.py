@@ -91,6 +91,7 @@ class Guard:
         self.spelled = 0  # whole control tokens
         self.is_used = False
         self._tokens, self._deleted = tokens, deleted
+        self._harmless: set[str] = set()  # schemas repeat a few keys thousands of times
         brackets = ("<{}>", "</{}>", "[{}]")  # some templates write keys as tags
         self._keywords = _KEYWORDS | {
             word for word in keywords if not any(form.format(word) in tokens.spellings for form in brackets)
@@ -112,7 +113,7 @@ class Guard:
 
     def text(self, text: str) -> str:
         core = text.strip()  # GUARD goes inside the whitespace, so that templates can still trim it
-        if not core:
+        if not core or core in self._harmless:
             return text
         guarded, count = self._tokens.start_pattern.subn(rf"\g<0>{GUARD}", core, count=MOST_SPELLED + 1)
         self.spelled += count
@@ -122,6 +123,7 @@ class Guard:
             guarded = guarded.replace(deleted, GUARD + deleted)
         guarded = GUARD * self._tokens.may_go_on_in(core) + guarded + GUARD * self._tokens.may_begin_in(core)
         if len(guarded) == len(core):
+            self._harmless.add(core)
             return text
         self.is_used, start = True, len(text) - len(text.lstrip())
         return text[:start] + guarded + text[start + len(core) :]

@@ -10,10 +10,11 @@ from .schemas import without
 _COMPACT = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
 _PROSE = {"title", "description", "examples", "$comment"}  # most of a real schema's bytes
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri")  # llguidance's
+_quote = json.JSONEncoder(ensure_ascii=False).encode  # json.dumps would make an encoder for each of many choices
 
 
 def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False) if text else ""
+    return _quote(text) if text else ""
 
 
 def choice_rule(choices: Sequence[str]) -> str:

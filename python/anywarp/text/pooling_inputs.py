@@ -40,8 +40,8 @@ class PoolingInputs:
 
     def __init__(self, tokenizer: Tokenizer | None, info: Mapping[str, Any], truncate: int | None = None) -> None:
         self._optional_tokenizer, self._info, self._truncates = tokenizer, info, truncate is not None
-        self._most: int = min(info["max_model_len"], truncate or settings.INT32_MAX)
-        self._limit = self._most if self._truncates else max(self._most, _COUNTED)  # as in Tokenizer.encode
+        self.most_tokens: int = min(info["max_model_len"], truncate or settings.INT32_MAX)
+        self._limit = self.most_tokens if self._truncates else max(self.most_tokens, _COUNTED)  # as in Tokenizer.encode
 
     def texts(self, texts: Sequence[Any], prompt_name: str | None = None) -> Iterator[Text]:
         """They are all strings, or all lists of ids that have their special tokens already."""
@@ -94,14 +94,16 @@ class PoolingInputs:
 
     def _room(self, subject: str, count: int, fixed: int) -> int:
         """For a text of `count` tokens, `fixed` of which cannot be cut: how many others it may have."""
-        if count > self._most and not self._truncates:
+        if count > self.most_tokens and not self._truncates:
             raise TooLongError(
-                f"{subject} has {'at least ' * (count > self._limit)}{count} tokens, but the model takes {self._most}. "
-                "Split it, or set truncate to cut it."
+                f"{subject} has {'at least ' * (count > self._limit)}{count} tokens, but the model takes "
+                f"{self.most_tokens}. Split it, or set truncate to cut it."
             )
-        if count > self._most and fixed >= self._most:
-            raise TooLongError(f"The model's prompt and special tokens alone fill the limit of {self._most}. Raise it.")
-        return self._most - fixed
+        if count > self.most_tokens and fixed >= self.most_tokens:
+            raise TooLongError(
+                f"The model's prompt and special tokens alone fill the limit of {self.most_tokens}. Raise it."
+            )
+        return self.most_tokens - fixed
 
     def _checked_ids(self, texts: Sequence[Any]) -> Iterator[Text]:
         end = self._optional_tokenizer.frame[1] if self._optional_tokenizer else []
@@ -111,7 +113,7 @@ class PoolingInputs:
                 raise InvalidArgumentError(f"Text {index} has no token ids. Give at least one.")
             kept = end if ids[-len(end) :] == end else []
             room = self._room(f"Text {index}", len(ids), len(kept))
-            yield Text(ids if len(ids) <= self._most else ids[:room] + kept)
+            yield Text(ids if len(ids) <= self.most_tokens else ids[:room] + kept)
 
     def _tokenized(self, texts: Sequence[str], prompt: str) -> Iterator[Text]:
         before, after = self._tokenizer.frame if len(texts) > 0 else ([], [])
@@ -141,7 +143,7 @@ class PoolingInputs:
         fixed = len(prompt.encode("", [""], self._limit)[0])
         query_ids = self._encode([query])[0]
         if self._truncates:  # or every document would be tokenized with all of it
-            query = self._start_of(query, query_ids, self._most)
+            query = self._start_of(query, query_ids, self.most_tokens)
         elif documents:
             self._room("The query with the prompt", fixed + len(query_ids), fixed)
         for first, some in self._slices("Document", documents):
@@ -151,20 +153,22 @@ class PoolingInputs:
             for offset, ids in enumerate(prompt.encode(query, some, self._limit)):
                 subject = f"Document {first + offset} with the query"
                 self._room(subject, len(ids), fixed)
-                yield Text(ids if len(ids) <= self._most else self._cut(prompt, subject, query, some[offset], fixed))
+                yield Text(
+                    ids if len(ids) <= self.most_tokens else self._cut(prompt, subject, query, some[offset], fixed)
+                )
 
     def _cut(self, prompt: RerankPrompt, subject: str, query: str, document: str, fixed: int) -> list[int]:
         """The prompt's end must stay, so the texts are cut. Tokens may merge otherwise there, so it may take turns."""
         query_ids, document_ids = self._encode([query, document])
         while True:
             of_query, of_document = share_room(
-                self._room(subject, self._most + 1, fixed), len(query_ids), len(document_ids)
+                self._room(subject, self.most_tokens + 1, fixed), len(query_ids), len(document_ids)
             )
             starts = self._start_of(query, query_ids, of_query), self._start_of(document, document_ids, of_document)
             ids = prompt.encode(starts[0], starts[1:], self._limit)[0]
-            if len(ids) <= self._most:
+            if len(ids) <= self.most_tokens:
                 return ids
-            fixed += len(ids) - self._most
+            fixed += len(ids) - self.most_tokens
 
     def _start_of(self, text: str, ids: list[int], count: int) -> str:
         return text if len(ids) <= count else self._tokenizer.decode(ids[:count]).rstrip("\ufffd")

@@ -1,11 +1,15 @@
 """/v1/embeddings and /v1/rerank, with trained models and the clients that people use."""
 
 import base64
+import functools
+from unittest import mock
 
 import numpy as np
 import openai
 import pytest
 
+from anywarp.server.errors import ApiError
+from anywarp.server.pooling import EmbeddingRequest, RerankRequest, plan_embeddings, plan_rerank
 from support import pooling_models as models
 from support import trained
 from support.pooling_models import LONG_TEXT, QUERY, TEXTS
@@ -14,6 +18,7 @@ from support.server import MODEL, Server, wait_until
 EXPECTED = np.load(trained.EXPECTED / "pooling.npz")
 VECTORS = EXPECTED["all-MiniLM-L6-v2"]
 SCORES = 1 / (1 + np.exp(-EXPECTED["ms-marco-MiniLM-L6-v2"]))
+EMBED = functools.partial(plan_embeddings, None)
 # Stands for OpenAI's vocabulary, which tiktoken would download.
 RANKS = {token: i for i, token in enumerate([*(bytes([byte]) for byte in range(256)), b"in", b"er"])}
 
@@ -87,7 +92,6 @@ def test_langchain_searches_and_a_reranker_orders(embedder, reranker, monkeypatc
 
 def test_ids_of_another_tokenizer_are_never_read_as_the_models():
     from anywarp import Tokenizer
-    from anywarp.server.errors import ApiError
     from anywarp.server.foreign_tokens import understood
 
     tokenizer = Tokenizer(models.download(models.MINILM))
@@ -163,6 +167,25 @@ def test_a_route_that_the_model_cannot_serve_says_so(embedder, reranker, server)
 def test_a_long_response_comes_whole(embedder):
     vectors = embed(embedder, ["a", ""] * 40)
     assert np.allclose(vectors, np.tile(VECTORS[[5, 1]], (40, 1)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("plan", "kind", "fields", "is_refused"),
+    [
+        (EMBED, EmbeddingRequest, {"input": ["\u4e2d" * 700] * 2048}, True),
+        (EMBED, EmbeddingRequest, {"input": ["a" * 2048] * 2048}, False),
+        (EMBED, EmbeddingRequest, {"input": ["a" * 5000] * 2048, "truncate_prompt_tokens": 512}, False),
+        (plan_rerank, RerankRequest, {"query": "a" * 2048, "documents": ["b"] * 2048}, True),
+        (plan_rerank, RerankRequest, {"query": "a", "documents": ["b" * 5000] * 2048, "max_tokens_per_doc": 9}, False),
+    ],
+)
+def test_texts_are_measured_before_they_are_tokenized(plan, kind, fields, is_refused):
+    pooling = {"width": 8, "encoder": True, "lowercase": False, "prompts": {}, "default_prompt": None}
+    service = mock.MagicMock(context=8192, model=mock.Mock(info={"max_model_len": 8192, "pooling": pooling}))
+    service.optional_tokenizer.frame = [], []
+    service.optional_tokenizer.encode_texts.side_effect = InterruptedError("tokenizing")
+    with pytest.raises((ApiError, InterruptedError), match="limit of 4 MiB" if is_refused else "tokenizing"):
+        plan(service, kind(**fields))
 
 
 def test_a_client_that_leaves_stops_its_texts(embedder):

@@ -171,6 +171,11 @@ def test_a_large_body_is_refused_before_it_is_read(server):
         assert undeclared.recv(12) == b"HTTP/1.1 413"
 
 
+def test_headers_have_a_limit_even_if_they_arrive_at_once(server):
+    assert server.call("/health", None, {"X-Long": "x" * (limits.HEADER_BYTES - 1000)}).status == 200
+    assert server.call("/health", None, {"X-Long": "x" * limits.HEADER_BYTES}).status == 400
+
+
 def test_the_names_of_ignored_fields_are_harmless_in_the_header_and_the_log(server):
     fields = {"odd\r\nSet-Cookie: \x1b[2J名": 1, "n" * 5000: 1} | {f"extra{i}": 1 for i in range(1000)}
     for path, body in ((CHAT, HELLO), (CHAT, HELLO | {"stream": True}), ("/tokenize", HELLO)):

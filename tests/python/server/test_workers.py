@@ -77,8 +77,7 @@ def test_descriptions_do_not_count_towards_a_grammars_size(server):
 
 
 def test_a_worker_that_dies_while_it_tries_tools_without_strict_costs_only_their_schemas(toy_server):
-    faulty, deadly = tool("f", a={"$ref": "#/nowhere"}), tool("g")
-    deadly["function"]["parameters"] = chain(15_000)
+    faulty, deadly = tool("f", a={"$ref": "#/nowhere"}), tool("g", a={"type": "string", "pattern": "[bc]?" * 100_000})
     body = SHORT | {"tools": [faulty, deadly], "tool_choice": "required", "truncate_prompt_tokens": 64}
     assert toy_server.call(CHAT, body).status == 200
     faulty["function"]["strict"] = True
@@ -88,17 +87,39 @@ def test_a_worker_that_dies_while_it_tries_tools_without_strict_costs_only_their
 def test_markdown_gets_no_more_time_for_being_long():
     worker = mock.MagicMock()
     markdown(worker, MarkdownRequest(text="x" * 190_000))
-    assert worker.within.call_args.args[0].seconds == limits.STEP_SECONDS
+    assert worker.within.call_args.args[0].seconds == limits.MARKDOWN_SECONDS
 
 
 def test_a_template_past_its_time_or_memory_fails_only_its_request(spinning_model):
     with Server(spinning_model) as server:
         for path in (CHAT, "/tokenize"):
             body = {"messages": user("x"), "chat_template_kwargs": {"spins": 100_000}}
-            assert "limit of 0.8 s" in server.call(path, body).json["error"]["message"]
-        assert "limit of 0.8 s" in server.call(CHAT, spinning(4 << 20)).json["error"]["message"]
+            assert "limit of 0.6 s" in server.call(path, body).json["error"]["message"]
+        assert "limit of 0.6 s" in server.call(CHAT, spinning(4 << 20)).json["error"]["message"]
         assert server.call(CHAT, spinning(spins=0, mib=2000)).status == 400
         assert server.call(CHAT, spinning(spins=0, mib=20)).status == 200
+
+
+def test_sizes_are_refused_before_the_costly_work(spinning_model):
+    """The template never ends, so any other refusal has come before the rendering."""
+    wide = [tool(f"t{i}", True, a={"const": "z" * 5000}) for i in range(256)]
+    unread = ["\ud800"]  # tokenizing this prompt would fail
+    with Server(spinning_model) as server:
+        for path, fields, words in (
+            (CHAT, {"guided_regex": "a" * (limits.GRAMMAR_BYTES + 1)}, "limit of 1 MiB"),
+            (CHAT, {"guided_json": {"const": "z" * limits.GRAMMAR_BYTES}}, "limit of 1 MiB"),
+            (CHAT, {"tools": wide}, "limit of 1 MiB"),
+            (CHAT, {"messages": user("some words " * 100) * 500}, "maximum context length"),
+            ("/tokenize", {"messages": user("x" * (1 << 20)) * 9}, f"limit is {limits.TEXT_LENGTH}"),
+            (TEXT, {"prompt": ["x" * 30_000] * 20 + unread, "echo": True, "logprobs": 20}, "would repeat"),
+        ):
+            assert words in server.call(path, spinning() | fields).json["error"]["message"]
+
+
+def test_one_slow_tool_among_many_gets_only_a_steps_time(toy_server):
+    tools = [tool(f"t{i}", True, a={"type": "string", "pattern": "[bc]?" * 100_000 * (i == 99)}) for i in range(256)]
+    response = toy_server.call(CHAT, SHORT | {"tools": tools, "truncate_prompt_tokens": 64})
+    assert "pattern or choices takes more than the limit of 0.6 s" in response.json["error"]["message"]
 
 
 def test_slow_preparation_holds_up_no_other_and_ends_with_its_client_or_the_server(spinning_model):

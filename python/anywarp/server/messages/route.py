@@ -10,7 +10,7 @@ from ..errors import ApiError
 from ..prompts import TooLongError
 from ..protocol import ChatRequest
 from ..service import Service
-from ..tokenize import check_length
+from ..tokenize import check_chat_length, check_length
 from ..translation import Turns, as_chat, function_tool, unpack_reasoning
 from ..writer import Plan
 from . import request as fields
@@ -142,7 +142,9 @@ def plan_message(service: Service, request: fields.MessagesRequest) -> Plan:
 
 def count_tokens(service: Service, request: fields.CountRequest) -> dict[str, int]:
     service.name_for(request.model)
-    text = chat_prompt(service, *_as_chat(service, request, None), must_fit=False)
+    chat, unlisted = _as_chat(service, request, None)
+    check_chat_length(chat)
+    text = chat_prompt(service, chat, unlisted, must_fit=False)
     check_length(len(text), "messages")
     ids, _ = place_tiles(text, service.tokenizer.encode(text, add_special_tokens=False))
     return {"input_tokens": len(ids)}
