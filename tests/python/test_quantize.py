@@ -22,6 +22,7 @@ from support.devices import FULL
 from support.quantized_gguf import read_gguf
 from support.quantizing import MIXES, WIDE, distance, edit_json, quantize, with_tokenizer
 from support.random_models import RANDOM_MODELS
+from support.vision_models import VISION_MODELS
 
 # The error of each type on normal weights, with a little to spare.
 ERRORS = {"Q8_0": 0.0055, "Q6_K": 0.018, "Q5_K": 0.037, "Q5_1": 0.037, "Q5_0": 0.043, "Q4_K": 0.073, "Q4_0": 0.085}
@@ -166,6 +167,20 @@ def test_weights_that_no_type_holds_are_refused(tmp_path, out, value):
         with pytest.raises(NumericError, match=r"layers\.1\.mlp\.up_proj\.weight holds .* in row 300"):
             attempt()
     assert not os.listdir(out.parent)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_damaged_tensor_that_is_not_quantised_is_refused_too(tmp_path, out, value):
+    tensors = WIDE.tensors()
+    tensors["model.norm.weight"][7] = value
+    with pytest.raises(NumericError, match=rf"model\.norm\.weight holds {value}"):
+        quantize(write_checkpoint(tmp_path / "model", WIDE.config(), tensors), out)
+    assert not os.listdir(out.parent)
+
+
+def test_the_command_says_that_a_vision_tower_is_left_out(tmp_path, out):
+    (folder := tmp_path / "sees").mkdir()
+    assert "mmproj" in anywarp_cli("quantize", VISION_MODELS["qwen3_vl"].write(folder), out).stderr
 
 
 @pytest.mark.parametrize(

@@ -36,12 +36,17 @@ def quantize(
         raise InvalidArgumentError(f"{target} exists already. Remove it, or choose another name.")
     if not target.parent.is_dir():
         raise InvalidArgumentError(f"There is no folder {target.parent}. Make it, or choose another.")
+    if not os.access(target.parent, os.W_OK):
+        raise InvalidArgumentError(f"You may not write to the folder {target.parent}. Choose another.")
 
     path = resolve(model, hub.value, config_only=random_weights, check=_check_tokenizer)
     metadata = {"general.name": os.fsencode(Path(os.path.abspath(model)).name).decode(errors="replace")}
-    metadata |= _tokenizer_keys(check_model(path, config_only=random_weights))
+    source = check_model(path, config_only=random_weights)
+    metadata |= _tokenizer_keys(source)
     with console.progress_bar("Quantising") as progress:
         result = write_gguf(path, target, metadata, options, progress)
+    if source.no_vision is None:
+        console.note("The file has only the text model. For pictures, run it with the publisher's mmproj file.")
     if as_json:
         print(json.dumps(result), flush=True)
         return

@@ -87,7 +87,11 @@ int64_t QuantizingCheckpoint::read_quantized_columns(const StoredTensor& tensor,
 void QuantizingCheckpoint::read_original(const StoredTensor& tensor, int64_t first, int64_t count, float* out) const {
   const int64_t cols = std::accumulate(tensor.shape.begin() + 1, tensor.shape.end(), int64_t{1}, std::multiplies<>());
   source().read(originals_.at(tensor.name), first * cols, count * cols, out, DType::kFloat32);
-  if (tensor.quant) refuse_unquantizable(tensor, first, cols, {out, out + count * cols});
+  const std::span<const float> values(out, count * cols);
+  if (tensor.quant) return refuse_unquantizable(tensor, first, cols, values);
+  const auto unfit = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+  if (unfit != values.end())
+    throw Error(Status::kNumeric, "Tensor {} holds {}. Download the model again.", tensor.name, *unfit);
 }
 
 }  // namespace anywarp
