@@ -377,6 +377,15 @@ def test_stored_conversations_open_and_unreadable_ones_are_left_alone(visit):
     assert KEY not in json.dumps(exported)
 
 
+def test_what_the_previous_release_stored_opens_whole(visit):
+    stored = json.loads((Path(__file__).parents[1] / "previous_release/local_storage.json").read_bytes())
+    tab = visit({name.removeprefix("anywarp."): value for name, value in stored.items()})
+    tab.titles.click()
+    expect(tab.answers.locator("strong, code")).to_have_text(["你好", "second"])
+    expect(tab.page.locator(".reasoning .plain").first).to_have_text("Hm")
+    assert tab.exported()["conversations"] == [json.loads(v) for name, v in stored.items() if ".conversation." in name]
+
+
 def test_full_storage_is_reported_and_saving_resumes(visit):
     tab = visit({"conversation.old": VERSION_1.replace("Hm", "m" * 2000)})
     tab.page.evaluate("""() => {
