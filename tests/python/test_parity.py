@@ -11,7 +11,7 @@ import pytest
 import anywarp
 from anywarp import system
 from support import trained
-from support.devices import CARD, COVERING_PROFILES, DTYPES, FULL, PROFILES, SIMULATORS, cpu_runs, on_card
+from support.devices import ALL_PROFILES, CARD, COVERING_PROFILES, DTYPES, FULL, PROFILES, SIMULATORS, cpu_runs, on_card
 from support.random_models import RANDOM_MODELS
 
 LOGITS = np.load(trained.EXPECTED / "logits.npz")
@@ -37,15 +37,17 @@ def random_cases():
     for name, dtype in itertools.product(RANDOM_MODELS, DTYPES):
         yield name, "cpu", dtype
         yield on_card(name, CARD, dtype)
-    # Each case compiles some twenty kernels, so the models take turns: every simulator runs bfloat16, and float16 where
-    # overflow threatens. Float32 never reaches a matrix unit, so the covering set needs it only for each warp size.
+    # Each case compiles some twenty kernels, so the models take turns: every simulator runs bfloat16. Float16 where
+    # overflow threatens is scaled outside the matrix unit, so the covering set needs it for each kind of product, and
+    # not for each layout. Float32 never reaches a matrix unit, so it is needed only for each warp size.
     names = itertools.cycle(name for name in RANDOM_MODELS if name != "llama-overflow")
     for simulator in SIMULATORS:
-        yield "llama-overflow", simulator, "float16"
+        if ALL_PROFILES or simulator in ("sim:sm_90", "sim:gfx928", "sim:gfx906", "sim:mp_22"):
+            yield "llama-overflow", simulator, "float16"
         for dtype in DTYPES if FULL and simulator in COVERING_PROFILES else ["bfloat16"]:
             yield next(names), simulator, dtype
     if not FULL:
-        yield from ((next(names), simulator, "float32") for simulator in ("sim:sm_90", "sim:gfx928", "sim:gfx1100"))
+        yield from ((next(names), simulator, "float32") for simulator in ("sim:sm_90", "sim:gfx928"))
 
 
 @pytest.mark.parametrize(("name", "device", "dtype"), list(random_cases()))

@@ -163,9 +163,9 @@ def assert_close(llm, model, weights, kind_of, runs):
 
 
 def all_cases():
-    for name in CASES:
+    for number, name in enumerate(CASES):
         for dtype in DTYPES:
-            if FULL or dtype == "bfloat16" or "-" in name:
+            if FULL or dtype == "bfloat16" or ("-" in name and dtype == DTYPES[number % 2]):
                 yield name, "cpu", dtype, True
             yield on_card(name, CARD, dtype, True)
     if FULL:

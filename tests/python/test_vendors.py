@@ -66,6 +66,14 @@ class Question:
         assert machine.events("refused") == []
         return warnings
 
+    def ask_or_prove(self, machine, device):
+        """For a test of a toolkit, on a chip whose models another test runs. The proof alone takes half the time."""
+        if FULL:
+            return self.ask(machine, device)
+        target, warnings = machine.prove(device)
+        assert (target.get("id"), machine.events("refused")) == (f"{device}:0", []), target
+        return warnings
+
     def refusal(self, machine, device):
         """What the command line says when it cannot answer."""
         result = machine.cli("run", self.model, "-p", "a", "--device", device, "--max-model-len=128", status=1)
@@ -210,7 +218,8 @@ def test_all_vendors_answer_in_one_process(machine, question):
 def test_other_toolkits_and_chips(machine, question, toolkit, without, chip, compiled):
     machine.install(toolkit, without)
     machine.set(STAND_IN_CHIP=chip)
-    assert question.ask(machine, toolkit.split("-")[0]) == ""
+    ask = question.ask if chip in ("ivcore10", "mp_31") else question.ask_or_prove
+    assert ask(machine, toolkit.split("-")[0]) == ""
     assert set(machine.events("compiled")) == {compiled}
 
 
@@ -242,7 +251,7 @@ def test_the_override_names_an_architecture_that_cannot_be_detected(machine, que
     assert "ANYWARP_ARCH" in question.refusal(machine, "iluvatar")
     machine.forget_events()
     machine.set(ANYWARP_ARCH="ivcore11")
-    assert question.ask(machine, "iluvatar") == ""
+    assert question.ask_or_prove(machine, "iluvatar") == ""
 
 
 def test_a_wrong_override_is_an_error(machine, question):
@@ -289,7 +298,7 @@ def test_a_compiler_that_crashes_gives_way_to_the_next(machine, question):
     machine.set(STAND_IN_CRASH="hiprtc,hipcc")
     assert "killed by signal 11" in question.refusal(machine, "hygon")
     machine.set(STAND_IN_CRASH="hiprtc")
-    question.ask(machine, "hygon")
+    question.ask_or_prove(machine, "hygon")
     assert set(machine.events("compiled")) == {"hipcc gfx928"}
 
 
@@ -331,10 +340,10 @@ def test_out_of_memory_in_the_proof_is_not_held_against_the_card(machine, questi
     assert "out of memory" in question.refusal(machine, "hygon")
     machine.forget_events()
     machine.set(STAND_IN_MEMORY=None)
-    assert question.ask(machine, "hygon") == ""
+    assert question.ask_or_prove(machine, "hygon") == ""
 
 
-@pytest.mark.parametrize("path", ["matrix", "blas"])
+@pytest.mark.parametrize("path", [only_in_full("matrix"), "blas"])
 def test_a_fast_path_that_computes_wrongly_is_switched_off_and_stays_off(machine, question, path):
     machine.install("hygon", without=["bin/hipcc"])
     machine.set(STAND_IN_FAULT=f"wrong-{path}")

@@ -13,6 +13,7 @@ import pytest
 
 from anywarp.text import formats
 from support.chats import both_ways, chat, gist, tool, user
+from support.devices import FULL
 from support.echo_model import write_echo_model
 from support.server import MODEL, Server
 from support.texts import write_tokenizer
@@ -30,6 +31,8 @@ FORMATS = {
     "minimax": SYNTAX["minimax-m2"],
     "dsml": SYNTAX["deepseek-v4"],
 }
+# Each has a near relative above. test_parsers.py covers all formats without a server.
+VARIANTS = ("deepseek", "glm4.5", "minimax", "mistral")
 TOOLS = [tool("weather", city={"type": "string", "maxLength": 12}), tool("dice", sides={"enum": [6, 20]})]
 CALLS = [("weather", '{"city": "北京 \\"}"}'), ("dice", '{"sides": 20}')]
 NO_THOUGHTS = {"chat_template_kwargs": {"opening": "</think>"}}
@@ -52,7 +55,7 @@ def check_call(name, arguments):
     )
 
 
-@pytest.mark.parametrize("family", FORMATS)
+@pytest.mark.parametrize("family", [family for family in FORMATS if FULL or family not in VARIANTS])
 def test_a_round_of_calls_in_each_format(tmp_path, family):
     form = FORMATS[family]
     calls = CALLS if form.separator is not None else CALLS[:1]
