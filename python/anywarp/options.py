@@ -168,7 +168,7 @@ class LoadOptions(TypedDict, total=False):
     language_model_only: Annotated[bool, Option("Leave out the vision tower.", c_int32, _encode_switch, bool, False)]
     speculative_config: Annotated[
         Mapping[str, Any] | str | None,
-        Option("vLLM's JSON form of the two options above.", None, json_object, str),
+        Option("vLLM's JSON form of the options for speculative decoding.", None, json_object, str),
     ]
     data_parallel_size: Annotated[int, _count("Copies of the model, each on its own cards or CPU threads.", default=1)]
     pipeline_layers: Annotated[

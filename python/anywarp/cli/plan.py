@@ -40,7 +40,7 @@ def plan(
     as_json: JsonFlag = False,
     engine: EngineFlags,
 ) -> None:
-    """Show where a model would go on a card and its host, or on several cards, from its config alone."""
+    """Show where a model would go on one card or several, from its config alone."""
     split = Split(engine.tensor_parallel_size, engine.pipeline_parallel_size, engine.data_parallel_size)
     if gpus is not None and split.flags():
         raise BadParameter(f"--gpus chooses the split. Leave it out, or leave out {split.flags()}.")
