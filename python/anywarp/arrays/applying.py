@@ -22,7 +22,8 @@ from .memory import MOST_AXES, NUMPYS
 from .operations import Loop, Operation, loop_for
 from .quieting import quiet
 
-POOLED_ELEMENTS = 1 << 15  # a result on the CPU of so many comes from the cache of memory, whose pages are mapped
+# A result on the CPU of so many comes from the cache of memory, whose pages are mapped. Below 32 MiB, malloc does that.
+POOLED_ELEMENTS = 1 << 22
 _WEAK_LETTERS = {"b": "?", "i": "1", "u": "1", "f": "."}
 
 

@@ -10,6 +10,7 @@ import numpy
 from ..errors import InvalidArgumentError
 from . import copying, dtypes, folding, views
 from .applying import delivered
+from .builtin import FLOATS, INTEGERS
 from .core import Array, Axes, as_number, new_array
 from .creation import asarray
 from .dtypes import AnyDType, DTypeLike, as_dtype
@@ -25,9 +26,9 @@ _new, _asarray, _ndarray = object.__new__, numpy.asarray, numpy.ndarray
 _NUMPYS = {b"sum": numpy.add.reduce, b"max": numpy.maximum.reduce, b"min": numpy.minimum.reduce}
 
 
-def _of_all(a: Any, name: bytes) -> Array | None:
-    """The commonest reductions, by the shortest way. None for an array that must take the long one."""
-    if type(a) is not Array or (view := a._view).dtype.char not in "fdl" or not view.size:
+def _of_all(a: Any, name: bytes, letters: str = INTEGERS + FLOATS) -> Array | None:
+    """The commonest reductions, by the shortest way, for the types of `letters`, which the result keeps. Else None."""
+    if type(a) is not Array or (view := a._view).dtype.char not in letters or not view.size:
         return None
     if type(view) is _ndarray:
         result = _new(Array)  # `over`, written out
@@ -44,7 +45,7 @@ def sum(
     a: Any, /, axis: Axes = None, dtype: DTypeLike = None, out: Out = None, keepdims: bool = False, **options: Any
 ) -> Array:
     """Like the other reductions, it also takes `initial` and `where`."""
-    if axis is dtype is out is None and not (keepdims or options) and (total := _of_all(a, b"sum")) is not None:
+    if axis is dtype is out is None and not (keepdims or options) and (total := _of_all(a, b"sum", "fdl")) is not None:
         return total
     return add.reduce(a, axis, dtype, out, keepdims, **options)
 
