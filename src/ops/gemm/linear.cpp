@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/gemm/packed_matvec.h"
 #include "ops/gemm/unit_matmul.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
@@ -56,7 +57,7 @@ bool stack_in_place(Workspace& workspace, const Tensor& out, const Tensor& x, co
   std::vector<Plan> plans;
   for (const Matrix& piece : weight.pieces) {
     plans.push_back(plan_for({*gpu, out, piece, fusion}, x));
-    if (piece.column_order() || !(is_for_units(plans.back()) || plans.back().method == &kPackedMatvec)) return false;
+    if (piece.column_order() || !(is_for_units(plans.back()) || rounds_its_tokens(plans.back()))) return false;
     // Groups store pairs of outputs.
     if (piece.rows() % 2 != 0 && gpu->target().features.bulk_copy) return false;
   }

@@ -8,7 +8,8 @@
 namespace anywarp::ops {
 
 constexpr int64_t kCoreRegisters = 65536;
-constexpr int kPanelBytes = 128;  // of a row of a bulk copy that groups of warps multiply
+constexpr int64_t kMostRegistersInFlight = 200;  // of a thread, that loads may be on their way to
+constexpr int kPanelBytes = 128;                 // of a row of a bulk copy that groups of warps multiply
 
 // A block of 256 threads in warps of 64 puts one on each SIMD. It takes a second block to hide their waits.
 inline int64_t preferred_shared_bytes(const Target& target) {

@@ -5,14 +5,15 @@
 
 #include "ops/gemm/dot_matmul.h"
 #include "ops/gemm/group_matmul.h"
-#include "ops/gemm/matvec.h"
+#include "ops/gemm/packed_matvec.h"
 #include "ops/gemm/plan_book.h"
 #include "ops/gemm/unit_matmul.h"
 
 namespace anywarp::ops {
 namespace {
 
-constexpr std::array kMethods = {&kMatvec, &kPackedMatvec, &kUnits, &kGroups, &kDots, &kTiles, &kBlas, &kUnpacked};
+constexpr std::array kMethods = {&kMatvec, &kPackedMatvec, &kUnitMatvec, &kUnits,   &kGroups,
+                                 &kDots,   &kTiles,        &kBlas,       &kUnpacked};
 
 constexpr std::pair<std::string_view, int Plan::*> kPlanNumbers[] = {
     {"tokens", &Plan::tokens},          {"rows", &Plan::rows},
@@ -79,6 +80,7 @@ void add_if_it_fits(std::vector<Plan>& plans, const Product& product, const Plan
 }  // namespace
 
 Plan default_plan(const Product& product) {
+  if (const std::optional<Plan> plan = unit_matvec_plan(product)) return *plan;
   if (prefers_groups(product)) return kGroups.default_plan(product);
   return product.weight.quantized() ? packed_plan(product) : dense_method(product).default_plan(product);
 }

@@ -42,7 +42,7 @@ struct Method {
   std::span<const Knob> knobs;
 };
 
-extern const Method kMatvec, kPackedMatvec, kUnits, kGroups, kDots, kTiles, kBlas, kUnpacked;
+extern const Method kMatvec, kPackedMatvec, kUnitMatvec, kUnits, kGroups, kDots, kTiles, kBlas, kUnpacked;
 
 // What is best on the cards that were measured. A dry run must try each number of tokens at which this changes: see
 // Runner::dry_run().

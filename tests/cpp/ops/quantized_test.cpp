@@ -5,6 +5,7 @@
 #include "device/sim/simulator.h"
 #include "ops/dispatch.h"
 #include "ops/gemm/linear.h"
+#include "ops/gemm/plan.h"
 #include "ops/rows/copy.h"
 #include "ops/rows/elementwise.h"
 #include "ops/rows/embedding.h"
@@ -101,7 +102,11 @@ class QuantizedOp : public OnEachDevice {
       const Tensor input = to_device(device(), in_dtype, {tokens, cols}, x);
       const Tensor out = fused ? poisoned(device(), DType::kFloat32, {tokens, outputs})
                                : to_device(device(), DType::kFloat32, {tokens, outputs}, before);
-      run([&](Workspace& workspace) { ops::linear(workspace, out, input, stack, fusion); });
+      run([&](Workspace& workspace) {
+        if (method_ == nullptr) return ops::linear(workspace, out, input, stack, fusion);
+        const ops::Product product{*ops::gpu_of(device()), out, first, fusion};
+        method_->run(workspace, product, input, method_->default_plan(product));
+      });
       // Within 1.6%. A gated row is the product of two, and is carried by a few of its elements.
       EXPECT_TRUE(agrees(floats_of(out), expected, gated ? tokens * outputs : outputs, DType::kBFloat16))
           << first.quant().name << ' ' << first.dtype() << ", " << tokens << " x " << cols << " -> " << outputs
@@ -127,6 +132,8 @@ class QuantizedOp : public OnEachDevice {
   }
 
   bool simulated() { return GetParam().device.starts_with("sim:") && !environment("ANYWARP_TEST_FULL"); }
+
+  const ops::Method* method_ = nullptr;  // for check(), in the place of the default
 };
 INSTANTIATE_TEST_SUITE_P(On, QuantizedOp, testing::ValuesIn(device_cases()),
                          [](const auto& which) { return which.param.label; });
@@ -185,6 +192,21 @@ TEST_P(QuantizedOp, WholeTilesOfRows) {
   if (!simulated())
     check({make(quant::kQ4_K, DType::kBFloat16, 208, 512), make(quant::kQ6_K, DType::kBFloat16, 48, 512)}, false, true,
           {2, 3, 7, 300});
+}
+
+// Each vendor's unit shares a tile out in its own way, and on most of them only the tuner reaches this kernel.
+TEST_P(QuantizedOp, AFewTokensOnInt8Units) {
+  const GpuDevice* gpu = ops::gpu_of(device());
+  if (gpu == nullptr || !gpu->target().features.matrix_int8) GTEST_SKIP() << "needs int8 matrix units";
+  method_ = &ops::kUnitMatvec;
+  bool gated = false;
+  for (const QuantType& type : simulated() ? std::vector{quant::kQ6_K} : types()) {
+    if (type.levels == Levels::kFp8) continue;
+    gated = !gated;
+    check({make(type, DType::kFloat16, gated ? 602 : 75, type.span == 256 ? 768 : 736, gated)}, gated, gated,
+          simulated() || gated ? std::vector<int64_t>{5, 13} : std::vector<int64_t>{2, 3});
+  }
+  if (!simulated()) check({make(quant::kQ4_K, DType::kFloat16, 9000, 4864)}, false, false, {4, 8});
 }
 
 // With a scale for every 128 columns, and with one for a row that ends inside a step.

@@ -4,6 +4,13 @@
 #define AW_HAS_DPP
 #include "kernels/gpu/prelude/hip.h"
 
+#if defined(__gfx90a__) || defined(__gfx942__)
+#define AW_NATIVE_FLOAT_PAIRS
+namespace anywarp::native {
+using FloatPair = float __attribute__((vector_size(8)));  // one multiply-add takes both
+}
+#endif
+
 #if AW_USE_MATRIX
 
 namespace anywarp::native {

@@ -59,9 +59,13 @@ struct Chunk {
 
   // Only issues loads, so that several chunks can be in flight.
   AW_DEVICE void fetch(const void* weight, i64 row, u32 chunk) {
-    const char* bytes = static_cast<const char*>(weight) + row * kRowBytes;
-    load_words(low, bytes + chunk * sizeof low);
-    fetch_sides(bytes + kHighAt, bytes + kSubsAt, bytes + kScalesAt, chunk);
+    fetch_further(static_cast<const char*>(weight) + row * kRowBytes, chunk, 0);
+  }
+
+  // Chunk `chunk` + `further` of a row. `further` is whole spans, unless the row is one span.
+  AW_DEVICE void fetch_further(const char* row, u32 chunk, u32 further) {
+    load_words(low, row + further * sizeof low + chunk * sizeof low);
+    fetch_sides(row + high_at(further), row + subs_at(further), row + scales_at(further), chunk);
   }
 
   // All but `low`, from planes that start with chunk 0.
@@ -146,11 +150,16 @@ struct Chunk {
     const u32 four = kLooksUp ? u32(levels(col / 4)) ^ 0x80808080u : codes(col / 4);
     // Its low half is unused. As a constant it would take the place of `indices` in the instruction, and cost a move.
     const u32 exponent = __float_as_uint(kLeadingOne) | (scales.word[0] & 0xffffu);
-    const auto value = [&](u32 byte) {
+    const auto raised = [&](u32 byte) {
       const u32 indices = kWide ? 0x07060006u | byte << 8 : 0x07000606u | byte << 16;
-      return __uint_as_float(select_bytes(four, exponent, indices)) * of.scale + base;
+      return __uint_as_float(select_bytes(four, exponent, indices));
     };
-    return pack_finite<T>(value(col % 4), value(col % 4 + 1));
+#ifdef AW_NATIVE_FLOAT_PAIRS
+    const native::FloatPair two = native::FloatPair{raised(col % 4), raised(col % 4 + 1)} * of.scale + base;
+    return pack_finite<T>(two[0], two[1]);
+#else
+    return pack_finite<T>(raised(col % 4) * of.scale + base, raised(col % 4 + 1) * of.scale + base);
+#endif
   }
 
  private:
