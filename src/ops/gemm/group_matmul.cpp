@@ -250,16 +250,18 @@ void multiply_by_groups(Workspace& workspace, const Product& product, const Prod
   const int64_t x_pitch = x.bytes() / x.size(0);
   // A row's scales follow its codes, and their bytes may be NaN in FP8.
   const int64_t codes_end = multiplies_fp8(product) ? weight.cols() : INT64_MAX;
-  GroupArguments arguments{
-      .x = product.gpu.map_tensor({.data = x.data(),
-                                   .sizes = {x_pitch, x.size(0), 1, 1},
-                                   .strides = {x_pitch, x.bytes(), x.bytes()},
-                                   .tile = {kPanelBytes, plan.tokens, 1, 1},
-                                   .swizzled = true}),
-      .codes = map_weights(product, stages.rows, std::min<int64_t>(stages.code_bytes, kPanelBytes),
-                           stages.code_bytes >= kPanelBytes, codes_end),
-      .linear = product.arguments(product.out, x, operand.scales),
-      .read_once = product.tokens() <= (product.grouping.kind == kUngrouped ? plan.tokens : 32) ? 1 : 0};
+  // A line of the cache that two steps share must not be dropped after the first.
+  const bool reads_once = weight.member_bytes() / weight.rows() % kPanelBytes == 0 &&
+                          product.tokens() <= (product.grouping.kind == kUngrouped ? plan.tokens : 32);
+  GroupArguments arguments{.x = product.gpu.map_tensor({.data = x.data(),
+                                                        .sizes = {x_pitch, x.size(0), 1, 1},
+                                                        .strides = {x_pitch, x.bytes(), x.bytes()},
+                                                        .tile = {kPanelBytes, plan.tokens, 1, 1},
+                                                        .swizzled = true}),
+                           .codes = map_weights(product, stages.rows, std::min<int64_t>(stages.code_bytes, kPanelBytes),
+                                                stages.code_bytes >= kPanelBytes, codes_end),
+                           .linear = product.arguments(product.out, x, operand.scales),
+                           .read_once = reads_once ? 1 : 0};
   for (size_t plane = 0; plane < stages.side_bytes.size(); ++plane) {
     if (stages.side_bytes[plane] > 0)
       arguments.sides[plane] = map_weights(product, stages.rows, stages.side_bytes[plane], false);

@@ -86,6 +86,30 @@ void launch_tiles(Workspace& workspace, const Product& product, const Product::O
                      grid, arguments);
 }
 
+// With one block on a core, a last wave that is less than half full takes as long as a full one. So its tokens get a
+// launch of their own, in which blocks split the columns. A dry run always meets both launches.
+void run_tiles(Workspace& workspace, const Product& product, const Tensor& x, const Plan& plan) {
+  const Product::Operand operand = product.operand(workspace, x);
+  const int64_t cores = product.gpu.target().cores;
+  const int64_t tiles = tile_count(product, plan);
+  const int64_t across = tiles / ceil_div(product.tokens(), plan.tokens);
+  const int64_t whole = tiles / cores * cores / across;  // blocks of tokens
+  if (plan.splits != 0 || plan.blocks_per_core > 1 || product.grouping.kind != kUngrouped || 2 * across > cores)
+    return launch_tiles(workspace, product, operand, plan);
+  Plan split = plan;
+  split.splits = 1;
+  if (product.gpu.in_dry_run()) launch_tiles(workspace, product, operand, split);
+  if (whole == 0 || whole * across == tiles || 2 * (tiles - whole * across) > cores)
+    return launch_tiles(workspace, product, operand, plan);
+  const auto launch = [&](int64_t first, int64_t count, const Plan& own) {
+    const Tensor out = product.out.rows(first, count);
+    launch_tiles(workspace, {product.gpu, out, product.weight, product.fusion, product.fresh_weight},
+                 {operand.x.rows(first, count), operand.scales ? operand.scales.rows(first, count) : Tensor()}, own);
+  };
+  launch(0, whole * plan.tokens, plan);
+  launch(whole * plan.tokens, product.tokens() - whole * plan.tokens, split);
+}
+
 const Knob kTileKnobs[] = {{&Plan::tokens, {32, 64, 128, 256}},
                            {&Plan::rows, {64, 128, 256}},
                            {&Plan::threads, {128, 256}},
@@ -101,8 +125,7 @@ constexpr Method kTiles{
     .serves = [](const Product& product) { return !product.weight.quantized() && product.tokens() > 1; },
     .default_plan = default_tiles,
     .fitted = fitted_tiles,
-    .run = [](Workspace& workspace, const Product& product, const Tensor& x,
-              const Plan& plan) { launch_tiles(workspace, product, product.operand(workspace, x), plan); },
+    .run = run_tiles,
     .knobs = kTileKnobs};
 
 void multiply_wave(Workspace& workspace, const Product& product, const Product::Operand& operand,

@@ -128,7 +128,7 @@ OperandForm operand_form(const Product& product, const Plan& plan) {
 }
 
 Product::Operand unit_operand(Workspace& workspace, const Product& product, const Tensor& x, OperandForm form) {
-  constexpr int kMostTurns = 4;  // of a block that needs no whole row
+  constexpr int kMostTurns = 2;  // of a block that needs no whole row
   const Tensor& sources = product.grouping.sources;
   if (form == OperandForm{product.weight.dtype(), 1} && !sources) return product.operand(workspace, x);
   const Norm& norm = product.fusion.norm;

@@ -42,6 +42,7 @@ MockProduct mock_of(GpuDevice& gpu, const ProductShape& shape) {
   std::optional<ops::Problem> problem;
   with_product(gpu, shape,
                [&](Workspace&, const ops::Product& product, const Tensor& x) { problem.emplace(product, x); });
+  problem.value().tokens = shape.tokens;
   return {gpu, problem.value(), 4 << 20};
 }
 
@@ -172,6 +173,19 @@ TEST_P(TunedPlans, AgreeWithThePlainResult) {
       EXPECT_TRUE(mock.computes_right(plan))
           << ops::text_of(plan) << " for " << shape.tokens << " x " << shape.rows << " x " << shape.cols;
   }
+}
+
+TEST_P(TunedPlans, ALastWaveOfFewTilesSplitsItsColumns) {
+  GpuDevice* const gpu = ops::gpu_of(device());
+  if (gpu == nullptr) GTEST_SKIP() << "the CPU has no plans";
+  if (!GetParam().device.empty() && GetParam().label != "sim_gfx928") GTEST_SKIP() << "one profile is enough";
+  MockProduct mock = mock_of(*gpu, {std::nullopt, 32 * gpu->target().cores + 5, 64, 512});
+  const ops::Plan plan = ops::kTiles.fitted(mock.product(), {&ops::kTiles, 32, 64, 128, 128, 2, 0, 1}).value();
+  gpu->forget_noted_kernels();
+  mock.allocate({plan});
+  EXPECT_EQ(std::ranges::count(gpu->noted_kernels(), "matmul", &Kernel::entry), 2);
+  gpu->prepare_kernels([] {});
+  EXPECT_TRUE(mock.computes_right(plan));
 }
 
 }  // namespace

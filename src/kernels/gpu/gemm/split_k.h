@@ -17,7 +17,7 @@ AW_DEVICE bool merge_splits(const LinearArguments& args, Own own) {
     store_run(place(block_y(), quad), {own(quad, 0), own(quad, 1), own(quad, 2), own(quad, 3)});
   if (!arrives_last(args.counters + block_x(), grid_y())) return false;
 
-  constexpr int kBatch = 4;  // splits that are loaded together, to hide latency
+  constexpr int kBatch = kQuads > 8 ? 1 : 4;  // splits that are loaded together, to hide latency
   AW_UNROLL
   for (int i = 0; i < 4 * kQuads; ++i) own(i / 4, i % 4) = 0;
   AW_NO_UNROLL

@@ -18,13 +18,22 @@ using Held = float[kHeldTurns][4][kWordCols];
 AW_DEVICE u32 vector_of(int turn) { return (block_y() * kTurns + turn) * kThreads + thread_index(); }
 
 // A group's instruction takes one word from each of four lanes in turn, and each lane has kChunkWords side by side.
+// Words past the end are loaded from the last one and then zeroed: loads under conditions would wait for each other.
 template <class T>
 AW_DEVICE void load_held(Held& values, const T* row, int first_turn) {
   AW_UNROLL
   for (int i = 0; i < 4 * kHeldTurns; ++i) {
     const u32 vector = vector_of(first_turn + i / 4);
     const u32 word = (vector / kChunkWords * 4 + i % 4) * kChunkWords + vector % kChunkWords;
-    load_clipped<kCols>(values[i / 4][i % 4], row, first_turn + i / 4 < kTurns ? int(word * kWordCols) : kCols);
+    const int col = first_turn + i / 4 < kTurns ? int(word * kWordCols) : kCols;
+    float(&own)[kWordCols] = values[i / 4][i % 4];
+    if constexpr (kCols % kWordCols == 0) {
+      load_run(own, row + smaller(col, kCols - kWordCols));
+      AW_UNROLL
+      for (float& value : own) value = col < kCols ? value : 0.0f;
+    } else {
+      load_clipped<kCols>(own, row, col);
+    }
   }
 }
 
@@ -49,13 +58,15 @@ AW_DEVICE u32 narrowed(const float (&values)[kWordCols], float factor) {
 AW_KERNEL unit_operand(const NormalizeArguments args) {
   constexpr bool kHoldsAll = kHeldTurns == kTurns;
   Held values, gains;
-  begin_kernel();
+  release_next_kernel();
+  if (kNorm && kHoldsAll) load_held(gains, args.gain, 0);
+  await_previous_kernel();
   const In* x =
       static_cast<const In*>(args.x) + i64(args.sources != nullptr ? args.sources[block_x()] : block_x()) * kCols;
   float squares = 0, peak = 0;
   const auto load = [&](int first_turn) {
     load_held(values, x, first_turn);
-    if (kNorm) load_held(gains, args.gain, first_turn);
+    if (kNorm && !kHoldsAll) load_held(gains, args.gain, first_turn);
     AW_UNROLL
     for (int i = 0; i < kHeldTurns * 4 * kWordCols; ++i) {
       const int turn = i / kWordCols / 4, word = i / kWordCols % 4;
