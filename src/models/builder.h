@@ -49,13 +49,16 @@ struct FileTableSpec {
 class RoutedExperts {
  public:
   // Chooses the experts of each row.
-  using Router = std::function<ops::Routes(const Step&, const Tensor& x)>;
+  using Router = std::function<ops::Routes(const Step&, const Input& x)>;
 
   virtual ~RoutedExperts() = default;
 
+  // Whether x may still need its norm in this step, and may then be the residual itself.
+  virtual bool fuses_norm(const Step& step) const = 0;
+
   // residual += the weighted results for x. The router reads `routed_by`. All are float32 [tokens, hidden]. It calls
   // `add_shared` once, which may add more to the residual while the host computes its experts.
-  virtual void add_to(const Step& step, const Tensor& residual, const Tensor& x, const Tensor& routed_by,
+  virtual void add_to(const Step& step, const Tensor& residual, const Input& x, const Input& routed_by,
                       const std::function<void()>& add_shared) const = 0;
 };
 

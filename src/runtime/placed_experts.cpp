@@ -26,15 +26,21 @@ void PlacedExperts::precede(PlacedExperts& next) {
 }
 
 // A rank numbers its experts from 0.
-ops::Routes PlacedExperts::route(const Step& step, const Tensor& x) const {
+ops::Routes PlacedExperts::route(const Step& step, const Input& x) const {
   ops::Routes routes = router_(step, x);
   if (first_ > 0) ops::renumber(routes.ids, first_, count_);
   return routes;
 }
 
+// The kernels for one token have a norm built in, which saves a launch.
+bool PlacedExperts::fuses_norm(const Step& step) const {
+  return step.tokens() == 1 && step.workspace.device().is_gpu() && !held_.on_host && ranks_ == nullptr;
+}
+
 // The card's part is queued before the host starts on its own, so the two overlap.
-void PlacedExperts::add_to(const Step& step, const Tensor& residual, const Tensor& x, const Tensor& routed_by,
+void PlacedExperts::add_to(const Step& step, const Tensor& residual, const Input& input, const Input& routed_by,
                            const std::function<void()>& add_shared) const {
+  const Tensor& x = input.x;
   if (ranks_ != nullptr && !ranks_->leads()) ops::clear(residual);  // the sum must have it once
   const ops::Routes routes = route(step, routed_by);
   if (step.hooks.routes) step.hooks.routes(routes);
@@ -47,7 +53,7 @@ void PlacedExperts::add_to(const Step& step, const Tensor& residual, const Tenso
   // The host has the ids, and looks their places up itself. So it does not wait for this.
   if (moving_ != nullptr) ops::look_up(routes.ids, moving_->card_places);
   ops::experts(step.workspace, residual, x, routes, held_.here, count_,
-               {streams ? offload_->stream() : nullptr, &held_.on_host});
+               {streams ? offload_->stream() : nullptr, &held_.on_host}, input.norm);
   add_shared();
   if (host_computes) {
     if (moving_ != nullptr) {

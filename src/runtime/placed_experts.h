@@ -16,11 +16,12 @@ class PlacedExperts final : public RoutedExperts {
   // Lets this layer guess the routes of the one after it, so that the host can prefetch those experts.
   void precede(PlacedExperts& next);
 
-  void add_to(const Step& step, const Tensor& residual, const Tensor& x, const Tensor& routed_by,
+  bool fuses_norm(const Step& step) const override;
+  void add_to(const Step& step, const Tensor& residual, const Input& x, const Input& routed_by,
               const std::function<void()>& add_shared) const override;
 
  private:
-  ops::Routes route(const Step& step, const Tensor& x) const;
+  ops::Routes route(const Step& step, const Input& x) const;
   ops::Guess guess() const;
   Tensor compute_on_host(const Tensor& x, const ops::Routes& routes) const;
 

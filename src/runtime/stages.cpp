@@ -84,7 +84,8 @@ namespace {
 template <class Layer>
 class LayersStage final : public Stage {
  public:
-  LayersStage(const ModelConfig& config, ModelBuilder& builder, int first, int end) : first_(first) {
+  LayersStage(const ModelConfig& config, ModelBuilder& builder, int first, int end)
+      : first_(first), ends_model_(end == config.num_layers()) {
     for (int index = first; index < end; ++index) {
       builder.begin_layer(index);
       layers_.emplace_back(builder, config, index);
@@ -95,12 +96,14 @@ class LayersStage final : public Stage {
 
   Tensor forward(const Pass& pass, Tensor hidden) const override {
     Step step = pass.step;
+    const Tensor wanted = place_for_logit_rows(pass, hidden);
     const Workspace::Scope of_angles(step.workspace);
     const std::vector<Tensor> angles = rotary_tables_.angles(step.workspace, step.batches[0]);
     step.rotary_angles = angles;
     for (int index = first_; const Layer& layer : layers_) {
       pass.taps.copy_if_wanted(index, hidden);
       const Workspace::Scope scope(step.workspace);
+      if (wanted && &layer == &layers_.back()) return finish_logit_rows(step, wanted, hidden);
       layer.forward(step, hidden);
       if (pass.images != nullptr) pass.images->add_after_layer(step.workspace, index, hidden);
       ++index;
@@ -110,7 +113,30 @@ class LayersStage final : public Stage {
   }
 
  private:
+  static constexpr bool kHasHalves = std::is_same_v<Layer, DecoderLayer>;
+
+  // Nothing reads what the last MLP adds to a prompt's other rows. Null if all rows are to be computed.
+  Tensor place_for_logit_rows(const Pass& pass, const Tensor& hidden) const {
+    if constexpr (kHasHalves) {
+      const int64_t rows = pass.step.batches[0].logit_rows.count();
+      if (pass.only_logits && ends_model_ && !layers_.empty() && layers_.back().has_plain_mlp() &&
+          rows < hidden.size(0))
+        return pass.step.workspace.take(DType::kFloat32, {rows, hidden.size(1)});
+    }
+    return {};
+  }
+
+  Tensor finish_logit_rows(const Step& step, const Tensor& wanted, const Tensor& hidden) const {
+    if constexpr (kHasHalves) {
+      layers_.back().attend(step, hidden);
+      ops::gather_rows(wanted, hidden, step.batches[0].logit_rows);
+      if (wanted.size(0) > 0) layers_.back().feed_forward(step, wanted);
+    }
+    return wanted;
+  }
+
   int first_;
+  bool ends_model_;
   std::vector<Layer> layers_;
   RotaryTables rotary_tables_;
 };
@@ -181,7 +207,7 @@ class HeadStage final : public Stage {
 
   Tensor forward(const Pass& pass, Tensor hidden) const override {
     const Step& step = pass.step;
-    if (const Tensor& rows = step.batches[0].logit_rows; rows.count() < step.tokens()) {
+    if (const Tensor& rows = step.batches[0].logit_rows; rows.count() < hidden.size(0)) {
       const Tensor wanted = step.workspace.take(DType::kFloat32, {rows.count(), hidden.size(1)});
       ops::gather_rows(wanted, hidden, rows);
       hidden = wanted;

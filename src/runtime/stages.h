@@ -23,6 +23,7 @@ struct Pass {
   const Tensor& last_tokens;              // by slot, for ids that are last_token_of()
   Taps taps;                              // only of layers on the model's own device
   const ImageRows* images = nullptr;      // likewise
+  bool only_logits = false;               // so the layers may return just the logit rows
 };
 
 class Stage {

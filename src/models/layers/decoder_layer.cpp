@@ -29,7 +29,8 @@ DecoderLayer::DecoderLayer(const BlockSite& site, const LayerSpec& spec)
     : input_layernorm_(site, "input_layernorm"),
       attention_(block_in(site, spec.attention)),
       post_attention_layernorm_(site, "post_attention_layernorm"),
-      mlp_(block_in(site, spec.mlp)) {
+      mlp_(block_in(site, spec.mlp)),
+      has_plain_mlp_(std::holds_alternative<MlpSpec>(spec.mlp) && !spec.own_input) {
   if (!spec.post_norms) return;
   post_self_attn_layernorm_.emplace(site, "post_self_attn_layernorm");
   post_mlp_layernorm_.emplace(site, "post_mlp_layernorm");
@@ -40,7 +41,15 @@ DecoderLayer::DecoderLayer(const BlockSite& site, const LayerSpec& spec)
 }
 
 void DecoderLayer::forward(const Step& step, const Tensor& x) const {
+  attend(step, x);
+  feed_forward(step, x);
+}
+
+void DecoderLayer::attend(const Step& step, const Tensor& x) const {
   add_block(x, (*attention_)(step, input_layernorm_(x)), post_self_attn_layernorm_);
+}
+
+void DecoderLayer::feed_forward(const Step& step, const Tensor& x) const {
   add_block(x, (*mlp_)(step, post_attention_layernorm_(x)), post_mlp_layernorm_, own_input_ ? Tensor() : layer_scalar_);
   if (own_input_) add_block(x, (*own_input_)(step, {x}), post_per_layer_input_norm_, layer_scalar_);
 }

@@ -13,6 +13,11 @@ class DecoderLayer {
   // Updates x: float32 [tokens, hidden], the residual stream. Prefill and decode both come through here.
   void forward(const Step& step, const Tensor& x) const;
 
+  // The two halves of forward(). With has_plain_mlp() the second may take any of the rows.
+  void attend(const Step& step, const Tensor& x) const;
+  void feed_forward(const Step& step, const Tensor& x) const;
+  bool has_plain_mlp() const { return has_plain_mlp_; }
+
   // Only as much of forward() as puts x into the layer's cache.
   void fill_cache(const Step& step, const Tensor& x) const { (*attention_)(step, input_layernorm_(x)); }
 
@@ -26,6 +31,7 @@ class DecoderLayer {
   std::unique_ptr<Block> own_input_;
   std::optional<RmsNorm> post_per_layer_input_norm_;
   Tensor layer_scalar_;
+  bool has_plain_mlp_;
 };
 
 }  // namespace anywarp

@@ -36,14 +36,15 @@ class Moe final : public Block, Operation {
   int64_t outputs() const override { return hidden_size_; }
 
   void run(const Step& step, const Tensor& out, const Input& input, bool accumulate) const override {
+    if (accumulate && !shared_ && experts_->fuses_norm(step)) return experts_->add_to(step, out, input, input, [] {});
     const Tensor x = input.norm.gain ? step.workspace.take(DType::kFloat32, input.x.shape()) : input.x;
     if (input.norm.gain) ops::rms_norm(step.workspace, x, input.x, input.norm);
     if (!accumulate) ops::clear(out);
-    experts_->add_to(step, out, x, x, [&] { add_shared(step, out, x); });
+    experts_->add_to(step, out, {x}, {x}, [&] { add_shared(step, out, x); });
   }
 
-  ops::Routes route(const Step& step, const Tensor& x) const {
-    return ops::route(step.workspace, gate_(step, {x}).as(DType::kFloat32), choice_bias_, routing_, {},
+  ops::Routes route(const Step& step, const Input& x) const {
+    return ops::route(step.workspace, gate_(step, x).as(DType::kFloat32), choice_bias_, routing_, {},
                       {table_, step.token_ids});
   }
 

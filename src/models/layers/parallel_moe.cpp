@@ -38,7 +38,7 @@ class ParallelMoe final : public Block, Operation {
     const Tensor routed = workspace.take(DType::kFloat32, input.x.shape());
     ops::rms_norm(workspace, x, input.x, pre_experts_norm_.norm());
     ops::clear(routed);
-    experts_->add_to(step, routed, x, input.x, [&] {
+    experts_->add_to(step, routed, {x}, router_norm_(input.x), [&] {
       const Workspace::Scope of_dense(workspace);
       const Tensor dense = dense_(step, input).as(DType::kFloat32);
       accumulate ? ops::add_rms_norm(workspace, out, dense, post_dense_norm_.norm())
@@ -47,8 +47,8 @@ class ParallelMoe final : public Block, Operation {
     ops::add_rms_norm(workspace, out, routed, post_experts_norm_.norm());
   }
 
-  ops::Routes route(const Step& step, const Tensor& x) const {
-    return ops::route(step.workspace, gate_(step, router_norm_(x)).as(DType::kFloat32), {}, routing_, expert_scales_);
+  ops::Routes route(const Step& step, const Input& x) const {
+    return ops::route(step.workspace, gate_(step, x).as(DType::kFloat32), {}, routing_, expert_scales_);
   }
 
   Routing routing_;

@@ -37,13 +37,14 @@ struct SortedPairs {
 };
 
 // The rows of a segment, by how many an expert gets on average. The limits are powers of two, since dry runs try those.
-int64_t segment_rows_for(const Routes& routes, int64_t layer_experts, bool any_size) {
+// Groups of warps multiply 32 tokens as fast as 16, and a second segment would read its expert again.
+int64_t segment_rows_for(const Routes& routes, int64_t layer_experts, bool any_size, bool by_groups) {
   const auto each_gets_at_most = [&](int64_t rows) {
     const auto tokens = static_cast<uint64_t>(rows * layer_experts / routes.ids.size(1));
     return routes.ids.size(0) <= static_cast<int64_t>(std::bit_floor(tokens));
   };
   if (!each_gets_at_most(64)) return 128;
-  return !any_size ? 32 : each_gets_at_most(8) ? 16 : each_gets_at_most(24) ? 32 : 64;
+  return !any_size ? 32 : each_gets_at_most(by_groups ? 4 : 8) ? 16 : each_gets_at_most(24) ? 32 : 64;
 }
 
 SortedPairs sort_on_gpu(Workspace& workspace, const Routes& routes, int64_t count, int64_t segment_rows) {
@@ -73,10 +74,14 @@ SortedPairs sort_on_gpu(Workspace& workspace, const Routes& routes, int64_t coun
   return sorted;
 }
 
+// Sorting pays once enough tokens share their experts.
+int64_t most_unsorted_tokens(const Routes& routes, int64_t layer_experts) {
+  return 16 * routes.ids.size(1) <= layer_experts ? 8 : 4;
+}
+
 // A few tokens take a block for each pair of a token and an expert. More are sorted by expert first.
 void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
-                    int64_t layer_experts, const StreamedExperts& streamed) {
-  constexpr int64_t kMostUnsortedTokens = 4;
+                    int64_t layer_experts, const StreamedExperts& streamed, const Norm& norm) {
   GpuDevice& gpu = *gpu_of(out.device());
   const Experts::Slice& sets = (held ? held : *streamed.on_host).slices[0];
   const Matrix& down = sets.down;
@@ -84,15 +89,17 @@ void experts_on_gpu(Workspace& workspace, const Tensor& out, const Tensor& x, co
   const int64_t count = held.count() + streamed.count();
   const int64_t pairs = routes.ids.count();
   SortedPairs sorted{{.kind = kByPair, .count = pairs, .rows = 1, .groups = routes.ids, .fan_out = routes.ids.size(1)}};
-  if (x.size(0) > kMostUnsortedTokens || streamed.count() > 0) {
+  if (x.size(0) > most_unsorted_tokens(routes, layer_experts) || streamed.count() > 0) {
     const bool any_size = gpu.target().has_matrix_unit(down.dtype()) || has_dot_products(gpu.target(), down);
-    sorted = sort_on_gpu(workspace, routes, count,
-                         segment_rows_for(routes, layer_experts, any_size && streamed.count() == 0));
+    sorted = sort_on_gpu(
+        workspace, routes, count,
+        segment_rows_for(routes, layer_experts, any_size && streamed.count() == 0, gpu.target().features.bulk_copy));
   }
 
   const auto multiply = [&](const Tensor& result, const Tensor& input, Matrix Experts::Slice::*set,
                             const Tensor& bias) {
-    const Fusion fusion{.bias = bias, .activation = held.activation};
+    const Fusion fusion{
+        .norm = set == &Experts::Slice::down ? Norm() : norm, .bias = bias, .activation = held.activation};
     if (held) {
       const Workspace::Scope scope(workspace);
       const Matrix& own = held.slices[0].*set;
@@ -144,7 +151,7 @@ int64_t Experts::bytes() const {
 }
 
 void experts(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
-             int64_t layer_experts, const StreamedExperts& streamed) {
+             int64_t layer_experts, const StreamedExperts& streamed, const Norm& norm) {
   if (held.count() + streamed.count() == 0) return;
   for (const Tensor* operand : {&out, &x}) {
     check_operand("An operand of the experts", *operand, {routes.ids.size(0), x.size(1)},
@@ -153,8 +160,9 @@ void experts(Workspace& workspace, const Tensor& out, const Tensor& x, const Rou
   }
   check_experts(held, x.size(1));
   if (streamed.count() > 0) check_experts(*streamed.on_host, x.size(1));
+  require(!norm.gain || (out.device().is_gpu() && streamed.count() == 0), "These experts take no norm.");
   const Workspace::Scope scope(workspace);
-  if (out.device().is_gpu()) return experts_on_gpu(workspace, out, x, routes, held, layer_experts, streamed);
+  if (out.device().is_gpu()) return experts_on_gpu(workspace, out, x, routes, held, layer_experts, streamed, norm);
   experts_on_cpu(workspace, out, x, routes, held);
 }
 

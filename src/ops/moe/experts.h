@@ -58,9 +58,10 @@ struct StreamedExperts {
 };
 
 // out[token] += weight * down(gate_up(x[token])), over those of its routes that lead to these experts or the streamed
-// ones. x and out: float32 [tokens, hidden]. `layer_experts` counts those on other devices too.
+// ones. x and out: float32 [tokens, hidden]. `layer_experts` counts those on other devices too. Only a card that
+// streams none takes a `norm` for x.
 void experts(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
-             int64_t layer_experts, const StreamedExperts& streamed = {});
+             int64_t layer_experts, const StreamedExperts& streamed = {}, const Norm& norm = {});
 
 // Predicted expert ids for a step of one token, as many as it chooses. They are used only to prefetch, so they may hold
 // anything, and a card may be writing them.

@@ -1,5 +1,5 @@
 // Chooses a token's top experts, in one block. An expert's rank is the number of experts that beat it, so no sort is
-// needed.
+// needed. Of many experts, it first takes the best of each run, and then ranks only those.
 // Constants: kExperts, kChosen, kExpertGroups, kChosenGroups, kSigmoid, kNormalize, kBiased, kScaled, kRootSoftplus,
 // kByToken.
 #include "kernels/shared/routing.h"
@@ -8,12 +8,15 @@ namespace anywarp {
 
 constexpr int kPerThread = (kExperts + kThreads - 1) / kThreads;
 constexpr int kGroupSize = kExperts / kExpertGroups;
+constexpr int kRun = 32;
+constexpr int kCandidates = (kExperts + kRun - 1) / kRun * kChosen;
+constexpr bool kByRuns = kExperts % kRun == 0 && 2 * kCandidates <= kExperts;
 
 AW_DEVICE int expert_of(int i) { return i * kThreads + thread_index(); }
 
 // Of equal values the first wins.
 template <int kCount>
-AW_DEVICE int place_among(const float (&values)[kCount], int own) {
+AW_DEVICE int place_among(const float* values, int own) {
   const float value = values[own];
   const auto beats = [&](float other, int index) { return (index < own ? other >= value : other > value) ? 1 : 0; };
   int place = 0;
@@ -63,9 +66,32 @@ AW_DEVICE void keep_best_groups(float (&merits)[kExperts]) {
   }
   barrier();
   for (int expert = thread_index(); expert < kExperts; expert += kThreads) {
-    if (place_among(of_group, expert / kGroupSize) >= kChosenGroups) merits[expert] = -infinity();
+    if (place_among<kExpertGroups>(of_group, expert / kGroupSize) >= kChosenGroups) merits[expert] = -infinity();
   }
   barrier();
+}
+
+// The rank of each of this thread's experts, or at least kChosen if it is not among the best.
+AW_DEVICE void rank(int (&places)[kPerThread], const float* merits) {
+  constexpr int kFirst = kByRuns ? kRun : kExperts;
+  AW_UNROLL
+  for (int i = 0; i < kPerThread; ++i) {
+    const int own = expert_of(i) % kFirst;
+    places[i] = expert_of(i) < kExperts ? place_among<kFirst>(merits + expert_of(i) - own, own) : kChosen;
+  }
+  if constexpr (kByRuns) {
+    alignas(16) AW_SHARED float candidates[kCandidates];
+    AW_UNROLL
+    for (int i = 0; i < kPerThread; ++i) {
+      if (places[i] < kChosen) candidates[expert_of(i) / kRun * kChosen + places[i]] = merits[expert_of(i)];
+    }
+    barrier();
+    AW_UNROLL
+    for (int i = 0; i < kPerThread; ++i) {
+      if (places[i] < kChosen)
+        places[i] = place_among<kCandidates>(candidates, expert_of(i) / kRun * kChosen + places[i]);
+    }
+  }
 }
 
 // How often the table names that expert for this block's token.
@@ -91,12 +117,13 @@ AW_KERNEL route(const RouteArguments args) {
   }
   barrier();
   if constexpr (kChosenGroups < kExpertGroups) keep_best_groups(merits);
+  int places[kPerThread];
+  rank(places, merits);
   AW_UNROLL
   for (int i = 0; i < kPerThread; ++i) {
-    const int place = expert_of(i) < kExperts ? place_among(merits, expert_of(i)) : kChosen;
-    if (place >= kChosen) continue;
-    args.ids[block_x() * kChosen + place] = expert_of(i);
-    chosen[place] = scores[i];
+    if (places[i] >= kChosen) continue;
+    args.ids[block_x() * kChosen + places[i]] = expert_of(i);
+    chosen[places[i]] = scores[i];
   }
   barrier();
   static_assert(kChosen <= kThreads, "a thread for each weight");
