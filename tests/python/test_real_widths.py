@@ -25,6 +25,8 @@ SMALL = {"max_num_seqs": 1, "max_model_len": 128}
 MEDIAN_BOUND = 0.03
 # No route can flip, so every token counts. One wrong expert of its eight moves a token by about 0.3.
 WORST_BOUND = 0.1
+# Rounding to e4m3 moves a value by 2.7% on average, and the errors of about 20 products in a row add as squares.
+FP8_BOUND = 0.027 * 20**0.5
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +42,8 @@ def expected(folder):
 
 
 @pytest.mark.parametrize(("device", "experts"), [on_card(CARD, "gpu"), on_card(CARD, "cpu")])
-def test_block_fp8_gives_the_logits_of_the_cpu(folder, expected, device, experts):
+def test_block_fp8_gives_the_logits_of_the_cpu(folder, expected, device, experts, monkeypatch):
+    monkeypatch.setenv("ANYWARP_DISABLE", "matrix_fp8")
     start = time.monotonic()
     try:
         llm = anywarp.LLM(folder, device, experts=experts, **SMALL)
@@ -60,3 +63,17 @@ def test_block_fp8_gives_the_logits_of_the_cpu(folder, expected, device, experts
     assert prompt < MEDIAN_BOUND
     assert steps < MEDIAN_BOUND
     assert each.max() < WORST_BOUND
+
+
+@pytest.mark.parametrize("device", [on_card(CARD)])
+def test_fp8_activations_cost_only_their_rounding(folder, expected, device):
+    try:
+        llm = anywarp.LLM(folder, device, experts="gpu", **SMALL)
+    except anywarp.OutOfMemoryError as error:
+        pytest.skip(f"needs a card of 24 GB: {error}")
+    with llm:
+        logits = llm.logits(TOKENS, PROMPT)
+    each = np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    print(f"\nmedian error {np.median(each):.4f}, worst {each.max():.4f}")
+    assert np.median(each) < FP8_BOUND
+    assert each.max() < FP8_BOUND + WORST_BOUND

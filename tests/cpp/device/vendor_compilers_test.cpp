@@ -267,7 +267,6 @@ class RealCompiler : public testing::TestWithParam<std::string> {
 
  private:
   std::optional<ScopedVariable> root_;
-  ScopedVariable enabled_{"ANYWARP_ENABLE", "matrix_fp8"};
 };
 
 std::vector<std::string> architectures() {

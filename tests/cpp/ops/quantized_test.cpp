@@ -47,8 +47,6 @@ struct Weight {
 };
 
 class QuantizedOp : public OnEachDevice {
-  ScopedVariable enabled_{"ANYWARP_ENABLE", "matrix_fp8"};
-
  protected:
   Weight make(const QuantType& type, DType dtype, int64_t rows, int64_t cols, bool gated = false,
               bool shuffled = false) {
