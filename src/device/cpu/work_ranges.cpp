@@ -1,5 +1,7 @@
 #include "device/cpu/work_ranges.h"
 
+#include <algorithm>
+
 namespace anywarp {
 
 // Among the threads first, first + step, ... Negative if none has anything left.
@@ -28,6 +30,14 @@ std::optional<int64_t> WorkRanges::take(int thread) {
     if (middle == range.end || !range_of(other).compare_exchange_strong(range, {range.next, middle})) continue;
     range_of(thread).store({middle + 1, range.end});
     return middle;
+  }
+}
+
+WorkRanges::Extension WorkRanges::extend(int thread, int64_t most) {
+  for (Range own = range_of(thread).load();;) {
+    const auto taken = static_cast<uint32_t>(std::min<int64_t>(most, (own.end - own.next) / 2));
+    if (taken == 0 || range_of(thread).compare_exchange_weak(own, {own.next + taken, own.end}))
+      return {taken, own.end - own.next - taken};
   }
 }
 

@@ -24,6 +24,9 @@ struct Runner {
   int64_t part = 0;
   int64_t parts = 1;
   bool holds_x = false;  // the last call with this scratch was a non-empty part of the same matmul
+  int64_t run = 1;       // it computes so many consecutive parts
+  // Optional: the strip at which the caller goes on, in a weight of the same shape and type. It is only prefetched.
+  const std::byte* next = nullptr;
 };
 
 // ---- Weights, repacked at load into panels of rows that stream through the vector units ----

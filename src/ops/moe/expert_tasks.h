@@ -11,6 +11,7 @@ struct TaskOrder {
   struct Task {
     int64_t job;
     int64_t part;
+    int64_t end;  // up to this part, the tasks that follow are the same job's
   };
 
   // Where a thread's run starts. That of `threads` is the end of all.
@@ -22,9 +23,9 @@ struct TaskOrder {
     while (start(thread + 1) <= index) ++thread;
     const cpu::Range band = cpu::part_of(parts, threads, thread);
     const int64_t within = index - start(thread);
-    if (within < leading * band.size()) return {within / band.size(), band.begin + within % band.size()};
+    if (within < leading * band.size()) return {within / band.size(), band.begin + within % band.size(), band.end};
     const int64_t rest = rest_before(thread) + within - leading * band.size();
-    return {leading + rest / parts, rest % parts};
+    return {leading + rest / parts, rest % parts, parts};
   }
 
   int64_t rest_before(int64_t thread) const { return (jobs - leading) * parts * thread / threads; }

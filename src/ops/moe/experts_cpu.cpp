@@ -3,6 +3,9 @@
 // quantises the tokens once. A part of the second matmul waits only for its own job's first. On a NUMA host, a thread
 // takes the parts on its own node first, and then helps the other nodes. If only some experts are in
 // memory, there are several passes, with reads from the files between them.
+//
+// For a lone token a part is only a few microseconds, and each exchange between cores is a good share of that. So a
+// thread takes a run of parts at once.
 #include <algorithm>
 #include <atomic>
 #include <thread>
@@ -55,6 +58,11 @@ std::span<ExpertJob> sort_pairs(ExpertJob* jobs, int32_t* rows, int32_t* sources
   return {jobs, count};
 }
 
+// Other cores have just written them. This waits for all their lines at once, where a loop would wait for each.
+void prefetch_floats(const float* values, int64_t count) {
+  for (int64_t i = 0; i < count; i += cpu::kLineFloats) __builtin_prefetch(values + i);
+}
+
 // The first few members that a guess names, in its order.
 struct Guessed {
   Guessed(const Guess& guess, int64_t chosen) {
@@ -72,11 +80,11 @@ struct Guessed {
   int64_t count = 0;
 };
 
-// Where some consecutive strips of a member lie: those of part `part` of `parts`.
-ThreadPool::Runs runs_of(const Matrix& set, int64_t member, int64_t parts, int64_t part) {
+// Where some consecutive strips of a member lie: those of a run of its `parts`.
+ThreadPool::Runs runs_of(const Matrix& set, int64_t member, int64_t parts, int64_t part, int64_t run = 1) {
   const int64_t strips = cpu::StripLayout(set.rows(), set.gated(), 0).strips;
   const int64_t half = set.member_bytes() / cpu::kStripPanels;
-  const cpu::Range own = cpu::part_of(strips, parts, part);
+  const cpu::Range own = cpu::part_of(strips, parts, part, run);
   const std::byte* first = set.tensor().data<std::byte>() + member * set.member_bytes() + half / strips * own.begin;
   return {first, first + half, half / strips * own.size()};
 }
@@ -222,9 +230,19 @@ class ExpertPass {
     int64_t last = -1;
     while (const std::optional<int64_t> task = stage.tasks.take(thread)) {
       const int64_t slice = *task / per_slice;
-      const auto [job, part] = order_of(stage, stage.tasks.members_of(slice))[*task % per_slice];
+      const TaskOrder order = order_of(stage, stage.tasks.members_of(slice));
+      const auto [job, part, end] = order[*task % per_slice];
       const bool holds_x = job == last || (last >= 0 && &stage == &first_ && most_tokens_ == 1);
-      (this->*make)(jobs_[job], slice, {thread, part, stage.parts, holds_x});
+      SerialProducts::Share share{thread, part, stage.parts, holds_x};
+      if (most_tokens_ == 1) {
+        const auto [taken, left] = stage.tasks.extend(thread, end - part - 1);
+        share.run += taken;
+        if (left > 0) {
+          const TaskOrder::Task next = order[*task % per_slice + share.run];
+          share.next = runs_of(held_.slices[slice].*stage.set, jobs_[next.job].member, stage.parts, next.part).first;
+        }
+      }
+      (this->*make)(jobs_[job], slice, share);
       last = job;
     }
   }
@@ -244,26 +262,38 @@ class ExpertPass {
   void gate_with_up(const SerialProducts& products, float* gate, const float* x, const ExpertJob& job, size_t slice,
                     SerialProducts::Share share) const {
     const Matrix& set = held_.slices[slice].up;
+    share.next = nullptr;
     float* const up = ups_ + share.thread * most_tokens_ * width_;
     products.multiply(up, width_, x, job.rows, set, job.member, share,
                       bias_of(held_.biases.up, job, first_output(slice, &Experts::Slice::up)));
-    const cpu::Range strips = cpu::part_of(cpu::StripLayout(set.rows(), false, 0).strips, share.parts, share.part);
+    const cpu::Range strips =
+        cpu::part_of(cpu::StripLayout(set.rows(), false, 0).strips, share.parts, share.part, share.run);
     const int64_t first = strips.begin * cpu::kStripRows;
     const int64_t count = std::min(strips.end * cpu::kStripRows, set.rows()) - first;
     for (int64_t at = first; at < job.rows * width_; at += width_)
       cpu::glu(isa_, gate + at, gate + at, up + at, count, held_.activation);
   }
 
-  void expand(ExpertJob& job, size_t slice, SerialProducts::Share share) const {
+  // The job's tokens, side by side.
+  const float* input_of(const ExpertJob& job, const SerialProducts::Share& share) const {
+    if (most_tokens_ == 1) {
+      if (!share.holds_x) prefetch_floats(x_, hidden_);
+      return x_;
+    }
     float* const own = gathered_ + share.thread * most_tokens_ * hidden_;
     for (int64_t i = 0; i < job.rows && !share.holds_x; ++i)
       std::copy_n(x_ + sources_[job.first_row + i] * hidden_, hidden_, own + i * hidden_);
+    return own;
+  }
+
+  void expand(ExpertJob& job, size_t slice, SerialProducts::Share share) const {
+    const float* const own = input_of(job, share);
     const int64_t first = first_output(slice, &Experts::Slice::gate_up);
     float* const out = inner_ + job.first_row * width_ + first;
     products_.multiply(out, width_, own, job.rows, held_.slices[slice].gate_up, job.member, share,
                        bias_of(held_.biases.gate_up, job, first), held_.activation);
     if (up_products_) gate_with_up(*up_products_, out, own, job, slice, share);
-    std::atomic_ref(job.parts_done).fetch_add(1, std::memory_order_release);
+    std::atomic_ref(job.parts_done).fetch_add(share.run, std::memory_order_release);
   }
 
   void contract(ExpertJob& job, size_t slice, SerialProducts::Share share) const {
@@ -271,9 +301,10 @@ class ExpertPass {
       return std::atomic_ref(job.parts_done).load(std::memory_order_acquire) == first_.parts * std::ssize(held_.slices);
     };
     if (!is_ready()) {
-      ThreadPool::Runs weights = runs_of(held_.slices[slice].down, job.member, share.parts, share.part);
+      ThreadPool::Runs weights = runs_of(held_.slices[slice].down, job.member, share.parts, share.part, share.run);
       while (!is_ready()) weights.bytes > 0 ? weights.prefetch_some() : std::this_thread::yield();
     }
+    if (most_tokens_ == 1 && !share.holds_x) prefetch_floats(inner_ + job.first_row * width_, width_);
     const int64_t first = first_output(slice, &Experts::Slice::down);
     products_.multiply(results.data<float>() + job.first_row * hidden_ + first, hidden_,
                        inner_ + job.first_row * width_, job.rows, held_.slices[slice].down, job.member, share,

@@ -121,6 +121,12 @@ TEST(TaskOrder, HasEachPartOnceAndStartsEachThreadOnItsBand) {
     for (int64_t index = 0; index < std::ssize(seen); ++index)
       ++seen.at(order[index].job * order.parts + order[index].part);
     ASSERT_EQ(seen, std::vector<int>(seen.size(), 1));
+    const int64_t thread_of_run = random_int(0, static_cast<int>(order.threads) - 1);
+    for (int64_t index = order.start(thread_of_run); index + 1 < order.start(thread_of_run + 1); ++index) {
+      const auto [job, part, end] = order[index];
+      if (part + 1 == end) continue;
+      ASSERT_EQ(std::pair(order[index + 1].job, order[index + 1].part), std::pair(job, part + 1));
+    }
     for (int64_t thread = 0; thread < order.threads && order.leading > 0; ++thread) {
       const cpu::Range band = cpu::part_of(order.parts, order.threads, thread);
       if (band.size() == 0) continue;

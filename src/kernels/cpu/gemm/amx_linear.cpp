@@ -198,7 +198,7 @@ class AmxProduct {
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
   void run(const Runner& runner) const {
-    const Range own = part_of(operands_.layout().strips, runner.parts, runner.part);
+    const Range own = part_of(operands_.layout().strips, runner.parts, runner.part, runner.run);
     if (own.size() == 0) return;
     ThreadPool& pool = runner.pool;
     if (!runner.holds_x) pool.run(tiles_, [&](int64_t tile, int /*thread*/) { store_tile(tile); });

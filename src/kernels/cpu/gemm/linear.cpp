@@ -52,7 +52,7 @@ class Product {
         stored_(of_type(primitives_, linear.weight.dtype)),
         scratch_(linear, runner.pool.size(), ScratchCutter(runner.scratch)),
         tiles_(ceil_div(linear.tokens, primitives_.tile_tokens)),
-        own_(part_of(layout_.strips, runner.parts, runner.part)),
+        own_(part_of(layout_.strips, runner.parts, runner.part, runner.run)),
         col_bytes_(panel_bytes(linear.weight.dtype, 1)) {}
 
   void run(ThreadPool& pool, bool holds_x) const {

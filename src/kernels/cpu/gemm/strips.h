@@ -51,9 +51,9 @@ struct Range {
   Range operator+(int64_t offset) const { return {begin + offset, end + offset}; }
 };
 
-// One of `parts` nearly equal parts of [0, count).
-inline Range part_of(int64_t count, int64_t parts, int64_t part) {
-  return {count * part / parts, count * (part + 1) / parts};
+// One of `parts` nearly equal parts of [0, count), or a run of them.
+inline Range part_of(int64_t count, int64_t parts, int64_t part, int64_t run = 1) {
+  return {count * part / parts, count * (part + run) / parts};
 }
 
 }  // namespace anywarp::cpu

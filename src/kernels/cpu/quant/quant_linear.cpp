@@ -92,7 +92,8 @@ class QuantProduct {
         tiles_(ceil_div(linear.tokens, tile_tokens_)),
         chunks_(linear.weight.cols / kQuantChunk),
         block_chunks_(codes_ != nullptr ? kByteBlockChunks : kFloatBlockChunks),
-        own_(part_of(layout_.strips, runner.parts, runner.part)) {}
+        own_(part_of(layout_.strips, runner.parts, runner.part, runner.run)),
+        next_(linear.tokens == 1 && codes_ != nullptr ? runner.next : nullptr) {}
 
   void run(ThreadPool& pool, bool holds_x) const {
     if (own_.size() == 0) return;
@@ -105,6 +106,7 @@ class QuantProduct {
     const ShrinkingParts row_parts(own_.size(), pool.size());
     pool.run(token_parts * row_parts.size(), [&](int64_t task, int thread) {
       const Range strips = row_parts[task / token_parts] + own_.begin;
+      if (next_ != nullptr) return stream_up_to_next(strips, scratch_.of_thread[thread].sums[0]);
       if (streams_) return stream(strips, scratch_.of_thread[thread]);
       multiply_in_blocks(strips, part_of(tiles_, token_parts, task % token_parts), scratch_.of_thread[thread]);
     });
@@ -168,6 +170,23 @@ class QuantProduct {
         }
       }
       for (int64_t tile = 0; tile < tiles_; ++tile) store_output(scratch.sums[tile], tile, strip);
+    }
+  }
+
+  // For one token. The last spans prefetch the caller's next strip, so that short runs read as one stream.
+  void stream_up_to_next(Range strips, float* sums) const {
+    const int64_t lead_spans = ceil_div(kStreamLeadBytes, span_.bytes);
+    const int64_t turning_span = std::max<int64_t>(ceil_div(chunks_, span_.chunks) - lead_spans, 0);
+    for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
+      const int64_t turn = strip + 1 == own_.end ? turning_span * span_.chunks : chunks_;
+      std::fill_n(sums, kStripRows, 0.0F);
+      codes_->multiply_packed[0](sums, block_of(strip, {0, turn}, lead_spans * span_.bytes), scratch_.rounded);
+      if (turn < chunks_) {
+        PackedBlock rest = block_of(strip, {turn, chunks_}, 0);
+        rest.lead = next_ - (rest.strip + turning_span * span_.bytes);
+        codes_->multiply_packed[0](sums, rest, scratch_.rounded + turn);
+      }
+      store_output(sums, 0, strip);
     }
   }
 
@@ -237,6 +256,7 @@ class QuantProduct {
   int64_t chunks_;  // of a row
   int64_t block_chunks_;
   Range own_;  // strips
+  const std::byte* next_;
 };
 
 }  // namespace
