@@ -149,7 +149,8 @@ async def soak(server):
                 print(f"{outcomes.total()} requests: the server has {resident[-1]:.1f} MiB, and", end=" ")
                 print(f"the forker and {len(workers)} workers {mib_of([server.forker, *workers]):.0f} MiB")
 
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+    patience = aiohttp.ClientTimeout(total=1800)  # on a busy machine, a long answer among 200 takes minutes
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=patience) as session:
         await asyncio.gather(*(client(session) for _ in range(AT_ONCE)))
     return outcomes, resident
 
