@@ -130,7 +130,9 @@ class Profiler:
         buffers = [one for one in self.kernel.inputs if isinstance(one, Buffer)]
         unknown = variables(size for buffer in buffers for size in buffer.shape)
         if len(buffers) < len(self.kernel.inputs) or any(var.name not in (sizes or {}) for var in unknown):
-            raise InvalidArgumentError("Numbers and dynamic sizes cannot be made up. Pass input_tensors.")
+            raise InvalidArgumentError(
+                "Numbers and dynamic sizes cannot be made up. Pass input_tensors, or give the tuner a supply_prog."
+            )
         numbers = {var: (sizes or {})[var.name] for var in unknown}
         with self.kernel.device:
             return [
