@@ -74,13 +74,13 @@ def test_users_cuda_c(chip):
 
 @on_each_chip
 def test_users_tile_programs(chip):
-    # Every chip has the examples and the products of its matrix unit. One of each warp size has the rest of the
-    # language, and one has every feature, with one of the large tiles, which are slow to compile.
-    products = "test_tile_examples[ or ragged_product_of_one_step or (ragged_edges and float16)"
-    language = "test_tile_examples[ or (test_tile_language and not groups_of_warps)"
-    features = f"{language} or test_tile_threads or test_tile_types or test_tile_memory or test_tile_random"
-    default = {"gfx1100": (language, 12), "gfx942": (f"{features} or groups_of_warps[128-128", 22)}
-    selection, least = (f"{features} or test_tile_language", 26) if FULL else default.get(chip, (products, 6))
+    # Every chip has the examples and the products of its matrix unit. By default only one has every feature, with
+    # one size of the reductions, and one of the large tiles, which are slow to compile.
+    selection, least = "test_tile_examples[ or ragged_product_of_one_step or (ragged_edges and float16)", 6
+    if FULL or chip == "gfx942":
+        files = " or ".join(f"test_tile_{name}" for name in ("examples[", "language", "threads", "types", "memory"))
+        sizes = "(groups_of_warps and not 128-128-32) or random_tiles[amd-0 or random_tiles[amd-2"
+        selection, least = (f"{files} or test_tile_random", 66) if FULL else (f"({files}) and not ({sizes})", 21)
     assert run_card_tests(chip, "kernels", f"({selection}) and not operands_of_groups") >= least
 
 
