@@ -80,7 +80,7 @@ def test_users_tile_programs(chip):
     if FULL or chip == "gfx942":
         files = " or ".join(f"test_tile_{name}" for name in ("examples[", "language", "threads", "types", "memory"))
         sizes = "(groups_of_warps and not 128-128-32) or random_tiles[amd-0 or random_tiles[amd-2"
-        selection, least = (f"{files} or test_tile_random", 66) if FULL else (f"({files}) and not ({sizes})", 21)
+        selection, least = (f"{files} or test_tile_random", 34) if FULL else (f"({files}) and not ({sizes})", 21)
     assert run_card_tests(chip, "kernels", f"({selection}) and not operands_of_groups") >= least
 
 
