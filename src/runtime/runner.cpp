@@ -169,7 +169,8 @@ Tensor Runner::forward(std::span<const ops::Batch> batches, std::span<const ops:
                   drafts_ ? drafts_->taps(batches[0].tokens) : Taps{}};
   Pass with_images = pass;  // a draft model has only the tokens that hold their places
   with_images.images = &images;
-  with_images.only_logits = !drafts_ && !pooled_ && !hooks.stream &&
+  // Ranks would have to agree on it, and only the first knows all of this.
+  with_images.only_logits = !drafts_ && !pooled_ && !hooks.stream && pipeline_.sharding().ranks == 1 &&
                             std::ranges::all_of(items, [](const ops::BatchItem& item) { return item.images.empty(); });
   const Tensor hidden = pipeline_.hidden_states(with_images);
   if (drafts_) drafts_->read(pass, hidden);

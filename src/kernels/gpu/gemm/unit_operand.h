@@ -58,15 +58,13 @@ AW_DEVICE u32 narrowed(const float (&values)[kWordCols], float factor) {
 AW_KERNEL unit_operand(const NormalizeArguments args) {
   constexpr bool kHoldsAll = kHeldTurns == kTurns;
   Held values, gains;
-  release_next_kernel();
-  if (kNorm && kHoldsAll) load_held(gains, args.gain, 0);
-  await_previous_kernel();
+  begin_kernel();  // the gain too may be new, where a weight has its own order of columns
   const In* x =
       static_cast<const In*>(args.x) + i64(args.sources != nullptr ? args.sources[block_x()] : block_x()) * kCols;
   float squares = 0, peak = 0;
   const auto load = [&](int first_turn) {
     load_held(values, x, first_turn);
-    if (kNorm && !kHoldsAll) load_held(gains, args.gain, first_turn);
+    if (kNorm) load_held(gains, args.gain, first_turn);
     AW_UNROLL
     for (int i = 0; i < kHeldTurns * 4 * kWordCols; ++i) {
       const int turn = i / kWordCols / 4, word = i / kWordCols % 4;
