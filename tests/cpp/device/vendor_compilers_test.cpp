@@ -16,6 +16,7 @@
 #include "ops/attention/rope.h"
 #include "ops/dispatch.h"
 #include "ops/gemm/linear.h"
+#include "ops/gemm/plan.h"
 #include "ops/image/image.h"
 #include "ops/moe/expert_exchange.h"
 #include "ops/moe/expert_stream.h"
@@ -55,13 +56,17 @@ void multiply_quantized(Workspace& workspace, DType dtype) {
     const ops::Matrix weight(std::make_shared<Storage>(workspace.device()), dtype, rows, cols, gated,
                              ops::Matrix::Packing{type, {}});
     const ops::Norm norm{gated ? workspace.take(DType::kFloat32, {cols}) : Tensor()};
-    ops::linear(workspace, workspace.take(gated ? dtype : DType::kFloat32, {tokens, weight.outputs()}),
-                workspace.take(gated ? DType::kFloat32 : dtype, {tokens, cols}), weight,
-                {.norm = norm, .accumulate = !gated});
+    const ops::Fusion fusion{.norm = norm, .accumulate = !gated};
+    const Tensor out = workspace.take(gated ? dtype : DType::kFloat32, {tokens, weight.outputs()});
+    const Tensor x = workspace.take(gated ? DType::kFloat32 : dtype, {tokens, cols});
+    const ops::Product product{*ops::gpu_of(workspace.device()), out, weight, fusion};
+    if (!ops::kUnitMatvec.serves(product)) return ops::linear(workspace, out, x, weight, fusion);
+    ops::kUnitMatvec.run(workspace, product, x, ops::kUnitMatvec.default_plan(product));  // as a tuner may choose
   };
   multiply(quant::kQ4_K, 1, 37888, 3584);
   multiply(quant::kQ6_K, 1, 3584, 18944);
   multiply(quant::kIq3Xxs, 1, 37888, 3584);
+  multiply(quant::kQ4_K, 4, 37888, 3584);
   multiply(quant::kIq4Xs, 16, 3584, 3584);
   QuantType fp8 = quant::fp8(128);
   fp8.fp8_tokens = true;
@@ -246,7 +251,7 @@ class RealCompiler : public testing::TestWithParam<std::string> {
                     [](const std::string& entry) { return entry.ends_with("_groups") || entry == "group_fixup"; });
     }
     if (!model.target.features.matrix_int8 || !model.target.has_matrix_unit(dtype)) {
-      for (const char* entry : {"int8_matmul", "unit_operand"}) expected.erase(entry);
+      for (const char* entry : {"int8_matmul", "unit_operand", "unit_matvec"}) expected.erase(entry);
     }
     if (!model.target.has_blas(dtype)) expected.erase("linear_finish");
     if (!model.target.has_matrix_unit(dtype)) {
