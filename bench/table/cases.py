@@ -51,7 +51,7 @@ MIXTURE = Case("30B-A3B Q4_K", "Qwen3-30B-A3B", "Q4_K")
 
 MODELS = [SMALL, LARGE, LARGE_Q4_M, MIXTURE]
 PLAIN = [SMALL, LARGE, SMALL_Q4, LARGE_Q4, MIXTURE]
-PORTABLE = [case.variant("portable", disabled=NVIDIA_ONLY) for case in PLAIN]
+PORTABLE = [case.variant("portable", disabled=NVIDIA_ONLY) for case in (LARGE, LARGE_Q4_M)]
 DECODING = [
     *(
         case.variant(f"batch {batch}", prompt=0, steps=64, batch=batch, depth=128)
