@@ -102,11 +102,13 @@ bool steer(std::span<float> logits, const SamplingRow& row, const Steering& stee
   return !steering.biases.empty() || has_penalties(row) || steering.mask != nullptr;
 }
 
-// A bound that takes no logarithm, and rules out nearly every token. The noise of a uniform u is at most -log(u), and
-// with z leading zeros u is at least 2^-(z + 1).
-float most_noise(const SamplingRow& row, int token) {
+// A bound for `count` tokens that takes no logarithm, and rules out nearly all. The noise of a uniform u is at most
+// -log(u), and with z leading zeros u is at least 2^-(z + 1).
+float most_noise(const SamplingRow& row, int first, int count) {
   constexpr float kAboveLn2 = 0.7F;
-  return kAboveLn2 * static_cast<float>(std::countl_zero(noise_bits(row, token)) + 1);
+  unsigned bits = UINT32_MAX;
+  for (int token = first; token < first + count; ++token) bits = std::min(bits, noise_bits(row, token));
+  return kAboveLn2 * static_cast<float>(std::countl_zero(bits) + 1);
 }
 
 // `row` is a copy, so that the hash of its seed leaves the loop.
@@ -121,14 +123,22 @@ int32_t sample_row(Isa isa, std::span<float> logits, const SamplingRow row, cons
   const float least = least_kept(logits, top, row, spare);
   const float least_scaled = std::log(row.min_p);
   float best_score = gumbel_noise(row, best);
-  for (int32_t token = 0; token < std::ssize(logits); ++token) {
-    if (logits[token] < least) continue;
-    const float scaled = (logits[token] - top) / row.temperature;
-    if (scaled < least_scaled || scaled + most_noise(row, token) < best_score) continue;
-    const float score = scaled + gumbel_noise(row, token);
-    if (score > best_score) {
-      best_score = score;
-      best = token;
+  const auto scaled = [&](float logit) { return (logit - top) / row.temperature; };
+  // Whether one of those tokens may win, if none has a larger logit than `logit`.
+  const auto may_win = [&](float logit, int first, int count) {
+    return logit >= least && scaled(logit) >= least_scaled &&
+           scaled(logit) + most_noise(row, first, count) >= best_score;
+  };
+  constexpr int kBlock = 128;
+  for (int first = 0; first < std::ssize(logits); first += kBlock) {
+    const auto count = static_cast<int>(std::min<int64_t>(kBlock, std::ssize(logits) - first));
+    if (!may_win(logits[first + cpu::argmax(isa, &logits[first], count).index], first, count)) continue;
+    for (int token = first; token < first + count; ++token) {
+      if (!may_win(logits[token], token, 1)) continue;
+      if (const float score = scaled(logits[token]) + gumbel_noise(row, token); score > best_score) {
+        best_score = score;
+        best = token;
+      }
     }
   }
   return best;
