@@ -151,7 +151,9 @@ Limits step_limits(const ModelConfig& config, const LoadOptions& options, RunsOn
   limits.batch_tokens = std::max(static_cast<int>(tokens), limits.sequences);
   limits.logit_rows = std::min(std::max(limits.sequences, 128), limits.batch_tokens);
   limits.drafts = std::min({limits.sequences * most_drafts, limits.logit_rows - 1, kMaxDrafts});
-  limits.overhead_tokens = where == RunsOn::kGpu ? 128 : 16;
+  // A core multiplies a few tokens in the time that it reads their weights. More cores share the same memory.
+  const bool few_cores = where == RunsOn::kCpu && options.threads > 0 && options.threads < 4;
+  limits.overhead_tokens = where == RunsOn::kGpu ? 128 : few_cores ? 4 * options.threads : 16;
   if (const auto* moe = config.first<MoeSpec>()) limits.overhead_tokens *= moe->routing.experts / moe->routing.chosen;
   if (config.pooling) fit_to_pooling(config, options, where, limits);
   return limits;

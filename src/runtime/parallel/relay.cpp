@@ -55,7 +55,7 @@ void Relay::take(std::span<const std::byte> payload, int64_t tokens) const {
         throw Error(Status::kInternal,
                     "A stage sent {} bytes in place of {}. Give every rank the same model and flags.", payload.size(),
                     layout.bytes);
-      device.upload(storage_->data(), payload.data(), layout.bytes);
+      if (layout.bytes > 0) device.upload(storage_->data(), payload.data(), layout.bytes);
     });
   }
   if (sharding_.collectives != nullptr) sharding_.collectives->sum(carried);
@@ -66,7 +66,7 @@ std::span<const std::byte> Relay::give(int64_t tokens) {
   std::span<std::byte> outbox;
   if (!outboxes_.empty()) {
     outbox = {outboxes_[given_++ % outboxes_.size()].get(), static_cast<size_t>(lay_out(tokens).bytes)};
-    device.download(outbox.data(), storage_->data(), std::ssize(outbox));
+    if (!outbox.empty()) device.download(outbox.data(), storage_->data(), std::ssize(outbox));
   }
   device.synchronize();
   return outbox;

@@ -19,8 +19,9 @@ struct StageShare {
   int count = 1;
   int first = 0;  // of its layers
   int end = INT32_MAX;
-  std::vector<int> windows;        // of the whole model's cache groups, so that all stages number them alike
-  std::vector<int> tapped_layers;  // whose inputs a draft head reads
+  std::vector<int> windows;         // of the whole model's cache groups, so that all stages number them alike
+  std::vector<int> tapped_layers;   // whose inputs a draft head reads
+  bool returns_logit_rows = false;  // the last stage sends back no others, since nothing would read them
 };
 
 // One rank's part of a model. By default, all of it.

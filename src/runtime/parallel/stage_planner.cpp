@@ -43,6 +43,19 @@ double unchosen_share(const ModelConfig& config) {
   return moe != nullptr ? 1 - 1.0 * moe->routing.chosen / moe->routing.experts : 0;
 }
 
+// Draft heads and pooling read every token's last state. Ranks sum theirs, which must then have rows.
+bool needs_only_logit_rows(const ModelShare& share) {
+  return !share.drafts.has_network() && !share.config.pooling && share.sharding.ranks == 1;
+}
+
+// The weights of the last layer that only tokens with logits need.
+double last_mlp_weights(const ModelShare& share) {
+  const LayerSpec& last = share.config.layers.back();
+  const auto* mlp = std::get_if<MlpSpec>(&last.mlp);
+  if (mlp == nullptr || last.own_input || share.config.streams.count > 1 || !needs_only_logit_rows(share)) return 0;
+  return 3.0 * mlp->width * share.config.hidden_size;
+}
+
 // Declares the whole model on no device, a part at a time, and notes what each part adds.
 class StageSurvey {
  public:
@@ -62,11 +75,15 @@ class StageSurvey {
     ends.bytes += kScratchLogits * sizeof(float) * limits.logit_rows * config.vocab_size;
 
     std::vector<std::unique_ptr<Stage>> declared;  // the builder points into them
+    int64_t earlier_weights = 0;
     for (int layer = 0; layer < config.num_layers(); ++layer) {
+      earlier_weights = weights_.parameters();
       declared.push_back(make_layers(config, builder, layer, layer + 1));
       layers.push_back(take_load(config));
       layers.back().may_start = obstacle_to_cut(share, layer).empty();
     }
+    const double mlp_share = last_mlp_weights(share) / static_cast<double>(weights_.parameters() - earlier_weights);
+    layers.back().work *= 1 - mlp_share * (1 - kHeadShareOfTokens);
     try {
       if (const auto network = make_draft_network(share, options, pipeline, builder))
         draft_bytes = static_cast<double>(network->weights().bytes()) + take_load(config).bytes;
@@ -180,6 +197,7 @@ void StagePlan::apply(ModelShare& share, int stage, const LoadOptions& options) 
   share.sharding.stage = {stage, static_cast<int>(counts.size()), first, first + counts[stage], windows};
   if (share.drafts.eagle3) share.sharding.stage.tapped_layers = share.drafts.eagle3->tapped_layers;
   if (!keeps_head) share.drafts = DraftSource::context(options);
+  share.sharding.stage.returns_logit_rows = needs_only_logit_rows(share);
   if (stage == 0) return;
   // A later stage only checks drafts, wherever they come from.
   if (share.drafts.has_network()) share.drafts = {DraftSource::kContext, share.drafts.most_drafts};
