@@ -4,12 +4,14 @@
 
 The card gets a quarter of the experts both times. The model is a random Qwen3-MoE in Q4_K whose skew is made up: two
 topics have 1,024 tokens each, which carry a mark that every router reads. For a topic's tokens, a random quarter of
-each layer's experts gets 60% of the routes. Other tokens route evenly. The two placements take turns.
+each layer's experts gets 60% of the routes. Other tokens route evenly. The two placements take turns,
+and a row gives their medians. The model is written to $TMPDIR, which /dev/shm makes quicker.
 """
 
 import argparse
 import json
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -22,6 +24,10 @@ import random_gguf
 import anywarp
 
 BUSY_SHARE = 0.6
+SHARE_TOLERANCE = 0.03
+ROW_TOKENS = 100
+TURN_TOKENS = 20  # short, since a shared host's bandwidth drifts within a second
+SETTLING_ROWS = 4  # of a topic, which its median leaves out
 TOPIC_TOKENS = 1024
 MARK_WIDTH = 32  # columns of the residual stream for each topic, which no layer writes
 MARK = 2**-6
@@ -103,22 +109,38 @@ def decode(llm: anywarp.LLM, topic: int | None, tokens: int, seed: int) -> tuple
     return speed, after["host_routes"] - before["host_routes"], after["moved_experts"] - before["moved_experts"]
 
 
-def compare(by_layers: anywarp.LLM, by_use: anywarp.LLM, routes_per_token: int, turns: int) -> None:
-    tokens = 100
+def take_turns(
+    by_layers: anywarp.LLM, by_use: anywarp.LLM, topic: int | None, routes_per_token: int
+) -> tuple[list[float], float]:
+    """Prints the rest of a row. Returns each turn's ratio, and the share of the routes that stayed on the card."""
+    fixed, moving, on_host, moves = [], [], 0, 0
+    for seed in rng.integers(1 << 31, size=ROW_TOKENS // TURN_TOKENS).tolist():
+        fixed.append(decode(by_layers, topic, TURN_TOKENS, seed)[0])
+        speed, routes, moved = decode(by_use, topic, TURN_TOKENS, seed)
+        moving.append(speed)
+        on_host, moves = on_host + routes, moves + moved
+    ratios = [speed / other for speed, other in zip(moving, fixed, strict=True)]
+    share = 1 - on_host / (ROW_TOKENS * routes_per_token)
+    medians = "{:15.1f}{:10.1f}{:8.2f}".format(*map(statistics.median, (fixed, moving, ratios)))
+    print(f"{medians}{share:21.1%}{moves:8}", flush=True)
+    return ratios, share
+
+
+def compare(by_layers: anywarp.LLM, by_use: anywarp.LLM, routes_per_token: int, rows: int) -> None:
     for llm in (by_layers, by_use):
         print(f"{llm.info['placement']['device']['experts']} experts on the card", flush=True)
         decode(llm, None, 10, 0)  # records the graphs
     print("Routing   Tokens   Whole layers   Busiest   Ratio   Routes on the card   Moves")
     for name, topic in (("even", None), ("topic 1", 0), ("topic 2", 1)):
-        ratios = []
-        for turn in range(1, turns + 1):
-            fixed = decode(by_layers, topic, tokens, turn)[0]
-            speed, on_host, moves = decode(by_use, topic, tokens, turn)
-            ratios.append(speed / fixed)
-            share = 1 - on_host / (tokens * routes_per_token)
-            print(f"{name:9}{turn * tokens:7}{fixed:15.1f}{speed:10.1f}{ratios[-1]:8.2f}{share:21.1%}{moves:8}")
-        settled = ratios if topic is None else ratios[4:]
-        print(f"{name}: {statistics.median(settled):.3f} times whole layers, in the median", flush=True)
+        settled = []
+        for row in range(rows):
+            print(f"{name:9}{(row + 1) * ROW_TOKENS:7}", end="")
+            ratios, share = take_turns(by_layers, by_use, topic, routes_per_token)
+            if share > (1 / 4 if topic is None else BUSY_SHARE) + SHARE_TOLERANCE:
+                sys.exit("The model's routing is more skewed than it should be, so these figures are void.")
+            settled += ratios if topic is None or row >= SETTLING_ROWS else []
+        low, median, high = statistics.quantiles(settled)
+        print(f"{name}: {median:.3f} times whole layers, in the median (quartiles {low:.3f} and {high:.3f})")
 
 
 def main() -> None:
@@ -126,11 +148,11 @@ def main() -> None:
     parser.add_argument("shape", type=Path)
     parser.add_argument("--device", default="gpu")
     parser.add_argument("--layers", type=int, help="fewer than the shape's, to load sooner")
-    parser.add_argument("--turns", type=int, default=8, help="of 100 tokens, for each kind of routing")
+    parser.add_argument("--rows", type=int, default=8, help="of 100 tokens, for each kind of routing")
     options = parser.parse_args()
     config = json.loads(options.shape.read_text())
-    if config["model_type"] != "qwen3_moe" or options.turns < 5:
-        parser.error("the shape must be a qwen3_moe, and --turns 5 or more")
+    if config["model_type"] != "qwen3_moe" or options.rows <= SETTLING_ROWS:
+        parser.error(f"the shape must be a qwen3_moe, and --rows more than {SETTLING_ROWS}")
     config["num_hidden_layers"] = options.layers or config["num_hidden_layers"]
     settings: dict[str, Any] = {"device": options.device, "max_model_len": 256, "max_num_seqs": 1, "speculative": "off"}
     quarter = config["num_hidden_layers"] * config["num_experts"] // 4
@@ -140,7 +162,7 @@ def main() -> None:
             with anywarp.LLM(path, experts=experts, **settings) as llm:
                 settings["gpu_memory_utilization"] = utilization_for(llm, quarter + 0.5)
         with anywarp.LLM(path, experts="layers", **settings) as by_layers, anywarp.LLM(path, **settings) as by_use:
-            compare(by_layers, by_use, config["num_hidden_layers"] * config["num_experts_per_tok"], options.turns)
+            compare(by_layers, by_use, config["num_hidden_layers"] * config["num_experts_per_tok"], options.rows)
 
 
 if __name__ == "__main__":
