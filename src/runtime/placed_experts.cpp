@@ -81,7 +81,7 @@ Tensor PlacedExperts::compute_on_host(const Tensor& x, const ops::Routes& routes
   });
   Tensor sums = link.workspace().take(DType::kFloat32, x.shape());
   link.host().zero(sums.data(), sums.bytes());
-  ops::Guesses guesses{.for_caller = &link.expected()};
+  ops::Guesses guesses;
   if (link.takes_guesses(x) && turn_ > 0) guesses.own = guess();
   if (link.takes_guesses(x) && next_ != nullptr) guesses.next = next_->guess();
   ops::experts_on_cpu(link.workspace(), sums, x, routes, held_.on_host, guesses);

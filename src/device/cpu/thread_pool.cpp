@@ -2,11 +2,11 @@
 
 #include <pthread.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "core/error.h"
 #include "core/system.h"
+#include "device/cpu/lookahead.h"
 
 namespace anywarp {
 namespace {
@@ -31,17 +31,7 @@ bool spin_until(const Ready& ready) {
 
 }  // namespace
 
-// A little at a time, so that a new job is soon noticed.
-void ThreadPool::Runs::prefetch_some() {
-  constexpr int64_t kStepBytes = 512;
-  for (int64_t offset = 0; offset < kStepBytes; offset += 64) {
-    __builtin_prefetch(first + offset, 0, 2);
-    __builtin_prefetch(second + offset, 0, 2);
-  }
-  *this = {first + kStepBytes, second + kStepBytes, bytes - kStepBytes};
-}
-
-ThreadPool::ThreadPool(int threads) : expected_(std::max(threads, 1)) {
+ThreadPool::ThreadPool(int threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
   } catch (const std::system_error& error) {
@@ -103,9 +93,9 @@ void ThreadPool::drain(int thread) {
 
 void ThreadPool::work(int thread) {
   const auto called = [this] { return unclaimed_ > 0 || stopping_; };
+  Lookahead& expected = Lookahead::while_idle();
   while (!stopping_) {
-    for (Runs& runs : expected_[thread].runs) {
-      while (runs.bytes > 0 && !called()) runs.prefetch_some();
+    while (!called() && expected.fetch_some()) {
     }
     if (!spin_until(called)) {
       std::unique_lock lock(mutex_);

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <condition_variable>
-#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <mutex>
@@ -13,6 +11,7 @@
 namespace anywarp {
 
 // Persistent workers. Between jobs they spin briefly, since a decode step is hundreds of short jobs, and then sleep.
+// Before that, each prefetches what a task has left in its Lookahead::while_idle().
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
@@ -33,22 +32,6 @@ class ThreadPool {
     });
   }
 
-  // Two runs of memory that a thread will read side by side.
-  struct Runs {
-    // Prefetches a little of both, and leaves what comes after. That never faults, so the memory may have been freed.
-    void prefetch_some();
-
-    const std::byte* first = nullptr;
-    const std::byte* second = nullptr;
-    int64_t bytes = 0;  // of each
-  };
-  struct alignas(64) Expected {
-    std::array<Runs, 8> runs;  // the likeliest first
-  };
-
-  // From a task on `thread`: a worker brings those into its cache while it waits for jobs, instead of spinning.
-  void expect(int thread, const Expected& memory) { expected_[thread] = memory; }
-
  private:
   using Call = void (*)(const void* task, int64_t index, int thread);
 
@@ -57,7 +40,6 @@ class ThreadPool {
   void drain(int thread);
   void stop();
 
-  std::vector<Expected> expected_;
   std::vector<std::thread> workers_;
   const void* task_ = nullptr;
   Call call_ = nullptr;

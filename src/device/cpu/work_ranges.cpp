@@ -17,10 +17,15 @@ int WorkRanges::longest(int first, int step) const {
   return found;
 }
 
-std::optional<int64_t> WorkRanges::take(int thread) {
+std::optional<int64_t> WorkRanges::take_own(int thread) {
   for (Range own = range_of(thread).load(); own.next < own.end;) {
     if (range_of(thread).compare_exchange_weak(own, {own.next + 1, own.end})) return own.next;
   }
+  return std::nullopt;
+}
+
+std::optional<int64_t> WorkRanges::take(int thread) {
+  if (const std::optional<int64_t> own = take_own(thread)) return own;
   while (true) {
     int other = longest(thread % teams_, teams_);
     if (other < 0 && teams_ > 1) other = longest(0, 1);
@@ -33,11 +38,10 @@ std::optional<int64_t> WorkRanges::take(int thread) {
   }
 }
 
-WorkRanges::Extension WorkRanges::extend(int thread, int64_t most) {
+int64_t WorkRanges::extend(int thread, int64_t most) {
   for (Range own = range_of(thread).load();;) {
     const auto taken = static_cast<uint32_t>(std::min<int64_t>(most, (own.end - own.next) / 2));
-    if (taken == 0 || range_of(thread).compare_exchange_weak(own, {own.next + taken, own.end}))
-      return {taken, own.end - own.next - taken};
+    if (taken == 0 || range_of(thread).compare_exchange_weak(own, {own.next + taken, own.end})) return taken;
   }
 }
 

@@ -39,13 +39,12 @@ class WorkRanges {
 
   // Nothing once every task has gone to some thread.
   std::optional<int64_t> take(int thread);
+  // Only from the thread's own range.
+  std::optional<int64_t> take_own(int thread);
 
-  // After take(): also takes up to `most` of the tasks that follow that one. It leaves the larger half of them.
-  struct Extension {
-    int64_t taken;
-    int64_t left;
-  };
-  Extension extend(int thread, int64_t most);
+  // After take(): also takes up to `most` of the tasks that follow that one, and returns how many. It leaves the
+  // larger half of them.
+  int64_t extend(int thread, int64_t most);
 
  private:
   std::atomic_ref<Range> range_of(int thread) const { return std::atomic_ref(slots_[thread].range); }

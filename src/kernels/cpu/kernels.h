@@ -12,6 +12,10 @@
 #include "device/cpu/thread_pool.h"
 #include "kernels/shared/batch.h"
 
+namespace anywarp {
+class Lookahead;
+}  // namespace anywarp
+
 namespace anywarp::cpu {
 
 // Where a call runs. `scratch` is 64-byte aligned and as large as the kernel's scratch function asked for.
@@ -23,10 +27,9 @@ struct Runner {
   // itself.
   int64_t part = 0;
   int64_t parts = 1;
-  bool holds_x = false;  // the last call with this scratch was a non-empty part of the same matmul
-  int64_t run = 1;       // it computes so many consecutive parts
-  // Optional: the strip at which the caller goes on, in a weight of the same shape and type. It is only prefetched.
-  const std::byte* next = nullptr;
+  bool holds_x = false;            // the last call with this scratch was a non-empty part of the same matmul
+  int64_t run = 1;                 // it computes so many consecutive parts
+  Lookahead* lookahead = nullptr;  // optional, for a lone token: it has been started at those parts
 };
 
 // ---- Weights, repacked at load into panels of rows that stream through the vector units ----

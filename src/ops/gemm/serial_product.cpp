@@ -27,9 +27,9 @@ int64_t SerialProducts::parts_for(int64_t products, const Matrix& set, int64_t t
 void SerialProducts::multiply(float* out, int64_t out_stride, const float* x, int64_t tokens, const Matrix& set,
                               int64_t member, Share share, const float* bias, Activation activation) const {
   static ThreadPool no_workers(1);  // it has no state to share
-  const cpu::Runner runner{device_.isa(), no_workers,  scratch_ + share.thread * thread_bytes_,
-                           share.part,    share.parts, share.holds_x,
-                           share.run,     share.next};
+  const cpu::Runner runner{device_.isa(), no_workers,     scratch_ + share.thread * thread_bytes_,
+                           share.part,    share.parts,    share.holds_x,
+                           share.run,     share.lookahead};
   const auto run = [&]<class Weight>(const Weight& weight) {
     cpu::run(runner, cpu::LinearWith<Weight>{.out = out,
                                              .x = x,

@@ -21,7 +21,7 @@ class SerialProducts {
     int64_t parts;
     bool holds_x = false;  // the thread has just made another part of this matmul
     int64_t run = 1;       // these two are as in cpu::Runner
-    const std::byte* next = nullptr;
+    Lookahead* lookahead = nullptr;
   };
 
   // Computes that share of the columns of out: [tokens, outputs] = x: [tokens, cols] times a member of the set. The

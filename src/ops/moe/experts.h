@@ -72,9 +72,8 @@ struct Guess {
 };
 
 struct Guesses {
-  Guess own;                                   // the previous layer's prediction for this one
-  Guess next;                                  // the prediction for the next layer, whose experts idle threads prefetch
-  ThreadPool::Expected* for_caller = nullptr;  // gets the calling thread's share of that
+  Guess own;   // the previous layer's prediction for this one
+  Guess next;  // the prediction for the next layer, whose experts idle threads prefetch
 };
 
 // The CPU's half of experts(), after its checks.

@@ -11,11 +11,13 @@
 #include <thread>
 #include <utility>
 
+#include "device/cpu/lookahead.h"
 #include "device/cpu/work_ranges.h"
 #include "kernels/cpu/gemm/strips.h"
 #include "ops/gemm/serial_product.h"
 #include "ops/moe/expert_tasks.h"
 #include "ops/moe/experts.h"
+#include "ops/moe/trial_log.h"
 
 namespace anywarp::ops {
 namespace {
@@ -24,7 +26,7 @@ constexpr int64_t kJobTokens = 192;    // bounds each thread's scratch
 constexpr int64_t kPassTokens = 1024;  // bounds the scratch that the threads share
 
 // The threads prefetch so many of the guessed experts at most, and stop when each has so many bytes in its L2 cache.
-constexpr int64_t kMostPrefetchedExperts = 4;
+constexpr int64_t kMostPrefetchedExperts = 8;
 constexpr int64_t kMostPrefetchedBytes = 512 << 10;
 
 struct alignas(64) ExpertJob {
@@ -32,7 +34,7 @@ struct alignas(64) ExpertJob {
   int64_t member;  // of the sets
   int64_t first_row;
   int64_t rows;
-  int64_t parts_done;  // of the first matmul
+  alignas(64) int64_t parts_done;  // of the first matmul
 };
 
 // Fills `rows` and `sources` as kernels/shared/routing.h describes them, and returns the jobs, the longest first.
@@ -66,7 +68,7 @@ void prefetch_floats(const float* values, int64_t count) {
 // The first few members that a guess names, in its order.
 struct Guessed {
   Guessed(const Guess& guess, int64_t chosen) {
-    for (int64_t rank = 0; guess.ids != nullptr && rank < chosen && count < kMostPrefetchedExperts; ++rank) {
+    for (int64_t rank = 0; guess.ids != nullptr && rank < chosen && count < trial::knobs[trial::kGuess]; ++rank) {
       int32_t id = std::atomic_ref(guess.ids[rank]).load(std::memory_order_relaxed);
       if (id >= 0 && id < std::ssize(guess.places)) id = guess.places[id];
       const Experts& held = *guess.held;
@@ -81,12 +83,12 @@ struct Guessed {
 };
 
 // Where some consecutive strips of a member lie: those of a run of its `parts`.
-ThreadPool::Runs runs_of(const Matrix& set, int64_t member, int64_t parts, int64_t part, int64_t run = 1) {
+Lookahead::Run run_of(const Matrix& set, int64_t member, int64_t parts, int64_t part, int64_t run = 1) {
   const int64_t strips = cpu::StripLayout(set.rows(), set.gated(), 0).strips;
   const int64_t half = set.member_bytes() / cpu::kStripPanels;
   const cpu::Range own = cpu::part_of(strips, parts, part, run);
   const std::byte* first = set.tensor().data<std::byte>() + member * set.member_bytes() + half / strips * own.begin;
-  return {first, first + half, half / strips * own.size()};
+  return {first, half, half / strips * own.size()};
 }
 
 std::vector<const Matrix*> matrices_of(const Experts& held, std::initializer_list<Matrix Experts::Slice::*> sets) {
@@ -158,7 +160,15 @@ class ExpertPass {
     int64_t parts = 0;
     int64_t leading = 0;  // as in TaskOrder
   };
-  using Part = void (ExpertPass::*)(ExpertJob&, size_t slice, SerialProducts::Share) const;
+
+  // A thread in a pass.
+  struct Worker {
+    int thread;
+    const Stage* last_stage = nullptr;  // with `last_job`: whose input its scratch holds
+    int64_t last_job = -1;
+    Lookahead own;  // for a lone token: the weights of the tasks that it was dealt
+    Lookahead stolen;
+  };
 
   static std::span<WorkRanges::Slot> slots_in(Workspace& workspace) {
     const int threads = cpu_of(workspace.device()).pool().size();
@@ -167,30 +177,49 @@ class ExpertPass {
   }
 
   int64_t parts_of(const Experts& held, Matrix Experts::Slice::*set, int64_t jobs) const {
-    constexpr int64_t kTasksPerThread = 32;
+    const int64_t tasks_per_thread = most_tokens_ == 1 ? INT32_MAX : 32;  // a lone token's part is one strip
     int64_t parts = INT64_MAX;
     for (const Experts::Slice& slice : held.slices)
-      parts = std::min(parts, products_.parts_for(jobs * std::ssize(held.slices), slice.*set, kTasksPerThread));
+      parts = std::min(parts, products_.parts_for(jobs * std::ssize(held.slices), slice.*set, tasks_per_thread));
     return parts;
   }
 
   void compute(std::span<ExpertJob> jobs, const Guesses& guesses) {
     jobs_ = jobs;
     if (jobs_.empty() && guesses.next.ids == nullptr) return;
-    first_.leading = lead_with(Guessed(guesses.own, rows.count()));
+    const Guessed guessed(guesses.own, rows.count());
+    first_.leading = lead_with(guessed);
+    trial::add(0, trial::kJobs, std::ssize(jobs_));
+    trial::add(0, trial::kGuessed, guessed.count);
+    trial::add(0, trial::kHits, first_.leading);
+    if (trial::knobs[trial::kBands]) first_.leading = std::ssize(jobs_);
+    const int down_bands = trial::knobs[trial::kDownBands];
+    second_.leading = down_bands == 1 ? first_.leading : std::min<int64_t>(down_bands, std::ssize(jobs_));
     for (Stage* stage : {&first_, &second_}) {
       stage->parts = parts_of(held_, stage->set, std::ssize(jobs_));
       stage->tasks.deal(std::ssize(jobs_) * stage->parts,
                         [&](int64_t member, int64_t members) { return order_of(*stage, members).start(member); });
     }
-    // No thread starts on second matmuls before every first one is taken, so what it waits for is already running.
-    pool_.run(pool_.size(), [&](int64_t /*index*/, int thread) {
-      work_through(first_, thread, &ExpertPass::expand);
-      work_through(second_, thread, &ExpertPass::contract);
-      const ThreadPool::Expected expected = first_reads(guesses.next, thread);
-      pool_.expect(thread, expected);
-      if (thread == 0 && guesses.for_caller != nullptr) *guesses.for_caller = expected;
+    const double began = trial::now();
+    trial::add(0, trial::kSetup, began - trial::left_at);
+    pool_.run(pool_.size(), [&, began](int64_t /*index*/, int thread) {
+      if (thread > 0) trial::add(thread, trial::kN, 1);
+      trial::add(thread, trial::kWake, trial::now() - began);
+      Worker worker{thread};
+      if (most_tokens_ == 1) plan_reads(worker);
+      trial::add(thread, trial::kResident, worker.own.position() / 512.0);
+      // A lone token's threads even out their work only once, in the second matmuls, unless one has to wait there.
+      while (const auto task = most_tokens_ == 1 && trial::knobs[trial::kDefer] ? first_.tasks.take_own(thread)
+                                                                                : first_.tasks.take(thread))
+        work_on(first_, *task, worker);
+      trial::add(thread, trial::kFirst, trial::now() - began);
+      while (const auto task = second_.tasks.take_own(thread)) work_on(second_, *task, worker);
+      trial::add(thread, trial::kOwnEnd, trial::now() - began);
+      while (const auto task = second_.tasks.take(thread)) work_on(second_, *task, worker);
+      expect(guesses.next, thread);
+      trial::add(thread, trial::kEnd, trial::now() - began);
     });
+    trial::add(0, trial::kPass, trial::now() - began);
   }
 
   TaskOrder order_of(const Stage& stage, int64_t threads) const {
@@ -208,43 +237,84 @@ class ExpertPass {
   }
 
   // This thread's band of each guessed expert. The best guesses are nearly always right, so all threads start on those.
-  ThreadPool::Expected first_reads(const Guess& guess, int thread) const {
+  void expect(const Guess& guess, int thread) const {
+    Lookahead& reads = Lookahead::while_idle();
+    reads.clear();
     const Guessed guessed(guess, rows.count());
-    ThreadPool::Expected expected;
     const size_t slices = held_.slices.size();
-    if (guessed.count == 0 || guess.held->slices.size() != slices) return expected;
+    if (guessed.count == 0 || guess.held->slices.size() != slices) return;
     const size_t slice = home_slice(thread, slices);
-    int64_t room = kMostPrefetchedBytes / 2;
-    for (int64_t rank = 0; rank < guessed.count; ++rank) {
-      ThreadPool::Runs& runs = expected.runs[rank] =
-          runs_of(guess.held->slices[slice].gate_up, guessed.members[rank],
-                  first_.tasks.members_of(static_cast<int64_t>(slice)), thread / std::ssize(held_.slices));
-      runs.bytes = std::min(runs.bytes, room);
-      room -= runs.bytes;
+    for (const Stage* stage : {&first_, &second_}) {
+      for (const int64_t member : std::span(guessed.members).first(guessed.count)) {
+        Lookahead::Run band =
+            run_of(guess.held->slices[slice].*stage->set, member, stage->tasks.members_of(static_cast<int64_t>(slice)),
+                   thread / std::ssize(held_.slices));
+        band.bytes = std::min(band.bytes, kMostPrefetchedBytes / 2 - reads.bytes());
+        reads.add(band);
+      }
     }
-    return expected;
   }
 
-  void work_through(Stage& stage, int thread, Part make) const {
-    const int64_t per_slice = std::ssize(jobs_) * stage.parts;
-    int64_t last = -1;
-    while (const std::optional<int64_t> task = stage.tasks.take(thread)) {
-      const int64_t slice = *task / per_slice;
-      const TaskOrder order = order_of(stage, stage.tasks.members_of(slice));
-      const auto [job, part, end] = order[*task % per_slice];
-      const bool holds_x = job == last || (last >= 0 && &stage == &first_ && most_tokens_ == 1);
-      SerialProducts::Share share{thread, part, stage.parts, holds_x};
-      if (most_tokens_ == 1) {
-        const auto [taken, left] = stage.tasks.extend(thread, end - part - 1);
-        share.run += taken;
-        if (left > 0) {
-          const TaskOrder::Task next = order[*task % per_slice + share.run];
-          share.next = runs_of(held_.slices[slice].*stage.set, jobs_[next.job].member, stage.parts, next.part).first;
-        }
+  void plan_reads(Worker& worker) const {
+    prefetch_floats(x_, hidden_);
+    const size_t slice = home_slice(worker.thread, held_.slices.size());
+    const int64_t rank = worker.thread / std::ssize(held_.slices);
+    for (const Stage* stage : {&first_, &second_}) {
+      const TaskOrder order = order_of(*stage, stage->tasks.members_of(static_cast<int64_t>(slice)));
+      for (int64_t task = order.start(rank), last = order.start(rank + 1); task < last;) {
+        const auto [job, part, end] = order[task];
+        const int64_t run = std::min(end - part, last - task);
+        worker.own.add(run_of(held_.slices[slice].*stage->set, jobs_[job].member, stage->parts, part, run));
+        task += run;
       }
-      (this->*make)(jobs_[job], slice, share);
-      last = job;
     }
+    worker.own.skip_fetched(Lookahead::while_idle());
+  }
+
+  // It waits only once every first matmul is taken, so what it waits for is already running.
+  void await_inner(ExpertJob& job, Worker& worker) {
+    const int64_t parts = first_.parts * std::ssize(held_.slices);
+    const auto is_ready = [&] { return std::atomic_ref(job.parts_done).load(std::memory_order_acquire) == parts; };
+    // It finishes all that it steals, since a thread that found nothing meanwhile does not look again.
+    while (const auto task = is_ready() ? first_.tasks.take_own(worker.thread) : first_.tasks.take(worker.thread))
+      work_on(first_, *task, worker);
+    const double began = trial::now();
+    while (!is_ready()) {
+      if (!worker.own.fetch_some()) std::this_thread::yield();
+    }
+    trial::add(worker.thread, trial::kWait, trial::now() - began);
+  }
+
+  // For a lone token, also on some of the tasks that follow it.
+  void work_on(Stage& stage, int64_t task, Worker& worker) {
+    const int64_t per_slice = std::ssize(jobs_) * stage.parts;
+    const int64_t slice = task / per_slice;
+    const TaskOrder order = order_of(stage, stage.tasks.members_of(slice));
+    const auto [job, part, end] = order[task % per_slice];
+    const bool is_first = &stage == &first_;
+    if (!is_first) await_inner(jobs_[job], worker);
+    const bool holds_x = worker.last_stage == &stage && (job == worker.last_job || (is_first && most_tokens_ == 1));
+    SerialProducts::Share share{worker.thread, part, stage.parts, holds_x};
+    if (most_tokens_ == 1) {
+      if (!is_first && !holds_x) prefetch_floats(inner_ + jobs_[job].first_row * width_, width_);
+      share.run += stage.tasks.extend(worker.thread, end - part - 1);
+      if (trial::knobs[trial::kAhead]) {
+        const Lookahead::Run run =
+            run_of(held_.slices[slice].*stage.set, jobs_[job].member, stage.parts, part, share.run);
+        Lookahead* reads = &worker.own;
+        if (!reads->start_at(run.first)) {
+          reads = &worker.stolen;
+          reads->clear();
+          reads->add(run);
+          reads->start_at(run.first);
+          trial::add(worker.thread, trial::kStolen, run.bytes / 512.0);
+        }
+        share.lookahead = reads;
+      }
+    }
+    is_first ? expand(jobs_[job], slice, share) : contract(jobs_[job], slice, share);
+    worker.last_stage = &stage;
+    worker.last_job = job;
   }
 
   int64_t first_output(size_t slice, Matrix Experts::Slice::*matrix) const {
@@ -262,7 +332,7 @@ class ExpertPass {
   void gate_with_up(const SerialProducts& products, float* gate, const float* x, const ExpertJob& job, size_t slice,
                     SerialProducts::Share share) const {
     const Matrix& set = held_.slices[slice].up;
-    share.next = nullptr;
+    share.lookahead = nullptr;
     float* const up = ups_ + share.thread * most_tokens_ * width_;
     products.multiply(up, width_, x, job.rows, set, job.member, share,
                       bias_of(held_.biases.up, job, first_output(slice, &Experts::Slice::up)));
@@ -276,10 +346,7 @@ class ExpertPass {
 
   // The job's tokens, side by side.
   const float* input_of(const ExpertJob& job, const SerialProducts::Share& share) const {
-    if (most_tokens_ == 1) {
-      if (!share.holds_x) prefetch_floats(x_, hidden_);
-      return x_;
-    }
+    if (most_tokens_ == 1) return x_;
     float* const own = gathered_ + share.thread * most_tokens_ * hidden_;
     for (int64_t i = 0; i < job.rows && !share.holds_x; ++i)
       std::copy_n(x_ + sources_[job.first_row + i] * hidden_, hidden_, own + i * hidden_);
@@ -297,14 +364,6 @@ class ExpertPass {
   }
 
   void contract(ExpertJob& job, size_t slice, SerialProducts::Share share) const {
-    const auto is_ready = [&] {
-      return std::atomic_ref(job.parts_done).load(std::memory_order_acquire) == first_.parts * std::ssize(held_.slices);
-    };
-    if (!is_ready()) {
-      ThreadPool::Runs weights = runs_of(held_.slices[slice].down, job.member, share.parts, share.part, share.run);
-      while (!is_ready()) weights.bytes > 0 ? weights.prefetch_some() : std::this_thread::yield();
-    }
-    if (most_tokens_ == 1 && !share.holds_x) prefetch_floats(inner_ + job.first_row * width_, width_);
     const int64_t first = first_output(slice, &Experts::Slice::down);
     products_.multiply(results.data<float>() + job.first_row * hidden_ + first, hidden_,
                        inner_ + job.first_row * width_, job.rows, held_.slices[slice].down, job.member, share,
@@ -336,13 +395,21 @@ class ExpertPass {
 
 void experts_on_cpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
                     const Guesses& guesses) {
+  if (guesses.own.ids == nullptr && guesses.next.ids != nullptr) trial::next_token();
+  const double entered = trial::now();
+  trial::add(0, trial::kN, 1);
+  trial::add(0, trial::kGap, entered - trial::left_at);
+  if (trial::current != nullptr) trial::left_at = entered;
   for (int64_t first = 0; first < x.size(0); first += kPassTokens) {
     const int64_t count = std::min(kPassTokens, x.size(0) - first);
     const Routes some{routes.ids.rows(first, count), routes.weights.rows(first, count)};
     const Workspace::Scope scope(workspace);
     ExpertPass pass(workspace, x.rows(first, count), some, held);
     out.device().execute([&] { pass.run(guesses); });
+    const double summing = trial::now();
     weighted_sum(out.rows(first, count), pass.results, some, pass.rows, held.first, held.first + held.count());
+    if (trial::current != nullptr) trial::left_at = trial::now();
+    trial::add(0, trial::kSummed, trial::left_at - summing);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/system.h"
+#include "device/cpu/lookahead.h"
 #include "device/gpu/probe.h"
 #include "ops/dispatch.h"
 #include "ops/rows/elementwise.h"
@@ -57,11 +58,9 @@ void HostLink::send_guess(int turn, const Tensor& ids) {
 void HostLink::await_flags(int64_t tokens) {
   constexpr double kWatchSeconds = 2e-3;
   const Stopwatch clock;
-  for (ThreadPool::Runs& runs : expected_.runs) {
-    while (runs.bytes > 0 && std::atomic_ref(signals_->arrived[0]).load(std::memory_order_relaxed) == 0)
-      runs.prefetch_some();
+  Lookahead& expected = Lookahead::while_idle();
+  while (std::atomic_ref(signals_->arrived[0]).load(std::memory_order_relaxed) == 0 && expected.fetch_some()) {
   }
-  expected_ = {};
   for (unsigned& flag : std::span(signals_->arrived, tokens)) {
     while (std::atomic_ref(flag).load(std::memory_order_acquire) == 0 && clock.seconds() < kWatchSeconds) {
     }

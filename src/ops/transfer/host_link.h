@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "device/cpu/thread_pool.h"
 #include "device/gpu/gpu_device.h"
 #include "kernels/shared/routing.h"
 #include "ops/gemm/linear.h"
@@ -41,9 +40,6 @@ class HostLink {
   void send_guess(int turn, const Tensor& ids);
   int32_t* guess(int turn) const { return signals_ ? signals_->guesses[turn % 2] : nullptr; }
 
-  // What the calling thread prefetches while it waits for the card, as the pool's workers do for themselves.
-  ThreadPool::Expected& expected() { return expected_; }
-
  private:
   struct Signals {
     unsigned arrived[kMaxReplayTokens];
@@ -55,7 +51,6 @@ class HostLink {
   void await_flags(int64_t tokens);
   std::byte* fill_outbox(const std::vector<Tensor>& sent, const Work& work);
 
-  ThreadPool::Expected expected_;
   GpuDevice& card_;
   Workspace workspace_;
   Staging inbox_;

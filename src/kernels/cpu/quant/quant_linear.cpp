@@ -24,7 +24,6 @@ constexpr int64_t kStreamTokens = kGroupStrips * kPackedTileTokens;
 
 constexpr int64_t kLeastTaskTokens = 48;  // decoding a block costs as much as multiplying a few tokens by it
 constexpr int64_t kTasksPerThread = 4;
-constexpr int64_t kStreamLeadBytes = 4096;
 
 struct alignas(kLineBytes) ThreadScratch {
   float sums[kGroupStrips][kBlockTokens * kStripRows];
@@ -93,7 +92,7 @@ class QuantProduct {
         chunks_(linear.weight.cols / kQuantChunk),
         block_chunks_(codes_ != nullptr ? kByteBlockChunks : kFloatBlockChunks),
         own_(part_of(layout_.strips, runner.parts, runner.part, runner.run)),
-        next_(linear.tokens == 1 && codes_ != nullptr ? runner.next : nullptr) {}
+        lookahead_(linear.tokens == 1 ? runner.lookahead : nullptr) {}
 
   void run(ThreadPool& pool, bool holds_x) const {
     if (own_.size() == 0) return;
@@ -106,7 +105,6 @@ class QuantProduct {
     const ShrinkingParts row_parts(own_.size(), pool.size());
     pool.run(token_parts * row_parts.size(), [&](int64_t task, int thread) {
       const Range strips = row_parts[task / token_parts] + own_.begin;
-      if (next_ != nullptr) return stream_up_to_next(strips, scratch_.of_thread[thread].sums[0]);
       if (streams_) return stream(strips, scratch_.of_thread[thread]);
       multiply_in_blocks(strips, part_of(tiles_, token_parts, task % token_parts), scratch_.of_thread[thread]);
     });
@@ -130,7 +128,8 @@ class QuantProduct {
             .panel_stride = layout_.panel_stride,
             .first_chunk = chunks.begin,
             .end_chunk = chunks.end,
-            .lead = lead};
+            .lead = lead,
+            .lookahead = lookahead_};
   }
 
   void store_tile(int64_t tile) const {
@@ -160,7 +159,7 @@ class QuantProduct {
     for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
       for (int64_t tile = 0; tile < tiles_; ++tile) std::fill_n(scratch.sums[tile], tokens_in(tile) * kStripRows, 0.0F);
       for (int64_t chunk = 0; chunk < chunks_; chunk += step) {
-        const PackedBlock block = block_of(strip, {chunk, std::min(chunk + step, chunks_)}, kStreamLeadBytes);
+        const PackedBlock block = block_of(strip, {chunk, std::min(chunk + step, chunks_)}, trial::knobs[trial::kLead]);
         if (codes_ == nullptr) {
           quant_.multiply_fp8(scratch.sums[0], block, scratch_.floats);
         } else {
@@ -170,23 +169,6 @@ class QuantProduct {
         }
       }
       for (int64_t tile = 0; tile < tiles_; ++tile) store_output(scratch.sums[tile], tile, strip);
-    }
-  }
-
-  // For one token. The last spans prefetch the caller's next strip, so that short runs read as one stream.
-  void stream_up_to_next(Range strips, float* sums) const {
-    const int64_t lead_spans = ceil_div(kStreamLeadBytes, span_.bytes);
-    const int64_t turning_span = std::max<int64_t>(ceil_div(chunks_, span_.chunks) - lead_spans, 0);
-    for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-      const int64_t turn = strip + 1 == own_.end ? turning_span * span_.chunks : chunks_;
-      std::fill_n(sums, kStripRows, 0.0F);
-      codes_->multiply_packed[0](sums, block_of(strip, {0, turn}, lead_spans * span_.bytes), scratch_.rounded);
-      if (turn < chunks_) {
-        PackedBlock rest = block_of(strip, {turn, chunks_}, 0);
-        rest.lead = next_ - (rest.strip + turning_span * span_.bytes);
-        codes_->multiply_packed[0](sums, rest, scratch_.rounded + turn);
-      }
-      store_output(sums, 0, strip);
     }
   }
 
@@ -256,7 +238,7 @@ class QuantProduct {
   int64_t chunks_;  // of a row
   int64_t block_chunks_;
   Range own_;  // strips
-  const std::byte* next_;
+  Lookahead* lookahead_;
 };
 
 }  // namespace

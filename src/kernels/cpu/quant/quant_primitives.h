@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "device/cpu/isa.h"
+#include "device/cpu/lookahead.h"
 #include "kernels/cpu/quant/quant_layout.h"
 
 namespace anywarp::cpu {
@@ -47,7 +48,8 @@ struct PackedBlock {
   int64_t panel_stride;    // bytes
   int64_t first_chunk;
   int64_t end_chunk;
-  int64_t lead;  // how many bytes ahead to prefetch
+  int64_t lead;                    // how many bytes ahead to prefetch
+  Lookahead* lookahead = nullptr;  // if set, a lone token's matmul may prefetch by this instead
 };
 
 // What depends on the kind of code. Matmuls add to `sums`: [kStripPanels][tokens][kPanelRows].

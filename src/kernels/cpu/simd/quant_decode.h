@@ -154,34 +154,37 @@ ANYWARP_INLINE void prefetch_strip(const PackedBlock& block, const std::byte* fi
 }
 
 // Calls visit(chunk, factors) for each chunk of a block, with its codes in the first panel and its first run's factors.
-template <int kChunkBytes, int kRuns, class Visit>
+template <int kChunkBytes, int kRuns, bool kLoneToken = false, class Visit>
 ANYWARP_INLINE void for_each_chunk(const PackedBlock& given, int bias, const Visit& visit) {
   const PackedBlock block = given;  // a copy stays in registers
   const SpanLayout& layout = *block.span;
+  const bool paced = kLoneToken && block.lookahead != nullptr;
   const int64_t factor_step = layout.sub_scales == SubScales::kNone ? 0 : kRuns;
   const auto zero = static_cast<float>(layout.zero + bias);
   const std::byte* span = block.strip + block.first_chunk / layout.chunks * layout.bytes;
   int64_t skipped = block.first_chunk % layout.chunks;
   for (int64_t left = block.end_chunk - block.first_chunk; left > 0; span += layout.bytes, skipped = 0) {
     RunFactors of_span[kGroupedSpan / kQuantChunk * kMaxChunkRuns];
-    for (int64_t offset = 0; offset < layout.codes_at; offset += kLineBytes) prefetch_strip(block, span + offset, 1);
+    for (int64_t offset = 0; offset < layout.codes_at && !paced; offset += kLineBytes)
+      prefetch_strip(block, span + offset, 1);
+    if (paced) block.lookahead->keep_pace(layout.codes_at);
     decode_factors(of_span, given, span, zero);
     const int64_t count = least(left, layout.chunks - skipped);
     const std::byte* chunk = span + layout.codes_at + skipped * kChunkBytes;
     for (int64_t i = 0; i < count; ++i, chunk += kChunkBytes) {
-      prefetch_strip(block, chunk, kChunkBytes);
+      paced ? block.lookahead->keep_pace(kChunkBytes) : prefetch_strip(block, chunk, kChunkBytes);
       visit(chunk, of_span + i * factor_step);
     }
     left -= count;
   }
 }
 
-template <class Code, class Visit>
+template <class Code, bool kLoneToken = false, class Visit>
 ANYWARP_INLINE void for_each_chunk(const PackedBlock& block, const Visit& visit) {
   if constexpr (kIsUnpacked<Code>) {
     Code::for_each_unpacked(block, visit);
   } else {
-    for_each_chunk<Code::Run::kBytes, Code::kRuns>(block, Code::kLevelBias - Code::Dot::kBias, visit);
+    for_each_chunk<Code::Run::kBytes, Code::kRuns, kLoneToken>(block, Code::kLevelBias - Code::Dot::kBias, visit);
   }
 }
 

@@ -115,7 +115,7 @@ ANYWARP_INLINE void multiply_chunk(float* strip_sums, uint64_t row, const CodesA
 template <class Code, int kTokens>
 ANYWARP_FLATTEN void multiply_packed(float* sums, const PackedBlock& block, const RoundedChunk* x) {
   const int64_t panel_stride = chunk_panel_stride<Code>(block);
-  for_each_chunk<Code>(block, [&](const std::byte* chunk, const RunFactors* factors) {
+  for_each_chunk<Code, kTokens == 1>(block, [&](const std::byte* chunk, const RunFactors* factors) {
     const auto pass = [&](int64_t row) {
       const std::byte* words = chunk + word_of(row, panel_stride);
       const auto codes_at = [&](int step, int64_t v) {
