@@ -14,7 +14,7 @@ from .images.tiles import Tile
 from .options import LoadOptions
 from .settings import Sampling
 from .stream import Reply, ReplyStream
-from .text.incremental import Detokenizer
+from .text.detokenizer import Detokenizer
 from .text.pooling_inputs import PoolingInputs
 from .text.template_options import TemplateOptions
 from .text.tokenizer import Messages, Tokenizer

@@ -7,8 +7,9 @@ from typing import Any
 from ._engine import Model
 from ._request import FinishReason, Logprobs, Request
 from .images.tiles import Tile
-from .text.incremental import Detokenizer, StopStrings
+from .text.detokenizer import Detokenizer
 from .text.reasoning import USUAL_MARKS, AnswerStops, Marks, Phase, WithUsualMarks
+from .text.stop_strings import StopStrings
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/split_mix.h"
 #include "formats/elements.h"
 
 namespace anywarp {
@@ -29,13 +30,7 @@ LevelTable unit_levels() {
   return levels;
 }
 
-// The output function of SplitMix64.
-uint64_t hash(uint64_t counter) {
-  uint64_t bits = counter * 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return bits ^ bits >> 31;
-}
+uint64_t hash(uint64_t counter) { return split_mix64(0, counter); }
 
 template <size_t kWidth>
 void fill(std::byte* out, const std::byte* levels, uint64_t seed, uint64_t first, uint64_t end) {

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from anywarp import LLM, BadModelError, Tokenizer, UnsupportedError
-from anywarp.text.from_gguf import WHOLE_DEFINITION, from_gguf
+from anywarp.text.from_gguf import from_gguf
+from anywarp.text.gguf_vocabulary import WHOLE_DEFINITION
 from anywarp.text.pre_tokenizers import PRE_TOKENIZERS, name_of
 from anywarp.text.to_gguf import to_gguf
 from support import trained

@@ -41,20 +41,27 @@ def expected(folder):
         return llm.logits(TOKENS, PROMPT)
 
 
+def load_or_skip(folder, device, experts):
+    try:
+        return anywarp.LLM(folder, device, experts=experts, **SMALL)
+    except anywarp.OutOfMemoryError as error:
+        pytest.skip(f"needs a card of 24 GB: {error}")
+
+
+def token_errors(logits, expected):
+    return np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)
+
+
 @pytest.mark.parametrize(("device", "experts"), [on_card(CARD, "gpu"), on_card(CARD, "cpu")])
 def test_block_fp8_gives_the_logits_of_the_cpu(folder, expected, device, experts, monkeypatch):
     monkeypatch.setenv("ANYWARP_DISABLE", "matrix_fp8")
     start = time.monotonic()
-    try:
-        llm = anywarp.LLM(folder, device, experts=experts, **SMALL)
-    except anywarp.OutOfMemoryError as error:
-        pytest.skip(f"needs a card of 24 GB: {error}")
-    with llm:
+    with load_or_skip(folder, device, experts) as llm:
         loaded = time.monotonic()
         on_device = llm.info["placement"]["device"]["experts"]
         logits = llm.logits(TOKENS, PROMPT)
     prompt, steps = median_error(logits[:PROMPT], expected[:PROMPT]), median_error(logits[PROMPT:], expected[PROMPT:])
-    each = np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    each = token_errors(logits, expected)
     print(
         f"\nexperts={experts}: median error {prompt:.4f} in the prompt and {steps:.4f} after it, "
         f"worst {each.max():.4f} at token {each.argmax()}; loaded in {loaded - start:.1f} s"
@@ -67,13 +74,9 @@ def test_block_fp8_gives_the_logits_of_the_cpu(folder, expected, device, experts
 
 @pytest.mark.parametrize("device", [on_card(CARD)])
 def test_fp8_activations_cost_only_their_rounding(folder, expected, device):
-    try:
-        llm = anywarp.LLM(folder, device, experts="gpu", **SMALL)
-    except anywarp.OutOfMemoryError as error:
-        pytest.skip(f"needs a card of 24 GB: {error}")
-    with llm:
+    with load_or_skip(folder, device, "gpu") as llm:
         logits = llm.logits(TOKENS, PROMPT)
-    each = np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    each = token_errors(logits, expected)
     print(f"\nmedian error {np.median(each):.4f}, worst {each.max():.4f}")
     assert np.median(each) < FP8_BOUND
     assert each.max() < FP8_BOUND + WORST_BOUND

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from anywarp import ReplyStream, Tokenizer
-from anywarp.text.incremental import Detokenizer, StopStrings
+from anywarp.text.detokenizer import Detokenizer
+from anywarp.text.stop_strings import StopStrings
 from support.texts import CORPUS, TOY_TOKENIZERS, TOY_VOCAB, write_tokenizer
 
 

@@ -15,7 +15,8 @@ from .._capi import ModelOptions
 from .._engine import Inspected, check_model, model_options
 from .._mpi import find_job
 from ..errors import InvalidArgumentError
-from ..hub import Check, resolve, resolve_adapter, resolve_drafts
+from ..hub import resolve, resolve_adapter, resolve_drafts
+from ..hub.repository import Check
 from ..options import OPTIONS, json_object
 from ..options import Dtype as Dtype
 from ..options import Mix as Mix

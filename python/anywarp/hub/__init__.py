@@ -2,18 +2,16 @@
 
 import difflib
 import os
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import BadModelError, HubError, InvalidArgumentError
 from ..options import without_config
-from .repository import Repository
+from .names import HUB_NAME, current_snapshot, modelscope_spelling
+from .repository import Check, Repository
 
-Check = Callable[[Path], object]
 HUBS = ("huggingface", "modelscope")
-_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w[\w.-]*))?", re.ASCII)
 
 
 def resolve(
@@ -74,7 +72,7 @@ def _resolve(
         if os.path.exists(candidate):
             return current_snapshot(candidate) or candidate
 
-    name = _HUB_NAME.fullmatch(given) if isinstance(given, str) else None
+    name = HUB_NAME.fullmatch(given) if isinstance(given, str) else None
     if not name:
         raise BadModelError(f"{_no_such_path(path)} Give {paths} or a hub name (org/name).")
 
@@ -87,27 +85,6 @@ def _resolve(
         if path.parent.is_dir():
             raise BadModelError(f"{_no_such_path(path)} It was also tried as a hub name: {error}") from None
         raise
-
-
-def is_repository_name(name: str) -> bool:
-    return ":" not in name and bool(_HUB_NAME.fullmatch(name))
-
-
-def modelscope_spelling(name: str) -> str:
-    """The folder of a model in ModelScope's older caches."""
-    return name.replace(".", "___")
-
-
-def current_snapshot(folder: Path) -> Path | None:
-    """The files of a model's folder in either hub's cache, which holds a snapshot for each revision."""
-    if os.path.exists(folder / "config.json") or not os.path.isdir(folder / "snapshots"):
-        return None
-    reference = folder / "refs" / "main"
-    current = folder / "snapshots" / (reference.read_text().strip() if reference.is_file() else "master")
-    if current.is_dir():
-        return current
-    snapshots = list(folder.glob("snapshots/*"))
-    return snapshots[0] if len(snapshots) == 1 else None
 
 
 def _no_such_path(path: Path) -> str:

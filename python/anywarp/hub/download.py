@@ -11,10 +11,10 @@ from typing import Any
 from .._engine import check_model
 from .._files import read_json
 from ..errors import BadModelError, Error, HubError, InvalidArgumentError, UnsupportedError
-from . import Check, gguf_files
+from . import gguf_files
 from .gguf_preview import check_headers
 from .model_files import ADAPTER, CONFIG, IMAGE_SETTINGS, is_read, is_weights, settings_files, small_files, weight_files
-from .repository import Copy, Repository, files_in, named
+from .repository import Check, Copy, Repository, files_in, named
 
 # Seconds to wait for the list of files. With start-up, a failure must come within ten.
 _PATIENCE = 6.5

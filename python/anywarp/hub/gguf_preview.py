@@ -9,8 +9,7 @@ from typing import Any
 
 from .._engine import check_model
 from ..errors import BadModelError
-from . import Check
-from .repository import Repository, named
+from .repository import Check, Repository, named
 
 # Bytes. The first part's header holds the vocabulary; the engine reads no longer one. The others list their tensors.
 _FIRST_HEADER, _OTHER_HEADER = 64 << 20, 1 << 20

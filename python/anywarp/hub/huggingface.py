@@ -6,7 +6,7 @@ import urllib.request
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import current_snapshot, is_repository_name
+from .names import current_snapshot, is_repository_name
 from .repository import OWN_FOLDER, Copy, files_in, write_atomically
 
 _IDLE_SECONDS = 60

@@ -13,9 +13,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from . import is_repository_name, modelscope_spelling
 from .model_files import ADAPTER_CONFIG
 from .modelscope_folder import CHUNK, Folder, Version, sha256_of
+from .names import is_repository_name, modelscope_spelling
 from .repository import OWN_FOLDER, Copy
 
 _REVISION = "master"

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from ..errors import Error
 
 OWN_FOLDER = ".anywarp"  # what we keep inside a hub's cache, which its own tools pass over
+Check = Callable[[Path], object]  # may raise, to refuse a model before its weights download
 
 
 def files_in(folder: Path) -> set[str]:

@@ -10,8 +10,8 @@ from .._request import FinishReason, Logprobs, Request
 from ..errors import CancelledError
 from ..images.tiles import Tile
 from ..stream import Piece, ReplyStream
+from ..text.detokenizer import Detokenizer
 from ..text.events import CallStart, Content, Event
-from ..text.incremental import Detokenizer
 from ..text.reasoning import Marks, Phase
 from .masks import Constraint
 from .service import Service

@@ -5,9 +5,9 @@ import functools
 from typing import Any
 
 from .._request import Logprobs, Request
+from ..text.detokenizer import Detokenizer
 from ..text.events import Content
 from ..text.grammar import Grammar
-from ..text.incremental import Detokenizer
 from ..text.infill import Gap, Infill
 from ..text.reasoning import Phase
 from . import budget, limits

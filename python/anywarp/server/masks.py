@@ -6,13 +6,20 @@ import copy
 import dataclasses
 import itertools
 from collections.abc import AsyncIterator, Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
+from ..text.constraint import Matcher
 from . import budget
 from .pool import Pool, Process
 
-if TYPE_CHECKING:
-    from .worker import Worker
+
+class _Worker(Protocol):
+    matchers: dict[int, Matcher]
+
+    @property
+    def mask_bytes(self) -> int: ...
+
+    def matcher(self, lark: str) -> Matcher: ...
 
 
 class _Ask(NamedTuple):
@@ -22,16 +29,16 @@ class _Ask(NamedTuple):
     fail: Callable[[BaseException], None]
 
 
-def _compute(worker: "Worker", lark: str | None, asks: list[tuple[int, int | None]]) -> list[bytes]:
+def _compute(worker: _Worker, lark: str | None, asks: list[tuple[int, int | None]]) -> list[bytes]:
     """In the worker. The grammar comes with the first asks only."""
     if lark is not None:
         worker.matchers = {0: worker.matcher(lark)}
-    masks, size = [], (worker.model.vocab_size + 31) // 32 * 4
+    masks = []
     for answer, token in asks:
         budget.MASK.start_clock()
         if token is None:
             worker.matchers[answer] = worker.matchers[0].copy()
-        masks.append(worker.matchers[answer].mask_after(token)[:size])
+        masks.append(worker.matchers[answer].mask_after(token)[: worker.mask_bytes])
     return masks
 
 

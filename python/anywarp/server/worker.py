@@ -46,6 +46,11 @@ class Worker(Planner):
     def grammars(self) -> Grammars:
         return Grammars(self.tokenizer, self.model.vocab_size, self.end_tokens, self.markers)
 
+    @property
+    def mask_bytes(self) -> int:
+        """A bit for each token, in whole words of 32."""
+        return (self.model.vocab_size + 31) // 32 * 4
+
     def matcher(self, lark: str) -> Matcher:
         """At the grammar's start. The last one is kept: the worker that checks a grammar mostly computes its masks."""
         if not self._compiled or self._compiled[0] != lark:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .incremental import StopStrings, hold_back
 from .reasoning import Marks, Phase
+from .stop_strings import StopStrings, hold_back
 
 
 class Header(NamedTuple):

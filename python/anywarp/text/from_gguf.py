@@ -1,110 +1,24 @@
 """A tokenizer.json, special tokens and chat templates, made from a GGUF file's metadata."""
 
-import enum
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import BadModelError, UnsupportedError
+from ..errors import UnsupportedError
 from .formats import dsml_template
+from .from_gguf_encoders import unigram, word_pieces
+from .gguf_vocabulary import GEMMA_4, GEMMA_TURNS, IDS_ONLY, SPACE, WHOLE_DEFINITION, TokenType, Vocabulary
 from .pre_tokenizers import BYTE_LEVEL, PRE_TOKENIZERS, PreTokenizer
 from .source import Source
 
-SPACE = "\u2581"  # as SentencePiece spells it
-WHOLE_DEFINITION = "tokenizer.huggingface.json"
 TEMPLATE = "tokenizer.chat_template"
-SPECIAL_KEYS = {
-    "bos_token": "tokenizer.ggml.bos_token_id",
-    "eos_token": "tokenizer.ggml.eos_token_id",
-    "unk_token": "tokenizer.ggml.unknown_token_id",
-    "sep_token": "tokenizer.ggml.seperator_token_id",  # sic
-    "pad_token": "tokenizer.ggml.padding_token_id",
-    "mask_token": "tokenizer.ggml.mask_token_id",
-}
-CHATGLM_PIECES = "chatglm-spm"  # the tokenizer.ggml.pre of ChatGLM2 and 3
-# Their markers sop and eop would be found inside words, so they get the brackets that GLM-4 gave them.
-_BRACKETED = {"sop": "<sop>", "eop": "<eop>"}
-# Gemma's. Some of its files give them the type of ordinary tokens, and do not say that the second ends an answer.
-_GEMMA_TURNS = ("<start_of_turn>", "<end_of_turn>")
-GEMMA_4 = "gemma4"  # a tokenizer.ggml.model: SentencePiece's spelling, with merges in place of scores
-_GEMMA_4_MARKER = re.compile(r"<\|[^<>]+>|<[^<>]+\|>")  # the converter may give some the type of ordinary tokens
 _PHI_3_TOKEN = "<|placeholder1|>"  # only its vocabulary has this
 # The control tokens that Mistral's templates write text after.
 _MISTRAL_MARKS = ("<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[TOOL_CALLS]", "[TOOL_RESULTS]")
-_SENTENCEPIECE_IDS = {"unk_token": 0, "bos_token": 1, "eos_token": 2}  # unless the file says otherwise
-_IDS_ONLY = "The model takes token ids but no text; for text, use its safetensors version."
 
 
-class TokenType(enum.IntEnum):
-    NORMAL = 1
-    UNKNOWN = 2
-    CONTROL = 3
-    USER_DEFINED = 4
-    UNUSED = 5
-    BYTE = 6
-
-
-class _Vocabulary:
-    """The keys under tokenizer.ggml., checked."""
-
-    def __init__(self, file: Path, metadata: Mapping[str, Any], marks_start: bool) -> None:
-        self.file, self._metadata = file, metadata
-        self.model = self.value("model", "none")
-        if self.model in ("none", "no_vocab") and WHOLE_DEFINITION not in metadata:
-            raise UnsupportedError(f"{file} holds no tokenizer. {_IDS_ONLY}")
-        self.tokens = self.values("tokens", str)
-        self.types = self.values("token_type", int, TokenType.NORMAL)
-        self.is_chatglm = self.value("pre", "") == CHATGLM_PIECES
-        self.marks_start = marks_start or self.is_chatglm
-        if self.is_chatglm:
-            typed = zip(self.tokens, self.types, strict=True)
-            self.tokens = [_BRACKETED.get(t, t) if kind == TokenType.CONTROL else t for t, kind in typed]
-        self.adds_space = self.model == "llama" and self.value("add_space_prefix", True)
-        if self.model == "llama":
-            typed = zip(self.tokens, self.types, strict=True)
-            self.types = [TokenType.CONTROL if token in _GEMMA_TURNS else kind for token, kind in typed]
-        if self.model == GEMMA_4:
-            typed = zip(self.tokens, self.types, strict=True)
-            self.types = [
-                TokenType.CONTROL if kind == TokenType.NORMAL and _GEMMA_4_MARKER.fullmatch(token) else kind
-                for token, kind in typed
-            ]
-        # User-defined tokens that are found after spaces have become SPACE: Gemma's runs of spaces. Converters spell
-        # them either way.
-        self.spaced: set[int] = set()
-        if self.model == "llama" and not self.adds_space:
-            defined = (i for i, kind in enumerate(self.types) if kind == TokenType.USER_DEFINED)
-            self.spaced = {i for i in defined if {" ", SPACE} & set(self.tokens[i])}
-            self.tokens = [t.replace(" ", SPACE) if i in self.spaced else t for i, t in enumerate(self.tokens)]
-        # Of two tokens with one spelling, the first is used.
-        used = (i for i in reversed(range(len(self.tokens))) if self.tokens[i] and self.types[i] != TokenType.UNUSED)
-        self.ids = {self.tokens[i]: i for i in used}
-        defaults = _SENTENCEPIECE_IDS if self.model == "llama" else {}
-        ids = {name: metadata.get(key, defaults.get(name)) for name, key in SPECIAL_KEYS.items()}
-        self.special = {name: self.tokens[i] for name, i in ids.items() if type(i) is int and 0 <= i < len(self.tokens)}
-
-    def value(self, key: str, default: Any) -> Any:
-        value = self._metadata.get(f"tokenizer.ggml.{key}", default)
-        if type(value) is not type(default):
-            raise self.damaged(key, f"a {type(default).__name__}")
-        return value
-
-    def values(self, key: str, kind: Any, default: object = None) -> list[Any]:
-        """A list that has a `default` has one entry for each token."""
-        values = self._metadata.get(f"tokenizer.ggml.{key}", None if default is None else [default] * len(self.tokens))
-        if not isinstance(values, list) or not all(isinstance(value, kind) for value in values):
-            raise self.damaged(key, "a list of strings" if kind is str else "a list of numbers")
-        if default is not None and len(values) != len(self.tokens):
-            raise self.damaged(key, f"a list of {len(self.tokens)} entries")
-        return values
-
-    def damaged(self, key: str, wanted: str) -> BadModelError:
-        return BadModelError(f"In {self.file}, tokenizer.ggml.{key} is not {wanted}. Download or convert it again.")
-
-
-def _added_tokens(vocabulary: _Vocabulary) -> list[dict[str, Any]]:
+def _added_tokens(vocabulary: Vocabulary) -> list[dict[str, Any]]:
     kinds = (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED)
     flags = dict.fromkeys(("single_word", "lstrip"), False)
     strips = _PHI_3_TOKEN in vocabulary.ids  # its tokens swallow the whitespace after them, which GGUF has no key for
@@ -122,7 +36,7 @@ def _added_tokens(vocabulary: _Vocabulary) -> list[dict[str, Any]]:
     ]
 
 
-def _post_processor(vocabulary: _Vocabulary, adds_bos: bool) -> dict[str, Any]:
+def _post_processor(vocabulary: Vocabulary, adds_bos: bool) -> dict[str, Any]:
     def added(name: str, default: bool) -> list[str]:
         token = vocabulary.special.get(name, "")
         return [token] if vocabulary.value(f"add_{name}", default) and token in vocabulary.ids else []
@@ -144,17 +58,17 @@ def _post_processor(vocabulary: _Vocabulary, adds_bos: bool) -> dict[str, Any]:
     }
 
 
-def _named_pre_tokenizer(vocabulary: _Vocabulary) -> PreTokenizer:
+def _named_pre_tokenizer(vocabulary: Vocabulary) -> PreTokenizer:
     name = vocabulary.value("pre", "")
     if name not in PRE_TOKENIZERS:
         problem = f"has the pre-tokenizer {name!r}, which is not supported" if name else "names no pre-tokenizer"
         raise UnsupportedError(
-            f"{vocabulary.file} {problem}. {_IDS_ONLY} The supported ones are {', '.join(sorted(PRE_TOKENIZERS))}."
+            f"{vocabulary.file} {problem}. {IDS_ONLY} The supported ones are {', '.join(sorted(PRE_TOKENIZERS))}."
         )
     return PRE_TOKENIZERS[name]
 
 
-def _byte_level(vocabulary: _Vocabulary, pre: PreTokenizer) -> dict[str, Any]:
+def _byte_level(vocabulary: Vocabulary, pre: PreTokenizer) -> dict[str, Any]:
     merges = vocabulary.values("merges", str)
     return {
         "normalizer": {"type": "NFC"} if pre.composes else None,
@@ -165,7 +79,7 @@ def _byte_level(vocabulary: _Vocabulary, pre: PreTokenizer) -> dict[str, Any]:
     }
 
 
-def _merges_by_score(vocabulary: _Vocabulary) -> list[str]:
+def _merges_by_score(vocabulary: Vocabulary) -> list[str]:
     """SentencePiece joins the two neighbours that make the piece with the best score, and of equals the leftmost."""
     scores = vocabulary.values("scores", int | float, 0.0)
     pieces = {t: i for t, i in vocabulary.ids.items() if vocabulary.types[i] == TokenType.NORMAL and " " not in t}
@@ -181,7 +95,7 @@ def _merges_by_score(vocabulary: _Vocabulary) -> list[str]:
     return [merge for *_, merge in ranked]
 
 
-def _sentencepiece(vocabulary: _Vocabulary, merges: list[str]) -> dict[str, Any]:
+def _sentencepiece(vocabulary: Vocabulary, merges: list[str]) -> dict[str, Any]:
     encoding: list[object] = [{"type": "Replace", "pattern": {"String": " "}, "content": SPACE}]
     decoding: list[object] = [
         {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
@@ -212,7 +126,7 @@ def _sentencepiece(vocabulary: _Vocabulary, merges: list[str]) -> dict[str, Any]
     }
 
 
-def _definition(vocabulary: _Vocabulary, pre: PreTokenizer | None) -> str:
+def _definition(vocabulary: Vocabulary, pre: PreTokenizer | None) -> str:
     if vocabulary.model == "gpt2":
         parts = _byte_level(vocabulary, pre or _named_pre_tokenizer(vocabulary))
     elif vocabulary.model == "llama":
@@ -220,13 +134,11 @@ def _definition(vocabulary: _Vocabulary, pre: PreTokenizer | None) -> str:
     elif vocabulary.model == GEMMA_4:
         parts = _sentencepiece(vocabulary, vocabulary.values("merges", str))
     elif vocabulary.model in ("bert", "t5"):
-        from .from_gguf_encoders import unigram, word_pieces
-
         parts = (word_pieces if vocabulary.model == "bert" else unigram)(vocabulary)
     else:
         raise UnsupportedError(
             f"{vocabulary.file} has a tokenizer of the kind {vocabulary.model!r}; only gpt2 (byte-level BPE), "
-            f"llama and t5 (SentencePiece), bert (WordPiece) and {GEMMA_4} are supported. {_IDS_ONLY}"
+            f"llama and t5 (SentencePiece), bert (WordPiece) and {GEMMA_4} are supported. {IDS_ONLY}"
         )
     return json.dumps({"version": "1.0", "added_tokens": _added_tokens(vocabulary), **parts}, ensure_ascii=False)
 
@@ -240,7 +152,7 @@ def _templates(metadata: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def _without_double_spaces(template: str, vocabulary: _Vocabulary) -> str:
+def _without_double_spaces(template: str, vocabulary: Vocabulary) -> str:
     """This tokenizer puts a space after each control token. Mistral's later templates write that space themselves."""
     marks = (mark for mark in _MISTRAL_MARKS if mark in vocabulary.ids)
     opening = "{% filter string" + "".join(f" | replace('{mark} ', '{mark}')" for mark in marks) + " +%}"
@@ -257,7 +169,7 @@ def from_gguf(
     pre: PreTokenizer | None = None,
 ) -> Source:
     """`templates` and `pre` replace the file's. With `marks_start`, a text begins as GLM's do."""
-    vocabulary = _Vocabulary(file, metadata, marks_start)
+    vocabulary = Vocabulary(file, metadata, marks_start)
     read = templates or _templates(metadata).copy
 
     def adapt(template: str) -> str:
@@ -274,5 +186,5 @@ def from_gguf(
         added_tokens={},
         special_tokens=vocabulary.special,
         templates=lambda: {name: adapt(text) for name, text in read().items()},
-        turn_ends=("<|user|>", "<|observation|>") if vocabulary.marks_start else _GEMMA_TURNS[1:],
+        turn_ends=("<|user|>", "<|observation|>") if vocabulary.marks_start else GEMMA_TURNS[1:],
     )

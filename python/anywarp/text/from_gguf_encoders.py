@@ -2,15 +2,12 @@
 
 import base64
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .from_gguf import SPACE, TokenType
-
-if TYPE_CHECKING:
-    from .from_gguf import _Vocabulary
+from .gguf_vocabulary import SPACE, TokenType, Vocabulary
 
 
-def _marks(vocabulary: "_Vocabulary", kind: str, start: Sequence[str], end: Sequence[str]) -> dict[str, Any]:
+def _marks(vocabulary: Vocabulary, kind: str, start: Sequence[str], end: Sequence[str]) -> dict[str, Any]:
     """The post-processor. `start` and `end` are spellings to try in turn."""
     first, last = (next((t for t in tokens if t in vocabulary.ids), None) for tokens in (start, end))
     if first is None or last is None:
@@ -18,7 +15,7 @@ def _marks(vocabulary: "_Vocabulary", kind: str, start: Sequence[str], end: Sequ
     return {"type": kind, "cls": [first, vocabulary.ids[first]], "sep": [last, vocabulary.ids[last]]}
 
 
-def word_pieces(vocabulary: "_Vocabulary") -> dict[str, Any]:
+def word_pieces(vocabulary: Vocabulary) -> dict[str, Any]:
     """BERT's. GGUF marks the pieces that start a word, where the library marks those that go on with one."""
 
     def respell(token: str, index: int) -> str:
@@ -56,7 +53,7 @@ def word_pieces(vocabulary: "_Vocabulary") -> dict[str, Any]:
     }
 
 
-def unigram(vocabulary: "_Vocabulary") -> dict[str, Any]:
+def unigram(vocabulary: Vocabulary) -> dict[str, Any]:
     """XLM-RoBERTa's."""
     scores = vocabulary.values("scores", int | float, 0.0)
     if TokenType.UNKNOWN not in vocabulary.types:

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._files import read_json, read_text
 from ..errors import BadModelError, UnsupportedError
-from .from_gguf import TokenType
+from .gguf_vocabulary import TokenType
 from .pre_tokenizers import BYTE_OF, PRE_TOKENIZERS
 from .source import Source
 from .vocabulary_keys import append_token, from_keys, listed_tokens

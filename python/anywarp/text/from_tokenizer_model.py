@@ -7,8 +7,8 @@ from typing import Any
 
 from .._files import read_json, read_text
 from ..errors import BadModelError, UnsupportedError
-from .from_gguf import CHATGLM_PIECES, TokenType
 from .from_ranks import keys_of_lines
+from .gguf_vocabulary import CHATGLM_PIECES, TokenType
 from .source import Source
 from .vocabulary_keys import append_token, from_keys
 

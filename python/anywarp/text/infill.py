@@ -1,46 +1,23 @@
 """Fill in the middle: the prompt that asks a code model for the text between a prefix and a suffix."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
 
-if TYPE_CHECKING:
-    from .tokenizer import Tokenizer
-
-
-class _Layout(NamedTuple):
-    """The tokens before the prefix, before the suffix, and after both."""
-
-    prefix: str
-    suffix: str
-    middle: str | None  # None: the suffix comes first, and the answer just goes on from the prefix
-
-
-_LAYOUTS = (
-    _Layout("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"),  # Qwen, CodeGemma
-    _Layout("<fim_prefix>", "<fim_suffix>", "<fim_middle>"),  # StarCoder, Granite
-    _Layout("<\uff5cfim▁begin\uff5c>", "<\uff5cfim▁hole\uff5c>", "<\uff5cfim▁end\uff5c>"),  # DeepSeek
-    _Layout("<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>"),  # GLM-4.5
-    _Layout("▁<PRE>", "▁<SUF>", "▁<MID>"),  # Code Llama
-    _Layout("[PREFIX]", "[SUFFIX]", None),  # Codestral
-)
-# A middle ends with one of these. Chat models do not list them among their end tokens.
-_ENDS = ("<|endoftext|>", "<|fim_pad|>", "<|file_sep|>", "<|repo_name|>", "<|file_separator|>", "<file_sep>", "▁<EOT>")
-
-INFILL_MARKERS = tuple(marker for layout in _LAYOUTS for marker in layout if marker)
+from .infill_layouts import ENDS, LAYOUTS
+from .tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
 class Infill:
     """A layout's tokens in one vocabulary."""
 
-    tokenizer: "Tokenizer"
+    tokenizer: Tokenizer
     prefix: int
     suffix: int
     middle: int | None
 
     @classmethod
-    def find(cls, tokenizer: "Tokenizer") -> "Infill | None":
-        for layout in _LAYOUTS:
+    def find(cls, tokenizer: Tokenizer) -> "Infill | None":
+        for layout in LAYOUTS:
             prefix, suffix, middle = (tokenizer.token_id(marker) if marker else None for marker in layout)
             if prefix is not None and suffix is not None and (middle is not None or not layout.middle):
                 return cls(tokenizer, prefix, suffix, middle)
@@ -48,7 +25,7 @@ class Infill:
 
     @property
     def end_token_ids(self) -> list[int]:
-        ends = (self.prefix, self.suffix, self.middle, *map(self.tokenizer.token_id, _ENDS))
+        ends = (self.prefix, self.suffix, self.middle, *map(self.tokenizer.token_id, ENDS))
         return [token for token in ends if token is not None]
 
 

@@ -3,8 +3,8 @@
 import json
 import re
 
-from .incremental import hold_back
 from .lenient_json import LenientJson, Retype, quote
+from .stop_strings import hold_back
 
 BARE_KEY = r"""[^\s{}\[\]()<>,:="']+"""
 

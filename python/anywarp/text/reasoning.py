@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from .incremental import StopStrings, hold_back
+from .stop_strings import StopStrings, hold_back
 
 
 class Marks(NamedTuple):

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import BadModelError, UnsupportedError
-from .from_gguf import GEMMA_4, SPACE, SPECIAL_KEYS, TEMPLATE, WHOLE_DEFINITION, TokenType, from_gguf
+from .from_gguf import TEMPLATE, from_gguf
+from .gguf_vocabulary import GEMMA_4, SPACE, SPECIAL_KEYS, WHOLE_DEFINITION, TokenType
 from .pre_tokenizers import name_of
 from .tokenizer import Tokenizer
 

@@ -15,7 +15,7 @@ from .backend import Backend
 from .control_tokens import ChatPrompt, is_marker
 from .formats import FORMATS, MARKERS
 from .from_gguf import from_gguf
-from .infill import INFILL_MARKERS
+from .infill_layouts import INFILL_MARKERS
 from .long_text import WINDOW, encode_in_windows
 from .pre_tokenizers import BYTE_OF
 from .source import Source, has_tokenizer

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from .argument_types import Parameters
 from .events import Arguments, CallStart, Content, Event
 from .formats import CallSyntax
-from .incremental import hold_back
 from .lenient_json import LenientJson, members, quote, repair
 from .marked_json import MarkedJson
+from .stop_strings import hold_back
 
 LONGEST_HEAD = 300  # characters before a call's arguments
 _WRAPPER = re.compile(r"\s*(?:```(?:json)?\s*\[?|\[)\s*")  # a code fence or a list, between the trigger and the JSON

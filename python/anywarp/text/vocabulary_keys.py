@@ -10,7 +10,8 @@ from typing import Any
 
 from .._files import read_json
 from ..errors import BadModelError
-from .from_gguf import SPECIAL_KEYS, TokenType, from_gguf
+from .from_gguf import from_gguf
+from .gguf_vocabulary import SPECIAL_KEYS, TokenType
 from .pre_tokenizers import PreTokenizer
 from .source import Source, special_tokens_in, templates_in
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/math.h"
+#include "core/split_mix.h"
 #include "models/config/recurrent.h"
 #include "models/config/sparse.h"
 #include "models/families/list.h"
@@ -47,14 +48,6 @@ StreamsSpec read_streams(const Json& count, const Json& rank) {
   return {.count = read_stream_count(count, 4), .gate_rank = rank.size_or(320, kMaxWidth), .head_norms_all = true};
 }
 
-// That output of SplitMix64, from 0, for that seed.
-uint64_t split_mix(uint64_t seed, uint64_t index) {
-  uint64_t bits = seed + (index + 1) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return bits ^ bits >> 31;
-}
-
 int64_t prime_from(int64_t number) {
   const auto is_prime = [](int64_t candidate) {
     int64_t divisor = 2;
@@ -87,7 +80,7 @@ void read_ngram_layers(const HfConfig& config, ModelConfig& model) {
                      .end_token = end.integer(0, model.vocab_size - 1)};
     for (int back = 0; back < size; ++back)
       ngrams.multipliers.push_back(
-          static_cast<int64_t>(2 * (split_mix(seed, back + 1) % (INT64_MAX / model.vocab_size / 2)) + 1));
+          static_cast<int64_t>(2 * (split_mix64(seed, back + 2) % (INT64_MAX / model.vocab_size / 2)) + 1));
     seed += kSeedStep;
     for (int head = 0; head < heads; ++head) {
       ngrams.head_offsets.push_back(ngrams.rows);

@@ -27,7 +27,6 @@ TEXTS = [
     "a",
 ]
 LONG_TEXT = "Berlin lies on the river Spree. " * 90  # beyond every context here
-INSTRUCTION = "Find the number"
 PROMPTS = {"query": "Instruct: find it\nQuery:", "document": ""}
 
 _FLAGS = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
