@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -58,6 +60,18 @@ def test_a_new_revision_fetches_only_what_changed(server, hub):
     offline = run(NAME, hub)
     assert offline.stdout == after
     assert "the cached copy is used" in offline.stderr
+
+
+def test_importing_the_client_does_not_use_up_the_wait_for_changes(server):
+    code = """import sys, threading, types
+from anywarp.hub import resolve
+def note(name, *_):
+    if name == "huggingface_hub.hf_api":
+        print("before" if threading.current_thread() is threading.main_thread() else "within", "the wait")
+sys.meta_path.insert(0, types.SimpleNamespace(find_spec=note))
+resolve(sys.argv[1])"""
+    anywarp_cli("pull", NAME)
+    assert subprocess.check_output([sys.executable, "-c", code, NAME], text=True) == "before the wait\n"
 
 
 @both_hubs

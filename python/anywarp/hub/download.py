@@ -76,6 +76,8 @@ def _refresh(repository: Repository, find_in: Callable[[Copy], Path | None], fet
     copies = repository.copies()
     found = next(filter(None, map(find_in, copies)), None)
     try:
+        if found:  # the short wait is for the hub alone, or an update would be missed
+            repository.import_client()
         latest = _within(_PATIENCE_WITH_A_COPY if found else _PATIENCE, repository.latest)
     except Exception as error:  # each release of huggingface_hub has another HTTP client, with its own exceptions
         if not found:

@@ -1,6 +1,7 @@
 """Hugging Face and its mirrors. huggingface_hub brings the cache, the token, HF_ENDPOINT and HF_HUB_OFFLINE."""
 
 import contextlib
+import importlib
 import json
 import urllib.request
 from collections.abc import Callable, Collection
@@ -41,6 +42,9 @@ class HuggingFace:
         current = current_snapshot(self._cache)
         folders = sorted(self._cache.glob("snapshots/*"), key=lambda each: (each != current, -each.stat().st_mtime))
         return [self._copy(folder.name, files_in(folder) | self._listed(folder.name)) for folder in folders]
+
+    def import_client(self) -> None:
+        importlib.import_module("huggingface_hub.hf_api")
 
     def latest(self) -> Copy:
         from huggingface_hub import HfApi

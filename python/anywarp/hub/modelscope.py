@@ -66,6 +66,9 @@ class ModelScope:
     def copies(self) -> list[Copy]:
         return [self._folder.copy()] if self._folder.path.is_dir() else []
 
+    def import_client(self) -> None:
+        """It is urllib, which is imported already."""
+
     def latest(self) -> Copy:
         with self._get("repo/files", {"Recursive": "True"}) as response:
             entries = json.load(response)["Data"]["Files"]

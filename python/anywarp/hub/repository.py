@@ -55,6 +55,9 @@ class Repository(Protocol):
     def copies(self) -> list[Copy]:
         """Earlier downloads, which may be incomplete, the latest first."""
 
+    def import_client(self) -> None:
+        """Does ahead what `latest` would do before it asks. On a slow disk or a busy machine that takes seconds."""
+
     def latest(self) -> Copy:
         """Asks the hub for its revision. The methods below are about that one."""
 
