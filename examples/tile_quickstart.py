@@ -30,9 +30,10 @@ def matmul_relu(a, b, rows=128, cols=128, depth=32, stages=3, threads=128):
     return out
 
 
-def main(device: str = "auto", size: int = 1024) -> int:
-    a, b = np.random.default_rng(0).standard_normal((2, size, size)).astype(np.float16)
+def main(device: str = "auto", size: int = 0) -> int:
     with aw.Device(device) as opened:
+        size = size or (256 if opened.id.startswith(("cpu", "sim")) else 1024)  # there the kernel is simulated
+        a, b = np.random.default_rng(0).standard_normal((2, size, size)).astype(np.float16)
         kernel = matmul_relu.compile(m=size, n=size, k=size)
         result = kernel(aw.asarray(a), aw.asarray(b)).get()
         expected = np.maximum(a.astype(np.float32) @ b.astype(np.float32), 0)
