@@ -9,8 +9,8 @@
 # make test-rocm-releases  compiles a model's kernels with Debian's ROCm 5.7 and 7.2
 # make test-agents  real agents against the server, offline; Codex and Claude Code if they are on the PATH
 # make soak       20,000 mixed requests to a server, 200 at a time, watching its memory
-# make wheel      the manylinux_2_28 wheel, in dist/
-# make bundle     that wheel and its dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
+# make wheel      the manylinux_2_28 wheel and those of compat/cupy and compat/tilelang, in dist/
+# make bundle     those and their dependencies' in dist/bundle, for machines with no network   EXTRAS=nvidia
 # make test-bundle  installs the bundle offline on glibc 2.28, and runs a model
 # make setup      only the system packages, .venv and AMD's compiler
 

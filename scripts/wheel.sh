@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the one wheel into dist/, against glibc 2.28 whatever this system has.
+# Builds anywarp's wheel into dist/, against glibc 2.28 whatever this system has, and two of compat/'s beside it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,5 +16,6 @@ trap 'rm -rf "$draft"' EXIT
 CFLAGS='' CXXFLAGS='' LDFLAGS="-specs=$draft/specs" .venv/bin/pip wheel --no-deps --wheel-dir "$draft" \
   --config-settings cmake.define.CMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON .
 
-rm -f dist/anywarp-*.whl
+rm -f dist/anywarp*.whl
 .venv/bin/auditwheel repair --only-plat --plat "manylinux_2_28_$machine" --wheel-dir dist "$draft"/anywarp-*.whl
+.venv/bin/pip wheel --quiet --no-deps --wheel-dir dist ./compat/cupy ./compat/tilelang

@@ -3,6 +3,7 @@
 import os
 import platform
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -16,6 +17,7 @@ TOOLCHAINS = ROOT / ".toolchains"
 OLD_GLIBC = TOOLCHAINS / "manylinux" / f"{platform.machine()}-conda-linux-gnu" / "sysroot" / "lib64"
 # Other packages' wheels need a libgcc and a libstdc++, and the system's would need the system's glibc.
 ON_OLD_GLIBC = [OLD_GLIBC / "ld-2.28.so", "--library-path", f"{OLD_GLIBC}:{TOOLCHAINS / 'manylinux' / 'lib'}"]
+INSTALL = ["-m", "pip", "install", "--no-index", "--no-compile", "--find-links", BUNDLE]
 
 
 def output_of(*command: str | Path) -> str:
@@ -44,8 +46,11 @@ class Host:
         return set(self.offline("-m", "pip", "list", "--format=freeze").split())
 
     def install_and_ask(self) -> str:
-        self.offline("-m", "pip", "install", "--no-index", "--no-compile", "--find-links", BUNDLE, "anywarp")
+        self.offline(*INSTALL, "anywarp", "anywarp-cupy", "anywarp-tilelang")
         self.offline("-m", "pip", "check")
+        # Views and small operators are in C++, which finds this Python's and this NumPy's ABI as it runs.
+        arrays = "import cupy, tilelang; x = cupy.arange(6.0).reshape(2, 3); print((x[::-1].T + 1).tolist())"
+        assert self.offline("-c", arrays) == "[[4.0, 1.0], [5.0, 2.0], [6.0, 3.0]]\n"
         question = ["-p", "What is the capital of France?", "--temperature", "0", "--device", "cpu"]
         return self.offline(self.folder / "bin" / "anywarp", "run", trained.download(), *question).strip()
 
@@ -68,6 +73,13 @@ def test_beside_numpy_1_and_transformers_4(tmp_path: Path, python: str, present:
     assert before < host.packages()
     logits = "import anywarp, sys, transformers; print(anywarp.LLM(sys.argv[1], 'cpu').logits([1, 2]).shape)"
     assert host.offline("-c", logits, trained.download()) == "(2, 49152)\n"
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12", "3.13"])
+def test_grammars_can_be_installed_from_glibc_2_31_on(tmp_path: Path, python: str) -> None:
+    host = [f"--platform=manylinux_2_31_{platform.machine()}", f"--python-version={python}", "--only-binary=:all:"]
+    output_of(sys.executable, *INSTALL, "--isolated", "--target", tmp_path, *host, "llguidance")
+    assert (tmp_path / "llguidance").is_dir()
 
 
 @pytest.fixture
