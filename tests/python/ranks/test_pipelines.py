@@ -95,6 +95,14 @@ def test_stages_of_different_vendors_and_the_cpu(tmp_path):
         assert layers_of(llm) == [1, 2]  # the CPU gets no more than it must
 
 
+@pytest.mark.parametrize("device", ["cpu", "sim:sm_90,cpu,sim:gfx928", on_card(CARD)])
+def test_chunks_with_no_logits_or_few_come_back_short(tmp_path, device):
+    model = with_three_layers(splittable("llama-biases"))
+    folder, prompts = model.write(tmp_path), [model.tokens()[:length] for length in (21, 5)]
+    with piped(folder, "cpu", 1) as one, piped(folder, device, 3, max_num_batched_tokens=8) as llm:
+        assert_greedy(one, prompts, llm.generate(prompts, max_tokens=3, **GREEDY))
+
+
 @pytest.mark.parametrize("device", ["cpu", on_card(CARD)])
 @pytest.mark.parametrize(("name", "stages", "ranks"), [("qwen3_5", 3, 1), ("deepseek_v3", 2, 2), ("gemma3", 3, 1)])
 def test_micro_batches_chunks_and_reused_prefixes(tmp_path, name, stages, ranks, device):

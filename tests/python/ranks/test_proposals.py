@@ -32,6 +32,11 @@ def test_the_split_suits_the_memory_and_the_link(memory, link, sizes):
         assert stages[0]["device"]["layers"] < stages[1]["device"]["layers"]
 
 
+def test_the_last_stage_gets_a_layer_for_the_head_and_the_mlp_that_it_lacks():
+    result = plan(SHAPES / "SmolLM2-135M-Instruct.json", "-pp", 2, "--gpu-memory=8", "--host-memory=8")
+    assert [stage["device"]["layers"] for stage in result["stages"]] == [14, 16]
+
+
 def test_cards_that_are_too_small_even_together_leave_layers_to_the_host():
     shown = anywarp_cli("plan", *DENSE, "--gpus=2", "--gpu-memory=8", "--link=host").stdout
     assert "For 2 cards: --pipeline-parallel-size 2\n- Even all the cards do not hold 15.3 GiB of weights" in shown
