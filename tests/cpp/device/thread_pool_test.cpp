@@ -20,7 +20,7 @@ TEST(WorkRanges, EachTaskIsTakenOnceWhicheverThreadsTurnUp) {
     std::vector<int> runs(static_cast<size_t>(teams) * (round % 41));
     pool.run(1 + round % 5, [&](int64_t /*index*/, int thread) {
       while (const auto task = ranges.take(thread)) {
-        for (int64_t more = ranges.extend(thread, round % 4).taken; more >= 0; --more) ++runs.at(*task + more);
+        for (int64_t more = ranges.extend(thread, round % 4); more >= 0; --more) ++runs.at(*task + more);
       }
     });
     ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
