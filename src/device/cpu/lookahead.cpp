@@ -3,7 +3,16 @@
 #include <algorithm>
 #include <functional>
 
+#include "core/math.h"
+
 namespace anywarp {
+namespace {
+
+constexpr int64_t kLookaheadLead = 4096;  // bytes. From 512 to 24,576, it made little difference on Sapphire Rapids
+constexpr int64_t kLookaheadPage = 4096;
+constexpr int64_t kLookaheadStep = 512;
+
+}  // namespace
 
 Lookahead& Lookahead::while_idle() {
   thread_local Lookahead own;
@@ -12,13 +21,14 @@ Lookahead& Lookahead::while_idle() {
 
 void Lookahead::clear() {
   count_ = run_ = 0;
-  offset_ = 0;
+  offset_ = pace_ = credit_ = 0;
 }
 
 void Lookahead::add(const Run& run) {
   if (count_ == kMostRuns || run.bytes <= 0) return;
   starts_[count_ + 1] = starts_[count_] + run.bytes;
   runs_[count_++] = run;
+  if (run_ + 1 == count_) move_to(position());
 }
 
 // count_ if no run has it.
@@ -31,7 +41,28 @@ int Lookahead::find(const std::byte* first) const {
 
 void Lookahead::move_to(int64_t position) {
   while (run_ < count_ && starts_[run_ + 1] <= position) ++run_;
-  offset_ = run_ < count_ ? position - starts_[run_] : 0;
+  if (run_ == count_) {
+    offset_ = pace_ = credit_ = 0;
+    return;
+  }
+  const Run& run = runs_[run_];
+  offset_ = position - starts_[run_];
+  next_ = run.first + offset_;
+  stride_ = run.stride;
+  stop_ = std::min(offset_ + kLookaheadPage, run.bytes);
+}
+
+// One line is fetched two pages ahead. Otherwise all reads would wait for each page's address to be translated, which
+// is slow in a virtual machine.
+void Lookahead::pass_stop() {
+  move_to(std::min(position(), starts_[run_ + 1]));
+  const int64_t ahead = position() + 2 * kLookaheadPage;
+  if (ahead >= bytes()) return;
+  int run = run_;
+  while (starts_[run + 1] <= ahead) ++run;
+  const std::byte* const line = runs_[run].first + (ahead - starts_[run]);
+  __builtin_prefetch(line, 0, 2);
+  __builtin_prefetch(line + runs_[run].stride, 0, 2);
 }
 
 void Lookahead::skip_fetched(const Lookahead& other) {
@@ -47,23 +78,20 @@ void Lookahead::skip_fetched(const Lookahead& other) {
 }
 
 bool Lookahead::fetch_some() {
-  constexpr int kLines = 8;
   if (run_ == count_) return false;
-  for (int line = 0; line < kLines && run_ < count_; ++line) fetch_line();
+  fetch(kLookaheadStep);
   return true;
 }
 
 // The pace spreads what is left to fetch over all that is left to read, so that memory is busy to the end.
 bool Lookahead::start_at(const std::byte* first) {
-  const int64_t kLeadBytes = trial::knobs[trial::kLead];
   const int run = find(first);
   if (run == count_) return false;
   const int64_t reading = starts_[run] + (first - runs_[run].first);
   if (position() < reading) move_to(reading);
-  const int64_t lead = std::min(reading + kLeadBytes, bytes());
-  while (position() < lead) fetch_line();
-  pace_ = lead < bytes() ? ((bytes() - position()) * kFullPace + bytes() - lead - 1) / (bytes() - lead) : 0;
-  if (trial::knobs[trial::kPace] == 1) pace_ = position() > lead + 8192 ? kFullPace / 2 : kFullPace;
+  const int64_t lead = std::min(reading + kLookaheadLead, bytes());
+  while (position() < lead) fetch(kLookaheadStep);
+  pace_ = lead < bytes() ? ceil_div((bytes() - position()) * kFullPace, bytes() - lead) : 0;
   credit_ = 0;
   return true;
 }

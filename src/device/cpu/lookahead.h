@@ -3,8 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "device/cpu/trial.h"
-
 namespace anywarp {
 
 // The weights that one thread will read, in order, and how far it has prefetched them. A core has only a few reads in
@@ -26,6 +24,7 @@ class Lookahead {
   void clear();
   void add(const Run& run);  // a full list ignores it
   int64_t bytes() const { return starts_[count_]; }
+  int64_t position() const { return starts_[run_] + offset_; }  // of the first byte that is not fetched yet
 
   // Passes over the start of this list, as far as `other` has fetched it.
   void skip_fetched(const Lookahead& other);
@@ -38,44 +37,40 @@ class Lookahead {
 
   // From a kernel's loop, for each `bytes` that it reads. Inlined, since kernels are built for other instruction sets.
   [[gnu::always_inline]] void keep_pace(int64_t bytes) {
-    for (credit_ += bytes * pace_; credit_ >= kLine * kFullPace && run_ < count_; credit_ -= kLine * kFullPace)
-      fetch_line();
+    credit_ += bytes * pace_;
+    if (credit_ < bytes * kFullPace) return;
+    credit_ -= bytes * kFullPace;
+    fetch(bytes);
   }
-
-  int64_t position() const { return starts_[run_] + offset_; }
 
  private:
   static constexpr int kMostRuns = 32;
-  static constexpr int64_t kLine = 64;
   static constexpr int64_t kFullPace = 256;
 
-  [[gnu::always_inline]] void fetch_line() {
-    const Run& run = runs_[run_];
-    int64_t at = offset_;
-    if (const int ways = trial::knobs[trial::kWays]; ways > 0) {
-      const int64_t mask = (4096 << ways) - 1;
-      const int64_t i = (at & mask) >> 6;
-      if ((at | mask) < run.bytes) at = (at & ~mask) + ((i & ((1 << ways) - 1)) << 12) + (i >> ways << 6);
+  [[gnu::always_inline]] void fetch(int64_t bytes) {
+    constexpr int64_t kLine = 64;
+    const std::byte* const first = next_;
+    const std::byte* const second = first + stride_;
+#pragma GCC unroll 8
+    for (int64_t at = 0; at < bytes; at += kLine) {
+      __builtin_prefetch(first + at, 0, 2);
+      __builtin_prefetch(second + at, 0, 2);
     }
-    const int hint = trial::knobs[trial::kHint];
-    if (hint == 0 || (hint == 2 && (at & 64) == 0)) {
-      __builtin_prefetch(run.first + at, 0, 2);
-      __builtin_prefetch(run.first + run.stride + at, 0, 2);
-    } else if (hint == 1) {
-      __builtin_prefetch(run.first + at, 0, 3);
-      __builtin_prefetch(run.first + run.stride + at, 0, 3);
-    }
-    if (offset_ += kLine; offset_ < run.bytes) return;
-    offset_ = 0;
-    ++run_;
+    next_ = first + bytes;
+    offset_ += bytes;
+    if (offset_ >= stop_) pass_stop();
   }
 
   int find(const std::byte* first) const;
   void move_to(int64_t position);
+  void pass_stop();
 
   int count_ = 0;
-  int run_ = 0;  // with `offset_`, the first line that is not fetched yet
-  int64_t offset_ = 0;
+  int run_ = 0;
+  int64_t offset_ = 0;               // in that run
+  const std::byte* next_ = nullptr;  // at that offset
+  int64_t stride_ = 0;
+  int64_t stop_ = 0;  // the offset at which a page or the run ends
   int64_t pace_ = 0;  // bytes to fetch for each kFullPace that are read
   int64_t credit_ = 0;
   int64_t starts_[kMostRuns + 1] = {};

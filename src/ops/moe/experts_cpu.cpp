@@ -5,7 +5,8 @@
 // memory, there are several passes, with reads from the files between them.
 //
 // For a lone token a part is only a few microseconds, and each exchange between cores is a good share of that. So a
-// thread takes a run of parts at once.
+// thread takes a run of parts at once. It prefetches them from a Lookahead, which starts with what the guess had
+// fetched.
 #include <algorithm>
 #include <atomic>
 #include <thread>
@@ -17,7 +18,6 @@
 #include "ops/gemm/serial_product.h"
 #include "ops/moe/expert_tasks.h"
 #include "ops/moe/experts.h"
-#include "ops/moe/trial_log.h"
 
 namespace anywarp::ops {
 namespace {
@@ -26,7 +26,7 @@ constexpr int64_t kJobTokens = 192;    // bounds each thread's scratch
 constexpr int64_t kPassTokens = 1024;  // bounds the scratch that the threads share
 
 // The threads prefetch so many of the guessed experts at most, and stop when each has so many bytes in its L2 cache.
-constexpr int64_t kMostPrefetchedExperts = 8;
+constexpr int64_t kMostPrefetchedExperts = 4;
 constexpr int64_t kMostPrefetchedBytes = 512 << 10;
 
 struct alignas(64) ExpertJob {
@@ -68,7 +68,7 @@ void prefetch_floats(const float* values, int64_t count) {
 // The first few members that a guess names, in its order.
 struct Guessed {
   Guessed(const Guess& guess, int64_t chosen) {
-    for (int64_t rank = 0; guess.ids != nullptr && rank < chosen && count < trial::knobs[trial::kGuess]; ++rank) {
+    for (int64_t rank = 0; guess.ids != nullptr && rank < chosen && count < kMostPrefetchedExperts; ++rank) {
       int32_t id = std::atomic_ref(guess.ids[rank]).load(std::memory_order_relaxed);
       if (id >= 0 && id < std::ssize(guess.places)) id = guess.places[id];
       const Experts& held = *guess.held;
@@ -163,6 +163,14 @@ class ExpertPass {
 
   // A thread in a pass.
   struct Worker {
+    Lookahead& start_on(const Lookahead::Run& run) {
+      if (own.start_at(run.first)) return own;
+      stolen.clear();
+      stolen.add(run);
+      stolen.start_at(run.first);
+      return stolen;
+    }
+
     int thread;
     const Stage* last_stage = nullptr;  // with `last_job`: whose input its scratch holds
     int64_t last_job = -1;
@@ -187,39 +195,23 @@ class ExpertPass {
   void compute(std::span<ExpertJob> jobs, const Guesses& guesses) {
     jobs_ = jobs;
     if (jobs_.empty() && guesses.next.ids == nullptr) return;
-    const Guessed guessed(guesses.own, rows.count());
-    first_.leading = lead_with(guessed);
-    trial::add(0, trial::kJobs, std::ssize(jobs_));
-    trial::add(0, trial::kGuessed, guessed.count);
-    trial::add(0, trial::kHits, first_.leading);
-    if (trial::knobs[trial::kBands]) first_.leading = std::ssize(jobs_);
-    const int down_bands = trial::knobs[trial::kDownBands];
-    second_.leading = down_bands == 1 ? first_.leading : std::min<int64_t>(down_bands, std::ssize(jobs_));
+    first_.leading = lead_with(Guessed(guesses.own, rows.count()));
     for (Stage* stage : {&first_, &second_}) {
       stage->parts = parts_of(held_, stage->set, std::ssize(jobs_));
       stage->tasks.deal(std::ssize(jobs_) * stage->parts,
                         [&](int64_t member, int64_t members) { return order_of(*stage, members).start(member); });
     }
-    const double began = trial::now();
-    trial::add(0, trial::kSetup, began - trial::left_at);
-    pool_.run(pool_.size(), [&, began](int64_t /*index*/, int thread) {
-      if (thread > 0) trial::add(thread, trial::kN, 1);
-      trial::add(thread, trial::kWake, trial::now() - began);
+    const bool is_lone = most_tokens_ == 1;
+    pool_.run(pool_.size(), [&](int64_t /*index*/, int thread) {
       Worker worker{thread};
-      if (most_tokens_ == 1) plan_reads(worker);
-      trial::add(thread, trial::kResident, worker.own.position() / 512.0);
-      // A lone token's threads even out their work only once, in the second matmuls, unless one has to wait there.
-      while (const auto task = most_tokens_ == 1 && trial::knobs[trial::kDefer] ? first_.tasks.take_own(thread)
-                                                                                : first_.tasks.take(thread))
+      if (is_lone) plan_reads(worker);
+      // Stolen tasks are not prefetched. So for a lone token, first matmuls are stolen only by a thread that needs
+      // them.
+      while (const auto task = is_lone ? first_.tasks.take_own(thread) : first_.tasks.take(thread))
         work_on(first_, *task, worker);
-      trial::add(thread, trial::kFirst, trial::now() - began);
-      while (const auto task = second_.tasks.take_own(thread)) work_on(second_, *task, worker);
-      trial::add(thread, trial::kOwnEnd, trial::now() - began);
       while (const auto task = second_.tasks.take(thread)) work_on(second_, *task, worker);
       expect(guesses.next, thread);
-      trial::add(thread, trial::kEnd, trial::now() - began);
     });
-    trial::add(0, trial::kPass, trial::now() - began);
   }
 
   TaskOrder order_of(const Stage& stage, int64_t threads) const {
@@ -278,11 +270,9 @@ class ExpertPass {
     // It finishes all that it steals, since a thread that found nothing meanwhile does not look again.
     while (const auto task = is_ready() ? first_.tasks.take_own(worker.thread) : first_.tasks.take(worker.thread))
       work_on(first_, *task, worker);
-    const double began = trial::now();
     while (!is_ready()) {
       if (!worker.own.fetch_some()) std::this_thread::yield();
     }
-    trial::add(worker.thread, trial::kWait, trial::now() - began);
   }
 
   // For a lone token, also on some of the tasks that follow it.
@@ -298,19 +288,8 @@ class ExpertPass {
     if (most_tokens_ == 1) {
       if (!is_first && !holds_x) prefetch_floats(inner_ + jobs_[job].first_row * width_, width_);
       share.run += stage.tasks.extend(worker.thread, end - part - 1);
-      if (trial::knobs[trial::kAhead]) {
-        const Lookahead::Run run =
-            run_of(held_.slices[slice].*stage.set, jobs_[job].member, stage.parts, part, share.run);
-        Lookahead* reads = &worker.own;
-        if (!reads->start_at(run.first)) {
-          reads = &worker.stolen;
-          reads->clear();
-          reads->add(run);
-          reads->start_at(run.first);
-          trial::add(worker.thread, trial::kStolen, run.bytes / 512.0);
-        }
-        share.lookahead = reads;
-      }
+      const Matrix& set = held_.slices[slice].*stage.set;
+      share.lookahead = &worker.start_on(run_of(set, jobs_[job].member, stage.parts, part, share.run));
     }
     is_first ? expand(jobs_[job], slice, share) : contract(jobs_[job], slice, share);
     worker.last_stage = &stage;
@@ -395,21 +374,13 @@ class ExpertPass {
 
 void experts_on_cpu(Workspace& workspace, const Tensor& out, const Tensor& x, const Routes& routes, const Experts& held,
                     const Guesses& guesses) {
-  if (guesses.own.ids == nullptr && guesses.next.ids != nullptr) trial::next_token();
-  const double entered = trial::now();
-  trial::add(0, trial::kN, 1);
-  trial::add(0, trial::kGap, entered - trial::left_at);
-  if (trial::current != nullptr) trial::left_at = entered;
   for (int64_t first = 0; first < x.size(0); first += kPassTokens) {
     const int64_t count = std::min(kPassTokens, x.size(0) - first);
     const Routes some{routes.ids.rows(first, count), routes.weights.rows(first, count)};
     const Workspace::Scope scope(workspace);
     ExpertPass pass(workspace, x.rows(first, count), some, held);
     out.device().execute([&] { pass.run(guesses); });
-    const double summing = trial::now();
     weighted_sum(out.rows(first, count), pass.results, some, pass.rows, held.first, held.first + held.count());
-    if (trial::current != nullptr) trial::left_at = trial::now();
-    trial::add(0, trial::kSummed, trial::left_at - summing);
   }
 }
 

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "device/cpu/trial.h"
 #include "ops/dispatch.h"
 
 namespace anywarp {
@@ -154,20 +153,15 @@ void weighted_sum(const Tensor& out, const Tensor& results, const Routes& routes
                              routes.ids.data<int>(), rows.data<int>(), static_cast<int>(end)});
   }
   // The results lie in many cores' caches, and one core would take long to fetch them all. So even one token is split
-  // among threads.
+  // among threads, unless it has so few that calling them would take as long.
+  constexpr int64_t kMostUnsplitFloats = 16384;
   CpuDevice& device = cpu_of(out.device());
-  const int64_t run = out.size(0) >= device.pool().size() || trial::knobs[trial::kSum] == 1 ? cols
-                      : trial::knobs[trial::kSum] == 2                                      ? 128
-                                                                                            : 256;
+  const bool is_short = out.size(0) == 1 && chosen * cols <= kMostUnsplitFloats;
+  const int64_t run = is_short || out.size(0) >= device.pool().size() ? cols : 256;
   const int64_t runs = ceil_div(cols, run);
   device.parallel_for(out.size(0) * runs, [&](int64_t task, int /*thread*/) {
     const int64_t token = task / runs;
     const int64_t col = task % runs * run;
-    for (int64_t pair = token * chosen; pair < (token + 1) * chosen && trial::knobs[trial::kSum] >= 2; ++pair) {
-      if (const int32_t id = routes.ids.data<int32_t>()[pair]; id < first || id >= end) continue;
-      const float* const values = results.data<float>() + (rows ? rows.data<int32_t>()[pair] : pair) * cols + col;
-      for (int64_t i = 0; i < std::min(run, cols - col); i += 16) __builtin_prefetch(values + i);
-    }
     for (int64_t pair = token * chosen; pair < (token + 1) * chosen; ++pair) {
       if (const int32_t id = routes.ids.data<int32_t>()[pair]; id < first || id >= end) continue;
       add_scaled(out.data<float>() + token * cols + col,

@@ -24,6 +24,7 @@ constexpr int64_t kStreamTokens = kGroupStrips * kPackedTileTokens;
 
 constexpr int64_t kLeastTaskTokens = 48;  // decoding a block costs as much as multiplying a few tokens by it
 constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kStreamLeadBytes = 4096;
 
 struct alignas(kLineBytes) ThreadScratch {
   float sums[kGroupStrips][kBlockTokens * kStripRows];
@@ -97,6 +98,7 @@ class QuantProduct {
   void run(ThreadPool& pool, bool holds_x) const {
     if (own_.size() == 0) return;
     if (!holds_x) pool.run(tiles_, [&](int64_t tile, int /*thread*/) { store_tile(tile); });
+    if (streams_ && pool.size() == 1) return stream(own_, scratch_.of_thread[0]);
 
     // Tokens are cut finer than the cache needs only where there are too few strips to go round.
     const int64_t token_parts =
@@ -139,6 +141,7 @@ class QuantProduct {
       const float* row = linear_.x + (first_token(tile) + token) * cols;
       const float scale = linear_.gain != nullptr ? primitives_.inverse_rms(row, cols, linear_.eps) : 1;
       for (int64_t chunk = 0; chunk < chunks_; chunk += block_chunks_) {
+        if (lookahead_ != nullptr) lookahead_->fetch_some();
         const float* x = row + chunk * kQuantChunk;
         const float* gain = linear_.gain != nullptr ? linear_.gain + chunk * kQuantChunk : nullptr;
         if (codes_ != nullptr) {
@@ -159,7 +162,7 @@ class QuantProduct {
     for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
       for (int64_t tile = 0; tile < tiles_; ++tile) std::fill_n(scratch.sums[tile], tokens_in(tile) * kStripRows, 0.0F);
       for (int64_t chunk = 0; chunk < chunks_; chunk += step) {
-        const PackedBlock block = block_of(strip, {chunk, std::min(chunk + step, chunks_)}, trial::knobs[trial::kLead]);
+        const PackedBlock block = block_of(strip, {chunk, std::min(chunk + step, chunks_)}, kStreamLeadBytes);
         if (codes_ == nullptr) {
           quant_.multiply_fp8(scratch.sums[0], block, scratch_.floats);
         } else {
