@@ -13,6 +13,13 @@ Speculation adjusted(Speculation speculation, const std::function<void(Speculati
   return speculation;
 }
 
+// Only a real card's steps are padded and steady enough. A pipeline chooses the sizes of its own steps.
+std::optional<BatchTrimmer> trimmer_of(const LoadedModel& model) {
+  const bool is_real_card = model.device().is_gpu() && !model.device().id().starts_with("sim:");
+  if (!is_real_card || model.placed->offload || model.limits.stages > 1) return std::nullopt;
+  return BatchTrimmer();
+}
+
 }  // namespace
 
 Engine::Engine(const fs::path& path, const LoadOptions& options, const std::function<void(Speculation&)>& adjust)
@@ -21,7 +28,7 @@ Engine::Engine(const fs::path& path, const LoadOptions& options, const std::func
                 : nullptr),
       whole_(team_ ? nullptr : std::make_unique<LoadedModel>(path, options)),
       model_(team_ ? team_->leader().model() : *whole_),
-      scheduler_(model_.limits, adjusted(speculation_of(*model_.placed), adjust)),
+      scheduler_(model_.limits, adjusted(speculation_of(*model_.placed), adjust), trimmer_of(model_)),
       pacer_(model_.streaming),
       thread_([this] { serve(); }) {}
 

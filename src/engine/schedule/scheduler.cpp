@@ -25,8 +25,12 @@ void add_to(StepPlan& plan, std::shared_ptr<Sequence> sequence, ops::BatchItem i
 
 }  // namespace
 
-Scheduler::Scheduler(const Limits& limits, Speculation speculation)
-    : limits_(limits), cache_(limits), speculator_(std::move(speculation)), free_slots_(limits.sequences) {
+Scheduler::Scheduler(const Limits& limits, Speculation speculation, std::optional<BatchTrimmer> trimmer)
+    : limits_(limits),
+      cache_(limits),
+      speculator_(std::move(speculation)),
+      trimmer_(std::move(trimmer)),
+      free_slots_(limits.sequences) {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
@@ -68,7 +72,9 @@ StepPlan Scheduler::plan(int prompt_tokens) {
 
   StepPlan plan{.only_decodes = std::ranges::all_of(ready, &Sequence::decodes)};
   const auto drafts = plan.only_decodes ? choose_drafts(ready) : std::vector<std::vector<Guess>>(ready.size());
-  if (must_drain() && !std::ranges::all_of(drafts, std::ranges::empty)) return {};
+  const bool has_drafts = !std::ranges::all_of(drafts, std::ranges::empty);
+  if (has_drafts && must_drain()) return {};
+  if (trimmer_ && plan.only_decodes && !has_drafts) plan.resting = trim(ready);
 
   Budget budget{limits_.batch_tokens, limits_.logit_rows};
   const int chunk = pipelined() ? pipeline_chunk() : limits_.batch_tokens;
@@ -96,6 +102,17 @@ StepPlan Scheduler::plan(int prompt_tokens) {
   planned_steps_ += parts.empty() ? 0 : 1;
   verifying_ = plan.drafts > 0 && !pipelined();
   return plan;
+}
+
+// Those sit out that have gone longest without a rest. Returns their number.
+int Scheduler::trim(std::vector<std::shared_ptr<Sequence>>& ready) {
+  const auto count = static_cast<int>(ready.size());
+  const int resting = count - trimmer_.value().keep(count);
+  if (resting == 0) return 0;
+  std::ranges::stable_sort(ready, std::greater<>(), &Sequence::last_rest);
+  for (const std::shared_ptr<Sequence>& sequence : std::span(ready).last(resting)) sequence->last_rest = planned_steps_;
+  ready.resize(count - resting);
+  return resting;
 }
 
 void Scheduler::drop_cancelled() {

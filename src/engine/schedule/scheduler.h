@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "engine/schedule/batch_trimmer.h"
 #include "engine/schedule/sequence.h"
 #include "engine/speculate/speculator.h"
 #include "runtime/step_input.h"
@@ -15,6 +16,7 @@ struct StepPlan {
   int tokens = 0;
   int prompt_tokens = 0;  // from the sequences that had more than one token to compute
   int drafts = 0;
+  int resting = 0;  // sequences that could decode, but sit this step out
   bool only_decodes = false;
 };
 
@@ -39,7 +41,7 @@ struct Occupancy {
 // any of them may have drafts.
 class Scheduler {
  public:
-  explicit Scheduler(const Limits& limits, Speculation speculation = {});
+  explicit Scheduler(const Limits& limits, Speculation speculation = {}, std::optional<BatchTrimmer> trimmer = {});
 
   void add(std::shared_ptr<Request> request);
   bool idle() const { return waiting_.empty() && running_.empty(); }
@@ -75,6 +77,7 @@ class Scheduler {
   void drop_cancelled();
   void make_room();
   void admit();
+  int trim(std::vector<std::shared_ptr<Sequence>>& ready);
   bool pipeline_is_full() const;
   void choose_micro_batch(std::vector<std::shared_ptr<Sequence>>& ready) const;
   int pipeline_chunk() const;
@@ -102,6 +105,7 @@ class Scheduler {
   Limits limits_;
   CacheManager cache_;
   Speculator speculator_;
+  std::optional<BatchTrimmer> trimmer_;
   std::vector<int> free_slots_;
   std::deque<std::shared_ptr<Sequence>> waiting_;
   std::vector<std::shared_ptr<Sequence>> running_;  // oldest first

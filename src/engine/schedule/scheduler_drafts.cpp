@@ -65,8 +65,10 @@ std::span<const int32_t> Scheduler::verify(Sequence& sequence, const ops::BatchI
 // A step of constrained requests alone waits for their masks, which is no cost of drafts.
 void Scheduler::observe(const StepPlan& plan, double seconds, StepTimes::Start start) {
   const bool may_draft = std::ranges::any_of(plan.sequences, [](const auto& one) { return one->drafter != nullptr; });
-  if (plan.only_decodes && may_draft)
-    speculator_.observe(static_cast<int>(plan.sequences.size()), plan.drafts, seconds, start);
+  const auto sequences = static_cast<int>(plan.sequences.size());
+  if (plan.only_decodes && may_draft) speculator_.observe(sequences, plan.drafts, seconds, start);
+  if (trimmer_ && plan.only_decodes && plan.drafts == 0 && start == StepTimes::Start::kAtOnce)
+    trimmer_->observe(sequences + plan.resting, sequences, seconds);
 }
 
 }  // namespace anywarp

@@ -44,6 +44,7 @@ struct Sequence {
 
   std::vector<int32_t> miscounted;  // drawn after a rejected draft, and yet added to the slot's penalty history
   int64_t last_step = -1;           // the latest step that draws a token for it
+  int64_t last_rest = -1;           // the latest step that it sat out
   int last_row = 0;                 // where that step left the hidden state that gave its latest token
 };
 

@@ -30,8 +30,9 @@ DType activation_dtype(const Device& device, DType dtype);
 // Up to this many tokens, a matmul never calls the vendor's BLAS, so a step of that size can be recorded as a graph.
 constexpr int kMaxReplayTokens = 64;
 
-// Steps of up to so many can be too, if they call no BLAS.
+// Steps of up to so many can be too, if they call no BLAS. Those are padded to a multiple of kGraphPadding.
 constexpr int kMaxGraphTokens = 256;
+constexpr int kGraphPadding = 16;
 
 // A product has one plan for all numbers of tokens above one of these and up to the next.
 inline constexpr std::array kTokenRanges = {

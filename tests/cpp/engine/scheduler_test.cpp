@@ -20,6 +20,33 @@ TEST(Scheduler, ASlotsHistoryIsReplacedEvenIfItsFirstMaskIsLate) {
   client.check();
 }
 
+// Tokens a second of so many sequences, where a step of more than 16 takes `padded` seconds instead of one.
+double rate_of_crowd(int sequences, double padded) {
+  constexpr int kAnswer = 200;
+  Rig rig({.sequences = 20, .batch_tokens = 64, .logit_rows = 20, .positions = 256, .groups = {{.pages = 160}}}, 2,
+          false, BatchTrimmer());
+  rig.plain_seconds = [=](int tokens) { return tokens > 16 ? padded : 1; };
+  std::vector<Client> clients(sequences);
+  for (int i = 0; i < sequences; ++i) clients[i].request = rig.add({.prompt = {1, i}, .max_tokens = kAnswer});
+  for (int step = 0; step < kAnswer / 2; ++step) rig.turn();
+  for (Client& client : clients) client.attend();
+  const auto [slowest, fastest] = std::ranges::minmax(clients, {}, [](const Client& one) { return one.tokens.size(); });
+  EXPECT_LE(fastest.tokens.size(), slowest.tokens.size() + 1);
+  rig.finish();
+  for (Client& client : clients) {
+    client.attend();
+    client.check();
+  }
+  return sequences * kAnswer / rig.seconds;
+}
+
+TEST(Scheduler, SequencesTakeTurnsOnlyWherePaddingCostsMoreThanTheyAdd) {
+  for (const int sequences : {17, 18, 20}) {
+    EXPECT_GT(rate_of_crowd(sequences, 1.3), 0.98 * 16) << sequences;
+    EXPECT_GT(rate_of_crowd(sequences, 1.01), 0.98 * sequences / 1.01) << sequences;
+  }
+}
+
 TEST(Scheduler, OnlyRequestsWithOneSaltSharePages) {
   Rig rig(roomy());
   for (const auto& [salt, cached] : {std::pair{"a", 0}, {"", 0}, {"b", 0}, {"a", 96}, {"", 96}}) {

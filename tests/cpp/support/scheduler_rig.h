@@ -91,9 +91,10 @@ inline Tokens answer_alone(const Job& job) { return run_alone(job).tokens; }
 
 class Rig {
  public:
-  explicit Rig(const Limits& limits, size_t depth = 2, bool timed = false)
+  explicit Rig(const Limits& limits, size_t depth = 2, bool timed = false, std::optional<BatchTrimmer> trimmer = {})
       : scheduler(limits,
-                  {.make_drafter = std::bind_front(&Rig::make_drafter, this), .most_drafts = 7, .untimed = !timed}),
+                  {.make_drafter = std::bind_front(&Rig::make_drafter, this), .most_drafts = 7, .untimed = !timed},
+                  std::move(trimmer)),
         limits_(limits),
         depth_(depth),
         states_(limits.sequences + limits.snapshots),
@@ -130,8 +131,8 @@ class Rig {
     if (!planned || in_flight_.size() == depth_) {
       const auto& [oldest, drawn] = in_flight_.front();
       scheduler.complete(oldest, {drawn.tokens, drawn.logprobs.data(), last_tokens_});
-      const double taken =
-          1 + draft_seconds * oldest.drafts + (drawn.start == StepTimes::Start::kAtOnce ? 0 : drain_seconds);
+      const double taken = plain_seconds(oldest.tokens) + draft_seconds * oldest.drafts +
+                           (drawn.start == StepTimes::Start::kAtOnce ? 0 : drain_seconds);
       scheduler.observe(oldest, taken, drawn.start);
       seconds += taken;
       in_flight_.pop_front();
@@ -148,7 +149,8 @@ class Rig {
 
   Scheduler scheduler;
   int prompt_tokens = INT32_MAX;
-  double draft_seconds = 0;  // a plain step takes a second, and these two add to it
+  std::function<double(int tokens)> plain_seconds = [](int) { return 1; };
+  double draft_seconds = 0;  // these two add to a plain step
   double drain_seconds = 0;
   double seconds = 0;
   int overlapped_steps = 0;
