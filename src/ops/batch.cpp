@@ -9,6 +9,9 @@
 namespace anywarp::ops {
 namespace {
 
+// Alone, a block reads about four times as fast as on a full card. So parts of four times the mean length are enough.
+constexpr int kSequencesPerExtraPart = 4;
+
 // Returns where the values start.
 template <class T>
 int append_words(std::vector<int32_t>& words, std::span<const T> values) {
@@ -76,6 +79,31 @@ GroupLayout lay_out_group(std::span<const BatchItem> items, int64_t group, int64
 
 }  // namespace
 
+std::vector<KeyPart> divide_keys(std::span<const SequenceSpan> sequences) {
+  constexpr int64_t kLeastKeys = 512;  // fewer take no longer than merging their results
+  const auto count = static_cast<int>(sequences.size());
+  const int extras = count / kSequencesPerExtraPart;
+  int64_t keys = 0;
+  std::vector<KeyPart> parts(count);
+  for (int i = 0; i < count; ++i) {
+    keys += sequences[i].cached;
+    parts[i] = {.sequence = i, .count = 1};
+  }
+  const auto keys_of = [&](const KeyPart& part) { return sequences[part.sequence].cached / part.count; };
+  for (int extra = 0; extra < extras; ++extra) {
+    KeyPart& longest = *std::ranges::max_element(parts, {}, keys_of);
+    if (keys_of(longest) <= std::max(3 * keys / count / 2, kLeastKeys)) break;
+    ++longest.count;
+  }
+  for (int i = 0, before = 0; i < count; before += parts[i++].count) {
+    parts[i].before = before;
+    for (int index = 1; index < parts[i].count; ++index) parts.push_back({i, index, parts[i].count, before});
+  }
+  std::ranges::stable_sort(parts, std::greater<>(), keys_of);
+  parts.resize(count + extras);
+  return parts;
+}
+
 StateRows BatchItem::state_at(int token) const {
   if (token == 0 || draft_states.empty()) return state;
   return {token == 1 ? state.to : draft_states[token - 2], draft_states[token - 1]};
@@ -85,7 +113,7 @@ int64_t BatchBuffer::bytes_for(int64_t sequences, int64_t tokens, int64_t logit_
                                int64_t groups) {
   const int64_t spans = sequences + logit_rows;  // each draft has both
   const int64_t of_a_group = spans * int64_t{sizeof(SequenceSpan)} + (tokens + pages) * size_of(DType::kInt32);
-  return groups * of_a_group + spans * int64_t{sizeof(StateRows)} +
+  return groups * of_a_group + spans * int64_t{sizeof(StateRows) + 2 * sizeof(KeyPart)} +
          sequences * int64_t{kMaxLogitBiases * sizeof(LogitBias)} +
          logit_rows * int64_t{sizeof(SamplingRow) + sizeof(RowExtras)} +
          ((4 + kPositionAxes) * tokens + 2 * logit_rows + sequences * mask_words(vocabulary)) * size_of(DType::kInt32);
@@ -154,6 +182,8 @@ std::vector<Batch> BatchBuffer::upload(std::span<const BatchItem> items, int64_t
     batch.axis_positions = put(on_axes).reshape({batch.tokens, kPositionAxes});
   batch.logit_rows = put(logit_rows);
   batch.state_rows = put(state_rows);
+  if (batch.decoding >= kSequencesPerExtraPart && batch.decoding <= kMaxPartedSequences)
+    batch.key_parts = put(divide_keys(std::span(layouts[0].spans).first(batch.decoding)));
   batch.device_sampling = put(batch.sampling);
   batch.device_extras = put(batch.extras);
   used += static_cast<int64_t>((logit_rows.size() - batch.extras.size()) * sizeof(RowExtras));  // their room, if absent

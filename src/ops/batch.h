@@ -85,11 +85,15 @@ struct Batch {
   Tensor logit_rows;      // the tokens whose logits are wanted
   Tensor axis_positions;  // [tokens, kPositionAxes]. Only if an item has them; `positions` are then the first axis
   Tensor device_spans;
+  Tensor key_parts;   // of the sequences that decode, unless those are very few or over kMaxPartedSequences
   Tensor state_rows;  // StateRows, for each sequence
   Tensor device_sampling;
   Tensor device_extras;
   Tensor page_table;  // the lists of the extras follow it
 };
+
+// Of sequences that decode, longest first. How many there are depends only on the number of sequences.
+std::vector<KeyPart> divide_keys(std::span<const SequenceSpan> sequences);
 
 // Carries each step's batch to the device in one copy. Where its parts lie depends only on the counts of sequences,
 // tokens and logit rows, and on whether it has drafts. So a replayed graph finds them.

@@ -17,9 +17,6 @@ constexpr int64_t kGraphNodeBytes = 12 << 10;  // of the card's memory. An H100'
 // Steps with drafts have graphs of their own, up to this many tokens. Longer ones hide the time of their launches.
 constexpr int kMaxReplayVerified = 16;
 
-// Steps of more than ops::kMaxReplayTokens have a graph for each multiple of this.
-constexpr int kGraphPadding = 16;
-
 uint64_t model_graph_key(const ops::Batch& batch) {
   return graph_key(batch.drafts > 0 ? Graph::kVerify : Graph::kDecode, batch.tokens);
 }
@@ -79,6 +76,8 @@ void Runner::dry_run(const Limits& limits) {
     if (tokens > 2)
       steps.push_back({dry_item(1, 1, groups_), dry_item(tokens - 1, std::min(rows - 1, tokens - 2), groups_)});
   }
+  if (device_.is_gpu() && !pooled_)
+    steps.emplace_back(std::min(limits.sequences, kMaxPartedSequences), dry_item(1, 1, groups_));
   if (limits.drafts > 0) {
     const int longest = std::min(rows, kMaxDrafts + 1);
     for (const int tokens : {std::min({longest, limits.drafts + 1, kMaxReplayVerified}), longest})
@@ -117,7 +116,7 @@ void Runner::dry_run(const Limits& limits) {
 
 int Runner::model_graphs(const Limits& limits) const {
   const bool records = device_.is_gpu() && ops::gpu_of(device_)->target().features.graphs;
-  const auto padded = static_cast<int>(ceil_div(std::max(0, most_padded_ - ops::kMaxReplayTokens), kGraphPadding));
+  const auto padded = static_cast<int>(ceil_div(std::max(0, most_padded_ - ops::kMaxReplayTokens), ops::kGraphPadding));
   return records && may_replay() && !pooled_ ? std::min(limits.sequences, ops::kMaxReplayTokens) + padded : 0;
 }
 
@@ -206,7 +205,7 @@ void Runner::enqueue(const StepInput& input, bool replayed) {
 void Runner::enqueue_padded(std::vector<ops::BatchItem> items) {
   const int64_t count = std::ssize(items);
   const ops::BatchItem& shortest = *std::ranges::min_element(items, {}, &ops::BatchItem::cached);
-  items.resize(std::min<int64_t>(round_up(count, kGraphPadding), most_padded_),
+  items.resize(std::min<int64_t>(round_up(count, ops::kGraphPadding), most_padded_),
                {.tokens = shortest.tokens,
                 .cached = shortest.cached,
                 .pages = shortest.pages,

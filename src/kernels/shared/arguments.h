@@ -149,8 +149,11 @@ struct AttentionArguments {
   const float* angles;
   const float* q_gain;
   const float* k_gain;
-  void* cache;    // [pages, kv_heads], each as gpu/attention/page.h describes
-  void* queries;  // [tokens, heads, padded head_dim], rotated; prefill only
+  void* cache;  // [pages, kv_heads], each as gpu/attention/page.h describes
+  union {
+    void* queries;             // in prefill: [tokens, heads, padded head_dim], rotated
+    const KeyPart* key_parts;  // in decode, or null for one of each sequence
+  };
   const SequenceSpan* sequences;
   const int* page_table;
   const int* cache_slots;  // [tokens]: page * kPageTokens + offset

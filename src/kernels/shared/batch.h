@@ -19,6 +19,16 @@ struct SequenceSpan {
   int first_page;  // position p lies in page page_table[first_page + p / kPageTokens]
 };
 
+// Decode gives the same number of blocks to each part of a sequence's keys. Most sequences are one part. The longest
+// have several, or they would hold up the step.
+struct KeyPart {
+  int sequence;
+  int index;
+  int count;   // of the sequence's parts. 0 if this one is spare
+  int before;  // the parts of all earlier sequences
+};
+constexpr int kMaxPartedSequences = 256;
+
 // The rows of a recurrent layer's states that a sequence goes on from, unless it starts here, and leaves its state in.
 struct StateRows {
   int from;

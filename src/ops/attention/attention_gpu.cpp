@@ -92,14 +92,22 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
     teams = 4;
     blocks_per_core = 3;
   }
+  // A crowd has more blocks than the card holds, and each wave waits for memory anew. Smaller ones make fewer waves.
+  const int64_t head_blocks = launch.heads.kv_heads * ceil_div(group, kTile);
+  if (teams == 8 && launch.heads.padded_dim() == 128 && head_blocks * sequences > blocks_per_core * target.cores) {
+    teams = 4;
+    blocks_per_core = 4;
+  }
   while (teams > 1 && shared_bytes(teams) > target.dynamic_shared_bytes()) teams /= 2;
   launch.check_fits(3 * kTile + 2);
 
   // Keys are split until the card is full.
-  const int64_t head_blocks = launch.heads.kv_heads * ceil_div(group, kTile);
   const int64_t most_blocks = std::min(blocks_per_core * target.cores, Workspace::kCounters);
   const int64_t splits = std::clamp<int64_t>(most_blocks / (head_blocks * sequences), 1, kMaxSplits);
-  arguments.partials = workspace.take(DType::kFloat32, {most_blocks, rows, partial_floats}).data<float>();
+  const int64_t parted_blocks =
+      std::min<int64_t>(head_blocks * std::min(sequences, kMaxPartedSequences), Workspace::kCounters);
+  arguments.partials =
+      workspace.take(DType::kFloat32, {2 * std::max(most_blocks, parted_blocks), rows, partial_floats}).data<float>();
   arguments.counters = workspace.counters();
   const Kernel decode = launch.kernel("attention/attention_decode", teams * launch.team_threads())
                             .matrix_unit(target.has_matrix_unit(launch.cache.dtype))
@@ -107,16 +115,18 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
                             .blocks_per_core(launch.heads.padded_dim() <= 128 ? blocks_per_core : 1)
                             .constant("kSlices", launch.slices())
                             .constant("kKeys", int64_t{teams} * kTile);
-  const Grid grid{splits, head_blocks, sequences};
+  const bool has_parts = batch.key_parts && launch.heads.window == 0 && head_blocks * sequences <= Workspace::kCounters;
+  const Grid grid{splits, head_blocks, has_parts ? batch.key_parts.bytes() / int64_t{sizeof(KeyPart)} : sequences};
   const bool writes_cache = launch.heads.kv_parts > 0;
-  if (batch.drafts == 0 && writes_cache) return launch.gpu.launch(decode, grid, arguments);
-
-  // A draft reads the keys of tokens in this step, so all are cached first. The kernel must then not fetch keys early.
-  if (writes_cache) {
+  const bool appends = writes_cache && batch.drafts > 0;  // a draft reads the keys of tokens in this step
+  if (appends) {
     append(workspace, launch, arguments, 0, sequences);
     arguments.cache_slots = batch.no_slots.data<int>();
   }
-  launch.gpu.without_early_launch([&] { launch.gpu.launch(decode, grid, arguments); });
+  arguments.key_parts = has_parts ? batch.key_parts.data<KeyPart>() : nullptr;
+  const auto attend = [&] { launch.gpu.launch(decode, grid, arguments); };
+  // Keys that another kernel has just cached must not be fetched early.
+  writes_cache && !appends ? attend() : launch.gpu.without_early_launch(attend);
 }
 
 struct PrefillKernel {

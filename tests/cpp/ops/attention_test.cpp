@@ -225,6 +225,47 @@ TEST_P(AttentionOp, MoreSplitsThanOneBatchOfTheMerge) {
 }
 
 // The window's start falls inside a page, on its edge, and so far on that whole blocks of keys are skipped.
+// With many key heads, each part is a single split.
+TEST_P(AttentionOp, TheLongestSequencesOfABatchAreDividedIntoParts) {
+  if (skips_extras()) GTEST_SKIP() << "only in `make test-full`";
+  const Steps::value_type all = {{0, 1}, {1, 1}, {2, 1}, {3, 1}, {4, 1}, {5, 1}, {6, 1}, {7, 1}};
+  const Steps steps = {{{0, 3}, {1, 895}, {2, 40}, {3, 600}}, all, all, {{0, 1}, {2, 1}, {4, 1}, {5, 1}, {6, 9}}};
+  for (const ops::AttentionHeads heads : own_share<ops::AttentionHeads>({{2, 1, 22}, {6, 6, 8}}))
+    check(heads, false, dtypes()[0], steps);
+}
+
+TEST_P(AttentionOp, ACrowdWithMoreBlocksThanTheCardHolds) {
+  if (GetParam().device.starts_with("sim:") && GetParam().label != "sim_sm_90") GTEST_SKIP() << "as any other batch";
+  const int kv_heads = GetParam().device.empty() ? 16 : 1;
+  Steps steps = {{{0, 800}}, {{0, 1}}};
+  for (int sequence = 1; sequence < 40; ++sequence) {
+    steps[0].emplace_back(sequence, 2 + sequence % 29);
+    steps[1].emplace_back(sequence, 1);
+  }
+  check({2 * kv_heads, kv_heads, 128}, true, DType::kBFloat16, steps);
+}
+
+TEST(KeyParts, EachHasAPlaceOfItsOwnAndNoneIsFarLongerThanTheMean) {
+  for (int turn = 0; turn < 200; ++turn) {
+    std::vector<SequenceSpan> sequences(random_int(4, kMaxPartedSequences));
+    double mean = 0;
+    for (SequenceSpan& sequence : sequences) {
+      sequence.cached = random_int(600, 1 << (random_int(0, 20) == 0 ? 18 : 10));
+      mean += sequence.cached / static_cast<double>(sequences.size());
+    }
+    std::vector<KeyPart> parts = ops::divide_keys(sequences);
+    EXPECT_EQ(parts.size(), sequences.size() + sequences.size() / 4);
+    std::erase_if(parts, [](const KeyPart& part) { return part.count == 0; });
+    std::ranges::sort(parts, {}, [](const KeyPart& part) { return std::pair(part.sequence, part.index); });
+    for (int place = 0; const KeyPart& part : parts) {
+      EXPECT_EQ(part.before + part.index, place++);
+      EXPECT_EQ(std::ranges::count(parts, part.sequence, &KeyPart::sequence), part.count);
+      EXPECT_LE(sequences[part.sequence].cached, 4 * mean * part.count);
+    }
+    EXPECT_EQ(std::ranges::count(parts, 0, &KeyPart::index), std::ssize(sequences));
+  }
+}
+
 TEST_P(AttentionOp, WindowsGatesAndPartialRotation) {
   const Steps steps = {{{0, 1}, {1, 70}, {2, 300}}, {{0, 1}, {1, 1}, {2, 1}}, {{1, 1}, {2, 200}, {0, 45}}, {{2, 1}}};
   using Heads = ops::AttentionHeads;

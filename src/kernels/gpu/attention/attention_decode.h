@@ -1,9 +1,9 @@
 // Decode attention (one new token for each sequence), with the head norms, RoPE and the cache write fused.
 //
 // The query heads that share a key head are the rows of one tile, and each team takes 16 keys of a block. The grid is
-// splits x (key heads x tiles of query heads) x sequences. It is the same at every length, so that a graph can replay
-// it: a short sequence leaves splits idle, and the last split to finish merges the others.
-// Constants: those of key_block.h.
+// splits x (key heads x tiles of query heads) x parts (see KeyPart). It is the same at every length, so that a graph
+// can replay it: a short sequence leaves splits idle, and the last split to finish merges the others. Constants: those
+// of key_block.h.
 #include "kernels/gpu/attention/key_block.h"
 
 namespace anywarp {
@@ -127,14 +127,20 @@ AW_DEVICE void publish(Partial (&to)[kRows], OnlineSoftmax<1, kSliceTiles>& soft
   }
 }
 
+// Read where it is needed, to save registers.
+AW_DEVICE KeyPart own_part(const AttentionArguments& args) {
+  return args.key_parts != nullptr ? args.key_parts[block_z()] : KeyPart{block_z(), 0, 1, block_z()};
+}
+
 AW_KERNEL attention_decode(const AttentionArguments args) {
   release_next_kernel();
   Shared& shared = shared_memory<Shared, kSharedBytes>();
-  const int token = block_z(), split = block_x();  // decoding sequences come first, so sequence i holds token i
+  const int token = own_part(args).sequence;  // decoding sequences come first, so sequence i holds token i
+  const int split = own_part(args).index * grid_x() + block_x();
   const SequenceSpan sequence = args.sequences[token];
   const int position = sequence.cached;
   const int start = window_start(position), first_block = start / kKeys, last_block = position / kKeys;
-  const int splits = smaller(grid_x(), last_block - first_block + 1);
+  const int splits = smaller(own_part(args).count * grid_x(), last_block - first_block + 1);
   if (split >= splits) return;
   const int in_group = block_y() % kHeadTiles * kTile, kv_head = block_y() / kHeadTiles;
   const Heads heads = {kv_head, kv_head * kGroup + in_group, smaller(kRows, kGroup - in_group)};
@@ -209,11 +215,13 @@ AW_KERNEL attention_decode(const AttentionArguments args) {
   publish(shared.of_team[team_index()], softmax);
   barrier();
 
-  const int group = block_z() * grid_y() + block_y();
-  Partial* of_split = reinterpret_cast<Partial*>(args.partials) + group * grid_x() * kRows;
-  Element* out = static_cast<Element*>(args.out) + (i64(token) * kHeads + heads.first) * kHeadDim;
+  const KeyPart own = own_part(args);
+  const int group = own.sequence * grid_y() + block_y();
+  Partial* of_split =
+      reinterpret_cast<Partial*>(args.partials) + (own.before * grid_y() + block_y() * own.count) * grid_x() * kRows;
+  Element* out = static_cast<Element*>(args.out) + (i64(own.sequence) * kHeads + heads.first) * kHeadDim;
   const auto gates_of = [&](int run) {
-    return input_of(args, token, heads.first + run / kRowRuns) + kHeadDim + run % kRowRuns * kRun;
+    return input_of(args, own.sequence, heads.first + run / kRowRuns) + kHeadDim + run % kRowRuns * kRun;
   };
   for (int run = thread_index(); run < heads.count * kRowRuns; run += kThreads) {
     const int row = run / kRowRuns, col = run % kRowRuns * kRun;
