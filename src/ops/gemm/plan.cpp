@@ -110,8 +110,26 @@ std::vector<Plan> neighbours(const Product& product, const Plan& plan) {
       add_if_it_fits(plans, product, changed);
     }
   }
+  if (const std::optional<Plan> widest = adapted(product, plan, true)) add_if_it_fits(plans, product, *widest);
   std::erase(plans, plan);
   return plans;
+}
+
+std::optional<Plan> adapted(const Product& product, const Plan& plan, bool widest) {
+  const Method& method = *plan.method;
+  if (!method.serves(product)) return std::nullopt;
+  Plan own = method.default_plan(product);
+  own.method = &method;
+  for (const Knob& knob : method.knobs) own.*knob.number = plan.*knob.number;
+  std::optional<Plan> found = method.fitted(product, own);
+  const auto tokens = std::ranges::find(method.knobs, &Plan::tokens, &Knob::number);
+  if (tokens == method.knobs.end() || (found && !widest)) return found;
+  for (const int value : tokens->values) {
+    own.tokens = value;
+    if (const std::optional<Plan> fitted = method.fitted(product, own)) found = fitted;
+    if (value >= product.tokens()) break;
+  }
+  return found;
 }
 
 std::string text_of(const Plan& plan) {

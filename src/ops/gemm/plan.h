@@ -54,8 +54,12 @@ Plan plan_for(const Product& product, const Tensor& x);
 // The default plan of each method that serves the product.
 std::vector<Plan> plan_of_each_method(const Product& product);
 
-// The plans that are one step of one knob away. Every number of blocks on a core counts as one step.
+// The plans that are one step of one knob away. Every number of blocks on a core counts as one step, and so do the most
+// tokens that fit.
 std::vector<Plan> neighbours(const Product& product, const Plan& plan);
+
+// Another product's plan, made to fit this one. With `widest`, it takes as many tokens at once as it can.
+std::optional<Plan> adapted(const Product& product, const Plan& plan, bool widest);
 
 // Such as "units tokens=32 rows=32", and back.
 std::string text_of(const Plan& plan);

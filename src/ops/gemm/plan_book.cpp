@@ -73,7 +73,9 @@ std::optional<Plan> PlanBook::find(const Product& product, const Tensor& x) {
   const std::string text = problem.text();
   if (adds && !entries_.contains(text)) keep(recalled(product, problem), false);
   const auto found = entries_.find(text);
-  return found == entries_.end() ? std::nullopt : found->second.plan;
+  if (found == entries_.end()) return std::nullopt;
+  found->second.uses += adds ? 1 : 0;
+  return found->second.plan;
 }
 
 void PlanBook::keep(const Entry& entry, bool lasting) {

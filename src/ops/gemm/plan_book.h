@@ -37,6 +37,7 @@ class PlanBook {
     Problem problem;
     std::optional<Plan> plan;  // nothing: the default
     Search search = Search::kNotStarted;
+    int64_t uses = 0;  // by dry runs, which is in proportion to those of a step
   };
 
   explicit PlanBook(const GpuDevice& gpu);

@@ -174,7 +174,8 @@ bool MockProduct::computes_right(const ops::Plan& plan) {
   for (int64_t row = out_.size(0) - 1; row >= 0; row -= out_.size(0) / kCheckedRows | 1) {
     out_.rows(row, 1).download(stored.data());
     convert(got.data(), DType::kFloat32, stored.data(), out_.dtype(), out_.size(1));
-    const reference::Floats expected = expected_row(row);
+    reference::Floats& expected = expected_rows_[row];
+    if (expected.empty()) expected = expected_row(row);
     const double usual = std::sqrt(std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0) /
                                    static_cast<double>(expected.size()));
     const auto is_near = [&](float a, float b) { return std::abs(a - b) <= kTolerance * (usual + std::abs(b)); };

@@ -40,6 +40,7 @@ class MockProduct {
   ops::Fusion fusion_;
   ops::Grouping grouping_;
   Workspace workspace_;
+  std::map<int64_t, reference::Floats> expected_rows_;
   reference::Floats sums_;  // of each distinct row of x with each distinct row of the weight
 };
 

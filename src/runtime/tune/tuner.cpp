@@ -1,9 +1,12 @@
 #include "runtime/tune/tuner.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <utility>
 
 #include "core/log.h"
+#include "device/cpu/host.h"
 #include "device/gpu/examination.h"
 #include "device/gpu/trial.h"
 #include "runtime/tune/mock_product.h"
@@ -14,16 +17,21 @@ namespace {
 
 using Search = ops::PlanBook::Search;
 
-constexpr size_t kPlansAtOnce = 32;              // compiled together
 constexpr int64_t kMockWeightBytes = 512 << 20;  // twice the largest cache of any card
 constexpr int64_t kMostExtraScratch = 64 << 20;  // over what the default plans need
 
-// One stream first, then prompts, and then crowds of the usual sizes.
-int64_t turn_of(const ops::Problem& problem) {
-  constexpr std::array<int64_t, ops::kTokenRanges.size()> kOrder = {1,   32, 16, 64,  128, 8,  4,
-                                                                    256, 48, 96, 192, 2,   80, 160};
-  const auto* const place = std::ranges::find(kOrder, problem.tokens);
-  return place == kOrder.end() ? 0 : place - kOrder.begin();
+// One stream and prompts count most, and then crowds of the usual sizes.
+double importance_of(int64_t tokens) {
+  if (tokens == 1 || tokens > ops::kMaxGraphTokens) return 4;
+  return std::has_single_bit(static_cast<uint64_t>(tokens)) ? 2.5 : 1;
+}
+
+// In doublings.
+double distance_between(const ops::Problem& a, const ops::Problem& b) {
+  const auto apart = [&](int64_t ops::Problem::*size) {
+    return std::abs(std::log2(static_cast<double>(a.*size) / static_cast<double>(b.*size)));
+  };
+  return apart(&ops::Problem::tokens) + apart(&ops::Problem::rows) / 2 + apart(&ops::Problem::cols) / 8;
 }
 
 // Each knob at its least value that fits.
@@ -51,6 +59,7 @@ class Tuner {
     if (!goal_.thorough)
       log(LogLevel::kWarning, "Tuning {} for this model. That takes up to a minute, once. ANYWARP_TUNE=off skips it.",
           gpu_.name());
+    choose_pioneers();
     while (goes_on() && finished_ < tasks_.size()) gpu_.with_passing_kernels([&] { run_round(); });
     for (const Task& task : tasks_) {
       if (!task.finished) keep(task);
@@ -64,7 +73,9 @@ class Tuner {
     ops::Plan default_plan;
     PlanSearch search;
     std::vector<ops::Plan> plans;  // of this round
-    int64_t turn;                  // the least goes first
+    double bytes;                  // of its weights, times their uses
+    bool pioneers = false;
+    bool hinted = false;  // in the latest round
     bool finished = false;
   };
 
@@ -87,7 +98,55 @@ class Tuner {
     } else if (entry.plan) {
       seeds.push_back(*entry.plan);
     }
-    tasks_.push_back({problem, usual, PlanSearch(seeds, goal_.thorough ? 2 : 1.2), {}, turn_of(problem)});
+    const auto bytes = static_cast<double>(entry.uses * product.weight.tensor().bytes());
+    bytes_by_tokens_[problem.tokens] += bytes;
+    tasks_.push_back({problem, usual, PlanSearch(seeds, goal_.thorough ? 2 : 1.2), {}, bytes});
+  }
+
+  // A minute is too short for every task to walk. So the two largest products of a few kinds of step go first, until
+  // they gain little, and the others start from their plans.
+  void choose_pioneers() {
+    std::ranges::stable_sort(tasks_, std::greater<>(), &Task::bytes);
+    for (const int64_t tokens : {1, 4, 32, 128, 2048}) {
+      const Task* largest = nullptr;
+      for (Task& task : tasks_) {
+        if (task.problem.tokens != tokens || (largest != nullptr && task.problem.rows == largest->problem.rows))
+          continue;
+        task.pioneers = true;
+        if (std::exchange(largest, &task) != nullptr) break;
+      }
+    }
+  }
+
+  static bool goes_ahead(const Task& task) { return task.pioneers && !task.finished && task.search.descends(); }
+
+  // The least goes first. Every task gets a first round, and then plans in proportion to its share of the steps that
+  // count.
+  std::pair<bool, double> turn_of(const Task& task) const {
+    constexpr double kLeastShare = 0.1;  // a small product takes longer than its bytes say
+    const double share = task.bytes / std::max(bytes_by_tokens_.at(task.problem.tokens), 1.0);
+    const auto reported = static_cast<double>(task.search.reported());
+    return {reported > 0, (reported + 1) / (importance_of(task.problem.tokens) * (share + kLeastShare))};
+  }
+
+  // What the most similar tasks have found, of those that have walked.
+  std::vector<ops::Plan> hints_for(const Task& task, const ops::Product& product) const {
+    constexpr size_t kMostHints = 3;
+    std::multimap<double, const Task*> nearest;
+    for (const Task& other : tasks_) {
+      if (&other == &task || other.problem.grouping != task.problem.grouping || other.search.descends() ||
+          other.search.best() == other.search.first())
+        continue;
+      nearest.emplace(distance_between(task.problem, other.problem), &other);
+    }
+    std::vector<ops::Plan> hints;
+    for (const auto& [distance, other] : nearest) {
+      const ops::Plan& theirs = other->search.best();
+      const std::optional<ops::Plan> hint = ops::adapted(product, theirs, theirs.tokens >= other->problem.tokens);
+      if (hint && std::ranges::count(hints, *hint) == 0) hints.push_back(*hint);
+      if (hints.size() == kMostHints) break;
+    }
+    return hints;
   }
 
   bool goes_on() const {
@@ -96,16 +155,22 @@ class Tuner {
     return time_share < 1;
   }
 
-  // The most pressing tasks get one more round, and then wait behind a few others.
+  // The most pressing tasks get one more round.
   void run_round() {
-    std::ranges::stable_sort(tasks_, {}, &Task::turn);
+    // Enough to keep the compilers busy, but fewer near the end, where a round that is cut short is lost.
+    const double per_thread = std::clamp(goal_.seconds - clock_.seconds(), 2.0, 6.0);
+    const auto most_plans = static_cast<size_t>(per_thread * std::clamp(default_threads().threads, 4, 16));
+    std::ranges::stable_sort(tasks_, {}, [&](const Task& task) { return turn_of(task); });
+    const bool only_pioneers = std::ranges::any_of(tasks_, goes_ahead);
     std::vector<Task*> chosen;
     size_t plans = 0;
     gpu_.forget_noted_kernels();
     for (Task& task : tasks_) {
-      if (task.finished || plans >= kPlansAtOnce) continue;
+      if (task.finished || plans >= most_plans || (only_pioneers && !goes_ahead(task))) continue;
       MockProduct mock = mock_of(task.problem);
-      task.plans = task.search.next(mock.product());
+      task.hinted = !task.hinted && !only_pioneers;  // in every other round, so that hints cannot keep it from walking
+      task.plans =
+          task.search.next(mock.product(), task.hinted ? hints_for(task, mock.product()) : std::vector<ops::Plan>());
       if (task.plans.empty()) {
         finish(task);
         continue;
@@ -113,7 +178,6 @@ class Tuner {
       // The best so far is timed again beside them, since a card's clock drifts.
       if (std::ranges::count(task.plans, task.search.best()) == 0) task.plans.push_back(task.search.best());
       for (const ops::Plan& plan : task.plans) mock.dry_run(plan);
-      task.turn += 2;
       plans += task.plans.size();
       chosen.push_back(&task);
     }
@@ -190,6 +254,7 @@ class Tuner {
   const int64_t mock_bytes_ = std::min(kMockWeightBytes, gpu_.memory().available / 4);
   int64_t most_scratch_ = 0;
   std::vector<Task> tasks_;
+  std::map<int64_t, double> bytes_by_tokens_;
   size_t finished_ = 0;
 };
 

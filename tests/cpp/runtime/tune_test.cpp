@@ -70,6 +70,29 @@ TEST(PlanSearch, WalksFromAPoorPlanToTheBestOfAnotherMethod) {
   EXPECT_LT(timed, 70U);  // of more than a thousand
 }
 
+TEST(PlanSearch, FollowsTheFirstMethodFromFarBehindWhileItGainsMuch) {
+  const std::unique_ptr<GpuDevice> gpu = sim::open_simulator("sm_90", 1);
+  const MockProduct mock = mock_of(*gpu, {quant::kQ4_K, 2048, 1024, 512});
+  const ops::Plan poor = ops::parse_plan("groups tokens=16 rows=16 threads=128 depth=256 stages=2 blocks=1").value();
+  PlanSearch search({poor, {&ops::kUnpacked}}, 1.2);
+  for (std::vector<ops::Plan> plans; !(plans = search.next(mock.product())).empty();) {
+    for (const ops::Plan& plan : plans)
+      search.report(plan, plan.method == poor.method ? 10 + 1000.0 / plan.tokens : 20);
+  }
+  EXPECT_EQ(search.best().tokens, 256);
+}
+
+TEST(PlanSearch, TriesAnotherProductsPlanAtItsOwnWidthBeforeItWalks) {
+  const std::unique_ptr<GpuDevice> gpu = sim::open_simulator("sm_90", 1);
+  const MockProduct mock = mock_of(*gpu, {quant::kQ4_K, 96, 1024, 512});
+  const ops::Plan theirs = ops::parse_plan("groups tokens=32 rows=16 threads=256 depth=256 stages=3 blocks=1").value();
+  const ops::Plan hint = ops::adapted(mock.product(), theirs, true).value();
+  EXPECT_EQ(ops::text_of(hint), "groups tokens=96 rows=16 threads=256 depth=256 stages=3 blocks=1");
+  EXPECT_FALSE(ops::adapted(mock.product(), {&ops::kPackedMatvec}, true));
+  PlanSearch search(ops::plan_of_each_method(mock.product()), 1.2);
+  EXPECT_EQ(search.next(mock.product(), {&hint, 1}), std::vector({hint, search.first()}));
+}
+
 TEST(PlanSearch, KeepsTheFirstPlanAgainstNoiseButNotIfItIsWrong) {
   const ops::Plan first{&ops::kUnits};
   const ops::Plan second{&ops::kTiles};
