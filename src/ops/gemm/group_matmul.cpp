@@ -233,7 +233,10 @@ void multiply_by_groups(Workspace& workspace, const Product& product, const Prod
                                                   : "gemm/dense_groups",
                         block_threads(product, plan));
   if (!multiplies_int8(product) && !multiplies_fp8(product)) kernel.type("Element", weight.dtype());
-  if (weight.quantized()) kernel = PackedRows(weight.quant(), weight.cols()).described(kernel);
+  if (weight.quantized())
+    kernel = PackedRows(weight.quant(), weight.cols())
+                 .described(kernel)
+                 .flag("kQuickDecoding", decodes_quickly(product, plan));
   kernel.blocks_per_core(plan.blocks_per_core)
       .shared_memory(stages.bytes)
       .flag("kFixup", has_fixup(product, plan))

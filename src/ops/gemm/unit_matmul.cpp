@@ -72,8 +72,20 @@ Plan default_units(const Product& product) {
       narrow.blocks_per_core * unit_shared_bytes(narrow) <= target.shared_bytes)
     plan = narrow;
 
-  plan.blocks_per_core = std::min(plan.blocks_per_core, kCoreThreads / plan.threads);
   plan.splits = splits_for(product);
+  // Where x waits in registers, 16-bit weights stream fastest through many small blocks.
+  if (!overlaps && !grouped && !weight.quantized() && product.tokens() <= 32) {
+    if (weight.rows() >= 2 * target.cores * (4 * plan.rows)) {
+      plan.registers = 64;
+      plan.blocks_per_core = 3;
+      plan.splits = 0;
+    } else if (!weight.gated()) {
+      plan.rows = 16;
+      plan.registers = 32;
+      plan.blocks_per_core = 4;
+    }
+  }
+  plan.blocks_per_core = std::min(plan.blocks_per_core, kCoreThreads / plan.threads);
   return plan;
 }
 
@@ -183,7 +195,10 @@ void multiply_on_units(Workspace& workspace, const Product& product, const Produ
       multiplies_int8(product)
           ? tiled("quant/int8_matmul")
           : tiled(weight.quantized() ? "quant/packed_matmul" : "gemm/dense_matmul").type("Element", weight.dtype());
-  if (weight.quantized()) kernel = PackedRows(weight.quant(), weight.cols()).described(kernel);
+  if (weight.quantized())
+    kernel = PackedRows(weight.quant(), weight.cols())
+                 .described(kernel)
+                 .flag("kQuickDecoding", decodes_quickly(product, plan));
   kernel.blocks_per_core(plan.blocks_per_core)
       .shared_memory(unit_shared_bytes(plan))
       .constant("kStages", plan.stages)

@@ -12,6 +12,12 @@ inline bool is_for_units(const Plan& plan) { return plan.method == &kUnits || pl
 // Whether the units multiply the weight's integers as they are, by x in int8.
 bool multiplies_int8(const Product& product);
 
+// With few tokens, decoding a large weight takes longest. Rounding its scales too then gains a tenth, and leaves a
+// weight 1.4 times as far from its stored value.
+inline bool decodes_quickly(const Product& product, const Plan& plan) {
+  return plan.tokens <= 32 && !is_small(product.weight);
+}
+
 // The elements of x, of two bytes each, that a row of the weight meets.
 int64_t row_elements(const Product& product);
 

@@ -137,10 +137,10 @@ struct Chunk {
 
   // The weights of columns `col` and `col` + 1, rounded to T. A code's byte is placed in a float's mantissa, as high as
   // it fits, and one multiply-add then removes the float's leading one and applies the scale.
-  template <class T>
-  AW_DEVICE u32 pair(int col) const {
+  template <class T, bool kQuick>
+  AW_DEVICE u32 rounded_pair(int col) const {
 #ifdef AW_NATIVE_BF16_PAIRS
-    if constexpr (kSame<T, bf16> && (kFp8 || kSmallLevels)) return pair_by_pairs(col);
+    if constexpr (kSame<T, bf16> && (kFp8 || (kQuick && kSmallLevels))) return pair_by_pairs(col);
 #endif
     if constexpr (kFp8) return pack_finite<T>(weight(col), weight(col + 1));
     constexpr bool kWide = kLooksUp || kLowBits == 8;
@@ -181,7 +181,7 @@ struct Chunk {
     }
     constexpr int kMiddle = kLooksUp ? 64 : kZero != 0 ? kZero : 1 << (kLowBits + kHighBits - 1);
     const u32 four = kLooksUp ? (u32(levels(col / 4)) & 0x7f7f7f7fu) ^ 0x40404040u : codes(col / 4);
-    const u32 exponent = (scales.word[0] & 0xffffffu) | 0x43000000u;  // not a constant, as in pair()
+    const u32 exponent = (scales.word[0] & 0xffffffu) | 0x43000000u;  // not a constant, as in rounded_pair()
     const u32 raised = select_bytes(four, exponent, col % 4 == 0 ? 0x07010700u : 0x07030702u);  // 128 + code
     const u32 centered = native::fma_bf16x2(raised, exact(1), exact(-128 - kMiddle));
     if constexpr (kScaleCount == 1 && (kLooksUp || kZero != 0))
@@ -198,6 +198,15 @@ struct Chunk {
   template <int kWidth, int N>
   static AW_DEVICE u32 field(const Words<N>& plane, int quad) {
     return plane.word[quad * kWidth / 8] >> quad * kWidth % 8 & ((1u << kWidth) - 1) * 0x01010101u;
+  }
+};
+
+// The Decoder of a product on matrix units. With kQuick, it takes pair_by_pairs() where the card has that.
+template <bool kQuick>
+struct OperandChunk : Chunk {
+  template <class T>
+  AW_DEVICE u32 pair(int col) const {
+    return rounded_pair<T, kQuick>(col);
   }
 };
 
