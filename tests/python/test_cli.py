@@ -130,6 +130,10 @@ def test_bench(random_model, tmp_path):
     assert "decode" in text
     assert "prefill" not in text
 
+    crowd = anywarp_cli("bench", random_model("qwen3"), "--requests=3", "-p9", "-n4", "-r1", "--device=cpu")
+    assert "(3 requests, 9 tokens in and 4 out)" in crowd.stdout
+    assert "context of 13 tokens" in crowd.stderr
+
 
 def test_devices_and_version():
     assert "cpu" in [device["id"] for device in json.loads(anywarp_cli("devices", "--json").stdout)["devices"]]
@@ -158,6 +162,7 @@ def test_log_variable(toy_model):
         (["chat", "absent", "--chat-template-kwargs=[1]"], "JSON object"),
         (["bench", "absent", "--batch=0"], "--batch"),
         (["bench", "absent", "--max-model-len=8"], "--max-model-len 513"),
+        (["bench", "absent", "--requests=4", "--batch=2"], "takes no --batch"),
         (["bench", "absent", "-p0", "-n0"], "nothing to measure"),
     ],
 )
