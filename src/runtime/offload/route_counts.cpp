@@ -7,8 +7,8 @@
 namespace anywarp {
 namespace {
 
-// A count falls to 1/e in so many steps. With 128, the card follows a new topic within a few hundred tokens.
-constexpr float kRecentSteps = 128;
+// A count falls to 1/e in so many steps. With 96, the card follows a new topic within a few hundred tokens.
+constexpr float kRecentSteps = 96;
 constexpr float kLastingSteps = 16384;
 
 // A chunk of a prompt counts as at most so many tokens. It says less about the answer than its length suggests.
@@ -33,14 +33,16 @@ void RouteCounts::add(std::span<const int32_t> ids, int64_t tokens) {
   }
 }
 
-// The variance of a fading count of rare events is half its value.
+// The variance of a fading count of rare events is half its value. Small counts stray further than that suggests, so
+// the lead also has a floor.
 std::optional<RouteCounts::Pair> RouteCounts::worth_exchanging(std::span<const int32_t> inside,
                                                                std::span<const int32_t> outside) const {
-  constexpr float kDeviations = 3;
+  constexpr float kDeviations = 3.2F;
+  constexpr float kLeastLead = 9;
   const auto count = [this](int32_t id) { return recent_[id]; };
   const Pair pair{std::ranges::max(outside, {}, count), std::ranges::min(inside, {}, count)};
   const float deviation = std::sqrt((count(pair.busy) + count(pair.idle)) / 2);
-  if (count(pair.busy) - count(pair.idle) <= 1 + kDeviations * deviation) return std::nullopt;
+  if (count(pair.busy) - count(pair.idle) <= std::max(kLeastLead, kDeviations * deviation)) return std::nullopt;
   return pair;
 }
 
