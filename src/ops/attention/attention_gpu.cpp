@@ -94,7 +94,7 @@ void attend_single_tokens(Workspace& workspace, const Launch& launch, AttentionA
   }
   // A crowd has more blocks than the card holds, and each wave waits for memory anew. Smaller ones make fewer waves.
   const int64_t head_blocks = launch.heads.kv_heads * ceil_div(group, kTile);
-  if (teams == 8 && launch.heads.padded_dim() == 128 && head_blocks * sequences > blocks_per_core * target.cores) {
+  if (teams == 8 && launch.heads.padded_dim() == 128 && head_blocks * sequences > int64_t{2} * target.cores) {
     teams = 4;
     blocks_per_core = 4;
   }

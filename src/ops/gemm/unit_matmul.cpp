@@ -75,7 +75,7 @@ Plan default_units(const Product& product) {
   plan.splits = splits_for(product);
   // Where x waits in registers, 16-bit weights stream fastest through many small blocks.
   if (!overlaps && !grouped && !weight.quantized() && product.tokens() <= 32) {
-    if (weight.rows() >= 2 * target.cores * (4 * plan.rows)) {
+    if (weight.rows() >= int64_t{8} * target.cores * plan.rows) {  // two tiles for each core
       plan.registers = 64;
       plan.blocks_per_core = 3;
       plan.splits = 0;
