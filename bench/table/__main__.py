@@ -1,6 +1,6 @@
 """Measures the table of docs/performance.md, and rewrites that page's figures and the README's chart.
 
-    python bench/table gpu --peer 'llama.cpp=/path/to/llama-bench -fa 1'
+    python bench/table gpu --vllm /path/to/its/python --peer 'llama.cpp=/path/to/llama-bench -fa 1'
     python bench/table cpu --threads 2 --rounds 3 --peer 'ik_llama.cpp=/path/to/llama-bench -rtr 1'
     python bench/table write
 
@@ -15,12 +15,13 @@ import os
 import shlex
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from cases import CASES, ROOT
+from cases import CASES, DECODE, OUTPUT, PREFILL, ROOT, Case, Result
 from chart import draw_chart
 from measure import Bench, MeasurementError
-from page import rewrite
+from page import number, rewrite
 
 FIGURES = ROOT / "bench" / "figures.json"
 PAGES = [ROOT / "docs" / "performance.md", ROOT / "README.md", ROOT / "README.zh-CN.md"]
@@ -34,16 +35,30 @@ def peer(text: str) -> tuple[str, list[str]]:
     return name, words
 
 
+def measure_all(
+    bench: Bench, cases: list[Case], rounds: int, vllm: str | None
+) -> Iterator[tuple[Case, dict[str, Result]]]:
+    """Model by model."""
+    for model in dict.fromkeys((case.shape, case.weights) for case in cases):
+        own = [case for case in cases if (case.shape, case.weights) == model]
+        for case in own:
+            yield case, bench.measure(case, rounds)
+        if vllm and (shared := [case for case in own if case.for_vllm]):
+            for case, result in zip(shared, bench.run_vllm(vllm, shared), strict=True):
+                yield case, {"vLLM": result}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("part", choices=[*CASES, "write"])
     add("--peer", type=peer, action="append", default=[], metavar="NAME=PATH [FLAGS]")
+    add("--vllm", metavar="PYTHON", help="an interpreter that has vLLM, which then runs after anywarp on each model")
     add("--only", default="*", metavar="PATTERN", help="of the cases' names, such as '7B*'")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--rounds", type=int, default=1, help="the programs take turns so many times, and the median counts")
     add("--repetitions", type=int, default=3, help="within one turn")
-    add("--files", type=Path, help="where to keep the GGUF files (23 GB for a GPU); default: a temporary folder")
+    add("--files", type=Path, help="where to keep the GGUF files (33 GB for a GPU); default: a temporary folder")
     options = parser.parse_args()
     if min(options.threads, options.rounds, options.repetitions) < 1:
         parser.error("--threads, --rounds and --repetitions must be 1 or more")
@@ -57,15 +72,15 @@ def main() -> None:
             bench = Bench(options.part, options.threads, dict(options.peer), files, options.repetitions)
             known = {case.name for case in CASES[options.part]}
             kept = figures[options.part] = {name: old for name, old in figures[options.part].items() if name in known}
-            for case in cases:
-                try:
-                    results = bench.measure(case, options.rounds)
-                except MeasurementError as error:
-                    sys.exit(f"error: {case.name}: {error}")
-                kept[case.name] = results if options.part == "cpu" else kept.get(case.name, {}) | results
-                FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
-                rates = {who: (got["prefill_tokens_per_s"], got["decode_tokens_per_s"]) for who, got in results.items()}
-                print(f"{case.name:32} {rates}", flush=True)
+            try:
+                for case, results in measure_all(bench, cases, options.rounds, options.vllm):
+                    kept[case.name] = results if options.part == "cpu" else kept.get(case.name, {}) | results
+                    FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
+                    for program, result in results.items():
+                        rates = [number(result[key]) for key in (PREFILL, DECODE, OUTPUT) if key in result]
+                        print(f"{case.name:48} {program:10}", *rates, flush=True)
+            except MeasurementError as error:
+                sys.exit(f"error: {error}")
     for page in PAGES:
         page.write_text(rewrite(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
     draw_chart(figures, ROOT / "docs" / "speed.svg")

@@ -1,40 +1,30 @@
-"""The README's chart: each program's speed as a share of the card's limit."""
+"""The README's chart: one panel for each kind of work, with each program's speed against the fastest."""
 
 from pathlib import Path
 
 import matplotlib
-from cases import MODELS, Figures, decode_limit, prefill_limit
+from cases import FEATURED, HEADLINE, WORKS, Figures
 from matplotlib.figure import Figure
-from page import DECODE, PREFILL, number
+from page import PEERS, number
 
-COLOURS = ["#2563eb", "#9ca3af", "#d97706", "#059669"]
+COLOURS = dict(zip(("anywarp", *PEERS), ("#2563eb", "#d97706", "#9ca3af"), strict=True))
+HEIGHT = 0.8 / len(COLOURS)  # of a bar, in rows
 
 
 def draw_chart(figures: Figures, path: Path) -> None:
-    results = [figures["gpu"][case.name] for case in MODELS]
-    programs = ["anywarp", *sorted({name for result in results for name in result} - {"anywarp"})]
-    limits = {
-        DECODE: [decode_limit(result["anywarp"]) for result in results],
-        PREFILL: [prefill_limit(case, figures) for case in MODELS],
-    }
-    figure = Figure(figsize=(9, 3.8), layout="constrained")
-    height = 0.8 / len(programs)
-    for axes, (key, title) in zip(
-        figure.subplots(1, 2, sharey=True), {DECODE: "Decode", PREFILL: "Prefill"}.items(), strict=True
-    ):
-        for turn, program in enumerate(programs):
-            rates = [result.get(program, {}).get(key) or 0 for result in results]
-            places = [row - 0.4 + (turn + 0.5) * height for row in range(len(MODELS))]
-            shares = [rate / limit for rate, limit in zip(rates, limits[key], strict=True)]
-            bars = axes.barh(places, shares, height, color=COLOURS[turn % len(COLOURS)], label=program)
-            axes.bar_label(bars, list(map(number, rates)), padding=2, fontsize=8)
-        axes.axvline(1, color="black", linestyle="--", linewidth=1, label="the card's limit")
-        for row, limit in enumerate(limits[key]):
-            axes.text(1.02, row, number(limit), va="center", fontsize=8)
-        axes.set(title=f"{title}, tokens a second", xlim=(0, 1.18), xticks=[], ylim=(len(MODELS) - 0.5, -0.5))
-        axes.set_yticks(range(len(MODELS)), [case.name for case in MODELS])
+    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    panels = figure.subplots(1, len(WORKS), sharey=True)
+    for axes, work, (cases, key) in zip(panels, WORKS, HEADLINE, strict=True):
+        rates = [[figures["gpu"][case.name].get(program, {}).get(key) or 0 for program in COLOURS] for case in cases]
+        for turn, (program, colour) in enumerate(COLOURS.items()):
+            places = [row - 0.4 + (turn + 0.5) * HEIGHT for row in range(len(cases))]
+            bars = axes.barh(places, [row[turn] / max(row) for row in rates], HEIGHT, color=colour, label=program)
+            axes.bar_label(bars, [number(row[turn]) for row in rates], padding=2, fontsize=8)
+        axes.set_title(work, fontsize=9, loc="left")
+        axes.set(xlim=(0, 1.35), xticks=[], ylim=(len(cases) - 0.5, -0.5))
+        axes.set_yticks(range(len(FEATURED)), [case.name for case in FEATURED])
         axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    figure.suptitle(results[0]["anywarp"]["device_name"])
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.suptitle(f"Tokens a second on one {figures['gpu'][FEATURED[0].name]['anywarp']['device_name']}")
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "anywarp"}):  # the same bytes each time
         figure.savefig(path, metadata={"Date": None})

@@ -1,4 +1,4 @@
-"""Runs a case in anywarp and in the peers' llama-bench."""
+"""Runs a case in anywarp, in the peers' llama-bench and in vLLM."""
 
 import json
 import os
@@ -6,10 +6,20 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cases import ROOT, Case, Result
+from cases import DECODE, PREFILL, ROOT, Case, Result
+
+# vLLM's fastest 4-bit kernels are those for GPTQ. Unless the modules are listed, it runs dummy weights in 16 bits.
+GPTQ = {
+    "quant_method": "gptq",
+    "bits": 4,
+    "group_size": 128,
+    "sym": True,
+    "desc_act": False,
+    "modules_in_block_to_quantize": [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")],
+}
 
 
 class MeasurementError(Exception):
@@ -39,7 +49,7 @@ class Bench:
     repetitions: int
 
     def measure(self, case: Case, rounds: int) -> dict[str, Result]:
-        peers = self.peers if case.for_peers else {}
+        peers = self.peers if case.for_llama_bench else {}
         turns = [
             {"anywarp": self.run_anywarp(case)} | {name: self.run_peer(words, case) for name, words in peers.items()}
             for _ in range(rounds)
@@ -58,16 +68,31 @@ class Bench:
     def run_anywarp(self, case: Case) -> Result:
         model = [case.config, "--random-weights"] if case.weights == "BF16" else [self.gguf(case)]
         sizes = ["-p", case.prompt, "-n", case.steps, "--batch", case.batch, "--depth", case.depth]
-        flags = ["--device", self.device, "--threads", self.threads, "-r", self.repetitions, "--json", *case.flags]
+        sizes += ["--requests", case.requests, "-r", 1] if case.requests else ["-r", self.repetitions]
+        flags = ["--device", self.device, "--threads", self.threads, "--json", *case.flags]
         printed = output_of(
             [sys.executable, "-m", "anywarp", "bench", *model, *sizes, *flags], ANYWARP_DISABLE=case.disabled
         )
-        return {key: value for key, value in json.loads(printed).items() if value is not None or "tokens_per_s" in key}
+        return {key: value for key, value in json.loads(printed).items() if value is not None}
 
     def run_peer(self, words: list[str], case: Case) -> Result:
         sizes = ["-p", case.prompt, "-n", case.steps, *(["-d", case.depth] if case.depth else [])]
         flags = ["-ngl", 0 if self.device == "cpu" else 999, "-t", self.threads, "-r", self.repetitions, "-o", "json"]
         printed = output_of([*words, "-m", self.gguf(case), *sizes, *flags])
         tests, _ = json.JSONDecoder().raw_decode(printed[printed.index("[\n") :])  # some print notes around it
-        rates = {test["n_gen"] > 0: statistics.median(test["samples_ts"]) for test in tests}
-        return {"prefill_tokens_per_s": rates.get(False), "decode_tokens_per_s": rates.get(True)}
+        return {DECODE if test["n_gen"] else PREFILL: statistics.median(test["samples_ts"]) for test in tests}
+
+    def vllm_folder(self, case: Case) -> Path:
+        config = json.loads(case.config.read_text()) | ({} if case.weights == "BF16" else {"quantization_config": GPTQ})
+        folder = self.files / f"{case.shape}-{case.weights}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config.json").write_text(json.dumps(config))
+        return folder
+
+    def run_vllm(self, python: str, cases: list[Case]) -> list[Result]:
+        """The cases are of one model, since vLLM is slow to start. Its log stays in the model's folder."""
+        folder = self.vllm_folder(cases[0])
+        script, results = Path(__file__).with_name("vllm_peer.py"), folder / "results.json"
+        log = output_of([python, script, folder, json.dumps(list(map(asdict, cases))), results])
+        (folder / "log.txt").write_text(log)
+        return list(json.loads(results.read_text()))

@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 
 import cases
-from cases import Case, Figures, Result
+from cases import DECODE, OUTPUT, PREFILL, Case, Figures, Result
 
-DECODE, PREFILL = "decode_tokens_per_s", "prefill_tokens_per_s"
 PEER = "llama.cpp"
 PEERS = ("vLLM", PEER)
 PLACE = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -46,17 +45,25 @@ class Tables:
             limit = cases.decode_limit(self.of(case))
             return [case.name, *self.beside_peers(case, DECODE), number(limit), f"{self.of(case)[DECODE] / limit:.0%}"]
 
-        return table(["Decode", "anywarp", *PEERS, "Limit", "Share of it"], map(row, cases.MODELS + cases.DECODING))
+        shown = cases.MODELS + cases.BATCHES + cases.DEEP
+        return table(["Decode", "anywarp", *PEERS, "Limit", "Share of it"], map(row, shown))
 
     def prefill(self) -> str:
         def row(case: Case) -> list[str]:
             return [case.name, *self.beside_peers(case, PREFILL), number(cases.prefill_limit(case, self.figures))]
 
-        return table(["Prefill", "anywarp", *PEERS, "Limit"], map(row, cases.MODELS))
+        return table(["Prefill", "anywarp", *PEERS, "Limit"], map(row, cases.MODELS + cases.LONG))
+
+    def mixed(self) -> str:
+        rows = ([case.name, self.rate(case, OUTPUT), self.rate(case, OUTPUT, "vLLM")] for case in cases.MIXED)
+        return table(["Output", "anywarp", "vLLM"], rows)
 
     def portable(self) -> str:
-        rows = ([case.name, self.rate(case, DECODE), self.rate(case, PREFILL)] for case in cases.PORTABLE)
-        return table(["Model", "Decode", "Prefill"], rows)
+        rows = (
+            [case.name, self.rate(case, DECODE), self.rate(case.in_batch(32), DECODE), self.rate(case, PREFILL)]
+            for case in cases.PORTABLE
+        )
+        return table(["Model", "Decode", "Batch 32", "Prefill"], rows)
 
     def hybrid(self) -> str:
         ours, peer = self.of(cases.HYBRID), self.of(cases.HYBRID, PEER)
@@ -71,13 +78,14 @@ class Tables:
 
     def memory(self) -> str:
         keys = ("weight_bytes", "cache_bytes", "device_bytes_in_use", "peak_host_bytes")
-        rows = ([case.name, *(gigabytes(self.of(case)[key]) for key in keys)] for case in [*cases.PLAIN, cases.HYBRID])
+        rows = ([case.name, *(gigabytes(self.of(case)[key]) for key in keys)] for case in [*cases.MODELS, cases.HYBRID])
         return table(["Model", "Weights", "Cache", "On the card", "Peak on the host"], rows)
 
     def growth(self) -> str:
         def row(case: Case) -> list[str]:
             ours = self.of(case)
-            times = (f"{case.prompt / rate:.3f}" for rate in (ours[PREFILL], cases.prefill_limit(case, self.figures)))
+            rates = (ours[PREFILL], cases.prefill_limit(case, self.figures))
+            times = (f"{case.prompt / rate:.3f}" for rate in rates if rate)
             return [f"{case.prompt:,}", *times, gigabytes(ours["cache_bytes"]), gigabytes(ours["device_bytes_in_use"])]
 
         return table(["Prompt", "Seconds", "Limit", "Cache, GB", "On the card, GB"], map(row, cases.GROWTH))
@@ -95,13 +103,15 @@ class Tables:
                 rows.append([f"{case}, {work}", *map(number, [ours[key], *theirs]), lead, share])
         return table(["Work", "anywarp", *peers, "Against the faster", "Share of bandwidth"], rows)
 
-    def headline(self, decode: str = "Decode", prefill: str = "Prefill") -> str:
-        shown = (cases.LARGE, cases.LARGE_Q4_M, cases.MIXTURE)
-        rows = ([case.name, *self.beside_peers(case, DECODE), *self.beside_peers(case, PREFILL)] for case in shown)
-        return table(["", decode, *PEERS, prefill, *PEERS], rows)
+    def headline(self, works: tuple[str, ...] = cases.WORKS) -> str:
+        def row(work: str, shown: list[Case], key: str) -> list[str]:
+            return [work, *(" / ".join(rate or "-" for rate in self.beside_peers(case, key)) for case in shown)]
+
+        rows = (row(work, *shown) for work, shown in zip(works, cases.HEADLINE, strict=True))
+        return table([" / ".join(["anywarp", *PEERS]), *(case.name for case in cases.FEATURED)], rows)
 
     def headline_zh(self) -> str:
-        return self.headline("解码", "预填充")
+        return self.headline(("单路解码", "32 路解码", "128 路解码", "预填充", "256 个请求的总吞吐"))
 
 
 def rewrite(text: str, figures: Figures) -> str:
