@@ -4,11 +4,10 @@ python bench/uneven.py bench/shapes/Qwen2.5-7B-Instruct.json
 """
 
 import argparse
-import random
-import time
 from pathlib import Path
 
 from anywarp._engine import Model, model_options
+from anywarp.cli.bench import random_prompts, time_requests
 
 STEPS = 64
 FIRST_TOKENS = 9  # by then every sequence has begun to decode
@@ -19,19 +18,10 @@ BATCHES = {
 }
 
 
-def seconds_of(model: Model, prompts: list[list[int]], answer: int) -> float:
-    settings = {"max_tokens": answer, "temperature": 0, "ignore_eos": True}
-    start = time.perf_counter()
-    for request in [model.submit(prompt, settings) for prompt in prompts]:
-        while not request.read()[1]:
-            pass
-    return time.perf_counter() - start
-
-
 def decode_rate(model: Model, lengths: list[int]) -> float:
-    prompts = [random.choices(range(model.info["vocab_size"]), k=length) for length in lengths]
-    seconds_of(model, prompts, FIRST_TOKENS)  # from now on the prompts are cached
-    short, long = (seconds_of(model, prompts, FIRST_TOKENS + more) for more in (0, STEPS))
+    prompts = random_prompts(model, lengths)
+    time_requests(model, prompts, FIRST_TOKENS)  # from now on the prompts are cached
+    short, long = (time_requests(model, prompts, FIRST_TOKENS + more) for more in (0, STEPS))
     return len(prompts) * STEPS / (long - short)
 
 

@@ -59,25 +59,33 @@ def bench(
     with contextlib.closing(loaded), console.progress_bar("Measuring") as progress:
         sizes = {"prompt_tokens": prompt, "decode_steps": steps}
         if requests:
-            _time_requests(loaded, sampling.settings, min(requests, _WARMING_REQUESTS), prompt, min(steps, 2))
-            times = [_time_requests(loaded, sampling.settings, requests, prompt, steps) for _ in range(repetitions)]
-            result = sizes | {"requests": requests, "output_tokens_per_s": requests * steps / statistics.median(times)}
+            rate = _output_rate(loaded, sampling.settings, [prompt] * requests, steps, repetitions)
+            result = sizes | {"requests": requests, "output_tokens_per_s": rate}
         else:
             sizes |= {"batch": batch, "depth": depth, "drafts": drafts}
             result = loaded.bench(sampling.settings, progress, repetitions=repetitions, **sizes)
     print(json.dumps(result) if as_json else _summary(result), flush=True)
 
 
-def _time_requests(model: Model, sampling: Mapping[str, Any], count: int, prompt: int, answer: int) -> float:
-    """Seconds from submitting them all until the last has ended."""
-    vocabulary = range(model.info["vocab_size"])
-    prompts = [random.choices(vocabulary, k=prompt) for _ in range(count)]
+def time_requests(model: Model, prompts: list[list[int]], answer: int, **sampling: Any) -> float:
+    """Seconds from submitting them all until the last has given `answer` tokens."""
     settings = {"temperature": 0, **sampling, "max_tokens": answer, "ignore_eos": True}
     start = time.perf_counter()
     for request in [model.submit(ids, settings) for ids in prompts]:
         while not request.read()[1]:
             pass
     return time.perf_counter() - start
+
+
+def random_prompts(model: Model, lengths: list[int]) -> list[list[int]]:
+    vocabulary = range(model.info["vocab_size"])
+    return [random.choices(vocabulary, k=length) for length in lengths]
+
+
+def _output_rate(model: Model, sampling: Mapping[str, Any], lengths: list[int], answer: int, runs: int) -> float:
+    time_requests(model, random_prompts(model, lengths[:_WARMING_REQUESTS]), min(answer, 2), **sampling)
+    times = [time_requests(model, random_prompts(model, lengths), answer, **sampling) for _ in range(runs)]
+    return len(lengths) * answer / statistics.median(times)
 
 
 def _summary(result: Mapping[str, Any]) -> str:
